@@ -1,0 +1,1 @@
+"""What every layer needs: errors, array types, and the encoding of stored values."""

@@ -1,0 +1,116 @@
+"""Values in a zip file of JSON and arrays. Reading one never runs code that the file chooses."""
+
+import dataclasses
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onesided._base.errors import InputError
+
+_T = TypeVar("_T", bound=type)
+_INDEX = "index.json"
+_STORABLE: dict[str, type] = {}
+
+
+def storable(cls: _T) -> _T:
+    """Allow a dataclass in archives. Its name and its fields' names become part of the format."""
+    _STORABLE[cls.__name__] = cls
+    return cls
+
+
+def write(path: str | os.PathLike[str], value: object, *, kind: str, version: int) -> None:
+    """Write `value`. An existing file is replaced only once the new one is whole and on disk."""
+    arrays: list[np.ndarray] = []
+    index = json.dumps({"kind": kind, "version": version, "value": _pack(value, arrays)}, allow_nan=False)
+    target = Path(path)
+    draft = target.parent / f".{uuid.uuid4().hex}.part"
+    try:
+        with draft.open("xb") as file:
+            try:
+                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.writestr(_INDEX, index)
+                    for number, array in enumerate(arrays):
+                        with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                            np.save(member, array, allow_pickle=False)
+                file.flush()
+                os.fsync(file.fileno())
+                file.close()
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def read(path: str | os.PathLike[str], *, kind: str, version: int) -> Any:
+    """The value that `write` stored."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            index = json.loads(archive.read(_INDEX))
+            if index["kind"] != kind:
+                raise InputError(f"{path} is not a saved {kind}.")
+            if index["version"] > version:
+                raise InputError(
+                    f"{path} has format version {index['version']}, and this release reads up to {version}. "
+                    "Upgrade onesided to open it."
+                )
+            return _unpack(index["value"], archive)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a saved {kind}, or it is damaged ({error}).") from error
+
+
+def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    match value:
+        case np.generic():
+            return _pack(value.item(), arrays)
+        case float() if not math.isfinite(value):
+            return {"float": repr(value)}
+        case None | int() | float() | str():
+            return value
+        case tuple() | list():
+            return [_pack(item, arrays) for item in value]
+        case dict():
+            return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
+        case np.ndarray() if value.dtype == object:
+            distinct: dict[object, int] = {}
+            codes = [distinct.setdefault(cell, len(distinct)) for cell in value.flat]
+            positions = np.array(codes, dtype=np.int32).reshape(value.shape)
+            return {"values": list(distinct), **_pack(positions, arrays)}
+        case np.ndarray():
+            known = [number for number, array in enumerate(arrays) if array is value]
+            if not known:
+                arrays.append(value)
+            return {"array": known[0] if known else len(arrays) - 1}
+    cls = _STORABLE.get(type(value).__name__)
+    if cls is None or cls is not type(value):
+        raise InputError(f"A {type(value).__name__} cannot be saved: only numbers, text and arrays can.")
+    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls) if field.init}
+    return {"class": type(value).__name__, **_pack(fields, arrays)}
+
+
+def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
+    match packed:
+        case list():
+            return tuple(_unpack(item, archive) for item in packed)
+        case {"float": text}:
+            return float(text)
+        case {"class": name, "dict": fields}:
+            return _STORABLE[name](**_unpack({"dict": fields}, archive))
+        case {"dict": items}:
+            return {key: _unpack(item, archive) for key, item in items.items()}
+        case {"array": number}:
+            with archive.open(f"{number}.npy") as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            return np.array(packed["values"], dtype=object)[array] if "values" in packed else array
+    return packed

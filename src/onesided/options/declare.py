@@ -1,0 +1,127 @@
+"""How an option is declared: its default, its range and its help."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, Self, dataclass_transform
+
+from onesided._base.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    """What the library and the command line know of one option."""
+
+    help: str
+    allowed: str
+    """The range, in words that follow "must be"."""
+    clean: Callable[[Any], Any]
+    """Gives the value in its stored form; raises `ValueError` if it is out of range."""
+    flag: Any
+    """The type that the command line reads."""
+    metavar: str
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Options:
+    """A frozen group of keyword-only options, checked when built. Subclasses are dataclasses."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            declaration, value = field.metadata.get("option"), getattr(self, field.name, None)
+            if declaration is None or (value is None and field.default is None):
+                continue
+            try:
+                object.__setattr__(self, field.name, declaration.clean(value))
+            except ValueError:
+                raise InputError(f"{field.name} must be {declaration.allowed}, not {value!r}.") from None
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if field.init]
+
+    @classmethod
+    def _among(cls, options: Mapping[str, Any]) -> Self:
+        """This group, from those of `options` that belong to it."""
+        return cls(**{name: options[name] for name in cls._names() if name in options})
+
+    def _values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._names()}
+
+
+def _option(default: Any, declaration: Declaration) -> Any:
+    return dataclasses.field(default=default, metadata={"option": declaration})
+
+
+def _real(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
+        raise ValueError
+    return float(value)
+
+
+def number(default: float | None, help: str, *, least: float = 0, most: float = math.inf, ends: str = "[)") -> Any:
+    """A real option in an interval; `ends` says in the usual brackets which ends belong to it."""
+
+    def clean(value: Any) -> float:
+        real = _real(value)
+        if not (least < real < most or (real, ends[0]) == (least, "[") or (real, ends[1]) == (most, "]")):
+            raise ValueError
+        return real
+
+    allowed = f"a number in {ends[0]}{least:g}, {most:g}{ends[1]}"
+    return _option(default, Declaration(help, allowed, clean, float, "NUMBER"))
+
+
+def whole(default: int | None, help: str, *, least: int = 0) -> Any:
+    """An integer option."""
+
+    def clean(value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+            raise ValueError
+        return int(value)
+
+    return _option(default, Declaration(help, f"a whole number of at least {least}", clean, int, "N"))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError
+    return value
+
+
+def text(help: str, metavar: str) -> Any:
+    """An option that holds one piece of text, and is unset by default."""
+    return _option(None, Declaration(help, "text that is not empty", _text, str, metavar))
+
+
+def several(help: str, metavar: str, *, each: Callable[[Any], Any] = _text) -> Any:
+    """An option that takes one value or many, and is a flag that may repeat."""
+
+    def clean(value: Any) -> tuple[Any, ...]:
+        many = isinstance(value, Iterable) and not isinstance(value, str)
+        return tuple(each(item) for item in (value if many else [value]))
+
+    return _option((), Declaration(help, f"a {metavar.lower()} or a list of them", clean, list[str], metavar))
+
+
+def money(default: float, help: str) -> Any:
+    """An amount: a positive number, a column's name, or arithmetic on columns."""
+
+    def clean(value: Any) -> float | str:
+        if isinstance(value, str):
+            try:
+                value = float(value)
+            except ValueError:
+                return _text(value)
+        if not 0 < _real(value) < math.inf:
+            raise ValueError
+        return float(value)
+
+    allowed = "a number above 0, a column's name or arithmetic on columns"
+    return _option(default, Declaration(help, allowed, clean, str, "AMOUNT"))

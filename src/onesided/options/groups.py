@@ -1,0 +1,69 @@
+"""The groups of options."""
+
+from typing import Any
+
+from onesided.options.declare import Options, money, number, several, text, whole
+
+
+class Money(Options):
+    """What is at stake. Accepting pays where P(good) reaches loss / (gain + loss)."""
+
+    gain: float | str = money(1.0, "What a good case earns: a number, a column, or arithmetic on columns.")
+    loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
+
+
+class Columns(Options):
+    """Which columns the model sees."""
+
+    features: Any = several("A column that the model sees; repeat it. By default it sees all.", "COLUMN")
+    drop: Any = several("A column that the model must not see; repeat it.", "COLUMN")
+
+
+class Guards(Options):
+    """What surrounds a policy's own rule."""
+
+    incumbent: str | None = text(
+        "Today's rule, such as \"income > 30000 and region != 'north'\". An accept beyond it is explored.",
+        "RULE",
+    )
+
+
+class PseudoLabels(Options):
+    """The parameters of the paper's algorithm."""
+
+    epsilon: float = number(0.1, "The chance that a rejected case gets a second look.", most=1, ends="[]")
+    weight: float = number(1.0, "How many good labels PLOT pretends to have seen for a candidate.")
+    radius: float | None = number(
+        None, "PLOT refits only on labelled cases this near to a candidate. By default, on all.", ends="[]"
+    )
+
+
+class RandomAccepts(Options):
+    """The parameters of exploring at random."""
+
+    epsilon: float = number(0.05, "The chance that a rejected case is accepted anyway.", most=1, ends="[]")
+
+
+class Outcome(Options):
+    """Where a table keeps its outcomes and ids."""
+
+    target: str | None = text("The column that holds the outcome. Required.", "COLUMN")
+    good: Any = several("A value of the target that is good; may repeat. Required.", "VALUE", each=lambda v: v)
+    bad: Any = several("A value that is bad; needed if the target has more than two.", "VALUE", each=lambda v: v)
+    id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
+
+
+class Replay(Options):
+    """How a labelled table is streamed."""
+
+    history: float = number(0.0, "The share of rows that is the past, known before the first decision.", most=1)
+    batch: int = whole(32, "How many cases arrive together.", least=1)
+    delay: int = whole(0, "How many further cases arrive before an outcome is known.")
+
+
+class Runs(Options):
+    """How often a study is repeated."""
+
+    seeds: int = whole(5, "How many times to repeat the run, each in another order.", least=1)
+    seed: int = whole(0, "The first seed.")
+    jobs: int | None = whole(None, "How many processes to use. By default, one per core.", least=1)

@@ -1,0 +1,1 @@
+"""Files and frames become typed columns; formulas are evaluated on those."""

@@ -1,0 +1,65 @@
+"""Which rows of a table ended well, which badly, and which have no outcome."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided._base.arrays import Floats
+from onesided._base.errors import InputError, listed, unknown
+from onesided.options.groups import Outcome
+from onesided.tables.columns import texts_in
+
+
+def outcomes_in(table: pl.DataFrame, options: Outcome) -> Floats:
+    """1 for good, 0 for bad and NaN for an empty target. No value is taken for bad by omission among many.
+
+    >>> table = pl.DataFrame({"status": ["paid", "lost", None]})
+    >>> outcomes_in(table, Outcome(target="status", good="paid")).tolist()
+    [1.0, 0.0, nan]
+    """
+    target = options.target
+    if target is None:
+        raise InputError(f"Name the column that holds the outcome with --target: {listed(table.columns)}.")
+    if target not in table.columns:
+        raise unknown("column", target, table.columns)
+    cells = pl.Series(texts_in(target, table[target]), dtype=pl.String).replace("", None)
+    tally = cells.drop_nulls().alias("value").value_counts().sort(["count", "value"], descending=[True, False])
+    counts: dict[str, int] = dict(tally.iter_rows())
+    if not counts:
+        raise InputError(f"Column {target!r} is empty: no row has an outcome.")
+    if not options.good:
+        raise InputError(f"Say which value of {target!r} is good with --good. It holds {_tally(counts)}.")
+
+    good = {_find(value, "--good", table[target], counts) for value in options.good}
+    bad = {_find(value, "--bad", table[target], counts) for value in options.bad}
+    if both := good & bad:
+        raise InputError(f"{listed(sorted(both))} is given as both --good and --bad.")
+    left = {value: count for value, count in counts.items() if value not in good | bad}
+    if left and len(counts) > 2:
+        raise InputError(
+            f"Column {target!r} has {len(counts):,} values: {_tally(counts)}. Name each with --good or --bad; "
+            f"not yet named: {listed(left)}. If a value means that the case is still open, empty those cells."
+        )
+    if good == counts.keys():
+        raise InputError(f"Column {target!r} has one class only, {_tally(counts)}: both good and bad are needed.")
+    return np.where(cells.is_null().to_numpy(), np.nan, cells.is_in(list(good)).fill_null(False).to_numpy())
+
+
+def _find(value: Any, flag: str, column: pl.Series, counts: dict[str, int]) -> str:
+    """The target's own spelling of `value`. Flags give text, also for a target of numbers or booleans."""
+    (text,) = texts_in(flag, [value])
+    spellings = [text]
+    if column.dtype != pl.String:
+        number = pl.Series([text.lower()]).replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+        spellings += texts_in(flag, number)
+        spellings += [{"1": "true", "0": "false"}.get(spellings[-1], "")]
+    for spelling in spellings:
+        if spelling in counts:
+            return spelling
+    raise InputError(f"{flag} {text!r} never occurs in column {column.name!r}. It holds {_tally(counts)}.")
+
+
+def _tally(counts: dict[str, int], most: int = 12) -> str:
+    shown = [f"{value!r} ({count:,})" for value, count in list(counts.items())[:most]]
+    return ", ".join(shown + ["..."] * (len(counts) > most))
