@@ -1,0 +1,5 @@
+"""The paper's network."""
+
+from onesided.models.network.model import Network
+
+__all__ = ["Network"]

@@ -1,0 +1,99 @@
+"""Typed columns become the network's inputs."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided.tables.cases import Cases, Schema
+
+MOST_CATEGORIES = 500
+"""Over all columns. Any further category shares its column's input for unknown values."""
+_MOST_DEVIATIONS = 5
+_SETTLED_AFTER = 1000
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Standardised numbers, then indicators of empty cells and of categories.
+
+    The numbers of a plain array are left as they are. Indicators are only ever added, so that weights
+    carry over from one fit to the next.
+    """
+
+    schema: Schema
+    centre: Floats
+    scale: Floats
+    measured_on: int
+    gaps: tuple[str, ...] = ()
+    """The numeric columns that have had an empty cell."""
+    categories: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def blank(cls, schema: Schema) -> "Inputs":
+        return cls(schema, np.zeros(len(schema.numeric)), np.ones(len(schema.numeric)), 0)
+
+    @cached_property
+    def terms(self) -> dict[tuple[str, ...], int]:
+        """The position of each input, by a name that is the same in every fit."""
+        names = [
+            *(("number", name) for name in self.schema.numeric),
+            *(("gap", name) for name in self.gaps),
+            *(("unknown", name) for name in self.schema.textual),
+            *(("category", *pair) for pair in self.categories),
+        ]
+        return {name: j for j, name in enumerate(names)}
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, int]]:
+        places: dict[str, dict[str, int]] = {name: {} for name in self.schema.textual}
+        for name, value in self.categories:
+            places[name][value] = self.terms["category", name, value]
+        return places
+
+    def covering(self, cases: Cases, sample: Cases) -> "Inputs":
+        """Inputs that also cover what is new in `cases`, on scales measured on `sample`."""
+        inputs = self
+        if cases.schema != self.schema:
+            gaps = tuple(name for name in self.gaps if name in cases.schema.numeric)
+            inputs = replace(Inputs.blank(cases.schema), gaps=gaps, categories=self.categories)
+        unsettled = inputs.measured_on < _SETTLED_AFTER and len(sample) >= 2 * inputs.measured_on
+        if unsettled and not cases.schema.from_array:
+            numbers = np.ma.masked_invalid(sample.select(cases.schema).numbers.clip(-1e150, 1e150))
+            centre, spread = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
+            scale = np.where(spread > 1e-9 * abs(centre), spread, 1)
+            inputs = replace(inputs, centre=centre, scale=scale, measured_on=len(sample))
+
+        has_gap = np.isnan(cases.numbers).sum(axis=0)
+        gaps = tuple(n for n, j in cases.schema.numeric.items() if has_gap[j] and n not in inputs.gaps)
+        counts: Counter[tuple[str, str]] = Counter()
+        room = MOST_CATEGORIES - len(inputs.categories)
+        for name, places in inputs._places.items() if room else ():
+            counts.update({(name, v): n for v, n in Counter(cases.column(name)).items() if v not in places})
+        if not (gaps or counts):
+            return inputs
+        new = tuple(pair for pair, _ in counts.most_common(room))
+        return replace(inputs, gaps=inputs.gaps + gaps, categories=inputs.categories + new)
+
+    def encode(self, cases: Cases) -> Floats:
+        """A float32 row of inputs for each case."""
+        cases = cases.select(self.schema)
+        numbers = cases.numbers
+        if not self.schema.from_array:
+            with np.errstate(over="ignore"):
+                numbers = ((numbers - self.centre) / self.scale).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        dense = np.zeros((len(cases), len(self.terms)), dtype=np.float32)
+        # The limit is far beyond any input that the network can learn from, and keeps float32 finite.
+        np.clip(numbers, -1e9, 1e9, out=dense[:, : numbers.shape[1]], casting="same_kind")
+        dense[np.isnan(dense)] = 0
+        for name in self.gaps:
+            dense[:, self.terms["gap", name]] = np.isnan(cases.column(name))
+        for name, places in self._places.items():
+            found = map(places.get, cases.column(name), repeat(self.terms["unknown", name]))
+            dense[np.arange(len(cases)), np.fromiter(found, np.intp, len(cases))] = 1
+        return dense

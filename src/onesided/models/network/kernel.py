@@ -1,0 +1,131 @@
+"""Forward pass, backward pass and Adam for one hidden layer of ReLUs, compiled, in float32.
+
+The parameters are one matrix with a column per hidden unit. Its rows are the inputs' weights, then the
+hidden biases, then the output weights, then a row whose first cell is the output bias. So Adam is one flat
+loop.
+
+Rows of inputs are sparse, as differences from a `usual` row: zero for one-hot columns, and the background
+for normalised images. The usual row's share of both passes is computed once a step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided._base.arrays import Floats, Integers
+from onesided._base.compiled import compiled
+
+EXTRA_ROWS = 3
+_ZERO, _ONE = np.float32(0), np.float32(1)
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+# Moments of idle weights decay into denormal numbers, on which some processors are 100 times slower.
+_TINY = np.float32(1e-30)
+_SETTLED = np.float32(1e-12)
+
+
+class SparseRows(NamedTuple):
+    """Row i is `usual`, plus `values[starts[i]:starts[i + 1]]` at the same span of `places`."""
+
+    usual: Floats
+    starts: Integers
+    places: Integers
+    values: Floats
+
+
+@compiled
+def sparse_rows(dense: Floats, usual: Floats) -> SparseRows:
+    """`dense` as differences from `usual`."""
+    rows, width = dense.shape
+    starts = np.zeros(rows + 1, dtype=np.uint64)
+    places = np.empty(rows * width + 1, dtype=np.uint32)
+    values = np.empty(rows * width + 1, dtype=np.float32)
+    count = 0
+    for i in range(rows):
+        for j in range(width):
+            places[count], values[count] = j, dense[i, j] - usual[j]
+            count += dense[i, j] != usual[j]
+        starts[i + 1] = count
+    return SparseRows(usual, starts, places[:count], values[:count])
+
+
+@compiled
+def gradient(
+    weights: Floats,
+    inputs: SparseRows,
+    target: Floats,
+    weight: Floats,
+    batch: Integers,
+    out: Floats,
+) -> None:
+    """Add to `out` the gradient of the mean over `batch` of weight * cross-entropy."""
+    usual, starts, places, values = inputs
+    size, width = weights.shape[1], len(usual)
+    resting = weights[width].copy()
+    for j in range(width):
+        if usual[j] != 0:
+            for h in range(size):
+                resting[h] += usual[j] * weights[j, h]
+
+    hidden = np.empty(size, dtype=np.float32)
+    total = np.zeros(size, dtype=np.float32)
+    for i in batch:
+        for h in range(size):
+            hidden[h] = resting[h]
+        for k in range(starts[i], starts[i + 1]):
+            place, value = places[k], values[k]
+            for h in range(size):
+                hidden[h] += value * weights[place, h]
+        logit = weights[width + 2, 0]
+        for h in range(size):
+            logit += max(hidden[h], _ZERO) * weights[width + 1, h]
+
+        error = (_ONE / (_ONE + np.exp(-logit)) - target[i]) * weight[i] / np.float32(len(batch))
+        if abs(error) < _SETTLED:
+            continue
+        out[width + 2, 0] += error
+        for h in range(size):
+            out[width + 1, h] += error * max(hidden[h], _ZERO)
+        for h in range(size):
+            back = error * weights[width + 1, h]
+            hidden[h] = back if hidden[h] > 0 else _ZERO
+        for h in range(size):
+            total[h] += hidden[h]
+        for k in range(starts[i], starts[i + 1]):
+            place, value = places[k], values[k]
+            for h in range(size):
+                out[place, h] += value * hidden[h]
+
+    for h in range(size):
+        out[width, h] += total[h]
+    for j in range(width):
+        if usual[j] != 0:
+            for h in range(size):
+                out[j, h] += usual[j] * total[h]
+
+
+@compiled
+def train(
+    start: Floats,
+    inputs: SparseRows,
+    target: Floats,
+    weight: Floats,
+    batches: Integers,
+    rate: float,
+) -> Floats:
+    """The weights after one step of a fresh Adam on each row of `batches`."""
+    weights = start.copy()
+    slopes = np.zeros_like(weights)
+    w, g = weights.reshape(-1), slopes.reshape(-1)
+    first, second = np.zeros_like(w), np.zeros_like(w)
+    for step in range(len(batches)):
+        gradient(weights, inputs, target, weight, batches[step], slopes)
+        root = np.sqrt(1 - _BETA_2 ** (step + 1))
+        stride, floor = np.float32(rate * root / (1 - _BETA_1 ** (step + 1))), np.float32(_EPSILON * root)
+        for k in range(len(w)):
+            m = np.float32(_BETA_1) * first[k] + np.float32(1 - _BETA_1) * g[k]
+            v = np.float32(_BETA_2) * second[k] + np.float32(1 - _BETA_2) * g[k] * g[k]
+            first[k] = m if abs(m) > _TINY else _ZERO
+            second[k] = v if v > _TINY else _ZERO
+            w[k] -= stride * m / (np.sqrt(v) + floor)
+            g[k] = 0
+    return weights

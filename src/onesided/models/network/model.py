@@ -1,0 +1,93 @@
+"""The paper's network as a model."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided.models.network import kernel
+from onesided.models.network.inputs import Inputs
+from onesided.models.protocols import Context, TrainingRows
+from onesided.options import Options, number, whole
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """What a network has learned. `kernel` describes the layout of the weights."""
+
+    inputs: Inputs
+    weights: Floats
+
+
+@storable
+class Network(Options):
+    """One hidden layer of ReLUs, trained on cross-entropy by Adam, as in the PLOT paper.
+
+    Each `fit` continues from the present weights, with a fresh Adam, on minibatches drawn with replacement.
+    A numeric array is used as it is; the columns of a frame are standardised and one-hot encoded.
+    """
+
+    hidden: int = whole(40, "The number of hidden units.", least=1)
+    rate: float = number(0.01, "Adam's learning rate.", ends="()")
+    minibatch: int = whole(32, "The rows in one step.", least=1)
+    steps: int = whole(100, "The steps of one fit.", least=1)
+    optimistic_steps: int = whole(800, "The steps of PLOT's fit on pseudo-labels.", least=1)
+    _layers: Layers | None = field(default=None, repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Network":
+        """The network after `steps` more steps."""
+        batches = context.rng.integers(len(rows), size=(self.steps, self.minibatch))
+        cases, target, weight = rows.cases, rows.target, rows.weight / rows.weight.mean()
+        if batches.size < len(rows):
+            # Encoding only the rows that were drawn keeps the cost of a fit flat as labels pile up.
+            drawn = batches.ravel()
+            cases, target, weight = cases[drawn], target[drawn], weight[drawn]
+            batches = np.arange(batches.size).reshape(batches.shape)
+
+        inputs = self._layers.inputs if self._layers else Inputs.blank(cases.schema)
+        inputs = inputs.covering(cases, context.sample)
+        dense = inputs.encode(cases)
+        glimpse = np.sort(dense[:: len(dense) // 32 + 1], axis=0)
+        weights = kernel.train(
+            self._start(inputs, context.rng),
+            kernel.sparse_rows(dense, usual=glimpse[len(glimpse) // 2]),
+            target.astype(np.float32),
+            weight.astype(np.float32),
+            batches,
+            self.rate,
+        )
+        return replace(self, _layers=Layers(inputs, weights))
+
+    def optimistic(self) -> "Network":
+        """This network, set to train for `optimistic_steps`."""
+        return replace(self, steps=self.optimistic_steps)
+
+    def logit(self, cases: Cases) -> Floats:
+        """ln(p / (1 - p)) for each case."""
+        assert self._layers is not None, "The network has not been fitted."
+        weights = self._layers.weights
+        return np.asarray(self._hidden(cases) @ weights[-2] + weights[-1, 0], dtype=float)
+
+    def _hidden(self, cases: Cases) -> Floats:
+        assert self._layers is not None
+        inputs, weights = self._layers.inputs, self._layers.weights
+        hidden: Floats = np.maximum(inputs.encode(cases) @ weights[: -kernel.EXTRA_ROWS] + weights[-3], 0)
+        return hidden
+
+    def _start(self, inputs: Inputs, rng: Generator) -> Floats:
+        """The present weights; any new ones are drawn as PyTorch draws them, within 1 / sqrt(fan-in)."""
+        if self._layers and self._layers.inputs is inputs:
+            return self._layers.weights
+        weights = rng.uniform(-1, 1, (len(inputs.terms) + kernel.EXTRA_ROWS, self.hidden)).astype(np.float32)
+        weights[:-2] /= np.sqrt(max(len(inputs.terms), 1))
+        weights[-2:] /= np.sqrt(self.hidden)
+        if self._layers:
+            before, learned = self._layers.inputs.terms, self._layers.weights
+            kept = [term for term in inputs.terms if term in before]
+            weights[[inputs.terms[term] for term in kept]] = learned[[before[term] for term in kept]]
+            weights[-kernel.EXTRA_ROWS :] = learned[-kernel.EXTRA_ROWS :]
+        return weights

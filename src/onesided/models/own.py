@@ -1,0 +1,60 @@
+"""A user's own model, held so that it is checked, and can be saved without its code."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided._base.errors import InputError
+from onesided.models.protocols import Context, Model, TrainingRows
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """All that one call of `fit` was given."""
+
+    rows: TrainingRows
+    seed: int
+    sample: Cases
+    declined: Cases
+    typical_threshold: float
+    position: int
+
+    def teach(self, model: Model) -> Model:
+        rng = np.random.default_rng(self.seed)
+        context = Context(rng, self.sample, self.declined, self.typical_threshold, self.position)
+        fitted = copy.deepcopy(model).fit(self.rows, context)
+        if not isinstance(fitted, Model):
+            raise InputError(f"{type(model).__name__}.fit must return a model, not {fitted!r}.")
+        return fitted
+
+
+@dataclass(frozen=True, eq=False)
+class OwnModel:
+    """Every fit starts from the model as it was given, so repeating the last lesson restores it exactly."""
+
+    given: Model
+    lesson: Lesson | None = None
+    fitted: Model | None = field(default=None, repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
+        known = (context.sample, context.declined, context.typical_threshold, context.position)
+        return self.after(Lesson(rows, int(context.rng.integers(2**63)), *known))
+
+    def after(self, lesson: Lesson) -> "OwnModel":
+        return replace(self, lesson=lesson, fitted=lesson.teach(self.given))
+
+    def logit(self, cases: Cases) -> Floats:
+        assert self.fitted is not None
+        logit = np.asarray(self.fitted.logit(cases), dtype=float)
+        if logit.shape != (len(cases),) or np.isnan(logit).any():
+            raise InputError(
+                f"{type(self.given).__name__}.logit must give one number per case and no NaN, but for "
+                f"{len(cases)} cases it gave shape {logit.shape} with {np.isnan(logit).sum()} NaN."
+            )
+        # A model that has seen one class only may well answer with a probability of 0 or 1.
+        return logit.clip(-30, 30)

@@ -1,0 +1,63 @@
+"""What a policy asks of a model, and what it gives the model to learn from."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from numpy.random import Generator
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats, Integers
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """The accepted cases of which something is known. Treat the arrays as read-only.
+
+    Attributes:
+        cases: Their typed columns.
+        target: 1 for good and 0 for bad.
+        weight: How many labels each row counts for; above 0.
+        position: How many cases were decided before each. Rows come in that order; the history is at 0.
+    """
+
+    cases: Cases
+    target: Floats
+    weight: Floats
+    position: Integers
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What is known besides the labels. A model may ignore all of it.
+
+    Attributes:
+        rng: The source of any randomness, so that a seed repeats a run.
+        sample: A bounded, even sample of all cases seen, accepted or not.
+        declined: A bounded sample of the cases that the history rejected.
+        typical_threshold: The mean logit of the break-even.
+        position: How many cases have been decided since the history.
+    """
+
+    rng: Generator
+    sample: Cases
+    declined: Cases
+    typical_threshold: float
+    position: int
+
+
+@runtime_checkable
+class Model(Protocol):
+    """An estimate of P(good | case). A model is a value: no method changes it."""
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Model":
+        """A new model, trained on `rows`. There is at least one row, but there may be only one class."""
+        ...
+
+    def logit(self, cases: Cases) -> Floats:
+        """ln(p / (1 - p)) for each case, finite. Called only on what `fit` returned."""
+        ...

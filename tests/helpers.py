@@ -1,0 +1,56 @@
+"""Simulated books and small models that several tests share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from onesided import Context, TrainingRows
+from onesided.tables.intake import to_cases
+
+
+def loans(count, seed=0):
+    """Cases and outcomes. A higher score is better, and an empty income is a bad sign."""
+    rng = np.random.default_rng(seed)
+    score, income = rng.normal(650, 60, count), rng.lognormal(10.5, 0.4, count)
+    region, hidden = rng.choice(["north", "south", "east"], count), rng.random(count) < 0.15
+    p_good = expit(1 + (score - 650) / 40 - 2.5 * hidden + 0.5 * (region == "south"))
+    income = pl.Series(np.where(hidden, np.nan, income), nan_to_null=True)
+    return pl.DataFrame({"score": score, "income": income, "region": region}), rng.random(count) < p_good
+
+
+def stream(policy, cases, good, batch=32):
+    """Decide in batches, and report the outcomes of the accepted at once."""
+    frames = []
+    for start in range(0, len(cases), batch):
+        decisions = policy.decide(cases[start : start + batch])
+        policy.observe(decisions.ids[decisions.accept], good[start : start + batch][decisions.accept])
+        frames.append(decisions.to_frame())
+    return pl.concat(frames)
+
+
+def lesson(data, good, *, weight=None, position=None, threshold=0.0, seed=0):
+    """The arguments of `Model.fit`."""
+    cases, count = to_cases(data), len(good)
+    weight = np.ones(count) if weight is None else weight
+    position = np.zeros(count, dtype=int) if position is None else position
+    rows = TrainingRows(cases, np.asarray(good, dtype=float), weight, position)
+    return rows, Context(np.random.default_rng(seed), cases, cases[:0], threshold, int(position.max(initial=0)))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """A user's own model: the share of good outcomes among the cases with the same value of one column."""
+
+    column: str
+    tallies: tuple = ()
+
+    def fit(self, rows, context):
+        values = rows.cases.column(self.column)
+        good, bad = rows.weight * rows.target, rows.weight * (1 - rows.target)
+        return Shares(self.column, tuple((v, good[values == v].sum(), bad[values == v].sum()) for v in set(values)))
+
+    def logit(self, cases):
+        logits = {value: np.log((good + 1e-9) / (bad + 1e-9)) for value, good, bad in self.tallies}
+        return np.array([logits.get(value, 0.0) for value in cases.column(self.column)])
