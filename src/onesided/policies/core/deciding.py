@@ -1,0 +1,59 @@
+"""The plan of a call to `decide`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from onesided._base.arrays import Flags, Floats, Objects
+from onesided.models.protocols import Model
+from onesided.policies.core.decisions import Decisions
+from onesided.policies.core.events import Decided
+from onesided.policies.core.outlook import Outlook
+from onesided.policies.core.portfolio import Status
+from onesided.policies.core.rule import BLOCK, Block, Proposal
+from onesided.tables.cases import Cases
+
+WARM_AFTER = 10
+"""Until a policy holds this many good outcomes, its own estimate is no baseline: every accept is explored."""
+
+_CHUNK = 64 * BLOCK
+# Indexed by 2 * (the model's estimate pays) + (accepted).
+_SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=object)
+
+
+def estimate(model: Model | None, cases: Cases, typical_threshold: float) -> Floats:
+    """The model's logits, in chunks so that memory stays bounded."""
+    if model is None or not len(cases):
+        return np.full(len(cases), typical_threshold)
+    if len(cases) <= _CHUNK:
+        return model.logit(cases)
+    return np.concatenate([model.logit(cases[i : i + _CHUNK]) for i in range(0, len(cases), _CHUNK)])
+
+
+def plan_decisions(
+    propose: Callable[[Block], Proposal],
+    outlook: Outlook,
+    model: Model | None,
+    memory: Any,
+    ids: Objects,
+    incumbent: Flags | None,
+) -> Decided:
+    """Decide the outlook's arrivals block by block. Only the rule's memory passes from one to the next."""
+    assert outlook.arrivals is not None
+    cases, threshold = outlook.arrivals.cases.select(outlook.features), outlook.arrivals.threshold
+    logit = estimate(model, cases, outlook.typical_threshold if model is None else 0)
+    accept, p_accept = np.empty(len(cases), dtype=bool), np.empty(len(cases))
+    for start in range(0, len(cases), BLOCK):
+        rows = slice(start, min(start + BLOCK, len(cases)))
+        seen = outlook.state.sample.seen + rows.stop
+        proposal = propose(Block(cases[rows], logit[rows], threshold[rows], model, memory, seen, outlook))
+        accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
+        if proposal.remember:
+            memory = proposal.remember(accept[rows])
+
+    pays = (logit >= threshold) & (outlook.labels > 0)
+    baseline = pays & (outlook.counts[Status.GOOD] >= WARM_AFTER) if incumbent is None else incumbent
+    decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, _SETTLED_BY[2 * pays + accept], p_accept)
+    return Decided(outlook.arrivals, decisions, memory)

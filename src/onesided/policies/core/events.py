@@ -1,0 +1,84 @@
+"""What can happen to a policy. Applying the same events gives the same state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from onesided._base.arrays import Floats, Integers, Objects
+from onesided.models.protocols import Model
+from onesided.policies.core.decisions import Decisions
+from onesided.tables.cases import Cases
+
+
+@dataclass(frozen=True, eq=False)
+class Arrivals:
+    """Checked cases, with what is at stake in each."""
+
+    cases: Cases
+    keys: Objects
+    gain: Floats
+    loss: Floats
+    threshold: Floats
+    """The logit of the break-even."""
+    at: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Inherited:
+    """Cases that were accepted before the policy began, and the status of each."""
+
+    arrivals: Arrivals
+    status: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Declined:
+    """Cases that were rejected before the policy began."""
+
+    cases: Cases
+
+
+@dataclass(frozen=True, eq=False)
+class Decided:
+    arrivals: Arrivals
+    decisions: Decisions
+    memory: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """Rows of the portfolio get a new status. The subclasses say why."""
+
+    rows: Integers
+    status: Integers
+    profit: Floats
+    at: Floats
+
+
+class Observed(Settled):
+    """Pending cases have their outcomes."""
+
+
+class Corrected(Settled):
+    """Outcomes that were already known are revised."""
+
+
+class Withdrawn(Settled):
+    """Pending cases were never taken up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refitted:
+    """The model has learned, and the rule's memory is in step with it."""
+
+    model: Model
+    memory: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Waited:
+    """The policy's time has moved on."""
+
+    until: float
+
+
+Event = Inherited | Declined | Decided | Settled | Refitted | Waited

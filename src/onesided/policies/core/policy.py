@@ -1,0 +1,235 @@
+"""The verbs that every policy has."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import expit
+
+from onesided._base.arrays import Floats, Objects
+from onesided._base.errors import InputError
+from onesided.models.network import Network
+from onesided.models.own import OwnModel
+from onesided.models.protocols import Model
+from onesided.options import whole
+from onesided.options.groups import Columns, Guards, Money
+from onesided.policies.core import arguments, saving
+from onesided.policies.core.deciding import estimate, plan_decisions
+from onesided.policies.core.decisions import Decisions
+from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Settled
+from onesided.policies.core.outlook import Outlook
+from onesided.policies.core.portfolio import Status
+from onesided.policies.core.rule import Block, Proposal
+from onesided.policies.core.settling import plan_outcomes, plan_withdrawals
+from onesided.policies.core.state import State
+from onesided.policies.core.terms import Terms
+from onesided.tables.cases import Cases
+
+_BUILT_IN_MODELS = (Network,)
+_DEFINED: dict[str, type["Policy"]] = {}
+
+
+class Policy(Guards, Columns, Money, ABC):
+    """Decides on cases, and learns from the outcomes of those that it accepted.
+
+    A subclass adds its options as fields, and its rule as `propose`. Options are keyword-only and fixed.
+    Bad input raises `InputError` and changes nothing. A policy is not safe to share between threads.
+
+    Args:
+        gain: What a good case earns: a number, a column's name, or arithmetic on columns.
+        loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
+        features: The columns that the model sees; by default, all of the first cases' columns.
+        drop: Columns that the model does not see.
+        incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
+        model: The model of P(good), unfitted.
+        seed: The same seed and the same calls give the same decisions.
+    """
+
+    default_model: ClassVar[Callable[[], Model]] = Network
+
+    model: Any = None
+    seed: int = whole(0, "The seed of all random draws.")
+    _state: State = field(default_factory=State, init=False, repr=False)
+    _terms: Terms = field(init=False, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _DEFINED[cls._stored_name()] = cls
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        model = type(self).default_model() if self.model is None else self.model
+        if isinstance(model, type):
+            raise InputError(f"model must be an instance, not a class: pass {model.__name__}().")
+        if not isinstance(model, Model):
+            raise InputError(f"model needs the methods fit(rows, context) and logit(cases); {model!r} lacks one.")
+        object.__setattr__(self, "model", model)
+        object.__setattr__(self, "_terms", Terms(self, self, self))
+
+    @classmethod
+    def name(cls) -> str:
+        """The name in results and on the command line: the class's, in kebab case."""
+        return re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @abstractmethod
+    def propose(self, block: Block) -> Proposal:
+        """The policy's rule. It must change nothing."""
+
+    def fit(
+        self,
+        cases: Any,
+        good: Any,
+        *,
+        rejected: Any = None,
+        ids: Any = None,
+        at: Any = None,
+        pending: Any = None,
+        pending_ids: Any = None,
+        pending_at: Any = None,
+    ) -> Self:
+        """Start afresh from a history.
+
+        Args:
+            cases: Past accepted cases whose outcome is known.
+            good: Their outcomes, as booleans or 0 and 1.
+            rejected: Past rejected cases.
+            ids: The ids of `cases`; needed only to correct their outcomes later.
+            at: When `cases` were accepted: one time, or one each.
+            pending: Past accepted cases that are still open.
+            pending_ids: Their ids, under which their outcomes will come. Required with `pending`.
+            pending_at: When they were accepted.
+        """
+        state = State()
+        known, time = self._arrivals(state, self._terms.read(cases, None), ids, at)
+        status = arguments.outcomes(good, len(known.cases)).astype(np.int8)
+        if len(status):
+            state.apply(Inherited(known, status))
+        still_open = self._terms.read([] if pending is None else pending, state.schema)
+        if pending_ids is None and len(still_open):
+            raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
+        waiting, later = self._arrivals(state, still_open, pending_ids, pending_at, prefix="pending_")
+        if len(still_open):
+            state.apply(Inherited(waiting, np.full(len(still_open), Status.PENDING, np.int8)))
+        if rejected is not None and len(declined := self._terms.read(rejected, state.schema)):
+            state.apply(Declined(declined))
+        state.apply(*state.until(float(np.fmax(time, later))))
+        if state.schema:
+            state.apply(*self._plan_learning(self._outlook(state)))
+        object.__setattr__(self, "_state", state)
+        return self
+
+    def decide(self, cases: Any, *, ids: Any = None, at: Any = None) -> Decisions:
+        """Accept or reject each case. Accepted cases stay pending until `observe` or `withdraw`.
+
+        Args:
+            cases: A polars or pandas frame, a 2-D array, a list of dicts or one dict.
+            ids: A string or an integer per case. By default they are generated.
+            at: When the decisions are made: one time, or one per case.
+        """
+        events, decisions = self._plan_decide(cases, ids, at)
+        self._state.apply(*events)
+        return decisions
+
+    def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> None:
+        """Learn the outcomes of accepted cases: late, in any order, and a few at a time.
+
+        Args:
+            ids: The cases' ids.
+            good: Their outcomes, as booleans or 0 and 1. One that is known already is ignored.
+            profit: What each really earned.
+            correct: Replace outcomes that conflict with these, instead of refusing.
+            at: When the outcomes became known: one time, or one per case.
+        """
+        state = self._state
+        rows = state.portfolio.find(arguments.keys_of(arguments.as_list(ids, "ids")))
+        outcomes, profits = arguments.outcomes(good, len(rows)), arguments.profits(profit, len(rows))
+        times, time = arguments.times(at, len(rows), state.time)
+        settled = plan_outcomes(state.portfolio, rows, outcomes, profits, times, correct=correct)
+        state.apply(*self._plan_settling(settled, time))
+
+    def withdraw(self, ids: Any, *, at: Any = None) -> None:
+        """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""
+        state = self._state
+        rows = state.portfolio.find(arguments.keys_of(arguments.as_list(ids, "ids")))
+        times, time = arguments.times(at, len(rows), state.time)
+        state.apply(*self._plan_settling(plan_withdrawals(state.portfolio, rows, times), time))
+
+    def predict_proba(self, cases: Any) -> Floats:
+        """The model's P(bad) and P(good) for each case, in shape (n, 2). Changes nothing."""
+        state = self._state
+        typed = self._terms.read(cases, state.schema)
+        outlook = Outlook(state, self._terms.features(typed.schema), self.seed)
+        if state.thresholds[1] or not len(typed):
+            typical = outlook.typical_threshold
+        else:
+            total, count = state.thresholds_with(self._terms.stakes(typed)[2])
+            typical = total / count
+        logit = estimate(state.model, typed.select(outlook.features), typical)
+        return np.column_stack([expit(-logit), expit(logit)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy, with its options and all that it has learned, for `onesided.load`."""
+        saving.write(path, self._stored_name(), self._values(), self._state, own=self._has_own_model)
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        """With the package but not the module, so that moving a class does not orphan its files."""
+        return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
+
+    @property
+    def _has_own_model(self) -> bool:
+        return type(self.model) not in _BUILT_IN_MODELS
+
+    def _outlook(self, state: State, *settled: Settled) -> Outlook:
+        assert state.schema is not None
+        return Outlook(state, self._terms.features(state.schema), self.seed, settled)
+
+    def _arrivals(self, state: State, cases: Cases, ids: Any, at: Any, prefix: str = "") -> tuple[Arrivals, float]:
+        """The cases with their keys, stakes and times, and the policy's time after them."""
+        keys: Objects = np.full(len(cases), "", dtype=object)
+        if ids is not None:
+            keys[:] = arguments.new_keys(arguments.as_list(ids, prefix + "ids", len(cases)), state.portfolio.row_of)
+        times, time = arguments.times(at, len(cases), state.time, prefix + "at")
+        return Arrivals(cases, keys, *self._terms.stakes(cases), times), time
+
+    def _plan_decide(self, data: Any, ids: Any, at: Any) -> tuple[list[Event], Decisions]:
+        state = self._state
+        cases = self._terms.read(data, state.schema)
+        given = None if ids is None else arguments.as_list(ids, "ids")
+        arrivals, time = self._arrivals(state, cases, given, at)
+        if given is None:
+            arrivals.keys[:] = [f"{arguments.GENERATED}{state.position + i + 1}" for i in range(len(cases))]
+        outlook = Outlook(state, self._terms.features(cases.schema), self.seed, arrivals=arrivals)
+        shown = np.array(arrivals.keys if given is None else given, dtype=object)
+        incumbent = self._terms.incumbent_accepts(cases) if len(cases) else None
+        decided = plan_decisions(self.propose, outlook, state.model, state.memory, shown, incumbent)
+        return [*([decided] if len(cases) else []), *state.until(time)], decided.decisions
+
+    def _plan_settling(self, settled: Sequence[Settled], time: float) -> list[Event]:
+        learning = self._plan_learning(self._outlook(self._state, *settled)) if settled else []
+        return [*settled, *learning, *self._state.until(time)]
+
+    def _plan_learning(self, outlook: Outlook) -> list[Refitted]:
+        state = outlook.state
+        if not outlook.labels or (outlook.settled and outlook.settled[0].status[0] == Status.WITHDRAWN):
+            return []
+        model = state.model or (OwnModel(self.model) if self._has_own_model else self.model)
+        return [Refitted(model.fit(outlook.rows, outlook.context), state.memory)]
+
+
+def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Policy:
+    """Open a saved policy. It goes on exactly as it would have, on the same versions and platform.
+
+    Args:
+        model: If the policy had your own model, that model, unfitted: the file holds its data but no code.
+    """
+    name, options, state = saving.read(path, model)
+    if name not in _DEFINED:
+        raise InputError(f"{path} holds a policy of the class {name}. Import that class before loading it.")
+    policy = _DEFINED[name](**options)
+    object.__setattr__(policy, "_state", state)
+    return policy

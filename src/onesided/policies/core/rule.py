@@ -1,0 +1,74 @@
+"""What a policy's rule is given, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.random import Generator
+
+from onesided._base.arrays import Flags, Floats
+from onesided.models.protocols import Context, Model, TrainingRows
+from onesided.policies.core.outlook import Outlook
+from onesided.tables.cases import Cases
+
+BLOCK = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Up to 32 cases that a rule decides together.
+
+    Attributes:
+        cases: The columns that the model sees.
+        logit: The model's estimate. Before the first fit it is the typical threshold.
+        threshold: The logit of each case's break-even.
+        model: The fitted model, or None before the first fit.
+        memory: What the rule asked to remember after the block before, or None.
+        seen: How many cases the policy has seen, with the history and this block.
+    """
+
+    cases: Cases
+    logit: Floats
+    threshold: Floats
+    model: Model | None
+    memory: Any
+    seen: int
+    _outlook: Outlook
+
+    def __len__(self) -> int:
+        return len(self.logit)
+
+    @property
+    def pays(self) -> Flags:
+        """Where the model's own estimate reaches the break-even."""
+        return self.logit >= self.threshold
+
+    @property
+    def labels(self) -> int:
+        """How many outcomes the policy holds."""
+        return self._outlook.labels
+
+    @property
+    def rng(self) -> Generator:
+        """The only source of randomness that a rule may use."""
+        return self._outlook.rng
+
+    def training(self) -> tuple[TrainingRows, Context]:
+        """The arguments for `Model.fit`."""
+        return self._outlook.rows, self._outlook.context
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A rule's answer for one block.
+
+    Attributes:
+        accept: What the rule would accept.
+        p_accept: The chance that it would, over its own random draws; NaN where that is unknown.
+        remember: Given what was accepted in the end, returns the next block's `memory`. By default the
+            memory stays as it is.
+    """
+
+    accept: Flags
+    p_accept: Floats
+    remember: Callable[[Flags], Any] | None = None

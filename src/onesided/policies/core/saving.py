@@ -1,0 +1,43 @@
+"""A policy's options and state in a file. docs/formats.md describes it."""
+
+import os
+from dataclasses import fields
+from typing import Any
+
+from onesided._base import archive
+from onesided._base.errors import InputError
+from onesided.models.own import OwnModel
+from onesided.models.protocols import Model
+from onesided.policies.core.state import State
+
+_FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 1}
+
+
+def write(path: str | os.PathLike[str], name: str, options: dict[str, Any], state: State, *, own: bool) -> None:
+    """If the model is the user's `own`, its last lesson is stored in its place."""
+    parts = {field.name: getattr(state, field.name) for field in fields(state)}
+    parts["portfolio"] = (state.portfolio.cases, state.portfolio.facts)
+    if own:
+        options = options | {"model": type(options["model"]).__name__}
+        parts["model"] = state.model.lesson if isinstance(state.model, OwnModel) else None
+    archive.write(path, {"policy": name, "options": options, "state": parts}, **_FORMAT)
+
+
+def read(path: str | os.PathLike[str], model: Model | None) -> tuple[str, dict[str, Any], State]:
+    """The policy's name, its options and its state."""
+    saved = archive.read(path, **_FORMAT)
+    options, parts = saved["options"], saved["state"]
+    if isinstance(options["model"], str):
+        if not isinstance(model, Model):
+            raise InputError(
+                f"{path} was saved with your own model, whose code is not in the file. "
+                f"Pass it: load(path, model={options['model']}(...))."
+            )
+        options["model"] = model
+        parts["model"] = parts["model"] and OwnModel(model).after(parts["model"])
+    elif model is not None:
+        raise InputError(f"{path} holds its own {type(options['model']).__name__}, so leave out model=.")
+    cases, facts = parts.pop("portfolio")
+    state = State(**parts)
+    state.portfolio.add(cases, **facts)
+    return saved["policy"], options, state

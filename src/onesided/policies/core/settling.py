@@ -1,0 +1,58 @@
+"""The plans of `observe` and `withdraw`: which reports are new, repeated or in conflict."""
+
+import numpy as np
+
+from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.errors import InputError
+from onesided.policies.core.events import Corrected, Observed, Settled, Withdrawn
+from onesided.policies.core.portfolio import Portfolio, Status
+
+# A date without an hour means midnight, which may fall before a decision made on that day.
+_DAYS_OF_GRACE = 1
+
+
+def plan_outcomes(
+    portfolio: Portfolio, rows: Integers, good: Floats, profit: Floats, at: Floats, *, correct: bool
+) -> list[Settled]:
+    """Events for the outcomes that are news. A repeat is ignored, and a conflict needs `correct`."""
+    status = good.astype(np.int8)
+    if len(set(rows.tolist())) < len(rows):
+        _, first, twin = np.unique(rows, return_index=True, return_inverse=True)
+        agree = (status == status[first][twin]) & np.isclose(profit, profit[first][twin], 0, 0, equal_nan=True)
+        _refuse(portfolio, rows, ~agree, "is given twice, with different outcomes.")
+        rows, status, profit, at = rows[first], status[first], profit[first], at[first]
+
+    before, earned = portfolio["status"][rows], portfolio["profit"][rows]
+    _refuse(portfolio, rows, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
+    _refuse_early(portfolio, rows, at)
+    new = before == Status.PENDING
+    revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != earned)))
+    if not correct:
+        conflict = revised & ((status != before) | ~np.isnan(earned))
+        _refuse(portfolio, rows, conflict, "already has another outcome. Pass correct=True to replace it.")
+    return [
+        event(rows[news], status[news], profit[news], at[news])
+        for event, news in ((Observed, new), (Corrected, revised))
+        if news.any()
+    ]
+
+
+def plan_withdrawals(portfolio: Portfolio, rows: Integers, at: Floats) -> list[Settled]:
+    """The event for those of `rows` that are not withdrawn already."""
+    rows, first = np.unique(rows, return_index=True)
+    before, at = portfolio["status"][rows], at[first]
+    _refuse(portfolio, rows, before <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
+    _refuse_early(portfolio, rows, at)
+    new = before == Status.PENDING
+    status, profit = np.full(new.sum(), Status.WITHDRAWN, np.int8), np.full(new.sum(), np.nan)
+    return [Withdrawn(rows[new], status, profit, at[new])] if new.any() else []
+
+
+def _refuse_early(portfolio: Portfolio, rows: Integers, at: Floats) -> None:
+    early = at <= portfolio["decided_at"][rows] - _DAYS_OF_GRACE
+    _refuse(portfolio, rows, early, "is reported at a time before it was accepted. Check at=.")
+
+
+def _refuse(portfolio: Portfolio, rows: Integers, wrong: Flags, why: str) -> None:
+    if wrong.any():
+        raise InputError(f"Case {portfolio['key'][rows[wrong.argmax()]]!r} {why}")

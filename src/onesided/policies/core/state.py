@@ -1,0 +1,93 @@
+"""All that a policy knows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onesided._base.arrays import Floats
+from onesided.models.protocols import Model
+from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Settled, Waited
+from onesided.policies.core.portfolio import Portfolio
+from onesided.policies.core.sample import Sample
+from onesided.tables.cases import Cases, Schema
+
+_MOST_TYPICAL = 7.0
+
+
+@dataclass(eq=False)
+class State:
+    """Only `apply` changes it."""
+
+    events: int = 0
+    """How many events have been applied. Randomness derives from this and the seed."""
+    time: float = np.nan
+    position: int = 0
+    """How many cases have been decided."""
+    schema: Schema | None = None
+    thresholds: tuple[float, int] = (0.0, 0)
+    """The sum and the count of the break-evens' logits."""
+    model: Model | None = None
+    memory: Any = None
+    """Whatever the rule keeps between calls."""
+    sample: Sample = field(default_factory=Sample)
+    declined: Sample = field(default_factory=Sample)
+    portfolio: Portfolio = field(default_factory=Portfolio)
+
+    def apply(self, *events: Event) -> None:
+        for event in events:
+            match event:
+                case Inherited(new, status):
+                    self._see(new.cases, new.threshold)
+                    self.portfolio.add(
+                        new.cases,
+                        key=new.keys,
+                        gain=new.gain,
+                        loss=new.loss,
+                        decided_at=new.at,
+                        status=status,
+                    )
+                case Declined(cases):
+                    self._see(cases, np.empty(0))
+                    self.declined = self.declined.plus(cases)
+                case Decided():
+                    self._keep_accepts(event)
+                    self._see(event.arrivals.cases, event.arrivals.threshold)
+                    self.position += len(event.decisions)
+                    self.memory = event.memory
+                case Settled(rows, status, profit, at):
+                    self.portfolio.settle(rows, status=status, profit=profit, known_at=at)
+                case Refitted(model, memory):
+                    self.model, self.memory = model, memory
+                case Waited(until):
+                    self.time = until
+                    continue  # Not counted, so that giving times does not change what is drawn at random.
+            self.events += 1
+
+    def until(self, time: float) -> list[Event]:
+        """The event, if any is needed, that brings the policy's time to `time`."""
+        return [] if np.isnan(time) or time == self.time else [Waited(time)]
+
+    def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
+        """`thresholds` with more cases. One case with nothing to lose must not dominate their mean."""
+        total, count = self.thresholds
+        bounded = np.minimum(np.maximum(threshold, -_MOST_TYPICAL), _MOST_TYPICAL)
+        return total + float(bounded.sum()), count + len(threshold)
+
+    def _see(self, cases: Cases, threshold: Floats) -> None:
+        self.schema = cases.schema
+        self.sample = self.sample.plus(cases)
+        self.thresholds = self.thresholds_with(threshold)
+
+    def _keep_accepts(self, event: Decided) -> None:
+        new, (rows,) = event.arrivals, event.decisions.accept.nonzero()
+        if len(rows):
+            self.portfolio.add(
+                new.cases[rows],
+                key=new.keys[rows],
+                gain=new.gain[rows],
+                loss=new.loss[rows],
+                decided_at=new.at[rows],
+                position=self.position + 1 + rows,
+                explored=event.decisions.explored[rows],
+            )

@@ -1,0 +1,84 @@
+"""A policy's options, applied to cases: which columns count, and what is at stake."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onesided._base.arrays import Flags, Floats
+from onesided._base.errors import InputError, listed, notify, unknown
+from onesided.options.groups import Columns, Guards, Money
+from onesided.tables.cases import Cases, Schema
+from onesided.tables.formulas import parse
+from onesided.tables.intake import to_cases
+
+_LEAST_STAKE = 1e-300
+
+
+class Terms:
+    """Reads cases under one policy's options. It remembers nothing that could change a decision."""
+
+    def __init__(self, money: Money, columns: Columns, guards: Guards) -> None:
+        self._amounts = {"gain": money.gain, "loss": money.loss}
+        self._columns = columns
+        self._incumbent = parse(guards.incumbent) if guards.incumbent else None
+        self._noticed = set(columns.drop)
+        self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
+        if both := set(columns.features) & set(columns.drop):
+            raise InputError(f"Column {listed(sorted(both))} is in both features and drop.")
+
+    def read(self, data: Any, schema: Schema | None) -> Cases:
+        """Type cases, keeping the columns that the model and the formulas need."""
+        return to_cases(data, schema, choose=self.needed, on_extra=self._notice_extra)
+
+    def needed(self, names: Sequence[str]) -> set[str]:
+        """Those of `names` that are in use. Refuses options that name a column which is not there."""
+        for name in (*self._columns.features, *self._columns.drop):
+            if name not in names:
+                raise unknown("column", name, names)
+        formulas = [parse(amount, tuple(names)) for amount in self._amounts.values() if isinstance(amount, str)]
+        needed = set(self._visible(names))
+        if not needed:
+            raise InputError("The cases have no column for the model to learn from.")
+        for formula in formulas + ([self._incumbent] if self._incumbent else []):
+            formula.require(names)
+            needed.update(formula.columns)
+        return needed
+
+    def features(self, schema: Schema) -> Schema:
+        """The columns that the model sees."""
+        known = self._features
+        if known[0] is not schema:
+            visible = schema.only(self._visible(schema.names))
+            known = self._features = schema, schema if visible == schema else visible
+        return known[1]
+
+    def stakes(self, cases: Cases) -> tuple[Floats, Floats, Floats]:
+        """Each case's gain, its loss, and the logit of its break-even, which is ln(loss / gain)."""
+        gain, loss = (self._amount(name, cases) for name in self._amounts)
+        return gain, loss, np.log(loss + _LEAST_STAKE) - np.log(gain + _LEAST_STAKE)
+
+    def incumbent_accepts(self, cases: Cases) -> Flags | None:
+        """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
+        return self._incumbent.holds(cases) == 1 if self._incumbent else None
+
+    def _visible(self, names: Sequence[str]) -> list[str]:
+        return [name for name in self._columns.features or names if name not in self._columns.drop]
+
+    def _amount(self, name: str, cases: Cases) -> Floats:
+        amount = self._amounts[name]
+        if not isinstance(amount, str):
+            return np.full(len(cases), amount)
+        amounts = parse(amount, cases.names).amounts(cases) if len(cases) else np.empty(0)
+        if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
+            found = amounts[wrong][0]
+            raise InputError(
+                f"{name} must be an amount of 0 or more, but {amount!r} is "
+                f"{'empty' if np.isnan(found) else format(found, 'g')} in row {wrong.argmax() + 1}."
+            )
+        return amounts
+
+    def _notice_extra(self, names: list[str]) -> None:
+        if not self._columns.features and (new := [name for name in names if name not in self._noticed]):
+            notify(f"Ignoring the column {listed(new)}, which the first cases did not have.")
+            self._noticed.update(new)

@@ -1,0 +1,26 @@
+"""Plain retraining, with and without random accepts: the baselines that exploring has to beat."""
+
+import numpy as np
+
+from onesided.options.groups import RandomAccepts
+from onesided.policies.core.policy import Policy
+from onesided.policies.core.rule import Block, Proposal
+
+
+class Greedy(Policy):
+    """Accepts what the model accepts; until the first outcome, everything.
+
+    A rejected case reveals nothing, so a group that once looked bad can stay shut out for ever.
+    """
+
+    def propose(self, block: Block) -> Proposal:
+        accept = block.pays | (block.labels == 0)
+        return Proposal(accept, p_accept=accept.astype(float))
+
+
+class EpsilonGreedy(RandomAccepts, Policy):
+    """As `Greedy`, but also accepts each other case with probability `epsilon`, however bad it looks."""
+
+    def propose(self, block: Block) -> Proposal:
+        p_accept = np.where(block.pays | (block.labels == 0), 1.0, self.epsilon)
+        return Proposal(block.rng.random(len(block)) < p_accept, p_accept)

@@ -1,0 +1,60 @@
+"""The algorithm of Pacchiano, Singh, Chou, Berg and Foerster, "Neural Pseudo-Label Optimism for the Bank
+Loan Problem" (NeurIPS 2021)."""
+
+import numpy as np
+
+from onesided._base.arrays import Flags
+from onesided.models.network import Network
+from onesided.models.protocols import TrainingRows
+from onesided.options.groups import PseudoLabels
+from onesided.policies.core.policy import Policy
+from onesided.policies.core.rule import Block, Proposal
+from onesided.tables.cases import Cases
+
+
+class PLOT(PseudoLabels, Policy):
+    """Pretends that a rejected case was good, refits, and accepts it if the refitted model agrees.
+
+    1. With no outcome yet, accept everything. Otherwise accept what the model accepts.
+    2. Each case that it rejects becomes a candidate with probability `epsilon`.
+    3. Refit a copy of the model on the labelled cases within `radius` of a candidate, and on the
+       candidates, labelled good with weight `weight`. Accept the candidates that the copy accepts.
+    4. Throw the copy and the pseudo-labels away.
+
+    Where labels are few the pretence wins, and where they are many it loses. The defaults are those of the
+    authors' code. `radius` is a Euclidean distance in the columns' own units; a column adds 1 to its square
+    where two cases differ in category, or where only one is empty.
+    """
+
+    def propose(self, block: Block) -> Proposal:
+        accept = block.pays | (block.labels == 0)
+        optimistic = self.epsilon > 0 and self.weight > 0
+        # A candidate's fate depends on the other candidates and on the refit's own draws.
+        p_accept = np.where(accept, 1.0, np.nan if optimistic else 0.0)
+        candidates = ~accept & (block.rng.random(len(block)) < self.epsilon)
+        if optimistic and candidates.any():
+            accept[candidates] = self._accepted_after_refit(block, candidates)
+        return Proposal(accept, p_accept)
+
+    def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
+        (rows, context), cases = block.training(), block.cases[candidates]
+        focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
+        pretended = TrainingRows(
+            Cases.stack([rows.cases[focus], cases]),
+            np.r_[rows.target[focus], np.ones(len(cases))],
+            np.r_[rows.weight[focus], np.full(len(cases), self.weight)],
+            np.r_[rows.position[focus], np.full(len(cases), context.position + 1)],
+        )
+        model = block.model
+        assert model is not None
+        if isinstance(model, Network):
+            model = model.optimistic()
+        return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
+
+
+def _near(labelled: Cases, candidates: Cases, radius: float) -> Flags:
+    near = np.zeros(len(labelled), dtype=bool)
+    for numbers, texts in zip(candidates.numbers, candidates.texts, strict=True):
+        unlike = (np.isnan(labelled.numbers) != np.isnan(numbers)).sum(1) + (labelled.texts != texts).sum(1)
+        near |= np.nansum((labelled.numbers - numbers) ** 2, axis=1) + unlike <= radius**2
+    return near

@@ -1,0 +1,81 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import Shares, loans, stream
+from polars.testing import assert_frame_equal
+
+from onesided import PLOT, Greedy, InputError, Policy, Proposal, load
+from onesided.policies.core.sample import MOST, Sample
+from onesided.tables.intake import to_cases
+
+
+class Margin(Policy):
+    """A user's own policy."""
+
+    margin: float = 0.5
+
+    def propose(self, block):
+        accept = block.logit + self.margin >= block.threshold
+        return Proposal(accept, 1.0 * accept)
+
+
+@pytest.mark.parametrize("make", [PLOT, Margin])
+def test_an_own_model_comes_back_from_its_data(make, tmp_path):
+    policy = make(model=Shares("region"), loss=2)
+    stream(policy, *loans(100))
+    policy.save(tmp_path / "p")
+    with pytest.raises(InputError, match=r"load\(path, model=Shares"):
+        load(tmp_path / "p")
+    restored = load(tmp_path / "p", model=Shares("region"))
+    assert_frame_equal(stream(restored, *loans(100, 1)), stream(policy, *loans(100, 1)))
+
+
+def test_an_own_model_that_fails_changes_nothing():
+    class Fragile(Shares):
+        def fit(self, rows, context):
+            if not rows.target.all():
+                raise RuntimeError("no bad news, please")
+            return super().fit(rows, context)
+
+    policy = Greedy(model=Fragile("x"))
+    ids = policy.decide({"x": 0}).ids
+    with pytest.raises(RuntimeError):
+        policy.observe(ids, [False])
+    policy.observe(ids, [True])
+    assert policy.predict_proba({"x": 0})[0, 1] > 0.99
+
+
+def test_foreign_damaged_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "p"
+    with pytest.raises(InputError, match="No such file"):
+        load(path)
+    Greedy().fit(*loans(50)).save(path)
+    for content in (path.read_bytes()[:500], b"id,score\n"):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="not a saved onesided policy, or it is damaged"):
+            load(path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("index.json", json.dumps({"kind": "onesided policy", "version": 99}))
+    with pytest.raises(InputError, match="Upgrade onesided"):
+        load(path)
+
+
+def test_a_failed_save_leaves_nothing_behind(tmp_path):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(InputError, match="Cannot write"):
+        Greedy().save(tmp_path / "folder")
+    assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
+def test_the_sample_is_bounded_even_and_the_same_however_cases_are_batched():
+    cases = to_cases(np.arange(50_000.0)[:, None])
+    piecewise = Sample()
+    for start in range(0, len(cases), 37):
+        piecewise = piecewise.plus(cases[start : start + 37])
+    kept = piecewise.cases(cases.schema).column("x0")
+    assert MOST / 2 <= len(kept) <= MOST
+    assert kept.tolist() == Sample().plus(cases).cases(cases.schema).column("x0").tolist()
+    assert kept.mean() == pytest.approx(25_000, rel=0.01)
+    assert (kept % 2).mean() == pytest.approx(0.5, abs=0.01)
