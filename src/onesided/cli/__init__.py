@@ -1,0 +1,5 @@
+"""The command line: parse, call, print. Commands import what they need only when they run."""
+
+from onesided.cli.commands import main
+
+__all__ = ["main"]

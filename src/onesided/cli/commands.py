@@ -1,0 +1,80 @@
+"""The commands."""
+
+import json
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import onesided
+from onesided._base.errors import InputError, Notice
+from onesided.cli.flags import given, with_flags
+from onesided.options import groups
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_Policies = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A policy to run; may repeat: plot, greedy or epsilon-greedy."),
+]
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"onesided {onesided.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Accept/reject decisions whose outcome is seen only for the accepted cases."""
+
+
+@app.command()
+@with_flags({"Runs": (groups.Runs,)})
+def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> None:
+    """See the problem and the cure on a simulated loan book."""
+    from onesided.studies import demo
+
+    _show(demo.demo(policy=policy, progress=True, **given(options)), as_json)
+
+
+@app.command()
+@with_flags(
+    {
+        "The table": (groups.Outcome, groups.Columns),
+        "Money and today's rule": (groups.Money, groups.Guards),
+        "The replay": (groups.Replay, groups.Runs),
+        "The policies' own options": (groups.PseudoLabels, groups.RandomAccepts),
+    }
+)
+def backtest(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes: CSV or Parquet.")],
+    policy: _Policies = None,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Show what each policy would have earned on a table of past cases."""
+    from onesided.studies.backtesting import backtest
+
+    _show(backtest(file, policy=policy, progress=True, **given(options)), as_json)
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+
+
+def main() -> None:
+    """Run a command. Notices go to stderr, and bad input exits with 2."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", Notice)
+        warnings.showwarning = lambda message, *_, **__: print(f"Notice: {message}", file=sys.stderr)
+        try:
+            app(prog_name="onesided")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,51 @@
+"""Flags, derived from the groups of options."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from onesided.options import Options
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def with_flags(panels: dict[str, tuple[type[Options], ...]]) -> Callable[[_F], _F]:
+    """Replace a command's `**options` by a flag for each option of the groups, shown under its panel.
+
+    A flag that is left out arrives as None, so that the default stays where it is declared.
+    """
+    flags = {}
+    for panel, groups in panels.items():
+        fields = [field for group in groups for field in dataclasses.fields(group)]
+        for field in fields:
+            declared = field.metadata["option"]
+            defaults = [f"{f.default:g}" for f in fields if f.name == field.name and f.default not in (None, ())]
+            shown = "".join(f" Default: {default}." for default in defaults)
+            flag = typer.Option(
+                f"--{field.name.replace('_', '-')}",
+                help=declared.help + (shown if len(defaults) < 2 else " Each policy has its own default."),
+                metavar=declared.metavar,
+                rich_help_panel=panel,
+                show_default=False,
+            )
+            annotation = Annotated[declared.flag | None, flag]  # type: ignore[name-defined]
+            flags[field.name] = inspect.Parameter(
+                field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+
+    def decorate(command: _F) -> _F:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        command.__dict__["__signature__"] = signature.replace(parameters=[*own, *flags.values()])
+        command.__annotations__ |= {name: flag.annotation for name, flag in flags.items()}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options whose flags were given."""
+    return {name: value for name, value in options.items() if value is not None}

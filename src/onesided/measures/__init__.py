@@ -1,0 +1,1 @@
+"""Pure functions over books and tables."""

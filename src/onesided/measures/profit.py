@@ -1,0 +1,55 @@
+"""What a book earned, and how."""
+
+import polars as pl
+
+from onesided._base.arrays import Flags
+
+_accept, _good, _explored = pl.col("accept"), pl.col("good"), pl.col("explored")
+_payoff = pl.when(_good).then(pl.col("gain")).otherwise(-pl.col("loss"))
+_expected = pl.col("reference") * pl.col("gain") - (1 - pl.col("reference")) * pl.col("loss")
+
+
+def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | None]:
+    """The figures of one run. None stands for a rate over no cases.
+
+    With `exact`, the reference holds the true probabilities, which gives the expected regret too.
+
+    >>> book = pl.DataFrame(
+    ...     {"accept": [True, True, False], "good": [True, False, True], "reference": [0.9, 0.5, 0.9]}
+    ... ).with_columns(gain=1.0, loss=4.0, explored=False, p_good=0.5)
+    >>> figures = summarise(book)
+    >>> figures["profit"], figures["regret"], figures["bad_rate"], figures["good_rejected"]
+    (-3.0, 5.0, 0.5, 1)
+    """
+    profit = _payoff.filter(_accept).sum()
+    figures = {"profit": profit, "regret": _payoff.filter(_expected >= 0).sum() - profit}
+    if exact:
+        figures["expected_regret"] = _expected.clip(0).sum() - _expected.filter(_accept).sum()
+    figures |= {
+        "accept_rate": _accept.mean(),
+        "bad_rate": (~_good).filter(_accept).mean(),
+        "good_rejected": (_good & ~_accept).sum(),
+        "explored": _explored.sum(),
+        "explored_profit": _payoff.filter(_explored).sum(),
+        "mean_p_good": pl.col("p_good").mean(),
+    }
+    return book.select(**figures).row(0, named=True)
+
+
+def segment_figures(book: pl.DataFrame, member: Flags) -> dict[str, float]:
+    """What a run did about a segment; `member` marks the segment's rows in the table.
+
+    "served" is the share of its worthwhile cases that were accepted in the last quarter of the run, and
+    "found" whether that is most of them. "cost" is the expected loss on those accepts, in or outside the
+    segment, that went against the policy's own estimate and were indeed not worthwhile.
+    """
+    inside = pl.lit(pl.Series(member[book["row"].to_numpy()]))
+    late = pl.int_range(pl.len()) >= 0.75 * pl.len()
+    served = _accept.filter(inside & late & (_expected > 0)).mean()
+    doubted = pl.col("p_good") * pl.col("gain") < (1 - pl.col("p_good")) * pl.col("loss")
+    return book.select(
+        found=served > 0.5,
+        served=served,
+        cost=(-_expected).clip(0).filter(_accept & doubted).sum(),
+        profit=_payoff.filter(_accept & inside).sum(),
+    ).row(0, named=True)

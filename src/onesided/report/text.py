@@ -1,0 +1,52 @@
+"""Plain text that survives being pasted into an email."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+WIDTH = 100
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the others to the right. A newline splits a heading.
+
+    >>> print(table(["Policy", "Profit"], [["greedy", "1,200"]]))
+    Policy  Profit
+    ------  ------
+    greedy   1,200
+    """
+    headings = [heading.split("\n") for heading in header]
+    height = max(map(len, headings))
+    top = list(zip(*([""] * (height - len(lines)) + lines for lines in headings), strict=True))
+    widths = [max(map(len, column)) for column in zip(*top, *rows, strict=True)]
+    lines = [*top, ["-" * width for width in widths], *rows]
+    return "\n".join(
+        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip() for line in lines
+    )
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
+
+
+def bullets(heading: str, items: Sequence[str]) -> str:
+    filled = (
+        textwrap.fill(i, WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False) for i in items
+    )
+    return "\n".join([heading, *filled])
+
+
+def amount(value: float | None, scale: float = 1000) -> str:
+    """Money or a count, with decimals only where `scale`, the largest such figure, is small.
+
+    >>> amount(-1234.5), amount(0.256, scale=3), amount(None)
+    ('-1,234', '0.26', '-')
+    """
+    if value is None:
+        return "-"
+    decimals = max(0, 2 - math.floor(math.log10(scale))) if scale > 0 else 0
+    return f"{value:z,.{decimals}f}"
+
+
+def share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"

@@ -1,0 +1,76 @@
+"""Several policies on the same streams."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided._base.errors import InputError, listed, unknown
+from onesided.options.groups import Replay
+from onesided.policies import BUILT_IN, Policy
+from onesided.replay.stream import Labelled, Stream, book, replay
+from onesided.studies.parallel import run_all
+
+DEFAULT_POLICIES = ("plot", "greedy", "epsilon-greedy")
+INCUMBENT, EVERYONE = "incumbent", "accept-all"
+
+Books = dict[str, list[pl.DataFrame]]
+"""For each policy's name, a book per seed."""
+
+
+def build_policies(wanted: Any, options: Mapping[str, Any]) -> dict[str, Policy]:
+    """Policies by name, from names, classes or instances. Each takes those of `options` that it has."""
+    if isinstance(wanted, Mapping):
+        named = list(wanted.items())
+    else:
+        many = isinstance(wanted, Sequence) and not isinstance(wanted, str)
+        named = [(None, one) for one in ((wanted or DEFAULT_POLICIES) if many or wanted is None else [wanted])]
+    policies: dict[str, Policy] = {}
+    for name, one in named:
+        policy = _build(one, options)
+        name = name or policy.name()
+        if name in (*policies, INCUMBENT, EVERYONE):
+            raise InputError(f"Two rows would be named {name!r}. In Python, a dict of policies gives each a name.")
+        policies[name] = policy
+    if unused := [name for name in options if not any(name in p._names() for p in policies.values())]:
+        raise InputError(f"The option {listed(unused)} has no effect on {listed(policies)}.")
+    return policies
+
+
+def _build(wanted: Any, options: Mapping[str, Any]) -> Policy:
+    if isinstance(wanted, str):
+        if wanted not in BUILT_IN:
+            raise unknown("policy", wanted, BUILT_IN)
+        wanted = BUILT_IN[wanted]
+    if isinstance(wanted, Policy):
+        return type(wanted)._among(wanted._values() | dict(options))
+    if isinstance(wanted, type) and issubclass(wanted, Policy):
+        return wanted._among(options)
+    raise InputError(f"policy must be a name, a policy or its class, not {wanted!r}.")
+
+
+def compare(
+    policies: Mapping[str, Policy],
+    streams: Mapping[int, tuple[Labelled, Stream]],
+    options: Replay,
+    *,
+    jobs: int | None,
+    progress: bool,
+) -> tuple[Books, list[str]]:
+    """The books of each policy, today's rule and accepting everyone, on each seed's stream; and any notices."""
+    runs = [
+        partial(replay, replace(policy, seed=seed), table, stream, options)
+        for policy in policies.values()
+        for seed, (table, stream) in streams.items()
+    ]
+    work = len(policies) * sum(len(stream.arriving) for _, stream in streams.values())
+    finished, notices = run_all(runs, work=work, jobs=jobs, progress=progress)
+    books = {name: finished[i * len(streams) : (i + 1) * len(streams)] for i, name in enumerate(policies)}
+    for table, stream in streams.values():
+        if table.incumbent is not None:
+            books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent[stream.arriving]))
+        books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(stream.arriving), dtype=bool)))
+    return books, notices

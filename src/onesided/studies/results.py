@@ -1,0 +1,135 @@
+"""The result of a comparison: as figures, as a frame, and as text."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+import polars as pl
+
+from onesided.measures.intervals import Difference, paired_difference
+from onesided.measures.profit import summarise
+from onesided.report import text
+from onesided.studies.comparison import EVERYONE, INCUMBENT, Books
+
+_MONEY = {"profit", "regret", "expected_regret", "explored_profit"}
+_HEADINGS = {
+    "profit": "Profit",
+    "regret": "Regret",
+    "expected_regret": "Expected\nregret",
+    "accept_rate": "Accepted",
+    "bad_rate": "Bad among\naccepted",
+    "good_rejected": "Good turned\naway",
+    "explored": "Explored\naccepts",
+    "explored_profit": "Their\nprofit",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BacktestResult:
+    """What `backtest` returns. Print it for the table.
+
+    Attributes:
+        rows: How many rows had an outcome.
+        books: For each policy, a frame per seed with a row per case, in the order of arrival.
+        setting: The table, the stakes and the replay, in words.
+        notices: What was found amiss in the table or in the runs.
+        limits: What the figures cannot tell.
+        exact: Whether the reference is the truth, as in a simulation.
+    """
+
+    rows: int
+    books: Books = field(repr=False)
+    setting: str
+    notices: tuple[str, ...] = ()
+    limits: tuple[str, ...] = field(default=(), repr=False)
+    exact: bool = False
+
+    @cached_property
+    def _runs(self) -> dict[str, list[dict[str, Any]]]:
+        return {name: [summarise(book, exact=self.exact) for book in books] for name, books in self.books.items()}
+
+    @property
+    def seeds(self) -> int:
+        """How many times each policy ran."""
+        return len(self.books[EVERYONE])
+
+    @cached_property
+    def policies(self) -> dict[str, dict[str, float | None]]:
+        """Each policy's figures, as means over the seeds."""
+        return {name: {key: _mean([run[key] for run in runs]) for key in runs[0]} for name, runs in self._runs.items()}
+
+    def difference(self, first: str, second: str) -> Difference:
+        """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
+        ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
+        return paired_difference(ours, theirs)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A polars frame with a row per policy."""
+        return pl.DataFrame([{"policy": name, **figures} for name, figures in self.policies.items()])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        differences = [
+            {"policy": first, "against": second, **gap._asdict(), "within_noise": gap.within_noise}
+            for first, second in combinations(self.books, 2)
+            for gap in [self.difference(first, second)]
+        ]
+        return {
+            "rows": self.rows,
+            "seeds": self.seeds,
+            "policies": self.policies,
+            "differences": differences,
+            "setting": self.setting,
+            "notices": list(self.notices),
+            "limits": list(self.limits),
+        }
+
+    def __str__(self) -> str:
+        means = f"Means over {self.seeds} seeds." if self.seeds > 1 else "One seed."
+        parts = [text.paragraph(f"{self.setting} {means}"), self._table(), self._differences()]
+        if self.notices:
+            parts.append(text.bullets("Warnings", self.notices))
+        return "\n\n".join([*parts, text.bullets("How to read this", [_READING, *self.limits])])
+
+    def _money(self, value: float | None) -> str:
+        return text.amount(value, max(abs(f[key] or 0) for f in self.policies.values() for key in ("profit", "regret")))
+
+    def _table(self) -> str:
+        def cell(key: str, value: float | None) -> str:
+            return self._money(value) if key in _MONEY else text.share(value) if "rate" in key else text.amount(value)
+
+        keys = [key for key in _HEADINGS if key in self.policies[EVERYONE]]
+        rows = [[name, *(cell(key, figures[key]) for key in keys)] for name, figures in self.policies.items()]
+        return text.table(["Policy", *(_HEADINGS[key] for key in keys)], rows)
+
+    def _differences(self) -> str:
+        """The first policy against every other row, and each other policy against today's rule."""
+        first, *others = self.books
+        pairs = [(first, other) for other in others]
+        if INCUMBENT in others:
+            pairs += [(other, INCUMBENT) for other in others[: others.index(INCUMBENT)]]
+        lines = []
+        for ours, theirs in pairs:
+            gap = self.difference(ours, theirs)
+            line = f"{ours} earned {self._money(abs(gap.mean))} {'less' if gap.mean < 0 else 'more'} than {theirs}"
+            if gap.low is not None and gap.high is not None:
+                low, high = (gap.low, gap.high) if gap.mean >= 0 else (-gap.high, -gap.low)
+                line += f" ({self._money(low)} to {self._money(high)})"
+            lines.append(line + (": within the noise." if gap.within_noise else "."))
+        if self.seeds == 1:
+            return text.bullets("Differences (one seed gives no interval, so any may be noise: raise --seeds)", lines)
+        fresh = "" if self.exact else "; they cover the order of arrival, not other applicants"
+        return text.bullets(f"Differences on the same streams (95% intervals{fresh})", lines)
+
+
+_READING = (
+    "Regret is the reference's profit minus the policy's. An accept is explored if today's rule would not have "
+    "made it; with no such rule, if the policy's own model did not yet support it."
+)
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

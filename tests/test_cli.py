@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import loans
+
+import onesided
+
+
+def command(*arguments):
+    return subprocess.run([sys.executable, "-m", "onesided", *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.fixture
+def file(tmp_path):
+    cases, good = loans(300)
+    cases.with_columns(status=pl.Series(np.where(good, "paid", "lost"))).with_row_index("n").write_csv(tmp_path / "a")
+    return tmp_path / "a"
+
+
+def test_flags_give_what_the_python_options_give(file):
+    options = {"target": "status", "good": "paid", "loss": 4, "seeds": 2, "history": 0.2, "delay": 40, "jobs": 1}
+    options |= {"incumbent": "score > 640 and region != 'north'", "epsilon": 0.2}
+    done = command("backtest", file, "--json", *(f"--{name}={value}" for name, value in options.items()))
+    with pytest.warns(onesided.Notice, match="looks like an id"):
+        assert json.loads(done.stdout) == onesided.backtest(file, **options).to_dict()
+    assert "Notice: Column 'n' looks like an id" in done.stderr
+
+
+def test_the_table_is_plain_text_that_states_its_limits(file):
+    printed = command("backtest", file, "--target", "status", "--good", "paid", "--seeds", 1, "--id", "n").stdout
+    assert printed.isascii()
+    assert max(map(len, printed.splitlines())) <= 100
+    for phrase in ("accept-all", "no interval", "by luck", "old lender accepted", "cannot catch every leak"):
+        assert phrase in " ".join(printed.split())
+
+
+def test_bad_input_exits_2_without_a_traceback(file):
+    done = command("backtest", file, "--target", "stauts", "--good", "paid")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "Error: There is no column 'stauts'. Did you mean 'status'?\n"
+
+
+def test_help_loads_no_numeric_library():
+    check = "import sys, onesided.cli; print({'numpy', 'polars', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+    assert "--incumbent" in command("backtest", "--help").stdout
+
+
+def test_the_demo_shows_the_problem_and_the_cure():
+    shown = json.loads(command("demo", "--seeds", 2, "--json").stdout)
+    explorer = next(iter(shown["policies"]))
+    assert shown["simulated"]
+    assert shown["segment"][explorer]["served"] > 0.5 > shown["segment"]["incumbent"]["served"]
+    assert shown["policies"][explorer]["expected_regret"] < shown["policies"]["incumbent"]["expected_regret"]
