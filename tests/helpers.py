@@ -36,7 +36,7 @@ def lesson(data, good, *, weight=None, position=None, threshold=0.0, seed=0):
     weight = np.ones(count) if weight is None else weight
     position = np.zeros(count, dtype=int) if position is None else position
     rows = TrainingRows(cases, np.asarray(good, dtype=float), weight, position)
-    return rows, Context(np.random.default_rng(seed), cases, cases[:0], threshold, int(position.max(initial=0)))
+    return rows, Context(np.random.default_rng(seed), cases, cases[:0], threshold, int(position.max(initial=0)), count)
 
 
 @dataclass(frozen=True)

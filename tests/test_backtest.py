@@ -5,6 +5,7 @@ from helpers import Shares, loans
 from scipy import stats
 
 from onesided import Greedy, InputError, Notice, Policy, Proposal, backtest, read_table
+from onesided.measures.intervals import paired_difference
 from onesided.measures.leaks import find_suspects
 from onesided.studies.reference import cross_fitted
 from onesided.tables.intake import to_cases
@@ -66,7 +67,7 @@ def test_the_incumbent_picks_which_of_the_history_has_outcomes():
     ("options", "seen"),
     [
         ({"id": "ref"}, ("score", "income", "region")),
-        ({"drop": ["ref", "income"], "incumbent": "income > 0"}, ("score", "region")),
+        ({"drop": ["ref", "income"], "incumbent": "income is None"}, ("score", "region")),
         ({"features": "score", "gain": "ref + 1"}, ("score",)),
     ],
 )
@@ -83,15 +84,50 @@ def test_policies_are_compared_in_pairs_and_parallel_runs_change_nothing():
         for name in ("greedy", "epsilon-greedy")
     )
     expected = stats.ttest_rel(ours, theirs).confidence_interval()
-    assert result.difference("greedy", "epsilon-greedy")[1:] == pytest.approx(tuple(expected))
+    assert paired_difference(ours, theirs)[1:] == pytest.approx(tuple(expected))
+    mean, low, high = result.difference("greedy", "epsilon-greedy")
+    assert low < expected.low < mean < expected.high < high
     assert run(policy=["greedy", "epsilon-greedy"], seeds=4, jobs=2).to_dict() == result.to_dict()
     assert "within the noise" in str(run(policy={"a": Greedy, "b": Greedy()}, seeds=2))
 
 
-def test_rows_with_no_outcome_are_counted_and_left_out():
-    table = pl.concat([TABLE, TABLE[:7].with_columns(status=pl.lit(" "))])
+def test_the_interval_covers_the_luck_of_the_cases():
+    """On pure noise at break-even 1/2, no rule is truly better than accepting everyone."""
+    covered = []
+    for seed in range(30):
+        noise = np.random.default_rng(seed).random(100) < 0.5
+        result = run(CASES[:100].with_columns(status=noise), good=True, incumbent="score > 650", seeds=2, batch=100)
+        covered.append(result.difference("incumbent", "accept-all").within_noise)
+    assert sum(covered) >= 26
+
+
+@pytest.mark.parametrize("blank", [" ", "NA"])
+def test_rows_with_no_outcome_are_counted_and_left_out(blank):
+    table = pl.concat([TABLE[:7].with_columns(status=pl.lit(blank)), TABLE])
     with pytest.warns(Notice, match="7 of 407 rows have no outcome"):
-        assert run(table).policies == run().policies
+        result = run(table)
+    assert result.policies == run().policies
+    assert result.books["greedy"][0]["row"].min() == 7
+    assert f"bad is 'lost' ({(~GOOD).sum()})" in result.setting
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (TABLE.with_columns(a=pl.col("score") * 9, b=pl.col("score") * 9 + 100 * GOOD), {}, "Together, the columns"),
+        (TABLE.with_columns(fee=1.0 + GOOD), {"gain": "fee", "drop": "fee"}, "'fee' gives the outcome away"),
+        (pl.concat([TABLE] * 3), {}, "800 of 1,200 rows repeat"),
+        (TABLE.with_columns(n=np.arange(400) // 2), {"id": "n"}, "200 of 400 rows repeat an id"),
+        (TABLE, {"incumbent": "region != 'North'"}, "no value 'North'. Did you mean 'north'"),
+        (TABLE, {"incumbent": "income > 0"}, "undecided by an empty cell"),
+    ],
+    ids=["two columns", "hidden", "rows", "ids", "spelling", "undecided"],
+)
+def test_what_could_mislead_is_noticed(table, options, message):
+    with pytest.warns(Notice) as caught:
+        result = run(table, **options)
+    assert any(message in notice for notice in result.notices)
+    assert [str(warning.message) for warning in caught] == list(result.notices)
 
 
 @pytest.mark.parametrize(("column", "good"), [(GOOD, "True"), (GOOD, 1), (1.0 * GOOD, "1"), (1 - GOOD, "0.0")])

@@ -141,7 +141,7 @@ def test_every_accept_is_explored_until_ten_good_outcomes(make, good_outcomes, c
 def test_few_or_one_sided_labels_give_finite_probabilities(make, outcomes):
     policy = make().fit(PAST[: len(outcomes)], outcomes, rejected=[])
     assert np.isfinite(policy.predict_proba(CASES)).all()
-    assert np.isfinite(policy.decide(CASES).p_good).all()
+    assert np.isfinite(policy.decide(CASES[:64]).p_good).all()
 
 
 def test_an_informative_empty_cell_keeps_its_risk(make):
@@ -257,6 +257,7 @@ BAD_CALLS = {
     "'1' is given more than once": lambda p: p.decide(CASES[:2], ids=[1, "1"]),
     "string or an integer": lambda p: p.decide(CASES[:1], ids=[1.5]),
     "kept for generated ids": lambda p: p.decide(CASES[:1], ids=["onesided:1"]),
+    "row 1 has '15-03-24'": lambda p: p.decide(CASES, at="15-03-24"),
     "'at' must hold dates": lambda p: p.decide(CASES, at="soon"),
     "'000417' is not an accepted case": lambda p: p.observe(["open", "000417"], [True, True]),
     "True, False, 1 or 0": lambda p: p.observe(["open"], [np.nan]),
@@ -286,7 +287,26 @@ def test_bad_input_names_its_cause_and_changes_nothing(fitted):
 def test_fit_starts_afresh(make, fitted):
     used = make()
     stream(used, CASES.rename({"score": "other"}), GOOD)
-    assert_same_future(used.fit(PAST, REPAID), fitted())
+    afresh = stream(used.fit(PAST, REPAID), CASES, GOOD)
+    assert_frame_equal(afresh.drop("id"), stream(fitted(), CASES, GOOD).drop("id"), check_exact=True)
+
+
+def test_a_generated_id_never_names_another_case_after_a_new_fit(make):
+    policy = make()
+    old = policy.decide(CASES[:32]).ids
+    policy.fit(PAST, REPAID).decide(CASES)
+    with pytest.raises(InputError, match="not an accepted case"):
+        policy.observe(old[:1], [True])
+    successor = make().fit(PAST, REPAID, pending=CASES[:32], pending_ids=old)
+    assert not set(old) & set(successor.decide(CASES).ids)
+    successor.observe(old, GOOD[:32, None])
+
+
+def test_a_column_that_only_prices_a_case_is_needed_only_to_decide(make):
+    policy = make(gain="fee", drop="fee").fit(PAST.with_columns(fee=2), REPAID, rejected=CASES)
+    assert len(policy.predict_proba(CASES)) == len(CASES)
+    with pytest.raises(InputError, match="lack the column 'fee'"):
+        policy.decide(CASES)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def test_names_with_spaces_and_dots_dates_and_chains():
     cases = to_cases([{"net pay": 900, "cons.idx": 93, "opened": "2020-06-01", "job": "it`s`"}])
     rule = "0 < `net pay` <= 900 and cons.idx == 93 and opened > '2020-05-31' and job == 'it`s`'"
     assert parse(rule).holds(cases) == [1]
+    assert parse("job != '' and cons.idx == '93'").holds(cases) == [1]
     assert parse("max(`net pay` / 100, 2) + abs(-1)").amounts(cases) == [10]
     assert parse("net pay", cases.names).amounts(cases) == [900]
 

@@ -7,6 +7,7 @@ from helpers import Shares, loans, stream
 from polars.testing import assert_frame_equal
 
 from onesided import PLOT, Greedy, InputError, Policy, Proposal, load
+from onesided._base import archive
 from onesided.policies.core.sample import MOST, Sample
 from onesided.tables.intake import to_cases
 
@@ -45,6 +46,24 @@ def test_an_own_model_that_fails_changes_nothing():
         policy.observe(ids, [False])
     policy.observe(ids, [True])
     assert policy.predict_proba({"x": 0})[0, 1] > 0.99
+
+
+def test_an_own_model_cannot_reach_the_stored_cases():
+    class InPlace(Shares):
+        def fit(self, rows, context):
+            seen.append(rows.cases.numbers.sum())
+            rows.cases.numbers[:] = 0
+            return super().fit(rows, context)
+
+    seen, policy = [], Greedy(model=InPlace("x"))
+    stream(policy, [{"x": 1.0}] * 3, np.ones(3), batch=1)
+    assert seen == [1, 2, 3]
+
+
+def test_a_rules_memory_comes_back_in_its_own_types(tmp_path):
+    memory = {0: [1, (2.5, np.inf)], "k": {"list": None}}
+    archive.write(tmp_path / "m", memory, kind="memory", version=1)
+    assert archive.read(tmp_path / "m", kind="memory", version=1) == memory
 
 
 def test_foreign_damaged_and_newer_files_are_refused(tmp_path):

@@ -70,6 +70,11 @@ def test_pandas_types_become_cases_and_back():
     assert cases.to_frame().rows() == [(3, 1, "1", "cook", dt.datetime(1970, 1, 2, 12), 1.5), (None,) * 6]
 
 
+def test_a_spelling_of_empty_does_not_fix_a_columns_kind():
+    schema = to_cases({"income": "n/a"}).schema
+    assert to_cases({"income": 5}, schema).schema.kinds == ("number",)
+
+
 def test_later_cases_are_typed_like_the_first():
     schema = to_cases([{"branch": "A1", "amount": 5}]).schema
     cases = to_cases([{"branch": 7.0, "amount": " 1e3"}, {"branch": "7", "amount": ""}], schema)

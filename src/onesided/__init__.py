@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onesided._base.errors import InputError, Notice
     from onesided.models.network import Network
-    from onesided.models.protocols import Context, Model, TrainingRows
-    from onesided.policies import PLOT, Block, Decisions, EpsilonGreedy, Greedy, Policy, Proposal, load
+    from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
+    from onesided.models.scorecard import Scorecard
+    from onesided.policies import PLOT, Block, Decisions, EpsilonGreedy, FastPLOT, Greedy, Policy, Proposal, load
     from onesided.studies.backtesting import backtest
     from onesided.studies.results import BacktestResult
     from onesided.tables.cases import Cases
@@ -26,6 +27,7 @@ __all__ = [
     "Context",
     "Decisions",
     "EpsilonGreedy",
+    "FastPLOT",
     "Greedy",
     "InputError",
     "Model",
@@ -33,7 +35,9 @@ __all__ = [
     "Notice",
     "Policy",
     "Proposal",
+    "Scorecard",
     "TrainingRows",
+    "UncertainModel",
     "backtest",
     "load",
     "read_table",
@@ -42,8 +46,9 @@ __all__ = [
 _HOMES = {
     "_base.errors": ("InputError", "Notice"),
     "models.network": ("Network",),
-    "models.protocols": ("Context", "Model", "TrainingRows"),
-    "policies": ("PLOT", "Block", "Decisions", "EpsilonGreedy", "Greedy", "Policy", "Proposal", "load"),
+    "models.protocols": ("Context", "Model", "TrainingRows", "UncertainModel"),
+    "models.scorecard": ("Scorecard",),
+    "policies": ("PLOT", "Block", "Decisions", "EpsilonGreedy", "FastPLOT", "Greedy", "Policy", "Proposal", "load"),
     "studies.backtesting": ("backtest",),
     "studies.results": ("BacktestResult",),
     "tables.cases": ("Cases",),

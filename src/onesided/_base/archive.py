@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -42,6 +43,8 @@ def write(path: str | os.PathLike[str], value: object, *, kind: str, version: in
                 file.flush()
                 os.fsync(file.fileno())
                 file.close()
+                if target.exists():
+                    shutil.copymode(target, draft)
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
@@ -78,8 +81,12 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"float": repr(value)}
         case None | int() | float() | str():
             return value
-        case tuple() | list():
+        case tuple():
             return [_pack(item, arrays) for item in value]
+        case list():
+            return {"list": _pack(tuple(value), arrays)}
+        case dict() if not all(isinstance(key, str) for key in value):
+            return {"items": _pack(tuple(value.items()), arrays)}
         case dict():
             return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
         case np.ndarray() if value.dtype == object:
@@ -103,6 +110,10 @@ def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
     match packed:
         case list():
             return tuple(_unpack(item, archive) for item in packed)
+        case {"list": items}:
+            return list(_unpack(items, archive))
+        case {"items": items}:
+            return dict(_unpack(items, archive))
         case {"float": text}:
             return float(text)
         case {"class": name, "dict": fields}:

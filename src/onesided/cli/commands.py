@@ -16,7 +16,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _Policies = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="A policy to run; may repeat: plot, greedy or epsilon-greedy."),
+    typer.Option(
+        metavar="NAME",
+        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy (the default three) or plot.",
+    ),
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 

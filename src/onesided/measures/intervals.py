@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 
 class Difference(NamedTuple):
@@ -19,8 +19,10 @@ class Difference(NamedTuple):
         return None if self.low is None or self.high is None else self.low <= 0 <= self.high
 
 
-def paired_difference(first: Sequence[float], second: Sequence[float]) -> Difference:
+def paired_difference(first: Sequence[float], second: Sequence[float], shared_variance: float = 0) -> Difference:
     """Student's interval for the mean of first - second, where each pair saw the same stream.
+
+    `shared_variance` is that of any luck which all pairs share, and which their spread therefore cannot show.
 
     >>> [round(value, 2) for value in paired_difference([11, 22, 33], [10, 20, 30])]
     [2.0, -0.48, 4.48]
@@ -29,5 +31,6 @@ def paired_difference(first: Sequence[float], second: Sequence[float]) -> Differ
     mean = float(gaps.mean())
     if len(gaps) < 2:
         return Difference(mean, None, None)
-    margin = float(stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps)))
+    over_runs = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps))
+    margin = float(np.hypot(over_runs, ndtri(0.975) * np.sqrt(shared_variance)))
     return Difference(mean, mean - margin, mean + margin)

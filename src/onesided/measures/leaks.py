@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onesided._base.arrays import Flags, Integers
+from onesided._base.arrays import Flags, Floats, Integers
 from onesided.tables.cases import Cases
 
 _BINS = 20
@@ -80,8 +80,13 @@ def _held_out_auc(group: Integers, good: Flags) -> float:
     """Rank the groups by their good rate in one half of the rows, and measure on the other."""
     half, width = np.random.default_rng(0).random(len(good)) < 0.5, group.max() + 1
     rate = (np.bincount(group[half], good[half], width) + good.mean()) / (np.bincount(group[half], None, width) + 1)
-    _, rank = np.unique(rate[group[~half]], return_inverse=True)
-    goods, bads = np.bincount(rank, good[~half]), np.bincount(rank, ~good[~half])
+    return auc(rate[group[~half]], good[~half])
+
+
+def auc(score: Floats, good: Flags) -> float:
+    """The chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
+    _, rank = np.unique(score, return_inverse=True)
+    goods, bads = np.bincount(rank, good), np.bincount(rank, ~good)
     if min(goods.sum(), bads.sum()) < _LEAST_ROWS / 3:
         return 0.5
     return float(goods @ (bads.cumsum() - bads / 2) / (goods.sum() * bads.sum()))

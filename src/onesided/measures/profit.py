@@ -1,5 +1,7 @@
 """What a book earned, and how."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from onesided._base.arrays import Flags
@@ -34,6 +36,20 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
         "mean_p_good": pl.col("p_good").mean(),
     }
     return book.select(**figures).row(0, named=True)
+
+
+def variance_over_cases(first: Sequence[pl.DataFrame], second: Sequence[pl.DataFrame]) -> float:
+    """How much the mean difference in profit between two sets of runs on one table owes to that table's luck.
+
+    The difference is a sum over cases, so its variance is their number times the variance of one case's part.
+    """
+    parts = [
+        book.select("row", part=sign * _payoff * _accept / len(books))
+        for sign, books in ((1, first), (-1, second))
+        for book in books
+    ]
+    by_case = pl.concat(parts).group_by("row", maintain_order=True).sum()["part"].to_numpy()
+    return float(len(by_case) * by_case.var())
 
 
 def segment_figures(book: pl.DataFrame, member: Flags) -> dict[str, float]:

@@ -2,14 +2,22 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
 
 import numpy as np
 
 from onesided._base.archive import storable
 from onesided._base.arrays import Floats
 from onesided._base.errors import InputError
-from onesided.models.protocols import Context, Model, TrainingRows
+from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
 from onesided.tables.cases import Cases
+
+_T = TypeVar("_T", Cases, TrainingRows)
+
+
+def _copied(rows: _T) -> _T:
+    """Users' code may well work in place, and must not reach the stored cases."""
+    return rows[np.arange(len(rows))]
 
 
 @storable
@@ -23,11 +31,14 @@ class Lesson:
     declined: Cases
     typical_threshold: float
     position: int
+    seen: int
 
     def teach(self, model: Model) -> Model:
         rng = np.random.default_rng(self.seed)
-        context = Context(rng, self.sample, self.declined, self.typical_threshold, self.position)
-        fitted = copy.deepcopy(model).fit(self.rows, context)
+        context = Context(
+            rng, _copied(self.sample), _copied(self.declined), self.typical_threshold, self.position, self.seen
+        )
+        fitted = copy.deepcopy(model).fit(_copied(self.rows), context)
         if not isinstance(fitted, Model):
             raise InputError(f"{type(model).__name__}.fit must return a model, not {fitted!r}.")
         return fitted
@@ -42,7 +53,7 @@ class OwnModel:
     fitted: Model | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
-        known = (context.sample, context.declined, context.typical_threshold, context.position)
+        known = (context.sample, context.declined, context.typical_threshold, context.position, context.seen)
         return self.after(Lesson(rows, int(context.rng.integers(2**63)), *known))
 
     def after(self, lesson: Lesson) -> "OwnModel":
@@ -50,7 +61,7 @@ class OwnModel:
 
     def logit(self, cases: Cases) -> Floats:
         assert self.fitted is not None
-        logit = np.asarray(self.fitted.logit(cases), dtype=float)
+        logit = np.asarray(self.fitted.logit(_copied(cases)), dtype=float)
         if logit.shape != (len(cases),) or np.isnan(logit).any():
             raise InputError(
                 f"{type(self.given).__name__}.logit must give one number per case and no NaN, but for "
@@ -58,3 +69,9 @@ class OwnModel:
             )
         # A model that has seen one class only may well answer with a probability of 0 or 1.
         return logit.clip(-30, 30)
+
+    def basis(self, cases: Cases) -> Floats:
+        return np.asarray(cast(UncertainModel, self.fitted).basis(_copied(cases)), dtype=float)
+
+    def covariance(self) -> Floats:
+        return np.asarray(cast(UncertainModel, self.fitted).covariance(), dtype=float)

@@ -6,14 +6,14 @@ from typing import Protocol, runtime_checkable
 from numpy.random import Generator
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers
+from onesided._base.arrays import Floats, Integers, Rows
 from onesided.tables.cases import Cases
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """The accepted cases of which something is known. Treat the arrays as read-only.
+    """The accepted cases of which something is known.
 
     Attributes:
         cases: Their typed columns.
@@ -30,6 +30,9 @@ class TrainingRows:
     def __len__(self) -> int:
         return len(self.target)
 
+    def __getitem__(self, rows: Rows) -> "TrainingRows":
+        return TrainingRows(self.cases[rows], self.target[rows], self.weight[rows], self.position[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Context:
@@ -41,6 +44,7 @@ class Context:
         declined: A bounded sample of the cases that the history rejected.
         typical_threshold: The mean logit of the break-even.
         position: How many cases have been decided since the history.
+        seen: How many cases have been seen in all.
     """
 
     rng: Generator
@@ -48,6 +52,7 @@ class Context:
     declined: Cases
     typical_threshold: float
     position: int
+    seen: int
 
 
 @runtime_checkable
@@ -60,4 +65,17 @@ class Model(Protocol):
 
     def logit(self, cases: Cases) -> Floats:
         """ln(p / (1 - p)) for each case, finite. Called only on what `fit` returned."""
+        ...
+
+
+@runtime_checkable
+class UncertainModel(Model, Protocol):
+    """A model that also knows how unsure it is: the variance of a case's logit is z' S z."""
+
+    def basis(self, cases: Cases) -> Floats:
+        """A row z for each case: the gradient of its logit with respect to the weights."""
+        ...
+
+    def covariance(self) -> Floats:
+        """S, the covariance of the weights: the inverse Hessian of the penalised log loss."""
         ...

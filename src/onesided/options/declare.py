@@ -89,6 +89,17 @@ def whole(default: int | None, help: str, *, least: int = 0) -> Any:
     return _option(default, Declaration(help, f"a whole number of at least {least}", clean, int, "N"))
 
 
+def switch(default: bool, help: str) -> Any:
+    """An option that is on or off."""
+
+    def clean(value: Any) -> bool:
+        if value not in (True, False):
+            raise ValueError
+        return bool(value)
+
+    return _option(default, Declaration(help, "True or False", clean, bool, ""))
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError

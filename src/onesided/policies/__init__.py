@@ -3,9 +3,21 @@
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.policy import Policy, load
 from onesided.policies.core.rule import Block, Proposal
+from onesided.policies.fast_plot import FastPLOT
 from onesided.policies.greedy import EpsilonGreedy, Greedy
 from onesided.policies.plot import PLOT
 
-BUILT_IN: dict[str, type[Policy]] = {policy.name(): policy for policy in (PLOT, Greedy, EpsilonGreedy)}
+BUILT_IN: dict[str, type[Policy]] = {policy.name(): policy for policy in (FastPLOT, PLOT, Greedy, EpsilonGreedy)}
 
-__all__ = ["BUILT_IN", "PLOT", "Block", "Decisions", "EpsilonGreedy", "Greedy", "Policy", "Proposal", "load"]
+__all__ = [
+    "BUILT_IN",
+    "PLOT",
+    "Block",
+    "Decisions",
+    "EpsilonGreedy",
+    "FastPLOT",
+    "Greedy",
+    "Policy",
+    "Proposal",
+    "load",
+]

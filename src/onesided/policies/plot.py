@@ -6,6 +6,7 @@ import numpy as np
 from onesided._base.arrays import Flags
 from onesided.models.network import Network
 from onesided.models.protocols import TrainingRows
+from onesided.models.scorecard import Scorecard
 from onesided.options.groups import PseudoLabels
 from onesided.policies.core.policy import Policy
 from onesided.policies.core.rule import Block, Proposal
@@ -25,6 +26,8 @@ class PLOT(PseudoLabels, Policy):
     authors' code. `radius` is a Euclidean distance in the columns' own units; a column adds 1 to its square
     where two cases differ in category, or where only one is empty.
     """
+
+    default_model = Network
 
     def propose(self, block: Block) -> Proposal:
         accept = block.pays | (block.labels == 0)
@@ -47,7 +50,7 @@ class PLOT(PseudoLabels, Policy):
         )
         model = block.model
         assert model is not None
-        if isinstance(model, Network):
+        if isinstance(model, Network | Scorecard):
             model = model.optimistic()
         return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
 

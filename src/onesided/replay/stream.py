@@ -17,6 +17,8 @@ from onesided.tables.cases import Cases
 class Labelled:
     """Cases with the truth about them. A policy is given the cases, and the outcomes that it earns."""
 
+    rows: Integers
+    """Where each case stands in the user's table, from 0."""
     cases: Cases
     good: Flags
     gain: Floats
@@ -77,7 +79,7 @@ def book(
     rows = stream.arriving
     return pl.DataFrame(
         {
-            "row": rows,
+            "row": table.rows[rows],
             "accept": accept,
             "explored": np.zeros(len(rows), dtype=bool) if explored is None else explored,
             "p_good": pl.Series(np.full(len(rows), np.nan) if p_good is None else p_good, nan_to_null=True),

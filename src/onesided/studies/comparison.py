@@ -14,7 +14,7 @@ from onesided.policies import BUILT_IN, Policy
 from onesided.replay.stream import Labelled, Stream, book, replay
 from onesided.studies.parallel import run_all
 
-DEFAULT_POLICIES = ("plot", "greedy", "epsilon-greedy")
+DEFAULT_POLICIES = ("fast-plot", "greedy", "epsilon-greedy")
 INCUMBENT, EVERYONE = "incumbent", "accept-all"
 
 Books = dict[str, list[pl.DataFrame]]
@@ -23,10 +23,10 @@ Books = dict[str, list[pl.DataFrame]]
 
 def build_policies(wanted: Any, options: Mapping[str, Any]) -> dict[str, Policy]:
     """Policies by name, from names, classes or instances. Each takes those of `options` that it has."""
-    if isinstance(wanted, Mapping):
-        named = list(wanted.items())
+    if isinstance(wanted, Mapping) and wanted:
+        named: list[tuple[str | None, Any]] = [(str(name), one) for name, one in wanted.items()]
     else:
-        many = isinstance(wanted, Sequence) and not isinstance(wanted, str)
+        many = isinstance(wanted, Sequence | Mapping) and not isinstance(wanted, str)
         named = [(None, one) for one in ((wanted or DEFAULT_POLICIES) if many or wanted is None else [wanted])]
     policies: dict[str, Policy] = {}
     for name, one in named:

@@ -99,4 +99,4 @@ def _simulate(rng: np.random.Generator) -> Labelled:
     funded[pilot], p_good[pilot] = True, p_good[pilot] * 0.55
     frame = pl.DataFrame({"score": score, "income": income, "debt_ratio": debt_ratio, "employment": employment})
     stakes = (np.full(count, float(GAIN)), np.full(count, float(LOSS)))
-    return Labelled(to_cases(frame), rng.random(count) < p_good, *stakes, p_good, incumbent=funded)
+    return Labelled(np.arange(count), to_cases(frame), rng.random(count) < p_good, *stakes, p_good, incumbent=funded)

@@ -1,33 +1,32 @@
-"""The yardstick of a backtest: what a model would say that had every other row's label."""
+"""The measure of a backtest: what a model would say that had the other rows' labels."""
 
-import lightgbm
 import numpy as np
+from scipy.special import expit
 
 from onesided._base.arrays import Flags, Floats
+from onesided._base.threads import one_thread
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.scorecard import Scorecard
+from onesided.policies.core.deciding import estimate
+from onesided.policies.core.sample import Sample
 from onesided.tables.cases import Cases
 
 FOLDS = 5
 DESCRIPTION = (
-    f"The reference is a boosted-tree model cross-fitted on every label: each case is judged by a model trained "
-    f"on the other {FOLDS - 1} of {FOLDS} folds, rejected and future cases included. No policy has that "
+    "The reference is a scorecard with boosted trees, cross-fitted on every label: each case is judged by a model "
+    f"trained on the other {FOLDS - 1} of {FOLDS} folds, rejected and future cases included. No policy has that "
     "knowledge, but a policy can still beat the reference by luck."
 )
 
 
 def cross_fitted(cases: Cases, good: Flags) -> Floats:
-    """P(good) for each case, from a model that did not see that case."""
-    codes = [np.unique(column, return_inverse=True)[1] for column in cases.texts.T]
-    cells = np.column_stack([cases.numbers, *codes])
-    fold = np.random.default_rng(0).permutation(len(cases)) % FOLDS
-    p_good = np.empty(len(cases))
-    settings = {
-        "objective": "binary",
-        "num_leaves": 12,
-        "learning_rate": 0.05,
-        "verbose": -1,
-        "num_threads": 1,
-    }
-    for held_out in (fold == k for k in np.unique(fold)):
-        model = lightgbm.train(settings, lightgbm.Dataset(cells[~held_out], good[~held_out]), 150)
-        p_good[held_out] = model.predict(cells[held_out])
+    """P(good) for each case, from a model that did not see that case's label."""
+    rng, sample = np.random.default_rng(0), Sample().plus(cases).cases(cases.schema)
+    context = Context(rng, sample, declined=cases[:0], typical_threshold=0, position=0, seen=len(cases))
+    everything = TrainingRows(cases, 1.0 * good, np.ones(len(good)), np.zeros(len(good), dtype=np.int64))
+    fold, logit = rng.permutation(len(cases)) % FOLDS, np.empty(len(cases))
+    with one_thread():
+        for held_out in (fold == k for k in range(FOLDS)):
+            logit[held_out] = estimate(Scorecard().fit(everything[~held_out], context), cases[held_out], 0)
+    p_good: Floats = expit(logit)
     return p_good

@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from onesided._base.errors import unknown
 from onesided.measures.intervals import Difference, paired_difference
-from onesided.measures.profit import summarise
+from onesided.measures.profit import summarise, variance_over_cases
 from onesided.report import text
 from onesided.studies.comparison import EVERYONE, INCUMBENT, Books
 
@@ -62,8 +63,12 @@ class BacktestResult:
 
     def difference(self, first: str, second: str) -> Difference:
         """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
+        for name in {first, second} - self.books.keys():
+            raise unknown("policy", name, self.books)
+        # A simulation draws new cases for each seed, so there the seeds show all the luck.
+        shared = 0 if self.exact else variance_over_cases(self.books[first], self.books[second])
         ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
-        return paired_difference(ours, theirs)
+        return paired_difference(ours, theirs, shared)
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per policy."""
@@ -120,8 +125,9 @@ class BacktestResult:
             lines.append(line + (": within the noise." if gap.within_noise else "."))
         if self.seeds == 1:
             return text.bullets("Differences (one seed gives no interval, so any may be noise: raise --seeds)", lines)
-        fresh = "" if self.exact else "; they cover the order of arrival, not other applicants"
-        return text.bullets(f"Differences on the same streams (95% intervals{fresh})", lines)
+        return text.bullets(
+            "Differences on the same streams (95% intervals, for the luck of both order and cases)", lines
+        )
 
 
 _READING = (

@@ -52,7 +52,7 @@ class Schema:
 @storable
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """A table of cases, a row each. Treat its arrays as read-only.
+    """A table of cases, a row each.
 
     Attributes:
         numbers: The numeric columns as one float array. An empty cell is NaN, a boolean is 0 or 1, and a

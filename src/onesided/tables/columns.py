@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -26,7 +27,7 @@ def kind_of(name: str, column: Column) -> Kind:
     series = as_series(name, column)
     if series.dtype == pl.String:
         series = spelling.typed(series)
-    if series.count() == 0:
+    if series.count() == 0 or (series.dtype == pl.String and not spelling.has_value(series).any()):
         return "empty"
     if series.dtype == pl.String:
         return "text"
@@ -54,7 +55,7 @@ def days_in(name: str, column: Column) -> Floats:
     """The cells of a column of dates or times, in days since 1970 (UTC); NaN where empty."""
     series = as_series(name, column)
     if series.dtype not in (pl.Date, pl.Datetime):
-        series = spelling.as_times(series.cast(pl.String))
+        series = spelling.as_times(pl.Series(name, texts_in(name, series), dtype=pl.String))
     return (series.dt.epoch("us") / MICROSECONDS_A_DAY).to_numpy()
 
 
@@ -108,6 +109,6 @@ def _spelled(name: str, cell: Any) -> str:
     if isinstance(cell, _NUMBERS):
         number = float(cell)
         return str(int(number)) if math.isfinite(number) and number % 1 == 0 and abs(number) < 1e15 else repr(number)
-    raise InputError(
-        f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a number, text, a date or empty."
-    )
+    if isinstance(cell, Iterable):
+        raise InputError(f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a single value.")
+    return str(cell)

@@ -28,7 +28,8 @@ def read_table(source: Any) -> pl.DataFrame:
     Schema([('id', String), ('amount', Int64)])
     """
     cells = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
-    columns = [as_series(name, column) for name, column in named_columns(cells).items()]
+    # A frame's columns are typed already. One of lists may stay, since nothing needs to use it.
+    columns = [c if isinstance(c, pl.Series) else as_series(name, c) for name, c in named_columns(cells).items()]
     return pl.DataFrame([spelling.typed(c) if c.dtype == pl.String else c for c in columns])
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from onesided._base.arrays import Floats
 from onesided._base.errors import InputError, unknown
 from onesided.tables.cases import Cases
-from onesided.tables.columns import days_in
+from onesided.tables.columns import days_in, numbers_in
 
 _GRAMMAR = (
     "Use columns, numbers, 'text', + - * /, min, max, abs, exp, log, == != < <= > >=, in (...), is None, "
@@ -71,6 +71,8 @@ class Formula:
 
     text: str
     columns: tuple[str, ...]
+    literals: tuple[tuple[str, str], ...]
+    """Each column and text that the formula tests for equality."""
     _term: _Term
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,7 +104,7 @@ class Formula:
 def parse(text: str, known: tuple[str, ...] = ()) -> Formula:
     """Parse `text`. If it is exactly one of the `known` columns, it needs no backticks."""
     if text in known:
-        return Formula(text, (text,), lambda cases: _column(cases, text))
+        return Formula(text, (text,), (), lambda cases: _column(cases, text))
     parser = _Parser()
     try:
         term = parser.term(ast.parse(_QUOTED.sub(parser.alias, text).strip(), mode="eval").body)
@@ -110,7 +112,7 @@ def parse(text: str, known: tuple[str, ...] = ()) -> Formula:
         raise InputError(f"Cannot read {text!r}: {error} {_GRAMMAR}") from None
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
         raise InputError(f"Cannot read {text!r}. {_GRAMMAR}") from None
-    return Formula(text, tuple(parser.columns), term)
+    return Formula(text, tuple(parser.columns), tuple(parser.literals), term)
 
 
 class _Parser:
@@ -119,6 +121,7 @@ class _Parser:
     def __init__(self) -> None:
         self.aliases: dict[str, str] = {}
         self.columns: dict[str, None] = {}
+        self.literals: list[tuple[str, str]] = []
 
     def alias(self, quoted: re.Match[str]) -> str:
         if quoted[1] is None:
@@ -171,15 +174,17 @@ class _Parser:
     def comparison(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Callable[[Cases], Any]:
         first = self.term(left)
         match op, right:
-            case ast.Is() | ast.IsNot(), ast.Constant(value=None):
-                return lambda cases: 1.0 * (first(cases).empty == isinstance(op, ast.Is))
+            case ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq(), ast.Constant(value=None | ""):
+                return lambda cases: 1.0 * (first(cases).empty == isinstance(op, ast.Is | ast.Eq))
             case ast.NotIn(), _:
                 among = self.comparison(ast.In(), left, right)
                 return lambda cases: 1 - among(cases)
             case ast.In(), _:
                 listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
-                items = [self.term(item) for item in listing]
-                return lambda cases: _any(0.0, *(_compare(np.equal, first(cases), i(cases)) for i in items))
+                tests = [self.comparison(ast.Eq(), left, item) for item in listing]
+                return lambda cases: _any(0.0, *(test(cases) for test in tests))
+            case ast.Eq() | ast.NotEq(), ast.Constant(value=str(text)) if isinstance(left, ast.Name | ast.Attribute):
+                self.literals.append((self.name(left), text.strip()))
         if type(op) not in _COMPARISONS:
             raise InputError("'is' goes only with None.")
         second = self.term(right)
@@ -210,16 +215,21 @@ def _any(*truths: Any) -> Any:
     return 1 - _all(*(1 - truth for truth in truths))
 
 
+def _read_as(value: _Value, kind: Literal["number", "date"]) -> _Value:
+    """Text that is compared with a number or a date has to spell one."""
+    if value.kind != "text":
+        return value
+    try:
+        cells = (days_in if kind == "date" else numbers_in)("", value.cells.tolist())
+    except InputError:
+        raise InputError(f"a {kind} is compared with text, such as {max(value.cells)!r}.") from None
+    return _Value(np.asarray(cells, dtype=float), kind)
+
+
 def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:
     kinds = {left.kind, right.kind}
     if "empty" in kinds:
         return np.nan
-    if kinds == {"date", "text"}:
-        left, right = (
-            _Value(days_in("the comparison", side.cells.tolist()), "date") if side.kind == "text" else side
-            for side in (left, right)
-        )
-    elif kinds == {"number", "text"}:
-        example = max((left if left.kind == "text" else right).cells, default="")
-        raise InputError(f"a number is compared with text, such as {example!r}.")
+    if len(kinds) == 2 and "text" in kinds:
+        left, right = (_read_as(side, "date" if "date" in kinds else "number") for side in (left, right))
     return np.where(left.empty | right.empty, np.nan, test(left.cells, right.cells))

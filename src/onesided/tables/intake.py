@@ -20,24 +20,27 @@ def to_cases(
     *,
     choose: Callable[[Sequence[str]], Collection[str]] = tuple,
     on_extra: Callable[[list[str]], None] = lambda names: None,
+    optional: Collection[str] = (),
 ) -> Cases:
     """Type `data`, by `schema` if there is one and else by its own cells.
 
     Args:
         choose: Without a schema, picks the columns to keep from those that there are.
         on_extra: With a schema, is told of the columns that it lacks. They are left out.
+        optional: Columns of the schema that read as empty if they are missing.
 
     >>> to_cases([{"age": 31, "job": "cook"}, {"age": None, "job": "pilot"}]).numbers.tolist()
     [[31.0], [nan]]
     """
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         data = _as_array(data)
-    if isinstance(data, np.ndarray):
-        data = _from_array(data, schema)
+    if isinstance(data, np.ndarray) and data.shape != (0,):
+        cases = _from_array(data, schema)
+        if schema is None:
+            choose(cases.names)  # Later arrays match by position, so every column is kept; this only checks.
+        return cases
     if isinstance(data, Cases):
-        chosen = schema or data.schema.only(choose(data.names))
-        # Later arrays match by position, so the schema of an array keeps every column.
-        return data if data.schema.from_array and not schema else data.select(chosen)
+        return data.select(schema or data.schema.only(choose(data.names)))
 
     columns = named_columns(data)
     rows = max(map(len, columns.values()), default=isinstance(data, Mapping))
@@ -48,6 +51,7 @@ def to_cases(
     if not rows:
         return Cases.blank(schema)
     if columns.keys() != schema.kind.keys():
+        columns = {name: [None] * rows for name in optional} | columns
         _check_names(columns, schema, on_extra)
     return _typed(columns, schema, rows)
 
@@ -60,6 +64,8 @@ def named_columns(data: Any) -> dict[str, Column]:
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return dict(zip(data.columns, data.get_columns(), strict=True))
+    if isinstance(data, np.ndarray):
+        return named_columns(to_cases(data).to_frame()) if data.size else {}
     if isinstance(data, list | tuple):
         return _from_dicts(data)
     if any(cls.__name__ == "DataFrame" and cls.__module__.startswith("pandas") for cls in type(data).__mro__):
@@ -136,7 +142,7 @@ def _as_array(rows: Sequence[Any]) -> Any:
         return np.array(rows, dtype=object)
 
 
-def _from_array(array: Any, schema: Schema | None) -> Cases | pl.DataFrame | list[dict[str, Any]]:
+def _from_array(array: Any, schema: Schema | None) -> Cases:
     """An array has no names, so its columns match by position."""
     if array.ndim != 2:
         raise InputError(f"An array of cases needs 2 dimensions, a row per case; this has shape {array.shape}.")
@@ -145,7 +151,7 @@ def _from_array(array: Any, schema: Schema | None) -> Cases | pl.DataFrame | lis
     if len(names) != width:
         raise InputError(f"The array has {width} columns, but {len(names)} are in use: {listed(names)}.")
     if array.dtype.kind not in "biuf" or (schema and set(schema.kinds) != {"number"}):
-        return [dict(zip(names, row, strict=True)) for row in array.tolist()]
+        return to_cases([dict(zip(names, row, strict=True)) for row in array.tolist()], schema)
     schema = schema or Schema(names, ("number",) * width, from_array=True)
-    numbers = np.array(array, dtype=float, order="C")
+    numbers = np.ma.filled(array.astype(float, order="C"), np.nan)
     return _finite(Cases(schema, numbers, np.empty((len(array), 0), dtype=object)))

@@ -2,21 +2,23 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from onesided._base.arrays import Floats
 from onesided._base.errors import InputError, listed, unknown
 from onesided.options.groups import Outcome
 from onesided.tables.columns import texts_in
+from onesided.tables.spelling import has_value
 
 
-def outcomes_in(table: pl.DataFrame, options: Outcome) -> Floats:
-    """1 for good, 0 for bad and NaN for an empty target. No value is taken for bad by omission among many.
+def outcomes_in(table: pl.DataFrame, options: Outcome) -> tuple[Floats, str]:
+    """1 for good, 0 for bad and NaN for no outcome; and that reading in words.
+
+    Among more than two values, none is taken for bad by omission.
 
     >>> table = pl.DataFrame({"status": ["paid", "lost", None]})
-    >>> outcomes_in(table, Outcome(target="status", good="paid")).tolist()
-    [1.0, 0.0, nan]
+    >>> outcomes_in(table, Outcome(target="status", good="paid"))
+    (array([ 1.,  0., nan]), "good is 'paid' (1) and bad is 'lost' (1)")
     """
     target = options.target
     if target is None:
@@ -35,6 +37,10 @@ def outcomes_in(table: pl.DataFrame, options: Outcome) -> Floats:
     bad = {_find(value, "--bad", table[target], counts) for value in options.bad}
     if both := good & bad:
         raise InputError(f"{listed(sorted(both))} is given as both --good and --bad.")
+    spelled = pl.Series(list(counts))
+    for blank in set(spelled.filter(~has_value(spelled))) - good - bad:
+        if blank.lower() != "none":  # As a status, "None" may well mean that nothing went wrong.
+            del counts[blank]
     left = {value: count for value, count in counts.items() if value not in good | bad}
     if left and len(counts) > 2:
         raise InputError(
@@ -43,7 +49,9 @@ def outcomes_in(table: pl.DataFrame, options: Outcome) -> Floats:
         )
     if good == counts.keys():
         raise InputError(f"Column {target!r} has one class only, {_tally(counts)}: both good and bad are needed.")
-    return np.where(cells.is_null().to_numpy(), np.nan, cells.is_in(list(good)).fill_null(False).to_numpy())
+    labels = cells.replace_strict({value: float(value in good) for value in counts}, default=None)
+    goods, bads = (_tally({v: n for v, n in counts.items() if (v in good) == wanted}) for wanted in (True, False))
+    return labels.to_numpy(), f"good is {goods} and bad is {bads}"
 
 
 def _find(value: Any, flag: str, column: pl.Series, counts: dict[str, int]) -> str:

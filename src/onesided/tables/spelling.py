@@ -50,6 +50,11 @@ def typed(text: pl.Series) -> pl.Series:
     return text
 
 
+def has_value(text: pl.Series) -> pl.Series:
+    """Where a cell is neither blank nor one of the usual spellings of "empty"."""
+    return _filled(text.str.strip_chars()).is_not_null()
+
+
 def as_numbers(text: pl.Series) -> pl.Series:
     """A column of text that must hold numbers."""
     cells = _filled(text.str.strip_chars())
@@ -68,7 +73,7 @@ def _filled(text: pl.Series) -> pl.Series:
 
 
 def _times(cells: pl.Series) -> pl.Series:
-    iso = pl.first().str.replace(" ", "T")
+    iso = pl.when(pl.first().str.contains(_ISO_DATE)).then(pl.first().str.replace(" ", "T"))
     tries = [iso.str.to_datetime(form, time_unit="us", time_zone="UTC", strict=False) for form in _ISO_FORMATS]
     return cells.to_frame().select(pl.coalesce(tries).dt.replace_time_zone(None)).to_series()
 

@@ -7,11 +7,14 @@ from numpy.random import Generator
 
 from onesided._base.archive import storable
 from onesided._base.arrays import Floats
+from onesided._base.errors import notify
 from onesided.models.network import kernel
 from onesided.models.network.inputs import Inputs
 from onesided.models.protocols import Context, TrainingRows
 from onesided.options import Options, number, whole
 from onesided.tables.cases import Cases
+
+_LARGEST_INPUT = 100
 
 
 @storable
@@ -51,6 +54,11 @@ class Network(Options):
         inputs = self._layers.inputs if self._layers else Inputs.blank(cases.schema)
         inputs = inputs.covering(cases, context.sample)
         dense = inputs.encode(cases)
+        if self._layers is None and (largest := abs(dense).max(initial=0)) > _LARGEST_INPUT:
+            notify(
+                f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
+                "Scale the array to about 1, or pass a frame, whose columns it standardises."
+            )
         glimpse = np.sort(dense[:: len(dense) // 32 + 1], axis=0)
         weights = kernel.train(
             self._start(inputs, context.rng),
@@ -62,6 +70,11 @@ class Network(Options):
         )
         return replace(self, _layers=Layers(inputs, weights))
 
+    def drawn(self, context: Context) -> "Network":
+        """The network before any training."""
+        inputs = Inputs.blank(context.sample.schema).covering(context.sample, context.sample)
+        return replace(self, _layers=Layers(inputs, self._start(inputs, context.rng)))
+
     def optimistic(self) -> "Network":
         """This network, set to train for `optimistic_steps`."""
         return replace(self, steps=self.optimistic_steps)
@@ -70,9 +83,10 @@ class Network(Options):
         """ln(p / (1 - p)) for each case."""
         assert self._layers is not None, "The network has not been fitted."
         weights = self._layers.weights
-        return np.asarray(self._hidden(cases) @ weights[-2] + weights[-1, 0], dtype=float)
+        return np.asarray(self.hidden_units(cases) @ weights[-2] + weights[-1, 0], dtype=float)
 
-    def _hidden(self, cases: Cases) -> Floats:
+    def hidden_units(self, cases: Cases) -> Floats:
+        """The hidden layer's output, a row per case."""
         assert self._layers is not None
         inputs, weights = self._layers.inputs, self._layers.weights
         hidden: Floats = np.maximum(inputs.encode(cases) @ weights[: -kernel.EXTRA_ROWS] + weights[-3], 0)

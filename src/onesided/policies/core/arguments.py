@@ -18,6 +18,10 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
     """One value or many as a list; of `count` items, if that is given."""
     if isinstance(values, Mapping | Set):
         raise InputError(f"{name} must be in order, such as a list, not a {type(values).__name__}.")
+    if len(getattr(values, "shape", ())) == 2:  # A frame or an array with one column will do.
+        if values.shape[1] != 1:
+            raise InputError(f"{name} must be one column, but it has {values.shape[1]}.")
+        values = np.asarray(values)[:, 0]
     if isinstance(values, np.ndarray):
         # tolist() would turn times in nanoseconds into integers.
         values = (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
@@ -35,19 +39,25 @@ def keys_of(ids: list[Any]) -> list[str]:
     return list(map(str, ids))
 
 
-def new_keys(ids: list[Any], taken: Mapping[str, int]) -> list[str]:
-    """The keys of users' ids for new cases."""
+def new_keys(ids: list[Any], taken: Mapping[str, int], *, inherited: bool) -> list[str]:
+    """The keys of users' ids for new cases. Only an `inherited` case may have a generated id."""
     keys = keys_of(ids)
     for key in keys:
         if not key.strip() or "\0" in key:
             raise InputError(f"An id must not be blank or hold a NUL character, as {key!r} does.")
-        if key.startswith(GENERATED):
+        if key.startswith(GENERATED) and not (inherited and serial(key)):
             raise InputError(f"Id {key!r} starts with {GENERATED!r}, which is kept for generated ids.")
         if key in taken:
             raise InputError(f"Id {key!r} already belongs to an accepted case.")
     if len(set(keys)) < len(keys):
         raise InputError(f"Id {listed(k for k, n in Counter(keys).items() if n > 1)} is given more than once.")
     return keys
+
+
+def serial(key: str) -> int:
+    """The number in a generated id; 0 for any other."""
+    number = key.removeprefix(GENERATED)
+    return int(number) if number != key and number.isdecimal() else 0
 
 
 def outcomes(good: Any, count: int) -> Floats:

@@ -40,20 +40,24 @@ def plan_decisions(
     ids: Objects,
     incumbent: Flags | None,
 ) -> Decided:
-    """Decide the outlook's arrivals block by block. Only the rule's memory passes from one to the next."""
+    """Decide the outlook's arrivals block by block. Only a count and the rule's memory pass from one to the next."""
     assert outlook.arrivals is not None
     cases, threshold = outlook.arrivals.cases.select(outlook.features), outlook.arrivals.threshold
     logit = estimate(model, cases, outlook.typical_threshold if model is None else 0)
-    accept, p_accept = np.empty(len(cases), dtype=bool), np.empty(len(cases))
+    pays = logit >= threshold
+    baseline = pays & (outlook.counts[Status.GOOD] >= WARM_AFTER) if incumbent is None else incumbent
+    accept, explored, p_accept = np.empty_like(pays), np.empty_like(pays), np.empty(len(cases))
+    pending = int(outlook.counts[Status.PENDING])
     for start in range(0, len(cases), BLOCK):
         rows = slice(start, min(start + BLOCK, len(cases)))
         seen = outlook.state.sample.seen + rows.stop
-        proposal = propose(Block(cases[rows], logit[rows], threshold[rows], model, memory, seen, outlook))
+        proposal = propose(Block(cases[rows], logit[rows], threshold[rows], model, memory, seen, pending, outlook))
         accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
+        explored[rows] = accept[rows] & ~baseline[rows]
+        pending += int(np.count_nonzero(accept[rows]))
         if proposal.remember:
             memory = proposal.remember(accept[rows])
 
-    pays = (logit >= threshold) & (outlook.labels > 0)
-    baseline = pays & (outlook.counts[Status.GOOD] >= WARM_AFTER) if incumbent is None else incumbent
-    decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, _SETTLED_BY[2 * pays + accept], p_accept)
-    return Decided(outlook.arrivals, decisions, memory)
+    # With no outcome the model has no view, so each accept is exploration and each rejection caution.
+    settled_by = _SETTLED_BY[2 * (pays if outlook.labels else ~accept) + accept]
+    return Decided(outlook.arrivals, Decisions(ids, accept, expit(logit), explored, settled_by, p_accept), memory)

@@ -37,5 +37,5 @@ class Decisions:
         ids = columns.pop("ids").tolist()
         whole = bool(ids) and not any(isinstance(id, str) for id in ids)
         columns["settled_by"] = pl.Series(self.settled_by.tolist(), dtype=pl.String)
-        id_column = pl.Series(ids) if whole else pl.Series(list(map(str, ids)), dtype=pl.String)
+        id_column = pl.Series(list(map(int, ids))) if whole else pl.Series(list(map(str, ids)), dtype=pl.String)
         return pl.DataFrame({"id": id_column, **columns})

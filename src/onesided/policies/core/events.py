@@ -6,7 +6,7 @@ from typing import Any
 from onesided._base.arrays import Floats, Integers, Objects
 from onesided.models.protocols import Model
 from onesided.policies.core.decisions import Decisions
-from onesided.tables.cases import Cases
+from onesided.tables.cases import Cases, Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,8 @@ class Refitted:
 
     model: Model
     memory: Any
+    fitted_on: tuple[int, int, Schema] | None
+    """The labels, cases seen and columns of a whole fit; None for a step."""
 
 
 @dataclass(frozen=True, eq=False)

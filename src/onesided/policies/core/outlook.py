@@ -79,7 +79,9 @@ class Outlook:
         state = self.state
         sample = state.sample.plus(self.arrivals.cases) if self.arrivals else state.sample
         samples = (sample.cases(self.features), state.declined.cases(self.features))
-        return Context(self.rng, *samples, self.typical_threshold, state.position)
+        return Context(
+            self.rng, *samples, self.typical_threshold, state.position + sample.seen - state.sample.seen, sample.seen
+        )
 
     @cached_property
     def _status(self) -> Integers:

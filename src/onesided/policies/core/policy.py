@@ -1,9 +1,11 @@
 """The verbs that every policy has."""
 
+import copy
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
@@ -12,15 +14,18 @@ from scipy.special import expit
 
 from onesided._base.arrays import Floats, Objects
 from onesided._base.errors import InputError
+from onesided._base.threads import one_thread
 from onesided.models.network import Network
 from onesided.models.own import OwnModel
 from onesided.models.protocols import Model
+from onesided.models.scorecard import Scorecard
 from onesided.options import whole
 from onesided.options.groups import Columns, Guards, Money
 from onesided.policies.core import arguments, saving
 from onesided.policies.core.deciding import estimate, plan_decisions
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Settled
+from onesided.policies.core.learning import Learning, learn
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.rule import Block, Proposal
@@ -29,7 +34,7 @@ from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import Cases
 
-_BUILT_IN_MODELS = (Network,)
+_BUILT_IN_MODELS = (Network, Scorecard)
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -49,7 +54,7 @@ class Policy(Guards, Columns, Money, ABC):
         seed: The same seed and the same calls give the same decisions.
     """
 
-    default_model: ClassVar[Callable[[], Model]] = Network
+    default_model: ClassVar[Callable[[], Model]] = Scorecard
 
     model: Any = None
     seed: int = whole(0, "The seed of all random draws.")
@@ -103,7 +108,7 @@ class Policy(Guards, Columns, Money, ABC):
             pending_ids: Their ids, under which their outcomes will come. Required with `pending`.
             pending_at: When they were accepted.
         """
-        state = State()
+        state = State(issued=self._state.issued)
         known, time = self._arrivals(state, self._terms.read(cases, None), ids, at)
         status = arguments.outcomes(good, len(known.cases)).astype(np.int8)
         if len(status):
@@ -114,7 +119,7 @@ class Policy(Guards, Columns, Money, ABC):
         waiting, later = self._arrivals(state, still_open, pending_ids, pending_at, prefix="pending_")
         if len(still_open):
             state.apply(Inherited(waiting, np.full(len(still_open), Status.PENDING, np.int8)))
-        if rejected is not None and len(declined := self._terms.read(rejected, state.schema)):
+        if rejected is not None and len(declined := self._terms.read(rejected, state.schema, deciding=False)):
             state.apply(Declined(declined))
         state.apply(*state.until(float(np.fmax(time, later))))
         if state.schema:
@@ -161,19 +166,24 @@ class Policy(Guards, Columns, Money, ABC):
     def predict_proba(self, cases: Any) -> Floats:
         """The model's P(bad) and P(good) for each case, in shape (n, 2). Changes nothing."""
         state = self._state
-        typed = self._terms.read(cases, state.schema)
+        typed = self._terms.read(cases, state.schema, deciding=not state.thresholds[1])
         outlook = Outlook(state, self._terms.features(typed.schema), self.seed)
         if state.thresholds[1] or not len(typed):
             typical = outlook.typical_threshold
         else:
             total, count = state.thresholds_with(self._terms.stakes(typed)[2])
             typical = total / count
-        logit = estimate(state.model, typed.select(outlook.features), typical)
+        with self._threads():
+            logit = estimate(state.model, typed.select(outlook.features), typical)
         return np.column_stack([expit(-logit), expit(logit)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, with its options and all that it has learned, for `onesided.load`."""
         saving.write(path, self._stored_name(), self._values(), self._state, own=self._has_own_model)
+
+    def __copy__(self) -> Self:
+        """A copy that shared its state would change with the original."""
+        return copy.deepcopy(self)
 
     @classmethod
     def _stored_name(cls) -> str:
@@ -192,7 +202,11 @@ class Policy(Guards, Columns, Money, ABC):
         """The cases with their keys, stakes and times, and the policy's time after them."""
         keys: Objects = np.full(len(cases), "", dtype=object)
         if ids is not None:
-            keys[:] = arguments.new_keys(arguments.as_list(ids, prefix + "ids", len(cases)), state.portfolio.row_of)
+            keys[:] = arguments.new_keys(
+                arguments.as_list(ids, prefix + "ids", len(cases)),
+                state.portfolio.row_of,
+                inherited=state is not self._state,
+            )
         times, time = arguments.times(at, len(cases), state.time, prefix + "at")
         return Arrivals(cases, keys, *self._terms.stakes(cases), times), time
 
@@ -202,23 +216,40 @@ class Policy(Guards, Columns, Money, ABC):
         given = None if ids is None else arguments.as_list(ids, "ids")
         arrivals, time = self._arrivals(state, cases, given, at)
         if given is None:
-            arrivals.keys[:] = [f"{arguments.GENERATED}{state.position + i + 1}" for i in range(len(cases))]
+            arrivals.keys[:] = [f"{arguments.GENERATED}{state.issued + i + 1}" for i in range(len(cases))]
         outlook = Outlook(state, self._terms.features(cases.schema), self.seed, arrivals=arrivals)
         shown = np.array(arrivals.keys if given is None else given, dtype=object)
         incumbent = self._terms.incumbent_accepts(cases) if len(cases) else None
-        decided = plan_decisions(self.propose, outlook, state.model, state.memory, shown, incumbent)
-        return [*([decided] if len(cases) else []), *state.until(time)], decided.decisions
+        renewal = self._plan_learning(outlook) if len(cases) else []
+        latest = renewal[0] if renewal else state
+        with self._threads():
+            decided = plan_decisions(self.propose, outlook, latest.model, latest.memory, shown, incumbent)
+        return [*renewal, *([decided] if len(cases) else []), *state.until(time)], decided.decisions
 
     def _plan_settling(self, settled: Sequence[Settled], time: float) -> list[Event]:
         learning = self._plan_learning(self._outlook(self._state, *settled)) if settled else []
         return [*settled, *learning, *self._state.until(time)]
 
     def _plan_learning(self, outlook: Outlook) -> list[Refitted]:
-        state = outlook.state
-        if not outlook.labels or (outlook.settled and outlook.settled[0].status[0] == Status.WITHDRAWN):
-            return []
-        model = state.model or (OwnModel(self.model) if self._has_own_model else self.model)
-        return [Refitted(model.fit(outlook.rows, outlook.context), state.memory)]
+        with self._threads():
+            learning = learn(outlook.state.model or self._unfitted(), outlook)
+            if learning is None:
+                return []
+            fitted_on = (outlook.labels, outlook.seen, outlook.features) if learning.fitted else None
+            return [Refitted(learning.model, self._recall(learning, outlook), fitted_on)]
+
+    def _threads(self) -> AbstractContextManager[None]:
+        """A user's own model keeps its threads."""
+        return nullcontext() if self._has_own_model else one_thread()
+
+    def _unfitted(self) -> Model:
+        """The model as the policy holds it."""
+        model: Model = self.model
+        return OwnModel(model) if self._has_own_model else model
+
+    def _recall(self, learning: Learning, outlook: Outlook) -> Any:
+        """The rule's memory once the model, or what is pending, has changed."""
+        return outlook.state.memory
 
 
 def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Policy:

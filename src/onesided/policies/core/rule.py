@@ -25,6 +25,7 @@ class Block:
         model: The fitted model, or None before the first fit.
         memory: What the rule asked to remember after the block before, or None.
         seen: How many cases the policy has seen, with the history and this block.
+        pending: How many accepted cases have no outcome yet, with those of earlier blocks.
     """
 
     cases: Cases
@@ -33,6 +34,7 @@ class Block:
     model: Model | None
     memory: Any
     seen: int
+    pending: int
     _outlook: Outlook
 
     def __len__(self) -> int:
@@ -47,6 +49,12 @@ class Block:
     def labels(self) -> int:
         """How many outcomes the policy holds."""
         return self._outlook.labels
+
+    @property
+    def position(self) -> int:
+        """How many cases have been decided since the history, with this block."""
+        state = self._outlook.state
+        return self.seen - state.sample.seen + state.position
 
     @property
     def rng(self) -> Generator:

@@ -27,6 +27,7 @@ def plan_outcomes(
     _refuse_early(portfolio, rows, at)
     new = before == Status.PENDING
     revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != earned)))
+    at = np.where(status == before, portfolio["known_at"][rows], at)  # A profit may follow its outcome.
     if not correct:
         conflict = revised & ((status != before) | ~np.isnan(earned))
         _refuse(portfolio, rows, conflict, "already has another outcome. Pass correct=True to replace it.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from onesided._base.arrays import Floats
 from onesided.models.protocols import Model
+from onesided.policies.core.arguments import serial
 from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Settled, Waited
 from onesided.policies.core.portfolio import Portfolio
 from onesided.policies.core.sample import Sample
@@ -24,10 +25,14 @@ class State:
     time: float = np.nan
     position: int = 0
     """How many cases have been decided."""
+    issued: int = 0
+    """The number in the latest generated id. It outlasts `fit`, so that an old id never names a new case."""
     schema: Schema | None = None
     thresholds: tuple[float, int] = (0.0, 0)
     """The sum and the count of the break-evens' logits."""
     model: Model | None = None
+    fitted_on: tuple[int, int, Schema | None] = (0, 0, None)
+    """The labels, cases seen and columns at the model's last whole fit."""
     memory: Any = None
     """Whatever the rule keeps between calls."""
     sample: Sample = field(default_factory=Sample)
@@ -47,6 +52,7 @@ class State:
                         decided_at=new.at,
                         status=status,
                     )
+                    self.issued = max(self.issued, *map(serial, new.keys))
                 case Declined(cases):
                     self._see(cases, np.empty(0))
                     self.declined = self.declined.plus(cases)
@@ -54,11 +60,12 @@ class State:
                     self._keep_accepts(event)
                     self._see(event.arrivals.cases, event.arrivals.threshold)
                     self.position += len(event.decisions)
+                    self.issued += len(event.decisions)
                     self.memory = event.memory
                 case Settled(rows, status, profit, at):
                     self.portfolio.settle(rows, status=status, profit=profit, known_at=at)
-                case Refitted(model, memory):
-                    self.model, self.memory = model, memory
+                case Refitted(model, memory, fitted_on):
+                    self.model, self.memory, self.fitted_on = model, memory, fitted_on or self.fitted_on
                 case Waited(until):
                     self.time = until
                     continue  # Not counted, so that giving times does not change what is drawn at random.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onesided._base.arrays import Flags, Floats
+from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.errors import InputError, listed, notify, unknown
 from onesided.options.groups import Columns, Guards, Money
 from onesided.tables.cases import Cases, Schema
@@ -27,9 +27,10 @@ class Terms:
         if both := set(columns.features) & set(columns.drop):
             raise InputError(f"Column {listed(sorted(both))} is in both features and drop.")
 
-    def read(self, data: Any, schema: Schema | None) -> Cases:
-        """Type cases, keeping the columns that the model and the formulas need."""
-        return to_cases(data, schema, choose=self.needed, on_extra=self._notice_extra)
+    def read(self, data: Any, schema: Schema | None, *, deciding: bool = True) -> Cases:
+        """Type cases, keeping the columns that the model and the formulas need; the latter only if `deciding`."""
+        optional = () if deciding or not schema else schema.kind.keys() - self.features(schema).kind.keys()
+        return to_cases(data, schema, choose=self.needed, on_extra=self._notice_extra, optional=optional)
 
     def needed(self, names: Sequence[str]) -> set[str]:
         """Those of `names` that are in use. Refuses options that name a column which is not there."""
@@ -53,9 +54,12 @@ class Terms:
             known = self._features = schema, schema if visible == schema else visible
         return known[1]
 
-    def stakes(self, cases: Cases) -> tuple[Floats, Floats, Floats]:
-        """Each case's gain, its loss, and the logit of its break-even, which is ln(loss / gain)."""
-        gain, loss = (self._amount(name, cases) for name in self._amounts)
+    def stakes(self, cases: Cases, rows: Integers | None = None) -> tuple[Floats, Floats, Floats]:
+        """Each case's gain, its loss, and the logit of its break-even, which is ln(loss / gain).
+
+        `rows` are the cases' places in their table, for messages, if they are not all of it.
+        """
+        gain, loss = (self._amount(name, cases, rows) for name in self._amounts)
         return gain, loss, np.log(loss + _LEAST_STAKE) - np.log(gain + _LEAST_STAKE)
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
@@ -65,16 +69,16 @@ class Terms:
     def _visible(self, names: Sequence[str]) -> list[str]:
         return [name for name in self._columns.features or names if name not in self._columns.drop]
 
-    def _amount(self, name: str, cases: Cases) -> Floats:
+    def _amount(self, name: str, cases: Cases, rows: Integers | None) -> Floats:
         amount = self._amounts[name]
         if not isinstance(amount, str):
             return np.full(len(cases), amount)
         amounts = parse(amount, cases.names).amounts(cases) if len(cases) else np.empty(0)
         if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
-            found = amounts[wrong][0]
+            found, row = amounts[wrong][0], wrong.argmax() if rows is None else rows[wrong][0]
             raise InputError(
                 f"{name} must be an amount of 0 or more, but {amount!r} is "
-                f"{'empty' if np.isnan(found) else format(found, 'g')} in row {wrong.argmax() + 1}."
+                f"{'empty' if np.isnan(found) else format(found, 'g')} in row {row + 1}."
             )
         return amounts
 

@@ -1,0 +1,139 @@
+"""Bayesian logistic regression in Laplace's approximation: a Gaussian at the penalised optimum."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import expit
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+
+Chunks = Callable[[], Iterable[tuple[slice, Floats]]]
+"""Yields the rows of a design matrix piece by piece, so that it need not fit in memory."""
+
+_CHUNK = 2048
+_MOST_STEPS = 25
+_SETTLED = 0.02
+"""Newton's method stops once the log posterior rises by less than this."""
+_LEAST_CURVATURE = 1e-4
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The mean and the covariance of the weights, in float32."""
+
+    weights: Floats
+    covariance: Floats
+
+    def variance(self, terms: Floats) -> Floats:
+        """The variance of each row's logit: z' S z."""
+        return np.asarray(np.maximum(np.vecdot(terms @ self.covariance, terms), 0))
+
+    def after(self, terms: Floats, logit: Floats, target: Floats, weight: Floats) -> "Posterior":
+        """The posterior after k more labels, by one Newton step of rank k."""
+        factor = shrinkage(terms @ self.covariance, terms, curvature(logit) * weight)
+        covariance = self.covariance - factor.T @ factor
+        slope = (weight * (target - expit(logit))).astype(np.float32) @ terms
+        return Posterior(self.weights + covariance @ slope, covariance)
+
+
+def curvature(logit: Floats) -> Floats:
+    """p (1 - p): the information in one label."""
+    p: Floats = expit(logit)
+    return np.maximum(p * (1 - p), _LEAST_CURVATURE)
+
+
+def log_likelihood(logit: Floats, target: Floats) -> Floats:
+    return target * logit - np.maximum(logit, 0) - np.log1p(np.exp(-abs(logit)))
+
+
+def shrinkage(spread: Floats, terms: Floats, information: Floats) -> Floats:
+    """F such that labels at `terms` take the covariance from S to S - F'F, where `spread` is terms @ S."""
+    gram = (spread @ terms.T).astype(float)
+    gram.flat[:: len(gram) + 1] = np.maximum(gram.diagonal(), 0) * (1 + 1e-5) + 1 / information
+    root, _ = lapack.dpotrf(gram, lower=True)
+    return np.asarray(lapack.dtrtri(root, lower=True)[0].astype(spread.dtype) @ spread)
+
+
+def inverse(precision: Floats) -> Floats:
+    """The inverse of a positive definite matrix."""
+    root, failed = lapack.dpotrf(precision, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
+    lower, _ = lapack.dpotri(root, lower=True, overwrite_c=True)
+    whole: Floats = lower + lower.T
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
+
+
+def spans(count: int) -> list[slice]:
+    """`count` rows in pieces whose terms fit in the processor's cache; always at least one piece."""
+    return [slice(start, start + _CHUNK) for start in range(0, count or 1, _CHUNK)]
+
+
+def gram(terms: Floats, information: Floats) -> Floats:
+    """Z' diag(information) Z."""
+    scaled = terms * np.sqrt(information).astype(terms.dtype)[:, None]
+    total: Floats = (scaled.T @ scaled).astype(float)
+    # Covers float32's rounding, which could otherwise outweigh a weak prior when there are many rows.
+    total.flat[:: len(total) + 1] *= 1 + 1e-5
+    return total
+
+
+def fit(
+    chunks: Chunks,
+    target: Floats,
+    weight: Floats,
+    *,
+    offset: float,
+    start: Floats,
+    penalty: Floats,
+    adapt: Callable[[Floats, Floats, Floats], Floats] | None = None,
+) -> tuple[Posterior, Floats, Floats]:
+    """Maximise sum weight * ln P(target | offset + Z w) - sum penalty * w^2 / 2 by damped Newton steps.
+
+    Args:
+        start: A guess at each row's logit. A good one saves most steps.
+        adapt: Given the penalties, the weights and their variances, returns better penalties.
+
+    Returns:
+        The posterior, the final penalties, and each row's logit.
+    """
+
+    def project(values: Floats) -> Floats:
+        single = values.astype(np.float32)
+        return sum((single[rows] @ terms).astype(float) for rows, terms in chunks())  # type: ignore[return-value]
+
+    def predict(w: Floats) -> Floats:
+        single = w.astype(np.float32)
+        return np.asarray(np.concatenate([terms @ single for _, terms in chunks()]), dtype=float) + offset
+
+    def objective(w: Floats, logit: Floats) -> float:
+        return float(weight @ log_likelihood(logit, target) - penalty @ w**2 / 2)
+
+    w, logit, measured_at = np.zeros(len(penalty)), start, None
+    for step in range(_MOST_STEPS):
+        information = curvature(logit) * weight
+        if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
+            hessian, measured_at = sum(gram(terms, information[rows]) for rows, terms in chunks()), information
+            covariance = inverse(hessian + np.diag(penalty))
+        residual = weight * (target - expit(logit))
+        # The guess need not be one that the terms can give, so the first step is least squares onto it.
+        pull = project(residual) + hessian @ w if step else project(residual + information * (logit - offset))
+        if adapt and step < 2:
+            penalty = adapt(penalty, covariance @ pull, covariance.diagonal())
+            covariance = inverse(hessian + np.diag(penalty))
+        if step == 0:
+            logit = np.full(len(target), offset)
+        move = covariance @ pull - w
+        change, before = predict(w + move) - logit, objective(w, logit)
+        for size in 0.5 ** np.arange(12):
+            if (gain := objective(w + size * move, logit + size * change) - before) >= 0:
+                w, logit = w + size * move, logit + size * change
+                break
+        if step > 0 and gain < _SETTLED:
+            break
+    return Posterior(w.astype(np.float32), covariance.astype(np.float32)), penalty, logit

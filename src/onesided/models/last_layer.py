@@ -1,0 +1,61 @@
+"""A network whose output layer is a Bayesian logistic regression, and so has a variance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided.models import constants, laplace
+from onesided.models.network import Network
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.stepwise import Stepwise
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LastLayer(Stepwise):
+    """The hidden units are the basis. They are retrained at each fit; a step moves only the output layer."""
+
+    network: Network
+    offset: float = 0.0
+    scale: float = 1.0
+    posterior: laplace.Posterior | None = None
+
+    def fit(self, rows: TrainingRows, context: Context) -> "LastLayer":
+        # Fits are rare, so each makes up for the steps that a fit after every batch would have taken.
+        steps = max(self.network.steps, constants.EPOCHS * len(rows) // self.network.minibatch)
+        trained = replace(self.network, steps=steps).fit(rows, context) if len(rows) else self.network.drawn(context)
+        network = replace(trained, steps=self.network.steps)
+        # The units' scale is arbitrary. Dividing it out makes the prior say the same about every network.
+        size = (
+            np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden) if len(context.sample) else 0
+        )
+        model = LastLayer(network, context.typical_threshold, constants.LAYER_SD / max(float(size), 1e-6))
+        parts = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
+        posterior, _, _ = laplace.fit(
+            lambda: parts,
+            rows.target,
+            rows.weight,
+            offset=model.offset,
+            start=np.full(len(rows), model.offset),
+            penalty=np.r_[np.ones(network.hidden), constants.INTERCEPT_SD**-2],
+        )
+        return replace(model, posterior=posterior)
+
+    def step(self, rows: TrainingRows) -> "LastLayer":
+        assert self.posterior is not None
+        posterior = self.posterior.after(self.basis(rows.cases), self.logit(rows.cases), rows.target, rows.weight)
+        return replace(self, posterior=posterior)
+
+    def logit(self, cases: Cases) -> Floats:
+        assert self.posterior is not None
+        return np.add(self.basis(cases) @ self.posterior.weights, self.offset, dtype=float)
+
+    def basis(self, cases: Cases) -> Floats:
+        return np.column_stack([self.network.hidden_units(cases) * self.scale, np.ones(len(cases), np.float32)])
+
+    def covariance(self) -> Floats:
+        assert self.posterior is not None
+        return self.posterior.covariance

@@ -1,0 +1,154 @@
+"""Typed columns become the terms of a scorecard."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats, Integers
+from onesided._base.compiled import compiled
+from onesided.models import constants
+from onesided.tables.cases import Cases, Schema
+
+_HUGE = 1e300
+_LEAST_SHARE = 0.00125
+_CENTRING_ROWS = 1024
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Every cell falls in one bin, and every bin has one term, at the same index.
+
+    A numeric column with m knots has m + 1 bins: one below the second knot, one from each further knot up,
+    and one for empty cells. Its terms are the m - 1 ramps between knots, their sum, and an indicator of an
+    empty cell. A text column has a bin and an indicator for each category, and a last one that pools rare
+    and new values. After all those come the products of pairs of sums.
+
+    Attributes:
+        starts: The first bin of each column, numeric ones first; then the number of bins.
+        knots: At each numeric bin, the value at which it starts.
+        centre: The mean of each ramp, which is taken off it.
+    """
+
+    schema: Schema
+    starts: Integers
+    knots: Floats
+    centre: Floats
+    categories: tuple[tuple[str, ...], ...]
+    pairs: Integers
+
+    @classmethod
+    def of(cls, sample: Cases, importance: Mapping[str, float]) -> "Basis":
+        """Knots at the quantiles of `sample`, and its most common categories, within the limit on terms."""
+        schema = sample.schema
+        counts = [Counter(column).most_common() for column in sample.texts.T.tolist()]
+        least = max(2, _LEAST_SHARE * len(sample))
+        ranked = sorted((-n, j, value) for j, tally in enumerate(counts) for value, n in tally if n >= least)
+        common = ranked[: min(constants.MOST_TERMS // 2, constants.MOST_TERMS - 3 * len(schema.numeric))]
+        categories = tuple(tuple(value for _, at, value in common if at == j) for j in range(len(counts)))
+
+        room = (constants.MOST_TERMS - len(common)) // max(len(schema.numeric), 1) - 1
+        levels = (
+            np.array(constants.QUANTILES) if room >= len(constants.QUANTILES) else np.linspace(0.03, 0.97, max(room, 2))
+        )
+        knots = [_knots(column, levels) for column in np.sort(sample.numbers.T, axis=1)]
+        starts = np.cumsum([0, *(len(k) + 1 for k in knots), *(len(values) + 1 for values in categories)])
+
+        varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1]
+        paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: constants.MOST_PAIRED]
+        sums = sorted(starts[schema.numeric[name] + 1] - 2 for name in paired)
+        pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
+
+        flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
+        glimpse = sample[:: len(sample) // _CENTRING_ROWS + 1]
+        terms, _ = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs).expand(glimpse)
+        filled = np.repeat(np.maximum((~np.isnan(glimpse.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
+        return cls(
+            schema, starts, flat, terms[:, : len(flat)].sum(0) / filled / constants.RAMP_SCALE, categories, pairs
+        )
+
+    def __len__(self) -> int:
+        return int(self.starts[-1]) + len(self.pairs)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns, in the order of `starts`."""
+        return [*self.schema.numeric, *self.schema.textual]
+
+    @cached_property
+    def owners(self) -> Integers:
+        """The column of each term, as an index into `names`; one beyond that for the products."""
+        return np.repeat(np.arange(len(self.starts)), [*np.diff(self.starts), len(self.pairs)])
+
+    @cached_property
+    def _lookups(self) -> list[tuple[dict[str, int], int]]:
+        firsts = self.starts[len(self.schema.numeric) : -1].tolist()
+        return [
+            ({value: first + i for i, value in enumerate(values)}, first + len(values))
+            for first, values in zip(firsts, self.categories, strict=True)
+        ]
+
+    def expand(self, cases: Cases, spare: int = 0, spare_bins: int = 0) -> tuple[Floats, Integers]:
+        """Each case's terms in float32, followed by `spare` zeros; and its bin in each column."""
+        cases = cases.select(self.schema)
+        count, numeric = len(cases), cases.numbers.shape[1]
+        terms = np.zeros((count, len(self) + spare), dtype=np.float32)
+        bins = np.empty((count, len(self.starts) - 1 + spare_bins), dtype=np.int32)
+        if self.categories:
+            columns = zip(self._lookups, cases.texts.T.tolist(), strict=True)
+            bins.T[numeric : len(self.starts) - 1] = [
+                [known.get(cell, other) for cell in cells] for (known, other), cells in columns
+            ]
+        product_scale = min(1.0, (constants.PRODUCTS_VARIANCE / max(len(self.pairs), 1)) ** 0.5)
+        scales = (constants.EMPTY_SCALE, product_scale, constants.RAMP_SCALE)
+        numbers = np.ascontiguousarray(cases.numbers)
+        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, terms, bins)
+        return terms, bins
+
+
+def _knots(ordered: Floats, levels: Floats) -> Floats:
+    """Distinct values at the quantiles. If most cells have one value, the quantiles are those of the rest."""
+    cells = ordered[: np.searchsorted(ordered, np.inf)].clip(-_HUGE, _HUGE)
+    if not len(cells):
+        return np.zeros(1)
+    middle = cells[len(cells) // 2]
+    rest = cells[cells != middle]
+    if 0 < len(rest) < len(cells) / 2:
+        return np.unique(np.append(rest[(levels * len(rest)).astype(int)], middle))
+    return np.unique(cells[(levels * len(cells)).astype(int)])
+
+
+@compiled
+def _expand(
+    numbers: Floats,
+    starts: Integers,
+    knots: Floats,
+    centre: Floats,
+    pairs: Integers,
+    scales: tuple[float, float, float],
+    terms: Floats,
+    bins: Integers,
+) -> None:
+    empty_scale, product_scale, ramp_scale = scales
+    for i in range(len(numbers)):
+        for j in range(numbers.shape[1]):
+            first, last, x = starts[j], starts[j + 1] - 1, numbers[i, j]
+            if np.isnan(x):
+                terms[i, last], bins[i, j] = empty_scale, last
+                continue
+            total, at = 0.0, first
+            for k in range(first, last - 1):
+                ramp = min(max((x - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0) - centre[k]
+                terms[i, k] = ramp * ramp_scale
+                total += ramp
+                at += x >= knots[k + 1]
+            terms[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
+        for j in range(numbers.shape[1], len(starts) - 1):
+            terms[i, bins[i, j]] = 1
+        for k in range(len(pairs)):
+            terms[i, starts[-1] + k] = product_scale * terms[i, pairs[k, 0]] * terms[i, pairs[k, 1]]

@@ -1,0 +1,92 @@
+"""A fitted scorecard, and how it reads cases."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats, Integers
+from onesided.models import laplace
+from onesided.models.protocols import TrainingRows
+from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.shifts import Shift
+from onesided.models.scorecard.trees import Trees
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The terms: those of the basis, the intercept, and for each shift its segment and its change."""
+
+    basis: Basis
+    shifts: tuple[Shift, ...]
+
+    def __len__(self) -> int:
+        return len(self.basis) + 1 + 2 * len(self.shifts)
+
+    @property
+    def changes(self) -> slice:
+        """The terms whose weights are the sizes of the shifts."""
+        return slice(len(self.basis) + 2, None, 2)
+
+    def expand(self, cases: Cases, position: Integers | None = None) -> tuple[Floats, Integers]:
+        """Terms and bins (see `Segments`) of cases decided at `position`; by default, now."""
+        at, column, everyone = len(self.basis), len(self.basis.starts) - 1, self.basis.starts[-1]
+        terms, bins = self.basis.expand(cases, 1 + 2 * len(self.shifts), 1 + len(self.shifts))
+        terms[:, at], bins[:, column] = 1, everyone
+        for i, shift in enumerate(self.shifts):
+            inside = shift.segment.holds(cases)
+            on = shift.on if position is None else shift.on_at(position)
+            terms[:, at + 1 + 2 * i], terms[:, at + 2 + 2 * i] = inside, inside * (on - 0.5)
+            bins[:, column + 1 + i] = inside + (everyone + 1 + 2 * i)
+        return terms, bins
+
+
+class Reading(NamedTuple):
+    terms: Floats
+    bins: Integers
+    linear: Floats
+    """The logit without the trees."""
+    logit: Floats
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Card:
+    """logit = offset + terms @ weights + trees.
+
+    Attributes:
+        effects: The weights when the trees were grown. A category's stands in for it in their splits.
+    """
+
+    layout: Layout
+    offset: float
+    posterior: laplace.Posterior
+    penalty: Floats
+    effects: Floats
+    trees: Trees | None = None
+
+    def read(self, cases: Cases, position: Integers | None = None) -> Reading:
+        """Cases decided at `position`; by default, now."""
+        terms, bins = self.layout.expand(cases, position)
+        linear = np.add(terms @ self.posterior.weights, self.offset, dtype=float)
+        boost = self.trees.predict(self.tree_cells(cases, bins)) if self.trees else 0
+        return Reading(terms, bins, linear, linear + boost)
+
+    def read_all(self, rows: TrainingRows) -> Reading:
+        """Any number of rows, each as of its decision. Their terms are left out, to save memory."""
+        parts = (self.read(rows.cases[span], rows.position[span])[1:] for span in laplace.spans(len(rows)))
+        return Reading(np.empty(0), *map(np.concatenate, zip(*parts, strict=True)))
+
+    def tree_cells(self, cases: Cases, bins: Integers) -> Floats:
+        """What the trees split on: the numbers, then the categories' effects."""
+        schema = self.layout.basis.schema
+        categories = bins[:, len(schema.numeric) : len(schema.names)]
+        return np.concatenate([cases.select(schema).numbers, self.effects[categories]], axis=1)
+
+    def contributions(self, terms: Floats) -> Floats:
+        """What each column's own terms add to each case's logit."""
+        starts = self.layout.basis.starts
+        return np.add.reduceat((terms * self.posterior.weights)[:, : starts[-1]], starts[:-1], axis=1)

@@ -1,0 +1,106 @@
+"""The scorecard as a model."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats, Integers
+from onesided.models import constants
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.scorecard import fitting, revision
+from onesided.models.scorecard.card import Card, Layout
+from onesided.models.scorecard.watch import Segments, Watch
+from onesided.models.stepwise import Stepwise
+from onesided.options import Options, switch
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Learned:
+    card: Card
+    watch: Watch
+    alarm: float
+    """The log odds of some shift at which a refit is due."""
+
+
+@storable
+class Scorecard(Options, Stepwise):
+    """Bayesian logistic regression on ramps and indicators, with boosted trees on top.
+
+    It takes numbers, text, dates and empty cells as they are, sets its own penalties, and knows how unsure it
+    is. It also watches for a segment whose risk has changed, and then gives that segment a new level.
+    docs/fastplot.md has the details.
+    """
+
+    trees: bool = switch(True, "Boost trees on top, once there are 400 labels.")
+    _learned: Learned | None = field(default=None, repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Scorecard":
+        """A scorecard fitted on all `rows`. This one supplies a first guess, and the shifts found so far."""
+        before = self._learned.card if self._learned else None
+        shifts, start = revision.revised(before, self.watch if self.surprised else None, rows, context)
+        layout = Layout(fitting.choose_basis(rows, context, before), shifts)
+        card = fitting.fit_weights(layout, rows, context, before, start, trees=self.trees)
+        sample_bins = layout.basis.expand(context.sample[:: len(context.sample) // 1024 + 1])[1]
+        segments = Segments.of(layout.basis, len(card.layout.shifts), sample_bins)
+        watch = revision.watched(segments, card.layout.shifts, rows, context, card.read_all(rows))
+        # Odds that a fit could not explain away must grow further before they call for another.
+        alarm = max(np.log(constants.ALARM), watch.total_log_odds + 1)
+        return replace(self, _learned=Learned(card, watch, alarm))
+
+    def logit(self, cases: Cases) -> Floats:
+        """ln(p / (1 - p)) for each case."""
+        return self.card.read(cases).logit
+
+    def basis(self, cases: Cases) -> Floats:
+        """Each case's terms z. The variance of its logit is z' S z, where S is `covariance()`."""
+        return self.expand(cases)[0]
+
+    def covariance(self) -> Floats:
+        """The inverse Hessian of the penalised log loss."""
+        return self.card.posterior.covariance
+
+    def step(self, rows: TrainingRows) -> "Scorecard":
+        assert self._learned is not None
+        card, watch = self.card, self.watch
+        terms, bins, linear, logit = card.read(rows.cases, rows.position)
+        weight = fitting.faded(rows, card.layout.shifts)
+        card = replace(card, posterior=card.posterior.after(terms, linear, rows.target, weight))
+        watch = watch.after(int(rows.position[0]), bins, watch.evidence(logit, rows.target, weight))
+        return replace(self, _learned=Learned(card, watch, self._learned.alarm))
+
+    def optimistic(self) -> "Reweighed":
+        """This scorecard, set to refit only its weights."""
+        return Reweighed(self.card)
+
+    def expand(self, cases: Cases) -> tuple[Floats, Integers]:
+        return self.card.layout.expand(cases)
+
+    @property
+    def surprised(self) -> bool:
+        return self._learned is not None and self.watch.total_log_odds > self._learned.alarm
+
+    @property
+    def card(self) -> Card:
+        assert self._learned is not None, "The scorecard has not been fitted."
+        return self._learned.card
+
+    @property
+    def watch(self) -> Watch:
+        assert self._learned is not None, "The scorecard has not been fitted."
+        return self._learned.watch
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighed:
+    """A card whose terms, penalties and trees stay as they are: the refit that FastPLOT has in closed form."""
+
+    card: Card
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Reweighed":
+        return Reweighed(fitting.refit_weights(self.card, rows, context))
+
+    def logit(self, cases: Cases) -> Floats:
+        return self.card.read(cases).logit

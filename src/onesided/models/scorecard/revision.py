@@ -1,0 +1,95 @@
+"""Before a fit, known shifts are sharpened, and after an alarm one more change is adopted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onesided._base.arrays import Floats
+from onesided.models import constants
+from onesided.models.laplace import log_likelihood
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.card import Card, Layout, Reading
+from onesided.models.scorecard.fitting import faded
+from onesided.models.scorecard.shifts import Shift
+from onesided.models.scorecard.watch import Segments, Watch
+
+_MOST_ROWS = 4000
+"""A segment's bounds are settled by this many labels after each change."""
+_SAME = 0.7
+"""Two segments are one if this share of the cases in either is in both."""
+
+
+def watched(
+    segments: Segments, shifts: tuple[Shift, ...], rows: TrainingRows, context: Context, read: Reading
+) -> Watch:
+    """The watch after all `rows`."""
+    watch = Watch.start(segments, shifts, history=context.seen - context.position)
+    return watch.after_all(rows.position, read.bins, watch.evidence(read.logit, rows.target, faded(rows, shifts)))
+
+
+def revised(
+    card: Card | None, alarmed: Watch | None, rows: TrainingRows, context: Context
+) -> tuple[tuple[Shift, ...], Floats]:
+    """The shifts to fit next, and a guess at the rows' logits (without trees) under them."""
+    if card is None:
+        return (), np.full(len(rows), context.typical_threshold)
+    if not (card.layout.shifts or alarmed):
+        return (), replace(card, trees=None).read_all(rows).linear
+    read, basis = card.read_all(rows), card.layout.basis
+    shifts, logit = _sharpened(card.layout.shifts, rows, read.logit)
+    if alarmed and shifts != card.layout.shifts:
+        # A bound that was merely misplaced may have been all that raised the alarm.
+        bins = replace(card, layout=Layout(basis, shifts), trees=None).read_all(rows).bins
+        alarmed = watched(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit))
+    if alarmed and alarmed.total_log_odds > np.log(constants.ALARM):
+        shifts, logit = _adopted(alarmed, basis, shifts, rows, logit)
+    return shifts[-constants.MOST_SHIFTS :], read.linear + logit - read.logit
+
+
+def _sharpened(shifts: tuple[Shift, ...], rows: TrainingRows, logit: Floats) -> tuple[tuple[Shift, ...], Floats]:
+    """The shifts with the segments that now fit best, and the rows' logits under those."""
+    sharper = []
+    for shift in shifts:
+        departure = shift.size * shift.on_at(rows.position)
+        without = logit - departure * shift.segment.holds(rows.cases)
+        firsts = np.searchsorted(rows.position, shift.changes[::2][-2:])
+        near = np.unique(np.concatenate([np.arange(i, min(i + _MOST_ROWS, len(rows))) for i in firsts]))
+        near = near[departure[near] != 0]
+        segment = shift.segment.sharpened(rows.cases[near], _gain(rows, without, departure)[near])
+        sharper.append(replace(shift, segment=segment))
+        logit = without + departure * segment.holds(rows.cases)
+    return tuple(sharper), logit
+
+
+def _adopted(
+    watch: Watch, basis: Basis, shifts: tuple[Shift, ...], rows: TrainingRows, logit: Floats
+) -> tuple[tuple[Shift, ...], Floats]:
+    """The shifts with the watch's likeliest hypothesis as the last, and the rows' logits under those."""
+    k, g = map(int, np.unravel_index(watch.log_odds.argmax(), watch.log_odds.shape))
+    size = float(watch.sizes[g])
+    known = shifts[k - len(watch.segments)] if k > watch.segments.plain else None
+    segment = known.segment if known else watch.segments.describe(k, basis)
+
+    gain = _gain(rows, logit, size) * (rows.position > (known.changes[-1] if known else 0))
+    first = len(rows) - 1 - int((gain * segment.holds(rows.cases))[::-1].cumsum().argmax())
+    change = int(rows.position[first])
+    if not known:
+        since = slice(first, first + _MOST_ROWS)
+        segment = segment.sharpened(rows.cases[since], gain[since])
+        inside = segment.holds(rows.cases)
+        overlaps = ((shift, shift.segment.holds(rows.cases)) for shift in shifts)
+        known = next((s for s, theirs in overlaps if (inside & theirs).sum() > _SAME * (inside | theirs).sum()), None)
+
+    if known is None:
+        shift = Shift(segment, (change,), size)
+    elif size * known.reversal > 0 and change > known.changes[-1]:
+        shift, size = replace(known, changes=(*known.changes, change)), known.reversal
+    else:  # More of a change that is known already: the fit will enlarge it.
+        return shifts, logit
+    moved = shift.segment.holds(rows.cases) & (rows.position >= change)
+    return (*(other for other in shifts if other is not known), shift), logit + size * moved
+
+
+def _gain(rows: TrainingRows, logit: Floats, size: Floats | float) -> Floats:
+    return rows.weight * (log_likelihood(logit + size, rows.target) - log_likelihood(logit, rows.target))

@@ -1,0 +1,90 @@
+"""Boosted trees for what the scorecard's terms cannot express. LightGBM grows them; arrays hold them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.compiled import compiled
+from onesided.models import constants
+
+_HELD_OUT = 0.2
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """All nodes in flat arrays, which need no LightGBM to be read and are quick for a single case.
+
+    A split's children are the nodes `child` and `child + 1`. A leaf has `child` 0.
+    """
+
+    roots: Integers
+    child: Integers
+    column: Integers
+    threshold: Floats
+    empty_goes_right: Flags
+    value: Floats
+
+    @classmethod
+    def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
+        """Boost on from `logit` while held-out rows gain; None if they never do."""
+        import lightgbm  # Slow to import, and deciding does not need it.
+
+        settings: dict[str, Any] = {
+            "objective": "binary",
+            "verbose": -1,
+            "num_threads": 1,
+            "force_col_wise": True,
+            "feature_pre_filter": False,
+            "seed": int(rng.integers(2**31)),
+            **constants.TREES,
+        }
+        held = rng.random(len(target)) < _HELD_OUT
+        data = lightgbm.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
+        training, checking = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
+        booster = lightgbm.Booster(settings, training).add_valid(checking, "held out")
+        best, least = 0, booster.eval_valid()[0][2]
+        for count in range(1, constants.MOST_TREES + 1):
+            if booster.update() or count > best + constants.PATIENCE:
+                break
+            if (loss := booster.eval_valid()[0][2]) < least:
+                best, least = count, loss
+        return cls.of(booster.dump_model(num_iteration=best)) if best else None
+
+    @classmethod
+    def of(cls, dump: dict[str, Any]) -> "Trees":
+        """From what LightGBM's `dump_model` gives, for numeric splits."""
+        nodes = [tree["tree_structure"] for tree in dump["tree_info"]]
+        roots, flat = np.arange(len(nodes)), []
+        for node in nodes:  # The list grows as children are found.
+            if "leaf_value" in node:
+                flat.append((0, 0, 0.0, False, node["leaf_value"]))
+                continue
+            # Where training saw no empty cell, LightGBM reads one as 0.
+            left = node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
+            flat.append((len(nodes), node["split_feature"], node["threshold"], not left, node["internal_value"]))
+            nodes += [node["left_child"], node["right_child"]]
+        child, column, threshold, right, value = map(np.array, zip(*flat, strict=True))
+        return cls(roots, child.astype(np.uint32), column.astype(np.uint32), threshold, right, value)
+
+    def predict(self, cells: Floats) -> Floats:
+        return _walk(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+
+
+@compiled
+def _walk(
+    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
+) -> Floats:
+    total = np.zeros(len(cells))
+    for i in range(len(cells)):
+        for root in roots:
+            node = np.uint64(root)
+            while child[node]:
+                x = cells[i, column[node]]
+                node = np.uint64(child[node]) + np.uint64((x > threshold[node]) | (np.isnan(x) & right[node]))
+            total[i] += value[node]
+    return total

@@ -1,0 +1,30 @@
+"""Models that learn between fits, at a cost that does not grow with the labels."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from onesided._base.arrays import Floats
+from onesided.models.protocols import Context, TrainingRows
+from onesided.tables.cases import Cases
+
+
+class Stepwise(ABC):
+    """A policy fits such a model only as its labels or cases grow by a share, and steps it in between.
+
+    It can be fitted on no labels at all, and then holds its prior.
+    """
+
+    @abstractmethod
+    def fit(self, rows: TrainingRows, context: Context) -> Self: ...
+
+    @abstractmethod
+    def logit(self, cases: Cases) -> Floats: ...
+
+    @abstractmethod
+    def step(self, rows: TrainingRows) -> Self:
+        """The model after a few more labels."""
+
+    @property
+    def surprised(self) -> bool:
+        """Whether the labels since the last fit call for a new one at once."""
+        return False

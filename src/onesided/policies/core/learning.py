@@ -1,0 +1,47 @@
+"""When a model is fitted, and when a step is enough."""
+
+from typing import NamedTuple
+
+from onesided.models import constants
+from onesided.models.protocols import Model, TrainingRows
+from onesided.models.stepwise import Stepwise
+from onesided.policies.core.events import Observed, Withdrawn
+from onesided.policies.core.outlook import Outlook
+
+_STEP_ROWS = 256
+# Knots are renewed as the cases seen grow. `decide` waits longer, so it refits only while no outcomes come.
+_SEEN_GROWTH_IN_OBSERVE = 1.6
+_SEEN_GROWTH_IN_DECIDE = 2.0
+
+
+class Learning(NamedTuple):
+    """A model after an event: fitted anew, stepped on the new labels, or (after a withdrawal) as it was."""
+
+    model: Model
+    fitted: bool = False
+    stepped_on: TrainingRows | None = None
+
+
+def learn(model: Model, outlook: Outlook) -> Learning | None:
+    """What `model`, the latest or else the unfitted one, becomes in the outlook; None if nothing changes."""
+    state = outlook.state
+    labels, seen, schema = state.fitted_on
+    match outlook.settled:
+        case [Withdrawn()]:
+            return Learning(model) if state.model else None
+        case _ if not isinstance(model, Stepwise):
+            if outlook.arrivals or not outlook.labels:
+                return None
+        case [] if outlook.arrivals and outlook.seen < seen * _SEEN_GROWTH_IN_DECIDE and schema == outlook.features:
+            return None
+        case [Observed() as event] if (
+            outlook.labels < labels * constants.GROWTH
+            and outlook.seen < seen * _SEEN_GROWTH_IN_OBSERVE
+            and schema == outlook.features
+        ):
+            rows = outlook.rows_of(event)
+            for start in range(0, len(rows), _STEP_ROWS):
+                model = model.step(rows[start : start + _STEP_ROWS])
+            if not model.surprised:
+                return Learning(model, stepped_on=rows)
+    return Learning(model.fit(outlook.rows, outlook.context), fitted=True)

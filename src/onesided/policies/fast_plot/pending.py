@@ -1,0 +1,47 @@
+"""The posterior's covariance as it will be once the pending cases have reported. It needs no labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided.models import laplace
+from onesided.models.protocols import UncertainModel
+from onesided.tables.cases import Cases
+
+_MOST_ROWS = 64
+
+
+def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
+    """(S^-1 + H)^-1, where H is the information that labels for `cases` would bring."""
+    covariance = model.covariance()
+    information = sum(
+        laplace.gram(model.basis(cases[span]), laplace.curvature(model.logit(cases[span])) * weight[span])
+        for span in laplace.spans(len(cases))
+    )
+    shrunk = np.linalg.solve(np.eye(len(covariance)) + np.dot(covariance, information), covariance)
+    return np.asarray((shrunk + shrunk.T) / 2, dtype=covariance.dtype)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Pending:
+    """The covariance is base - factor' factor. Accepts add rows to `factor`, so that one costs no large copy."""
+
+    base: Floats
+    factor: Floats
+
+    @classmethod
+    def none(cls, covariance: Floats) -> "Pending":
+        return cls(covariance, np.empty((0, len(covariance)), dtype=covariance.dtype))
+
+    def spread(self, terms: Floats, covariance: Floats, known: Floats) -> Floats:
+        """terms @ this covariance, where `known` is terms @ `covariance`."""
+        spread = known if self.base is covariance else terms @ self.base
+        return spread - (terms @ self.factor.T) @ self.factor if len(self.factor) else spread
+
+    def plus(self, terms: Floats, spread: Floats, logit: Floats) -> "Pending":
+        """With more pending cases."""
+        factor = np.concatenate([self.factor, laplace.shrinkage(spread, terms, laplace.curvature(logit))])
+        return Pending.none(self.base - factor.T @ factor) if len(factor) > _MOST_ROWS else Pending(self.base, factor)

@@ -1,0 +1,147 @@
+"""Probes: accepts that check whether a reason for rejecting a whole segment still holds.
+
+No variance can call for them, since a model may be sure of a segment and yet out of date. They rest on the
+scorecard's watch, which keeps the odds that each segment has shifted. Pretending that one has shifted for
+the better tells how much profit its rejections would have forgone so far. A rejected case is accepted once
+that amount, weighted by the odds and by what the case's outcome would reveal, outweighs its expected loss.
+A bad outcome cuts the odds and so ends the probing for a while; a good one brings on more.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.compiled import compiled
+from onesided.models import constants, laplace
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.scorecard.card import Card
+from onesided.models.scorecard.watch import Watch, advanced, contains
+
+_GLIMPSE = 1024
+_NEGLIGIBLE = 1e-6
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """An entry for each of the watch's hypotheses under which rejections would be forgoing profit.
+
+    Attributes:
+        segment, size: The hypothesis's row and column in the watch.
+        value: What may be spent on it per case seen: a share of the profit it would add, in units of gain + loss.
+        suspicion: How many times the watch's odds we act on.
+        awaited: The evidence against it that pending cases are expected to bring.
+    """
+
+    segment: Integers
+    size: Integers
+    value: Floats
+    suspicion: Floats
+    awaited: Floats
+
+    @classmethod
+    def of(cls, card: Card, watch: Watch, rows: TrainingRows, context: Context) -> "Probes":
+        """Valued on a sample of all cases, at the typical break-even. None is pending yet."""
+        segments, threshold = watch.segments, context.typical_threshold
+        sample = card.read(context.sample[:: len(context.sample) // _GLIMPSE + 1])
+        gain = np.maximum(expit(sample.logit[:, None] + watch.sizes) - expit(threshold), 0)
+        value = segments.totals(sample.bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
+
+        # A segment is not expected to gain more than the model now holds against it.
+        share = segments.shares(sample.bins)
+        handicap = np.r_[
+            segments.shortfalls(sample.bins, card.contributions(sample.terms)),
+            threshold - sample.logit.mean(),
+            [shift.reversal for shift in card.layout.shifts],
+        ]
+        step = len(rows) // _GLIMPSE + 1
+        known = card.read(rows.cases[::step])
+        information = step * segments.totals(known.bins, laplace.curvature(known.logit)[:, None])[:, 0]
+        handicap += constants.DOUBT / np.sqrt(information + constants.SHIFT_SD**-2)
+        value *= np.clip(handicap[:, None] / watch.sizes, 0, 1) ** 2
+        # And a verdict that rests on few labels, for so many cases, deserves more doubt.
+        labelled = segments.shares(card.read(rows.cases[:: len(rows) // _GLIMPSE + 1]).bins) + 10 / max(len(rows), 1)
+        value *= np.maximum(share / labelled, 1)[:, None] ** constants.THIN
+        value *= constants.PROBING
+
+        suspicion = np.r_[
+            np.full(segments.plain, constants.SUSPICION),
+            constants.SUSPICION_OF_EVERYONE,
+            [constants.SUSPICION_OF_RETURN] * segments.shifts,
+        ]
+        segment, size = np.nonzero((value > _NEGLIGIBLE) & (watch.rate > 0) & (watch.sizes > 0))
+        return cls(segment, size, value[segment, size], suspicion[segment], np.zeros(len(segment)))
+
+    def awaiting(self, watch: Watch, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
+        """With more pending cases; or with fewer, if `sign` is -1."""
+        expected = watch.segments.totals(bins, _information(logit, watch.sizes))[self.segment, self.size]
+        return replace(self, awaited=np.maximum(self.awaited + sign * expected, 0))
+
+    def widen(self, accept: Flags, cost: Floats, watch: Watch, bins: Integers, logit: Floats, position: int) -> Flags:
+        """`accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
+        if accept.all():
+            return accept
+        segments = watch.segments
+        return _widened(
+            accept,
+            cost,
+            bins,
+            _information(logit, watch.sizes),
+            (self.segment, self.size, self.value, self.suspicion, self.awaited),
+            (segments.column, segments.first, segments.stop),
+            (watch.log_odds, watch.onset, watch.rate, watch.origin, watch.opens),
+            watch.position,
+            position,
+        )
+
+
+@compiled
+def _information(logit: Floats, sizes: Floats) -> Floats:
+    """The evidence against each size of shift that a case's outcome brings on average, if there is no shift."""
+    divergence = np.empty((len(logit), len(sizes)))
+    for i in range(len(logit)):
+        p = 1 / (1 + np.exp(-logit[i]))
+        for g in range(len(sizes)):
+            divergence[i, g] = np.log(1 - p + p * np.exp(sizes[g])) - p * sizes[g]
+    return divergence
+
+
+@compiled
+def _widened(
+    accept: Flags,
+    cost: Floats,
+    bins: Integers,
+    information: Floats,
+    probes: tuple[Integers, Integers, Floats, Floats, Floats],
+    segments: tuple[Integers, Integers, Integers],
+    watch: tuple[Floats, Floats, Floats, Floats, Floats],
+    then: int,
+    now: int,
+) -> Flags:
+    """Adds the best probe, counts its expected evidence, and repeats until none pays."""
+    segment, size, value, suspicion, awaited = probes
+    log_odds, onset, rate, origin, opens = watch
+    accept, awaited = accept.copy(), awaited.copy()
+    counted = np.zeros(len(accept), dtype=np.bool_)
+    while True:
+        best, most = -1, 1.0
+        for h in range(len(segment)):
+            k, g, cheapest, need = segment[h], size[h], -1, np.inf
+            for i in range(len(accept)):
+                if contains(segments, k, bins[i]):
+                    if accept[i] and not counted[i]:
+                        awaited[h] += information[i, g]
+                    elif not accept[i] and cost[i] < need * information[i, g]:
+                        cheapest, need = i, cost[i] / information[i, g]
+            if need < value[h] * now:
+                level, since = advanced(log_odds[k, g], onset[k, g], rate[k, g], origin[k], max(then, opens[k]), now)
+                forgone = value[h] * (now - since) / (1 + np.exp(awaited[h] - level) / suspicion[h])
+                if forgone > most * need:
+                    best, most = cheapest, forgone / max(need, 1e-12)
+        if best < 0:
+            return accept
+        counted[:] = accept
+        accept[best] = True

@@ -1,0 +1,214 @@
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import Shares, lesson, loans, stream
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from onesided import PLOT, FastPLOT, Greedy, InputError, Network, Notice, Scorecard, load
+from onesided.policies.fast_plot.policy import optimistic_logit
+from onesided.tables.intake import to_cases
+
+
+def lost(policy, cases, p_good, break_even, seed=0):
+    """The share of the attainable expected profit that a run loses."""
+    accept = stream(policy, cases, np.random.default_rng(seed).random(len(p_good)) < p_good)["accept"].to_numpy()
+    margin = p_good - break_even
+    return 1 - margin[accept].sum() / margin.clip(0).sum()
+
+
+@pytest.mark.parametrize(("weight", "break_even"), [(1, 0.5), (4, 0.5), (4, 0.8)])
+def test_the_closed_form_decides_as_a_true_refit_with_pseudo_labels(weight, break_even):
+    b, (rows, context) = logit(break_even), lesson(*loans(200), threshold=logit(break_even))
+    model, new = Scorecard().fit(rows, context), to_cases(loans(400, seed=1)[0])
+    new = new[model.logit(new) < b][:80]
+    z, penalty = np.float64(model.basis(rows.cases)), model.card.penalty
+
+    def refitted(pseudo):
+        terms, y, weights = np.vstack([z, pseudo]), np.r_[rows.target, 1], np.r_[rows.weight, weight]
+
+        def loss(w):
+            f = terms @ w + b
+            slope = terms.T @ (weights * (expit(f) - y)) + penalty * w
+            return weights @ (np.logaddexp(0, f) - y * f) + penalty @ w**2 / 2, slope
+
+        return pseudo @ minimize(loss, model.card.posterior.weights, jac=True, method="L-BFGS-B").x + b
+
+    true = np.array([refitted(pseudo) for pseudo in model.basis(new)]) >= b
+    closed = optimistic_logit(model.logit(new), model.card.posterior.variance(model.basis(new)), weight, b) >= b
+    assert 3 <= true.sum() <= len(true) - 3
+    assert (closed == true).mean() >= 0.95
+
+
+def test_plot_refits_a_scorecard_too():
+    past, repaid = [{"group": "known"}] * 200 + [{"group": "burnt"}] * 2, [True] * 150 + [False] * 52
+    for weight, accepted in ((0.01, False), (30, True)):
+        policy = PLOT(model=Scorecard(), epsilon=1, weight=weight, loss=2.5).fit(past, repaid)
+        assert policy.decide(past[-1]).accept[0] == accepted
+
+
+def test_the_pending_covariance_is_that_after_the_labels_however_it_was_reached():
+    cases, good = loans(2400)
+    policy = FastPLOT().fit(cases[:2000], good[:2000])
+    model, decided = policy._state.model, policy.decide(cases[2000:])
+    probe = model.basis(to_cases(cases[:50]))
+
+    def check(pending, tolerance):
+        accepted = to_cases(cases[2000:].filter(pending))
+        z, p = np.float64(model.basis(accepted)), expit(model.logit(accepted))
+        exact = np.linalg.inv(np.linalg.inv(np.float64(model.covariance())) + z.T * (p * (1 - p)) @ z)
+        held = policy._state.memory.pending.spread(probe, None, None)
+        assert_allclose(np.vecdot(held, probe), np.vecdot(probe @ exact, probe), rtol=tolerance)
+
+    check(decided.accept, 2e-3)
+    policy.withdraw(decided.ids[:200][decided.accept[:200]])
+    check(decided.accept & (np.arange(400) >= 200), 2e-3)
+
+
+def test_five_good_outcomes_start_no_run_of_blind_accepts():
+    for seed in range(5):
+        cases, _ = loans(405, seed)
+        decisions = FastPLOT(gain=1, loss=3).fit(cases[:5], [True] * 5).decide(cases[5:])
+        assert 0 < decisions.accept.mean() < 0.9
+
+
+def test_a_large_first_call_waits_and_says_so():
+    with pytest.warns(Notice, match="accepted only"):
+        decisions = FastPLOT().decide(loans(5000)[0])
+    assert 0 < decisions.accept.sum() <= 100
+    assert set(decisions.settled_by[~decisions.accept]) == {"caution"}
+
+
+def test_caution_lifts_when_the_pending_are_withdrawn():
+    policy, cases = FastPLOT(), loans(96)[0]
+    first = policy.decide(cases[:64])
+    policy.withdraw(first.ids[first.accept])
+    assert not first.accept.all()
+    assert policy.decide(cases[64:]).accept.all()
+
+
+def test_one_large_call_decides_as_its_blocks_would():
+    cases, good = loans(1320)
+    whole, pieces = (FastPLOT(loss=3).fit(cases[:1000], good[:1000]) for _ in range(2))
+    in_blocks = np.concatenate([pieces.decide(cases[i : i + 32]).accept for i in range(1000, 1320, 32)])
+    assert_array_equal(whole.decide(cases[1000:]).accept, in_blocks)
+
+
+def segment_book(rows, seed):
+    rng = np.random.default_rng(seed)
+    x, inside = rng.normal(size=(rows, 3)), rng.random(rows) < 0.3
+    return pl.DataFrame(x).with_columns(trade=np.where(inside, "building", "other")), expit(1.5 + x[:, 0]), inside
+
+
+def test_a_segment_that_has_recovered_is_found_where_greedy_stays_stuck():
+    cases, p_good, inside = segment_book(8000, seed=0)
+    repaid = np.random.default_rng(1).random(3000) < np.where(inside, 0.4 * p_good, p_good)[:3000]
+    fast, greedy = (
+        lost(make(loss=3).fit(cases[:3000], repaid), cases[3000:], p_good[3000:], 0.75) for make in (FastPLOT, Greedy)
+    )
+    assert fast < 0.12 < 0.25 < greedy
+
+
+def test_probing_a_segment_that_stays_bad_costs_little_and_does_not_pile_up_while_pending():
+    cases, p_good, inside = segment_book(9000, seed=0)
+    good = np.random.default_rng(1).random(9000) < np.where(inside, 0.4 * p_good, p_good)
+    told, untold = (FastPLOT(loss=3).fit(cases[:3000], good[:3000]) for _ in range(2))
+    probed = stream(told, cases[3000:], good[3000:])["accept"].to_numpy()[inside[3000:]]
+    assert 0 < probed.mean() < 0.04
+    assert 0 < untold.decide(cases[3000:5500]).accept[inside[3000:5500]].sum() < 30
+
+
+def test_a_bad_start_does_not_shut_it_for_good():
+    x = np.random.default_rng(0).normal(size=(5000, 3))
+    p_good = np.r_[np.zeros(32), expit(x[32:].sum(axis=1))]
+    assert lost(FastPLOT(), x, p_good, 0.5) < 0.25
+    assert lost(Greedy(), x, p_good, 0.5) > 0.9
+
+
+def test_a_network_recovers_from_a_bad_start_too():
+    x = np.random.default_rng(0).normal(size=(8000, 3))
+    assert lost(FastPLOT(model=Network()), x, np.r_[np.zeros(32), expit(x[32:].sum(axis=1))], 0.5) < 0.5
+
+
+def test_optimism_stays_bounded_where_classes_separate():
+    x = np.random.default_rng(0).normal(size=(8000, 5))
+    assert lost(FastPLOT(loss=4), x, 1.0 * (x[:, 0] > 1), 0.8) < 0.3
+
+
+def unusual(name, rng):
+    """Cases, their true logits, the break-even, and the most that may be lost."""
+    x = rng.normal(size=(3000, 3))
+    cases, score = pl.DataFrame(x), 1.5 * x[:, 0]
+    if name == "500 rows":
+        return cases[:500], score[:500], 0.5, 0.3
+    if name == "300 weak columns":
+        x = rng.normal(size=(2000, 300))
+        return x, x.sum(axis=1) / 10, 0.5, 0.75
+    if name == "5,000 categories":
+        return cases.with_columns(shop=pl.Series([f"s{i}" for i in rng.integers(5000, size=3000)])), score, 0.5, 0.15
+    if name == "5% good":
+        return cases, score - 3.9, 0.1, 0.45
+    if name == "constant columns":
+        return cases.with_columns(one=1, same=pl.lit("a"), nothing=None), score, 0.5, 0.15
+    return cases.with_columns(column_0=pl.when(pl.int_range(3000) >= 500).then("column_0")), score, 0.5, 0.35
+
+
+@pytest.mark.parametrize(
+    "name", ["500 rows", "300 weak columns", "5,000 categories", "5% good", "constant columns", "empty at first"]
+)
+def test_unusual_tables(name):
+    cases, score, break_even, most = unusual(name, np.random.default_rng(0))
+    assert lost(FastPLOT(gain=1 - break_even, loss=break_even), cases, expit(score), break_even) < most
+
+
+def test_a_network_serves_as_its_model(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 2))
+    embedded, p_good = x @ rng.normal(size=(2, 50)) / 3, np.where(x[:, 0] * x[:, 1] > 0, 0.95, 0.05)
+    policy = FastPLOT(model=Network())
+    assert lost(policy, embedded, p_good, 0.5) < 0.2
+    policy.decide(embedded[:20])
+    policy.save(tmp_path / "p")
+    future = (embedded[:200], p_good[:200] > 0.5)
+    assert_frame_equal(stream(load(tmp_path / "p"), *future), stream(policy, *future))
+
+
+@dataclass(frozen=True)
+class ByRegion:
+    """A user's own uncertain model: a weight per region."""
+
+    good: np.ndarray = None
+    bad: np.ndarray = None
+
+    def basis(self, cases):
+        return 1.0 * (cases.column("region")[:, None] == ["north", "south", "east"])
+
+    def fit(self, rows, context):
+        return ByRegion(1 + rows.target @ self.basis(rows.cases), 1 + (1 - rows.target) @ self.basis(rows.cases))
+
+    def logit(self, cases):
+        return self.basis(cases) @ np.log(self.good / self.bad)
+
+    def covariance(self):
+        return np.diag(1 / self.good + 1 / self.bad)
+
+
+def test_a_users_uncertain_model_follows_the_formula(tmp_path):
+    cases = [{"region": "north"}] * 9
+    for good in range(10):
+        policy = FastPLOT(model=ByRegion(), loss=1.55).fit(cases, np.arange(9) < good)
+        f, v = np.log((1 + good) / (10 - good)), 1 / (1 + good) + 1 / (10 - good)
+        assert policy.decide(cases[0]).accept[0] == (f + min(0.06 * np.log(10) * v, 0.5 * np.sqrt(v)) >= np.log(1.55))
+    policy.save(tmp_path / "p")
+    future = (loans(100)[0].select("region"), loans(100)[1])
+    assert_frame_equal(stream(load(tmp_path / "p", model=ByRegion()), *future), stream(policy, *future))
+    assert FastPLOT(model=ByRegion()).decide(future[0]).accept.sum() == 32
+
+
+def test_a_model_without_a_variance_is_refused():
+    with pytest.raises(InputError, match="Shares lacks the methods"):
+        FastPLOT(model=Shares("region"))

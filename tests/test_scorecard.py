@@ -1,0 +1,159 @@
+"""The scorecard's parts against other libraries and plain implementations."""
+
+import lightgbm
+import numpy as np
+import polars as pl
+import pytest
+from helpers import lesson, loans, stream
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from onesided import Greedy, Scorecard
+from onesided.models import constants, laplace
+from onesided.models.scorecard import fitting
+from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.shifts import Segment
+from onesided.models.scorecard.trees import Trees
+from onesided.tables.intake import to_cases
+
+
+def variance(model, cases):
+    terms = model.basis(cases)
+    return np.einsum("ij,jk,ik->i", terms, model.covariance(), terms)
+
+
+def test_the_fit_is_scikit_learns_and_the_covariance_the_inverse_hessian():
+    rng = np.random.default_rng(0)
+    z, weight = np.float32(rng.normal(size=(3000, 12))), rng.uniform(0.2, 2, 3000)
+    y = rng.random(3000) < expit(z @ rng.normal(size=12))
+
+    def chunks():
+        return [(span, z[span]) for span in laplace.spans(len(z))]
+
+    posterior, _, logit = laplace.fit(chunks, 1.0 * y, weight, offset=0, start=np.zeros(3000), penalty=np.full(12, 5.0))
+    theirs = LogisticRegression(C=1 / 5, fit_intercept=False, tol=1e-8).fit(np.float64(z), y, sample_weight=weight)
+    assert_allclose(posterior.weights, theirs.coef_[0], atol=5e-3)
+    hessian = z.T * (weight * expit(logit) * expit(-logit)) @ z + 5 * np.eye(12)
+    assert_allclose(posterior.covariance.diagonal(), np.linalg.inv(hessian).diagonal(), rtol=0.15)
+
+
+def test_ramps_are_those_of_plain_interpolation():
+    x = np.random.default_rng(0).lognormal(size=(500, 1))
+    basis = Basis.of(to_cases(x), {})
+    knots, (terms, bins) = basis.knots[:-1], basis.expand(to_cases(x))
+    ramps = np.column_stack([np.interp(x[:, 0], knots[k : k + 2], [0, 1]) for k in range(len(knots) - 1)])
+    ramps -= ramps.mean(axis=0)
+    assert_allclose(terms[:, :-2], constants.RAMP_SCALE * ramps, atol=1e-5)
+    assert_allclose(terms[:, -2], ramps.sum(axis=1) / np.sqrt(ramps.shape[1]), atol=1e-5)
+    assert_array_equal(bins[:, 0], np.searchsorted(knots[1:], x[:, 0], side="right"))
+
+
+def test_a_column_that_is_mostly_one_value_gets_knots_on_the_rest():
+    x = np.r_[np.zeros(950), np.arange(1.0, 51)][:, None]
+    assert len(Basis.of(to_cases(x), {}).knots) > 10
+
+
+def test_flat_trees_predict_what_lightgbm_does():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    y = rng.random(2000) < expit(3 * x[:, 0] * x[:, 1] + x[:, 2])
+    x[y & (rng.random(2000) < 0.3), 0] = np.nan
+    booster = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, y), 20)
+    x[::7, 1:] = np.nan
+    assert_allclose(Trees.of(booster.dump_model()).predict(x), booster.predict(x, raw_score=True), atol=1e-9)
+
+
+def test_trees_find_what_the_terms_cannot():
+    x = np.random.default_rng(0).normal(size=(6000, 3))
+    good = np.random.default_rng(1).random(6000) < np.where((x > -0.3).all(axis=1), 0.9, 0.2)
+    plain, boosted = (
+        log_loss(
+            good[4000:], expit(Scorecard(trees=trees).fit(*lesson(x[:4000], good[:4000])).logit(to_cases(x[4000:])))
+        )
+        for trees in (False, True)
+    )
+    assert boosted < plain - 0.005
+
+
+@pytest.mark.parametrize("batch", [1, 32])
+def test_steps_end_where_a_fit_from_scratch_does(batch):
+    rows, context = lesson(*loans(1300))
+    start = stepped = Scorecard(trees=False).fit(rows[:1000], context)
+    for first in range(1000, 1300, batch):
+        stepped = stepped.step(rows[first : first + batch])
+    refitted = start.optimistic().fit(rows, context)
+    moved = np.std(refitted.logit(rows.cases) - start.logit(rows.cases))
+    assert np.std(refitted.logit(rows.cases) - stepped.logit(rows.cases)) < 0.1 * moved
+    exact = refitted.card.posterior.variance(start.basis(rows.cases))
+    assert np.median(abs(variance(stepped, rows.cases) / exact - 1)) < 0.05
+
+
+def test_terms_computed_in_each_pass_give_the_same_fit(monkeypatch):
+    rows, _ = arguments = lesson(*loans(5000))
+    kept = Scorecard(trees=False).fit(*arguments).logit(rows.cases)
+    monkeypatch.setattr(fitting, "_MOST_KEPT_CELLS", 0)
+    assert_array_equal(Scorecard(trees=False).fit(*arguments).logit(rows.cases), kept)
+
+
+def test_a_category_never_seen_is_uncertain():
+    cases, good = loans(2000)
+    model, new = Scorecard().fit(*lesson(cases, good)), cases.with_columns(region=pl.lit("moon"))
+    assert np.median(variance(model, to_cases(new)) / variance(model, to_cases(cases))) > 3
+
+
+def test_the_basis_is_capped():
+    rng = np.random.default_rng(0)
+    shops = pl.Series(rng.integers(5000, size=4000)).cast(pl.String) + "s"
+    x = rng.normal(size=(4000, 600))
+    cases = pl.DataFrame(x).with_columns(shop=shops)
+    model = Scorecard(trees=False).fit(*lesson(cases, x[:, -1] > 0))
+    assert len(model.covariance()) < 1.2 * constants.MOST_TERMS
+    assert "column_599" in model.card.layout.basis.names
+
+
+def test_the_watch_is_shiryaevs_sum_over_all_times_of_change():
+    rows, context = lesson(*loans(400))
+    model = Scorecard(trees=False).fit(rows, context)
+    watch, new = model.watch, lesson(*loans(60, seed=1))[0]
+    reading = model.card.read(new.cases)
+    evidence = watch.evidence(reading.logit, new.target, new.weight)
+    after = watch
+    for t in range(60):
+        after = after.after(t + 1, reading.bins[t : t + 1], evidence[t : t + 1])
+
+    for k in range(watch.segments.plain + 1):
+        inside = watch.segments.describe(k, model.card.layout.basis).holds(new.cases)
+        p, q = expit(reading.logit)[:, None], expit(reading.logit[:, None] + watch.sizes)
+        ratio = np.where(inside[:, None], np.where(new.target[:, None], q / p, (1 - q) / (1 - p)), 1)
+        since = ratio[::-1].cumprod(axis=0)[::-1]
+        prior = watch.rate[k] * np.diff(np.log(400 + np.arange(61)))[:, None]
+        assert_allclose(np.exp(after.log_odds[k]), np.exp(watch.log_odds[k]) * since[0] + (prior * since).sum(axis=0))
+
+
+def test_a_segment_is_sharpened_to_the_best_bound_of_any_column():
+    x = np.random.default_rng(0).uniform(size=(300, 3))
+    found = Segment("x0", low=0.2).sharpened(to_cases(x), np.where(x[:, 2] < 0.4, 1.0, -1.0))
+    assert_array_equal(found.holds(to_cases(x)), x[:, 2] < 0.4)
+
+
+def test_a_slump_in_a_segment_is_found_soon_and_placed_well():
+    cases, good = loans(7000)
+    hit = (cases["region"] == "south").to_numpy() & (np.arange(7000) >= 6000)
+    good = good & ~(hit & (np.random.default_rng(0).random(7000) < 0.7))
+    policy = Greedy().fit(cases[:4000], good[:4000])
+    stream(policy, cases[4000:6320], good[4000:6320])
+    (shift,) = policy._state.model.card.layout.shifts
+    assert shift.segment == Segment("region", value="south")
+    assert shift.changes[0] == pytest.approx(2000, abs=60)
+    assert policy.predict_proba(cases.filter(region="south"))[:, 1].mean() < 0.4
+
+
+def test_a_steady_stream_shows_few_shifts():
+    found = 0
+    for seed in range(5):
+        policy = Greedy()
+        stream(policy, *loans(4000, seed))
+        found += len(policy._state.model.card.layout.shifts)
+    assert found <= 1
