@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from onesided import PLOT, FastPLOT, Greedy, InputError, Network, Notice, Scorecard, load
-from onesided.policies.fast_plot.policy import optimistic_logit
+from onesided.policies.fast_plot.closed_form import optimistic_logit
 from onesided.tables.intake import to_cases
 
 

@@ -51,9 +51,7 @@ FEW_LABELS = 10  # With this many labels caution is doubled, since the posterior
 NEGLECT = 8.0  # A model with no watch gets a bonus where labelling everyone would cut the variance this much.
 
 # Probing. A probe costs far less than a false alarm, so it acts on odds this many times the watch's.
-SUSPICION = 150.0
-DOUBT = 2.0
-THIN = 0
+SUSPICION = 80.0
 SUSPICION_OF_EVERYONE = 20.0
 SUSPICION_OF_RETURN = 3.0
 PROBING = 0.3  # The share of the expected forgone profit that may go into checking it.

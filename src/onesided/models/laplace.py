@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from onesided._base.archive import storable
 from onesided._base.arrays import Floats
+from onesided._base.compiled import compiled
 
 Chunks = Callable[[], Iterable[tuple[slice, Floats]]]
 """Yields the rows of a design matrix piece by piece, so that it need not fit in memory."""
@@ -40,22 +41,41 @@ class Posterior:
         return Posterior(self.weights + covariance @ slope, covariance)
 
 
+@compiled
 def curvature(logit: Floats) -> Floats:
     """p (1 - p): the information in one label."""
-    p: Floats = expit(logit)
-    return np.maximum(p * (1 - p), _LEAST_CURVATURE)
+    odds = np.exp(-np.abs(logit))
+    information: Floats = np.maximum(odds / (1 + odds) ** 2, _LEAST_CURVATURE)
+    return information
 
 
 def log_likelihood(logit: Floats, target: Floats) -> Floats:
     return target * logit - np.maximum(logit, 0) - np.log1p(np.exp(-abs(logit)))
 
 
+@compiled
 def shrinkage(spread: Floats, terms: Floats, information: Floats) -> Floats:
-    """F such that labels at `terms` take the covariance from S to S - F'F, where `spread` is terms @ S."""
-    gram = (spread @ terms.T).astype(float)
-    gram.flat[:: len(gram) + 1] = np.maximum(gram.diagonal(), 0) * (1 + 1e-5) + 1 / information
-    root, _ = lapack.dpotrf(gram, lower=True)
-    return np.asarray(lapack.dtrtri(root, lower=True)[0].astype(spread.dtype) @ spread)
+    """F such that labels at `terms` take the covariance from S to S - F'F, where `spread` is terms @ S.
+
+    Each label in turn takes off s s' / (1 / h + z' s), with s = S z under the covariance left by those before.
+    """
+    factor = spread.copy()
+    for i in range(len(factor)):
+        for j in range(i):
+            overlap = _dot(factor[j], terms[i])
+            for k in range(factor.shape[1]):
+                factor[i, k] -= overlap * factor[j, k]
+        # The small excess keeps rounding from taking a variance below 0.
+        factor[i] /= np.sqrt(1 / information[i] + max(_dot(factor[i], terms[i]), 0) * (1 + 1e-5))
+    return factor
+
+
+@compiled
+def _dot(first: Floats, second: Floats) -> float:
+    total: float = first[0] * second[0]
+    for k in range(1, len(first)):
+        total += first[k] * second[k]
+    return total
 
 
 def inverse(precision: Floats) -> Floats:
@@ -109,7 +129,8 @@ def fit(
 
     def predict(w: Floats) -> Floats:
         single = w.astype(np.float32)
-        return np.asarray(np.concatenate([terms @ single for _, terms in chunks()]), dtype=float) + offset
+        linear: Floats = np.concatenate([terms @ single for _, terms in chunks()]).astype(float)
+        return linear + offset
 
     def objective(w: Floats, logit: Floats) -> float:
         return float(weight @ log_likelihood(logit, target) - penalty @ w**2 / 2)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -36,10 +37,15 @@ def kind_of(name: str, column: Column) -> Kind:
     return "text" if series.dtype in (pl.Categorical, pl.Enum) else "number"
 
 
+def all_plain(columns: list[Column]) -> bool:
+    """Whether the columns are lists of numbers that fill a float array as they are."""
+    return {list}.issuperset(map(type, columns)) and _PLAIN_NUMBERS.issuperset(map(type, chain(*columns)))
+
+
 def numbers_in(name: str, column: Column) -> Floats | list[Any]:
     """The cells of a numeric column, as something that fills a float array; NaN or None where empty."""
     if isinstance(column, list):
-        if _PLAIN_NUMBERS.issuperset(map(type, column)):
+        if all_plain([column]):
             return column
     elif column.dtype in (pl.Float64, pl.Int64):
         return column.to_numpy()

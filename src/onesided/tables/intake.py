@@ -9,7 +9,7 @@ import polars as pl
 
 from onesided._base.errors import InputError, listed
 from onesided.tables.cases import Cases, Schema
-from onesided.tables.columns import Column, days_in, kind_of, numbers_in, texts_in
+from onesided.tables.columns import Column, all_plain, days_in, kind_of, numbers_in, texts_in
 
 _SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts or one dict"
 
@@ -58,7 +58,7 @@ def to_cases(
 
 def named_columns(data: Any) -> dict[str, Column]:
     """The columns of a frame, a dict or a list of dicts, not yet typed."""
-    if isinstance(data, dict | Mapping):
+    if isinstance(data, Mapping):
         return {str(name): [cell] for name, cell in data.items()}
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
@@ -84,7 +84,9 @@ def _typed(columns: Mapping[str, Column], schema: Schema, rows: int) -> Cases:
     if "empty" in schema.kinds:
         kinds = tuple(kind_of(n, columns[n]) if k == "empty" else k for n, k in schema.kind.items())
         schema = schema if kinds == schema.kinds else Schema(schema.names, kinds, schema.from_array)
-    numbers = [(days_in if schema.kind[n] == "date" else numbers_in)(n, columns[n]) for n in schema.numeric]
+    numbers: list[Any] = [columns[name] for name in schema.numeric]
+    if "date" in schema.kinds or not all_plain(numbers):
+        numbers = [(days_in if schema.kind[n] == "date" else numbers_in)(n, columns[n]) for n in schema.numeric]
     texts = [texts_in(name, columns[name]) for name in schema.textual]
     try:
         cases = Cases(schema, _by_row(numbers, rows, float), _by_row(texts, rows, object))
@@ -99,7 +101,7 @@ def _by_row(columns: list[Any], rows: int, dtype: type) -> Any:
 
 def _finite(cases: Cases) -> Cases:
     infinite = np.isinf(cases.numbers)
-    if infinite.any():
+    if np.count_nonzero(infinite):
         row, j = np.argwhere(infinite)[0]
         name = list(cases.schema.numeric)[j]
         raise InputError(f"Column {name!r} is infinite in row {row + 1}. Cap such cells, or leave them empty.")

@@ -73,7 +73,7 @@ class Basis:
         )
 
     def __len__(self) -> int:
-        return int(self.starts[-1]) + len(self.pairs)
+        return len(self.owners)
 
     @property
     def names(self) -> list[str]:
@@ -141,12 +141,16 @@ def _expand(
             if np.isnan(x):
                 terms[i, last], bins[i, j] = empty_scale, last
                 continue
-            total, at = 0.0, first
-            for k in range(first, last - 1):
-                ramp = min(max((x - knots[k]) / (knots[k + 1] - knots[k]), 0.0), 1.0) - centre[k]
+            at = first
+            for k in range(first + 1, last):
+                at += x >= knots[k]
+            # The ramps below the cell's bin are at their top, and those above it at their foot.
+            rising = max((x - knots[at]) / (knots[at + 1] - knots[at]), 0.0) if at < last - 1 else 0.0
+            total = 0.0
+            for k in range(np.uint64(first), np.uint64(last - 1)):
+                ramp = (k < at) + (k == at) * rising - centre[k]
                 terms[i, k] = ramp * ramp_scale
                 total += ramp
-                at += x >= knots[k + 1]
             terms[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
         for j in range(numbers.shape[1], len(starts) - 1):
             terms[i, bins[i, j]] = 1

@@ -10,7 +10,8 @@ from onesided.models import constants
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import fitting, revision
 from onesided.models.scorecard.card import Card, Layout
-from onesided.models.scorecard.watch import Segments, Watch
+from onesided.models.scorecard.segments import Segments
+from onesided.models.scorecard.watch import Watch
 from onesided.models.stepwise import Stepwise
 from onesided.options import Options, switch
 from onesided.tables.cases import Cases

@@ -11,8 +11,9 @@ from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.card import Card, Layout, Reading
 from onesided.models.scorecard.fitting import faded
+from onesided.models.scorecard.segments import Segments
 from onesided.models.scorecard.shifts import Shift
-from onesided.models.scorecard.watch import Segments, Watch
+from onesided.models.scorecard.watch import Watch
 
 _MOST_ROWS = 4000
 """A segment's bounds are settled by this many labels after each change."""

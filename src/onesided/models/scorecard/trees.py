@@ -40,6 +40,7 @@ class Trees:
             "num_threads": 1,
             "force_col_wise": True,
             "feature_pre_filter": False,
+            "bin_construct_sample_cnt": 8000,
             "seed": int(rng.integers(2**31)),
             **constants.TREES,
         }

@@ -15,82 +15,11 @@ from onesided._base.arrays import Floats, Integers
 from onesided._base.compiled import compiled
 from onesided.models import constants
 from onesided.models.laplace import log_likelihood
-from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.shifts import Segment, Shift
+from onesided.models.scorecard.segments import Segments
+from onesided.models.scorecard.shifts import Shift
 
-_LEAST_SHARE = 0.02
 _NONE = -1e3
 """Log odds of a change that has had no time to happen."""
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """Segment k is the cases that have a bin in [first[k], stop[k]).
-
-    Bins are those of a basis, then one that holds everyone, then two for each shift: outside, and inside.
-    """
-
-    column: Integers
-    first: Integers
-    stop: Integers
-    bins: int
-    shifts: int
-
-    @classmethod
-    def of(cls, basis: Basis, shifts: int, sample_bins: Integers) -> "Segments":
-        """Each side of each knot, empty cells and categories, unless tiny; everyone; and the known shifts."""
-        spans = []
-        for j, (start, end) in enumerate(zip(basis.starts.tolist(), basis.starts[1:].tolist(), strict=False)):
-            if j < len(basis.schema.numeric):
-                spans += [span for k in range(start + 1, end - 1) for span in ((start, k), (k, end - 1))]
-                spans.append((end - 1, end))
-            else:
-                spans += [(k, k + 1) for k in range(start, end - 1)]
-        everyone = int(basis.starts[-1])
-        first, stop = np.array(spans, dtype=np.int64).reshape(-1, 2).T
-        below = np.r_[0, np.bincount(sample_bins.ravel(), minlength=everyone).cumsum()] / max(len(sample_bins), 1)
-        sizeable = abs(below[stop] - below[first] - 0.5) < 0.5 - _LEAST_SHARE
-        special = everyone + 2 * np.arange(shifts + 1)
-        column = np.r_[basis.owners[first[sizeable]], len(basis.names) + np.arange(shifts + 1)]
-        return cls(column, np.r_[first[sizeable], special], np.r_[stop[sizeable], special + 1], special[-1] + 1, shifts)
-
-    def __len__(self) -> int:
-        return len(self.first)
-
-    @property
-    def plain(self) -> int:
-        """How many segments are defined by a column. They come first, then everyone, then the shifts."""
-        return len(self) - self.shifts - 1
-
-    def totals(self, bins: Integers, values: Floats) -> Floats:
-        """For each segment, the sum of its cases' rows of `values`."""
-        return _totals(bins, np.ascontiguousarray(values), self.first, self.stop, self.bins)
-
-    def shares(self, bins: Integers) -> Floats:
-        """The share of the cases that is in each segment."""
-        return self.totals(bins, np.ones((len(bins), 1)))[:, 0] / max(len(bins), 1)
-
-    def shortfalls(self, bins: Integers, by_column: Floats) -> Floats:
-        """For each plain segment, by how much its column's value is lower inside it than outside, on average."""
-        centred = (by_column - by_column.mean(axis=0)).ravel()
-        below = np.r_[0, np.bincount(bins[:, : by_column.shape[1]].ravel(), centred, self.bins).cumsum()] / len(bins)
-        share = self.shares(bins)
-        shortfall: Floats = (below[self.first] - below[self.stop]) / np.maximum(share * (1 - share), 1e-3)
-        return shortfall[: self.plain]
-
-    def describe(self, k: int, basis: Basis) -> Segment:
-        """A segment that is not a known shift's, in terms of its column."""
-        first, stop = int(self.first[k]), int(self.stop[k])
-        if first == basis.starts[-1]:
-            return Segment()
-        j = int(basis.owners[first])
-        name, start, end = basis.names[j], basis.starts[j], basis.starts[j + 1]
-        if name in basis.schema.textual:
-            return Segment(name, value=basis.categories[basis.schema.textual[name]][first - start])
-        if stop == end:
-            return Segment(name, value="")
-        return Segment(name, basis.knots[first] if first > start else -np.inf, basis.knots[stop])
 
 
 @storable
@@ -133,16 +62,8 @@ class Watch:
         log_odds = np.full(rate.shape, _NONE)
         if history:
             log_odds[: plain + 1, :usual] = np.log(rate[: plain + 1, :usual] * constants.HISTORY_FOLDS)
-        return cls(
-            segments,
-            sizes,
-            log_odds,
-            np.zeros(rate.shape),
-            rate,
-            origin * 1.0,
-            np.maximum(origin + constants.YOUNGEST, 0.0),
-            0,
-        )
+        opens = np.maximum(origin + constants.YOUNGEST, 0.0)
+        return cls(segments, sizes, log_odds, np.zeros(rate.shape), rate, origin * 1.0, opens, position=0)
 
     @cached_property
     def total_log_odds(self) -> float:
@@ -180,13 +101,6 @@ class Watch:
 
 
 @compiled
-def contains(segments: tuple[Integers, Integers, Integers], k: int, bins: Integers) -> bool:
-    """Whether segment k, of the given columns, firsts and stops, holds the case with these bins."""
-    column, first, stop = segments
-    return bool(first[k] <= bins[column[k]] < stop[k])
-
-
-@compiled
 def advanced(log_odds: float, onset: float, rate: float, origin: float, then: float, now: float) -> tuple[float, float]:
     """One hypothesis's log odds and onset, moved on from `then` to `now`."""
     if rate == 0 or now <= then or log_odds > 30:
@@ -206,20 +120,3 @@ def _advance(
             moved = advanced(log_odds[k, g], onset[k, g], rate[k, g], origin[k], max(then, opens[k]), now)
             log_odds[k, g], onset[k, g] = moved
     return log_odds, onset
-
-
-@compiled
-def _totals(bins: Integers, values: Floats, first: Integers, stop: Integers, count: int) -> Floats:
-    below = np.zeros((count + 1, values.shape[1]))
-    for i in range(len(bins)):
-        for at in bins[i]:
-            for g in range(values.shape[1]):
-                below[at + 1, g] += values[i, g]
-    for at in range(count):
-        for g in range(values.shape[1]):
-            below[at + 1, g] += below[at, g]
-    totals = np.empty((len(first), values.shape[1]))
-    for k in range(len(first)):
-        for g in range(values.shape[1]):
-            totals[k, g] = below[stop[k], g] - below[first[k], g]
-    return totals

@@ -85,7 +85,7 @@ def profits(profit: Any, count: int) -> Floats:
 def times(at: Any, count: int, default: float, name: str = "at") -> tuple[Floats, float]:
     """A time per case in days since 1970, and the latest of those and `default`. NaN is an unknown time."""
     if at is None:
-        return np.full(count, default), default
+        return np.full(count, default, dtype=float), default
     items = as_list(at, name)
     days = days_in(name, as_list(items, name, 1 if len(items) == 1 else count))
     if np.isnan(days).any():

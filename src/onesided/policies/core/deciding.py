@@ -45,13 +45,14 @@ def plan_decisions(
     cases, threshold = outlook.arrivals.cases.select(outlook.features), outlook.arrivals.threshold
     logit = estimate(model, cases, outlook.typical_threshold if model is None else 0)
     pays = logit >= threshold
-    baseline = pays & (outlook.counts[Status.GOOD] >= WARM_AFTER) if incumbent is None else incumbent
+    warm = outlook.counts[Status.GOOD] >= WARM_AFTER
+    baseline = incumbent if incumbent is not None else pays if warm else np.zeros_like(pays)
     accept, explored, p_accept = np.empty_like(pays), np.empty_like(pays), np.empty(len(cases))
     pending = int(outlook.counts[Status.PENDING])
     for start in range(0, len(cases), BLOCK):
         rows = slice(start, min(start + BLOCK, len(cases)))
         seen = outlook.state.sample.seen + rows.stop
-        proposal = propose(Block(cases[rows], logit[rows], threshold[rows], model, memory, seen, pending, outlook))
+        proposal = propose(Block(cases if len(cases) <= BLOCK else cases[rows], logit[rows], threshold[rows], model, memory, seen, pending, outlook))
         accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
         explored[rows] = accept[rows] & ~baseline[rows]
         pending += int(np.count_nonzero(accept[rows]))

@@ -22,6 +22,15 @@ class Learning(NamedTuple):
     stepped_on: TrainingRows | None = None
 
 
+def stale(model: Model, outlook: Outlook) -> bool:
+    """Whether `model` must be fitted before the outlook's arrivals are decided."""
+    _, seen, schema = outlook.state.fitted_on
+    outgrown = outlook.seen >= seen * _SEEN_GROWTH_IN_DECIDE or (
+        schema is not outlook.features and schema != outlook.features
+    )
+    return outgrown and isinstance(model, Stepwise)
+
+
 def learn(model: Model, outlook: Outlook) -> Learning | None:
     """What `model`, the latest or else the unfitted one, becomes in the outlook; None if nothing changes."""
     state = outlook.state
@@ -30,10 +39,8 @@ def learn(model: Model, outlook: Outlook) -> Learning | None:
         case [Withdrawn()]:
             return Learning(model) if state.model else None
         case _ if not isinstance(model, Stepwise):
-            if outlook.arrivals or not outlook.labels:
+            if not outlook.labels:
                 return None
-        case [] if outlook.arrivals and outlook.seen < seen * _SEEN_GROWTH_IN_DECIDE and schema == outlook.features:
-            return None
         case [Observed() as event] if (
             outlook.labels < labels * constants.GROWTH
             and outlook.seen < seen * _SEEN_GROWTH_IN_OBSERVE

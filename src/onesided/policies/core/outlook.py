@@ -36,12 +36,10 @@ class Outlook:
     def rng(self) -> Generator:
         return np.random.default_rng([self.seed, self.state.events])
 
-    @cached_property
+    @property
     def counts(self) -> Integers:
         """How many accepted cases have each `Status`."""
-        portfolio = self.state.portfolio
-        changes = (portfolio.counts_after(event.rows, event.status) - portfolio.counts for event in self.settled)
-        return sum(changes, portfolio.counts)
+        return self._counts_after if self.settled else self.state.portfolio.counts
 
     @property
     def labels(self) -> int:
@@ -82,6 +80,12 @@ class Outlook:
         return Context(
             self.rng, *samples, self.typical_threshold, state.position + sample.seen - state.sample.seen, sample.seen
         )
+
+    @cached_property
+    def _counts_after(self) -> Integers:
+        portfolio = self.state.portfolio
+        changes = (portfolio.counts_after(event.rows, event.status) - portfolio.counts for event in self.settled)
+        return sum(changes, portfolio.counts)
 
     @cached_property
     def _status(self) -> Integers:

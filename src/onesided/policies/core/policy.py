@@ -25,7 +25,7 @@ from onesided.policies.core import arguments, saving
 from onesided.policies.core.deciding import estimate, plan_decisions
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Settled
-from onesided.policies.core.learning import Learning, learn
+from onesided.policies.core.learning import Learning, learn, stale
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.rule import Block, Proposal
@@ -173,7 +173,7 @@ class Policy(Guards, Columns, Money, ABC):
         else:
             total, count = state.thresholds_with(self._terms.stakes(typed)[2])
             typical = total / count
-        with self._threads():
+        with self._threads(len(typed)):
             logit = estimate(state.model, typed.select(outlook.features), typical)
         return np.column_stack([expit(-logit), expit(logit)])
 
@@ -220,9 +220,9 @@ class Policy(Guards, Columns, Money, ABC):
         outlook = Outlook(state, self._terms.features(cases.schema), self.seed, arrivals=arrivals)
         shown = np.array(arrivals.keys if given is None else given, dtype=object)
         incumbent = self._terms.incumbent_accepts(cases) if len(cases) else None
-        renewal = self._plan_learning(outlook) if len(cases) else []
+        renewal = self._plan_learning(outlook) if len(cases) and stale(state.model or self._unfitted(), outlook) else []
         latest = renewal[0] if renewal else state
-        with self._threads():
+        with self._threads(len(cases)):
             decided = plan_decisions(self.propose, outlook, latest.model, latest.memory, shown, incumbent)
         return [*renewal, *([decided] if len(cases) else []), *state.until(time)], decided.decisions
 
@@ -238,9 +238,9 @@ class Policy(Guards, Columns, Money, ABC):
             fitted_on = (outlook.labels, outlook.seen, outlook.features) if learning.fitted else None
             return [Refitted(learning.model, self._recall(learning, outlook), fitted_on)]
 
-    def _threads(self) -> AbstractContextManager[None]:
-        """A user's own model keeps its threads."""
-        return nullcontext() if self._has_own_model else one_thread()
+    def _threads(self, rows: int | None = None) -> AbstractContextManager[None]:
+        """A user's own model keeps its threads, and a single row is too small to get any."""
+        return nullcontext() if rows == 1 or self._has_own_model else one_thread()
 
     def _unfitted(self) -> Model:
         """The model as the policy holds it."""

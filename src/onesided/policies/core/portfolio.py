@@ -1,6 +1,5 @@
 """The accepted cases, and what became of each."""
 
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from onesided._base.errors import InputError
 from onesided.tables.cases import Cases, Schema
 
 
-class Status(IntEnum):
-    BAD = 0
-    GOOD = 1
-    PENDING = 2
-    WITHDRAWN = 3
+class Status:
+    """Plain integers, which numpy handles many times faster than the members of an enum."""
+
+    BAD, GOOD, PENDING, WITHDRAWN = range(4)
 
 
+_STATUSES = 4
 _FACTS: dict[str, tuple[Any, Any]] = {
     "key": (object, ""),  # "" for a case of the history that came with no id
     "gain": (float, np.nan),
@@ -36,7 +35,7 @@ class Portfolio:
 
     def __init__(self) -> None:
         self.row_of: dict[str, int] = {}
-        self.counts = np.zeros(len(Status), dtype=np.int64)
+        self.counts = np.zeros(_STATUSES, dtype=np.int64)
         """How many cases have each `Status`."""
         self._size = 0
         self._cells = Cases.blank(Schema((), ()))
@@ -74,7 +73,7 @@ class Portfolio:
             self._facts[name][start:stop] = values
         self.row_of.update(zip(self._facts["key"][start:stop], range(start, stop), strict=True))
         self.row_of.pop("", None)
-        self.counts += np.bincount(self._facts["status"][start:stop], minlength=len(Status))
+        self.counts += np.bincount(self._facts["status"][start:stop], minlength=_STATUSES)
         self._size = stop
 
     def settle(self, rows: Integers, **facts: NDArray[Any]) -> None:
@@ -85,7 +84,7 @@ class Portfolio:
 
     def counts_after(self, rows: Integers, status: Integers) -> NDArray[np.int64]:
         """`counts` as they would be if `rows` had `status`."""
-        before, after = (np.bincount(s, minlength=len(Status)) for s in (self["status"][rows], status))
+        before, after = (np.bincount(s, minlength=_STATUSES) for s in (self["status"][rows], status))
         return self.counts + after - before
 
     def _grow(self, rows: int) -> None:

@@ -31,8 +31,8 @@ class Sample:
         seen, rate, parts = self.seen + len(cases), self.rate, self.parts
         while seen * rate > MOST:
             rate /= 2
-        draws = np.arange(self.seen, seen) * _GOLDEN % 1
-        if (kept := draws < rate).any():
+        draws = np.arange(self.seen, seen, dtype=float) * _GOLDEN % 1.0
+        if np.count_nonzero(kept := draws < rate):
             parts += ((cases[kept], draws[kept]),)
         if rate < self.rate or len(parts) > _MOST_PARTS:
             draws = np.concatenate([part[1] for part in parts])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onesided._base.arrays import Floats
+from onesided._base.compiled import compiled
 from onesided.models.protocols import Model
 from onesided.policies.core.arguments import serial
 from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Settled, Waited
@@ -14,6 +15,11 @@ from onesided.policies.core.sample import Sample
 from onesided.tables.cases import Cases, Schema
 
 _MOST_TYPICAL = 7.0
+
+
+@compiled
+def _bounded_sum(logits: Floats) -> float:
+    return float(np.minimum(np.maximum(logits, -_MOST_TYPICAL), _MOST_TYPICAL).sum())
 
 
 @dataclass(eq=False)
@@ -78,8 +84,7 @@ class State:
     def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
         """`thresholds` with more cases. One case with nothing to lose must not dominate their mean."""
         total, count = self.thresholds
-        bounded = np.minimum(np.maximum(threshold, -_MOST_TYPICAL), _MOST_TYPICAL)
-        return total + float(bounded.sum()), count + len(threshold)
+        return total + _bounded_sum(threshold), count + len(threshold)
 
     def _see(self, cases: Cases, threshold: Floats) -> None:
         self.schema = cases.schema
@@ -87,14 +92,15 @@ class State:
         self.thresholds = self.thresholds_with(threshold)
 
     def _keep_accepts(self, event: Decided) -> None:
-        new, (rows,) = event.arrivals, event.decisions.accept.nonzero()
-        if len(rows):
+        new, (accepted,) = event.arrivals, event.decisions.accept.nonzero()
+        rows = slice(None) if len(accepted) == len(new.keys) else accepted
+        if len(accepted):
             self.portfolio.add(
                 new.cases[rows],
                 key=new.keys[rows],
                 gain=new.gain[rows],
                 loss=new.loss[rows],
                 decided_at=new.at[rows],
-                position=self.position + 1 + rows,
+                position=accepted + (self.position + 1),
                 explored=event.decisions.explored[rows],
             )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.compiled import compiled
 from onesided._base.errors import InputError, listed, notify, unknown
 from onesided.options.groups import Columns, Guards, Money
 from onesided.tables.cases import Cases, Schema
@@ -13,6 +14,14 @@ from onesided.tables.formulas import parse
 from onesided.tables.intake import to_cases
 
 _LEAST_STAKE = 1e-300
+
+
+@compiled
+def _threshold(gain: Floats, loss: Floats) -> Floats:
+    """Bounded, so that a gain or a loss of 0 still gives a finite logit."""
+    ratio = np.log(loss + _LEAST_STAKE) - np.log(gain + _LEAST_STAKE)
+    bounded: Floats = np.minimum(np.maximum(ratio, -100), 100)
+    return bounded
 
 
 class Terms:
@@ -60,7 +69,7 @@ class Terms:
         `rows` are the cases' places in their table, for messages, if they are not all of it.
         """
         gain, loss = (self._amount(name, cases, rows) for name in self._amounts)
-        return gain, loss, np.log(loss + _LEAST_STAKE) - np.log(gain + _LEAST_STAKE)
+        return gain, loss, _threshold(gain, loss)
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
@@ -72,7 +81,7 @@ class Terms:
     def _amount(self, name: str, cases: Cases, rows: Integers | None) -> Floats:
         amount = self._amounts[name]
         if not isinstance(amount, str):
-            return np.full(len(cases), amount)
+            return np.full(len(cases), amount, dtype=float)
         amounts = parse(amount, cases.names).amounts(cases) if len(cases) else np.empty(0)
         if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
             found, row = amounts[wrong][0], wrong.argmax() if rows is None else rows[wrong][0]

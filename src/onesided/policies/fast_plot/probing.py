@@ -7,7 +7,7 @@ that amount, weighted by the odds and by what the case's outcome would reveal, o
 A bad outcome cuts the odds and so ends the probing for a while; a good one brings on more.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -18,7 +18,8 @@ from onesided._base.compiled import compiled
 from onesided.models import constants, laplace
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.card import Card
-from onesided.models.scorecard.watch import Watch, advanced, contains
+from onesided.models.scorecard.segments import contains
+from onesided.models.scorecard.watch import Watch, advanced
 
 _GLIMPSE = 1024
 _NEGLIGIBLE = 1e-6
@@ -50,21 +51,20 @@ class Probes:
         gain = np.maximum(expit(sample.logit[:, None] + watch.sizes) - expit(threshold), 0)
         value = segments.totals(sample.bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
 
-        # A segment is not expected to gain more than the model now holds against it.
-        share = segments.shares(sample.bins)
+        # A segment is not expected to gain more than the model holds against it, give or take a standard error.
         handicap = np.r_[
             segments.shortfalls(sample.bins, card.contributions(sample.terms)),
             threshold - sample.logit.mean(),
             [shift.reversal for shift in card.layout.shifts],
         ]
-        step = len(rows) // _GLIMPSE + 1
-        known = card.read(rows.cases[::step])
-        information = step * segments.totals(known.bins, laplace.curvature(known.logit)[:, None])[:, 0]
-        handicap += constants.DOUBT / np.sqrt(information + constants.SHIFT_SD**-2)
+        stride = len(rows) // _GLIMPSE + 1
+        labelled = card.read(rows.cases[::stride])
+        information = stride * segments.totals(labelled.bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
+        handicap += 1 / np.sqrt(information + constants.SHIFT_SD**-2)
         value *= np.clip(handicap[:, None] / watch.sizes, 0, 1) ** 2
-        # And a verdict that rests on few labels, for so many cases, deserves more doubt.
-        labelled = segments.shares(card.read(rows.cases[:: len(rows) // _GLIMPSE + 1]).bins) + 10 / max(len(rows), 1)
-        value *= np.maximum(share / labelled, 1)[:, None] ** constants.THIN
+        # And one that has less than its share of the labels deserves more doubt.
+        neglect = segments.shares(sample.bins) / (segments.shares(labelled.bins) + 10 / max(len(rows), 1))
+        value *= np.maximum(neglect, 1)[:, None]
         value *= constants.PROBING
 
         suspicion = np.r_[
@@ -77,12 +77,13 @@ class Probes:
 
     def awaiting(self, watch: Watch, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
         """With more pending cases; or with fewer, if `sign` is -1."""
-        expected = watch.segments.totals(bins, _information(logit, watch.sizes))[self.segment, self.size]
-        return replace(self, awaited=np.maximum(self.awaited + sign * expected, 0))
+        segments = (watch.segments.column, watch.segments.first, watch.segments.stop)
+        awaited = _awaited(self.awaited, sign, bins, logit, watch.sizes, self.segment, self.size, segments)
+        return Probes(self.segment, self.size, self.value, self.suspicion, awaited)
 
     def widen(self, accept: Flags, cost: Floats, watch: Watch, bins: Integers, logit: Floats, position: int) -> Flags:
         """`accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
-        if accept.all():
+        if np.count_nonzero(accept) == len(accept):
             return accept
         segments = watch.segments
         return _widened(
@@ -110,6 +111,24 @@ def _information(logit: Floats, sizes: Floats) -> Floats:
 
 
 @compiled
+def _awaited(
+    before: Floats,
+    sign: int,
+    bins: Integers,
+    logit: Floats,
+    sizes: Floats,
+    segment: Integers,
+    size: Integers,
+    segments: tuple[Integers, Integers, Integers],
+) -> Floats:
+    information, awaited = _information(logit, sizes), before.copy()
+    for i in range(len(bins)):
+        for h in range(len(awaited)):
+            awaited[h] += sign * contains(segments, segment[h], bins, i) * information[i, size[h]]
+    return np.maximum(awaited, 0)
+
+
+@compiled
 def _widened(
     accept: Flags,
     cost: Floats,
@@ -131,7 +150,7 @@ def _widened(
         for h in range(len(segment)):
             k, g, cheapest, need = segment[h], size[h], -1, np.inf
             for i in range(len(accept)):
-                if contains(segments, k, bins[i]):
+                if contains(segments, k, bins, i):
                     if accept[i] and not counted[i]:
                         awaited[h] += information[i, g]
                     elif not accept[i] and cost[i] < need * information[i, g]:

@@ -1,0 +1,64 @@
+"""FastPLOT's inequality: optimism where the model is unsure, and caution while outcomes are pending."""
+
+from typing import Any
+
+import numpy as np
+
+from onesided._base.arrays import Flags, Floats
+from onesided._base.compiled import compiled
+from onesided.models import constants
+from onesided.policies.core.rule import Block
+
+_TINY = 1e-12
+
+
+@compiled
+def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> Any:
+    """A score that reaches `threshold` exactly when a refit with `weight` good pseudo-labels would accept.
+
+    To second order the pseudo-labels move the logit f by d = W (1 - sigmoid(f + d)) v. At the edge
+    f + d = b, so the refit accepts if and only if f + W (1 - p*) v >= b, where p* = sigmoid(b).
+
+    >>> optimistic_logit(-0.25, 0.5, 1.0, 0.0)
+    0.0
+    """
+    return logit + weight * variance / (1 + np.exp(threshold))
+
+
+def judge(block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None) -> tuple[Flags, Floats]:
+    """Which cases the inequality accepts, and by how much each one's chance falls short of its break-even.
+
+    `now`, `later` and `ideal` are `terms` times a covariance: the present one, that once the pending cases
+    have reported, and (times the number seen) that had every case been labelled.
+    """
+    optimism = constants.OPTIMISM * np.log(block.seen)
+    caution = constants.CAUTION * (1 + constants.FEW_LABELS / max(block.labels, 5))
+    enough = np.inf if ideal is None else constants.NEGLECT / block.seen
+    tuning = (optimism, constants.MOST_OPTIMISM, float(caution), enough)
+    return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, tuning)
+
+
+@compiled
+def _judge(
+    logit: Floats,
+    threshold: Floats,
+    terms: Floats,
+    now: Floats,
+    later: Floats,
+    ideal: Floats,
+    tuning: tuple[float, float, float, float],
+) -> tuple[Flags, Floats]:
+    optimism, most_optimism, caution, enough = tuning
+    accept, shortfall = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit))
+    for i in range(len(logit)):
+        v, u, a = _TINY, _TINY, _TINY
+        for k in range(terms.shape[1]):
+            v, u, a = v + now[i, k] * terms[i, k], u + later[i, k] * terms[i, k], a + ideal[i, k] * terms[i, k]
+        v = max(v, _TINY)
+        u = min(max(u, _TINY), v)
+        # W (1 - p*), for a weight W that grows with the cases seen, and where labels are scarce among them.
+        pull = min(optimism, most_optimism / np.sqrt(u)) + np.sqrt(np.log(max(u / (enough * max(a, _TINY)), 1)) / u)
+        f, b = logit[i], threshold[i]
+        score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * np.sqrt(v - u)
+        accept[i], shortfall[i] = score >= b, 1 / (1 + np.exp(-b)) - 1 / (1 + np.exp(-min(score, f)))
+    return accept, shortfall

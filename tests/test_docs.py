@@ -1,0 +1,27 @@
+"""The manual's examples run, and it names all that is public."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import onesided
+from onesided.cli.commands import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+MANUAL = "\n".join(PAGES.values())
+
+
+@pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), {"__name__": "example"})
+    assert "p_good" in capsys.readouterr().out
+
+
+def test_every_public_name_and_flag_has_an_entry():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for param in command.params for flag in param.opts if flag[0] == "-"}
+    assert [name for name in [*onesided.__all__, *flags] if name not in MANUAL] == []
