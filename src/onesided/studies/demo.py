@@ -16,7 +16,7 @@ from onesided.studies.comparison import EVERYONE, build_policies, compare
 from onesided.studies.results import BacktestResult
 from onesided.tables.intake import to_cases
 
-PAST, ARRIVING, PILOT = 2000, 8000, 40
+PAST, ARRIVING, PILOT = 2000, 8000, 100
 GAIN, LOSS, DELAY = 1000, 4000, 200
 _STORY = (
     f"SIMULATED DATA. A lender earns {GAIN:,} on a good loan and loses {LOSS:,} on a bad one. It once lent to "
