@@ -15,7 +15,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy import special
 
 import onesided
 from onesided.models import constants
@@ -81,7 +81,14 @@ def simulated_tables(rows):
         ("Curved, 8 columns", x[:, :8], bent, 0.7, (x[:, 4] > 0) & (x[:, 5] > -0.3)),
         ("Weak, 60 columns", x, 0.5 + x @ rng.normal(0, 0.16, 60), 0.6, x[:, 0] > 0.4),
     ):
-        yield name, pl.DataFrame(cells), rng.random(rows) < expit(score), expit(score), break_even, members
+        yield (
+            name,
+            pl.DataFrame(cells),
+            rng.random(rows) < special.expit(score),
+            special.expit(score),
+            break_even,
+            members,
+        )
 
 
 def lost(make_policy, table, situation, seed):
@@ -97,7 +104,7 @@ def lost(make_policy, table, situation, seed):
     if situation in ("recovered", "slump"):
         kept[progress < 0 if situation == "recovered" else (progress >= 0.25) & (progress < 0.5)] = 0.5
     if situation == "fading":
-        kept = expit(logit(reference) - 2 * progress.clip(0)) / reference
+        kept = special.expit(special.logit(reference) - 2 * progress.clip(0)) / reference
     funded = ~member[:past] | (situation not in ("banned", "burnt", "late"))
     if situation == "burnt":
         trial = np.flatnonzero(member[:past])[:30]

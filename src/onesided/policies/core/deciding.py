@@ -52,18 +52,8 @@ def plan_decisions(
     for start in range(0, len(cases), BLOCK):
         rows = slice(start, min(start + BLOCK, len(cases)))
         seen = outlook.state.sample.seen + rows.stop
-        proposal = propose(
-            Block(
-                cases if len(cases) <= BLOCK else cases[rows],
-                logit[rows],
-                threshold[rows],
-                model,
-                memory,
-                seen,
-                pending,
-                outlook,
-            )
-        )
+        part = cases if len(cases) <= BLOCK else cases[rows]
+        proposal = propose(Block(part, logit[rows], threshold[rows], model, memory, seen, pending, outlook))
         accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
         explored[rows] = accept[rows] & ~baseline[rows]
         pending += int(np.count_nonzero(accept[rows]))
