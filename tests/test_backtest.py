@@ -193,6 +193,7 @@ def test_leaks_and_ids_are_named_and_honest_columns_are_not():
         ("hmeq.csv", "BAD", "0", set(), {"DEBTINC", "CLAGE", "LOAN"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*read as categories")
 def test_the_leak_check_on_real_tables(data, file, target, good, named, spared):
     table = read_table(data / file)
     outcomes = table[target].cast(pl.String).str.ends_with(good).to_numpy()

@@ -83,6 +83,12 @@ def test_a_large_first_call_waits_and_says_so():
     assert set(decisions.settled_by[~decisions.accept]) == {"caution"}
 
 
+def test_a_history_of_rejections_alone_counts_from_the_break_even():
+    cases, _ = loans(500)
+    p_good = FastPLOT(loss=9).fit([], [], rejected=cases).decide(cases[:32]).p_good
+    assert p_good.mean() == pytest.approx(expit(logit(0.9) - 1), abs=0.02)
+
+
 def test_caution_lifts_when_the_pending_are_withdrawn():
     policy, cases = FastPLOT(), loans(96)[0]
     first = policy.decide(cases[:64])

@@ -53,6 +53,12 @@ def test_a_word_among_numbers_is_not_passed_over_in_silence():
         read_table(pl.DataFrame({"amount": [*map(str, range(100)), "unknown"]}))
 
 
+@pytest.mark.parametrize("style", ["{},5", "{}%", "$1,{}00"])
+def test_numbers_in_another_style_are_not_passed_over_in_silence(style):
+    with pytest.warns(Notice, match="read as categories"):
+        read_table(pl.DataFrame({"amount": [style.format(i) for i in range(30)]}))
+
+
 def test_pandas_types_become_cases_and_back():
     frame = pd.DataFrame(
         {

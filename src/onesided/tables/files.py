@@ -56,7 +56,7 @@ def _read_delimited(text: str) -> pl.DataFrame:
     first_line = text.lstrip().partition("\n")[0].splitlines()[:1]
     separator = max(_SEPARATORS, key=lambda s: len(next(csv.reader(first_line, delimiter=s))))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-    filled = (row for row in reader if any(row))
+    filled = (row for row in reader if "".join(row).strip())
     header = [name.strip() for name in next(filled, [])]
     refuse_repeats(header)
     rows = []

@@ -14,6 +14,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _CODE = r"^(0\d+|\d{16,})$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S%.f%#z")
+_STYLED_NUMBER = r"^[-+(\p{Sc}\s]*\d[\d.,'\s]*[%)\p{Sc}]?$"
 _MOSTLY = 0.9
 
 
@@ -41,6 +42,11 @@ def typed(text: pl.Series) -> pl.Series:
         notify(
             f"Column {text.name!r} is mostly numbers, but row {row} holds {cell!r}, so all of it is read "
             "as categories. Empty or correct such cells to have it read as numbers."
+        )
+    elif cells.str.contains(_STYLED_NUMBER).sum() >= _MOSTLY * count and cells.n_unique() > 20:
+        notify(
+            f"Column {text.name!r} holds cells such as {_first_unread(cells, numbers)[1]!r}, so it is read as "
+            "categories. Write numbers plainly, as in 1200.5, to have it read as numbers."
         )
     lowered = cells.str.to_lowercase()
     if lowered.drop_nulls().is_in(list(_TRUTH)).all():

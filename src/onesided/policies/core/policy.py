@@ -122,7 +122,7 @@ class Policy(Guards, Columns, Money, ABC):
         if rejected is not None and len(declined := self._terms.read(rejected, state.schema, deciding=False)):
             state.apply(Declined(declined))
         state.apply(*state.until(float(np.fmax(time, later))))
-        if state.schema:
+        if len(state.portfolio):  # Rejections alone show no break-even, so with only those the first call fits.
             state.apply(*self._plan_learning(self._outlook(state)))
         object.__setattr__(self, "_state", state)
         return self
