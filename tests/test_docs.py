@@ -24,4 +24,4 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_every_public_name_and_flag_has_an_entry():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for param in command.params for flag in param.opts if flag[0] == "-"}
-    assert [name for name in [*onesided.__all__, *flags] if name not in MANUAL] == []
+    assert [name for name in [*onesided.__all__, *onesided.theory.__all__, *flags] if name not in MANUAL] == []

@@ -1,4 +1,4 @@
-"""Accept/reject decisions whose outcome is seen only for the accepted cases.
+"""Learn whom to accept, when only those accepted ever report back.
 
 Names load on first use, so that the command line starts without the numeric libraries.
 """
@@ -57,6 +57,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module(f"{__name__}.theory")
     for home, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)

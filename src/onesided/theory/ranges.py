@@ -1,0 +1,24 @@
+"""The ranges outside which the formulas mean nothing."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from onesided._base.errors import InputError
+
+
+def fractions(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < 1:
+            raise InputError(f"{name} must be a number in (0, 1), not {value!r}.")
+
+
+def positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < np.inf:
+            raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def at_least(least: float, **values: ArrayLike) -> None:
+    for name, value in values.items():
+        if not np.all(np.asarray(value) >= least):
+            raise InputError(f"{name} must be at least {least:g}, but it holds {np.min(np.asarray(value))}.")

@@ -1,0 +1,122 @@
+"""The weight W of the pseudo-label in round t, and what each schedule promises.
+
+The local constant fit accepts if and only if D + (1 - p*) W >= p* A.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+from onesided._base.arrays import Floats
+from onesided.theory.ranges import at_least, fractions, positive
+
+
+def target_share(tau: float) -> float:
+    """q = 1/4 + mu(tau) / 2. By Lemma 3 a ball with this share of good labels is accepted.
+
+    >>> round(target_share(0.5), 6)
+    0.56123
+    """
+    fractions(tau=tau)
+    return float(1 / 4 + expit(tau) / 2)
+
+
+def printed_terms(
+    t: ArrayLike, accepted: ArrayLike, good: ArrayLike, *, tau: float, delta: float
+) -> tuple[Floats, Floats]:
+    """4 sqrt(t ln(6 t^2 ln t / delta)) and (q A - D) / (1 - q), for p* = 1/2.
+
+    The first is undefined at t = 1, and is taken at t = 2 there.
+    """
+    fractions(delta=delta)
+    at_least(1, t=t)
+    rounds, q = np.maximum(np.asarray(t, dtype=float), 2), target_share(tau)
+    growth = 4 * np.sqrt(rounds * np.log(6 * rounds**2 * np.log(rounds) / delta))
+    return growth, (q * np.asarray(accepted, dtype=float) - np.asarray(good, dtype=float)) / (1 - q)
+
+
+def printed_weight(t: ArrayLike, accepted: ArrayLike, good: ArrayLike, *, tau: float, delta: float) -> Floats:
+    """The larger of `printed_terms`. It lifts every ball's share to q or more, and so accepts everyone."""
+    weight: Floats = np.maximum(*printed_terms(t, accepted, good, tau=tau, delta=delta))
+    return weight
+
+
+def count_weight(t: ArrayLike, accepted: ArrayLike, *, delta: float, break_even: float = 0.5) -> Floats:
+    """sqrt(max(A, 1) l / 2) / (1 - p*), with l = ln(t^3 / delta). It needs no gap.
+
+    >>> print(f"{count_weight(100, 20, delta=0.05):.4f}")
+    25.9316
+    """
+    fractions(break_even=break_even)
+    weight: Floats = np.sqrt(np.maximum(accepted, 1) * _count_level(t, delta) / 2) / (1 - break_even)
+    return weight
+
+
+def gap_weight(t: ArrayLike, *, tau: float, delta: float, break_even: float = 0.5) -> Floats:
+    """k / (8 G (1 - p*)), with k = ln(t (t + 1) / delta) and G = mu(b + tau) - p*. It needs a true `tau`.
+
+    >>> print(f"{gap_weight(100, tau=0.5, delta=0.05):.4f}")
+    24.9389
+    """
+    fractions(tau=tau, break_even=break_even)
+    margin = float(expit(logit(break_even) + tau)) - break_even
+    return _gap_level(t, delta) / (8 * margin * (1 - break_even))
+
+
+def count_regret_bound(t: int, *, cells: int, margin: float, delta: float, break_even: float = 0.5) -> float:
+    """2 p* N (2 l / g^2 + 1), with l as in `count_weight`. It holds with probability 1 - delta.
+
+    N `cells`, each of diameter at most the radius, cover the bad cases, and g, the `margin`, is the least |p - p*|.
+    """
+    fractions(margin=margin, break_even=break_even)
+    return 2 * break_even * cells * (2 * float(_count_level(t, delta)) / margin**2 + 1)
+
+
+def gap_regret_bound(t: int, *, cells: int, margin: float, delta: float, break_even: float = 0.5) -> float:
+    """2 p* N (3 k / (4 g^2) + 1), with k as in `gap_weight`, and N and g as in `count_regret_bound`."""
+    fractions(margin=margin, break_even=break_even)
+    return 2 * break_even * cells * (3 * float(_gap_level(t, delta)) / (4 * margin**2) + 1)
+
+
+def printed_rejection_time(*, tau: float, mass: float, delta: float) -> float:
+    """The round from which bad cases are claimed to be rejected: 1024 / s ln(6144 / (s delta)).
+
+    Here s = (alpha m)^2, alpha = 1/4 - mu(-tau) / 2, and m is the `least_mass`. The claim does not hold.
+
+    >>> round(printed_rejection_time(tau=0.9, mass=0.5, delta=0.05), -5)
+    6500000.0
+    """
+    fractions(delta=delta)
+    scale = (_alpha(tau, mass) * mass) ** 2
+    return 1024 / scale * math.log(6144 / (scale * delta))
+
+
+def printed_regret_order(*, tau: float, mass: float, delta: float) -> float:
+    """The order of the regret that is claimed: ln(1 / ((alpha m)^2 delta)) / (alpha m^2).
+
+    >>> round(printed_regret_order(tau=0.9, mass=0.5, delta=0.05))
+    337
+    """
+    fractions(delta=delta)
+    alpha = _alpha(tau, mass)
+    return -math.log((alpha * mass) ** 2 * delta) / (alpha * mass**2)
+
+
+def _alpha(tau: float, mass: float) -> float:
+    positive(mass=mass)
+    return target_share(tau) - 1 / 2
+
+
+def _count_level(t: ArrayLike, delta: float) -> Floats:
+    fractions(delta=delta)
+    at_least(1, t=t)
+    return np.asarray(np.log(np.asarray(t, dtype=float) ** 3 / delta))
+
+
+def _gap_level(t: ArrayLike, delta: float) -> Floats:
+    fractions(delta=delta)
+    at_least(1, t=t)
+    rounds = np.asarray(t, dtype=float)
+    return np.asarray(np.log(rounds * (rounds + 1) / delta))
