@@ -34,7 +34,7 @@ def _version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Accept/reject decisions whose outcome is seen only for the accepted cases."""
+    """Learn whom to accept, when only those accepted ever report back."""
 
 
 @app.command()

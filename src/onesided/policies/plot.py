@@ -17,12 +17,12 @@ class PLOT(PseudoLabels, Policy):
     """Pretends that a rejected case was good, refits, and accepts it if the refitted model agrees.
 
     1. With no outcome yet, accept everything. Otherwise accept what the model accepts.
-    2. Each case that it rejects becomes a candidate with probability `epsilon`.
+    2. Draw candidates from the rest, each with probability `epsilon`.
     3. Refit a copy of the model on the labelled cases within `radius` of a candidate, and on the
        candidates, labelled good with weight `weight`. Accept the candidates that the copy accepts.
     4. Throw the copy and the pseudo-labels away.
 
-    Where labels are few the pretence wins, and where they are many it loses. The defaults are those of the
+    A made-up label can sway the model only where real ones are scarce. The defaults are those of the
     authors' code. `radius` is a Euclidean distance in the columns' own units; a column adds 1 to its square
     where two cases differ in category, or where only one is empty.
     """

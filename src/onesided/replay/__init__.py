@@ -1,1 +1,1 @@
-"""A labelled table is streamed through a policy, which yields a book: a frame with a row per case."""
+"""Streams a labelled table through a policy. The record of a run, case by case, is called its book."""

@@ -21,7 +21,7 @@ from onesided.tables.files import read_table
 _STUDY_GROUPS = (Outcome, Replay, Runs)
 _TABLE_GROUPS = (Money, Columns, Guards)
 _LIMITS = (
-    "A table of past loans holds only those that the old lender accepted. It cannot show how the applicants "
+    "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
     "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
     "The check for columns that give the outcome away looks at one column at a time, and cannot catch every "
     "leak. Drop each column that was not known at the time of the decision.",

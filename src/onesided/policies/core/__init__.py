@@ -1,5 +1,5 @@
 """Ids, pending cases, labels, validation and saving, for every policy.
 
-Each verb plans, then applies. Planning checks the input, reads the state, changes nothing, and returns
+A verb first does everything that can go wrong, on a state that it only reads, and describes the result as
 events. `State.apply` is the only way in which state changes, and it cannot fail.
 """

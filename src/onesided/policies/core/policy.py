@@ -51,7 +51,7 @@ class Policy(Guards, Columns, Money, ABC):
         drop: Columns that the model does not see.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
         model: The model of P(good), unfitted.
-        seed: The same seed and the same calls give the same decisions.
+        seed: Fixes every random draw, so that a run can be repeated.
     """
 
     default_model: ClassVar[Callable[[], Model]] = Scorecard

@@ -28,9 +28,9 @@ class FastPLOT(Policy):
 
         f + min(0.06 ln(n) u, 0.5 sqrt(u)) - 0.6 sqrt(v - u) >= b
 
-    The first term is PLOT's pseudo-label refit in closed form. The second makes unfamiliar cases wait while
-    others like them are pending. With a `Scorecard` it also probes rejected segments now and then, in case
-    they have changed. docs/fastplot.md explains all three.
+    The first term is PLOT's pseudo-label refit in closed form. The second holds a case back if outcomes that are on
+    their way will say much about it. With a `Scorecard` it also probes rejected segments now and then, in case they
+    have changed. docs/fastplot.md explains all three.
 
     `model` is a `Scorecard` (the default), a `Network`, or your own `UncertainModel`.
     """
