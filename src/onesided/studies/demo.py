@@ -29,7 +29,7 @@ _TRUTH = (
     "The reference is the true probability of repayment, which only a simulation knows. Expected regret is "
     "regret without the luck of single loans."
 )
-_CAVEAT = "This book was built to have a blind spot. Where there is none, exploring costs a little and finds nothing."
+_CAVEAT = "This book was built to have a blind spot. Where there is none, exploring has a cost and finds nothing."
 
 
 @dataclass(frozen=True, eq=False)
