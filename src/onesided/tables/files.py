@@ -24,8 +24,8 @@ def read_table(source: Any) -> pl.DataFrame:
     Cells are read as text and then typed by what the whole column holds, so `000417` stays an id and a
     category named `NA` stays a category.
 
-    >>> read_table([{"id": "007", "amount": "1200"}]).schema
-    Schema([('id', String), ('amount', Int64)])
+    >>> read_table([{"id": "007", "amount": "1200"}]).rows()
+    [('007', 1200)]
     """
     cells = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
     # A frame's columns are typed already. One of lists may stay, since nothing needs to use it.
