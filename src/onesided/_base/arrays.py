@@ -1,5 +1,6 @@
-"""Names for the kinds of array that pass between layers."""
+"""Names for the kinds of array that pass between layers, and a way to pick from their rows."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -10,3 +11,12 @@ Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Objects = NDArray[np.object_]
 Rows = slice | Integers | Flags
+
+
+def thinned(rows: Sized, most: int) -> slice:
+    """Evenly spaced rows, no more than `most`.
+
+    >>> "abcdefg"[thinned("abcdefg", 3)]
+    'adg'
+    """
+    return slice(None, None, len(rows) // most + 1)

@@ -29,9 +29,7 @@ class LastLayer(Stepwise):
         trained = replace(self.network, steps=steps).fit(rows, context) if len(rows) else self.network.drawn(context)
         network = replace(trained, steps=self.network.steps)
         # The units' scale is arbitrary. Dividing it out makes the prior say the same about every network.
-        size = (
-            np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden) if len(context.sample) else 0
-        )
+        size = np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden)
         model = LastLayer(network, context.typical_threshold, constants.LAYER_SD / max(float(size), 1e-6))
         parts = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
         posterior, _, _ = laplace.fit(

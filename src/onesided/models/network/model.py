@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Floats
+from onesided._base.arrays import Floats, thinned
 from onesided._base.errors import notify
 from onesided.models.network import kernel
 from onesided.models.network.inputs import Inputs
@@ -59,7 +59,7 @@ class Network(Options):
                 f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
                 "Scale the array to about 1, or pass a frame, whose columns it standardises."
             )
-        glimpse = np.sort(dense[:: len(dense) // 32 + 1], axis=0)
+        glimpse = np.sort(dense[thinned(dense, 32)], axis=0)
         weights = kernel.train(
             self._start(inputs, context.rng),
             kernel.sparse_rows(dense, usual=glimpse[len(glimpse) // 2]),

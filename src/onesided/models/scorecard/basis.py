@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers
+from onesided._base.arrays import Floats, Integers, thinned
 from onesided._base.compiled import compiled
 from onesided.models import constants
 from onesided.tables.cases import Cases, Schema
@@ -65,7 +65,7 @@ class Basis:
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
 
         flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
-        glimpse = sample[:: len(sample) // _CENTRING_ROWS + 1]
+        glimpse = sample[thinned(sample, _CENTRING_ROWS)]
         terms, _ = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs).expand(glimpse)
         filled = np.repeat(np.maximum((~np.isnan(glimpse.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
         return cls(

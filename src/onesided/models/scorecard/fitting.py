@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from onesided._base.arrays import Floats
+from onesided._base.arrays import Floats, thinned
 from onesided.models import constants, laplace
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.basis import Basis
@@ -28,7 +28,7 @@ def choose_basis(rows: TrainingRows, context: Context, before: Card | None) -> B
     sample, most = context.sample, constants.MOST_COLUMNS
     if len(sample.schema.numeric) > most:
         names = np.array(list(sample.schema.numeric))
-        kept = names[np.argsort(-_association(rows[:: len(rows) // 4096 + 1], sample), kind="stable")[:most]]
+        kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
         sample = sample.select(sample.schema.only([*kept.tolist(), *sample.schema.textual]))
     return Basis.of(sample, {name: 1 / penalty for name, penalty in _penalties(before).items() if name})
 
@@ -46,9 +46,8 @@ def fit_weights(
     layout: Layout, rows: TrainingRows, context: Context, before: Card | None, start: Floats, *, trees: bool
 ) -> Card:
     """The card that fits `rows`. `start` is a guess at their logits, and `before` one at the penalties."""
-    lesson, start = _with_declined(rows, layout, context, before, start)
-    chunks, offset = _chunks(layout, lesson), context.typical_threshold
-    target, weight = (np.concatenate([getattr(part, name) for part in lesson]) for name in ("target", "weight"))
+    chunks, target, weight, start = _regression(rows, layout, context, before, start)
+    offset = context.typical_threshold
     penalty, adapt = _first_penalty(layout, before), partial(_adapted, layout.basis)
     posterior, penalty, fitted = laplace.fit(
         chunks, target, weight, offset=offset, start=start, penalty=penalty, adapt=adapt
@@ -67,31 +66,31 @@ def fit_weights(
     pull = weight * np.concatenate([posterior.variance(terms) for _, terms in chunks()])
     held_out = fitted - pull * (target - expit(fitted)) / np.maximum(1 - pull * laplace.curvature(fitted), 0.1)
     cells = card.tree_cells(rows.cases, card.read_all(rows).bins)
-    return replace(card, trees=Trees.grow(cells, rows.target, lesson[0].weight, held_out[: len(rows)], context.rng))
+    return replace(card, trees=Trees.grow(cells, rows.target, weight[: len(rows)], held_out[: len(rows)], context.rng))
 
 
 def refit_weights(card: Card, rows: TrainingRows, context: Context) -> Card:
     """`card` with only its weights fitted anew."""
-    lesson, start = _with_declined(rows, card.layout, context, card, card.read_all(rows).linear)
-    target, weight = (np.concatenate([getattr(part, name) for part in lesson]) for name in ("target", "weight"))
-    chunks = _chunks(card.layout, lesson)
+    chunks, target, weight, start = _regression(rows, card.layout, context, card, card.read_all(rows).linear)
     posterior, _, _ = laplace.fit(chunks, target, weight, offset=card.offset, start=start, penalty=card.penalty)
     return replace(card, posterior=posterior)
 
 
-def _with_declined(
+def _regression(
     rows: TrainingRows, layout: Layout, context: Context, before: Card | None, start: Floats
-) -> tuple[tuple[TrainingRows, TrainingRows], Floats]:
-    """The labels, and the old lender's rejections as weak soft labels below the break-even; and a guess for all.
+) -> tuple[laplace.Chunks, Floats, Floats, Floats]:
+    """The terms, targets, weights and guessed logits of the labels, followed by the old lender's rejections.
 
-    The rejections count as of now, since they are no evidence of how a segment did in the past.
+    Those are weak soft labels below the break-even. They count as of now, since they are no evidence of how a
+    segment did in the past.
     """
-    cases = context.declined[:: len(context.declined) // _MOST_DECLINED + 1]
+    cases = context.declined[thinned(context.declined, _MOST_DECLINED)]
     each = min(constants.DECLINED_EACH, constants.DECLINED_LABELS / max(len(cases), 1))
     doubt = np.full(len(cases), context.typical_threshold - constants.DECLINED_GAP)
     declined = TrainingRows(cases, expit(doubt), np.full(len(cases), each), np.full(len(cases), context.position + 1))
     guess = before.read(cases).linear if before else doubt
-    return (replace(rows, weight=faded(rows, layout.shifts)), declined), np.concatenate([start, guess])
+    target, weight = np.r_[rows.target, declined.target], np.r_[faded(rows, layout.shifts), declined.weight]
+    return _chunks(layout, (rows, declined)), target, weight, np.r_[start, guess]
 
 
 def _chunks(layout: Layout, parts: tuple[TrainingRows, ...]) -> laplace.Chunks:

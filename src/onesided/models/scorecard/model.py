@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers
+from onesided._base.arrays import Floats, Integers, thinned
 from onesided.models import constants
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import fitting, revision
@@ -44,7 +44,7 @@ class Scorecard(Options, Stepwise):
         shifts, start = revision.revised(before, self.watch if self.surprised else None, rows, context)
         layout = Layout(fitting.choose_basis(rows, context, before), shifts)
         card = fitting.fit_weights(layout, rows, context, before, start, trees=self.trees)
-        sample_bins = layout.basis.expand(context.sample[:: len(context.sample) // 1024 + 1])[1]
+        sample_bins = layout.basis.expand(context.sample[thinned(context.sample, 1024)])[1]
         segments = Segments.of(layout.basis, len(card.layout.shifts), sample_bins)
         watch = revision.watched(segments, card.layout.shifts, rows, context, card.read_all(rows))
         # Odds that a fit could not explain away must grow further before they call for another.

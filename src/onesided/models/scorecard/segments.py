@@ -53,6 +53,11 @@ class Segments:
         """How many segments are defined by a column. They come first, then everyone, then the shifts."""
         return len(self) - self.shifts - 1
 
+    @property
+    def ranges(self) -> tuple[Integers, Integers, Integers]:
+        """The segments as `contains` takes them."""
+        return self.column, self.first, self.stop
+
     def totals(self, bins: Integers, values: Floats) -> Floats:
         """For each segment, the sum of its cases' rows of `values`."""
         return _totals(bins, np.ascontiguousarray(values), self.first, self.stop, self.bins)

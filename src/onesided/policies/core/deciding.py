@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from onesided._base.arrays import Flags, Floats, Objects
+from onesided.models.laplace import spans
 from onesided.models.protocols import Model
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.events import Decided
@@ -18,7 +19,6 @@ from onesided.tables.cases import Cases
 WARM_AFTER = 10
 """Until a policy holds this many good outcomes, its own estimate is no baseline: every accept is explored."""
 
-_CHUNK = 64 * BLOCK
 # Indexed by 2 * (the model's estimate pays) + (accepted).
 _SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=object)
 
@@ -27,9 +27,8 @@ def estimate(model: Model | None, cases: Cases, typical_threshold: float) -> Flo
     """The model's logits, in chunks so that memory stays bounded."""
     if model is None or not len(cases):
         return np.full(len(cases), typical_threshold)
-    if len(cases) <= _CHUNK:
-        return model.logit(cases)
-    return np.concatenate([model.logit(cases[i : i + _CHUNK]) for i in range(0, len(cases), _CHUNK)])
+    pieces = spans(len(cases))
+    return np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
 
 
 def plan_decisions(

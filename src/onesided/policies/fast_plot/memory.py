@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Floats
+from onesided._base.arrays import Floats, thinned
 from onesided.models import laplace
 from onesided.models.protocols import TrainingRows, UncertainModel
 from onesided.models.scorecard import Scorecard
@@ -38,7 +38,7 @@ class Memory:
         if isinstance(model, Scorecard):
             return cls(pending, probes=Probes.of(model.card, model.watch, outlook.rows, context))
         # A sample stands in for the cases that have no label, each as informative as one at the break-even.
-        cases = context.sample[:: len(context.sample) // _GLIMPSE + 1]
+        cases = context.sample[thinned(context.sample, _GLIMPSE)]
         each = (outlook.seen - outlook.labels) / len(cases) * laplace.curvature(np.array([context.typical_threshold]))
         weight = each / laplace.curvature(model.logit(cases))
         return cls(pending, ideal=covariance_after(model, cases, weight) * outlook.seen)

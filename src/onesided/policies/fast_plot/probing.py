@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from onesided._base.archive import storable
-from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.arrays import Flags, Floats, Integers, thinned
 from onesided._base.compiled import compiled
 from onesided.models import constants, laplace
 from onesided.models.protocols import Context, TrainingRows
@@ -47,7 +47,7 @@ class Probes:
     def of(cls, card: Card, watch: Watch, rows: TrainingRows, context: Context) -> "Probes":
         """Valued on a sample of all cases, at the typical break-even. None is pending yet."""
         segments, threshold = watch.segments, context.typical_threshold
-        sample = card.read(context.sample[:: len(context.sample) // _GLIMPSE + 1])
+        sample = card.read(context.sample[thinned(context.sample, _GLIMPSE)])
         gain = np.maximum(expit(sample.logit[:, None] + watch.sizes) - expit(threshold), 0)
         value = segments.totals(sample.bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
 
@@ -57,9 +57,9 @@ class Probes:
             threshold - sample.logit.mean(),
             [shift.reversal for shift in card.layout.shifts],
         ]
-        stride = len(rows) // _GLIMPSE + 1
-        labelled = card.read(rows.cases[::stride])
-        information = stride * segments.totals(labelled.bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
+        some = thinned(rows, _GLIMPSE)
+        labelled = card.read(rows.cases[some])
+        information = some.step * segments.totals(labelled.bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
         handicap += 1 / np.sqrt(information + constants.SHIFT_SD**-2)
         value *= np.clip(handicap[:, None] / watch.sizes, 0, 1) ** 2
         # And one that has less than its share of the labels deserves more doubt.
@@ -77,22 +77,20 @@ class Probes:
 
     def awaiting(self, watch: Watch, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
         """With more pending cases; or with fewer, if `sign` is -1."""
-        segments = (watch.segments.column, watch.segments.first, watch.segments.stop)
-        awaited = _awaited(self.awaited, sign, bins, logit, watch.sizes, self.segment, self.size, segments)
+        awaited = _awaited(self.awaited, sign, bins, logit, watch.sizes, self.segment, self.size, watch.segments.ranges)
         return Probes(self.segment, self.size, self.value, self.suspicion, awaited)
 
     def widen(self, accept: Flags, cost: Floats, watch: Watch, bins: Integers, logit: Floats, position: int) -> Flags:
         """`accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
         if np.count_nonzero(accept) == len(accept):
             return accept
-        segments = watch.segments
         return _widened(
             accept,
             cost,
             bins,
             _information(logit, watch.sizes),
             (self.segment, self.size, self.value, self.suspicion, self.awaited),
-            (segments.column, segments.first, segments.stop),
+            watch.segments.ranges,
             (watch.log_odds, watch.onset, watch.rate, watch.origin, watch.opens),
             watch.position,
             position,
