@@ -1,13 +1,19 @@
 """Simulated books and small models that several tests share."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
+import pytest
+from scipy.optimize import minimize
+from scipy.spatial.distance import pdist
 from scipy.special import expit
 
 from onesided import Context, TrainingRows
 from onesided.tables.intake import to_cases
+
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch, the extra 'torch'")
 
 
 def loans(count, seed=0):
@@ -37,6 +43,18 @@ def lesson(data, good, *, weight=None, position=None, threshold=0.0, seed=0):
     position = np.zeros(count, dtype=int) if position is None else position
     rows = TrainingRows(cases, np.asarray(good, dtype=float), weight, position)
     return rows, Context(np.random.default_rng(seed), cases, cases[:0], threshold, int(position.max(initial=0)), count)
+
+
+def lipschitz_fit(x, good, bad):
+    """The 1-Lipschitz logits at the points `x` that minimise the cross-entropy of these weights."""
+    first, second = np.triu_indices(len(x), 1)
+    steps, reach = np.eye(len(x))[first] - np.eye(len(x))[second], pdist(x)
+    limits = {"type": "ineq", "fun": lambda f: np.r_[reach - steps @ f, reach + steps @ f]}
+
+    def loss(f):
+        return (good @ np.logaddexp(0, -f) + bad @ np.logaddexp(0, f)) / (good + bad).sum()
+
+    return minimize(loss, np.zeros(len(x)), constraints=limits, method="SLSQP", tol=1e-12).x
 
 
 @dataclass(frozen=True)

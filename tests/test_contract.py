@@ -3,6 +3,7 @@
 import datetime as dt
 import tracemalloc
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
 import onesided
-from onesided import InputError, Notice, Policy
+from onesided import AdOpt, InputError, LocalPLOT, Network, Notice, Policy
 from onesided.policies import BUILT_IN
 
 EXPORTED = (getattr(onesided, name) for name in onesided.__all__)
@@ -22,9 +23,22 @@ PAST, REPAID = loans(600, seed=1)
 CASES, GOOD = loans(192, seed=2)
 
 
-@pytest.fixture(params=POLICIES, ids=lambda cls: cls.name())
-def make(request):
+QUICK = {AdOpt: {"epochs": 1, "minibatch": 400, "model": Network(optimistic_steps=100)}, LocalPLOT: {"radius": 1e4}}
+
+# LocalPLOT knows only the labels nearby, and needs hundreds in a ball before it rejects. It has its own tests.
+generalises = pytest.mark.parametrize("kind", [cls for cls in POLICIES if cls is not LocalPLOT], indirect=True)
+
+
+@pytest.fixture(params=POLICIES)
+def kind(request):
+    if request.param is AdOpt:
+        pytest.importorskip("torch")
     return request.param
+
+
+@pytest.fixture
+def make(kind):
+    return partial(kind, **QUICK.get(kind, {}))
 
 
 @pytest.fixture
@@ -40,6 +54,7 @@ def test_every_policy_has_a_name_on_the_command_line():
     assert set(BUILT_IN.values()) == set(POLICIES)
 
 
+@generalises
 def test_it_learns_to_beat_accepting_everyone(make):
     cases, good = loans(1600)
     accept = stream(make(gain=1, loss=2), cases, good)["accept"].to_numpy()
@@ -64,7 +79,7 @@ def test_a_restart_in_mid_stream_changes_no_decision(make, history, tmp_path):
     still_open = policy.decide(CASES[:40], ids=range(40), at="2024-05-01")
     policy.save(tmp_path / "policy")
     restarted = onesided.load(tmp_path / "policy")
-    assert type(restarted) is make
+    assert type(restarted) is make.func
     assert repr(restarted) == repr(policy)
     for each in (policy, restarted):
         each.decide(CASES[40:50])
@@ -107,6 +122,7 @@ def test_the_estimate_in_a_decision_is_that_of_predict_proba(fitted):
     assert_allclose(policy.decide(CASES).p_good, expected, atol=1e-5)
 
 
+@generalises
 def test_gain_1_and_loss_4_break_even_at_80_percent(fitted):
     decisions = fitted(gain=1, loss=4).decide(CASES)
     assert_array_equal(decisions.explored, decisions.accept & (decisions.p_good < 0.8))
@@ -114,6 +130,7 @@ def test_gain_1_and_loss_4_break_even_at_80_percent(fitted):
     assert 0 < decisions.accept.mean() < 0.7
 
 
+@generalises
 def test_each_case_may_have_its_own_break_even(make):
     def priced(cases):
         return cases.with_columns(**{"at risk": pl.Series(np.resize([0.1, 30.0], len(cases)))})
@@ -144,6 +161,7 @@ def test_few_or_one_sided_labels_give_finite_probabilities(make, outcomes):
     assert np.isfinite(policy.decide(CASES[:64]).p_good).all()
 
 
+@generalises
 def test_an_informative_empty_cell_keeps_its_risk(make):
     policy = make().fit(*loans(3000))
     stream(policy, CASES, GOOD)
@@ -152,6 +170,7 @@ def test_an_informative_empty_cell_keeps_its_risk(make):
     assert policy.predict_proba(emptied)[:, 1].mean() < policy.predict_proba(filled)[:, 1].mean() - 0.2
 
 
+@generalises
 def test_a_column_may_be_empty_at_first_and_fill_later(make):
     policy = make()
     stream(policy, PAST[:64].with_columns(region=None, income=None), REPAID[:64])
@@ -180,6 +199,7 @@ def test_a_category_never_seen_is_no_error(fitted):
     assert np.isfinite(fitted().decide(CASES.with_columns(region=pl.lit("moon"))).p_good).all()
 
 
+@generalises
 def test_dates_and_huge_values_need_no_preparation(make):
     days = [dt.date(2020, 1, 1) + dt.timedelta(int(score)) for score in PAST["score"]]
     policy = make().fit(PAST.drop("score").with_columns(opened=pl.Series(days)), REPAID)
@@ -207,7 +227,7 @@ def test_ids_come_back_as_given(make):
 
 
 def test_an_accepted_id_cannot_be_asked_again_but_a_rejected_one_can(fitted):
-    policy = fitted()
+    policy = fitted(loss=4)
     decisions = policy.decide(CASES, ids=range(len(CASES)))
     with pytest.raises(InputError, match="already belongs to an accepted case"):
         policy.decide(CASES[:1], ids=decisions.ids[decisions.accept][:1])
@@ -314,7 +334,7 @@ def test_a_column_that_only_prices_a_case_is_needed_only_to_decide(make):
     [
         ({"loss": -4}, "loss must be a number above 0.*not -4"),
         ({"seed": 1.5}, "seed must be a whole number"),
-        ({"model": object()}, "model needs the methods"),
+        ({"model": object()}, "model needs the methods|takes no model"),
         ({"incumbent": "score >"}, "Cannot read"),
     ],
 )

@@ -18,10 +18,19 @@ MANUAL = "\n".join(PAGES.values())
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), {"__name__": "example"})
-    assert "p_good" in capsys.readouterr().out
+    assert capsys.readouterr().out.strip()
 
 
 def test_every_public_name_and_flag_has_an_entry():
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for param in command.params for flag in param.opts if flag[0] == "-"}
-    assert [name for name in [*onesided.__all__, *onesided.theory.__all__, *flags] if name not in MANUAL] == []
+    assert [
+        name
+        for name in [*onesided.__all__, *onesided.theory.__all__, *onesided.datasets.__all__, *flags]
+        if name not in MANUAL
+    ] == []
+
+
+def test_the_tests_that_the_manual_names_exist():
+    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    assert [name for name in re.findall(r"`(test_\w+)`", MANUAL) if f"def {name}(" not in tests] == []

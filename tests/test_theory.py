@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from helpers import lipschitz_fit
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 from scipy.special import expit, logit
 
@@ -129,18 +129,6 @@ def test_lemmas_5_and_7_and_the_corollaries():
     least, most = theory.settled_shares(0.5)
     assert (rng.binomial(arrivals, expit(-0.5)) / arrivals).max() <= most < 0.5
     assert (rng.binomial(arrivals, expit(0.5)) / arrivals).min() >= least > 0.5
-
-
-def lipschitz_fit(x, good, bad):
-    """The 1-Lipschitz logits at the points `x` that minimise the cross-entropy of these weights."""
-    first, second = np.triu_indices(len(x), 1)
-    steps, reach = np.eye(len(x))[first] - np.eye(len(x))[second], pdist(x)
-    limits = {"type": "ineq", "fun": lambda f: np.r_[reach - steps @ f, reach + steps @ f]}
-
-    def loss(f):
-        return (good @ np.logaddexp(0, -f) + bad @ np.logaddexp(0, f)) / (good + bad).sum()
-
-    return minimize(loss, np.zeros(len(x)), constraints=limits, method="SLSQP", tol=1e-12).x
 
 
 def test_lemmas_3_and_4_hold_for_a_true_lipschitz_fit():

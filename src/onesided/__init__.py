@@ -9,10 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onesided._base.errors import InputError, Notice
     from onesided.models.network import Network
+    from onesided.models.own import TorchModel
     from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
     from onesided.models.scorecard import Scorecard
-    from onesided.policies import PLOT, Block, Decisions, EpsilonGreedy, FastPLOT, Greedy, Policy, Proposal, load
+    from onesided.policies import PLOT, AdOpt, EpsilonGreedy, FastPLOT, Greedy, LocalPLOT, NeuralUCB
+    from onesided.policies.core.decisions import Decisions
+    from onesided.policies.core.policy import Policy, load
+    from onesided.policies.core.rule import Block, Proposal
     from onesided.studies.backtesting import backtest
+    from onesided.studies.paper import reproduce
     from onesided.studies.results import BacktestResult
     from onesided.tables.cases import Cases
     from onesided.tables.files import read_table
@@ -21,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PLOT",
+    "AdOpt",
     "BacktestResult",
     "Block",
     "Cases",
@@ -30,26 +36,36 @@ __all__ = [
     "FastPLOT",
     "Greedy",
     "InputError",
+    "LocalPLOT",
     "Model",
     "Network",
+    "NeuralUCB",
     "Notice",
     "Policy",
     "Proposal",
     "Scorecard",
+    "TorchModel",
     "TrainingRows",
     "UncertainModel",
     "backtest",
     "load",
     "read_table",
+    "reproduce",
 ]
 
+_MODULES = ("datasets", "theory")
 _HOMES = {
     "_base.errors": ("InputError", "Notice"),
     "models.network": ("Network",),
+    "models.own": ("TorchModel",),
     "models.protocols": ("Context", "Model", "TrainingRows", "UncertainModel"),
     "models.scorecard": ("Scorecard",),
-    "policies": ("PLOT", "Block", "Decisions", "EpsilonGreedy", "FastPLOT", "Greedy", "Policy", "Proposal", "load"),
+    "policies": ("PLOT", "AdOpt", "EpsilonGreedy", "FastPLOT", "Greedy", "LocalPLOT", "NeuralUCB"),
+    "policies.core.decisions": ("Decisions",),
+    "policies.core.policy": ("Policy", "load"),
+    "policies.core.rule": ("Block", "Proposal"),
     "studies.backtesting": ("backtest",),
+    "studies.paper": ("reproduce",),
     "studies.results": ("BacktestResult",),
     "tables.cases": ("Cases",),
     "tables.files": ("read_table",),
@@ -57,8 +73,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "theory":
-        return import_module(f"{__name__}.theory")
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)

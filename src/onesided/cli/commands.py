@@ -10,7 +10,7 @@ import typer
 import onesided
 from onesided._base.errors import InputError, Notice
 from onesided.cli.flags import given, with_flags
-from onesided.options import groups
+from onesided.options import groups, rules
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -18,7 +18,7 @@ _Policies = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy (the default three) or plot.",
+        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy, plot, local-plot, neural-ucb or ad-opt.",
     ),
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
@@ -52,7 +52,7 @@ def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> No
         "The table": (groups.Outcome, groups.Columns),
         "Money and today's rule": (groups.Money, groups.Guards),
         "The replay": (groups.Replay, groups.Runs),
-        "The policies' own options": (groups.PseudoLabels, groups.RandomAccepts),
+        "The policies' own options": rules.ALL,
     }
 )
 def backtest(
@@ -65,6 +65,18 @@ def backtest(
     from onesided.studies.backtesting import backtest
 
     _show(backtest(file, policy=policy, progress=True, **given(options)), as_json)
+
+
+@app.command()
+@with_flags({"Runs": (groups.Repetition,)})
+def reproduce(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="adult, bank, mnist, clusters or theory.")],
+    policy: _Policies = None,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Rerun an experiment of the PLOT paper, beside its published figures."""
+    _show(onesided.reproduce(name, policy=policy, progress=True, **given(options)), as_json)
 
 
 def _show(result: Any, as_json: bool) -> None:

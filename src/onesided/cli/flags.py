@@ -22,8 +22,8 @@ def with_flags(panels: dict[str, tuple[type[Options], ...]]) -> Callable[[_F], _
         fields = [field for group in groups for field in dataclasses.fields(group)]
         for field in fields:
             declared = field.metadata["option"]
-            defaults = [f"{f.default:g}" for f in fields if f.name == field.name and f.default not in (None, ())]
-            shown = "".join(f" Default: {default}." for default in defaults)
+            defaults = [f.default for f in fields if f.name == field.name and f.default not in (None, ())]
+            shown = "".join(f" Default: {str(default).removesuffix('.0')}." for default in defaults)
             flag = typer.Option(
                 f"--{field.name.replace('_', '-')}",
                 help=declared.help + (shown if len(defaults) < 2 else " Each policy has its own default."),

@@ -3,6 +3,6 @@
 Nothing here imports a numeric library, so that `--help` is quick.
 """
 
-from onesided.options.declare import Options, number, switch, whole
+from onesided.options.declare import Options, number, switch, text, whole
 
-__all__ = ["Options", "number", "switch", "whole"]
+__all__ = ["Options", "number", "switch", "text", "whole"]

@@ -111,6 +111,16 @@ def text(help: str, metavar: str) -> Any:
     return _option(None, Declaration(help, "text that is not empty", _text, str, metavar))
 
 
+def choice(default: str | None, help: str, *values: str) -> Any:
+    """An option that is one of a few words."""
+
+    def clean(value: Any) -> str:
+        return values[values.index(value)]
+
+    allowed = f"{', '.join(map(repr, values[:-1]))} or {values[-1]!r}"
+    return _option(default, Declaration(help, allowed, clean, str, "|".join(values)))
+
+
 def several(help: str, metavar: str, *, each: Callable[[Any], Any] = _text) -> Any:
     """An option that takes one value or many, and is a flag that may repeat."""
 

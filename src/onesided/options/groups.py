@@ -28,22 +28,6 @@ class Guards(Options):
     )
 
 
-class PseudoLabels(Options):
-    """The parameters of the paper's algorithm."""
-
-    epsilon: float = number(0.1, "The chance that a rejected case gets a second look.", most=1, ends="[]")
-    weight: float = number(1.0, "How many good labels PLOT pretends to have seen for a candidate.")
-    radius: float | None = number(
-        None, "PLOT refits only on labelled cases this near to a candidate. By default, on all.", ends="[]"
-    )
-
-
-class RandomAccepts(Options):
-    """The parameters of exploring at random."""
-
-    epsilon: float = number(0.05, "The chance that a rejected case is accepted anyway.", most=1, ends="[]")
-
-
 class Outcome(Options):
     """Where a table keeps its outcomes and ids."""
 
@@ -67,3 +51,10 @@ class Runs(Options):
     seeds: int = whole(5, "How many times to repeat the run, each in another order.", least=1)
     seed: int = whole(0, "The first seed.")
     jobs: int | None = whole(None, "How many processes to use. By default, one per core.", least=1)
+
+
+class Repetition(Runs):
+    """How long and how often one of the paper's experiments runs."""
+
+    seeds: Any = whole(None, "How many runs. By default 5, and 100 for the theory.", least=1)
+    rounds: int | None = whole(None, "How many rounds. By default 2,000, and a million for the theory.", least=1)

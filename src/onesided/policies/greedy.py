@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onesided.options.groups import RandomAccepts
+from onesided.options.rules import RandomAccepts
 from onesided.policies.core.policy import Policy
 from onesided.policies.core.rule import Block, Proposal
 
@@ -19,8 +19,13 @@ class Greedy(Policy):
 
 
 class EpsilonGreedy(RandomAccepts, Policy):
-    """As `Greedy`, but also accepts each other case with probability `epsilon`, however bad it looks."""
+    """As `Greedy`, but also accepts each other case with probability `epsilon`, however bad it looks.
+
+    With `final_epsilon`, that probability moves to it in a straight line over the first `decay_cases` cases.
+    """
 
     def propose(self, block: Block) -> Proposal:
-        p_accept = np.where(block.pays | (block.labels == 0), 1.0, self.epsilon)
+        final = self.epsilon if self.final_epsilon is None else self.final_epsilon
+        epsilon = np.interp(np.arange(-len(block), 0) + block.position, [0, self.decay_cases], [self.epsilon, final])
+        p_accept = np.where(block.pays | (block.labels == 0), 1.0, epsilon)
         return Proposal(block.rng.random(len(block)) < p_accept, p_accept)

@@ -1,19 +1,61 @@
 """The algorithm of Pacchiano, Singh, Chou, Berg and Foerster, "Neural Pseudo-Label Optimism for the Bank
 Loan Problem" (NeurIPS 2021)."""
 
+from abc import abstractmethod
+
 import numpy as np
 
 from onesided._base.arrays import Flags
 from onesided.models.network import Network
+from onesided.models.own import TorchModel
 from onesided.models.protocols import TrainingRows
 from onesided.models.scorecard import Scorecard
-from onesided.options.groups import PseudoLabels
+from onesided.options.rules import Candidates, PseudoLabels
 from onesided.policies.core.policy import Policy
 from onesided.policies.core.rule import Block, Proposal
 from onesided.tables.cases import Cases
 
 
-class PLOT(PseudoLabels, Policy):
+class PseudoLabelling(PseudoLabels, Policy):
+    """PLOT, but for the choice of candidates."""
+
+    default_model = Network
+
+    def propose(self, block: Block) -> Proposal:
+        accept = block.pays | (block.labels == 0)
+        if not self._optimistic or accept.all():
+            return Proposal(accept, accept.astype(float))
+        # A candidate's fate depends on the other candidates and on the refit's own draws.
+        p_accept = np.where(accept, 1.0, np.nan)
+        if (candidates := self._candidates(block, ~accept)).any():
+            accept[candidates] = self._accepted_after_refit(block, candidates)
+        return Proposal(accept, p_accept)
+
+    @property
+    def _optimistic(self) -> bool:
+        return self.weight > 0
+
+    @abstractmethod
+    def _candidates(self, block: Block, rejected: Flags) -> Flags:
+        """Which of the rejected cases get a pseudo-label."""
+
+    def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
+        (rows, context), cases = block.training(), block.cases[candidates]
+        focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
+        pretended = TrainingRows(
+            Cases.stack([rows.cases[focus], cases]),
+            np.r_[rows.target[focus], np.ones(len(cases))],
+            np.r_[rows.weight[focus], np.full(len(cases), self.weight)],
+            np.r_[rows.position[focus], np.full(len(cases), context.position + 1)],
+        )
+        model = block.model
+        assert model is not None
+        if isinstance(model, Network | Scorecard | TorchModel):
+            model = model.optimistic()
+        return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
+
+
+class PLOT(Candidates, PseudoLabelling):
     """Pretends that a rejected case was good, refits, and accepts it if the refitted model agrees.
 
     1. With no outcome yet, accept everything. Otherwise accept what the model accepts.
@@ -27,32 +69,12 @@ class PLOT(PseudoLabels, Policy):
     where two cases differ in category, or where only one is empty.
     """
 
-    default_model = Network
+    @property
+    def _optimistic(self) -> bool:
+        return self.epsilon > 0 and self.weight > 0
 
-    def propose(self, block: Block) -> Proposal:
-        accept = block.pays | (block.labels == 0)
-        optimistic = self.epsilon > 0 and self.weight > 0
-        # A candidate's fate depends on the other candidates and on the refit's own draws.
-        p_accept = np.where(accept, 1.0, np.nan if optimistic else 0.0)
-        candidates = ~accept & (block.rng.random(len(block)) < self.epsilon)
-        if optimistic and candidates.any():
-            accept[candidates] = self._accepted_after_refit(block, candidates)
-        return Proposal(accept, p_accept)
-
-    def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
-        (rows, context), cases = block.training(), block.cases[candidates]
-        focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
-        pretended = TrainingRows(
-            Cases.stack([rows.cases[focus], cases]),
-            np.r_[rows.target[focus], np.ones(len(cases))],
-            np.r_[rows.weight[focus], np.full(len(cases), self.weight)],
-            np.r_[rows.position[focus], np.full(len(cases), context.position + 1)],
-        )
-        model = block.model
-        assert model is not None
-        if isinstance(model, Network | Scorecard):
-            model = model.optimistic()
-        return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
+    def _candidates(self, block: Block, rejected: Flags) -> Flags:
+        return rejected & (block.rng.random(len(block)) < self.epsilon)
 
 
 def _near(labelled: Cases, candidates: Cases, radius: float) -> Flags:

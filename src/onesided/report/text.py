@@ -4,6 +4,10 @@ import math
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
+
+from onesided._base.arrays import Floats
+
 WIDTH = 100
 
 
@@ -46,6 +50,16 @@ def amount(value: float | None, scale: float = 1000) -> str:
         return "-"
     decimals = max(0, 2 - math.floor(math.log10(scale))) if scale > 0 else 0
     return f"{value:z,.{decimals}f}"
+
+
+def spread(values: Floats, form: str) -> str:
+    """The mean, and the standard deviation if there are several values.
+
+    >>> spread(np.array([1.0, 3.0]), ".1f")
+    '2.0 (1.4)'
+    """
+    mean = format(values.mean(), "z" + form)
+    return f"{mean} ({np.std(values, ddof=1):{form}})" if len(values) > 1 else mean
 
 
 def share(value: float | None) -> str:

@@ -1,6 +1,6 @@
 """Several policies on the same streams."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,8 +21,10 @@ Books = dict[str, list[pl.DataFrame]]
 """For each policy's name, a book per seed."""
 
 
-def build_policies(wanted: Any, options: Mapping[str, Any]) -> dict[str, Policy]:
-    """Policies by name, from names, classes or instances. Each takes those of `options` that it has."""
+def build_policies(
+    wanted: Any, options: Mapping[str, Any], known: Mapping[str, Callable[..., Policy]] = BUILT_IN
+) -> dict[str, Policy]:
+    """Policies by name, from `known` names, classes or instances. Each takes those of `options` that it has."""
     if isinstance(wanted, Mapping) and wanted:
         named: list[tuple[str | None, Any]] = [(str(name), one) for name, one in wanted.items()]
     else:
@@ -30,6 +32,9 @@ def build_policies(wanted: Any, options: Mapping[str, Any]) -> dict[str, Policy]
         named = [(None, one) for one in ((wanted or DEFAULT_POLICIES) if many or wanted is None else [wanted])]
     policies: dict[str, Policy] = {}
     for name, one in named:
+        if isinstance(one, str):
+            spelled = _known_name(one, known)
+            name, one = name or spelled, known[spelled]()
         policy = _build(one, options)
         name = name or policy.name()
         if name in (*policies, INCUMBENT, EVERYONE):
@@ -40,11 +45,14 @@ def build_policies(wanted: Any, options: Mapping[str, Any]) -> dict[str, Policy]
     return policies
 
 
+def _known_name(wanted: str, known: Collection[str]) -> str:
+    for name in known:
+        if wanted.lower() in (name, name.replace("-", "")):
+            return name
+    raise unknown("policy", wanted, known)
+
+
 def _build(wanted: Any, options: Mapping[str, Any]) -> Policy:
-    if isinstance(wanted, str):
-        if wanted not in BUILT_IN:
-            raise unknown("policy", wanted, BUILT_IN)
-        wanted = BUILT_IN[wanted]
     if isinstance(wanted, Policy):
         return type(wanted)._among(wanted._values() | dict(options))
     if isinstance(wanted, type) and issubclass(wanted, Policy):

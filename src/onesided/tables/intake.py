@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed
+from onesided._base.extras import derives_from
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.columns import Column, all_plain, days_in, kind_of, numbers_in, texts_in
 
@@ -68,7 +69,7 @@ def named_columns(data: Any) -> dict[str, Column]:
         return named_columns(to_cases(data).to_frame()) if data.size else {}
     if isinstance(data, list | tuple):
         return _from_dicts(data)
-    if any(cls.__name__ == "DataFrame" and cls.__module__.startswith("pandas") for cls in type(data).__mro__):
+    if derives_from(data, "pandas", "DataFrame"):
         refuse_repeats(map(str, data.columns))
         return {str(name): _from_pandas(str(name), column) for name, column in data.items()}
     raise InputError(f"Cases must be {_SHAPES}, not a {type(data).__name__}.")

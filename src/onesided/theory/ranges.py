@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from onesided._base.arrays import Floats
 from onesided._base.errors import InputError
 
 
-def fractions(**values: float) -> None:
+def fractions(**values: float | Floats) -> None:
     for name, value in values.items():
-        if not 0 < value < 1:
+        if not np.all((value > 0) & (value < 1)):
             raise InputError(f"{name} must be a number in (0, 1), not {value!r}.")
 
 

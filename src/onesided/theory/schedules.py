@@ -43,7 +43,7 @@ def printed_weight(t: ArrayLike, accepted: ArrayLike, good: ArrayLike, *, tau: f
     return weight
 
 
-def count_weight(t: ArrayLike, accepted: ArrayLike, *, delta: float, break_even: float = 0.5) -> Floats:
+def count_weight(t: ArrayLike, accepted: ArrayLike, *, delta: float, break_even: float | Floats = 0.5) -> Floats:
     """sqrt(max(A, 1) l / 2) / (1 - p*), with l = ln(t^3 / delta). It needs no gap.
 
     >>> print(f"{count_weight(100, 20, delta=0.05):.4f}")
@@ -54,15 +54,16 @@ def count_weight(t: ArrayLike, accepted: ArrayLike, *, delta: float, break_even:
     return weight
 
 
-def gap_weight(t: ArrayLike, *, tau: float, delta: float, break_even: float = 0.5) -> Floats:
+def gap_weight(t: ArrayLike, *, tau: float, delta: float, break_even: float | Floats = 0.5) -> Floats:
     """k / (8 G (1 - p*)), with k = ln(t (t + 1) / delta) and G = mu(b + tau) - p*. It needs a true `tau`.
 
     >>> print(f"{gap_weight(100, tau=0.5, delta=0.05):.4f}")
     24.9389
     """
     fractions(tau=tau, break_even=break_even)
-    margin = float(expit(logit(break_even) + tau)) - break_even
-    return _gap_level(t, delta) / (8 * margin * (1 - break_even))
+    margin = expit(logit(break_even) + tau) - break_even
+    weight: Floats = _gap_level(t, delta) / (8 * margin * (1 - break_even))
+    return weight
 
 
 def count_regret_bound(t: int, *, cells: int, margin: float, delta: float, break_even: float = 0.5) -> float:

@@ -20,7 +20,7 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 # Moments of idle weights decay into denormal numbers, on which some processors are 100 times slower.
 _TINY = np.float32(1e-30)
-_SETTLED = np.float32(1e-12)
+_SETTLED = _SATURATED = np.float32(1e-12)
 
 
 class SparseRows(NamedTuple):
@@ -56,8 +56,12 @@ def gradient(
     weight: Floats,
     batch: Integers,
     out: Floats,
+    saturate: bool,
 ) -> None:
-    """Add to `out` the gradient of the mean over `batch` of weight * cross-entropy."""
+    """Add to `out` the gradient of the mean over `batch` of weight * cross-entropy.
+
+    With `saturate` it fades where p (1 - p) is below 1e-12 in float32, as it does through PyTorch's `BCELoss`.
+    """
     usual, starts, places, values = inputs
     size, width = weights.shape[1], len(usual)
     resting = weights[width].copy()
@@ -79,7 +83,10 @@ def gradient(
         for h in range(size):
             logit += max(hidden[h], _ZERO) * weights[width + 1, h]
 
-        error = (_ONE / (_ONE + np.exp(-logit)) - target[i]) * weight[i] / np.float32(len(batch))
+        p = _ONE / (_ONE + np.exp(-logit))
+        error = (p - target[i]) * weight[i] / np.float32(len(batch))
+        if saturate:
+            error *= min(_ONE, p * (_ONE - p) / _SATURATED)
         if abs(error) < _SETTLED:
             continue
         out[width + 2, 0] += error
@@ -111,6 +118,7 @@ def train(
     weight: Floats,
     batches: Integers,
     rate: float,
+    saturate: bool,
 ) -> Floats:
     """The weights after one step of a fresh Adam on each row of `batches`."""
     weights = start.copy()
@@ -118,7 +126,7 @@ def train(
     w, g = weights.reshape(-1), slopes.reshape(-1)
     first, second = np.zeros_like(w), np.zeros_like(w)
     for step in range(len(batches)):
-        gradient(weights, inputs, target, weight, batches[step], slopes)
+        gradient(weights, inputs, target, weight, batches[step], slopes, saturate)
         root = np.sqrt(1 - _BETA_2 ** (step + 1))
         stride, floor = np.float32(rate * root / (1 - _BETA_1 ** (step + 1))), np.float32(_EPSILON * root)
         for k in range(len(w)):

@@ -11,7 +11,7 @@ from onesided._base.errors import notify
 from onesided.models.network import kernel
 from onesided.models.network.inputs import Inputs
 from onesided.models.protocols import Context, TrainingRows
-from onesided.options import Options, number, whole
+from onesided.options import Options, number, switch, whole
 from onesided.tables.cases import Cases
 
 _LARGEST_INPUT = 100
@@ -26,8 +26,17 @@ class Layers:
     weights: Floats
 
 
+class Training(Options):
+    """How the paper trains a network."""
+
+    rate: float = number(0.01, "Adam's learning rate.", ends="()")
+    minibatch: int = whole(32, "The rows in one step.", least=1)
+    steps: int = whole(100, "The steps of one fit.", least=1)
+    optimistic_steps: int = whole(800, "The steps of PLOT's fit on pseudo-labels.", least=1)
+
+
 @storable
-class Network(Options):
+class Network(Training):
     """One hidden layer of ReLUs, trained on cross-entropy by Adam, as in the PLOT paper.
 
     Each `fit` continues from the present weights, with a fresh Adam, on minibatches drawn with replacement.
@@ -35,10 +44,7 @@ class Network(Options):
     """
 
     hidden: int = whole(40, "The number of hidden units.", least=1)
-    rate: float = number(0.01, "Adam's learning rate.", ends="()")
-    minibatch: int = whole(32, "The rows in one step.", least=1)
-    steps: int = whole(100, "The steps of one fit.", least=1)
-    optimistic_steps: int = whole(800, "The steps of PLOT's fit on pseudo-labels.", least=1)
+    saturate: bool = switch(False, "Learn nothing from a label that the network is sure is wrong, as the paper's does.")
     _layers: Layers | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "Network":
@@ -67,6 +73,7 @@ class Network(Options):
             weight.astype(np.float32),
             batches,
             self.rate,
+            self.saturate,
         )
         return replace(self, _layers=Layers(inputs, weights))
 

@@ -15,11 +15,12 @@ from scipy.special import expit
 from onesided._base.arrays import Floats, Objects
 from onesided._base.errors import InputError
 from onesided._base.threads import one_thread
+from onesided.models.local import Balls
 from onesided.models.network import Network
-from onesided.models.own import OwnModel
+from onesided.models.own import TorchModel, held
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
-from onesided.options import whole
+from onesided.options import text, whole
 from onesided.options.groups import Columns, Guards, Money
 from onesided.policies.core import arguments, saving
 from onesided.policies.core.deciding import estimate, plan_decisions
@@ -34,7 +35,7 @@ from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import Cases
 
-_BUILT_IN_MODELS = (Network, Scorecard)
+_BUILT_IN_MODELS = (Balls, Network, Scorecard)
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -50,15 +51,18 @@ class Policy(Guards, Columns, Money, ABC):
         features: The columns that the model sees; by default, all of the first cases' columns.
         drop: Columns that the model does not see.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
-        model: The model of P(good), unfitted.
+        model: The model of P(good), unfitted: one of ours, a scikit-learn classifier, a PyTorch module, or a `Model`.
+        device: Where a PyTorch module runs, such as "cuda". By default, on the CPU.
         seed: Fixes every random draw, so that a run can be repeated.
     """
 
     default_model: ClassVar[Callable[[], Model]] = Scorecard
 
     model: Any = None
+    device: str | None = text("Where a PyTorch module runs.", "DEVICE")
     seed: int = whole(0, "The seed of all random draws.")
     _state: State = field(default_factory=State, init=False, repr=False)
+    _held: Model = field(init=False, repr=False)
     _terms: Terms = field(init=False, repr=False)
 
     def __init_subclass__(cls) -> None:
@@ -67,12 +71,10 @@ class Policy(Guards, Columns, Money, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        model = type(self).default_model() if self.model is None else self.model
-        if isinstance(model, type):
-            raise InputError(f"model must be an instance, not a class: pass {model.__name__}().")
-        if not isinstance(model, Model):
-            raise InputError(f"model needs the methods fit(rows, context) and logit(cases); {model!r} lacks one.")
-        object.__setattr__(self, "model", model)
+        if self.model is None:
+            object.__setattr__(self, "model", type(self).default_model())
+        object.__setattr__(self, "_held", held(self.model, self.device) if self._has_own_model else self.model)
+        self._check_device()
         object.__setattr__(self, "_terms", Terms(self, self, self))
 
     @classmethod
@@ -244,15 +246,18 @@ class Policy(Guards, Columns, Money, ABC):
 
     def _unfitted(self) -> Model:
         """The model as the policy holds it."""
-        model: Model = self.model
-        return OwnModel(model) if self._has_own_model else model
+        return self._held
+
+    def _check_device(self) -> None:
+        if self.device not in (None, "cpu") and not isinstance(self._held, TorchModel):
+            raise InputError(f"device={self.device!r} needs a PyTorch module as the model; others run on the CPU.")
 
     def _recall(self, learning: Learning, outlook: Outlook) -> Any:
         """The rule's memory once the model, or what is pending, has changed."""
         return outlook.state.memory
 
 
-def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Policy:
+def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
     """Open a saved policy. It goes on exactly as it would have, on the same versions and platform.
 
     Args:

@@ -6,8 +6,7 @@ from typing import Any
 
 from onesided._base import archive
 from onesided._base.errors import InputError
-from onesided.models.own import OwnModel
-from onesided.models.protocols import Model
+from onesided.models.own import Held, held
 from onesided.policies.core.state import State
 
 _FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 1}
@@ -19,22 +18,22 @@ def write(path: str | os.PathLike[str], name: str, options: dict[str, Any], stat
     parts["portfolio"] = (state.portfolio.cases, state.portfolio.facts)
     if own:
         options = options | {"model": type(options["model"]).__name__}
-        parts["model"] = state.model.lesson if isinstance(state.model, OwnModel) else None
+        parts["model"] = state.model.lesson if isinstance(state.model, Held) else None
     archive.write(path, {"policy": name, "options": options, "state": parts}, **_FORMAT)
 
 
-def read(path: str | os.PathLike[str], model: Model | None) -> tuple[str, dict[str, Any], State]:
+def read(path: str | os.PathLike[str], model: Any) -> tuple[str, dict[str, Any], State]:
     """The policy's name, its options and its state."""
     saved = archive.read(path, **_FORMAT)
     options, parts = saved["options"], saved["state"]
     if isinstance(options["model"], str):
-        if not isinstance(model, Model):
+        if model is None:
             raise InputError(
                 f"{path} was saved with your own model, whose code is not in the file. "
                 f"Pass it: load(path, model={options['model']}(...))."
             )
         options["model"] = model
-        parts["model"] = parts["model"] and OwnModel(model).after(parts["model"])
+        parts["model"] = parts["model"] and held(model, options["device"]).after(parts["model"])
     elif model is not None:
         raise InputError(f"{path} holds its own {type(options['model']).__name__}, so leave out model=.")
     cases, facts = parts.pop("portfolio")

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,18 @@ _T = TypeVar("_T", Cases, TrainingRows)
 def _copied(rows: _T) -> _T:
     """Users' code may well work in place, and must not reach the stored cases."""
     return rows[np.arange(len(rows))]
+
+
+def checked_logit(answer: Any, count: int, model: str) -> Floats:
+    """What a user's model gave for `count` cases, if it can be used."""
+    logit = np.asarray(answer, dtype=float)
+    if logit.shape != (count,) or np.isnan(logit).any():
+        raise InputError(
+            f"{model}.logit must give one number per case and no NaN, but for {count} cases it gave shape "
+            f"{logit.shape} with {np.isnan(logit).sum()} NaN."
+        )
+    # A model that has seen one class only may well answer with a probability of 0 or 1.
+    return logit.clip(-30, 30)
 
 
 @storable
@@ -61,14 +73,7 @@ class OwnModel:
 
     def logit(self, cases: Cases) -> Floats:
         assert self.fitted is not None
-        logit = np.asarray(self.fitted.logit(_copied(cases)), dtype=float)
-        if logit.shape != (len(cases),) or np.isnan(logit).any():
-            raise InputError(
-                f"{type(self.given).__name__}.logit must give one number per case and no NaN, but for "
-                f"{len(cases)} cases it gave shape {logit.shape} with {np.isnan(logit).sum()} NaN."
-            )
-        # A model that has seen one class only may well answer with a probability of 0 or 1.
-        return logit.clip(-30, 30)
+        return checked_logit(self.fitted.logit(_copied(cases)), len(cases), type(self.given).__name__)
 
     def basis(self, cases: Cases) -> Floats:
         return np.asarray(cast(UncertainModel, self.fitted).basis(_copied(cases)), dtype=float)

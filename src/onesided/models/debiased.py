@@ -1,0 +1,67 @@
+"""AdOpt's classifier, which is trained to be blind to how accepted cases differ from all cases. Needs PyTorch."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from onesided._base.arrays import Floats
+from onesided.models.network.inputs import Inputs
+from onesided.models.own.devices import seeded
+from onesided.models.protocols import Context, TrainingRows
+from onesided.options.rules import Adversary
+from onesided.tables.cases import Cases
+
+_WIDTH = 100
+_BETAS = (0.0, 0.99)
+_RATE, _DISCRIMINATOR_RATE = 1e-4, 5e-4
+
+
+def debiased_logit(
+    rows: TrainingRows, context: Context, cases: Cases, options: Adversary, device: torch.device
+) -> Floats:
+    """The logits of `cases`, by three fresh networks.
+
+    The discriminator learns to tell encoded `rows` from encoded `cases`, which weigh as much in all. The encoder
+    and the classifier minimise the loss on the labels, less the discriminator's loss.
+    """
+    rows = rows[context.rng.permutation(len(rows))[: options.most_labels]]
+    both, blank = Cases.stack([rows.cases, cases]), np.zeros(len(cases))
+    columns = (
+        Inputs.blank(both.schema).covering(both, context.sample).encode(both),
+        np.r_[rows.target, blank],
+        np.r_[rows.weight / rows.weight.mean(), blank],
+        np.r_[np.zeros(len(rows)), blank + 1],
+        np.r_[np.ones(len(rows)), blank + len(rows) / len(cases)],
+    )
+    inputs, target, labelled, new, balance = (torch.tensor(c, dtype=torch.float32, device=device) for c in columns)
+
+    with seeded(context.rng, device):
+        encoder = _layers(inputs.shape[1], _WIDTH, _WIDTH, _WIDTH).to(device)
+        classifier = _layers(_WIDTH, _WIDTH, 1).to(device)
+        discriminator = _layers(_WIDTH, _WIDTH, _WIDTH, 1).to(device)
+    learner = torch.optim.Adam([*encoder.parameters(), *classifier.parameters()], _RATE, _BETAS, fused=True)
+    adversary = torch.optim.Adam(discriminator.parameters(), _DISCRIMINATOR_RATE, _BETAS, fused=True)
+    for _ in range(options.epochs):
+        for batch in torch.tensor(context.rng.permutation(len(both)), device=device).chunk(
+            -(-len(both) // options.minibatch)
+        ):
+            code = encoder(inputs[batch])
+            _descend(adversary, cross_entropy(discriminator(code.detach())[:, 0], new[batch], balance[batch]))
+            told_apart = cross_entropy(discriminator(code)[:, 0], new[batch], balance[batch])
+            _descend(learner, cross_entropy(classifier(code)[:, 0], target[batch], labelled[batch]) - told_apart)
+    with torch.no_grad():
+        return np.asarray(classifier(encoder(inputs[len(rows) :]))[:, 0].cpu().numpy(), dtype=float)
+
+
+def _layers(*widths: int) -> nn.Module:
+    steps = [step for pair in pairwise(widths) for step in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*steps[:-1])
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+    optimiser.zero_grad()
+    torch.autograd.backward(loss, inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()

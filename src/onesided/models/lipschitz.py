@@ -1,0 +1,56 @@
+"""The exact fit of a Lipschitz function to the labels in a ball, as far as a decision needs it.
+
+Let g(z) be the least cross-entropy of an L-Lipschitz f with f(x) = z. It is convex, and since a constant can be
+added to f, its slope is the sum of the fit's residuals. A pseudo-label of weight W at x adds -W ln mu(z). So the
+refit reaches b at x if and only if the total slope at b is not positive:
+
+    D + (1 - p*) W >= sum of A_i mu(f_i), where f is the best fit to the true labels with f(x) = b.
+
+With L = 0 the right side is p* A, which is the rule of the constant fit.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+from onesided._base.arrays import Floats
+from onesided.models.local import Ball
+
+_LEEWAY = 1e-6
+"""Added to every bound on a difference of logits, so that equal points still leave an interior."""
+_BARRIERS = 10.0 ** -np.arange(1, 9)
+_MOST_STEPS = 50
+
+
+def expected_good(ball: Ball, *, lipschitz: float, threshold: float) -> float:
+    """The right side of the inequality above. Time grows with the cube of the ball's distinct points."""
+    table = np.column_stack([ball.accepted, ball.good, lipschitz * ball.offsets])
+    return _expected_good(table.tobytes(), len(table), threshold)
+
+
+@lru_cache(maxsize=128)
+def _expected_good(table: bytes, count: int, threshold: float) -> float:
+    """Cached, since a rejection leaves a ball as it is. The method is Newton's, on a logarithmic barrier."""
+    columns = np.frombuffer(table).reshape(count, -1)
+    accepted, good = columns[:, 0], columns[:, 1]
+    points = np.vstack([np.zeros(columns.shape[1] - 2), columns[:, 2:]])  # The first is x.
+    bound = cdist(points, points) + _LEEWAY
+    np.fill_diagonal(bound, np.inf)
+    f = np.full(count + 1, threshold)
+    for barrier in _BARRIERS * accepted.mean() / count:
+        for _ in range(_MOST_STEPS):
+            push, p = 1 / (bound - _differences(f)), expit(f[1:])
+            stiffness = barrier * (push**2 + push.T**2)
+            slope = accepted * p - good + barrier * (push.sum(axis=1) - push.sum(axis=0))[1:]
+            curvature = np.diag(accepted * p * (1 - p) + stiffness.sum(axis=1)[1:]) - stiffness[1:, 1:]
+            move = np.r_[0, np.linalg.solve(curvature, -slope)]
+            f = f + move / max(1, 1.25 * (_differences(move) * push).max(), abs(move).max())
+            if -slope @ move[1:] < barrier / 100:
+                break
+    return float(accepted @ expit(f[1:]))
+
+
+def _differences(values: Floats) -> Floats:
+    return np.subtract.outer(values, values)

@@ -1,0 +1,115 @@
+"""The labels within a radius of a case: all that the paper's theorem lets a policy know."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import expit
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats, Integers
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.stepwise import Stepwise
+from onesided.tables.cases import Cases
+
+_QUERIES = 64
+_HUGE = 1e150
+"""Cells are cut off here, so that squared distances stay finite."""
+
+
+class Ball(NamedTuple):
+    """The distinct labelled points near a case, relative to it, and how many labels and good ones each has."""
+
+    offsets: Floats
+    accepted: Floats
+    good: Floats
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Tallies:
+    """Distinct points in a k-d tree. `counts` has two columns: the labels at each point, and the good ones."""
+
+    points: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, points: Floats, counts: Floats) -> "Tallies":
+        order = np.lexsort(points.T)
+        points = points[order]
+        (firsts,) = np.r_[True, (points[1:] != points[:-1]).any(axis=1)].nonzero()
+        return cls(points[firsts], np.add.reduceat(counts[order], firsts))
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Balls(Stepwise):
+    """Estimates P(good) by the share of good labels within `radius`, with one more label at the break-even.
+
+    A ball holds only cases that agree with its centre in every category, and in which cells are empty.
+
+    Attributes:
+        kinds: A number for each such pattern. It is a last coordinate, on which kinds lie more than `radius` apart.
+        layers: Each less than half the size of the one before, so that adding a label rebuilds only small trees.
+    """
+
+    radius: float
+    prior: float = 0.5
+    kinds: dict[tuple[str | bool, ...], int] = field(default_factory=dict, repr=False)
+    layers: tuple[Tallies, ...] = field(default=(), repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Balls":
+        empty = Balls(self.radius, float(expit(context.typical_threshold).clip(1e-6, 1 - 1e-6)))
+        return empty.step(rows) if len(rows) else empty
+
+    def step(self, rows: TrainingRows) -> "Balls":
+        new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases)) if kind not in self.kinds]
+        grown = replace(self, kinds=self.kinds | {k: len(self.kinds) + i for i, k in enumerate(new)}) if new else self
+        points, counts = grown._place(rows.cases), np.column_stack([rows.weight, rows.weight * rows.target])
+        layers = list(self.layers)
+        while layers and len(layers[-1].points) <= 2 * len(points):
+            last = layers.pop()
+            points, counts = np.vstack([last.points, points]), np.vstack([last.counts, counts])
+        return replace(grown, layers=(*layers, Tallies.of(points, counts)))
+
+    def logit(self, cases: Cases) -> Floats:
+        accepted, good = self.counts(cases)
+        return np.asarray(np.log(good + self.prior) - np.log(np.maximum(accepted - good, 0) + 1 - self.prior))
+
+    def counts(self, cases: Cases) -> tuple[Floats, Floats]:
+        """A and D: the labels within the radius of each case, and the good ones among them."""
+        totals = np.zeros((2, len(cases)))
+        for layer, centres, members in self._pairs(self._place(cases)):
+            for total, counts in zip(totals, layer.counts.T, strict=True):
+                total += np.bincount(centres, counts[members], len(cases))
+        return totals[0], totals[1]
+
+    def ball(self, case: Cases) -> Ball:
+        """The ball around a single case. It must not be empty."""
+        centre = self._place(case)
+        found = [(layer.points[members], layer.counts[members]) for layer, _, members in self._pairs(centre)]
+        merged = Tallies.of(*map(np.vstack, zip(*found, strict=True)))
+        return Ball(merged.points - centre, *merged.counts.T)
+
+    def _pairs(self, centres: Floats) -> Iterator[tuple[Tallies, Integers, Integers]]:
+        for start in range(0, len(centres), _QUERIES):
+            asked = KDTree(centres[start : start + _QUERIES])
+            for layer in self.layers:
+                pairs = asked.sparse_distance_matrix(layer.tree, self.radius, output_type="ndarray")
+                yield layer, start + pairs["i"], pairs["j"]
+
+    def _place(self, cases: Cases) -> Floats:
+        kind = np.array([self.kinds.get(kind, -1) for kind in _kinds_of(cases)], dtype=float)
+        numbers = np.where(np.isnan(cases.numbers), 0, cases.numbers)
+        return np.column_stack([numbers, kind * (2 * self.radius + 1)]).clip(-_HUGE, _HUGE)
+
+
+def _kinds_of(cases: Cases) -> Iterator[tuple[str | bool, ...]]:
+    return map(tuple, np.hstack([cases.texts, np.isnan(cases.numbers)]).tolist())

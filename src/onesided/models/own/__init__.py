@@ -1,0 +1,35 @@
+"""Users' own models: their own classes, scikit-learn's classifiers and PyTorch's modules."""
+
+from typing import Any
+
+from onesided._base.errors import InputError
+from onesided._base.extras import derives_from
+from onesided.models.own.lessons import OwnModel
+from onesided.models.own.pytorch import TorchModel
+from onesided.models.protocols import Model
+
+Held = OwnModel | TorchModel
+"""Both can be saved without their code: `after(model.lesson)` restores a fitted one."""
+
+
+def held(model: Any, device: str | None) -> Held:
+    """A user's model in the form in which a policy holds it. Refuses one that cannot serve."""
+    if isinstance(model, type):
+        raise InputError(f"model must be an instance, not a class: pass {model.__name__}().")
+    if isinstance(model, TorchModel):
+        return model.on(device)
+    if isinstance(model, Model):
+        return OwnModel(model)
+    if derives_from(model, "torch", "Module"):
+        return TorchModel(module=model).on(device)
+    if derives_from(model, "sklearn", "BaseEstimator"):
+        from onesided.models.own.scikit import Classifier
+
+        return OwnModel(Classifier.of(model))
+    raise InputError(
+        f"model needs the methods fit(rows, context) and logit(cases), or must be a scikit-learn classifier or a "
+        f"PyTorch module. {model!r} is none of those."
+    )
+
+
+__all__ = ["Held", "OwnModel", "TorchModel", "held"]

@@ -1,0 +1,36 @@
+"""Where PyTorch runs, and with which random numbers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from numpy.random import Generator
+
+from onesided._base.errors import InputError
+from onesided._base.extras import require
+
+if TYPE_CHECKING:
+    import torch
+
+
+def usable_device(name: str | None, user: str) -> "torch.device":
+    """The device of that name, by default the CPU, if this machine has it."""
+    library = require("torch", "torch", user)
+    try:
+        device: torch.device = library.empty(0, device=name or "cpu").device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"PyTorch cannot use device={name!r}: {str(error).splitlines()[0]}") from error
+    return device
+
+
+@contextmanager
+def seeded(rng: Generator, device: "torch.device") -> Iterator[None]:
+    """PyTorch's own draws, as for dropout, follow `rng`. The user's random state is put back afterwards."""
+    import torch
+
+    seed, others = int(rng.integers(2**63)), [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(others, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        for other in others:
+            torch.get_device_module(other).set_rng_state(torch.Generator(other).manual_seed(seed).get_state(), other)
+        yield

@@ -1,0 +1,114 @@
+"""A PyTorch module as a model. PyTorch is imported only once one is used."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from onesided._base.archive import storable
+from onesided._base.arrays import Floats
+from onesided._base.errors import InputError
+from onesided._base.extras import derives_from
+from onesided.models.network.inputs import Inputs
+from onesided.models.network.model import Training
+from onesided.models.own.devices import seeded, usable_device
+from onesided.models.own.lessons import checked_logit
+from onesided.models.protocols import Context, TrainingRows
+from onesided.tables.cases import Cases
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A module's `state_dict` as arrays, and the inputs that it was trained on."""
+
+    inputs: Inputs
+    arrays: dict[str, Any]
+
+
+class TorchModel(Training):
+    """A PyTorch module, trained as the paper trains its network. Wrap a module in this only to change how.
+
+    The module gets a row of numbers per case, and returns a logit per case, or two: for bad and for good. An array
+    is passed as it is. A frame is standardised and one-hot encoded, by the categories seen up to the first fit.
+    Each fit continues from the weights of the last, and works on a copy: your module stays as it is.
+    """
+
+    module: Any
+    _device: str | None = field(default=None, repr=False)
+    lesson: Weights | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not derives_from(self.module, "torch", "Module"):
+            raise InputError(f"module must be a torch.nn.Module, not {self.module!r}.")
+        if not any(parameter.requires_grad for parameter in self.module.parameters()):
+            raise InputError(f"{type(self.module).__name__} has no parameter that could be trained.")
+
+    def on(self, device: str | None) -> "TorchModel":
+        usable_device(device, "A PyTorch model")
+        return replace(self, _device=device)
+
+    def after(self, lesson: Weights) -> "TorchModel":
+        restored = replace(self, lesson=lesson)
+        restored._ready  # noqa: B018  Refuses weights that do not fit, now and not at the next decision.
+        return restored
+
+    def fit(self, rows: TrainingRows, context: Context) -> "TorchModel":
+        import torch
+
+        blank = Inputs.blank(context.sample.schema)
+        inputs = self.lesson.inputs if self.lesson else blank.covering(context.sample, context.sample)
+        module, weight = self._copy().train(), rows.weight / rows.weight.mean()
+        with seeded(context.rng, usable_device(self._device, "A PyTorch model")), torch.enable_grad():
+            optimiser = None
+            for batch in context.rng.integers(len(rows), size=(self.steps, self.minibatch)):
+                logit = self._forward(module, inputs.encode(rows.cases[batch]))
+                # Lazy layers have no weights before their first pass.
+                optimiser = optimiser or torch.optim.Adam(module.parameters(), self.rate)
+                optimiser.zero_grad()
+                target, scale = logit.new_tensor(rows.target[batch]), logit.new_tensor(weight[batch])
+                torch.autograd.backward(torch.nn.functional.binary_cross_entropy_with_logits(logit, target, scale))
+                optimiser.step()
+        arrays = {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
+        return replace(self, lesson=Weights(inputs, arrays))
+
+    def optimistic(self) -> "TorchModel":
+        return replace(self, steps=self.optimistic_steps)
+
+    def logit(self, cases: Cases) -> Floats:
+        import torch
+
+        assert self.lesson is not None, "The module has not been fitted."
+        with torch.no_grad():
+            logit = self._forward(self._ready, self.lesson.inputs.encode(cases)).cpu().numpy()
+        return checked_logit(logit, len(cases), type(self.module).__name__)
+
+    @cached_property
+    def _ready(self) -> Any:
+        return self._copy().eval()
+
+    def _copy(self) -> Any:
+        import torch
+
+        module = copy.deepcopy(self.module)
+        if self.lesson:
+            try:
+                module.load_state_dict({name: torch.tensor(array) for name, array in self.lesson.arrays.items()})
+            except RuntimeError as error:
+                raise InputError(f"The saved weights do not fit this module. {error}") from error
+        return module.to(self._device or "cpu")
+
+    def _forward(self, module: Any, inputs: Floats) -> Any:
+        name = type(module).__name__
+        try:
+            output = module(next(module.parameters()).data.new_tensor(inputs))
+        except RuntimeError as error:
+            raise InputError(
+                f"{name} failed on inputs of shape {inputs.shape}: {error}. A frame gives an input per numeric column, "
+                "category and column with empty cells; torch.nn.LazyLinear takes any number."
+            ) from error
+        if output.shape[0:1] != inputs.shape[:1] or output.numel() not in (len(inputs), 2 * len(inputs)):
+            raise InputError(f"{name} must return one logit per case, or two, but gave shape {tuple(output.shape)}.")
+        output = output.reshape(len(inputs), -1)
+        return output[:, 1] - output[:, 0] if output.shape[1] == 2 else output[:, 0]

@@ -1,0 +1,113 @@
+"""A scikit-learn classifier or pipeline as a model."""
+
+import inspect
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import sklearn
+from scipy.special import logit
+from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+
+from onesided._base.arrays import Floats
+from onesided._base.errors import InputError
+from onesided.models.network.inputs import Inputs
+from onesided.models.protocols import Context, TrainingRows
+from onesided.tables.cases import Cases
+
+_READERS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """An array reaches the estimator as it is, and so does a frame if a pipeline prepares the columns itself.
+
+    Other frames are standardised and one-hot encoded. While all labels are alike, which scikit-learn refuses, the
+    estimate is their share with one label added at the break-even.
+    """
+
+    estimator: Any
+    weights_keyword: str
+    inputs: Inputs | None = None
+    constant: float | None = None
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Classifier":
+        name = type(estimator).__name__
+        if not is_classifier(estimator):
+            raise InputError(f"{name} is not a classifier, so it cannot estimate the chance that a case is good.")
+        if not hasattr(estimator, "predict_proba"):
+            raise InputError(f"{name} has no predict_proba. CalibratedClassifierCV can give it one.")
+        return cls(estimator, _weights_keyword(estimator))
+
+    def fit(self, rows: TrainingRows, context: Context) -> "Classifier":
+        good, bad = rows.weight @ rows.target, rows.weight @ (1 - rows.target)
+        if not (good and bad):
+            odds = np.exp(context.typical_threshold)
+            share = (good + odds / (1 + odds)) / (good + bad + 1)
+            return Classifier(self.estimator, self.weights_keyword, constant=float(logit(share)))
+        raw = rows.cases.schema.from_array or _reads_columns(self.estimator)
+        inputs = None if raw else Inputs.blank(rows.cases.schema).covering(rows.cases, context.sample)
+        estimator = clone(self.estimator)
+        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+        estimator.set_params(**dict.fromkeys(unseeded, int(context.rng.integers(2**31))))
+        fitted = Classifier(estimator, self.weights_keyword, inputs)
+        with sklearn.config_context(enable_metadata_routing=False):
+            fitted._call("fit", rows.cases, rows.target.astype(int), **{self.weights_keyword: rows.weight})
+        return fitted
+
+    def logit(self, cases: Cases) -> Floats:
+        if self.constant is not None:
+            return np.full(len(cases), self.constant)
+        return np.asarray(logit(self._call("predict_proba", cases)[:, 1].astype(float)))
+
+    def _call(self, method: str, cases: Cases, *args: Any, **keywords: Any) -> Any:
+        try:
+            return getattr(self.estimator, method)(self._table(cases), *args, **keywords)
+        except ValueError as error:
+            name = type(self.estimator).__name__
+            raise InputError(f"{name}.{method} refused {len(cases):,} cases: {error}") from error
+
+    def _table(self, cases: Cases) -> Any:
+        if self.inputs:
+            return self.inputs.encode(cases).astype(float)
+        if cases.schema.from_array:
+            return cases.numbers
+        frame = cases.to_frame()
+        if not find_spec("pandas"):
+            return frame
+        import pandas
+
+        return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
+
+
+def _weights_keyword(estimator: Any) -> str:
+    """The keyword under which `fit` takes sample weights."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weights_keyword(last)}"
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):  # A search or an ensemble passes them on.
+        inner = estimator.get_params(deep=False).get("estimator")
+        return "sample_weight" if inner is None else _weights_keyword(inner)
+    raise InputError(
+        f"{type(estimator).__name__}.fit takes no sample_weight, which pseudo-labels and open loans need. "
+        "Use a classifier that does, such as LogisticRegression or HistGradientBoostingClassifier."
+    )
+
+
+def _reads_columns(estimator: Any) -> bool:
+    """Whether a pipeline starts with a step that picks or encodes columns, or with one of the user's own."""
+    if not isinstance(estimator, Pipeline):
+        inner = estimator.get_params(deep=False).get("estimator")
+        return inner is not None and _reads_columns(inner)
+    first = estimator.steps[0][1]
+    if isinstance(first, Pipeline) or len(estimator) == 1:
+        return _reads_columns(first)
+    return isinstance(first, _READERS) or not type(first).__module__.startswith("sklearn.")

@@ -1,0 +1,70 @@
+"""The version of PLOT that the paper's theorem is about. docs/theory.md has the argument."""
+
+import numpy as np
+from scipy.special import expit
+
+from onesided import theory
+from onesided._base.arrays import Flags, Floats
+from onesided._base.errors import InputError, notify
+from onesided.models.lipschitz import expected_good
+from onesided.models.local import Balls
+from onesided.options.rules import Theorem
+from onesided.policies.core.policy import Policy
+from onesided.policies.core.rule import BLOCK, Block, Proposal
+
+_ROUNDING = 1e-9
+"""A tie accepts, also where the break-even is not exact in binary."""
+_PLENTY = 1000
+
+
+class LocalPLOT(Theorem, Policy):
+    """Fits only the labels within `radius` of a case, and the case itself as a good label of weight W.
+
+    With A labels in that ball, D of them good, the constant fit accepts if D + (1 - p*) W >= p* A. The Lipschitz
+    fit is the exact minimum over all functions of slope at most `lipschitz`. `schedule` sets W:
+
+    - "count": `theory.count_weight`, which needs no gap.
+    - "gap": `theory.gap_weight`, which needs a true `tau`.
+    - "printed": `theory.printed_weight`, as in the paper's appendix. At a break-even of 1/2 it accepts everyone.
+
+    `radius` is Euclidean, in the columns' own units, and by default tau / (2 lipschitz). The guarantee assumes that
+    each outcome is known before the next case comes.
+    """
+
+    def __post_init__(self) -> None:
+        checked = Theorem._among(self._values())
+        radius = theory.repaired_radius(tau=checked.tau, lipschitz=checked.lipschitz)
+        balls = Balls(radius if checked.radius is None else checked.radius)
+        if not isinstance(self.model, Balls | None):
+            raise InputError("LocalPLOT takes no model: it counts the labels near each case. PLOT takes any model.")
+        object.__setattr__(self, "model", balls)
+        super().__post_init__()
+
+    def propose(self, block: Block) -> Proposal:
+        balls = block.model
+        assert isinstance(balls, Balls)
+        accepted, good = balls.counts(block.cases)
+        if not accepted.any() and len(block) == BLOCK and _PLENTY <= block.labels < _PLENTY + BLOCK:
+            notify(
+                f"After {_PLENTY:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
+                "and so accepts them all. Scale the columns, use fewer, or widen the radius."
+            )
+        break_even = expit(block.threshold).clip(1e-12, 1 - 1e-12)
+        support = good + (1 - break_even) * self._weights(block, accepted, good, break_even) + _ROUNDING
+        if self.local_fit == "constant":
+            accept: Flags = support >= break_even * accepted
+        else:
+            reach = self.lipschitz * balls.radius
+            accept = support >= accepted * expit(block.threshold + reach)
+            for i in np.flatnonzero(~accept & (support >= accepted * expit(block.threshold - reach))):
+                ball = balls.ball(block.cases[i : i + 1])
+                accept[i] = support[i] >= expected_good(ball, lipschitz=self.lipschitz, threshold=block.threshold[i])
+        return Proposal(accept, accept.astype(float))
+
+    def _weights(self, block: Block, accepted: Floats, good: Floats, break_even: Floats) -> Floats:
+        t = np.arange(block.seen - len(block), block.seen) + 1
+        if self.schedule == "printed":
+            return theory.printed_weight(t, accepted, good, tau=self.tau, delta=self.delta)
+        if self.schedule == "gap":
+            return theory.gap_weight(t, tau=self.tau, delta=self.delta, break_even=break_even)
+        return theory.count_weight(t, accepted, delta=self.delta, break_even=break_even)

@@ -1,0 +1,53 @@
+"""NeuralUCB (Zhou, Li and Gu, ICML 2020) on the last layer only, as the PLOT paper's experiments have it."""
+
+import numpy as np
+
+from onesided._base.arrays import Floats
+from onesided._base.errors import InputError
+from onesided.models.laplace import spans
+from onesided.models.network import Network
+from onesided.options.rules import ConfidenceBonus
+from onesided.policies.core.events import Observed
+from onesided.policies.core.learning import Learning
+from onesided.policies.core.outlook import Outlook
+from onesided.policies.core.policy import Policy
+from onesided.policies.core.rule import Block, Proposal
+
+
+class NeuralUCB(ConfidenceBonus, Policy):
+    """Adds bonus * sqrt(r' (ridge I + C)^-1 r) to the logit, where r is the case's hidden layer.
+
+    After each report of outcomes, C becomes discount * C plus the sum of r r' over the reported cases, by the
+    refitted network. Until the first outcome it accepts everything. `model` must be a `Network`.
+    """
+
+    default_model = Network
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.model, Network):
+            raise InputError(
+                f"NeuralUCB needs the hidden layer of an onesided.Network, which {type(self.model).__name__} lacks. "
+                "PLOT takes any model."
+            )
+
+    def propose(self, block: Block) -> Proposal:
+        accept = np.ones(len(block), dtype=bool)
+        if isinstance(block.model, Network):
+            hidden = block.model.hidden_units(block.cases).astype(float)
+            solved = np.linalg.solve(block.memory + self.ridge * np.eye(hidden.shape[1]), hidden.T)
+            accept = block.logit + self.bonus * np.sqrt(abs(np.vecdot(hidden, solved.T))) >= block.threshold
+        return Proposal(accept, accept.astype(float))
+
+    def _recall(self, learning: Learning, outlook: Outlook) -> Floats:
+        assert isinstance(learning.model, Network)
+        design: Floats = outlook.state.memory
+        reported = [outlook.rows_of(event) for event in outlook.settled if isinstance(event, Observed)]
+        if design is None:
+            design, reported = np.zeros((learning.model.hidden,) * 2), [outlook.rows]
+        for rows in reported:
+            design = self.discount * design
+            for span in spans(len(rows)):
+                hidden = learning.model.hidden_units(rows.cases[span]).astype(float)
+                design += hidden.T @ hidden
+        return design
