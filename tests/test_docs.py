@@ -33,4 +33,4 @@ def test_every_public_name_and_flag_has_an_entry():
 
 def test_the_tests_that_the_manual_names_exist():
     tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
-    assert [name for name in re.findall(r"`(test_\w+)`", MANUAL) if f"def {name}(" not in tests] == []
+    assert [name for name in re.findall(r"`(test_\w+)`", PAGES["paper-map.md"]) if f"def {name}(" not in tests] == []
