@@ -48,23 +48,17 @@ BATCH = 32
 
 def real_tables(folder, rows):
     """Name, cases, outcomes, break-even and segment."""
-
-    def spaced(name, separator):
-        return onesided.read_table(
-            pl.read_csv(folder / name, has_header=False, separator=separator, infer_schema=False)
-        )
-
     bank = onesided.read_table(folder / "bank-additional-full.csv.gz").drop("duration")
     taiwan = onesided.read_table(folder / "default-of-credit-card-clients.csv.gz").drop("ID")
-    adult = spaced("adult.test.gz", ",")
+    adult = onesided.read_table(folder / "adult.test.gz", header=False)
     adult = adult.rename({name: f"c{i}" for i, name in enumerate(adult.columns)}).drop("c2")
-    german = spaced("german.data", " ")
+    german = onesided.read_table(folder / "german.data", header=False)
     german = german.rename({name: f"c{i}" for i, name in enumerate(german.columns)})
     for name, table, target, good, break_even, segment in (
         ("Bank at 0.12", bank, "y", "yes", 0.12, pl.col("job") == "admin."),
         ("Bank at 0.4", bank, "y", "yes", 0.4, pl.col("age") < 33),
         ("Taiwan at 0.7", taiwan, "default payment next month", 0, 0.7, pl.col("EDUCATION") == 1),
-        ("Adult at 0.3", adult, "c14", ">50K.", 0.3, pl.col("c6").is_in(["Prof-specialty", "Sales"])),
+        ("Adult at 0.3", adult, "c14", ">50K", 0.3, pl.col("c6").is_in(["Prof-specialty", "Sales"])),
         ("German at 0.7", german, "c20", 1, 0.7, pl.col("c3") == "A43"),
     ):
         table = table.sample(min(rows, len(table)), seed=0, shuffle=True)

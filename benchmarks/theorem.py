@@ -83,9 +83,9 @@ def past_the_promised_round():
 
 def radius_at_the_limit():
     for radius in (0.99, 1):
-        rng = np.random.default_rng(0)
-        regret, _ = play(LocalPLOT(radius=radius), rng.choice([-0.5, 0.5], (10**5, 1)), rng)
-        print(f"Points at +-0.5, radius {radius}: {regret:.0f}")
+        rngs = map(np.random.default_rng, range(6))
+        regrets = [play(LocalPLOT(radius=radius), rng.choice([-0.5, 0.5], (10**5, 1)), rng)[0] for rng in rngs]
+        print(f"Points at +-0.5, radius {radius}: {np.mean(regrets):.0f} ({np.std(regrets, ddof=1):.0f})")
 
 
 def continuous():

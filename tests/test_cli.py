@@ -56,3 +56,22 @@ def test_the_demo_shows_the_problem_and_the_cure():
     assert shown["simulated"]
     assert shown["segment"][explorer]["served"] > 0.5 > shown["segment"]["incumbent"]["served"]
     assert shown["policies"][explorer]["expected_regret"] < shown["policies"]["incumbent"]["expected_regret"]
+
+
+def test_inspect_shows_what_was_understood_and_lets_no_escape_code_through():
+    note = "\x1b[31m[red]"
+    rows = "".join(
+        f"{i * 7 % 50},5 %;{'' if i else note};{i % 2 * 9};{'paid' if i % 2 else 'lost'}\n" for i in range(200)
+    )
+    arguments = [sys.executable, "-m", "onesided", "inspect", "-", "--target", "Status"]
+    done = subprocess.run(arguments, input=f"Book\x07\nrate;note;refund;status\n{rows}", capture_output=True, text=True)
+    assert done.stdout.replace("\n", "").isprintable()
+    for phrase in ("separator: semicolon", "line 1: Book", "decimal comma, in %", "[red]", "paid: 100", "refund gives"):
+        assert phrase in " ".join(done.stdout.split())
+
+
+def test_inspect_shows_the_other_columns_also_where_one_is_in_doubt(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\nx,01/02/2024\n")
+    done = command("inspect", tmp_path / "a.csv", "--json")
+    assert (done.returncode, json.loads(done.stdout)["columns"]["b"]["type"]) == (2, "unread")
+    assert command("inspect", tmp_path / "a.csv", "--dates", "day-first", "--header").returncode == 0

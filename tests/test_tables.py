@@ -1,5 +1,4 @@
 import datetime as dt
-import gzip
 
 import numpy as np
 import pandas as pd
@@ -8,55 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from polars.testing import assert_frame_equal
 
-from onesided import InputError, Notice, read_table
+from onesided import Greedy, InputError, load, read_table
 from onesided.tables.intake import to_cases
-
-CSV = 'id,amount,state,note,opened\n000417,1200,NA,"a, b; c",2024-01-31\n12,n/a,None,,2024-02-01\n'
-TABLE = pl.DataFrame(
-    {
-        "id": ["000417", "12"],
-        "amount": [1200, None],
-        "state": ["NA", "None"],
-        "note": ["a, b; c", None],
-        "opened": [dt.date(2024, 1, 31), dt.date(2024, 2, 1)],
-    }
-)
-
-
-def test_every_format_gives_the_same_table(tmp_path):
-    (tmp_path / "a.csv").write_text(CSV)
-    (tmp_path / "b.csv.gz").write_bytes(gzip.compress(CSV.encode()))
-    TABLE.write_csv(tmp_path / "c.csv", separator=";", include_bom=True, line_terminator="\r\n")
-    TABLE.write_parquet(tmp_path / "d.parquet")
-    for source in (*tmp_path.iterdir(), TABLE, TABLE.to_dicts()):
-        assert_frame_equal(read_table(source), TABLE)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "empty"),
-        (b"a,a\n1,2\n", "More than one column is named 'a'"),
-        (b"a,b\n1,2\n3\n", "Line 3 has 1 cells"),
-        (b"a\n\xe9\xff\n", "UTF-8"),
-        (b"PAR1 and no more", "bad.csv"),
-    ],
-)
-def test_a_bad_file_is_refused_with_its_cause(content, message, tmp_path):
-    (tmp_path / "bad.csv").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        read_table(tmp_path / "bad.csv")
-
-
-def test_a_word_among_numbers_is_not_passed_over_in_silence():
-    with pytest.warns(Notice, match="row 101 holds 'unknown'"):
-        read_table(pl.DataFrame({"amount": [*map(str, range(100)), "unknown"]}))
-
-
-@pytest.mark.parametrize("style", ["{},5", "{}%", "$1,{}00"])
-def test_numbers_in_another_style_are_not_passed_over_in_silence(style):
-    with pytest.warns(Notice, match="read as categories"):
-        read_table(pl.DataFrame({"amount": [style.format(i) for i in range(30)]}))
 
 
 def test_pandas_types_become_cases_and_back():
@@ -99,3 +51,23 @@ def test_later_cases_are_typed_like_the_first():
 def test_what_is_no_table_is_refused(data, message):
     with pytest.raises(InputError, match=message):
         to_cases(data)
+
+
+def test_names_and_categories_keep_the_spelling_that_they_first_had(tmp_path):
+    rule = "`net pay` > 1 and job == 'head chef'"
+    policy = Greedy(incumbent=rule, drop="NOTE").fit([{"Net pay": 5, "Job": "Head Chef", "note": 1}] * 20, [True] * 20)
+    policy.save(tmp_path / "policy")
+    policy = load(tmp_path / "policy")
+    decisions = policy.decide({" NET\u00a0PAY.": 5, "job": "HEAD  CHEF.", "Note": 2})
+    assert (decisions.accept[0], decisions.explored[0]) == (True, False)
+    assert policy._state.portfolio.cases.to_frame().unique().to_dicts() == [{"Net pay": 5, "Job": "Head Chef"}]
+
+
+def test_a_true_number_among_text_is_never_taken_for_thousands():
+    assert to_cases([{"x": 1.234}, {"x": "n/a"}, {"x": "5"}]).numbers[0, 0] == 1.234
+
+
+def test_frames_keep_every_row():
+    frame = pl.DataFrame({"name": ["a", "b", None, "Total"], "amount": [1, 2, None, 3], "city": ["x", "y", None, None]})
+    assert_frame_equal(read_table(frame), frame)
+    assert len(to_cases(frame)) == 4

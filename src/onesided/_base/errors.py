@@ -19,6 +19,15 @@ def notify(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=2)
 
 
+def printable(text: str) -> str:
+    r"""Without anything that a terminal would obey, so that a cell cannot recolour or rewrite what is shown.
+
+    >>> print(printable("a\x1b[31m"))
+    a\x1b[31m
+    """
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     """The first few values, quoted, for a message.
 

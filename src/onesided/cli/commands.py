@@ -1,5 +1,6 @@
 """The commands."""
 
+import io
 import json
 import sys
 import warnings
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import onesided
-from onesided._base.errors import InputError, Notice
+from onesided._base.errors import InputError, Notice, printable
 from onesided.cli.flags import given, with_flags
 from onesided.options import groups, rules
 
@@ -50,13 +51,14 @@ def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> No
 @with_flags(
     {
         "The table": (groups.Outcome, groups.Columns),
+        "Reading the file": (groups.Reading,),
         "Money and today's rule": (groups.Money, groups.Guards),
         "The replay": (groups.Replay, groups.Runs),
         "The policies' own options": rules.ALL,
     }
 )
 def backtest(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes: CSV or Parquet.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes, or - for standard input.")],
     policy: _Policies = None,
     as_json: _Json = False,
     **options: Any,
@@ -65,6 +67,21 @@ def backtest(
     from onesided.studies.backtesting import backtest
 
     _show(backtest(file, policy=policy, progress=True, **given(options)), as_json)
+
+
+@app.command()
+@with_flags({"The table": (groups.Outcome,), "Reading the file": (groups.Reading,)})
+def inspect(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel, JSON or Parquet, or - for standard input.")],
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Show how a file is read: its layout, and each column's type. With --target, also look for leaks."""
+    from onesided.studies.inspecting import inspect
+
+    result = inspect(file, given(options))
+    _show(result, as_json)
+    result.table.checked()
 
 
 @app.command()
@@ -85,11 +102,13 @@ def _show(result: Any, as_json: bool) -> None:
 
 def main() -> None:
     """Run a command. Notices go to stderr, and bad input exits with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
-        warnings.showwarning = lambda message, *_, **__: print(f"Notice: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
         try:
             app(prog_name="onesided")
         except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {printable(str(error))}", file=sys.stderr)
             sys.exit(2)

@@ -24,10 +24,11 @@ def with_flags(panels: dict[str, tuple[type[Options], ...]]) -> Callable[[_F], _
             declared = field.metadata["option"]
             defaults = [f.default for f in fields if f.name == field.name and f.default not in (None, ())]
             shown = "".join(f" Default: {str(default).removesuffix('.0')}." for default in defaults)
+            name = field.name.replace("_", "-")
             flag = typer.Option(
-                f"--{field.name.replace('_', '-')}",
+                f"--{name}/--no-{name}" if declared.flag is bool else f"--{name}",
                 help=declared.help + (shown if len(defaults) < 2 else " Each policy has its own default."),
-                metavar=declared.metavar,
+                metavar=declared.metavar or None,
                 rich_help_panel=panel,
                 show_default=False,
             )

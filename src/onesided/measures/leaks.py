@@ -1,6 +1,5 @@
 """Columns that would flatter a backtest: those that give the outcome away, and ids."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided.tables.cases import Cases
+from onesided.tables.spelling.labels import names_an_id
 
 _BINS = 20
 _LEAST_ROWS = 30
@@ -15,7 +15,6 @@ _TELLING_AUC = 0.92
 _PURER_BY = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|ref|no|nr)$)|[a-z]I[dD]$")
 
 
 class Suspect(NamedTuple):
@@ -39,7 +38,7 @@ def _like_an_id(name: str, cells: NDArray[Any]) -> str | None:
         return None
     if cells.dtype != object:
         counts_rows = np.ptp(filled) < 3 * len(filled) or (np.diff(filled) > 0).all()
-        if (filled % 1).any() or not (counts_rows or _ID_NAME.search(name)):
+        if (filled % 1).any() or not (counts_rows or names_an_id(name)):
             return None
     return "looks like an id: nearly every row has its own value"
 

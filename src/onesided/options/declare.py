@@ -89,7 +89,7 @@ def whole(default: int | None, help: str, *, least: int = 0) -> Any:
     return _option(default, Declaration(help, f"a whole number of at least {least}", clean, int, "N"))
 
 
-def switch(default: bool, help: str) -> Any:
+def switch(default: bool | None, help: str) -> Any:
     """An option that is on or off."""
 
     def clean(value: Any) -> bool:
@@ -109,6 +109,17 @@ def _text(value: Any) -> str:
 def text(help: str, metavar: str) -> Any:
     """An option that holds one piece of text, and is unset by default."""
     return _option(None, Declaration(help, "text that is not empty", _text, str, metavar))
+
+
+def label(help: str, metavar: str) -> Any:
+    """As `text`, but it may be blank, and a whole number stands for its digits."""
+
+    def clean(value: Any) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise ValueError
+        return str(value)
+
+    return _option(None, Declaration(help, "text", clean, str, metavar))
 
 
 def choice(default: str | None, help: str, *values: str) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onesided.options.declare import Options, money, number, several, text, whole
+from onesided.options.declare import Options, choice, label, money, number, several, switch, text, whole
 
 
 class Money(Options):
@@ -28,11 +28,27 @@ class Guards(Options):
     )
 
 
+class Reading(Options):
+    """What settles a file that could be read in more than one way."""
+
+    sheet: str | None = label("The workbook's sheet: its name, or its number from 1. By default the fullest.", "SHEET")
+    header: bool | None = switch(
+        None, "Whether the first row holds names. By default it does, unless it looks like data."
+    )
+    encoding: str | None = text("The text's encoding, if it is not UTF-8, UTF-16 or cp1252.", "NAME")
+    separator: str | None = label("What parts the cells: one character, tab, space or none.", "CHARACTER")
+    decimal: str | None = choice(None, "The decimal mark, where a column's own cells cannot tell.", "point", "comma")
+    dates: str | None = choice(None, "The order in dates, where the cells cannot tell.", "day-first", "month-first")
+    as_text: Any = several("A column to keep exactly as typed, such as a code; repeat it.", "COLUMN")
+    as_number: Any = several("A column that holds numbers, whatever it looks like; repeat it.", "COLUMN")
+    as_date: Any = several("A column that holds dates, perhaps as a spreadsheet's numbers; repeat it.", "COLUMN")
+
+
 class Outcome(Options):
     """Where a table keeps its outcomes and ids."""
 
-    target: str | None = text("The column that holds the outcome. Required.", "COLUMN")
-    good: Any = several("A value of the target that is good; may repeat. Required.", "VALUE", each=lambda v: v)
+    target: str | None = text("The column that holds the outcome.", "COLUMN")
+    good: Any = several("A value of the target that is good; may repeat.", "VALUE", each=lambda v: v)
     bad: Any = several("A value that is bad; needed if the target has more than two.", "VALUE", each=lambda v: v)
     id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
 

@@ -2,40 +2,44 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from onesided._base.arrays import Floats
+from onesided._base.errors import printable
 
 WIDTH = 100
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns: the first to the left, the others to the right. A newline splits a heading.
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:
+    """Aligned columns: those in `left` to the left, the others to the right. A newline splits a heading.
 
     >>> print(table(["Policy", "Profit"], [["greedy", "1,200"]]))
     Policy  Profit
     ------  ------
     greedy   1,200
     """
+    rows = [list(map(printable, row)) for row in rows]
     headings = [heading.split("\n") for heading in header]
     height = max(map(len, headings))
     top = list(zip(*([""] * (height - len(lines)) + lines for lines in headings), strict=True))
     widths = [max(map(len, column)) for column in zip(*top, *rows, strict=True)]
     lines = [*top, ["-" * width for width in widths], *rows]
-    return "\n".join(
-        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip() for line in lines
+    aligned = (
+        [cell.ljust(widths[j]) if j in left else cell.rjust(widths[j]) for j, cell in enumerate(line)] for line in lines
     )
+    return "\n".join("  ".join(line).rstrip() for line in aligned)
 
 
 def paragraph(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
+    return textwrap.fill(printable(text), WIDTH, break_on_hyphens=False)
 
 
 def bullets(heading: str, items: Sequence[str]) -> str:
     filled = (
-        textwrap.fill(i, WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False) for i in items
+        textwrap.fill(printable(i), WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+        for i in items
     )
     return "\n".join([heading, *filled])
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from onesided._base.errors import InputError, notify, unknown
-from onesided.options.groups import Columns, Guards, Money, Outcome, Replay, Runs
+from onesided.options.groups import Columns, Guards, Money, Outcome, Reading, Replay, Runs
 from onesided.policies import BUILT_IN, Policy
 from onesided.replay.stream import Labelled, Stream
 from onesided.studies import reference
 from onesided.studies.comparison import build_policies, compare
-from onesided.studies.preparing import labelled
+from onesided.studies.preparing import labelled, read_outcomes
 from onesided.studies.results import BacktestResult
-from onesided.tables.files import read_table
+from onesided.tables.spelling.labels import respelled
 
-_STUDY_GROUPS = (Outcome, Replay, Runs)
+_STUDY_GROUPS = (Outcome, Reading, Replay, Runs)
 _TABLE_GROUPS = (Money, Columns, Guards)
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
@@ -43,7 +43,7 @@ def backtest(source: Any, *, policy: Any = None, progress: bool = False, **optio
     outcome, replay, runs = Outcome._among(options), Replay._among(options), Runs._among(options)
     shared = next(iter(policies.values()))
 
-    table, reading, notices = labelled(read_table(source), outcome, shared)
+    table, reading, notices = labelled(read_outcomes(source, options), outcome, shared)
     for notice in notices:
         notify(notice)
     count = len(table.good)
@@ -53,7 +53,9 @@ def backtest(source: Any, *, policy: Any = None, progress: bool = False, **optio
         raise InputError(f"history={replay.history:g} leaves none of the {count} rows to decide.")
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
-    drop = [name for name in (*shared.drop, outcome.id) if name in table.cases.names]
+    drop = [
+        name for name in respelled([*shared.drop, outcome.id or ""], table.cases.names) if name in table.cases.names
+    ]
     policies = {name: replace(one, drop=drop) for name, one in policies.items()}
     books, later = compare(policies, streams, replay, jobs=runs.jobs, progress=progress)
     for notice in later:

@@ -1,20 +1,25 @@
 """A user's table becomes labelled cases, and is searched for whatever would make a backtest flatter."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
 from onesided.measures.leaks import auc, find_suspects
-from onesided.options.groups import Columns, Outcome
+from onesided.options.groups import Columns, Outcome, Reading
 from onesided.policies import Policy
 from onesided.policies.core.terms import Terms
 from onesided.replay.stream import Labelled
 from onesided.studies.reference import cross_fitted
-from onesided.tables.cases import Cases
+from onesided.tables.cases import Cases, Schema
+from onesided.tables.files import Table, read
 from onesided.tables.formulas import parse
+from onesided.tables.intake import to_cases
 from onesided.tables.outcomes import outcomes_in
+from onesided.tables.spelling.labels import find, fold
 
 _LEAST_ROWS = 10
 _IMPLAUSIBLE_AUC = 0.98
@@ -22,26 +27,40 @@ _FINE_VALUES = 50
 """With a column of this many values, equal rows are no coincidence."""
 
 
-def labelled(frame: pl.DataFrame, outcome: Outcome, policy: Policy) -> tuple[Labelled, str, list[str]]:
+def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
+    """The table, with its ids exactly as typed."""
+    reading, id = Reading._among(options), Outcome._among(options).id
+    return read(source, replace(reading, as_text=(*reading.as_text, id)) if id else reading)
+
+
+def typed_cases(source: Table, used: Collection[str]) -> Cases:
+    """Some of the table's columns. Text that the reader has left as text is not typed a second time."""
+    names = tuple(name for name in source.found.columns if name in used)
+    schema = Schema(names, tuple("text" if source.found.kinds[name] == "text" else "empty" for name in names))
+    return to_cases(source.frame, schema)
+
+
+def labelled(source: Table, outcome: Outcome, policy: Policy) -> tuple[Labelled, str, list[str]]:
     """The rows with an outcome, in the columns that `policy` uses; how the target was read; and any warnings."""
+    frame = source.frame
     labels, reading = outcomes_in(frame, outcome)
     (rows,) = (~np.isnan(labels)).nonzero()
     if len(rows) < _LEAST_ROWS:
         raise InputError(f"A backtest needs at least {_LEAST_ROWS} rows with an outcome; there are {len(rows)}.")
-    if outcome.id is not None and outcome.id not in frame.columns:
-        raise unknown("column", outcome.id, frame.columns)
-    hidden = {name for name in (outcome.target, outcome.id) if name is not None}
-    if both := hidden.intersection(policy.features):
+    target, id = (name and find(name, frame.columns) for name in (outcome.target, outcome.id))
+    hidden = {name for name in (target, id) if name is not None}
+    if both := hidden.intersection(find(name, frame.columns) for name in policy.features):
         raise InputError(f"Column {listed(sorted(both))} is the target or the id, so it cannot be a feature.")
     terms = Terms(policy, Columns(features=policy.features, drop={*policy.drop, *hidden}), policy)
-    if outcome.target in terms.needed(frame.columns):
+    if target in (used := terms.needed(frame.columns)):
         raise InputError(f"gain, loss and incumbent must not use the target {outcome.target!r}: it is known too late.")
 
-    cases, good = terms.read(frame, None)[rows], labels[rows] == 1
+    notices = source.checked(used)
+    cases, good = typed_cases(source, used)[rows], labels[rows] == 1
     gain, loss, _ = terms.stakes(cases, rows)
     incumbent, features = terms.incumbent_accepts(cases), cases.select(terms.features(cases.schema))
     table = Labelled(rows, cases, good, gain, loss, cross_fitted(features, good), incumbent)
-    notices = [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, outcome.id)]
+    notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, id)]
     if len(rows) < len(frame):
         notices.insert(0, f"{len(frame) - len(rows):,} of {len(frame):,} rows have no outcome, and are left out.")
     return table, reading, notices + list(_of_rule(policy.incumbent, cases) if policy.incumbent else ())
@@ -72,7 +91,8 @@ def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -
 def _of_rule(rule: str, cases: Cases) -> Iterator[str]:
     formula = parse(rule)
     for column, text in formula.literals:
-        if column in cases.schema.textual and text not in (values := set(cases.column(column))):
+        cells = cases.column(column)
+        if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
             yield f"Today's rule tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"
     holds = formula.holds(cases)
     if undecided := np.isnan(holds).sum():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from onesided._base.archive import storable
 from onesided._base.arrays import Floats, Objects, Rows
-from onesided._base.errors import unknown
+from onesided.tables.spelling.labels import find
 
 Kind = Literal["number", "date", "text", "empty"]
 """A column is "empty" until its first filled cell shows what it holds."""
@@ -94,7 +94,7 @@ class Cases:
             return self.numbers[:, self.schema.numeric[name]]
         if name in self.schema.textual:
             return self.texts[:, self.schema.textual[name]]
-        raise unknown("column", name, self.names)
+        return self.column(find(name, self.names))
 
     def select(self, schema: Schema) -> "Cases":
         """These cases in another schema. A column that is missing, or of another kind, reads as empty."""

@@ -1,10 +1,10 @@
-"""One column of cells, in whatever container, becomes an array of a known kind."""
+"""The columns of a frame, a dict or a list of dicts, and the cells of one column as an array."""
 
 import datetime as dt
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -13,28 +13,46 @@ import numpy as np
 import polars as pl
 
 from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
-from onesided.tables import spelling
+from onesided._base.errors import InputError, listed, notify
+from onesided._base.extras import derives_from
 from onesided.tables.cases import MICROSECONDS_A_DAY, Kind
+from onesided.tables.spelling import numbers
+from onesided.tables.spelling.labels import refuse_repeats, tidy
+from onesided.tables.spelling.typed import Expectations, Typed, typed
 
 Column = pl.Series | list[Any]
 
+_SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a file's path"
 _PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
 _NUMBERS = (Real, Decimal, np.bool_)
+_EXACT_BELOW = 1e15
 
 
-def kind_of(name: str, column: Column) -> Kind:
-    """The kind of a column that is seen for the first time."""
-    series = as_series(name, column)
-    if series.dtype == pl.String:
-        series = spelling.typed(series)
-    if series.count() == 0 or (series.dtype == pl.String and not spelling.has_value(series).any()):
+def named_columns(data: Any) -> dict[str, Column]:
+    """The columns, not yet typed."""
+    if isinstance(data, Mapping):
+        return {str(name): [cell] for name, cell in data.items()}
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return dict(zip(data.columns, data.get_columns(), strict=True))
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return {f"x{j}": cells for j, cells in enumerate(data.T.tolist())}
+    if isinstance(data, list | tuple | np.ndarray):
+        return _from_dicts(list(data))
+    if derives_from(data, "pandas", "DataFrame"):
+        refuse_repeats(list(map(str, data.columns)))
+        return {str(name): _from_pandas(str(name), column) for name, column in data.items()}
+    raise InputError(f"Cases must be {_SHAPES}, not of the type {type(data).__name__}.")
+
+
+def kind_of(series: pl.Series) -> Kind:
+    """The kind of a column that has a type of its own."""
+    if series.count() == 0:
         return "empty"
-    if series.dtype == pl.String:
-        return "text"
     if series.dtype in (pl.Date, pl.Datetime):
         return "date"
-    return "text" if series.dtype in (pl.Categorical, pl.Enum) else "number"
+    return "number" if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Duration) else "text"
 
 
 def all_plain(columns: list[Column]) -> bool:
@@ -42,33 +60,48 @@ def all_plain(columns: list[Column]) -> bool:
     return {list}.issuperset(map(type, columns)) and _PLAIN_NUMBERS.issuperset(map(type, chain(*columns)))
 
 
-def numbers_in(name: str, column: Column) -> Floats | list[Any]:
-    """The cells of a numeric column, as something that fills a float array; NaN or None where empty."""
-    if isinstance(column, list):
-        if all_plain([column]):
-            return column
-    elif column.dtype in (pl.Float64, pl.Int64):
-        return column.to_numpy()
-    series = as_series(name, column)
-    if series.dtype == pl.Duration:
+def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
+    """Each column as a series of its expected kind, if it has one. Faults are raised, and notices given."""
+    series = {name: as_series(name, column) for name, column in columns.items()}
+    for name, cells in series.items():
+        if cells.dtype != pl.String and expected.kinds.get(name, "empty") not in (kind_of(cells), "empty"):
+            series[name] = as_series(name, [_spelled(name, cell) for cell in cells])
+    found = typed([cells for cells in series.values() if cells.dtype == pl.String], expected)
+    for fault in found.faults.values():
+        raise InputError(fault)
+    for notice in found.notices.values():
+        notify(notice)
+    found.columns = series | found.columns
+    found.kinds = {name: kind_of(cells) for name, cells in series.items()} | found.kinds
+    return found
+
+
+def as_floats(series: pl.Series) -> Floats:
+    """Numbers as they are, and times and durations in days (since 1970, UTC); NaN where empty."""
+    if series.dtype in (pl.Date, pl.Datetime):
+        series = series.dt.epoch("us") / MICROSECONDS_A_DAY
+    elif series.dtype == pl.Duration:
         series = series.dt.total_microseconds() / MICROSECONDS_A_DAY
-    elif not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
-        series = spelling.as_numbers(series.cast(pl.String))
-    return series.cast(pl.Float64).to_numpy()
+    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64, strict=False)).to_numpy()
+
+
+def numbers_in(name: str, column: Column) -> Floats:
+    """The cells of a column that must hold numbers."""
+    return as_floats(parsed({name: column}, Expectations({name: "number"})).columns[name])
 
 
 def days_in(name: str, column: Column) -> Floats:
-    """The cells of a column of dates or times, in days since 1970 (UTC); NaN where empty."""
+    """The cells of a column that must hold dates or times. A bare number is not taken for one."""
     series = as_series(name, column)
-    if series.dtype not in (pl.Date, pl.Datetime):
-        series = spelling.as_times(pl.Series(name, texts_in(name, series), dtype=pl.String))
-    return (series.dt.epoch("us") / MICROSECONDS_A_DAY).to_numpy()
+    if series.dtype.is_numeric() and series.count():
+        raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")
+    return as_floats(parsed({name: series}, Expectations({name: "date"})).columns[name])
 
 
 def texts_in(name: str, column: Column) -> list[str]:
     """The cells of a text column; "" where empty."""
     cells = column if isinstance(column, list) else column.to_list()
-    return [_tidy(cell) if type(cell) is str else _spelled(name, cell) for cell in cells]
+    return [tidy(cell) if type(cell) is str else _spelled(name, cell) for cell in cells]
 
 
 def as_series(name: str, column: Column) -> pl.Series:
@@ -80,10 +113,23 @@ def as_series(name: str, column: Column) -> pl.Series:
             return column
         column = column.to_list()
     cells = [None if _is_empty(cell) else cell for cell in column]
-    filled = [cell for cell in cells if cell is not None]
-    if filled and all(isinstance(cell, dt.timedelta) for cell in filled):
+    types = set(map(type, cells)) - {type(None)}
+    if types == {bool} or types == {dt.date}:
+        return pl.Series(name, cells)
+    if types and all(issubclass(each, dt.timedelta) for each in types):
         return pl.Series(name, cells, dtype=pl.Duration("us"))
-    return pl.Series(name, [_spelled(name, cell) or None for cell in cells], dtype=pl.String)
+    if types and all(issubclass(each, _NUMBERS) for each in types):
+        whole = all(issubclass(each, int | np.integer) for each in types)
+        if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, int | np.integer) for cell in cells):
+            floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
+            return floats.cast(pl.Int64) if whole else floats
+    return pl.Series(name, [cell if type(cell) is str else _beyond_doubt(name, cell) for cell in cells], pl.String)
+
+
+def _beyond_doubt(name: str, cell: Any) -> str | None:
+    """A true number among text must not be taken for thousands."""
+    text = _spelled(name, cell)
+    return text + "0" if re.match(numbers.IN_DOUBT, text) else text or None
 
 
 def _is_empty(cell: object) -> bool:
@@ -92,16 +138,10 @@ def _is_empty(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType"  # pandas' own, without importing pandas
 
 
-@lru_cache(maxsize=2**16)
-def _tidy(text: str) -> str:
-    """Cached so that the many cells of one category share one string in memory."""
-    return text.strip()
-
-
 def _spelled(name: str, cell: Any) -> str:
     """A cell as text that `spelling` reads back as the same value. 7 and 7.0 are one category."""
     if isinstance(cell, str):
-        return _tidy(str(cell))
+        return tidy(str(cell))
     if _is_empty(cell):
         return ""
     if isinstance(cell, bool | np.bool_):
@@ -114,7 +154,32 @@ def _spelled(name: str, cell: Any) -> str:
         return str(cell)
     if isinstance(cell, _NUMBERS):
         number = float(cell)
-        return str(int(number)) if math.isfinite(number) and number % 1 == 0 and abs(number) < 1e15 else repr(number)
+        return (
+            str(int(number))
+            if math.isfinite(number) and number % 1 == 0 and abs(number) < _EXACT_BELOW
+            else repr(number)
+        )
     if isinstance(cell, Iterable):
         raise InputError(f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a single value.")
     return str(cell)
+
+
+def _from_dicts(dicts: Sequence[Any]) -> dict[str, Column]:
+    for row, case in enumerate(dicts, start=1):
+        if not isinstance(case, Mapping):
+            raise InputError(f"Cases must be {_SHAPES}, but case {row} is a {type(case).__name__}.")
+        if case.keys() != dicts[0].keys():
+            raise InputError(
+                f"Only one of cases 1 and {row} has the column {listed(case.keys() ^ dicts[0].keys())}. "
+                "Give None for an empty cell."
+            )
+    return {str(name): [case[name] for case in dicts] for name in (dicts[0] if dicts else ())}
+
+
+def _from_pandas(name: str, column: Any) -> Column:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy())
+    cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype.name == "category":
+        return pl.Series(name, texts_in(name, cells), dtype=pl.Categorical)
+    return cells

@@ -15,9 +15,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from onesided._base.arrays import Floats
-from onesided._base.errors import InputError, unknown
+from onesided._base.errors import InputError
 from onesided.tables.cases import Cases
 from onesided.tables.columns import days_in, numbers_in
+from onesided.tables.spelling.labels import find, fold
 
 _GRAMMAR = (
     "Use columns, numbers, 'text', + - * /, min, max, abs, exp, log, == != < <= > >=, in (...), is None, "
@@ -78,11 +79,12 @@ class Formula:
     def __reduce__(self) -> tuple[Any, ...]:
         return parse, (self.text, self.columns)
 
-    def require(self, columns: Collection[str]) -> None:
-        """Refuse the formula unless every column that it names is among `columns`."""
-        for name in self.columns:
-            if name not in columns:
-                raise InputError(f"In {self.text!r}: {unknown('column', name, columns)}")
+    def columns_among(self, columns: Collection[str]) -> list[str]:
+        """Those of `columns` that the formula reads. Refuses it if it names another."""
+        try:
+            return [find(name, columns) for name in self.columns]
+        except InputError as error:
+            raise InputError(f"In {self.text!r}: {error}") from None
 
     def amounts(self, cases: Cases) -> Floats:
         """The formula's number for each case; NaN where an empty cell leaves it unknown."""
@@ -103,7 +105,7 @@ class Formula:
 @lru_cache(maxsize=256)
 def parse(text: str, known: tuple[str, ...] = ()) -> Formula:
     """Parse `text`. If it is exactly one of the `known` columns, it needs no backticks."""
-    if text in known:
+    if fold(text) in map(fold, known):
         return Formula(text, (text,), (), lambda cases: _column(cases, text))
     parser = _Parser()
     try:
@@ -192,6 +194,7 @@ class _Parser:
 
 
 def _column(cases: Cases, name: str) -> _Value:
+    name = find(name, cases.schema.kind)
     return _Value(cases.column(name), cases.schema.kind[name])
 
 
@@ -232,4 +235,6 @@ def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:
         return np.nan
     if len(kinds) == 2 and "text" in kinds:
         left, right = (_read_as(side, "date" if "date" in kinds else "number") for side in (left, right))
+    elif kinds == {"text"}:
+        left, right = (_Value(np.array(list(map(fold, side.cells)), dtype=object), "text") for side in (left, right))
     return np.where(left.empty | right.empty, np.nan, test(left.cells, right.cells))

@@ -5,10 +5,12 @@ from typing import Any
 import polars as pl
 
 from onesided._base.arrays import Floats
-from onesided._base.errors import InputError, listed, unknown
+from onesided._base.errors import InputError, listed
 from onesided.options.groups import Outcome
 from onesided.tables.columns import texts_in
-from onesided.tables.spelling import has_value
+from onesided.tables.habits import Habits
+from onesided.tables.spelling.labels import find, fold
+from onesided.tables.spelling.survey import has_value
 
 
 def outcomes_in(table: pl.DataFrame, options: Outcome) -> tuple[Floats, str]:
@@ -23,9 +25,8 @@ def outcomes_in(table: pl.DataFrame, options: Outcome) -> tuple[Floats, str]:
     target = options.target
     if target is None:
         raise InputError(f"Name the column that holds the outcome with --target: {listed(table.columns)}.")
-    if target not in table.columns:
-        raise unknown("column", target, table.columns)
-    cells = pl.Series(texts_in(target, table[target]), dtype=pl.String).replace("", None)
+    target = find(target, table.columns)
+    cells = pl.Series(Habits().respelled(target, texts_in(target, table[target]))[0], dtype=pl.String).replace("", None)
     tally = cells.drop_nulls().alias("value").value_counts().sort(["count", "value"], descending=[True, False])
     counts: dict[str, int] = dict(tally.iter_rows())
     if not counts:
@@ -62,9 +63,10 @@ def _find(value: Any, flag: str, column: pl.Series, counts: dict[str, int]) -> s
         number = pl.Series([text.lower()]).replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
         spellings += texts_in(flag, number)
         spellings += [{"1": "true", "0": "false"}.get(spellings[-1], "")]
-    for spelling in spellings:
-        if spelling in counts:
-            return spelling
+    known = {fold(found): found for found in counts}
+    for spelling in map(fold, spellings):
+        if spelling in known:
+            return known[spelling]
     raise InputError(f"{flag} {text!r} never occurs in column {column.name!r}. It holds {_tally(counts)}.")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import polars as pl
 
 from onesided._base.arrays import Flags, Floats, Objects
+from onesided.tables.writing import to_csv
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,10 @@ class Decisions:
 
     def __len__(self) -> int:
         return len(self.accept)
+
+    def to_csv(self) -> str:
+        """The same as CSV, in which no id can act as a spreadsheet's formula."""
+        return to_csv(self.to_frame())
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per case. If ids are of mixed types, they become text."""

@@ -7,6 +7,7 @@ from onesided._base.arrays import Floats, Integers, Objects
 from onesided.models.protocols import Model
 from onesided.policies.core.decisions import Decisions
 from onesided.tables.cases import Cases, Schema
+from onesided.tables.habits import Habits
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Arrivals:
     threshold: Floats
     """The logit of the break-even."""
     at: Floats
+    habits: Habits
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Declined:
     """Cases that were rejected before the policy began."""
 
     cases: Cases
+    habits: Habits
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,8 @@ from onesided.policies.core.rule import Block, Proposal
 from onesided.policies.core.settling import plan_outcomes, plan_withdrawals
 from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
-from onesided.tables.cases import Cases
+from onesided.tables.cases import Kind
+from onesided.tables.spelling.typed import Style
 
 _BUILT_IN_MODELS = (Balls, Network, Scorecard)
 _DEFINED: dict[str, type["Policy"]] = {}
@@ -111,18 +112,18 @@ class Policy(Guards, Columns, Money, ABC):
             pending_at: When they were accepted.
         """
         state = State(issued=self._state.issued)
-        known, time = self._arrivals(state, self._terms.read(cases, None), ids, at)
+        known, time = self._arrivals(state, cases, ids, at)
         status = arguments.outcomes(good, len(known.cases)).astype(np.int8)
         if len(status):
             state.apply(Inherited(known, status))
-        still_open = self._terms.read([] if pending is None else pending, state.schema)
-        if pending_ids is None and len(still_open):
-            raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
-        waiting, later = self._arrivals(state, still_open, pending_ids, pending_at, prefix="pending_")
-        if len(still_open):
-            state.apply(Inherited(waiting, np.full(len(still_open), Status.PENDING, np.int8)))
-        if rejected is not None and len(declined := self._terms.read(rejected, state.schema, deciding=False)):
-            state.apply(Declined(declined))
+        waiting, later = self._arrivals(state, [] if pending is None else pending, pending_ids, pending_at, "pending_")
+        if len(waiting.cases):
+            if pending_ids is None:
+                raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
+            state.apply(Inherited(waiting, np.full(len(waiting.cases), Status.PENDING, np.int8)))
+        declined = self._terms.read([] if rejected is None else rejected, state.schema, state.habits, deciding=False)
+        if len(declined[0]):
+            state.apply(Declined(*declined))
         state.apply(*state.until(float(np.fmax(time, later))))
         if len(state.portfolio):  # Rejections alone show no break-even, so with only those the first call fits.
             state.apply(*self._plan_learning(self._outlook(state)))
@@ -133,7 +134,7 @@ class Policy(Guards, Columns, Money, ABC):
         """Accept or reject each case. Accepted cases stay pending until `observe` or `withdraw`.
 
         Args:
-            cases: A polars or pandas frame, a 2-D array, a list of dicts or one dict.
+            cases: A polars or pandas frame, a 2-D array, a list of dicts, one dict, or a file's path.
             ids: A string or an integer per case. By default they are generated.
             at: When the decisions are made: one time, or one per case.
         """
@@ -168,7 +169,7 @@ class Policy(Guards, Columns, Money, ABC):
     def predict_proba(self, cases: Any) -> Floats:
         """The model's P(bad) and P(good) for each case, in shape (n, 2). Changes nothing."""
         state = self._state
-        typed = self._terms.read(cases, state.schema, deciding=not state.thresholds[1])
+        typed, _ = self._terms.read(cases, state.schema, state.habits, deciding=not state.thresholds[1])
         outlook = Outlook(state, self._terms.features(typed.schema), self.seed)
         if state.thresholds[1] or not len(typed):
             typical = outlook.typical_threshold
@@ -196,12 +197,17 @@ class Policy(Guards, Columns, Money, ABC):
     def _has_own_model(self) -> bool:
         return type(self.model) not in _BUILT_IN_MODELS
 
+    def _history(self) -> tuple[dict[str, Kind], dict[str, Style]]:
+        """For `read_table(like=...)`."""
+        return self._state.schema.kind if self._state.schema else {}, self._state.habits.styles
+
     def _outlook(self, state: State, *settled: Settled) -> Outlook:
         assert state.schema is not None
         return Outlook(state, self._terms.features(state.schema), self.seed, settled)
 
-    def _arrivals(self, state: State, cases: Cases, ids: Any, at: Any, prefix: str = "") -> tuple[Arrivals, float]:
+    def _arrivals(self, state: State, data: Any, ids: Any, at: Any, prefix: str = "") -> tuple[Arrivals, float]:
         """The cases with their keys, stakes and times, and the policy's time after them."""
+        cases, habits = self._terms.read(data, state.schema, state.habits)
         keys: Objects = np.full(len(cases), "", dtype=object)
         if ids is not None:
             keys[:] = arguments.new_keys(
@@ -210,13 +216,13 @@ class Policy(Guards, Columns, Money, ABC):
                 inherited=state is not self._state,
             )
         times, time = arguments.times(at, len(cases), state.time, prefix + "at")
-        return Arrivals(cases, keys, *self._terms.stakes(cases), times), time
+        return Arrivals(cases, keys, *self._terms.stakes(cases), times, habits), time
 
     def _plan_decide(self, data: Any, ids: Any, at: Any) -> tuple[list[Event], Decisions]:
         state = self._state
-        cases = self._terms.read(data, state.schema)
         given = None if ids is None else arguments.as_list(ids, "ids")
-        arrivals, time = self._arrivals(state, cases, given, at)
+        arrivals, time = self._arrivals(state, data, given, at)
+        cases = arrivals.cases
         if given is None:
             arrivals.keys[:] = [f"{arguments.GENERATED}{state.issued + i + 1}" for i in range(len(cases))]
         outlook = Outlook(state, self._terms.features(cases.schema), self.seed, arrivals=arrivals)

@@ -13,6 +13,7 @@ from onesided.policies.core.events import Decided, Declined, Event, Inherited, R
 from onesided.policies.core.portfolio import Portfolio
 from onesided.policies.core.sample import Sample
 from onesided.tables.cases import Cases, Schema
+from onesided.tables.habits import Habits
 
 _MOST_TYPICAL = 7.0
 
@@ -34,6 +35,7 @@ class State:
     issued: int = 0
     """The number in the latest generated id. It outlasts `fit`, so that an old id never names a new case."""
     schema: Schema | None = None
+    habits: Habits = field(default_factory=Habits)
     thresholds: tuple[float, int] = (0.0, 0)
     """The sum and the count of the break-evens' logits."""
     model: Model | None = None
@@ -49,7 +51,7 @@ class State:
         for event in events:
             match event:
                 case Inherited(new, status):
-                    self._see(new.cases, new.threshold)
+                    self._see(new.cases, new.habits, new.threshold)
                     self.portfolio.add(
                         new.cases,
                         key=new.keys,
@@ -59,12 +61,12 @@ class State:
                         status=status,
                     )
                     self.issued = max(self.issued, *map(serial, new.keys))
-                case Declined(cases):
-                    self._see(cases, np.empty(0))
+                case Declined(cases, habits):
+                    self._see(cases, habits, np.empty(0))
                     self.declined = self.declined.plus(cases)
                 case Decided():
                     self._keep_accepts(event)
-                    self._see(event.arrivals.cases, event.arrivals.threshold)
+                    self._see(event.arrivals.cases, event.arrivals.habits, event.arrivals.threshold)
                     self.position += len(event.decisions)
                     self.issued += len(event.decisions)
                     self.memory = event.memory
@@ -86,8 +88,8 @@ class State:
         total, count = self.thresholds
         return total + _bounded_sum(threshold), count + len(threshold)
 
-    def _see(self, cases: Cases, threshold: Floats) -> None:
-        self.schema = cases.schema
+    def _see(self, cases: Cases, habits: Habits, threshold: Floats) -> None:
+        self.schema, self.habits = cases.schema, habits
         self.sample = self.sample.plus(cases)
         self.thresholds = self.thresholds_with(threshold)
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.compiled import compiled
-from onesided._base.errors import InputError, listed, notify, unknown
+from onesided._base.errors import InputError, listed, notify
 from onesided.options.groups import Columns, Guards, Money
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.formulas import parse
-from onesided.tables.intake import to_cases
+from onesided.tables.habits import Habits
+from onesided.tables.intake import intake
+from onesided.tables.spelling.labels import find, fold
 
 _LEAST_STAKE = 1e-300
 
@@ -31,28 +33,26 @@ class Terms:
         self._amounts = {"gain": money.gain, "loss": money.loss}
         self._columns = columns
         self._incumbent = parse(guards.incumbent) if guards.incumbent else None
-        self._noticed = set(columns.drop)
+        self._noticed = set(map(fold, columns.drop))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
         if both := set(columns.features) & set(columns.drop):
             raise InputError(f"Column {listed(sorted(both))} is in both features and drop.")
 
-    def read(self, data: Any, schema: Schema | None, *, deciding: bool = True) -> Cases:
+    def read(self, data: Any, schema: Schema | None, habits: Habits, *, deciding: bool = True) -> tuple[Cases, Habits]:
         """Type cases, keeping the columns that the model and the formulas need; the latter only if `deciding`."""
         optional = () if deciding or not schema else schema.kind.keys() - self.features(schema).kind.keys()
-        return to_cases(data, schema, choose=self.needed, on_extra=self._notice_extra, optional=optional)
+        return intake(data, schema, habits, choose=self.needed, on_extra=self._notice_extra, optional=optional)
 
     def needed(self, names: Sequence[str]) -> set[str]:
         """Those of `names` that are in use. Refuses options that name a column which is not there."""
         for name in (*self._columns.features, *self._columns.drop):
-            if name not in names:
-                raise unknown("column", name, names)
+            find(name, names)
         formulas = [parse(amount, tuple(names)) for amount in self._amounts.values() if isinstance(amount, str)]
         needed = set(self._visible(names))
         if not needed:
             raise InputError("The cases have no column for the model to learn from.")
         for formula in formulas + ([self._incumbent] if self._incumbent else []):
-            formula.require(names)
-            needed.update(formula.columns)
+            needed.update(formula.columns_among(names))
         return needed
 
     def features(self, schema: Schema) -> Schema:
@@ -76,7 +76,8 @@ class Terms:
         return self._incumbent.holds(cases) == 1 if self._incumbent else None
 
     def _visible(self, names: Sequence[str]) -> list[str]:
-        return [name for name in self._columns.features or names if name not in self._columns.drop]
+        shown = set(map(fold, self._columns.features or names)) - set(map(fold, self._columns.drop))
+        return [name for name in names if fold(name) in shown]
 
     def _amount(self, name: str, cases: Cases, rows: Integers | None) -> Floats:
         amount = self._amounts[name]
@@ -92,6 +93,6 @@ class Terms:
         return amounts
 
     def _notice_extra(self, names: list[str]) -> None:
-        if not self._columns.features and (new := [name for name in names if name not in self._noticed]):
+        if not self._columns.features and (new := [name for name in names if fold(name) not in self._noticed]):
             notify(f"Ignoring the column {listed(new)}, which the first cases did not have.")
-            self._noticed.update(new)
+            self._noticed.update(map(fold, new))

@@ -1,0 +1,64 @@
+"""Which format a file has, and what its libraries' errors mean."""
+
+import lzma
+import zipfile
+import zlib
+
+import fastexcel
+import polars as pl
+
+from onesided._base.errors import InputError
+from onesided.options.groups import Reading
+from onesided.tables.files import limits
+from onesided.tables.files.cells import Cells
+from onesided.tables.files.content import decoded, unpacked
+from onesided.tables.files.delimited import read_delimited
+from onesided.tables.files.records import LIKE_JSON, read_records
+from onesided.tables.files.workbooks import read_workbook
+from onesided.tables.spelling.labels import refuse_repeats
+
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DAMAGED = (
+    EOFError,
+    RuntimeError,  # A zip file with a password, or packed by an unknown method.
+    ValueError,
+    fastexcel.FastExcelError,
+    lzma.LZMAError,
+    pl.exceptions.PanicException,
+    pl.exceptions.PolarsError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def cells_in(path: str, options: Reading) -> Cells:
+    """The cells of the file at `path`. Errors do not name the file."""
+    try:
+        return _cells(unpacked(path), path, options)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror or error}.") from error
+    except _DAMAGED as error:
+        raise InputError(f"It is damaged or cut short ({str(error).partition(chr(10))[0]}).") from error
+
+
+def _cells(content: bytes, path: str, options: Reading) -> Cells:
+    if not content:
+        raise InputError("The file is empty.")
+    if content.startswith(_WORKBOOK_MARKS):
+        return read_workbook(content, options)
+    if options.sheet is not None:
+        raise InputError("It is not a workbook, so leave out --sheet.")
+    if content.startswith(b"PAR1"):
+        parquet = pl.scan_parquet(content)
+        limits.check_shape(parquet.select(pl.len()).collect().item(), len(names := parquet.collect_schema().names()))
+        refuse_repeats(names)
+        return Cells(parquet.collect(), facts={"format": "Parquet"})
+    text, encoding = decoded(content, options.encoding)
+    if LIKE_JSON.match(text) or path.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+        cells = read_records(text)
+    else:
+        cells = read_delimited(content if text.isascii() and len(text) == len(content) else text.encode(), options)
+    cells.facts["encoding"] = encoding
+    return cells

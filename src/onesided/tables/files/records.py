@@ -1,0 +1,107 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from onesided._base.errors import InputError
+from onesided.tables.columns import as_series
+from onesided.tables.files import limits
+from onesided.tables.files.cells import Cells
+from onesided.tables.spelling.labels import fold, refuse_repeats, tidy
+
+LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_SPACE = re.compile(r"\s*")
+_TOO_DEEP = f"It is nested deeper than the limit of {limits.NESTING} levels."
+
+
+def read_records(text: str) -> Cells:
+    """A missing key is an empty cell, and a nested one is named as in `address.city`."""
+    values = list(_values(text))
+    records = _records_in(values[0]) if len(values) == 1 else values
+    columns: dict[str, tuple[str, dict[int, Any]]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise InputError(f"Each case must be an object with named fields, but record {row + 1} is not.")
+        for name, cell in _flattened(record, "", 1):
+            cells = columns.setdefault(fold(name), (name, {}))[1]
+            if row in cells:
+                refuse_repeats([name, name])
+            if isinstance(cell, str) and len(cell) > limits.CELL_BYTES:
+                limits.check_cell(len(cell), f"record {row + 1}")
+            cells[row] = cell
+        limits.check_shape(len(records), len(columns))
+    frame = pl.DataFrame(
+        [as_series(tidy(name), [cells.get(row) for row in range(len(records))]) for name, cells in columns.values()]
+    )
+    return Cells(frame, unit="record", facts={"format": "JSON" if len(values) == 1 else "JSON Lines"})
+
+
+def _values(text: str) -> Iterator[Any]:
+    decoder, at = json.JSONDecoder(object_pairs_hook=_object), 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        try:
+            value, at = decoder.raw_decode(text, space.end())
+        except json.JSONDecodeError as error:
+            near = " ".join(text[max(error.pos - 15, 0) : error.pos + 15].split())
+            raise InputError(
+                f"Line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}, near {near!r}. JSON allows "
+                "no comments, and no comma after a last item."
+            ) from None
+        except RecursionError:
+            raise InputError(_TOO_DEEP) from None
+        yield value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        refuse_repeats([name for name, _ in pairs])
+    return found
+
+
+def _records_in(value: Any) -> list[Any]:
+    """A list as it is; the one list of objects in a wrapper; pandas' layouts; or else a single case."""
+    match value:
+        case list():
+            return value
+        case {"columns": list(names), "data": list(rows)} if all(_is_list(row, len(names)) for row in rows):
+            return [_object(list(zip(map(str, names), row, strict=True))) for row in rows]
+        case dict() if value:
+            first, *_ = parts = list(value.values())
+            tables = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+            if len(tables) == 1:
+                return tables[0]
+            if isinstance(first, list) and all(_is_list(part, len(first)) for part in parts):
+                return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+            if all(isinstance(part, dict) and part.keys() == first.keys() for part in parts):
+                by_column = all(key.isdecimal() for key in first)
+                return [{name: value[name][key] for name in value} for key in first] if by_column else parts
+    return [value]
+
+
+def _is_list(value: Any, length: int) -> bool:
+    return isinstance(value, list) and len(value) == length
+
+
+def _flattened(record: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if depth > limits.NESTING:
+        raise InputError(_TOO_DEEP)
+    for name, cell in record.items():
+        if isinstance(cell, dict):
+            yield from _flattened(cell, f"{prefix}{name}.", depth + 1)
+        else:
+            yield prefix + name, _listing(cell, depth) if isinstance(cell, list) else cell
+
+
+def _listing(cell: list[Any], depth: int) -> str:
+    """A list stays one cell, as its JSON text."""
+    level: list[Any] = [cell]
+    for _ in range(depth, limits.NESTING + 1):
+        parts = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [item for part in parts for item in part if isinstance(item, list | dict)]
+        if not level:
+            return json.dumps(cell, ensure_ascii=False)
+    raise InputError(_TOO_DEEP)

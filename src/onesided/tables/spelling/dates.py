@@ -1,0 +1,108 @@
+"""Dates as people and spreadsheets write them."""
+
+import re
+
+import polars as pl
+
+DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+
+_MONTH_NAMES = (
+    "january januar janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_MONTHS = {
+    name[:length]: month
+    for month, names in enumerate(_MONTH_NAMES, start=1)
+    for name in names.split()
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+}
+_TIME = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)\p{L}*,? )?(?P<date>.*?)(?:[t ,:]+(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+)
+_YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>\p{L}{3,})\.?"
+_EITHER_ORDER = rf"^(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}$"
+_ONE_ORDER = (
+    r"^(?P<year>\d{4})[-/.](?P<month>\d\d?|\p{L}{3,})[-/.](?P<day>\d\d?)$",
+    r"^(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)$",
+    rf"^(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}$",
+    rf"^{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}$",
+    rf"^{_NAME}[-/ ]{_YEAR}(?P<day>)$",
+    r"^(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d|\p{L}{3,})(?P<day>)$",
+    r"^(?P<month>\d\d?)[-/](?P<year>(?:19|20)\d\d)(?P<day>)$",
+)
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(dates?|fecha|dob)([\W_]|$)|datum|[\W_](d|dt|at|on)$)|[a-z]Date")
+_SUM_NAME = re.compile(r"(?i)(^|[\W_])(to|since|amount|amnt|amt|balance|income)([\W_]|$)")
+_BIRTH_NAME = re.compile(r"(?i)birth|geburt|(^|[\W_])dob($|[\W_])")
+_SERIALS = (10_000, 73_050)
+"""Excel's numbers for the days from 1927 to 2099."""
+_SERIAL_OF_1970 = 25_569
+
+DOTTED = r"^\d\d?\.\d\d?\.\d+"
+"""Hardly anyone puts the month first between dots."""
+YEAR_IN_DOUBT = r"^\d\d-\d\d-\d\d$"
+"""The year could as well be the first part."""
+
+
+def names_a_date(name: str) -> bool:
+    """Whether a column's name is reason enough to take its numbers for dates. "paid_to_date" is not."""
+    return bool(_DATE_NAME.search(name)) and not _SUM_NAME.search(name)
+
+
+def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
+    """A column for each order of day and month, in UTC, and null where a cell is no date under it.
+
+    A year of two digits is one from 1950 to 2049, and in a date of birth from 1920 to 2019.
+
+    >>> readings(pl.Series(["Dec-2011", "13/1/24 6:30 pm"]), serials=False)[DAY_FIRST].cast(pl.String).to_list()
+    ['2011-12-01 00:00:00.000000', '2024-01-13 18:30:00.000000']
+    """
+    plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    parts = cells.to_frame().select(parts=plain.str.extract_groups(_TIME)).unnest("parts")
+    date, pivot = pl.col("date"), 20 if _BIRTH_NAME.search(cells.name) else 50
+    parts = parts.with_columns(
+        either=date.str.extract_groups(_EITHER_ORDER),
+        **{f"shape{i}": date.str.extract_groups(shape) for i, shape in enumerate(_ONE_ORDER)},
+    )
+    year, month, day = (
+        pl.coalesce(pl.col(f"shape{i}").struct.field(part) for i in range(len(_ONE_ORDER)))
+        for part in ("year", "month", "day")
+    )
+    sure = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
+    if serials:
+        number = date.str.replace(",", ".").cast(pl.Float64, strict=False)
+        seconds = (pl.when(number.is_between(*_SERIALS)).then(number - _SERIAL_OF_1970) * 86_400).round()
+        sure.append((seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
+    year, month, day = (pl.col("either").struct.field(part) for part in ("year", "month", "day"))
+    orders = {DAY_FIRST: _day(year, month, day, pivot), MONTH_FIRST: _day(year, day, month, pivot)}
+    return parts.select(**{order: pl.coalesce(*sure, found) + _time_of_day() for order, found in orders.items()})
+
+
+def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr, pivot: int) -> pl.Expr:
+    century = pl.when(year.str.len_chars() == 4).then(pl.lit("")).when(year < f"{pivot}").then(pl.lit("20"))
+    spelled = pl.concat_str(century.otherwise(pl.lit("19")) + year, month.str.zfill(2), day.str.zfill(2), separator="-")
+    return spelled.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
+
+
+def _time_of_day() -> pl.Expr:
+    hour, minute, second, zone, zone_minute = (
+        pl.col(part).cast(pl.Float64, strict=False).fill_null(0)
+        for part in ("hour", "minute", "second", "zone", "zone_minute")
+    )
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    offset = 60 * zone + pl.when(pl.col("zone").str.starts_with("-")).then(-zone_minute).otherwise(zone_minute)
+    microseconds = ((60 * hour + minute - offset) * 60 + second) * 1e6
+    return pl.when(hour <= 24, minute < 60, second < 61).then(
+        microseconds.round().cast(pl.Int64).cast(pl.Duration("us"))
+    )

@@ -1,0 +1,62 @@
+"""Numbers as people write them: with thousands marks, a decimal comma, brackets, a currency or a unit."""
+
+import re
+
+import polars as pl
+
+POINT, COMMA = ".", ","
+
+_CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|czk|brl|mxn|zar|kr\.?|rs\.?)"
+_PARTS = (
+    rf"^(?P<open>\()? ?(?P<first>[-+])? ?(?P<prefix>{_CURRENCY})? ?(?P<second>[-+(])? ?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<power>e[-+]?\d+)?(?P<minus>-)? ?(?P<close>\))? ?"
+    r"(?P<suffix>%|\p{Sc}|\p{L}{2,12}\.?)? ?(?P<last>[-)])?$"
+)
+_LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
+_NO_UNIT = r"^(st|nd|rd|th|mn|bn|mio|mrd|tsd|thousand|million|billion|lakh|crore|am|pm|cr|dr)$"
+"""Words that change a number's meaning."""
+_ACCOUNTANTS_ZERO = rf"^{_CURRENCY} ?-$|^- ?{_CURRENCY}$"
+
+IN_DOUBT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+"""A plain number whose point could also mark thousands."""
+CODE = r"^(\+?0\d+|\+?\d{16,}|\+\d{9,})$"
+"""A leading zero, or more digits than a float holds, marks a code that must stay as typed."""
+_LIKE_A_NUMBER = re.compile(r"[\W\s]*([A-Z]{3} ?)?[\W\s]*\d[\d\W\s]*([eE][-+]?\d+|\w{2,12}\.?)?")
+
+
+def like_a_number(cell: str) -> bool:
+    """A quick, loose test that also passes most dates."""
+    return len(cell) < 50 and _LIKE_A_NUMBER.fullmatch(cell) is not None
+
+
+def readings(cells: pl.Series) -> pl.DataFrame:
+    """A column for each decimal mark, null where a cell is no number under it; and each cell's "unit".
+
+    >>> readings(pl.Series(["(1,200)", "3,5 %", " 36 months"])).rows()
+    [(-1200.0, -1.2, None), (None, 3.5, '%'), (36.0, 36.0, 'month')]
+    """
+    plain = pl.first().str.normalize("NFKC").str.replace_many(_LOOKALIKES).str.to_lowercase()
+    plain = plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(_ACCOUNTANTS_ZERO, "0")
+    parts = cells.to_frame().select(parts=plain.str.extract_groups(_PARTS)).unnest("parts")
+
+    def count(sign: str) -> pl.Expr:
+        return pl.sum_horizontal(
+            pl.col(name).eq_missing(sign) for name in ("open", "first", "second", "minus", "close", "last")
+        )
+
+    negatives, unit = count("-") + count("("), pl.coalesce("prefix", "suffix").str.replace(r"\.$", "")
+    unit = unit.str.replace(r"^(\p{L}{2,})s$", "${1}")
+    sound = (count("(") == count(")")) & (negatives <= 1) & ~unit.str.contains(_NO_UNIT).fill_null(False)
+    sound &= pl.col("prefix").is_null() | pl.col("suffix").is_null()
+    values = {mark: pl.when(sound).then(_size(mark) * (1 - 2 * negatives.cast(pl.Int8))) for mark in (POINT, COMMA)}
+    return parts.select(**values, unit=unit)
+
+
+def _size(decimal: str) -> pl.Expr:
+    digits, marks = pl.col("digits"), "[,' ]" if decimal == POINT else "[.' ]"
+    # In India the groups before the last are of two digits.
+    whole = rf"\d*|[1-9]\d{{0,2}}({marks}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
+    plain = digits.str.replace_all(marks, "").str.replace(decimal, ".", literal=True) + pl.col("power").fill_null("")
+    return pl.when(digits.str.contains(rf"^({whole})(\{decimal}\d*)?$".replace(r"\,", ","))).then(
+        plain.cast(pl.Float64, strict=False)
+    )
