@@ -118,7 +118,7 @@ def test_rows_with_no_outcome_are_counted_and_left_out(blank):
         (TABLE.with_columns(fee=1.0 + GOOD), {"gain": "fee", "drop": "fee"}, "'fee' gives the outcome away"),
         (pl.concat([TABLE] * 3), {}, "800 of 1,200 rows repeat"),
         (TABLE.with_columns(n=np.arange(400) // 2), {"id": "n"}, "200 of 400 rows repeat an id"),
-        (TABLE, {"incumbent": "region != 'nort'"}, "no value 'North'. Did you mean 'north'"),
+        (TABLE, {"incumbent": "region != 'nort'"}, "no value 'nort'. Did you mean 'north'"),
         (TABLE, {"incumbent": "income > 0"}, "undecided by an empty cell"),
     ],
     ids=["two columns", "hidden", "rows", "ids", "spelling", "undecided"],
