@@ -26,6 +26,17 @@ def loans(count, seed=0):
     return pl.DataFrame({"score": score, "income": income, "region": region}), rng.random(count) < p_good
 
 
+def dated_loans(count, seed=0, *, days=720, level=1.5, bad_after=lambda rng, n: 360 * rng.beta(2, 3, n)):
+    """A book in date order. Bad loans show within 360 days; good ones end then, or a fifth of them sooner."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, count))
+    p_good = expit(level + x + 0.5 * z)
+    good, day = rng.random(count) < p_good, np.sort(rng.integers(days // 10, size=count)) * 10
+    wait = np.where(good, np.minimum(360, 1800 * rng.random(count)), bad_after(rng, count)).astype(int)
+    made = np.datetime64("2020-01-01") + day
+    return pl.DataFrame({"x": x, "z": z, "made": made, "ended": made + wait, "good": good, "truth": p_good})
+
+
 def stream(policy, cases, good, batch=32):
     """Decide in batches, and report the outcomes of the accepted at once."""
     frames = []

@@ -68,7 +68,7 @@ def test_the_incumbent_picks_which_of_the_history_has_outcomes():
     [
         ({"id": "ref"}, ("score", "income", "region")),
         ({"drop": ["ref", "income"], "incumbent": "income is None"}, ("score", "region")),
-        ({"features": "score", "gain": "ref + 1"}, ("score",)),
+        ({"features": "score", "gain": "ref / 100 + 1"}, ("score",)),
     ],
 )
 def test_the_model_sees_only_the_chosen_columns(options, seen):
@@ -152,7 +152,7 @@ def test_each_of_many_statuses_must_be_named():
         ({"gain": "income"}, "gain must be an amount of 0 or more, but 'income' is empty in row"),
         ({"good": "repaid"}, r"never occurs.*'paid' \(\d+\), 'lost'"),
         ({"table": TABLE.filter(GOOD)}, "one class only"),
-        ({"bad": "paid"}, "both --good and --bad"),
+        ({"bad": "paid"}, "more than one of --good, --bad"),
         ({"features": "status"}, "cannot be a feature"),
         ({"incumbent": "status == 'paid'"}, "must not use the target"),
         ({"policy": "gredy"}, "Did you mean 'greedy'"),

@@ -8,6 +8,7 @@ import shutil
 import uuid
 import zipfile
 import zlib
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,6 +82,8 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"float": repr(value)}
         case None | int() | float() | str():
             return value
+        case timedelta():
+            return {"microseconds": value // timedelta(microseconds=1)}
         case tuple():
             return [_pack(item, arrays) for item in value]
         case list():
@@ -114,6 +117,8 @@ def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
             return list(_unpack(items, archive))
         case {"items": items}:
             return dict(_unpack(items, archive))
+        case {"microseconds": count}:
+            return timedelta(microseconds=count)
         case {"float": text}:
             return float(text)
         case {"class": name, "dict": fields}:

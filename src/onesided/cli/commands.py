@@ -52,8 +52,8 @@ def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> No
     {
         "The table": (groups.Outcome, groups.Columns),
         "Reading the file": (groups.Reading,),
-        "Money and today's rule": (groups.Money, groups.Guards),
-        "The replay": (groups.Replay, groups.Runs),
+        "Money and today's rule": (groups.Money, groups.Realised, groups.Guards),
+        "The replay": (groups.Replay, groups.Ageing, groups.Runs),
         "The policies' own options": rules.ALL,
     }
 )

@@ -7,7 +7,7 @@ import polars as pl
 from onesided._base.arrays import Flags
 
 _accept, _good, _explored = pl.col("accept"), pl.col("good"), pl.col("explored")
-_payoff = pl.when(_good).then(pl.col("gain")).otherwise(-pl.col("loss"))
+_payoff = pl.col("profit").fill_null(0)
 _expected = pl.col("reference") * pl.col("gain") - (1 - pl.col("reference")) * pl.col("loss")
 
 
@@ -18,7 +18,7 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
 
     >>> book = pl.DataFrame(
     ...     {"accept": [True, True, False], "good": [True, False, True], "reference": [0.9, 0.5, 0.9]}
-    ... ).with_columns(gain=1.0, loss=4.0, explored=False, p_good=0.5)
+    ... ).with_columns(gain=1.0, loss=4.0, explored=False, p_good=0.5, profit=5.0 * _good - 4)
     >>> figures = summarise(book)
     >>> figures["profit"], figures["regret"], figures["bad_rate"], figures["good_rejected"]
     (-3.0, 5.0, 0.5, 1)
@@ -35,7 +35,17 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
         "explored_profit": _payoff.filter(_explored).sum(),
         "mean_p_good": pl.col("p_good").mean(),
     }
+    if "amount" in book.columns:
+        lent = pl.col("amount").filter(_accept & _good.is_not_null()).sum()
+        figures |= {"lent": lent, "return": pl.when(lent > 0).then(profit / lent)}
     return book.select(**figures).row(0, named=True)
+
+
+def by_year(book: pl.DataFrame) -> dict[int, dict[str, float | None]]:
+    """The figures for each year of decision, with the number of its cases and the share of them that ended bad."""
+    years = book.with_columns(year=pl.col("date").dt.year()).partition_by("year", as_dict=True)
+    facts = {"cases": pl.len(), "bad_among_all": (~_good).mean()}
+    return {year: part.select(**facts).row(0, named=True) | summarise(part) for (year,), part in years.items()}
 
 
 def variance_over_cases(first: Sequence[pl.DataFrame], second: Sequence[pl.DataFrame]) -> float:

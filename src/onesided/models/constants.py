@@ -48,6 +48,7 @@ OPTIMISM = 0.06
 MOST_OPTIMISM = 0.5  # In standard deviations. Where classes separate, a variance can be huge and never shrink.
 CAUTION = 0.6
 FEW_LABELS = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
+FAMILIAR = 0.4  # With a maturity most of a book is always pending, so only a deviation beyond this makes a case wait.
 NEGLECT = 8.0  # A model with no watch gets a bonus where labelling everyone would cut the variance this much.
 
 # Probing. A probe costs far less than a false alarm, so it acts on odds this many times the watch's.

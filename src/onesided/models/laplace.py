@@ -79,9 +79,15 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 def inverse(precision: Floats) -> Floats:
-    """The inverse of a positive definite matrix."""
-    root, failed = lapack.dpotrf(precision, lower=True)
-    if failed:
+    """The inverse of a matrix that is positive definite, but for rounding.
+
+    With hundreds of nearly equal terms, float32's errors can add up to more than `gram` allows for.
+    """
+    for excess in (0, 1e-4, 1e-3, 1e-2):
+        root, failed = lapack.dpotrf(precision + np.diag(excess * precision.diagonal()) if excess else precision, True)
+        if not failed:
+            break
+    else:
         raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
     lower, _ = lapack.dpotri(root, lower=True, overwrite_c=True)
     whole: Floats = lower + lower.T

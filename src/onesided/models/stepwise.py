@@ -24,6 +24,10 @@ class Stepwise(ABC):
     def step(self, rows: TrainingRows) -> Self:
         """The model after a few more labels."""
 
+    def reviewed(self, rows: TrainingRows, context: Context) -> Self:
+        """The same estimates, but `surprised` if `rows` call for that. For when all labels' weights have moved."""
+        return self
+
     @property
     def surprised(self) -> bool:
         """Whether the labels since the last fit call for a new one at once."""

@@ -1,8 +1,21 @@
 """The groups of options."""
 
+from datetime import timedelta
 from typing import Any
 
-from onesided.options.declare import Options, choice, label, money, number, several, switch, text, whole
+from onesided.options.declare import (
+    Options,
+    cases_or_time,
+    choice,
+    duration,
+    label,
+    money,
+    several,
+    share_or_date,
+    switch,
+    text,
+    whole,
+)
 
 
 class Money(Options):
@@ -19,6 +32,17 @@ class Columns(Options):
     drop: Any = several("A column that the model must not see; repeat it.", "COLUMN")
 
 
+class Ageing(Options):
+    """How cases that are still open count."""
+
+    maturity: Any = duration(
+        "The age by which nearly all bad outcomes have shown, such as 36m. Open cases then teach too."
+    )
+    good_after: Any = duration(
+        "The age at which a case with no report is presumed good. It is also the default maturity."
+    )
+
+
 class Guards(Options):
     """What surrounds a policy's own rule."""
 
@@ -26,6 +50,10 @@ class Guards(Options):
         "Today's rule, such as \"income > 30000 and region != 'north'\". An accept beyond it is explored.",
         "RULE",
     )
+
+
+class PolicyOptions(Guards, Ageing, Columns, Money):
+    """What every policy has, whatever its rule."""
 
 
 class Reading(Options):
@@ -50,15 +78,27 @@ class Outcome(Options):
     target: str | None = text("The column that holds the outcome.", "COLUMN")
     good: Any = several("A value of the target that is good; may repeat.", "VALUE", each=lambda v: v)
     bad: Any = several("A value that is bad; needed if the target has more than two.", "VALUE", each=lambda v: v)
+    open: Any = several("A value that means no outcome yet, such as Current; may repeat.", "VALUE", each=lambda v: v)
     id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
+
+
+class Realised(Options):
+    """The money that really moved."""
+
+    profit: float | str | None = money(None, "What each case really earned: a column, or arithmetic on columns.")
+    amount: float | str | None = money(None, "How much was lent, so that the return on it can be shown.")
 
 
 class Replay(Options):
     """How a labelled table is streamed."""
 
-    history: float = number(0.0, "The share of rows that is the past, known before the first decision.", most=1)
+    history: Any = share_or_date(
+        "The past, known before the first decision: a share of the rows, or all before a date."
+    )
     batch: int = whole(32, "How many cases arrive together.", least=1)
-    delay: int = whole(0, "How many further cases arrive before an outcome is known.")
+    delay: int | timedelta = cases_or_time("When an outcome is known: after so many more cases, or a time such as 90d.")
+    date: str | None = text("The column with each case's date. Cases then arrive in that order.", "COLUMN")
+    outcome_date: str | None = text("The column with the date on which each outcome became known.", "COLUMN")
 
 
 class Runs(Options):

@@ -43,11 +43,11 @@ class NeuralUCB(ConfidenceBonus, Policy):
         assert isinstance(learning.model, Network)
         design: Floats = outlook.state.memory
         reported = [outlook.rows_of(event) for event in outlook.settled if isinstance(event, Observed)]
-        if design is None:
+        if design is None or outlook.weighing:  # With a maturity, every case's weight moves.
             design, reported = np.zeros((learning.model.hidden,) * 2), [outlook.rows]
         for rows in reported:
             design = self.discount * design
             for span in spans(len(rows)):
                 hidden = learning.model.hidden_units(rows.cases[span]).astype(float)
-                design += hidden.T @ hidden
+                design += hidden.T * rows.weight[span] @ hidden
         return design

@@ -1,91 +1,96 @@
-"""One run: cases arrive in batches, and only the accepted ones ever report."""
+"""When each case arrives, and when its outcome is known."""
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from onesided._base.arrays import Flags, Floats, Integers, Objects
+from onesided._base.arrays import Flags, Floats, Integers
 from onesided.options.groups import Replay
-from onesided.policies import Policy
 from onesided.tables.cases import Cases
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Cases with the truth about them. A policy is given the cases, and the outcomes that it earns."""
+    """Cases with the truth about them. A policy is given the cases, and the outcomes that it earns.
+
+    Attributes:
+        rows: Where each case stands in the user's table, from 0.
+        outcome: 1 for good, 0 for bad, and NaN for a case that is still open.
+        reference: P(good) by the reference.
+        profit: What each case really earned, if that is not just its gain or its loss.
+        date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
+    """
 
     rows: Integers
-    """Where each case stands in the user's table, from 0."""
     cases: Cases
-    good: Flags
+    outcome: Floats
     gain: Floats
     loss: Floats
     reference: Floats
-    """P(good) by the reference."""
     incumbent: Flags | None = None
+    profit: Floats | None = None
+    amount: Floats | None = None
+    date: Floats | None = None
+    known: Floats | None = None
+
+    @cached_property
+    def finished(self) -> Flags:
+        return ~np.isnan(self.outcome)
+
+    @cached_property
+    def earned(self) -> Floats:
+        stated = np.where(self.outcome == 1, self.gain, -self.loss)
+        return np.where(self.finished, stated if self.profit is None else self.profit, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """Which rows are the past, and the order in which the others arrive."""
+    """Which rows are the past, and the order in which the others arrive.
+
+    Attributes:
+        starts: Where in `arriving` each batch begins.
+        due: For each row of the table, the batch before which its outcome is reported; -1 if the history holds it.
+    """
 
     past: Integers
     arriving: Integers
+    starts: Integers
+    due: Integers
 
     @classmethod
-    def shuffled(cls, rows: int, history: float, seed: int) -> "Stream":
-        return cls(*np.split(np.random.default_rng(seed).permutation(rows), [round(history * rows)]))
+    def of(cls, table: Labelled, options: Replay, seed: int) -> "Stream":
+        """In random order; or by date, and in random order within one."""
+        order = np.random.default_rng(seed).permutation(len(table.rows))
+        history = options.history
+        if table.date is None:
+            assert isinstance(history, float)
+            return cls.in_order(order, round(history * len(order)), options)
+        order = order[table.date[order].argsort(kind="stable")]
+        dates = table.date[order]
+        if isinstance(history, float):
+            first_day = dates[min(round(history * len(dates)), len(dates) - 1)]
+        else:
+            first_day = np.datetime64(history, "D").astype(float)
+        past, arriving = np.split(order, [dates.searchsorted(first_day)])
+        dates = dates[len(past) :]
+        starts = np.flatnonzero((np.arange(len(dates)) - dates.searchsorted(dates)) % options.batch == 0)
+        if table.known is None:
+            due = _due_by_count(past, arriving, starts, options.delay)
+        else:  # An outcome comes after the cases of its own date. NaN sorts last.
+            due = np.where(table.known < first_day, -1, dates[starts].searchsorted(table.known, side="right"))
+        return cls(past, arriving, starts, np.where(table.finished, due, len(starts)))
+
+    @classmethod
+    def in_order(cls, order: Integers, history: int, options: Replay) -> "Stream":
+        past, arriving = np.split(order, [history])
+        starts = np.arange(0, len(arriving), options.batch)
+        return cls(past, arriving, starts, _due_by_count(past, arriving, starts, options.delay))
 
 
-def replay(
-    policy: Policy, table: Labelled, stream: Stream, options: Replay, advance: Callable[[int], None]
-) -> pl.DataFrame:
-    """The book of `policy`, which starts afresh. `advance` is told how many cases each batch had."""
-    past = stream.past
-    funded = np.ones(len(past), dtype=bool) if table.incumbent is None else table.incumbent[past]
-    policy.fit(table.cases[past[funded]], table.good[past[funded]], rejected=table.cases[past[~funded]])
-
-    count = len(stream.arriving)
-    accept, explored, p_good = np.zeros(count, dtype=bool), np.zeros(count, dtype=bool), np.zeros(count)
-    ids: Objects = np.empty(count, dtype=object)
-    waiting: deque[int] = deque()
-    for start in range(0, count, options.batch):
-        stop = min(start + options.batch, count)
-        batch = slice(start, stop)
-        decided = policy.decide(table.cases[stream.arriving[batch]])
-        ids[batch], accept[batch], p_good[batch] = decided.ids, decided.accept, decided.p_good
-        explored[batch] = decided.explored
-        waiting.extend((start + np.flatnonzero(decided.accept)).tolist())
-        due = []
-        while waiting and waiting[0] + options.delay < stop < count:
-            due.append(waiting.popleft())
-        if due:
-            policy.observe(ids[due], table.good[stream.arriving[due]])
-        advance(stop - start)
-    return book(table, stream, accept, explored, p_good)
-
-
-def book(
-    table: Labelled,
-    stream: Stream,
-    accept: Flags,
-    explored: Flags | None = None,
-    p_good: Floats | None = None,
-) -> pl.DataFrame:
-    """A row per arriving case, in order: what was decided, and the truth."""
-    rows = stream.arriving
-    return pl.DataFrame(
-        {
-            "row": table.rows[rows],
-            "accept": accept,
-            "explored": np.zeros(len(rows), dtype=bool) if explored is None else explored,
-            "p_good": pl.Series(np.full(len(rows), np.nan) if p_good is None else p_good, nan_to_null=True),
-            "good": table.good[rows],
-            "gain": table.gain[rows],
-            "loss": table.loss[rows],
-            "reference": table.reference[rows],
-        }
-    )
+def _due_by_count(past: Integers, arriving: Integers, starts: Integers, delay: int | timedelta) -> Integers:
+    assert isinstance(delay, int)
+    due = np.full(len(past) + len(arriving), -1)
+    due[arriving] = starts.searchsorted(np.arange(len(arriving)) + delay, side="right")
+    return due

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
-from onesided.options.groups import Replay
 from onesided.policies import BUILT_IN, Policy
-from onesided.replay.stream import Labelled, Stream, book, replay
+from onesided.replay.run import book, replay
+from onesided.replay.stream import Labelled, Stream
 from onesided.studies.parallel import run_all
 
 DEFAULT_POLICIES = ("fast-plot", "greedy", "epsilon-greedy")
@@ -63,14 +63,13 @@ def _build(wanted: Any, options: Mapping[str, Any]) -> Policy:
 def compare(
     policies: Mapping[str, Policy],
     streams: Mapping[int, tuple[Labelled, Stream]],
-    options: Replay,
     *,
     jobs: int | None,
     progress: bool,
 ) -> tuple[Books, list[str]]:
     """The books of each policy, today's rule and accepting everyone, on each seed's stream; and any notices."""
     runs = [
-        partial(replay, replace(policy, seed=seed), table, stream, options)
+        partial(replay, replace(policy, seed=seed), table, stream)
         for policy in policies.values()
         for seed, (table, stream) in streams.items()
     ]
@@ -79,6 +78,6 @@ def compare(
     books = {name: finished[i * len(streams) : (i + 1) * len(streams)] for i, name in enumerate(policies)}
     for table, stream in streams.values():
         if table.incumbent is not None:
-            books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent[stream.arriving]))
-        books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(stream.arriving), dtype=bool)))
+            books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent))
+        books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
     return books, notices

@@ -67,12 +67,11 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
     """Run the policies on a new simulated book for each seed."""
     runs = Runs._among(options)
     shared = {"gain": GAIN, "loss": LOSS, "incumbent": "employment != 'self-employed' and score >= 620"}
-    stream = Stream(np.arange(PAST), np.arange(PAST, PAST + ARRIVING))
+    stream = Stream.in_order(np.arange(PAST + ARRIVING), PAST, Replay(delay=DELAY))
     tables = {seed: _simulate(np.random.default_rng(seed)) for seed in range(runs.seed, runs.seed + runs.seeds)}
     books, notices = compare(
         build_policies(policy, shared),
         {seed: (table, stream) for seed, table in tables.items()},
-        Replay(delay=DELAY),
         jobs=runs.jobs,
         progress=progress,
     )
@@ -99,4 +98,6 @@ def _simulate(rng: np.random.Generator) -> Labelled:
     funded[pilot], p_good[pilot] = True, p_good[pilot] * 0.55
     frame = pl.DataFrame({"score": score, "income": income, "debt_ratio": debt_ratio, "employment": employment})
     stakes = (np.full(count, float(GAIN)), np.full(count, float(LOSS)))
-    return Labelled(np.arange(count), to_cases(frame), rng.random(count) < p_good, *stakes, p_good, incumbent=funded)
+    return Labelled(
+        np.arange(count), to_cases(frame), 1.0 * (rng.random(count) < p_good), *stakes, p_good, incumbent=funded
+    )

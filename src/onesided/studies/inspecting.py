@@ -93,7 +93,7 @@ def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     named = [value for value in values if value]
     if not outcome.good:
         outcome = replace(outcome, good=named[:1], bad=named[1:])
-    labels, _ = outcomes_in(frame, outcome)
+    labels = outcomes_in(frame, outcome).labels
     hidden = {target, outcome.id and find(outcome.id, frame.columns), *table.found.faults}
     cases, known = typed_cases(table, set(frame.columns) - hidden), ~np.isnan(labels)
     leaks = dict(find_suspects(cases[known], labels[known] == 1)) if cases.names else {}

@@ -2,24 +2,26 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
 from onesided.measures.leaks import auc, find_suspects
-from onesided.options.groups import Columns, Outcome, Reading
+from onesided.options.groups import Outcome, Reading, Realised, Replay
 from onesided.policies import Policy
-from onesided.policies.core.terms import Terms
 from onesided.replay.stream import Labelled
 from onesided.studies.reference import cross_fitted
+from onesided.studies.roles import roles_of
+from onesided.studies.stakes import amounts_in, notices_of_units
+from onesided.studies.timing import check_options, dates_in, notices_of_time
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.files import Table, read
 from onesided.tables.formulas import parse
 from onesided.tables.intake import to_cases
 from onesided.tables.outcomes import outcomes_in
-from onesided.tables.spelling.labels import find, fold
+from onesided.tables.spelling.labels import fold
 
 _LEAST_ROWS = 10
 _IMPLAUSIBLE_AUC = 0.98
@@ -28,9 +30,13 @@ _FINE_VALUES = 50
 
 
 def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
-    """The table, with its ids exactly as typed."""
-    reading, id = Reading._among(options), Outcome._among(options).id
-    return read(source, replace(reading, as_text=(*reading.as_text, id)) if id else reading)
+    """The table, with its ids exactly as typed, and its dates as dates whatever they look like."""
+    reading, id, replay = Reading._among(options), Outcome._among(options).id, Replay._among(options)
+    as_text, as_date = (
+        filter(None, [*reading.as_text, id]),
+        filter(None, [*reading.as_date, replay.date, replay.outcome_date]),
+    )
+    return read(source, replace(reading, as_text=as_text, as_date=as_date))
 
 
 def typed_cases(source: Table, used: Collection[str]) -> Cases:
@@ -40,39 +46,64 @@ def typed_cases(source: Table, used: Collection[str]) -> Cases:
     return to_cases(source.frame, schema)
 
 
-def labelled(source: Table, outcome: Outcome, policy: Policy) -> tuple[Labelled, str, list[str]]:
-    """The rows with an outcome, in the columns that `policy` uses; how the target was read; and any warnings."""
-    frame = source.frame
-    labels, reading = outcomes_in(frame, outcome)
-    (rows,) = (~np.isnan(labels)).nonzero()
-    if len(rows) < _LEAST_ROWS:
-        raise InputError(f"A backtest needs at least {_LEAST_ROWS} rows with an outcome; there are {len(rows)}.")
-    target, id = (name and find(name, frame.columns) for name in (outcome.target, outcome.id))
-    hidden = {name for name in (target, id) if name is not None}
-    if both := hidden.intersection(find(name, frame.columns) for name in policy.features):
-        raise InputError(f"Column {listed(sorted(both))} is the target or the id, so it cannot be a feature.")
-    terms = Terms(policy, Columns(features=policy.features, drop={*policy.drop, *hidden}), policy)
-    if target in (used := terms.needed(frame.columns)):
-        raise InputError(f"gain, loss and incumbent must not use the target {outcome.target!r}: it is known too late.")
+class Prepared(NamedTuple):
+    """The table; how its target was read; which of its columns the model must not see; and any warnings."""
 
-    notices = source.checked(used)
-    cases, good = typed_cases(source, used)[rows], labels[rows] == 1
-    gain, loss, _ = terms.stakes(cases, rows)
-    incumbent, features = terms.incumbent_accepts(cases), cases.select(terms.features(cases.schema))
-    table = Labelled(rows, cases, good, gain, loss, cross_fitted(features, good), incumbent)
-    notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, id)]
-    if len(rows) < len(frame):
-        notices.insert(0, f"{len(frame) - len(rows):,} of {len(frame):,} rows have no outcome, and are left out.")
-    return table, reading, notices + list(_of_rule(policy.incumbent, cases) if policy.incumbent else ())
+    table: Labelled
+    reading: str
+    hidden: list[str]
+    notices: list[str]
+
+
+def prepared(source: Table, options: Mapping[str, Any], policy: Policy) -> Prepared:
+    """The rows that can be replayed, in the columns that `policy` uses."""
+    frame, outcome, replay, real = (
+        source.frame,
+        Outcome._among(options),
+        Replay._among(options),
+        Realised._among(options),
+    )
+    check_options(replay, policy)
+    found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
+    # Leaving out open cases would leave the early defaults of their months, and so a book that looks far too bad.
+    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date))).nonzero()
+    labels = found.labels[rows]
+    finished = ~np.isnan(labels)
+    if finished.sum() < _LEAST_ROWS:
+        raise InputError(f"A backtest needs at least {_LEAST_ROWS} rows with an outcome; there are {finished.sum()}.")
+
+    roles = roles_of(frame.columns, outcome, replay, real, policy)
+    notices = source.checked(roles.used | roles.results)
+    cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
+    gain, loss, _ = roles.terms.stakes(cases, rows)
+    features, reference = cases.select(roles.terms.features(cases.schema)), np.full(len(rows), np.nan)
+    profit = amounts_in("--profit", real.profit, results, rows, finished)
+    amount = amounts_in("--amount", real.amount, results, rows, finished)
+    dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
+    reference[finished] = cross_fitted(features[finished], labels[finished] == 1)
+    incumbent = roles.terms.incumbent_accepts(cases)
+    table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates)
+
+    if left_out := len(frame) - len(rows):
+        biased = bool(found.still_open.any()) and not replay.date
+        bias = " If bad outcomes come sooner than good ones, the rest look too bad: pass --date." * biased
+        notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
+    if roles.too_late:
+        notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
+    notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, roles.id)]
+    notices += [*notices_of_units(table), *notices_of_time(table, found.empty[rows], replay, policy)]
+    notices += _of_rule(policy.incumbent, cases) if policy.incumbent else ()
+    return Prepared(table, found.reading, [name for name in cases.names if name not in features.names], notices)
 
 
 def _of_leaks(table: Labelled, features: tuple[str, ...]) -> Iterator[str]:
-    for column, reason in find_suspects(table.cases, table.good):
+    good = table.outcome[table.finished] == 1
+    for column, reason in find_suspects(table.cases[table.finished], good):
         if column in features:
             yield f"Column {column!r} {reason}. Unless it belongs in the model, leave it out with --drop."
         elif "outcome" in reason:
             yield f"Column {column!r} {reason}. Gain, loss and today's rule may use only what is known in advance."
-    if (together := auc(table.reference, table.good)) >= _IMPLAUSIBLE_AUC:
+    if (together := auc(table.reference[table.finished], good)) >= _IMPLAUSIBLE_AUC:
         yield (
             f"Together, the columns predict the outcome almost perfectly (AUC {together:.3f}). Check that each was "
             "known at the time of the decision."

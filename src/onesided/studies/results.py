@@ -10,15 +10,17 @@ import polars as pl
 
 from onesided._base.errors import unknown
 from onesided.measures.intervals import Difference, paired_difference
-from onesided.measures.profit import summarise, variance_over_cases
+from onesided.measures.profit import by_year, summarise, variance_over_cases
 from onesided.report import text
 from onesided.studies.comparison import EVERYONE, INCUMBENT, Books
 
-_MONEY = {"profit", "regret", "expected_regret", "explored_profit"}
+_MONEY = {"profit", "regret", "expected_regret", "explored_profit", "lent"}
 _HEADINGS = {
     "profit": "Profit",
     "regret": "Regret",
     "expected_regret": "Expected\nregret",
+    "lent": "Lent",
+    "return": "Return",
     "accept_rate": "Accepted",
     "bad_rate": "Bad among\naccepted",
     "good_rejected": "Good turned\naway",
@@ -38,6 +40,7 @@ class BacktestResult:
         notices: What was found amiss in the table or in the runs.
         limits: What the figures cannot tell.
         exact: Whether the reference is the truth, as in a simulation.
+        stakes: The range of break-evens, and the mean gain and loss as stated and as realised.
     """
 
     rows: int
@@ -46,6 +49,7 @@ class BacktestResult:
     notices: tuple[str, ...] = ()
     limits: tuple[str, ...] = field(default=(), repr=False)
     exact: bool = False
+    stakes: dict[str, float | None] = field(default_factory=dict, repr=False)
 
     @cached_property
     def _runs(self) -> dict[str, list[dict[str, Any]]]:
@@ -59,7 +63,15 @@ class BacktestResult:
     @cached_property
     def policies(self) -> dict[str, dict[str, float | None]]:
         """Each policy's figures, as means over the seeds."""
-        return {name: {key: _mean([run[key] for run in runs]) for key in runs[0]} for name, runs in self._runs.items()}
+        return {name: _means(runs) for name, runs in self._runs.items()}
+
+    @cached_property
+    def years(self) -> dict[int, dict[str, dict[str, float | None]]]:
+        """In a replay by date, the same for each year of decision."""
+        if "date" not in self.books[EVERYONE][0].columns:
+            return {}
+        runs = {name: [by_year(book) for book in books] for name, books in self.books.items()}
+        return {year: {name: _means([run[year] for run in runs[name]]) for name in runs} for year in runs[EVERYONE][0]}
 
     def difference(self, first: str, second: str) -> Difference:
         """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
@@ -86,6 +98,8 @@ class BacktestResult:
             "seeds": self.seeds,
             "policies": self.policies,
             "differences": differences,
+            "years": {str(year): figures for year, figures in self.years.items()},
+            "stakes": self.stakes,
             "setting": self.setting,
             "notices": list(self.notices),
             "limits": list(self.limits),
@@ -94,6 +108,8 @@ class BacktestResult:
     def __str__(self) -> str:
         means = f"Means over {self.seeds} seeds." if self.seeds > 1 else "One seed."
         parts = [text.paragraph(f"{self.setting} {means}"), self._table(), self._differences()]
+        if self.years:
+            parts += ["By year of decision", self._years()]
         if self.notices:
             parts.append(text.bullets("Warnings", self.notices))
         return "\n\n".join([*parts, text.bullets("How to read this", [_READING, *self.limits])])
@@ -101,12 +117,36 @@ class BacktestResult:
     def _money(self, value: float | None) -> str:
         return text.amount(value, max(abs(f[key] or 0) for f in self.policies.values() for key in ("profit", "regret")))
 
-    def _table(self) -> str:
-        def cell(key: str, value: float | None) -> str:
-            return self._money(value) if key in _MONEY else text.share(value) if "rate" in key else text.amount(value)
+    def _cell(self, key: str, value: float | None) -> str:
+        if key in _MONEY:
+            return self._money(value)
+        return text.share(value) if key.endswith(("rate", "return")) else text.amount(value)
 
+    def _years(self) -> str:
+        keys = [key for key in ("profit", "return", "accept_rate") if key in self.policies[EVERYONE]]
+        rows = [
+            [
+                str(year),
+                name,
+                *(self._cell(key, figures[key]) for key in keys),
+                text.share(None if figures["mean_p_good"] is None else 1 - figures["mean_p_good"]),
+                text.share(figures["bad_among_all"]),
+            ]
+            for year, policies in self.years.items()
+            for name, figures in policies.items()
+        ]
+        header = [
+            "Year",
+            "Policy",
+            *(_HEADINGS[key] for key in keys),
+            "Bad among all,\npredicted",
+            "Bad among\nall, truly",
+        ]
+        return text.table(header, rows, left=(0, 1))
+
+    def _table(self) -> str:
         keys = [key for key in _HEADINGS if key in self.policies[EVERYONE]]
-        rows = [[name, *(cell(key, figures[key]) for key in keys)] for name, figures in self.policies.items()]
+        rows = [[name, *(self._cell(key, figures[key]) for key in keys)] for name, figures in self.policies.items()]
         return text.table(["Policy", *(_HEADINGS[key] for key in keys)], rows)
 
     def _differences(self) -> str:
@@ -134,6 +174,10 @@ _READING = (
     "Regret is the reference's profit minus the policy's. An accept is explored if today's rule would not have "
     "made it; with no such rule, if the policy's own model did not yet support it."
 )
+
+
+def _means(runs: list[dict[str, Any]]) -> dict[str, float | None]:
+    return {key: _mean([run[key] for run in runs]) for key in runs[0]}
 
 
 def _mean(values: list[float | None]) -> float | None:

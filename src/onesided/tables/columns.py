@@ -92,6 +92,9 @@ def numbers_in(name: str, column: Column) -> Floats:
 
 def days_in(name: str, column: Column) -> Floats:
     """The cells of a column that must hold dates or times. A bare number is not taken for one."""
+    if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
+        naive = (t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in column)
+        return np.array(list(naive), dtype="datetime64[us]").astype(np.int64) / MICROSECONDS_A_DAY
     series = as_series(name, column)
     if series.dtype.is_numeric() and series.count():
         raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")

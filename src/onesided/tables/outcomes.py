@@ -1,10 +1,11 @@
 """Which rows of a table ended well, which badly, and which have no outcome."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from onesided._base.arrays import Floats
+from onesided._base.arrays import Flags, Floats
 from onesided._base.errors import InputError, listed
 from onesided.options.groups import Outcome
 from onesided.tables.columns import texts_in
@@ -13,13 +14,20 @@ from onesided.tables.spelling.labels import find, fold
 from onesided.tables.spelling.survey import has_value
 
 
-def outcomes_in(table: pl.DataFrame, options: Outcome) -> tuple[Floats, str]:
-    """1 for good, 0 for bad and NaN for no outcome; and that reading in words.
+class Outcomes(NamedTuple):
+    """1 for good, 0 for bad and NaN for no outcome; that reading in words; and which rows are open, or empty."""
 
-    Among more than two values, none is taken for bad by omission.
+    labels: Floats
+    reading: str
+    still_open: Flags
+    empty: Flags
+
+
+def outcomes_in(table: pl.DataFrame, options: Outcome, *, silence_is_good: bool = False) -> Outcomes:
+    """Among more than two values, none is taken for bad by omission.
 
     >>> table = pl.DataFrame({"status": ["paid", "lost", None]})
-    >>> outcomes_in(table, Outcome(target="status", good="paid"))
+    >>> outcomes_in(table, Outcome(target="status", good="paid"))[:2]
     (array([ 1.,  0., nan]), "good is 'paid' (1) and bad is 'lost' (1)")
     """
     target = options.target
@@ -31,28 +39,35 @@ def outcomes_in(table: pl.DataFrame, options: Outcome) -> tuple[Floats, str]:
     counts: dict[str, int] = dict(tally.iter_rows())
     if not counts:
         raise InputError(f"Column {target!r} is empty: no row has an outcome.")
-    if not options.good:
-        raise InputError(f"Say which value of {target!r} is good with --good. It holds {_tally(counts)}.")
+    if not (options.good or (silence_is_good and options.bad)):
+        what = "bad with --bad" if silence_is_good else "good with --good"
+        raise InputError(f"Say which value of {target!r} is {what}. It holds {_tally(counts)}.")
 
-    good = {_find(value, "--good", table[target], counts) for value in options.good}
-    bad = {_find(value, "--bad", table[target], counts) for value in options.bad}
-    if both := good & bad:
-        raise InputError(f"{listed(sorted(both))} is given as both --good and --bad.")
+    good, bad, still_open = (
+        {_find(value, f"--{name}", table[target], counts) for value in getattr(options, name)}
+        for name in ("good", "bad", "open")
+    )
+    if both := (good & bad) | (still_open & (good | bad)):
+        raise InputError(f"{listed(sorted(both))} is given for more than one of --good, --bad and --open.")
     spelled = pl.Series(list(counts))
-    for blank in set(spelled.filter(~has_value(spelled))) - good - bad:
-        if blank.lower() != "none":  # As a status, "None" may well mean that nothing went wrong.
-            del counts[blank]
+    blanks = set(spelled.filter(~has_value(spelled))) - good - bad
+    # As a status, "None" may well mean that nothing went wrong.
+    counts = {v: n for v, n in counts.items() if v not in still_open and (v not in blanks or v.lower() == "none")}
     left = {value: count for value, count in counts.items() if value not in good | bad}
-    if left and len(counts) > 2:
+    if left and (len(counts) > 2 or not good):
         raise InputError(
-            f"Column {target!r} has {len(counts):,} values: {_tally(counts)}. Name each with --good or --bad; "
-            f"not yet named: {listed(left)}. If a value means that the case is still open, empty those cells."
+            f"Column {target!r} has {len(counts):,} values: {_tally(counts)}. Name each with --good or --bad, or with "
+            f"--open if it means no outcome yet; not yet named: {listed(left)}."
         )
-    if good == counts.keys():
+    labels = cells.replace_strict({value: float(value in good) for value in counts}, default=None).to_numpy()
+    is_open = cells.is_in(list(still_open)).fill_null(False).to_numpy()
+    empty = np.isnan(labels) & ~is_open
+    if silence_is_good and empty.any():
+        labels, good, counts = np.where(empty, 1, labels), good | {""}, counts | {"": int(empty.sum())}
+    if good == counts.keys() or not good:
         raise InputError(f"Column {target!r} has one class only, {_tally(counts)}: both good and bad are needed.")
-    labels = cells.replace_strict({value: float(value in good) for value in counts}, default=None)
     goods, bads = (_tally({v: n for v, n in counts.items() if (v in good) == wanted}) for wanted in (True, False))
-    return labels.to_numpy(), f"good is {goods} and bad is {bads}"
+    return Outcomes(labels, f"good is {goods} and bad is {bads}", is_open, empty)
 
 
 def _find(value: Any, flag: str, column: pl.Series, counts: dict[str, int]) -> str:

@@ -19,6 +19,8 @@ from onesided.tables.cases import Cases
 _MOST_KEPT_CELLS = 2**26
 """Terms up to this many are computed once a fit. Beyond it they are computed anew in each pass."""
 _MOST_DECLINED = 512
+_LEAST_PENALTY = 1e-3
+"""Where the classes separate, large weights and small penalties would feed each other without end."""
 _PRODUCTS = None
 """Stands for the products among the names of columns."""
 
@@ -140,4 +142,5 @@ def _adapted(basis: Basis, penalty: Floats, weights: Floats, variances: Floats) 
     size = np.bincount(basis.owners, weights[: len(basis)] ** 2)
     overall = (determined.sum() + constants.FIRST_PENALTY) / (size.sum() + 1)
     by_column = (determined + constants.COLUMN_PRIOR) / (size + constants.COLUMN_PRIOR / overall)
+    by_column = np.maximum(by_column, _LEAST_PENALTY)
     return np.concatenate([by_column[basis.owners], penalty[len(basis) :]])

@@ -72,6 +72,11 @@ class Scorecard(Options, Stepwise):
         watch = watch.after(int(rows.position[0]), bins, watch.evidence(logit, rows.target, weight))
         return replace(self, _learned=Learned(card, watch, self._learned.alarm))
 
+    def reviewed(self, rows: TrainingRows, context: Context) -> "Scorecard":
+        assert self._learned is not None
+        watch = revision.watched(self.watch.segments, self.card.layout.shifts, rows, context, self.card.read_all(rows))
+        return replace(self, _learned=replace(self._learned, watch=watch))
+
     def optimistic(self) -> "Reweighed":
         """This scorecard, set to refit only its weights."""
         return Reweighed(self.card)

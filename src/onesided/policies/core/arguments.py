@@ -82,12 +82,12 @@ def profits(profit: Any, count: int) -> Floats:
     return amounts
 
 
-def times(at: Any, count: int, default: float, name: str = "at") -> tuple[Floats, float]:
+def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool = False) -> tuple[Floats, float]:
     """A time per case in days since 1970, and the latest of those and `default`. NaN is an unknown time."""
     if at is None:
         return np.full(count, default, dtype=float), default
     items = as_list(at, name)
     days = days_in(name, as_list(items, name, 1 if len(items) == 1 else count))
-    if np.isnan(days).any():
+    if not gaps and np.isnan(days).any():
         raise InputError(f"{name} is empty in row {np.isnan(days).argmax() + 1}.")
     return np.broadcast_to(days, count), float(np.fmax.reduce(days, initial=default))

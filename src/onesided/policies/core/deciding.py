@@ -44,7 +44,7 @@ def plan_decisions(
     cases, threshold = outlook.arrivals.cases.select(outlook.features), outlook.arrivals.threshold
     logit = estimate(model, cases, outlook.typical_threshold if model is None else 0)
     pays = logit >= threshold
-    warm = outlook.counts[Status.GOOD] >= WARM_AFTER
+    warm = outlook.goods >= WARM_AFTER
     baseline = incumbent if incumbent is not None else pays if warm else np.zeros_like(pays)
     accept, explored, p_accept = np.empty_like(pays), np.empty_like(pays), np.empty(len(cases))
     pending = int(outlook.counts[Status.PENDING])

@@ -5,6 +5,7 @@ from typing import Any
 
 from onesided._base.arrays import Floats, Integers, Objects
 from onesided.models.protocols import Model
+from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.decisions import Decisions
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.habits import Habits
@@ -30,6 +31,7 @@ class Inherited:
 
     arrivals: Arrivals
     status: Integers
+    known_at: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,10 @@ class Corrected(Settled):
     """Outcomes that were already known are revised."""
 
 
+class Presumed(Settled):
+    """Pending cases have been silent for so long that they count as good."""
+
+
 class Withdrawn(Settled):
     """Pending cases were never taken up."""
 
@@ -86,4 +92,4 @@ class Waited:
     until: float
 
 
-Event = Inherited | Declined | Decided | Settled | Refitted | Waited
+Event = Inherited | Declined | Decided | Settled | Weighing | Refitted | Waited

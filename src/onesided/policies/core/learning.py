@@ -7,6 +7,7 @@ from onesided.models.protocols import Model, TrainingRows
 from onesided.models.stepwise import Stepwise
 from onesided.policies.core.events import Observed, Withdrawn
 from onesided.policies.core.outlook import Outlook
+from onesided.tables.cases import Schema
 
 _STEP_ROWS = 256
 # Knots are renewed as the cases seen grow. `decide` waits longer, so it refits only while no outcomes come.
@@ -22,9 +23,9 @@ class Learning(NamedTuple):
     stepped_on: TrainingRows | None = None
 
 
-def stale(model: Model, outlook: Outlook) -> bool:
+def stale(model: Model, fitted_on: tuple[int, int, Schema | None], outlook: Outlook) -> bool:
     """Whether `model` must be fitted before the outlook's arrivals are decided."""
-    _, seen, schema = outlook.state.fitted_on
+    _, seen, schema = fitted_on
     outgrown = outlook.seen >= seen * _SEEN_GROWTH_IN_DECIDE or (
         schema is not outlook.features and schema != outlook.features
     )

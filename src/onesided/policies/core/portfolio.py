@@ -13,10 +13,11 @@ from onesided.tables.cases import Cases, Schema
 class Status:
     """Plain integers, which numpy handles many times faster than the members of an enum."""
 
-    BAD, GOOD, PENDING, WITHDRAWN = range(4)
+    BAD, GOOD, PENDING, WITHDRAWN, PRESUMED = range(5)
+    """A case is presumed good when it has been silent for `good_after`."""
 
 
-_STATUSES = 4
+_STATUSES = 5
 _FACTS: dict[str, tuple[Any, Any]] = {
     "key": (object, ""),  # "" for a case of the history that came with no id
     "gain": (float, np.nan),
@@ -38,6 +39,10 @@ class Portfolio:
         self.counts = np.zeros(_STATUSES, dtype=np.int64)
         """How many cases have each `Status`."""
         self._size = 0
+        self._first_open = 0
+        """No earlier row is pending."""
+        self._ordered_from = 0
+        """From this row on, the times of decision do not fall."""
         self._cells = Cases.blank(Schema((), ()))
         self._facts = {name: np.empty(0, dtype) for name, (dtype, _) in _FACTS.items()}
 
@@ -62,6 +67,13 @@ class Portfolio:
         except KeyError as error:
             raise InputError(f"{error.args[0]!r} is not an accepted case. Only accepted cases have outcomes.") from None
 
+    def pending_since(self, time: float) -> Integers:
+        """The pending rows that were decided by `time`. While times come in order, the cost is that of the answer."""
+        start, times, status = self._first_open, self["decided_at"], self["status"]
+        ordered = max(start, self._ordered_from)
+        rows = slice(start, ordered + times[ordered:].searchsorted(time, side="right"))
+        return start + np.flatnonzero((status[rows] == Status.PENDING) & (times[rows] <= time))
+
     def add(self, cases: Cases, **facts: Any) -> None:
         """Append cases. Facts that are left out take their defaults."""
         start, stop = self._size, self._size + len(cases)
@@ -75,12 +87,18 @@ class Portfolio:
         self.row_of.pop("", None)
         self.counts += np.bincount(self._facts["status"][start:stop], minlength=_STATUSES)
         self._size = stop
+        times = self["decided_at"][max(start - 1, 0) :]
+        if not (ordered := times[1:] >= times[:-1]).all():
+            self._ordered_from = stop - 1 - int(ordered[::-1].argmin())
 
     def settle(self, rows: Integers, **facts: NDArray[Any]) -> None:
         """Change the status, and other facts, of distinct rows."""
         self.counts = self.counts_after(rows, facts["status"])
         for name, values in facts.items():
             self._facts[name][rows] = values
+        status = self["status"]
+        while self._first_open < self._size and status[self._first_open] != Status.PENDING:
+            self._first_open += 1
 
     def counts_after(self, rows: Integers, status: Integers) -> NDArray[np.int64]:
         """`counts` as they would be if `rows` had `status`."""

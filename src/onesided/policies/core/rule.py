@@ -51,6 +51,11 @@ class Block:
         return self._outlook.labels
 
     @property
+    def ageing(self) -> bool:
+        """Whether open cases count by their age, as they do with a maturity."""
+        return self._outlook.weighing is not None
+
+    @property
     def position(self) -> int:
         """How many cases have been decided since the history, with this block."""
         state = self._outlook.state

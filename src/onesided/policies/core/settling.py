@@ -1,10 +1,13 @@
 """The plans of `observe` and `withdraw`: which reports are new, repeated or in conflict."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.errors import InputError
-from onesided.policies.core.events import Corrected, Observed, Settled, Withdrawn
+from onesided.policies.core.ageing import SLACK
+from onesided.policies.core.events import Corrected, Observed, Presumed, Settled, Withdrawn
 from onesided.policies.core.portfolio import Portfolio, Status
 
 # A date without an hour means midnight, which may fall before a decision made on that day.
@@ -25,7 +28,7 @@ def plan_outcomes(
     before, earned = portfolio["status"][rows], portfolio["profit"][rows]
     _refuse(portfolio, rows, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
     _refuse_early(portfolio, rows, at)
-    new = before == Status.PENDING
+    new = (before == Status.PENDING) | (before == Status.PRESUMED)
     revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != earned)))
     at = np.where(status == before, portfolio["known_at"][rows], at)  # A profit may follow its outcome.
     if not correct:
@@ -44,9 +47,20 @@ def plan_withdrawals(portfolio: Portfolio, rows: Integers, at: Floats) -> list[S
     before, at = portfolio["status"][rows], at[first]
     _refuse(portfolio, rows, before <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
     _refuse_early(portfolio, rows, at)
-    new = before == Status.PENDING
+    new = before != Status.WITHDRAWN
     status, profit = np.full(new.sum(), Status.WITHDRAWN, np.int8), np.full(new.sum(), np.nan)
     return [Withdrawn(rows[new], status, profit, at[new])] if new.any() else []
+
+
+def plan_presumptions(
+    portfolio: Portfolio, reported: Sequence[Settled], time: float, good_after: float
+) -> tuple[Settled, ...]:
+    """The event for the cases that are silent at the age `good_after`, other than those `reported` just now."""
+    rows = portfolio.pending_since(time - good_after + SLACK)
+    for event in reported:
+        rows = np.setdiff1d(rows, event.rows)
+    status, profit = np.full(len(rows), Status.PRESUMED, np.int8), np.full(len(rows), np.nan)
+    return (Presumed(rows, status, profit, portfolio["decided_at"][rows] + good_after),) if len(rows) else ()
 
 
 def _refuse_early(portfolio: Portfolio, rows: Integers, at: Floats) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from onesided._base.arrays import Floats
 from onesided._base.compiled import compiled
 from onesided.models.protocols import Model
+from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.arguments import serial
 from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Settled, Waited
 from onesided.policies.core.portfolio import Portfolio
@@ -41,6 +42,8 @@ class State:
     model: Model | None = None
     fitted_on: tuple[int, int, Schema | None] = (0, 0, None)
     """The labels, cases seen and columns at the model's last whole fit."""
+    weighing: Weighing | None = None
+    """With a maturity, how the accepted cases count."""
     memory: Any = None
     """Whatever the rule keeps between calls."""
     sample: Sample = field(default_factory=Sample)
@@ -50,7 +53,7 @@ class State:
     def apply(self, *events: Event) -> None:
         for event in events:
             match event:
-                case Inherited(new, status):
+                case Inherited(new, status, known_at):
                     self._see(new.cases, new.habits, new.threshold)
                     self.portfolio.add(
                         new.cases,
@@ -59,6 +62,7 @@ class State:
                         loss=new.loss,
                         decided_at=new.at,
                         status=status,
+                        known_at=known_at,
                     )
                     self.issued = max(self.issued, *map(serial, new.keys))
                 case Declined(cases, habits):
@@ -72,6 +76,8 @@ class State:
                     self.memory = event.memory
                 case Settled(rows, status, profit, at):
                     self.portfolio.settle(rows, status=status, profit=profit, known_at=at)
+                case Weighing():
+                    self.weighing = event
                 case Refitted(model, memory, fitted_on):
                     self.model, self.memory, self.fitted_on = model, memory, fitted_on or self.fitted_on
                 case Waited(until):

@@ -1,6 +1,7 @@
 """A policy's options, applied to cases: which columns count, and what is at stake."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.compiled import compiled
 from onesided._base.errors import InputError, listed, notify
-from onesided.options.groups import Columns, Guards, Money
+from onesided.options.groups import Columns, PolicyOptions
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.formulas import parse
 from onesided.tables.habits import Habits
@@ -29,10 +30,18 @@ def _threshold(gain: Floats, loss: Floats) -> Floats:
 class Terms:
     """Reads cases under one policy's options. It remembers nothing that could change a decision."""
 
-    def __init__(self, money: Money, columns: Columns, guards: Guards) -> None:
-        self._amounts = {"gain": money.gain, "loss": money.loss}
+    def __init__(self, options: PolicyOptions, columns: Columns | None = None) -> None:
+        """`columns` stand in for those of the options."""
+        columns = columns or options
+        self.good_after = options.good_after / timedelta(days=1) if options.good_after else 0.0
+        self.maturity = options.maturity / timedelta(days=1) if options.maturity else self.good_after
+        """Both in days, and 0 if not set."""
+        if self.maturity > self.good_after > 0:
+            raise InputError("maturity must not be longer than good_after, at which a silent case counts as good.")
+        self._told: set[str] = set()
+        self._amounts = {"gain": options.gain, "loss": options.loss}
         self._columns = columns
-        self._incumbent = parse(guards.incumbent) if guards.incumbent else None
+        self._incumbent = parse(options.incumbent) if options.incumbent else None
         self._noticed = set(map(fold, columns.drop))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
         if both := set(columns.features) & set(columns.drop):
@@ -47,13 +56,15 @@ class Terms:
         """Those of `names` that are in use. Refuses options that name a column which is not there."""
         for name in (*self._columns.features, *self._columns.drop):
             find(name, names)
-        formulas = [parse(amount, tuple(names)) for amount in self._amounts.values() if isinstance(amount, str)]
-        needed = set(self._visible(names))
-        if not needed:
+        if not (visible := self._visible(names)):
             raise InputError("The cases have no column for the model to learn from.")
-        for formula in formulas + ([self._incumbent] if self._incumbent else []):
-            needed.update(formula.columns_among(names))
-        return needed
+        return self.formula_columns(names).union(visible)
+
+    def formula_columns(self, names: Sequence[str]) -> set[str]:
+        """Those of `names` that amounts and rules read."""
+        formulas = [parse(amount, tuple(names)) for amount in self._amounts.values() if isinstance(amount, str)]
+        formulas += [self._incumbent] if self._incumbent else []
+        return {name for formula in formulas for name in formula.columns_among(names)}
 
     def features(self, schema: Schema) -> Schema:
         """The columns that the model sees."""
@@ -74,6 +85,11 @@ class Terms:
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
         return self._incumbent.holds(cases) == 1 if self._incumbent else None
+
+    def notify_once(self, topic: str, message: str) -> None:
+        if topic not in self._told:
+            notify(message)
+            self._told.add(topic)
 
     def _visible(self, names: Sequence[str]) -> list[str]:
         shown = set(map(fold, self._columns.features or names)) - set(map(fold, self._columns.drop))

@@ -34,7 +34,7 @@ def judge(block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats
     optimism = constants.OPTIMISM * np.log(block.seen)
     caution = constants.CAUTION * (1 + constants.FEW_LABELS / max(block.labels, 5))
     enough = np.inf if ideal is None else constants.NEGLECT / block.seen
-    tuning = (optimism, constants.MOST_OPTIMISM, float(caution), enough)
+    tuning = (optimism, constants.MOST_OPTIMISM, float(caution), constants.FAMILIAR * block.ageing, enough)
     return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, tuning)
 
 
@@ -46,9 +46,9 @@ def _judge(
     now: Floats,
     later: Floats,
     ideal: Floats,
-    tuning: tuple[float, float, float, float],
+    tuning: tuple[float, float, float, float, float],
 ) -> tuple[Flags, Floats]:
-    optimism, most_optimism, caution, enough = tuning
+    optimism, most_optimism, caution, familiar, enough = tuning
     accept, shortfall = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit))
     for i in range(len(logit)):
         v, u, a = _TINY, _TINY, _TINY
@@ -59,6 +59,6 @@ def _judge(
         # W (1 - p*), for a weight W that grows with the cases seen, and where labels are scarce among them.
         pull = min(optimism, most_optimism / np.sqrt(u)) + np.sqrt(np.log(max(u / (enough * max(a, _TINY)), 1)) / u)
         f, b = logit[i], threshold[i]
-        score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * np.sqrt(v - u)
+        score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * max(np.sqrt(v - u) - familiar, 0)
         accept[i], shortfall[i] = score >= b, 1 / (1 + np.exp(-b)) - 1 / (1 + np.exp(-min(score, f)))
     return accept, shortfall

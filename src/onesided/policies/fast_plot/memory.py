@@ -46,7 +46,7 @@ class Memory:
     def recounted(self, model: UncertainModel, outlook: Outlook) -> "Memory":
         """With just the outlook's pending cases."""
         probes = self.probes and replace(self.probes, awaited=np.zeros_like(self.probes.awaited))
-        if not outlook.counts[Status.PENDING]:
+        if not (len(outlook.pending) if outlook.weighing else outlook.counts[Status.PENDING]):
             return Memory(Pending.none(model.covariance()), probes, self.ideal)
         rows = outlook.pending
         pending = Pending.none(covariance_after(model, rows.cases, rows.weight))

@@ -10,7 +10,6 @@ from onesided.models.last_layer import LastLayer
 from onesided.models.network import Network
 from onesided.models.protocols import Model, UncertainModel
 from onesided.policies.core.decisions import Decisions
-from onesided.policies.core.events import Event
 from onesided.policies.core.learning import Learning
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.policy import Policy
@@ -79,12 +78,12 @@ class FastPLOT(Policy):
             return memory.after(model, learning.stepped_on)
         return memory.recounted(model, outlook)
 
-    def _plan_decide(self, data: Any, ids: Any, at: Any) -> tuple[list[Event], Decisions]:
-        events, decisions = super()._plan_decide(data, ids, at)
+    def _review(self, decisions: Decisions) -> None:
         counts, accepted = self._state.portfolio.counts, int(np.count_nonzero(decisions.accept))
-        if len(decisions) > max(4 * BLOCK, 2 * accepted) and not counts[Status.GOOD] + counts[Status.BAD]:
+        if len(decisions) > max(4 * BLOCK, 2 * accepted) and counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(
+            counts
+        ):
             notify(
                 f"With no outcome to learn from, FastPLOT accepted only {accepted:,} of {len(decisions):,} cases, and "
                 "waits for those to report. Give it a history with fit(), or decide in smaller calls as outcomes come."
             )
-        return events, decisions

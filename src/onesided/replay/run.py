@@ -1,0 +1,73 @@
+"""One run: cases arrive in batches, and only the accepted ones ever report."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided._base.arrays import Flags, Floats, Integers
+from onesided.policies import Policy
+from onesided.replay.stream import Labelled, Stream
+
+
+def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[int], None]) -> pl.DataFrame:
+    """The book of `policy`, which starts afresh. `advance` is told how many cases each batch had."""
+    accepted = np.zeros(len(table.rows), dtype=bool)
+    accepted[stream.past] = True if table.incumbent is None else table.incumbent[stream.past]
+    _start(policy, table, stream, accepted)
+
+    order = np.r_[stream.past, stream.arriving]
+    order = order[stream.due[order].argsort(kind="stable")]
+    reports = np.split(order, stream.due[order].searchsorted(np.arange(len(stream.starts) + 1)))[1:]
+    explored, p_good = np.zeros(len(accepted), dtype=bool), np.zeros(len(accepted))
+    for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
+        rows, due = stream.arriving[start:stop], due[accepted[due]]
+        if len(due):
+            profit = None if table.profit is None else table.profit[due]
+            policy.observe(due, table.outcome[due], profit=profit, at=_dates(table.known, due))
+        decided = policy.decide(table.cases[rows], ids=rows, at=_dates(table.date, rows[:1]))
+        accepted[rows], explored[rows], p_good[rows] = decided.accept, decided.explored, decided.p_good
+        advance(stop - start)
+    return book(table, stream, accepted, explored, p_good)
+
+
+def _start(policy: Policy, table: Labelled, stream: Stream, funded: Flags) -> None:
+    past = stream.past[funded[stream.past]]
+    finished, still_open = past[stream.due[past] < 0], past[stream.due[past] >= 0]
+    policy.fit(
+        table.cases[finished],
+        table.outcome[finished],
+        at=_dates(table.date, finished),
+        known_at=_dates(table.known, finished),
+        pending=table.cases[still_open],
+        pending_ids=still_open,
+        pending_at=_dates(table.date, still_open),
+        rejected=table.cases[stream.past[~funded[stream.past]]],
+    )
+
+
+def _dates(days: Floats | None, rows: Integers) -> Any:
+    return None if days is None or not len(rows) else days[rows].astype("datetime64[D]")
+
+
+def book(
+    table: Labelled, stream: Stream, accept: Flags, explored: Flags | None = None, p_good: Floats | None = None
+) -> pl.DataFrame:
+    """A row per arriving case, in order: what was decided, and the truth. The arrays have an entry per table row."""
+    columns = {
+        "row": table.rows,
+        "date": None if table.date is None else table.date.astype("datetime64[D]"),
+        "accept": accept,
+        "explored": np.zeros_like(accept) if explored is None else explored,
+        "p_good": np.full(len(accept), np.nan) if p_good is None else p_good,
+        "good": table.outcome,
+        "gain": table.gain,
+        "loss": table.loss,
+        "profit": table.earned,
+        "amount": table.amount,
+        "reference": table.reference,
+    }
+    rows = {name: cells[stream.arriving] for name, cells in columns.items() if cells is not None}
+    return pl.DataFrame(rows, nan_to_null=True).with_columns(pl.col("good").cast(pl.Boolean))
