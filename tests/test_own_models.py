@@ -8,6 +8,7 @@ import pytest
 from helpers import loans, needs_torch, stream
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -55,6 +56,12 @@ def test_an_array_reaches_the_estimator_as_it_is():
 def test_the_pseudo_label_has_its_weight_in_a_pipeline(weight, accepted):
     policy = PLOT(model=make_pipeline(StandardScaler(), LogisticRegression()), epsilon=1, weight=weight)
     assert policy.fit(np.zeros((10, 1)), [True] + [False] * 9).decide([[0]]).accept[0] == accepted
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_too_few_labels_for_an_estimators_folds_give_their_share():
+    policy = Greedy(model=CalibratedClassifierCV(LinearSVC())).fit(PAST[:6], [True] * 5 + [False])
+    assert_allclose(policy.predict_proba(CASES)[:, 1], 5.5 / 7)
 
 
 def test_labels_of_one_class_give_their_share():
@@ -131,6 +138,8 @@ def test_a_bare_module_takes_a_frame():
         Greedy(model=nn.Linear(3, 1)).fit(PAST, REPAID)
     with pytest.raises(InputError, match="one logit per case"):
         Greedy(model=nn.LazyLinear(5)).fit(PAST, REPAID)
+    with pytest.raises(InputError, match="Remove its final Sigmoid"):
+        Greedy(model=nn.Sequential(nn.Linear(3, 1), nn.Sigmoid()))
     with pytest.raises(InputError, match="no parameter"):
         Greedy(model=nn.ReLU())
     with pytest.raises(InputError, match="cannot use device='cuda:99'"):

@@ -72,7 +72,7 @@ SAME = {
     "excel's text formula": CSV.replace("000417", '="000417"'),
     "json": TABLE.write_json(),
     "json lines": TABLE.write_ndjson(),
-    "json in a wrapper": f'{{"count": 3, "loans": {TABLE.write_json()}}}',
+    "json in a wrapper": f'{{"count": 3, "data": {TABLE.write_json()}}}',
     "json by column": json.dumps(TABLE.to_dict(as_series=False), default=str),
     "json split": json.dumps({"columns": TABLE.columns, "data": TABLE.rows()}, default=str),
 }
@@ -86,6 +86,9 @@ WITH_NOTES = {
     "average and total": CSV + "Average,750.25,,,\nGrand total,1500.5,,,\n",
     "unlabelled total": CSV + ",1500.5,,,\n",
     "subtotal": CSV.replace("\n13,", "\nNorth total,1200.5,,,\n13,"),
+    "total with placeholders": CSV + "Total,1500.5,-,All,n/a\n",
+    "subtotal in another column": CSV.replace("\n13,", "\n,1200.5,Nord Ergebnis,,\n13,"),
+    "rule under the header": CSV.replace("opened\n", "opened\n--,------,-----,----,------\n"),
     "footer": CSV + "\nConfidential\n(3 rows)\n",
     "fence": f"```csv\n{CSV}```\n",
 }
@@ -159,7 +162,10 @@ def test_a_workbook_hides_nothing(tmp_path):
         (["12.500", "0.125"], [12.5, 0.125]),
         (["1'200.5", "CHF 3"], [1200.5, 3]),
         ([" 10.65%", "7 %", "N/A", "-", "NULL", "?"], [10.65, 7, None, None, None, None]),
-        ([" 36 months", "1 month", "60"], [36, 1, 60]),
+        ([" 36 months", "1 month", "0"], [36, 1, 0]),
+        (["1 Monat", "2 Monate"], [1, 2]),
+        (["1.200,-", "500,-- €", "5 EUR"], [1200, 500, 5]),
+        (["01.2024", "12.2023"], [dt.date(2024, 1, 1), dt.date(2023, 12, 1)]),
         (["1,5E+03", "2"], [1500, 2]),
         (["12.0", "3"], [12, 3]),
         (["TRUE", "false", ""], [True, False, None]),
@@ -189,6 +195,9 @@ def test_cells_are_read_as_they_are_meant(cells, expected, file):
         ["1st", "2nd", "3rd"],
         ["a1", "A1", "b2."],
         ["1-5", "6-10"],
+        ["KR-1001", "KR-1002"],
+        ["860xx", "021xx"],
+        [*"0123456789", "10 or more"],
         [*(f"{n} years" for n in range(2, 10)), "10+ years"],
         ["NA", "None"],
         ["Market-2011", "Mayor-2012"],
@@ -234,6 +243,14 @@ def test_the_rest_of_the_file_only_breaks_a_tie(file):
         ("name,2019,2020\nx,1,2\ny,3,4\n", [("x", 1, 2), ("y", 3, 4)]),
         ("#,a\n1,x\n2,y\n", [(1, "x"), (2, "y")]),
         ("a,b\n", []),
+        ("rating,income,age\ngood,100,30\naverage,200,\n", [("good", 100, 30), ("average", 200, None)]),
+        ("n,rating,bad\n1,good,0\n2,poor,1\n3,average,1\n", [(1, "good", 0), (2, "poor", 1), (3, "average", 1)]),
+        ("name,amount\nAnn,1\nMary Ann,\n", [("Ann", 1), ("Mary Ann", None)]),
+        ("who,30 days,2023-01\nA1,0,1\nA2,1,0\n", [("A1", 0, 1), ("A2", 1, 0)]),
+        ("Name:,Amount:\nx,1\n", [("x", 1)]),
+        ("job title\nsenior nurse\nhead cook\n", [("senior nurse",), ("head cook",)]),
+        ('income\n1000\n""\n2000\n', [(1000,), (None,), (2000,)]),
+        ("loan_id,zip\n2024.1,10001\n2024.10,10001-1234\n", [("2024.1", "10001"), ("2024.10", "10001-1234")]),
         ('{"a": {"b": 1}, "c": [1]}\n{"A": {"b": 2.5}}', [(1, "[1]"), (2.5, None)]),
     ],
 )
@@ -272,6 +289,9 @@ MANY = "".join(f"{i},{i}\n" for i in range(50))
         (f'a,b\n{MANY}5,1.5\n6,"2,5"\n', "written another way"),
         ('[{"a": 1},]', "Line 1, column 1[01] is not valid JSON"),
         ('{"a": 1, "a": 2}', "named 'a'"),
+        ('{"income": {"A1": 1, "A2": 2}, "age": {"A1": 3, "A2": 4}}', "cases or columns"),
+        ("n,income\n1,52000\n2,48000\n3,tbc\n4,61000\n", "line 4 has 'tbc'"),
+        ("amount\tjob\n1\t1000\tnurse\n2\t2000\tcook\n", "as R writes it"),
         (b"PAR1 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
         (bytes(range(256)) * 4, "--encoding"),
@@ -280,6 +300,20 @@ MANY = "".join(f"{i},{i}\n" for i in range(50))
 def test_a_bad_file_is_refused_with_its_cause(content, message, file):
     with pytest.raises(InputError, match=f"loans.csv: .*{message}"):
         read_table(file(content))
+
+
+def test_a_true_number_in_a_workbook_is_never_read_another_way(tmp_path):
+    rows = [["rate", "amount"], [3.125, "1.200,50"], ["k.A.", 1.234], ["1,5", "900,5"]]
+    assert read_table(workbook(tmp_path / "a.xlsx", rows)).rows() == [(3.125, 1200.5), (None, 1.234), (1.5, 900.5)]
+
+
+def test_a_unit_or_a_locale_that_changes_is_noticed(file):
+    with pytest.warns(Notice, match="line 3 has only '0.12'"):
+        column(file, ["10.5%", "0.12"])
+    with pytest.warns(Notice, match="earlier cases had no unit"):
+        read_table(file("rate\n10.5%\n"), like=onesided.Greedy().fit([{"rate": 0.105}], [True]))
+    with pytest.warns(Notice, match="It is read as 12.5;"):
+        read_table(file("a;b\n12.500;x\n"), like=file("a,b\n1200.5,x\n", "history.csv"))
 
 
 def test_a_spreadsheets_error_is_empty_with_a_notice(file):

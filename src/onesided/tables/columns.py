@@ -2,7 +2,6 @@
 
 import datetime as dt
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -18,6 +17,7 @@ from onesided._base.extras import derives_from
 from onesided.tables.cases import MICROSECONDS_A_DAY, Kind
 from onesided.tables.spelling import numbers
 from onesided.tables.spelling.labels import refuse_repeats, tidy
+from onesided.tables.spelling.survey import has_value
 from onesided.tables.spelling.typed import Expectations, Typed, typed
 
 Column = pl.Series | list[Any]
@@ -126,13 +126,18 @@ def as_series(name: str, column: Column) -> pl.Series:
         if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, int | np.integer) for cell in cells):
             floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
             return floats.cast(pl.Int64) if whole else floats
-    return pl.Series(name, [cell if type(cell) is str else _beyond_doubt(name, cell) for cell in cells], pl.String)
+    texts = [cell if type(cell) is str else _spelled(name, cell) or None for cell in cells]
+    return among_text(pl.Series(name, texts, pl.String), [isinstance(cell, _NUMBERS) for cell in cells])
 
 
-def _beyond_doubt(name: str, cell: Any) -> str | None:
-    """A true number among text must not be taken for thousands."""
-    text = _spelled(name, cell)
-    return text + "0" if re.match(numbers.IN_DOUBT, text) else text or None
+def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
+    """A column of text, some of whose cells were numbers. If all are read as numbers, those must stay the same."""
+    if not any(true_number):
+        return cells
+    if not all(numbers.like_a_number(cell) for cell in cells.filter(has_value(cells)).unique()):
+        return cells
+    pairs = zip(cells, true_number, strict=True)
+    return pl.Series(cells.name, [numbers.beyond_doubt(cell) if true else cell for cell, true in pairs], pl.String)
 
 
 def _is_empty(cell: object) -> bool:

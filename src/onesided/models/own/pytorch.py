@@ -44,6 +44,9 @@ class TorchModel(Training):
             raise InputError(f"module must be a torch.nn.Module, not {self.module!r}.")
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise InputError(f"{type(self.module).__name__} has no parameter that could be trained.")
+        last = type(list(self.module.modules())[-1]).__name__
+        if derives_from(self.module, "torch", "Sequential") and last in ("Sigmoid", "Softmax"):
+            raise InputError(f"The module must return logits, not probabilities. Remove its final {last}.")
 
     def on(self, device: str | None) -> "TorchModel":
         usable_device(device, "A PyTorch model")

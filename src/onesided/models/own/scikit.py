@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -19,6 +19,7 @@ from onesided.models.network.inputs import Inputs
 from onesided.models.protocols import Context, TrainingRows
 from onesided.tables.cases import Cases
 
+_FEW = 10
 _READERS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
@@ -26,7 +27,7 @@ _READERS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder,
 class Classifier:
     """An array reaches the estimator as it is, and so does a frame if a pipeline prepares the columns itself.
 
-    Other frames are standardised and one-hot encoded. While all labels are alike, which scikit-learn refuses, the
+    Other frames are standardised and one-hot encoded. While one class is too rare for the estimator, the
     estimate is their share with one label added at the break-even.
     """
 
@@ -46,10 +47,16 @@ class Classifier:
 
     def fit(self, rows: TrainingRows, context: Context) -> "Classifier":
         good, bad = rows.weight @ rows.target, rows.weight @ (1 - rows.target)
-        if not (good and bad):
-            odds = np.exp(context.typical_threshold)
-            share = (good + odds / (1 + odds)) / (good + bad + 1)
-            return Classifier(self.estimator, self.weights_keyword, constant=float(logit(share)))
+        try:
+            if good and bad:
+                return self._fitted(rows, context)
+        except InputError:  # One that validates on folds needs several cases of each class.
+            if min(rows.target.sum(), (1 - rows.target).sum()) >= _FEW:
+                raise
+        share = (good + expit(context.typical_threshold)) / (good + bad + 1)
+        return Classifier(self.estimator, self.weights_keyword, constant=float(logit(share)))
+
+    def _fitted(self, rows: TrainingRows, context: Context) -> "Classifier":
         raw = rows.cases.schema.from_array or _reads_columns(self.estimator)
         inputs = None if raw else Inputs.blank(rows.cases.schema).covering(rows.cases, context.sample)
         estimator = clone(self.estimator)
@@ -69,8 +76,8 @@ class Classifier:
         try:
             return getattr(self.estimator, method)(self._table(cases), *args, **keywords)
         except ValueError as error:
-            name = type(self.estimator).__name__
-            raise InputError(f"{name}.{method} refused {len(cases):,} cases: {error}") from error
+            name, form = type(self.estimator).__name__, ", as an array of encoded columns" * bool(self.inputs)
+            raise InputError(f"{name}.{method} refused {len(cases):,} cases{form}: {error}") from error
 
     def _table(self, cases: Cases) -> Any:
         if self.inputs:

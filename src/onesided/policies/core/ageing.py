@@ -127,7 +127,7 @@ def _from_delays_alone(delay: Integers, reached: Integers, last: int) -> Floats:
     """
     shown, out_of_sight = (np.bincount(bins, minlength=_BINS + 2) for bins in (delay, np.maximum(reached, delay) + 1))
     new = shown / ((shown - out_of_sight).cumsum() + 1)
-    return np.r_[np.cumprod(1 - new[last:0:-1])[::-1], 1]
+    return np.append(np.cumprod(1 - new[last:0:-1])[::-1], 1.0)
 
 
 def early_outcomes_worse(wait: Floats, bad: Flags) -> str | None:

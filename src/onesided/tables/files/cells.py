@@ -21,7 +21,6 @@ class Cells:
     frame: pl.DataFrame
     lines: Integers | None = None
     unit: str = "row"
-    likely_point: bool = True
     sources: dict[int, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
     skipped: list[tuple[int, str]] = field(default_factory=list)

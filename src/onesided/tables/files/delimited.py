@@ -48,7 +48,6 @@ def read_delimited(content: bytes, options: Reading) -> Cells:
         infer_schema=False,
     )
     cells = table_in(Grid(frame, found.lines, "line", found.widths), options.header)
-    cells.likely_point = separator == ","
     cells.facts = {"format": "delimited text", "separator": _NAMES.get(separator, repr(separator))} | cells.facts
     return cells
 
@@ -71,7 +70,7 @@ def _likeliest(start: bytes) -> str | None:
         width = max(tally, key=lambda w: (tally[w], w))
         share = tally[width] / len(widths)
         if separator == " ":
-            viable = share > 0.7 and (width > 2 or widths[0] == 2)
+            viable = share > 0.7 and (width > 2 or (widths[0] == 2 and bool(re.search(rb"\d", start))))
         else:
             viable = widths[0] > 1 or (share >= 0.5 and not _one_number_a_line(start))
         if viable and share > most:

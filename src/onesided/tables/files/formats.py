@@ -56,8 +56,9 @@ def _cells(content: bytes, path: str, options: Reading) -> Cells:
         refuse_repeats(names)
         return Cells(parquet.collect(), facts={"format": "Parquet"})
     text, encoding = decoded(content, options.encoding)
-    if LIKE_JSON.match(text) or path.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
-        cells = read_records(text)
+    suffix = path.lower().removesuffix(".gz").rpartition(".")[2]
+    if LIKE_JSON.match(text) or suffix in ("json", "jsonl", "ndjson"):
+        cells = read_records(text, one_a_line=suffix in ("jsonl", "ndjson"))
     else:
         cells = read_delimited(content if text.isascii() and len(text) == len(content) else text.encode(), options)
     cells.facts["encoding"] = encoding

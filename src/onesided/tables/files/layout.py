@@ -45,7 +45,7 @@ def table_in(grid: Grid, header: bool | None) -> Cells:
             "are named column_1, column_2 and so on. Pass --no-header to confirm that, or --header if it holds names."
         )
     start = first + bool(header)
-    if header and start + 1 < len(top) and _like_units(top[start], numeric):
+    while header and start + 1 < len(top) and (_like_units(top[start], numeric) or _like_a_rule(top[start])):
         start += 1
     names = top[first] if header else {}
 
@@ -94,10 +94,7 @@ def _numeric_columns(top: list[dict[int, str]]) -> set[int]:
 def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) -> int:
     """The first row that fills most columns; or a later one that fills more, and has words above all numbers."""
     most = max(map(len, top))
-    remark = [len(row) <= 2 and next(iter(row.values()), ":").endswith(":") for row in top]
-    remark = [
-        is_one or (len(row) < most and min(row.items())[1][0] == "#") for is_one, row in zip(remark, top, strict=True)
-    ]
+    remark = [_like_a_remark(list(row.values()), most) for row in top]
     # pandas leaves the name of its index empty, which matters where there are only two columns.
     full = [len(row) > most / 2 or (most == 2 and row.keys() == {1} and 1 in top[-1] and 0 in top[-1]) for row in top]
     first = next((i for i in range(len(top)) if full[i] and not remark[i]), 0)
@@ -109,26 +106,42 @@ def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) ->
         row, before = top[i], max(map(len, top[:i]))
         set_apart = lines[i] > lines[i - 1] + 1 and lines[i + 1] == lines[i] + 1
         wordy = numeric and all(_is_word(row.get(j, "")) for j in numeric) and not _like_units(row, numeric)
-        if wordy and (len(row) > before or (len(row) == before and set_apart)):
+        if (len(row) > before and (wordy or set_apart)) or (len(row) == before and wordy and set_apart):
             first = i
     return first
+
+
+def _like_a_remark(cells: list[str], most: int) -> bool:
+    stated = len(cells) <= 2 and [cell.endswith(":") for cell in cells] in ([], [True], [True, False])
+    return stated or (len(cells) < most and cells[0].startswith("#") and cells[0] != "#")
 
 
 def _like_data(row: dict[int, str], below: list[dict[int, str]], numeric: set[int]) -> bool:
     if all(cell == str(j) for j, cell in row.items()) and len(row) > 1:  # pandas numbers columns that have no names.
         return False
     if numeric & row.keys():
-        words = sum(_is_word(row[j]) for j in numeric & row.keys())
+        words = sum(_is_word(row[j]) or _unlike(row[j], [r.get(j, "") for r in below]) for j in numeric & row.keys())
         recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
         years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in numeric & row.keys())
         return not words and (any(recurring) or not (years and recurring))
     return len(row) > 1 and all(any(other.get(j) == cell for other in below) for j, cell in row.items())
 
 
+def _unlike(cell: str, below: list[str]) -> bool:
+    """Whether a cell such as "30 days" or "2023-01" names the plain numbers below it."""
+    dressed = re.compile(r"[^\W\deE]|\d[-/]\d")
+    return cell.lower() not in NO_VALUE and bool(below and dressed.search(cell)) and not any(map(dressed.search, below))
+
+
 def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
     telling = any(cell.lower() not in NO_VALUE and not cell.strip("()[] ")[-1:].isdigit() for cell in row.values())
     units = all(_UNIT.fullmatch(cell) and not like_a_number(cell) for cell in row.values())
     return units and telling and not numeric.isdisjoint(row)
+
+
+def _like_a_rule(row: dict[int, str]) -> bool:
+    """The line that SQL tools draw under the header."""
+    return all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
 
 
 def _end(grid: Grid, start: int) -> int:
@@ -143,6 +156,7 @@ def _end(grid: Grid, start: int) -> int:
         whole_row = grid.widths is not None and grid.widths[i] > 1
         above = grid.frame.to_series(j)[start:end].head(_GLIMPSE)
         prose = " " in cell and not like_a_number(cell) and not above.str.contains(" ").any()
+        prose &= not whole_row or cell.count(" ") > 1
         spaced = grid.lines[i] > grid.lines[i - 1] + 1 and grid.lines[end - 1] - grid.lines[start] == end - 1 - start
         marked = _NOTE.match(cell) and not above.str.starts_with(cell[0]).any() and not like_a_number(cell.strip("()"))
         if _is_word(cell.lstrip("#")) and (marked or (prose and j == 0) or (spaced and not whole_row)):
@@ -165,6 +179,8 @@ def _check_widths(grid: Grid, kept: Flags, header_width: int | None, named: int)
     if (wrong := kept & (short | long)).any():
         i = wrong.argmax()
         cause = "It seems to be cut short." if short[i] else "A cell that holds the separator needs quotes."
+        if header_width and (grid.widths[kept] == header_width + 1).all():
+            cause = "If the first cell names the row, as R writes it, add a name for it to the header."
         others = "the header has" if header_width else "the others have"
         found = last_filled[i] if long[i] else grid.widths[i]
         raise InputError(f"Line {grid.lines[i]} has {found} cells, but {others} {needed}. {cause}")

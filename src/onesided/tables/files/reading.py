@@ -15,7 +15,7 @@ from onesided.tables.files.cells import Cells
 from onesided.tables.files.content import STANDARD_INPUT
 from onesided.tables.files.formats import cells_in
 from onesided.tables.spelling import dates
-from onesided.tables.spelling.labels import find, refuse_repeats, respelled, unified
+from onesided.tables.spelling.labels import find, names_an_id, refuse_repeats, respelled, unified
 from onesided.tables.spelling.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.tables.writing import unescaped
 
@@ -103,7 +103,9 @@ def _typed(cells: Cells, options: Reading, history: History, from_file: bool) ->
     verbatim = set(forced)
     forced |= {find(name, names): "number" for name in options.as_number}
     forced |= {find(name, names): "date" for name in options.as_date}
-    expected = Expectations({**history[0], **forced}, history[1], options, cells.place, cells.likely_point)
+    # That the ids so far were numbers says nothing about the next.
+    kinds = {name: kind for name, kind in history[0].items() if kind != "number" or not names_an_id(name)}
+    expected = Expectations(kinds | forced, history[1], options, cells.place, cells.facts.get("separator", ""))
     columns = [
         _prepared(column.alias(name), expected, from_file) for column, name in zip(cells.frame, names, strict=True)
     ]

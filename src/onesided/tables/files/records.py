@@ -14,14 +14,17 @@ from onesided.tables.files.cells import Cells
 from onesided.tables.spelling.labels import fold, refuse_repeats, tidy
 
 LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_WRAPPERS = ("data", "items", "records", "results", "rows", "value")
 _SPACE = re.compile(r"\s*")
 _TOO_DEEP = f"It is nested deeper than the limit of {limits.NESTING} levels."
 
 
-def read_records(text: str) -> Cells:
+def read_records(text: str, *, one_a_line: bool) -> Cells:
     """A missing key is an empty cell, and a nested one is named as in `address.city`."""
     values = list(_values(text))
-    records = _records_in(values[0]) if len(values) == 1 else values
+    notices: list[str] = []
+    whole = len(values) == 1 and (isinstance(values[0], list) or not one_a_line)
+    records = _records_in(values[0], notices) if whole else values
     columns: dict[str, tuple[str, dict[int, Any]]] = {}
     for row, record in enumerate(records):
         if not isinstance(record, dict):
@@ -37,7 +40,7 @@ def read_records(text: str) -> Cells:
     frame = pl.DataFrame(
         [as_series(tidy(name), [cells.get(row) for row in range(len(records))]) for name, cells in columns.values()]
     )
-    return Cells(frame, unit="record", facts={"format": "JSON" if len(values) == 1 else "JSON Lines"})
+    return Cells(frame, unit="record", facts={"format": "JSON" if whole else "JSON Lines"}, notices=notices)
 
 
 def _values(text: str) -> Iterator[Any]:
@@ -62,7 +65,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _records_in(value: Any) -> list[Any]:
+def _records_in(value: Any, notices: list[str]) -> list[Any]:
     """A list as it is; the one list of objects in a wrapper; pandas' layouts; or else a single case."""
     match value:
         case list():
@@ -71,14 +74,19 @@ def _records_in(value: Any) -> list[Any]:
             return [_object(list(zip(map(str, names), row, strict=True))) for row in rows]
         case dict() if value:
             first, *_ = parts = list(value.values())
-            tables = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+            tables = [
+                key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)
+            ]
             if len(tables) == 1:
-                return tables[0]
+                if len(value) > 1 and tables[0] not in _WRAPPERS:
+                    notices.append(f"The list {tables[0]!r} is read as the cases. If all is one case, put it in [ ].")
+                return list(value[tables[0]])
             if isinstance(first, list) and all(_is_list(part, len(first)) for part in parts):
                 return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-            if all(isinstance(part, dict) and part.keys() == first.keys() for part in parts):
-                by_column = all(key.isdecimal() for key in first)
-                return [{name: value[name][key] for name in value} for key in first] if by_column else parts
+            if len(parts) > 1 and all(isinstance(part, dict) and part.keys() == first.keys() for part in parts):
+                if not all(key.isdecimal() for key in first):
+                    raise InputError("Its keys could name cases or columns. Save it as a list with an object per case.")
+                return [{name: value[name][key] for name in value} for key in first]
     return [value]
 
 

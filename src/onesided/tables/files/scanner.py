@@ -71,7 +71,7 @@ def _scan(data: Integers, separator: int, most_rows: int) -> Scan:
                 line += byte in (_LF, _CR)
                 plain[out] = _LF if byte == _CR else _SPACE if byte in (CELL_END, ROW_END) else byte
                 out += one
-            kept = out
+            kept, filled = out, filled or separator < 0
             # A stray quote would pair up with one further down, and swallow the rows between them.
             runs_on = line > opened and i < size and data[i] > _SPACE and data[i] != separator
             if not open_quote_line and (runs_on or not closed):

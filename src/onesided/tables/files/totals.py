@@ -1,55 +1,67 @@
 """Rows of totals, which would otherwise become huge loans."""
 
 import re
+from functools import cache
 
 import numpy as np
 import polars as pl
 
-from onesided._base.arrays import Integers
+from onesided._base.arrays import Floats, Integers
 from onesided.tables.spelling import numbers
+from onesided.tables.spelling.survey import NO_VALUE
 
-_LABEL = r"(?i)^\W*((sub|grand|column)\W?)?(totals?|totaal|totale|sum|summe|gesamt\w*|average|mean)\b|\b(sub)?total\W*$"
-_LAST_ROWS = 3
+_TOTAL = r"(sub|grand)? ?(totals?|totaal|totale|sum|summe|insgesamt|gesamt\w*|\w*ergebnis)"
+_SUBTOTAL = rf"(?i)(^|\s){_TOTAL}\W*$"
+_LABEL = re.compile(rf"(?i)\b({_TOTAL}|average|mean|mittelwert|count|anzahl|number of)\b")
+_LAST_ROWS, _GROUP_COLUMNS = 3, 3
 
 
 def totals_in(body: pl.DataFrame) -> Integers:
-    """The rows that have two of three signs: a word such as "Total", a gap where no case has one, and true sums.
+    """The rows that hold the sum, mean or count of those above, and that a word or a gap sets apart from the cases.
 
-    Subtotals are looked for only by a word in the first column.
+    A last row with a gap and no word but "Total" needs no true sum, since rows may have been filtered out.
     """
     filled = [column for column in body if column.count()]
     if len(body) < 2 or not filled:
         return np.empty(0, dtype=int)
     last = range(max(len(body) - _LAST_ROWS, 1), len(body))
-    labelled = {i for i in last if any(cell and re.search(_LABEL, cell) for cell in body.row(i))}
-    labelled.update(filled[0].str.contains(_LABEL).arg_true())
-    if len(labelled) > max(len(body) / 2, 1):
-        return np.empty(0, dtype=int)
+    grouped = (column for column in filled[:_GROUP_COLUMNS] if not numbers.like_a_number(column.drop_nulls()[0]))
+    suspects = sorted(
+        {*last, *(i for column in (filled[0], *grouped) for i in column.str.contains(_SUBTOTAL).arg_true())}
+    )
 
-    suspects = sorted(labelled | {len(body) - 1})
-    picked = body[suspects]
-    always = [a.name for a, b in zip(body, picked, strict=True) if a.null_count() == b.null_count() > 0]
+    @cache
+    def amounts(name: str) -> list[Floats]:
+        return [reading.to_numpy() for reading in numbers.readings(body[name]).drop("unit")]
+
     totals: list[int] = []
-    for i, row in zip(suspects, picked.iter_rows(named=True), strict=True):
-        gap = any(row[name] is None for name in always)
-        words = sum(bool(cell) and not numbers.like_a_number(cell) for cell in row.values())
-        if words > (i in labelled):
+    for i in suspects[-len(body) // 2 - 1 :]:
+        cells = {n: c for n, c in body.row(i, named=True).items() if c and c.strip().lower() not in NO_VALUE}
+        words = [cell for cell in cells.values() if not numbers.like_a_number(cell)]
+        others = [word for word in words if not _LABEL.search(word) and word.lower() != "all"]
+        if others or len(words) == len(cells):
             continue  # A case has other text, also if its employer is called Total.
-        if (gap and i in labelled) or ((gap or i in labelled) and i in last and _sums_up(body, i, totals, gap)):
+        gap = any(n not in cells and body[n].null_count() <= len(totals) + _LAST_ROWS for n in (c.name for c in filled))
+        if not (words or (gap and i == len(body) - 1 > 2)):
+            continue
+        sums = (_summarises(amounts(n), i, totals, labelled=bool(words)) for n, c in cells.items() if c not in words)
+        plainly = gap and i in last and len(words) == 1 and re.fullmatch(rf"(?i)\W*{_TOTAL}\W*", words[0])
+        if plainly or (any(sums) if words else all(sums)):
             totals.append(i)
     return np.array(totals, dtype=int)
 
 
-def _sums_up(body: pl.DataFrame, row: int, totals: list[int], unlabelled: bool) -> bool:
-    """Whether one number of `row` is the sum of those above it; or, with no label to go by, each is."""
-    above = np.arange(len(body)) < row
-    above[totals] = False
-    sums = []
-    for column in body:
-        if column[row] and numbers.like_a_number(column[row]):
-            table = numbers.readings(column).drop("unit")
-            ours, theirs = np.array(table.row(row), dtype=float), np.array(table.filter(above).sum().row(0))
-            sums.append(bool((np.isclose(ours, theirs, rtol=1e-4, atol=0) & (ours != 0)).any()))
-            if sums[-1] != unlabelled:
-                break
-    return bool(sums) and sums[-1] and (row >= 3 or not unlabelled)
+def _summarises(readings: list[Floats], row: int, totals: list[int], *, labelled: bool) -> bool:
+    """Whether a column's cell in `row` sums up the cases above it, or those since the last total."""
+    for values in readings:
+        above, since = np.delete(values[:row], totals), values[max(totals, default=-1) + 1 : row]
+        above, since = above[~np.isnan(above)], since[~np.isnan(since)]
+        # A flag or a small count may equal such a figure by chance.
+        figures = [
+            part.sum() for part in (above, since) if np.count_nonzero(part) > (not labelled) and abs(part).max() > 9
+        ]
+        if labelled and len(np.unique(above)) > 1 and abs(above).max() > 9:
+            figures += [above.mean(), row - len(totals)]
+        if np.isclose(values[row], figures, rtol=1e-4, atol=0).any():
+            return True
+    return False

@@ -11,6 +11,7 @@ import polars as pl
 
 from onesided._base.errors import InputError, listed
 from onesided.options.groups import Reading
+from onesided.tables.columns import among_text
 from onesided.tables.files import limits
 from onesided.tables.files.cells import Cells
 from onesided.tables.files.layout import Grid, table_in
@@ -80,6 +81,13 @@ def _restore_numbers(cells: Cells, text: pl.DataFrame, book: Any, name: str) -> 
     own = book.load_sheet(
         name, header_row=None, skip_rows=first, n_rows=int(rows[-1]) + 1, schema_sample_rows=None, dtypes=blank or None
     ).to_polars()
-    for j, column in enumerate(own if own.width == text.width else ()):
-        if column.dtype.is_numeric() and j in cells.sources:
-            cells.frame = cells.frame.with_columns(column.gather(rows).alias(cells.sources[j]))
+    truths = None
+    for j, name_there in cells.sources.items() if own.width == text.width else ():
+        column, spelled = own.to_series(j).gather(rows).alias(name_there), cells.frame[name_there]
+        if not column.dtype.is_numeric():
+            if not spelled.str.contains(r"^-?\d+\.\d+$").any():
+                continue
+            if truths is None:  # Only a true number can be read as a truth value.
+                truths = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+            column = among_text(spelled, truths.to_series(j).gather(first + rows).is_not_null().to_list())
+        cells.frame = cells.frame.with_columns(column)

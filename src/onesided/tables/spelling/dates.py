@@ -40,11 +40,12 @@ _ONE_ORDER = (
     rf"^{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}$",
     rf"^{_NAME}[-/ ]{_YEAR}(?P<day>)$",
     r"^(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d|\p{L}{3,})(?P<day>)$",
-    r"^(?P<month>\d\d?)[-/](?P<year>(?:19|20)\d\d)(?P<day>)$",
+    r"^(?P<month>\d\d?)[-/.](?P<year>(?:19|20)\d\d)(?P<day>)$",
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(dates?|fecha|dob)([\W_]|$)|datum|[\W_](d|dt|at|on)$)|[a-z]Date")
 _SUM_NAME = re.compile(r"(?i)(^|[\W_])(to|since|amount|amnt|amt|balance|income)([\W_]|$)")
-_BIRTH_NAME = re.compile(r"(?i)birth|geburt|(^|[\W_])dob($|[\W_])")
+_BIRTH_NAME = re.compile(r"(?i)birth|born|geburt|naissance|nacimiento|(^|[\W_])dob($|[\W_])")
+_END_NAME = re.compile(r"(?i)matur|expir")
 _SERIALS = (10_000, 73_050)
 """Excel's numbers for the days from 1927 to 2099."""
 _SERIAL_OF_1970 = 25_569
@@ -63,14 +64,14 @@ def names_a_date(name: str) -> bool:
 def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
     """A column for each order of day and month, in UTC, and null where a cell is no date under it.
 
-    A year of two digits is one from 1950 to 2049, and in a date of birth from 1920 to 2019.
+    A year of two digits is one from 1950 to 2049, or 30 years earlier for a birth and later for a maturity.
 
     >>> readings(pl.Series(["Dec-2011", "13/1/24 6:30 pm"]), serials=False)[DAY_FIRST].cast(pl.String).to_list()
     ['2011-12-01 00:00:00.000000', '2024-01-13 18:30:00.000000']
     """
     plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
     parts = cells.to_frame().select(parts=plain.str.extract_groups(_TIME)).unnest("parts")
-    date, pivot = pl.col("date"), 20 if _BIRTH_NAME.search(cells.name) else 50
+    date, pivot = pl.col("date"), 20 if _BIRTH_NAME.search(cells.name) else 80 if _END_NAME.search(cells.name) else 50
     parts = parts.with_columns(
         either=date.str.extract_groups(_EITHER_ORDER),
         **{f"shape{i}": date.str.extract_groups(shape) for i, shape in enumerate(_ONE_ORDER)},
@@ -81,7 +82,7 @@ def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
     )
     sure = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
     if serials:
-        number = date.str.replace(",", ".").cast(pl.Float64, strict=False)
+        number = pl.when(~date.str.starts_with("0")).then(date).str.replace(",", ".").cast(pl.Float64, strict=False)
         seconds = (pl.when(number.is_between(*_SERIALS)).then(number - _SERIAL_OF_1970) * 86_400).round()
         sure.append((seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
     year, month, day = (pl.col("either").struct.field(part) for part in ("year", "month", "day"))

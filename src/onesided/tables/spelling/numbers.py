@@ -6,15 +6,18 @@ import polars as pl
 
 POINT, COMMA = ".", ","
 
-_CURRENCY = r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|czk|brl|mxn|zar|kr\.?|rs\.?)"
+_CURRENCY = (
+    r"(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|czk|brl|mxn|zar|(?:kr|rs)[. ])"
+)
 _PARTS = (
     rf"^(?P<open>\()? ?(?P<first>[-+])? ?(?P<prefix>{_CURRENCY})? ?(?P<second>[-+(])? ?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<power>e[-+]?\d+)?(?P<minus>-)? ?(?P<close>\))? ?"
-    r"(?P<suffix>%|\p{Sc}|\p{L}{2,12}\.?)? ?(?P<last>[-)])?$"
+    r"(?P<suffix>%|\p{Sc}|\b\p{L}{2,12}\.?|eur|usd|months?|years?|days?)? ?(?P<last>[-)])?$"
 )
 _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
-_NO_UNIT = r"^(st|nd|rd|th|mn|bn|mio|mrd|tsd|thousand|million|billion|lakh|crore|am|pm|cr|dr)$"
+_NO_UNIT = r"^(st|nd|rd|th|mn|bn|mio|mrd|tsd|teur|keur|tusd|kusd|thousand|million|billion|lakh|crore|am|pm|cr|dr)$"
 """Words that change a number's meaning."""
+_SIGNS = {"eur": "€", "usd": "$", "us$": "$", "gbp": "£"}
 _ACCOUNTANTS_ZERO = rf"^{_CURRENCY} ?-$|^- ?{_CURRENCY}$"
 
 IN_DOUBT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
@@ -22,6 +25,20 @@ IN_DOUBT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 CODE = r"^(\+?0\d+|\+?\d{16,}|\+\d{9,})$"
 """A leading zero, or more digits than a float holds, marks a code that must stay as typed."""
 _LIKE_A_NUMBER = re.compile(r"[\W\s]*([A-Z]{3} ?)?[\W\s]*\d[\d\W\s]*([eE][-+]?\d+|\w{2,12}\.?)?")
+
+
+def is_currency(unit: str) -> bool:
+    return bool(pl.Series([f"{unit} "]).str.contains(rf"^{_CURRENCY} ?$").item())
+
+
+def beyond_doubt(text: str) -> str:
+    """A true number's text, in a form that means the same under either decimal mark.
+
+    >>> beyond_doubt("3.125")
+    '3125e-3'
+    """
+    whole, _, decimals = text.partition(".")
+    return f"{whole}{decimals}e-{len(decimals)}" if decimals.isdecimal() else text
 
 
 def like_a_number(cell: str) -> bool:
@@ -37,6 +54,7 @@ def readings(cells: pl.Series) -> pl.DataFrame:
     """
     plain = pl.first().str.normalize("NFKC").str.replace_many(_LOOKALIKES).str.to_lowercase()
     plain = plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(_ACCOUNTANTS_ZERO, "0")
+    plain = plain.str.replace(r"(\d[.,])--?", "${1}00")  # In German, 12,- is a whole amount.
     parts = cells.to_frame().select(parts=plain.str.extract_groups(_PARTS)).unnest("parts")
 
     def count(sign: str) -> pl.Expr:
@@ -45,7 +63,7 @@ def readings(cells: pl.Series) -> pl.DataFrame:
         )
 
     negatives, unit = count("-") + count("("), pl.coalesce("prefix", "suffix").str.replace(r"\.$", "")
-    unit = unit.str.replace(r"^(\p{L}{2,})s$", "${1}")
+    unit = unit.str.strip_chars().str.replace(r"^(\p{L}{3,}?)(s|e|en)$", "${1}").replace(_SIGNS)
     sound = (count("(") == count(")")) & (negatives <= 1) & ~unit.str.contains(_NO_UNIT).fill_null(False)
     sound &= pl.col("prefix").is_null() | pl.col("suffix").is_null()
     values = {mark: pl.when(sound).then(_size(mark) * (1 - 2 * negatives.cast(pl.Int8))) for mark in (POINT, COMMA)}

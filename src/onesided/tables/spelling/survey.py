@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -13,15 +13,19 @@ from onesided.tables.spelling.labels import names_an_id
 # These mean "empty" only among numbers and dates: "NA" and "None" are fine names for categories.
 NO_VALUE = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "k.a.", "nan", "nat", "<na>", "null", "(null)", "\\n", "none", "nil", "missing"}
-    | {"unknown", "(blank)", "#n/a", "#nv", "?", ".", "-", "--", "---", "\u2013", "\u2014"}
+    | {"unknown", "(blank)", "#n/a", "#nv", "0000-00-00", "?", ".", "-", "--", "---", "\u2013", "\u2014"}
 )
-SPREADSHEET_ERROR = r"^#(div/0|value|ref|num|null|wert|bezug|zahl)!$|^#name\?$"
+SPREADSHEET_ERROR = r"^#[\p{L}¡¿][\p{L}/0]*[!?]$|^###+$"
 _TRUTH = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
 _AMOUNT_NAME = re.compile(r"(?i)amount|amnt|amt|income|balance|salary|price|betrag")
-_OPEN_ENDED = r"^[<>]=? ?\d|\d\+"
+_OPEN_ENDED = r"(?i)^[<>]=? ?\d|\d\+|\b(more|less|over|under|above|below)\b"
 """Among few distinct numbers, "10+" and "< 1" are names of bands."""
+_CODE_NAME = re.compile(
+    r"(?i)(code|nummer|phone|address)$|(^|[\W_])(zip|plz|iban|nace|sic|wz|house|account)$|[\W_]number$"
+)
+_MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
 _GLIMPSE = 200
-_MOSTLY, _MANY = 0.8, 8
+_MOSTLY, _MANY = 0.75, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,7 @@ class Survey:
     Attributes:
         unread: If no convention fits a column of numbers or dates, the row that is most to blame, and why.
         errors: The rows with a spreadsheet's error, which read as empty.
+        bare: A row that lacks the unit which others have.
     """
 
     kind: Kind
@@ -38,6 +43,7 @@ class Survey:
     unit: str = ""
     unread: tuple[int, str] | None = None
     errors: tuple[int, ...] = ()
+    bare: int | None = None
 
 
 def has_value(text: pl.Series) -> pl.Series:
@@ -53,7 +59,9 @@ def survey(cells: pl.Series, kind: Kind) -> Survey:
     free = kind == "empty"
     if free and _plainly_text(cells):
         return Survey("text")
-    if kind == "date" or (free and dates.names_a_date(cells.name)):
+    if free and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
+        return _as_code(cells)
+    if kind == "date" or (free and (dates.names_a_date(cells.name) or cells.head(_GLIMPSE).str.contains(_MONTH).all())):
         found = _as_dates(cells, serials=True)
         if not free or found.readings:
             return found
@@ -67,7 +75,7 @@ def survey(cells: pl.Series, kind: Kind) -> Survey:
     dated = _as_dates(cells, serials=False)
     if dated.readings or _mostly(cells, dates.readings, serials=False):
         return dated
-    if not names_an_id(cells.name) and _mostly(cells, numbers.readings):
+    if _mostly(cells, numbers.readings):
         return found
     return Survey("text")
 
@@ -83,6 +91,18 @@ def _plainly_text(cells: pl.Series) -> bool:
     glimpse = pl.Series(words)
     tables = (numbers.readings(glimpse).drop("unit"), dates.readings(glimpse, serials=False))
     return len(words) > 20 and not any(column.count() for table in tables for column in table)
+
+
+def _as_code(cells: pl.Series) -> Survey:
+    """An id or a code is a number only if that changes nothing about it."""
+    plain = r"^(0|-?[1-9]\d{0,14})(\.0)?$"
+    if cells.head(_GLIMPSE).str.contains(plain).any() and not has_value(cells.filter(~cells.str.contains(plain))).any():
+        return Survey("number", {"": cells.cast(pl.Float64, strict=False).fill_nan(None)})
+    return (
+        Survey("text")
+        if has_value(cells.head(_GLIMPSE)).any() or has_value(cells).any()
+        else Survey("empty", {"": cells})
+    )
 
 
 def _as_numbers(cells: pl.Series, free: bool) -> Survey:
@@ -112,7 +132,13 @@ def _as_numbers(cells: pl.Series, free: bool) -> Survey:
     if len(units) > 1:
         row = spread.row_of(table["unit"].eq_missing(units[1]))
         return Survey("number", unread=(row, f"and another is in {units[0]!r}"))
-    return spread.survey("number", marks, unit="".join(units))
+    bare = table["unit"].is_null() & (marks.to_series() != 0).fill_null(True)
+    found = spread.survey("number", marks, unit="".join(units))
+    return (
+        replace(found, bare=spread.row_of(bare))
+        if units and bare.any() and not numbers.is_currency(units[0])
+        else found
+    )
 
 
 def _holds_codes(cells: pl.Series, plain: pl.Series, all_plain: bool) -> bool:
@@ -156,7 +182,10 @@ def _mostly(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) ->
     strays = distinct.filter(~fits)
     if one_unit and not len(strays):
         return True
-    if fits.sum() < _MANY or (len(strays) and strays.str.contains(_OPEN_ENDED).all() and len(distinct) < 30):
+    quantities = table.width and table.to_series().dtype == pl.Float64 and (table.to_series().abs() > 999).sum() >= 3
+    if (fits.sum() < _MANY and not quantities) or (
+        len(strays) and strays.str.contains(_OPEN_ENDED).all() and len(distinct) < 30
+    ):
         return False
     return int(cells.is_in(distinct.filter(fits).implode()).sum()) >= _MOSTLY * int(has_value(cells).sum())
 

@@ -27,6 +27,8 @@ class Style:
 
     convention: str = ""
     unit: str = ""
+    separator: str = field(default="", repr=False)
+    """That of its file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +38,14 @@ class Expectations:
     Attributes:
         kinds, styles: Those of the history's columns.
         place: Names a row, counted from 0, for a message.
-        likely_point: Whether the table comes from where a point is nearly always a decimal point.
+        separator: The name of a text file's separator.
     """
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     styles: Mapping[str, Style] = field(default_factory=dict)
     options: Reading = field(default_factory=Reading)
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
-    likely_point: bool = True
+    separator: str = ""
 
 
 @dataclass(eq=False)
@@ -90,14 +92,14 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 def check_unit(values: pl.Series, unit: str, expected: Expectations, result: Typed) -> None:
     """Compare a column's unit with the history's. A spreadsheet holds 10.65% as 0.1065, and saves it as 10.65%."""
-    name, before = values.name, expected.styles.get(values.name)
-    if before is None or before.unit == unit:
+    name, before = values.name, expected.styles.get(values.name, Style())
+    if before.unit == unit or (name not in expected.styles and expected.kinds.get(name) != "number"):
         return
     if before.unit and unit:
         result.faults[name] = f"Column {name!r} is in {unit!r}, but the earlier cases were in {before.unit!r}."
-    elif unit == "%":
+    elif unit and not numbers.is_currency(unit):
         result.notices[name] = (
-            f"Column {name!r} has percent signs, unlike the earlier cases. 5% is read as 5, not 0.05."
+            f"Column {name!r} is in {unit!r}, and the earlier cases had no unit. 5 {unit} is read as 5."
         )
     elif before.unit == "%" and (values.abs() < 1).all() and (values != 0).any():
         result.notices[name] = f"Column {name!r} was in percent, and now is all below 1. If 0.05 means 5%, write 5."
@@ -133,10 +135,9 @@ def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations,
         if not convention:
             result.faults[name] = f"{doubt} Pass {how}."
             return
-        if not told and found.kind == "number":
-            result.notices[name] = (
-                f"{doubt} It is read as {_shown_as(first[row])}; if that is wrong, pass --decimal comma."
-            )
+        if found.kind == "number" and not given and _surprising(convention, bool(shown), cells.name, expected):
+            read_as = _shown_as(found.readings[convention][row])
+            result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
     if found.kind == "date" and convention and not (given or before) and cells.str.contains(dates.YEAR_IN_DOUBT).all():
         row = cells.is_not_null().arg_true()[0]
         result.faults[name] = (
@@ -147,12 +148,17 @@ def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations,
     values = result.columns[name] = narrowed(found.readings[convention])
     result.kinds[name] = found.kind
     if found.kind != "empty":
-        result.styles[name] = Style(convention or told, found.unit)
+        result.styles[name] = Style(convention or told, found.unit, expected.separator)
     if found.kind == "date" and name not in expected.kinds and cells.head(200).str.contains(r"^\d{5}([.,]\d+)?$").any():
         row = values.is_not_null().arg_true()[0]
         result.notices[name] = (
             f"Column {name!r} is read as a spreadsheet's dates, so {cells[row]!r} is {_shown_as(values[row])}. "
             "If it holds plain numbers, pass --as-number with its name."
+        )
+    if found.bare is not None:
+        result.notices[name] = (
+            f"Column {name!r} is in {found.unit!r}, but {expected.place(found.bare)} has only {cells[found.bare]!r}. "
+            "It is taken to be in that unit too."
         )
     if found.errors:
         row = found.errors[0]
@@ -164,10 +170,18 @@ def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations,
         check_unit(values, found.unit, expected, result)
 
 
+def _surprising(mark: str, shown: bool, name: str, expected: Expectations) -> bool:
+    """Whether a tie between the decimal marks was broken on weak grounds, or against what the separator suggests."""
+    before = expected.styles.get(name, Style())
+    if before.convention == mark and not shown:
+        return bool(before.separator and expected.separator) and before.separator != expected.separator
+    return not shown or (mark, expected.separator) == (numbers.POINT, "semicolon")
+
+
 def _customary(cells: pl.Series, kind: Kind, expected: Expectations) -> str:
     if kind == "date":
         return dates.DAY_FIRST if cells.str.contains(dates.DOTTED).any() else ""
-    return numbers.POINT if expected.likely_point else ""
+    return numbers.POINT if expected.separator in ("", "comma") else ""
 
 
 def _unread(cells: pl.Series, found: Survey, expected: Expectations) -> str:
