@@ -30,7 +30,7 @@ def compiled_steps(x, y, batches, rng):
     """Includes the conversion to sparse rows, which every fit pays for."""
     start = rng.uniform(-0.05, 0.05, (x.shape[1] + kernel.EXTRA_ROWS, HIDDEN)).astype(np.float32)
     usual, weight = np.median(x, axis=0), np.ones_like(y)
-    return lambda: kernel.train(start, kernel.sparse_rows(x, usual), y, weight, batches, 0.01, False)
+    return lambda: kernel.train(start, kernel.sparse_rows(x, usual), 0 * y, y, weight, batches, 0.01, False)
 
 
 def eager_steps(x, y, batches):

@@ -15,10 +15,20 @@ MANUAL = "\n".join(PAGES.values())
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys, request):
+    for name in re.findall(r'read_table\("(.*?\.gz)"', PAGES[page]):
+        (tmp_path / name).symlink_to((request.getfixturevalue("data") / name).resolve())
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), {"__name__": "example"})
     assert capsys.readouterr().out.strip()
+
+
+def test_the_guide_to_the_guards_runs(data, tmp_path):
+    (tmp_path / "lending.toml").write_text(re.search(r"```toml\n(.*?)```", PAGES["guards.md"], re.DOTALL)[1])
+    table = onesided.read_table(data / "default-of-credit-card-clients.csv.gz")[:6000]
+    result = onesided.backtest(table, settings=tmp_path / "lending.toml", seeds=1, jobs=1)
+    assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 20_000_000
+    assert list(result.groups["fast-plot"]) == ["SEX", "AGE", "MARRIAGE"]
 
 
 def test_every_public_name_and_flag_has_an_entry():

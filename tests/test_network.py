@@ -36,7 +36,7 @@ def plain_gradient(w, x, y, weight):
 def test_the_gradient_matches_finite_differences(problem):
     weights, x, y, weight, usual = problem
     found = np.zeros_like(weights)
-    kernel.gradient(weights, kernel.sparse_rows(x, usual), y, weight, np.arange(50), found, False)
+    kernel.gradient(weights, kernel.sparse_rows(x, usual), 0 * y, y, weight, np.arange(50), found, False)
     steps = 1e-6 * np.eye(weights.size).reshape(-1, *weights.shape)
     expected = [(loss(weights + step, x, y, weight) - loss(weights - step, x, y, weight)) / 2e-6 for step in steps]
     assert_allclose(found.ravel(), expected, atol=1e-6)
@@ -51,7 +51,7 @@ def test_the_saturating_gradient_is_that_of_a_sigmoid_and_bce_loss(problem):
     w, found = torch.tensor(weights, requires_grad=True), np.zeros_like(weights)
     logit = torch.relu(torch.tensor(x) @ w[:-3] + w[-3]) @ w[-2] + w[-1, 0]
     torch.nn.BCELoss(torch.tensor(weight))(torch.sigmoid(logit), torch.tensor(y)).backward()
-    kernel.gradient(weights, kernel.sparse_rows(x, usual), y, weight, np.arange(50), found, True)
+    kernel.gradient(weights, kernel.sparse_rows(x, usual), 0 * y, y, weight, np.arange(50), found, True)
     assert_allclose(found, w.grad, atol=2e-3)
     assert abs(found - plain_gradient(weights, x, y, weight)).max() > 0.5
 
@@ -64,7 +64,7 @@ def test_a_run_of_steps_matches_plain_adam(problem):
         g = plain_gradient(w, x[batch], y[batch], weight[batch])
         first, second = 0.9 * first + 0.1 * g, 0.999 * second + 0.001 * g**2
         w = w - 0.01 * first / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.999**t)) + 1e-8)
-    found = kernel.train(weights, kernel.sparse_rows(x, usual), y, weight, batches, 0.01, False)
+    found = kernel.train(weights, kernel.sparse_rows(x, usual), 0 * y, y, weight, batches, 0.01, False)
     assert abs(w - weights).max() > 0.2
     assert_allclose(found, w, atol=2e-4)
 

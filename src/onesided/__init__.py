@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onesided._base.errors import InputError, Notice
+    from onesided.measures.agreement import agreement
+    from onesided.measures.audit import good_turned_away
     from onesided.models.network import Network
     from onesided.models.own import TorchModel
-    from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
+    from onesided.models.protocols import Context, ExplainableModel, Model, TrainingRows, UncertainModel
     from onesided.models.scorecard import Scorecard
     from onesided.policies import PLOT, AdOpt, EpsilonGreedy, FastPLOT, Greedy, LocalPLOT, NeuralUCB
     from onesided.policies.core.decisions import Decisions
+    from onesided.policies.core.explaining import Explanations
     from onesided.policies.core.policy import Policy, load
     from onesided.policies.core.rule import Block, Proposal
     from onesided.studies.backtesting import backtest
@@ -33,6 +36,8 @@ __all__ = [
     "Context",
     "Decisions",
     "EpsilonGreedy",
+    "ExplainableModel",
+    "Explanations",
     "FastPLOT",
     "Greedy",
     "InputError",
@@ -47,7 +52,9 @@ __all__ = [
     "TorchModel",
     "TrainingRows",
     "UncertainModel",
+    "agreement",
     "backtest",
+    "good_turned_away",
     "load",
     "read_table",
     "reproduce",
@@ -56,9 +63,12 @@ __all__ = [
 _MODULES = ("datasets", "theory")
 _HOMES = {
     "_base.errors": ("InputError", "Notice"),
+    "measures.agreement": ("agreement",),
+    "measures.audit": ("good_turned_away",),
+    "policies.core.explaining": ("Explanations",),
     "models.network": ("Network",),
     "models.own": ("TorchModel",),
-    "models.protocols": ("Context", "Model", "TrainingRows", "UncertainModel"),
+    "models.protocols": ("Context", "ExplainableModel", "Model", "TrainingRows", "UncertainModel"),
     "models.scorecard": ("Scorecard",),
     "policies": ("PLOT", "AdOpt", "EpsilonGreedy", "FastPLOT", "Greedy", "LocalPLOT", "NeuralUCB"),
     "policies.core.decisions": ("Decisions",),

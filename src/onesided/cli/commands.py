@@ -52,7 +52,8 @@ def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> No
     {
         "The table": (groups.Outcome, groups.Columns),
         "Reading the file": (groups.Reading,),
-        "Money and today's rule": (groups.Money, groups.Realised, groups.Guards),
+        "Money": (groups.Money, groups.Realised),
+        "Today's rule, and the guards": (groups.Guards,),
         "The replay": (groups.Replay, groups.Ageing, groups.Runs),
         "The policies' own options": rules.ALL,
     }
@@ -60,13 +61,16 @@ def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> No
 def backtest(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes, or - for standard input.")],
     policy: _Policies = None,
+    settings: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")
+    ] = None,
     as_json: _Json = False,
     **options: Any,
 ) -> None:
     """Show what each policy would have earned on a table of past cases."""
     from onesided.studies.backtesting import backtest
 
-    _show(backtest(file, policy=policy, progress=True, **given(options)), as_json)
+    _show(backtest(file, policy=policy, settings=settings, progress=True, **given(options)), as_json)
 
 
 @app.command()

@@ -22,7 +22,7 @@ def with_flags(panels: dict[str, tuple[type[Options], ...]]) -> Callable[[_F], _
         fields = [field for group in groups for field in dataclasses.fields(group)]
         for field in fields:
             declared = field.metadata["option"]
-            defaults = [f.default for f in fields if f.name == field.name and f.default not in (None, ())]
+            defaults = [f.default for f in fields if f.name == field.name and f.default not in (None, (), 0)]
             shown = "".join(f" Default: {str(default).removesuffix('.0')}." for default in defaults)
             name = field.name.replace("_", "-")
             flag = typer.Option(

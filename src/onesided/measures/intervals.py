@@ -1,10 +1,24 @@
-"""How sure a difference over seeds is."""
+"""How sure a share, or a difference over seeds, is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
+
+Z = float(ndtri(0.975))
+
+
+def share_interval(hits: float, count: float) -> list[float] | None:
+    """A share with Wilson's 95% interval; None for no cases.
+
+    >>> [round(end, 3) for end in share_interval(8, 10)]
+    [0.8, 0.49, 0.943]
+    """
+    if not count:
+        return None
+    centre, margin = hits + Z**2 / 2, Z * np.sqrt(max(hits * (1 - hits / count), 0) + Z**2 / 4)
+    return [hits / count, *(float(np.clip(end / (count + Z**2), 0, 1)) for end in (centre - margin, centre + margin))]
 
 
 class Difference(NamedTuple):
@@ -32,5 +46,5 @@ def paired_difference(first: Sequence[float], second: Sequence[float], shared_va
     if len(gaps) < 2:
         return Difference(mean, None, None)
     over_runs = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps))
-    margin = float(np.hypot(over_runs, ndtri(0.975) * np.sqrt(shared_variance)))
+    margin = float(np.hypot(over_runs, Z * np.sqrt(shared_variance)))
     return Difference(mean, mean - margin, mean + margin)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onesided._base.arrays import Flags, Floats, Integers
+from onesided._base.arrays import Flags, Integers
+from onesided.models.auc import auc
 from onesided.tables.cases import Cases
 from onesided.tables.spelling.labels import names_an_id
 
@@ -80,12 +81,3 @@ def _held_out_auc(group: Integers, good: Flags) -> float:
     half, width = np.random.default_rng(0).random(len(good)) < 0.5, group.max() + 1
     rate = (np.bincount(group[half], good[half], width) + good.mean()) / (np.bincount(group[half], None, width) + 1)
     return auc(rate[group[~half]], good[~half])
-
-
-def auc(score: Floats, good: Flags) -> float:
-    """The chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
-    _, rank = np.unique(score, return_inverse=True)
-    goods, bads = np.bincount(rank, good), np.bincount(rank, ~good)
-    if min(goods.sum(), bads.sum()) < _LEAST_ROWS / 3:
-        return 0.5
-    return float(goods @ (bads.cumsum() - bads / 2) / (goods.sum() * bads.sum()))

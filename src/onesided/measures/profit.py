@@ -35,6 +35,13 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
         "explored_profit": _payoff.filter(_explored).sum(),
         "mean_p_good": pl.col("p_good").mean(),
     }
+    if "budget_spent" in book.columns:
+        figures |= {
+            "refused_for_budget": (pl.col("settled_by") == "budget").sum(),
+            "peak_exposure": pl.col("reserved").max(),
+            "worst_loss": pl.col("lost").max(),
+            "budget_spent": pl.col("budget_spent").mean(),
+        }
     if "amount" in book.columns:
         lent = pl.col("amount").filter(_accept & _good.is_not_null()).sum()
         figures |= {"lent": lent, "return": pl.when(lent > 0).then(profit / lent)}

@@ -16,6 +16,8 @@ MOST_COLUMNS = 300
 INTERCEPT_SD = 3.0
 FIRST_PENALTY = 4.0
 COLUMN_PRIOR = 0.3  # How many weights' worth of evidence ties a column's penalty to that of all columns.
+PRIOR_TRUST = 16.0  # With the user's own prior, other effects start this much more penalised...
+PRIOR_LEVEL_SD = 0.7  # ...and so does the intercept.
 DECLINED_LABELS = 40.0  # What the old lender's rejections weigh in all...
 DECLINED_EACH = 0.2  # ...and at most each...
 DECLINED_GAP = 1.0  # ...as soft labels this far below the break-even.
@@ -48,7 +50,7 @@ OPTIMISM = 0.06
 MOST_OPTIMISM = 0.5  # In standard deviations. Where classes separate, a variance can be huge and never shrink.
 CAUTION = 0.6
 FEW_LABELS = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
-FAMILIAR = 0.4  # With a maturity most of a book is always pending, so only a deviation beyond this makes a case wait.
+FAMILIAR = 0.4  # With a maturity or a prior, only a deviation beyond this makes a case wait.
 NEGLECT = 8.0  # A model with no watch gets a bonus where labelling everyone would cut the variance this much.
 
 # Probing. A probe costs far less than a false alarm, so it acts on odds this many times the watch's.

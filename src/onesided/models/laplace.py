@@ -114,7 +114,7 @@ def fit(
     target: Floats,
     weight: Floats,
     *,
-    offset: float,
+    offset: float | Floats,
     start: Floats,
     penalty: Floats,
     adapt: Callable[[Floats, Floats, Floats], Floats] | None = None,
@@ -154,7 +154,7 @@ def fit(
             penalty = adapt(penalty, covariance @ pull, covariance.diagonal())
             covariance = inverse(hessian + np.diag(penalty))
         if step == 0:
-            logit = np.full(len(target), offset)
+            logit = np.full(len(target), offset, dtype=float)
         move = covariance @ pull - w
         change, before = predict(w + move) - logit, objective(w, logit)
         for size in 0.5 ** np.arange(12):

@@ -36,8 +36,8 @@ class LastLayer(Stepwise):
             lambda: parts,
             rows.target,
             rows.weight,
-            offset=model.offset,
-            start=np.full(len(rows), model.offset),
+            offset=rows.cases.prior_or(model.offset),
+            start=np.full(len(rows), rows.cases.prior_or(model.offset)),
             penalty=np.r_[np.ones(network.hidden), constants.INTERCEPT_SD**-2],
         )
         return replace(model, posterior=posterior)
@@ -49,7 +49,7 @@ class LastLayer(Stepwise):
 
     def logit(self, cases: Cases) -> Floats:
         assert self.posterior is not None
-        return np.add(self.basis(cases) @ self.posterior.weights, self.offset, dtype=float)
+        return np.add(self.basis(cases) @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
 
     def basis(self, cases: Cases) -> Floats:
         return np.column_stack([self.network.hidden_units(cases) * self.scale, np.ones(len(cases), np.float32)])

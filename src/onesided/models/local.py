@@ -51,7 +51,7 @@ class Tallies:
 @storable
 @dataclass(frozen=True, eq=False)
 class Balls(Stepwise):
-    """Estimates P(good) by the share of good labels within `radius`, with one more label at the break-even.
+    """Estimates P(good) by the share of good labels within `radius`, with one more at the break-even or the prior.
 
     A ball holds only cases that agree with its centre in every category, and in which cells are empty.
 
@@ -61,16 +61,16 @@ class Balls(Stepwise):
     """
 
     radius: float
-    prior: float = 0.5
+    prior: float = 0.0
     kinds: dict[tuple[str | bool, ...], int] = field(default_factory=dict, repr=False)
     layers: tuple[Tallies, ...] = field(default=(), repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "Balls":
-        empty = Balls(self.radius, float(expit(context.typical_threshold).clip(1e-6, 1 - 1e-6)))
+        empty = Balls(self.radius, context.typical_threshold)
         return empty.step(rows) if len(rows) else empty
 
     def step(self, rows: TrainingRows) -> "Balls":
-        new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases)) if kind not in self.kinds]
+        new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases.without_prior())) if kind not in self.kinds]
         grown = replace(self, kinds=self.kinds | {k: len(self.kinds) + i for i, k in enumerate(new)}) if new else self
         points, counts = grown._place(rows.cases), np.column_stack([rows.weight, rows.weight * rows.target])
         layers = list(self.layers)
@@ -81,7 +81,8 @@ class Balls(Stepwise):
 
     def logit(self, cases: Cases) -> Floats:
         accepted, good = self.counts(cases)
-        return np.asarray(np.log(good + self.prior) - np.log(np.maximum(accepted - good, 0) + 1 - self.prior))
+        prior = expit(cases.prior_or(self.prior))
+        return np.asarray(np.log(good + prior) - np.log(np.maximum(accepted - good, 0) + 1 - prior))
 
     def counts(self, cases: Cases) -> tuple[Floats, Floats]:
         """A and D: the labels within the radius of each case, and the good ones among them."""
@@ -106,6 +107,7 @@ class Balls(Stepwise):
                 yield layer, start + pairs["i"], pairs["j"]
 
     def _place(self, cases: Cases) -> Floats:
+        cases = cases.without_prior()
         kind = np.array([self.kinds.get(kind, -1) for kind in _kinds_of(cases)], dtype=float)
         numbers = np.where(np.isnan(cases.numbers), 0, cases.numbers)
         return np.column_stack([numbers, kind * (2 * self.radius + 1)]).clip(-_HUGE, _HUGE)

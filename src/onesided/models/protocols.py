@@ -69,6 +69,15 @@ class Model(Protocol):
 
 
 @runtime_checkable
+class ExplainableModel(Model, Protocol):
+    """A model that can say exactly how a case came by its logit."""
+
+    def contributions(self, cases: Cases) -> Floats:
+        """A column for each of `cases.names`. A row adds up to the case's logit, less a typical accepted case's."""
+        ...
+
+
+@runtime_checkable
 class UncertainModel(Model, Protocol):
     """A model that also knows how unsure it is: the variance of a case's logit is z' S z."""
 

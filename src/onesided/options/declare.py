@@ -207,3 +207,24 @@ def share_or_date(help: str) -> Any:
         return share
 
     return _option(0.0, Declaration(help, "a number in [0, 1), or a date such as 2010-01-01", clean, str, "SHARE|DATE"))
+
+
+_NAMED = re.compile(r"""([^:'"`]+):(.+)""")
+
+
+def named(help: str) -> Any:
+    """Rules by name: a dict, or one or more texts such as "under age: age < 18". A bare rule is its own name."""
+
+    def clean(value: Any) -> dict[str, str]:
+        if isinstance(value, Mapping):
+            pairs = list(value.items())
+        else:
+            texts = map(_text, value if isinstance(value, list | tuple) else [value])
+            pairs = [found.groups() if (found := _NAMED.fullmatch(rule)) else (rule, rule) for rule in texts]
+        rules = {_text(name).strip(): _text(rule).strip() for name, rule in pairs}
+        if len(rules) < len(pairs):
+            raise ValueError
+        return rules
+
+    allowed = "a dict of rules by distinct names, such as {'under age': 'age < 18'}"
+    return _option((), Declaration(help, allowed, clean, list[str], "'NAME: RULE'"))

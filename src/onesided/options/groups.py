@@ -10,6 +10,8 @@ from onesided.options.declare import (
     duration,
     label,
     money,
+    named,
+    number,
     several,
     share_or_date,
     switch,
@@ -30,6 +32,8 @@ class Columns(Options):
 
     features: Any = several("A column that the model sees; repeat it. By default it sees all.", "COLUMN")
     drop: Any = several("A column that the model must not see; repeat it.", "COLUMN")
+    protected: Any = several("A column that the model must not see, and by which results are reported.", "COLUMN")
+    prior: str | None = text('Your own model\'s P(good), such as "1 - pd". Ours learns where it is wrong.', "FORMULA")
 
 
 class Ageing(Options):
@@ -50,6 +54,15 @@ class Guards(Options):
         "Today's rule, such as \"income > 30000 and region != 'north'\". An accept beyond it is explored.",
         "RULE",
     )
+    keep_incumbent: bool = switch(False, "Let every accept of today's rule stand, and only add to it.")
+    must_reject: Any = named("A rule that rejects whatever the model says; repeat it.")
+    must_accept: Any = named("A rule that accepts, unless one rejects; repeat it.")
+    budget: float | None = number(None, "The most that explored cases may lose. Other losses are not capped.")
+    budget_period: Any = duration("How often the budget is renewed, such as 1m. By default, never.")
+    exposure: float | str | None = money(None, "The most that one case can lose. By default, its loss.")
+    explore_floor: float = number(0.0, "Never explore a case whose P(good) is below this.", most=1, ends="[]")
+    audit_rate: float = number(0.0, "The share of would-be rejections that is accepted at random.", most=1)
+    audit_by: str | None = text("The column of customers or cards, each of which gets one draw only.", "COLUMN")
 
 
 class PolicyOptions(Guards, Ageing, Columns, Money):

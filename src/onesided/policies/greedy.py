@@ -14,7 +14,7 @@ class Greedy(Policy):
     """
 
     def propose(self, block: Block) -> Proposal:
-        accept = block.pays | (block.labels == 0)
+        accept = block.pays | block.blind
         return Proposal(accept, p_accept=accept.astype(float))
 
 
@@ -27,5 +27,5 @@ class EpsilonGreedy(RandomAccepts, Policy):
     def propose(self, block: Block) -> Proposal:
         final = self.epsilon if self.final_epsilon is None else self.final_epsilon
         epsilon = np.interp(np.arange(-len(block), 0) + block.position, [0, self.decay_cases], [self.epsilon, final])
-        p_accept = np.where(block.pays | (block.labels == 0), 1.0, epsilon)
+        p_accept = np.where(block.pays | block.blind, 1.0, epsilon)
         return Proposal(block.rng.random(len(block)) < p_accept, p_accept)

@@ -32,7 +32,7 @@ class NeuralUCB(ConfidenceBonus, Policy):
             )
 
     def propose(self, block: Block) -> Proposal:
-        accept = np.ones(len(block), dtype=bool)
+        accept = block.pays | block.blind
         if isinstance(block.model, Network):
             hidden = block.model.hidden_units(block.cases).astype(float)
             solved = np.linalg.solve(block.memory + self.ridge * np.eye(hidden.shape[1]), hidden.T)

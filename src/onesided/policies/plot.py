@@ -22,8 +22,8 @@ class PseudoLabelling(PseudoLabels, Policy):
     default_model = Network
 
     def propose(self, block: Block) -> Proposal:
-        accept = block.pays | (block.labels == 0)
-        if not self._optimistic or accept.all():
+        accept = block.pays | block.blind
+        if not (self._optimistic and block.labels) or accept.all():
             return Proposal(accept, accept.astype(float))
         # A candidate's fate depends on the other candidates and on the refit's own draws.
         p_accept = np.where(accept, 1.0, np.nan)

@@ -21,16 +21,25 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     order = np.r_[stream.past, stream.arriving]
     order = order[stream.due[order].argsort(kind="stable")]
     reports = np.split(order, stream.due[order].searchsorted(np.arange(len(stream.starts) + 1)))[1:]
-    explored, p_good = np.zeros(len(accepted), dtype=bool), np.zeros(len(accepted))
+    count = len(accepted)
+    record: dict[str, Any] = {"accept": accepted, "explored": np.zeros(count, dtype=bool)}
+    record |= {"p_good": np.zeros(count), "p_accept": np.zeros(count), "settled_by": np.full(count, "", dtype=object)}
+    purse = {name: np.zeros(count) for name in ("reserved", "lost")}
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
         rows, due = stream.arriving[start:stop], due[accepted[due]]
         if len(due):
             profit = None if table.profit is None else table.profit[due]
             policy.observe(due, table.outcome[due], profit=profit, at=_dates(table.known, due))
         decided = policy.decide(table.cases[rows], ids=rows, at=_dates(table.date, rows[:1]))
-        accepted[rows], explored[rows], p_good[rows] = decided.accept, decided.explored, decided.p_good
+        for source, columns in ((decided, record), (policy._state.purse, purse)):
+            for name, cells in columns.items():
+                cells[rows] = getattr(source, name)
         advance(stop - start)
-    return book(table, stream, accepted, explored, p_good)
+    if policy.budget is not None:
+        exposure = table.loss if table.exposure is None else table.exposure
+        record["budget_spent"] = policy.budget - purse["reserved"] - purse["lost"] < exposure
+    record |= purse
+    return book(table, stream, **record)
 
 
 def _start(policy: Policy, table: Labelled, stream: Stream, funded: Flags) -> None:
@@ -52,16 +61,15 @@ def _dates(days: Floats | None, rows: Integers) -> Any:
     return None if days is None or not len(rows) else days[rows].astype("datetime64[D]")
 
 
-def book(
-    table: Labelled, stream: Stream, accept: Flags, explored: Flags | None = None, p_good: Floats | None = None
-) -> pl.DataFrame:
+def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.DataFrame:
     """A row per arriving case, in order: what was decided, and the truth. The arrays have an entry per table row."""
     columns = {
         "row": table.rows,
         "date": None if table.date is None else table.date.astype("datetime64[D]"),
         "accept": accept,
-        "explored": np.zeros_like(accept) if explored is None else explored,
-        "p_good": np.full(len(accept), np.nan) if p_good is None else p_good,
+        "explored": np.zeros_like(accept),
+        "p_good": np.full(len(accept), np.nan),
+        **decided,
         "good": table.outcome,
         "gain": table.gain,
         "loss": table.loss,
@@ -70,4 +78,5 @@ def book(
         "reference": table.reference,
     }
     rows = {name: cells[stream.arriving] for name, cells in columns.items() if cells is not None}
-    return pl.DataFrame(rows, nan_to_null=True).with_columns(pl.col("good").cast(pl.Boolean))
+    frame = pl.DataFrame({n: c.tolist() if c.dtype == object else c for n, c in rows.items()}, nan_to_null=True)
+    return frame.with_columns(pl.col("good").cast(pl.Boolean))

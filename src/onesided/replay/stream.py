@@ -34,6 +34,7 @@ class Labelled:
     amount: Floats | None = None
     date: Floats | None = None
     known: Floats | None = None
+    exposure: Floats | None = None
 
     @cached_property
     def finished(self) -> Flags:

@@ -8,9 +8,12 @@ import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
-from onesided.measures.leaks import auc, find_suspects
+from onesided.measures.leaks import find_suspects
+from onesided.models.auc import auc
 from onesided.options.groups import Outcome, Reading, Realised, Replay
 from onesided.policies import Policy
+from onesided.policies.core.prior import with_prior
+from onesided.policies.guards.protected import proxies
 from onesided.replay.stream import Labelled
 from onesided.studies.reference import cross_fitted
 from onesided.studies.roles import roles_of
@@ -25,6 +28,7 @@ from onesided.tables.spelling.labels import fold
 
 _LEAST_ROWS = 10
 _IMPLAUSIBLE_AUC = 0.98
+_NEARLY_ALL = 0.95
 _FINE_VALUES = 50
 """With a column of this many values, equal rows are no coincidence."""
 
@@ -33,7 +37,7 @@ def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
     """The table, with its ids exactly as typed, and its dates as dates whatever they look like."""
     reading, id, replay = Reading._among(options), Outcome._among(options).id, Replay._among(options)
     as_text, as_date = (
-        filter(None, [*reading.as_text, id]),
+        filter(None, [*reading.as_text, id, options.get("audit_by")]),
         filter(None, [*reading.as_date, replay.date, replay.outcome_date]),
     )
     return read(source, replace(reading, as_text=as_text, as_date=as_date))
@@ -76,13 +80,17 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy) -> Prepa
     notices = source.checked(roles.used | roles.results)
     cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
     gain, loss, _ = roles.terms.stakes(cases, rows)
-    features, reference = cases.select(roles.terms.features(cases.schema)), np.full(len(rows), np.nan)
+    exposure, shown = (
+        roles.terms.exposures(cases, loss, rows),
+        with_prior(cases, policy.prior) if policy.prior else cases,
+    )
+    features, reference = shown.select(roles.terms.features(shown.schema)), np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
     amount = amounts_in("--amount", real.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
     reference[finished] = cross_fitted(features[finished], labels[finished] == 1)
     incumbent = roles.terms.incumbent_accepts(cases)
-    table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates)
+    table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure)
 
     if left_out := len(frame) - len(rows):
         biased = bool(found.still_open.any()) and not replay.date
@@ -92,7 +100,7 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy) -> Prepa
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
     notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, roles.id)]
     notices += [*notices_of_units(table), *notices_of_time(table, found.empty[rows], replay, policy)]
-    notices += _of_rule(policy.incumbent, cases) if policy.incumbent else ()
+    notices += [*proxies(cases, features, policy.protected), *_of_rules(policy, cases)]
     return Prepared(table, found.reading, [name for name in cases.names if name not in features.names], notices)
 
 
@@ -119,14 +127,24 @@ def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -
         yield f"{repeats:,} of {len(frame):,} rows repeat another row. {why}"
 
 
-def _of_rule(rule: str, cases: Cases) -> Iterator[str]:
-    formula = parse(rule)
-    for column, text in formula.literals:
-        cells = cases.column(column)
-        if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
-            yield f"Today's rule tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"
-    holds = formula.holds(cases)
-    if undecided := np.isnan(holds).sum():
-        yield f"Today's rule is left undecided by an empty cell in {undecided:,} rows, and rejects those."
-    if not (holds == 1).any():
-        yield f"Today's rule, {rule!r}, accepts no row. Check its units."
+def _of_rules(policy: Policy, cases: Cases) -> Iterator[str]:
+    rules = {f"The rule {name!r}": rule for name, rule in (policy.must_reject | policy.must_accept).items()}
+    for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
+        formula = parse(rule)
+        for column, text in formula.literals:
+            cells = cases.column(column)
+            if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
+                yield f"{name} tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"
+        undecided = np.isnan(formula.holds(cases)).sum()
+        if undecided and rule not in policy.must_accept.values():
+            yield f"{name} is left undecided by an empty cell in {undecided:,} rows, and rejects those."
+    if policy.incumbent:
+        share = (parse(policy.incumbent).holds(cases) == 1).mean()
+        if not share:
+            yield f"Today's rule, {policy.incumbent!r}, accepts no row. Check its units."
+        if share >= _NEARLY_ALL:
+            yield (
+                f"Today's rule accepts {share:.1%} of the rows. A file of funded cases holds nobody whom it declines, "
+                "so this cannot show what exploring is worth. Backtest with a stricter rule, or run a small random "
+                "audit (--audit-rate) on live cases."
+            )

@@ -1,17 +1,20 @@
 """The result of a comparison: as figures, as a frame, and as text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from onesided._base.errors import unknown
+from onesided.measures.audit import TurnedAway, good_turned_away
+from onesided.measures.groups import group_figures
 from onesided.measures.intervals import Difference, paired_difference
 from onesided.measures.profit import by_year, summarise, variance_over_cases
-from onesided.report import text
+from onesided.report import guards, text
 from onesided.studies.comparison import EVERYONE, INCUMBENT, Books
 
 _MONEY = {"profit", "regret", "expected_regret", "explored_profit", "lent"}
@@ -27,6 +30,15 @@ _HEADINGS = {
     "explored": "Explored\naccepts",
     "explored_profit": "Their\nprofit",
 }
+
+
+class Guarded(NamedTuple):
+    """What the tables on the guards need. The series have an entry for each row of the user's table."""
+
+    budget: float | None = None
+    groups: Mapping[str, pl.Series] = {}
+    audited: bool = False
+    customers: pl.Series | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +62,7 @@ class BacktestResult:
     limits: tuple[str, ...] = field(default=(), repr=False)
     exact: bool = False
     stakes: dict[str, float | None] = field(default_factory=dict, repr=False)
+    guarded: Guarded = field(default_factory=Guarded, repr=False)
 
     @cached_property
     def _runs(self) -> dict[str, list[dict[str, Any]]]:
@@ -73,6 +86,24 @@ class BacktestResult:
         runs = {name: [by_year(book) for book in books] for name, books in self.books.items()}
         return {year: {name: _means([run[year] for run in runs[name]]) for name in runs} for year in runs[EVERYONE][0]}
 
+    @cached_property
+    def groups(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
+        """For each policy and each protected column, the figures of each group."""
+        columns = self.guarded.groups
+        if not columns:
+            return {}
+        return {name: {c: group_figures(books, columns[c]) for c in columns} for name, books in self.books.items()}
+
+    @cached_property
+    def audits(self) -> dict[str, TurnedAway]:
+        """For each policy, what its audit would have said at the end of the first run."""
+        customers, audits = self.guarded.customers, {}
+        for name, (book, *_) in self.books.items():
+            if self.guarded.audited and "settled_by" in book.columns:
+                book = book if customers is None else book.with_columns(customer=customers.gather(book["row"]))
+                audits[name] = good_turned_away(book, by=None if customers is None else "customer")
+        return audits
+
     def difference(self, first: str, second: str) -> Difference:
         """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
         for name in {first, second} - self.books.keys():
@@ -84,7 +115,9 @@ class BacktestResult:
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per policy."""
-        return pl.DataFrame([{"policy": name, **figures} for name, figures in self.policies.items()])
+        return pl.DataFrame(
+            [{"policy": name, **figures} for name, figures in self.policies.items()], infer_schema_length=None
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -100,6 +133,8 @@ class BacktestResult:
             "differences": differences,
             "years": {str(year): figures for year, figures in self.years.items()},
             "stakes": self.stakes,
+            "groups": self.groups,
+            "audits": {name: audit._asdict() for name, audit in self.audits.items()},
             "setting": self.setting,
             "notices": list(self.notices),
             "limits": list(self.limits),
@@ -110,6 +145,12 @@ class BacktestResult:
         parts = [text.paragraph(f"{self.setting} {means}"), self._table(), self._differences()]
         if self.years:
             parts += ["By year of decision", self._years()]
+        if self.guarded.budget is not None:
+            parts += guards.budget_table(self.guarded.budget, self.policies)
+        if self.groups:
+            parts += guards.group_tables(self.groups[first := next(iter(self.groups))], first)
+        if self.audits:
+            parts.append(text.bullets("The audit, in the first run", [f"{n}: {a}" for n, a in self.audits.items()]))
         if self.notices:
             parts.append(text.bullets("Warnings", self.notices))
         return "\n\n".join([*parts, text.bullets("How to read this", [_READING, *self.limits])])

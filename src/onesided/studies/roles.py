@@ -39,7 +39,10 @@ def roles_of(names: Sequence[str], outcome: Outcome, replay: Replay, real: Reali
 
     too_late = columns_of(real.profit) - formulas - features - columns_of(real.amount) - {target, ended}
     hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
-    terms = Terms(policy, Columns(features=policy.features, drop={*policy.drop, *hidden}))
+    terms = Terms(
+        policy,
+        Columns(features=policy.features, drop={*policy.drop, *hidden}, protected=policy.protected, prior=policy.prior),
+    )
     results = columns_of(real.profit) | columns_of(real.amount) | {name for name in (date, ended) if name}
     dropped = {find(name, names) for name in policy.drop}
     return Roles(terms, terms.needed(names), results, sorted(too_late - dropped), id)

@@ -7,7 +7,7 @@ import numpy as np
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.errors import InputError
-from onesided.options.groups import Ageing, Replay
+from onesided.options.groups import Ageing, PolicyOptions, Replay
 from onesided.policies.core.ageing import early_outcomes_worse
 from onesided.replay.stream import Labelled
 from onesided.tables.columns import days_in
@@ -17,13 +17,14 @@ from onesided.tables.spelling.labels import find
 _DAY = timedelta(days=1)
 
 
-def check_options(replay: Replay, ageing: Ageing) -> None:
+def check_options(replay: Replay, policy: PolicyOptions) -> None:
     dated = {
         "--outcome-date": replay.outcome_date,
         "A date as --history": not isinstance(replay.history, float),
         "A time as --delay": isinstance(replay.delay, timedelta),
-        "--maturity": ageing.maturity,
-        "--good-after": ageing.good_after,
+        "--maturity": policy.maturity,
+        "--good-after": policy.good_after,
+        "--budget-period": policy.budget_period,
     }
     for name, given in dated.items():
         if given and not replay.date:

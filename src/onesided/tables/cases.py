@@ -17,6 +17,8 @@ Kind = Literal["number", "date", "text", "empty"]
 """A column is "empty" until its first filled cell shows what it holds."""
 
 MICROSECONDS_A_DAY = 86_400e6
+PRIOR = "(prior)"
+"""The column in which a policy with a prior hands its logit to the model."""
 
 
 @storable
@@ -95,6 +97,18 @@ class Cases:
         if name in self.schema.textual:
             return self.texts[:, self.schema.textual[name]]
         return self.column(find(name, self.names))
+
+    @property
+    def prior(self) -> Floats | None:
+        """The logit of the policy's `prior`, if it has one; NaN where that is empty."""
+        return self.numbers[:, self.schema.numeric[PRIOR]] if PRIOR in self.schema.numeric else None
+
+    def prior_or(self, default: float) -> Floats | float:
+        prior = self.prior
+        return default if prior is None else np.where(np.isnan(prior), default, prior)
+
+    def without_prior(self) -> "Cases":
+        return self if self.prior is None else self.select(self.schema.only(set(self.names) - {PRIOR}))
 
     def select(self, schema: Schema) -> "Cases":
         """These cases in another schema. A column that is missing, or of another kind, reads as empty."""

@@ -35,6 +35,7 @@ def intake(
     choose: Callable[[Sequence[str]], Collection[str]] = tuple,
     on_extra: Callable[[list[str]], None] = lambda names: None,
     optional: Collection[str] = (),
+    as_text: Collection[str] = (),
 ) -> tuple[Cases, Habits]:
     """Type `data`, by `schema` if there is one and else by its own cells. Also returns the habits after it.
 
@@ -42,6 +43,7 @@ def intake(
         choose: Without a schema, picks the columns to keep from those that there are.
         on_extra: With a schema, is told of the columns that it lacks. They are left out.
         optional: Columns of the schema that read as empty if they are missing.
+        as_text: Without a schema, the columns that are text whatever they look like.
     """
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         data = _as_array(data)
@@ -62,7 +64,7 @@ def intake(
         refuse_repeats(columns)
         wanted = choose(list(columns)) if rows else ()
         names = tuple(name for name in columns if name in wanted)
-        schema = Schema(names, tuple("empty" for _ in names))
+        schema = Schema(names, tuple("text" if name in respelled(as_text, names) else "empty" for name in names))
     if not rows:
         return Cases.blank(schema), habits
     if columns.keys() != schema.kind.keys():

@@ -52,6 +52,7 @@ def sparse_rows(dense: Floats, usual: Floats) -> SparseRows:
 def gradient(
     weights: Floats,
     inputs: SparseRows,
+    offset: Floats,
     target: Floats,
     weight: Floats,
     batch: Integers,
@@ -79,7 +80,7 @@ def gradient(
             place, value = places[k], values[k]
             for h in range(size):
                 hidden[h] += value * weights[place, h]
-        logit = weights[width + 2, 0]
+        logit = weights[width + 2, 0] + offset[i]
         for h in range(size):
             logit += max(hidden[h], _ZERO) * weights[width + 1, h]
 
@@ -114,6 +115,7 @@ def gradient(
 def train(
     start: Floats,
     inputs: SparseRows,
+    offset: Floats,
     target: Floats,
     weight: Floats,
     batches: Integers,
@@ -126,7 +128,7 @@ def train(
     w, g = weights.reshape(-1), slopes.reshape(-1)
     first, second = np.zeros_like(w), np.zeros_like(w)
     for step in range(len(batches)):
-        gradient(weights, inputs, target, weight, batches[step], slopes, saturate)
+        gradient(weights, inputs, offset, target, weight, batches[step], slopes, saturate)
         root = np.sqrt(1 - _BETA_2 ** (step + 1))
         stride, floor = np.float32(rate * root / (1 - _BETA_1 ** (step + 1))), np.float32(_EPSILON * root)
         for k in range(len(w)):

@@ -69,6 +69,7 @@ class Network(Training):
         weights = kernel.train(
             self._start(inputs, context.rng),
             kernel.sparse_rows(dense, usual=glimpse[len(glimpse) // 2]),
+            np.full(len(cases), cases.prior_or(0), dtype=np.float32),
             target.astype(np.float32),
             weight.astype(np.float32),
             batches,
@@ -90,7 +91,7 @@ class Network(Training):
         """ln(p / (1 - p)) for each case."""
         assert self._layers is not None, "The network has not been fitted."
         weights = self._layers.weights
-        return np.asarray(self.hidden_units(cases) @ weights[-2] + weights[-1, 0], dtype=float)
+        return np.asarray(self.hidden_units(cases) @ weights[-2] + weights[-1, 0] + cases.prior_or(0), dtype=float)
 
     def hidden_units(self, cases: Cases) -> Floats:
         """The hidden layer's output, a row per case."""

@@ -12,6 +12,7 @@ from onesided._base.errors import InputError
 from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
 from onesided.tables.cases import Cases
 
+_PRIOR_LABELS = 200
 _T = TypeVar("_T", Cases, TrainingRows)
 
 
@@ -73,7 +74,13 @@ class OwnModel:
 
     def logit(self, cases: Cases) -> Floats:
         assert self.fitted is not None
-        return checked_logit(self.fitted.logit(_copied(cases)), len(cases), type(self.given).__name__)
+        assert self.lesson is not None
+        logit = checked_logit(self.fitted.logit(_copied(cases)), len(cases), type(self.given).__name__)
+        if cases.prior is None:
+            return logit
+        # Such a model has no offset. It sees the prior as a column, and takes over from it as the labels grow.
+        trust = _PRIOR_LABELS / (_PRIOR_LABELS + self.lesson.rows.weight.sum())
+        return np.where(np.isnan(cases.prior), logit, trust * cases.prior + (1 - trust) * logit.clip(-10, 10))
 
     def basis(self, cases: Cases) -> Floats:
         return np.asarray(cast(UncertainModel, self.fitted).basis(_copied(cases)), dtype=float)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from onesided._base.archive import storable
 from onesided._base.arrays import Floats
 from onesided._base.errors import InputError
@@ -60,13 +62,14 @@ class TorchModel(Training):
     def fit(self, rows: TrainingRows, context: Context) -> "TorchModel":
         import torch
 
-        blank = Inputs.blank(context.sample.schema)
-        inputs = self.lesson.inputs if self.lesson else blank.covering(context.sample, context.sample)
+        sample, offset = context.sample.without_prior(), np.full(len(rows), rows.cases.prior_or(0))
+        inputs = self.lesson.inputs if self.lesson else Inputs.blank(sample.schema).covering(sample, sample)
         module, weight = self._copy().train(), rows.weight / rows.weight.mean()
         with seeded(context.rng, usable_device(self._device, "A PyTorch model")), torch.enable_grad():
             optimiser = None
             for batch in context.rng.integers(len(rows), size=(self.steps, self.minibatch)):
                 logit = self._forward(module, inputs.encode(rows.cases[batch]))
+                logit = logit + logit.new_tensor(offset[batch])
                 # Lazy layers have no weights before their first pass.
                 optimiser = optimiser or torch.optim.Adam(module.parameters(), self.rate)
                 optimiser.zero_grad()
@@ -85,7 +88,7 @@ class TorchModel(Training):
         assert self.lesson is not None, "The module has not been fitted."
         with torch.no_grad():
             logit = self._forward(self._ready, self.lesson.inputs.encode(cases)).cpu().numpy()
-        return checked_logit(logit, len(cases), type(self.module).__name__)
+        return checked_logit(logit + cases.prior_or(0), len(cases), type(self.module).__name__)
 
     @cached_property
     def _ready(self) -> Any:

@@ -55,7 +55,7 @@ class Reading(NamedTuple):
 @storable
 @dataclass(frozen=True, eq=False)
 class Card:
-    """logit = offset + terms @ weights + trees.
+    """logit = offset + terms @ weights + trees. A case's prior, if it has one, stands in for the offset.
 
     Attributes:
         effects: The weights when the trees were grown. A category's stands in for it in their splits.
@@ -71,7 +71,7 @@ class Card:
     def read(self, cases: Cases, position: Integers | None = None) -> Reading:
         """Cases decided at `position`; by default, now."""
         terms, bins = self.layout.expand(cases, position)
-        linear = np.add(terms @ self.posterior.weights, self.offset, dtype=float)
+        linear = np.add(terms @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
         boost = self.trees.predict(self.tree_cells(cases, bins)) if self.trees else 0
         return Reading(terms, bins, linear, linear + boost)
 

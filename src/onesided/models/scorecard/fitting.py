@@ -14,7 +14,7 @@ from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.card import Card, Layout
 from onesided.models.scorecard.shifts import Shift
 from onesided.models.scorecard.trees import Trees
-from onesided.tables.cases import Cases
+from onesided.tables.cases import PRIOR, Cases
 
 _MOST_KEPT_CELLS = 2**26
 """Terms up to this many are computed once a fit. Beyond it they are computed anew in each pass."""
@@ -31,7 +31,7 @@ def choose_basis(rows: TrainingRows, context: Context, before: Card | None) -> B
     if len(sample.schema.numeric) > most:
         names = np.array(list(sample.schema.numeric))
         kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
-        sample = sample.select(sample.schema.only([*kept.tolist(), *sample.schema.textual]))
+        sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
     return Basis.of(sample, {name: 1 / penalty for name, penalty in _penalties(before).items() if name})
 
 
@@ -52,7 +52,7 @@ def fit_weights(
     offset = context.typical_threshold
     penalty, adapt = _first_penalty(layout, before), partial(_adapted, layout.basis)
     posterior, penalty, fitted = laplace.fit(
-        chunks, target, weight, offset=offset, start=start, penalty=penalty, adapt=adapt
+        chunks, target, weight, offset=rows.cases.prior_or(offset), start=start, penalty=penalty, adapt=adapt
     )
 
     sizes, errors = posterior.weights[layout.changes], np.sqrt(posterior.covariance.diagonal()[layout.changes])
@@ -74,7 +74,9 @@ def fit_weights(
 def refit_weights(card: Card, rows: TrainingRows, context: Context) -> Card:
     """`card` with only its weights fitted anew."""
     chunks, target, weight, start = _regression(rows, card.layout, context, card, card.read_all(rows).linear)
-    posterior, _, _ = laplace.fit(chunks, target, weight, offset=card.offset, start=start, penalty=card.penalty)
+    posterior, _, _ = laplace.fit(
+        chunks, target, weight, offset=rows.cases.prior_or(card.offset), start=start, penalty=card.penalty
+    )
     return replace(card, posterior=posterior)
 
 
@@ -84,9 +86,9 @@ def _regression(
     """The terms, targets, weights and guessed logits of the labels, followed by the old lender's rejections.
 
     Those are weak soft labels below the break-even. They count as of now, since they are no evidence of how a
-    segment did in the past.
+    segment did in the past. A prior already says what the old lender thought, so with one they are left out.
     """
-    cases = context.declined[thinned(context.declined, _MOST_DECLINED)]
+    cases = context.declined[thinned(context.declined, _MOST_DECLINED) if rows.cases.prior is None else slice(0)]
     each = min(constants.DECLINED_EACH, constants.DECLINED_LABELS / max(len(cases), 1))
     doubt = np.full(len(cases), context.typical_threshold - constants.DECLINED_GAP)
     declined = TrainingRows(cases, expit(doubt), np.full(len(cases), each), np.full(len(cases), context.position + 1))
@@ -126,10 +128,17 @@ def _penalties(card: Card | None) -> dict[str | None, float]:
     return dict(zip(names, card.penalty[basis.starts].tolist(), strict=False))
 
 
+def _trust(basis: Basis) -> float:
+    return constants.PRIOR_TRUST if PRIOR in basis.names else 1
+
+
 def _first_penalty(layout: Layout, before: Card | None) -> Floats:
     known = _penalties(before)
-    by_column = np.array([known.get(name, constants.FIRST_PENALTY) for name in (*layout.basis.names, _PRODUCTS)])
-    deviations = np.r_[constants.INTERCEPT_SD, np.tile([1, constants.SHIFT_SD], len(layout.shifts))]
+    known.setdefault(PRIOR, constants.FIRST_PENALTY)
+    usual = constants.FIRST_PENALTY * _trust(layout.basis)
+    by_column = np.array([known.get(name, usual) for name in (*layout.basis.names, _PRODUCTS)])
+    level = constants.PRIOR_LEVEL_SD if PRIOR in layout.basis.names else constants.INTERCEPT_SD
+    deviations = np.r_[level, np.tile([1, constants.SHIFT_SD], len(layout.shifts))]
     return np.concatenate([by_column[layout.basis.owners], deviations**-2])
 
 
@@ -140,7 +149,7 @@ def _adapted(basis: Basis, penalty: Floats, weights: Floats, variances: Floats) 
     """
     determined = np.bincount(basis.owners, np.maximum(1 - penalty * variances, 0)[: len(basis)])
     size = np.bincount(basis.owners, weights[: len(basis)] ** 2)
-    overall = (determined.sum() + constants.FIRST_PENALTY) / (size.sum() + 1)
+    overall = (determined.sum() + constants.FIRST_PENALTY) / (size.sum() + 1 / _trust(basis))
     by_column = (determined + constants.COLUMN_PRIOR) / (size + constants.COLUMN_PRIOR / overall)
     by_column = np.maximum(by_column, _LEAST_PENALTY)
     return np.concatenate([by_column[basis.owners], penalty[len(basis) :]])

@@ -8,13 +8,15 @@ from onesided._base.archive import storable
 from onesided._base.arrays import Floats, Integers, thinned
 from onesided.models import constants
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard import fitting, revision
+from onesided.models.scorecard import attribution, fitting, revision
 from onesided.models.scorecard.card import Card, Layout
 from onesided.models.scorecard.segments import Segments
 from onesided.models.scorecard.watch import Watch
 from onesided.models.stepwise import Stepwise
 from onesided.options import Options, switch
 from onesided.tables.cases import Cases
+
+_TYPICAL_ROWS = 500
 
 
 @storable
@@ -24,6 +26,7 @@ class Learned:
     watch: Watch
     alarm: float
     """The log odds of some shift at which a refit is due."""
+    typical: attribution.Typical
 
 
 @storable
@@ -49,7 +52,8 @@ class Scorecard(Options, Stepwise):
         watch = revision.watched(segments, card.layout.shifts, rows, context, card.read_all(rows))
         # Odds that a fit could not explain away must grow further before they call for another.
         alarm = max(np.log(constants.ALARM), watch.total_log_odds + 1)
-        return replace(self, _learned=Learned(card, watch, alarm))
+        typical = attribution.Typical.of(card, rows.cases[thinned(rows, _TYPICAL_ROWS)])
+        return replace(self, _learned=Learned(card, watch, alarm, typical))
 
     def logit(self, cases: Cases) -> Floats:
         """ln(p / (1 - p)) for each case."""
@@ -63,6 +67,15 @@ class Scorecard(Options, Stepwise):
         """The inverse Hessian of the penalised log loss."""
         return self.card.posterior.covariance
 
+    def contributions(self, cases: Cases) -> Floats:
+        """By how much each column moves each case's logit from that of a typical accepted case, trees included."""
+        assert self._learned is not None, "The scorecard has not been fitted."
+        return attribution.contributions(self.card, self._learned.typical, cases)
+
+    def doubts(self, cases: Cases) -> Floats:
+        assert self._learned is not None
+        return attribution.doubts(self.card, self._learned.typical, cases)
+
     def step(self, rows: TrainingRows) -> "Scorecard":
         assert self._learned is not None
         card, watch = self.card, self.watch
@@ -70,7 +83,7 @@ class Scorecard(Options, Stepwise):
         weight = fitting.faded(rows, card.layout.shifts)
         card = replace(card, posterior=card.posterior.after(terms, linear, rows.target, weight))
         watch = watch.after(int(rows.position[0]), bins, watch.evidence(logit, rows.target, weight))
-        return replace(self, _learned=Learned(card, watch, self._learned.alarm))
+        return replace(self, _learned=Learned(card, watch, self._learned.alarm, self._learned.typical))
 
     def reviewed(self, rows: TrainingRows, context: Context) -> "Scorecard":
         assert self._learned is not None

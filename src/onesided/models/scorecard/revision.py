@@ -34,7 +34,7 @@ def revised(
 ) -> tuple[tuple[Shift, ...], Floats]:
     """The shifts to fit next, and a guess at the rows' logits (without trees) under them."""
     if card is None:
-        return (), np.full(len(rows), context.typical_threshold)
+        return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
     if not (card.layout.shifts or alarmed):
         return (), replace(card, trees=None).read_all(rows).linear
     read, basis = card.read_all(rows), card.layout.basis

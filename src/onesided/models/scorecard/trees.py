@@ -75,6 +75,10 @@ class Trees:
     def predict(self, cells: Floats) -> Floats:
         return _walk(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
 
+    def by_column(self, cells: Floats) -> Floats:
+        """Each split's change in the prediction goes to its column. With the roots' values, that gives `predict`."""
+        return _credit(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+
 
 @compiled
 def _walk(
@@ -89,3 +93,18 @@ def _walk(
                 node = np.uint64(child[node]) + np.uint64((x > threshold[node]) | (np.isnan(x) & right[node]))
             total[i] += value[node]
     return total
+
+
+@compiled
+def _credit(
+    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
+) -> Floats:
+    credit = np.zeros(cells.shape)
+    for i in range(len(cells)):
+        for node in roots:
+            while child[node]:
+                x = cells[i, column[node]]
+                below = np.int64(child[node]) + ((x > threshold[node]) | (np.isnan(x) & right[node]))
+                credit[i, column[node]] += value[below] - value[node]
+                node = below
+    return credit

@@ -60,16 +60,32 @@ def serial(key: str) -> int:
     return int(number) if number != key and number.isdecimal() else 0
 
 
-def outcomes(good: Any, count: int) -> Floats:
-    """Outcomes as 1 and 0."""
-    items = as_list(good, "good", count)
+def outcomes(good: Any, count: int, name: str = "good") -> Floats:
+    """Outcomes, or other truth values, as 1 and 0."""
+    items = as_list(good, name, count)
     for row, item in enumerate(items, start=1):
         if not (isinstance(item, int | float | np.number | np.bool_) and item in (0, 1)):
+            if name != "good":
+                raise InputError(f"{name} must be True, False, 1 or 0, but number {row} is {item!r}.")
             raise InputError(
                 f"An outcome must be True, False, 1 or 0, but number {row} is {item!r}. "
                 "Leave out a case whose outcome is not known yet."
             )
     return np.array(items, dtype=float)
+
+
+def chances(p_accept: Any, accept: Floats) -> Floats:
+    """The chance that each case had of being accepted; NaN where that was not given."""
+    if p_accept is None:
+        return np.full(len(accept), np.nan)
+    items = as_list(p_accept, "p_accept")
+    given = numbers_in("p_accept", as_list(items * len(accept) if len(items) == 1 else items, "p_accept", len(accept)))
+    if (wrong := (given < 0) | (given > 1) | (given == 1 - accept)).any():
+        raise InputError(
+            f"p_accept is {given[wrong][0]:g} in row {wrong.argmax() + 1}. It must be from 0 to 1, above 0 for an "
+            "accept and below 1 for a rejection."
+        )
+    return given
 
 
 def profits(profit: Any, count: int) -> Floats:

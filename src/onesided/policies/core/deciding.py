@@ -1,12 +1,12 @@
-"""The plan of a call to `decide`."""
+"""The plan of a call to `decide`, once its cases are checked and its model is up to date."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from onesided._base.arrays import Flags, Floats, Objects
+from onesided._base.arrays import Flags, Floats, Integers, Objects
 from onesided.models.laplace import spans
 from onesided.models.protocols import Model
 from onesided.policies.core.decisions import Decisions
@@ -14,6 +14,8 @@ from onesided.policies.core.events import Decided
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.rule import BLOCK, Block, Proposal
+from onesided.policies.core.terms import Terms
+from onesided.policies.guards.budget import Purse
 from onesided.tables.cases import Cases
 
 WARM_AFTER = 10
@@ -26,39 +28,85 @@ _SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=objec
 def estimate(model: Model | None, cases: Cases, typical_threshold: float) -> Floats:
     """The model's logits, in chunks so that memory stays bounded."""
     if model is None or not len(cases):
-        return np.full(len(cases), typical_threshold)
+        return np.full(len(cases), cases.prior_or(typical_threshold))
     pieces = spans(len(cases))
     return np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
 
 
 def plan_decisions(
     propose: Callable[[Block], Proposal],
+    terms: Terms,
     outlook: Outlook,
     model: Model | None,
     memory: Any,
+    purse: Purse,
     ids: Objects,
-    incumbent: Flags | None,
 ) -> Decided:
-    """Decide the outlook's arrivals block by block. Only a count and the rule's memory pass from one to the next."""
-    assert outlook.arrivals is not None
-    cases, threshold = outlook.arrivals.cases.select(outlook.features), outlook.arrivals.threshold
+    """Decide block by block. Only a count, the rule's memory and the purse pass from one to the next."""
+    new = outlook.arrivals
+    assert new is not None
+    cases, threshold = new.cases.select(outlook.features), new.threshold
     logit = estimate(model, cases, outlook.typical_threshold if model is None else 0)
-    pays = logit >= threshold
-    warm = outlook.goods >= WARM_AFTER
-    baseline = incumbent if incumbent is not None else pays if warm else np.zeros_like(pays)
-    accept, explored, p_accept = np.empty_like(pays), np.empty_like(pays), np.empty(len(cases))
+    pays, count = logit >= threshold, len(cases)
+    incumbent = terms.incumbent_accepts(new.cases) if count else None
+    guards = terms.overruling(new.cases, incumbent, new.exposure, outlook.seed) if count else None
+    has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
+    baseline = incumbent if incumbent is not None else pays & (has_prior | (outlook.goods >= WARM_AFTER))
+    baseline = baseline | guards.ruling.accept if guards else baseline
+
+    accept, p_accept = np.zeros(count, dtype=bool), np.zeros(count)
+    overruled = guards.ruling.name.copy() if guards else None
     pending = int(outlook.counts[Status.PENDING])
-    for start in range(0, len(cases), BLOCK):
-        rows = slice(start, min(start + BLOCK, len(cases)))
-        seen = outlook.state.sample.seen + rows.stop
-        part = cases if len(cases) <= BLOCK else cases[rows]
+    for rows, stop in _blocks(count, guards.ruling.reject if guards else None):
+        part = cases if count <= BLOCK and not guards else cases[rows]
+        seen = outlook.state.sample.seen + stop
         proposal = propose(Block(part, logit[rows], threshold[rows], model, memory, seen, pending, outlook))
-        accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
-        explored[rows] = accept[rows] & ~baseline[rows]
+        if guards and overruled is not None:
+            purse = purse.at(np.fmin.reduce(new.at[rows]), terms.budget_period)
+            verdict = guards.verdict(rows, proposal, logit[rows], baseline[rows], terms.left(purse), outlook.rng)
+            accept[rows], p_accept[rows], overruled[rows] = verdict
+        else:
+            accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
+        purse = purse.reserving(new.exposure[rows][accept[rows] & ~baseline[rows]])
         pending += int(np.count_nonzero(accept[rows]))
         if proposal.remember:
             memory = proposal.remember(accept[rows])
 
-    # With no outcome the model has no view, so each accept is exploration and each rejection caution.
-    settled_by = _SETTLED_BY[2 * (pays if outlook.labels else ~accept) + accept]
-    return Decided(outlook.arrivals, Decisions(ids, accept, expit(logit), explored, settled_by, p_accept), memory)
+    # With no outcome and no prior the model has no view, so each accept is exploration and each rejection caution.
+    settled_by = _SETTLED_BY[2 * (pays if outlook.labels else np.where(has_prior, pays, ~accept)) + accept]
+    if overruled is not None:
+        settled_by = np.where(overruled == "", settled_by, overruled)
+    return Decided(new, Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept), memory, purse)
+
+
+def plan_records(
+    remember: Callable[[Block, Flags], Any],
+    outlook: Outlook,
+    model: Model | None,
+    memory: Any,
+    purse: Purse,
+    made: tuple[Objects, Flags, Floats],
+) -> Decided:
+    """Take in decisions that were `made` elsewhere: their ids, the accepts, and the chances of those."""
+    new, (ids, accept, p_accept) = outlook.arrivals, made
+    assert new is not None
+    cases, seen = new.cases.select(outlook.features), outlook.state.sample.seen
+    logit, pending = estimate(model, cases, outlook.typical_threshold), int(outlook.counts[Status.PENDING])
+    for rows, stop in _blocks(len(cases), ~accept):
+        block = Block(cases[rows], logit[rows], new.threshold[rows], model, memory, seen + stop, pending, outlook)
+        memory, pending = remember(block, accept[rows]), pending + len(block)
+    settled_by = np.full(len(cases), "recorded", dtype=object)
+    return Decided(
+        new, Decisions(ids, accept, expit(logit), np.zeros_like(accept), settled_by, p_accept), memory, purse
+    )
+
+
+def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:
+    """The rows of each block, and how many cases have come with its last."""
+    if skipped is None:
+        for start in range(0, count, BLOCK):
+            yield slice(start, start + BLOCK), min(start + BLOCK, count)
+        return
+    (rows,) = (~skipped).nonzero()
+    for start in range(0, len(rows), BLOCK):
+        yield (block := rows[start : start + BLOCK]), int(block[-1]) + 1

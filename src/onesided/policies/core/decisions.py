@@ -7,6 +7,9 @@ import polars as pl
 from onesided._base.arrays import Flags, Floats, Objects
 from onesided.tables.writing import to_csv
 
+SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "audit", "recorded")
+"""What `settled_by` can hold, other than the name of a rule."""
+
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
@@ -18,7 +21,8 @@ class Decisions:
         p_good: The model's own estimate that the case is good, with no bonus.
         explored: Accepted, though the baseline would not have accepted it.
         settled_by: "model" where the decision follows from `p_good` and the break-even, "exploration" for
-            an accept that does not, and "caution" for a rejection that does not.
+            an accept that does not, and "caution" for a rejection that does not. Or else the guard that overruled
+            the policy: a rule's name, "incumbent", "floor", "budget" or "audit".
         p_accept: The chance that the policy would accept this case; NaN where that is unknown.
     """
 

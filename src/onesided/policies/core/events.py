@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from onesided._base.arrays import Floats, Integers, Objects
+from onesided._base.arrays import Flags, Floats, Integers, Objects
 from onesided.models.protocols import Model
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.decisions import Decisions
+from onesided.policies.guards.budget import Purse
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.habits import Habits
 
@@ -21,8 +22,13 @@ class Arrivals:
     loss: Floats
     threshold: Floats
     """The logit of the break-even."""
+    exposure: Floats
     at: Floats
     habits: Habits
+
+    def only(self, rows: Flags) -> "Arrivals":
+        stakes = (self.gain[rows], self.loss[rows], self.threshold[rows], self.exposure[rows])
+        return Arrivals(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.habits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,7 @@ class Decided:
     arrivals: Arrivals
     decisions: Decisions
     memory: Any
+    purse: Purse
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +78,10 @@ class Presumed(Settled):
     """Pending cases have been silent for so long that they count as good."""
 
 
+class Reopened(Settled):
+    """Withdrawn cases were accepted after all, by someone else."""
+
+
 class Withdrawn(Settled):
     """Pending cases were never taken up."""
 
@@ -92,4 +103,4 @@ class Waited:
     until: float
 
 
-Event = Inherited | Declined | Decided | Settled | Weighing | Refitted | Waited
+Event = Inherited | Declined | Decided | Settled | Purse | Weighing | Refitted | Waited

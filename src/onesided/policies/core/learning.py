@@ -5,7 +5,7 @@ from typing import NamedTuple
 from onesided.models import constants
 from onesided.models.protocols import Model, TrainingRows
 from onesided.models.stepwise import Stepwise
-from onesided.policies.core.events import Observed, Withdrawn
+from onesided.policies.core.events import Observed, Reopened, Withdrawn
 from onesided.policies.core.outlook import Outlook
 from onesided.tables.cases import Schema
 
@@ -37,7 +37,7 @@ def learn(model: Model, outlook: Outlook) -> Learning | None:
     state = outlook.state
     labels, seen, schema = state.fitted_on
     match outlook.settled:
-        case [Withdrawn()]:
+        case [Withdrawn()] | [Reopened()] | [Withdrawn(), Reopened()]:
             return Learning(model) if state.model else None
         case _ if not isinstance(model, Stepwise):
             if not outlook.labels:

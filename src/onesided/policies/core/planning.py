@@ -2,29 +2,49 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from onesided._base.arrays import Floats, Integers, Objects
-from onesided._base.errors import InputError
+from onesided._base.arrays import Flags, Floats, Integers, Objects
+from onesided._base.errors import InputError, notify
 from onesided._base.threads import one_thread
 from onesided.models.protocols import Model
 from onesided.policies.core import arguments
-from onesided.policies.core.ageing import Weighing, early_outcomes_worse
-from onesided.policies.core.deciding import estimate, plan_decisions
+from onesided.policies.core.advice import advise_maturity, advise_of_stall, advise_of_young_book
+from onesided.policies.core.ageing import Weighing
+from onesided.policies.core.deciding import estimate, plan_decisions, plan_records
 from onesided.policies.core.decisions import Decisions
-from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Settled, Withdrawn
+from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Reopened, Settled, Withdrawn
+from onesided.policies.core.explaining import Explanations, explained
 from onesided.policies.core.learning import Learning, learn, stale
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.renewal import renewal_due, renewed, shown_in
 from onesided.policies.core.rule import Block, Proposal
-from onesided.policies.core.settling import plan_outcomes, plan_presumptions, plan_withdrawals
+from onesided.policies.core.settling import (
+    plan_outcomes,
+    plan_overrides,
+    plan_presumptions,
+    plan_withdrawals,
+    purse_after,
+)
 from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
+from onesided.policies.guards.budget import Purse
+from onesided.policies.guards.protected import proxies
+from onesided.tables.cases import Schema
+
+
+class _Step(NamedTuple):
+    """Events; the outlook after them; and the purse after their reports, but not yet moved on to their time."""
+
+    events: list[Event]
+    outlook: Outlook
+    purse_before: Purse
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +57,7 @@ class Planner:
     own_model: bool
     propose: Callable[[Block], Proposal]
     recall: Callable[[Learning, Outlook], Any]
+    remember: Callable[[Block, Flags], Any]
 
     def fit(
         self, issued: int, finished: tuple[Any, ...], good: Any, known_at: Any, pending: tuple[Any, ...], rejected: Any
@@ -61,42 +82,89 @@ class Planner:
             state.apply(Declined(*declined))
         time = float(np.fmax.reduce([time, last, later]))
         # Rejections alone show no break-even, so with only those the first call fits.
-        state.apply(*(self._passing(state, [], time, afresh=True)[0] if len(state.portfolio) else state.until(time)))
+        if len(state.portfolio):
+            state.apply(*self._learned(state, (), time)[0])
+            seen = state.sample.cases(schema := state.schema or known.cases.schema)
+            for notice in proxies(seen, seen.select(self.terms.features(schema)), self.terms.options.protected):
+                notify(notice)
+        state.apply(*state.until(time))
         return state
 
-    def decide(self, state: State, data: Any, ids: Any, at: Any) -> tuple[list[Event], Decisions]:
+    def decide(self, state: State, data: Any, ids: Any, at: Any, shadow: bool = False) -> tuple[list[Event], Decisions]:
+        """For a `shadow` decision, an id may be one that is held already."""
         given = None if ids is None else arguments.as_list(ids, "ids")
-        arrivals, time = self._arrivals(state, data, given, at)
-        cases = arrivals.cases
+        arrivals, time = self._arrivals(state, data, given, at, inherited=shadow, again=shadow)
         self._need_times(arrivals, "at")
-        if given is None:
-            arrivals.keys[:] = [f"{arguments.GENERATED}{state.issued + i + 1}" for i in range(len(cases))]
-        shown = np.array(arrivals.keys if given is None else given, dtype=object)
-        incumbent = self.terms.incumbent_accepts(cases) if len(cases) else None
+        if self.terms.budget_period and np.isnan(arrivals.at).any():
+            raise InputError("With budget_period, the budget is renewed by the dates of decisions. Pass them in at=.")
+        shown = self._ids(state, arrivals, given)
+        step, latest = self._before_deciding(state, arrivals, [], time)
+        with self._threads(len(shown)):
+            # Each block moves the purse on to its own time.
+            decided = plan_decisions(self.propose, self.terms, step.outlook, *latest, step.purse_before, shown)
+        advise_of_stall(decided.decisions, step.outlook, self.terms)
+        if len(shown):
+            step.events.append(replace(decided, purse=decided.purse.at(time, self.terms.budget_period)))
+        return step.events, decided.decisions
 
-        events, settled, weighing = self._passing(state, [], time)
-        outlook = Outlook(state, self.terms.features(cases.schema), self.seed, settled, arrivals, weighing)
-        latest = next((e for e in events if isinstance(e, Refitted)), None) or state
-        model = latest.model or self.unfitted
-        if len(cases) and stale(model, latest.fitted_on or state.fitted_on, outlook):
-            with self._threads():
-                latest = self._refitted(Learning(model.fit(outlook.rows, outlook.context), fitted=True), outlook)
-            events.append(latest)
-        with self._threads(len(cases)):
-            decided = plan_decisions(self.propose, outlook, latest.model, latest.memory, shown, incumbent)
-        return [*events, decided] if len(cases) else events, decided.decisions
+    def record(
+        self, state: State, data: Any, accept: Any, ids: Any, at: Any, p_accept: Any
+    ) -> tuple[list[Event], Objects]:
+        """The events, and the cases' ids."""
+        given = None if ids is None else arguments.as_list(ids, "ids")
+        arrivals, time = self._arrivals(state, data, given, at, inherited=True, again=True)
+        self._need_times(arrivals, "at")
+        shown, accepts = self._ids(state, arrivals, given), arguments.outcomes(accept, len(arrivals.keys), "accept")
+        chances, accepted = arguments.chances(p_accept, accepts), accepts == 1
+        held = np.array([key in state.portfolio.row_of for key in arrivals.keys], dtype=bool)
+        rows = state.portfolio.find(arrivals.keys[held].tolist())
+        overrides = plan_overrides(state.portfolio, rows, accepted[held], arrivals.at[held])
+        step, latest = self._before_deciding(state, arrivals.only(~held), overrides, time)
+        if not held.all():
+            purse, made = (
+                step.purse_before.at(time, self.terms.budget_period),
+                (shown[~held], accepted[~held], chances[~held]),
+            )
+            with self._threads(len(shown)):
+                step.events.append(plan_records(self.remember, step.outlook, *latest, purse, made))
+        return step.events, shown
+
+    def explain(self, state: State, data: Any, decisions: Decisions | None) -> Explanations:
+        cases, _ = self.terms.read(data, state.schema, state.habits, deciding=decisions is None)
+        model = state.model
+        if decisions is None:
+            now = date(1970, 1, 1) if np.isnan(state.time) and not len(state.portfolio) else None  # Any will do.
+            events, decisions = self.decide(state, cases.without_prior(), None, now, shadow=True)
+            model = model or next((event.model for event in events if isinstance(event, Refitted)), None)
+        elif not isinstance(decisions, Decisions) or len(decisions) != len(cases):
+            raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
+        with self._threads():
+            logit = estimate(model, cases.select(self.terms.features(cases.schema)), 0)
+            return explained(decisions, cases, logit, model, self.terms)
 
     def observe(self, state: State, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> list[Event]:
         rows = self._rows(state, ids)
         outcomes, profits = arguments.outcomes(good, len(rows)), arguments.profits(profit, len(rows))
         times, time = arguments.times(at, len(rows), state.time)
         settled = plan_outcomes(state.portfolio, rows, outcomes, profits, times, correct=correct)
-        return self._passing(state, settled, time)[0]
+        return self._passing(state, settled, time).events
 
     def withdraw(self, state: State, ids: Any, at: Any) -> list[Event]:
         rows = self._rows(state, ids)
         times, time = arguments.times(at, len(rows), state.time)
-        return self._passing(state, plan_withdrawals(state.portfolio, rows, times), time)[0]
+        return self._passing(state, plan_withdrawals(state.portfolio, rows, times), time).events
+
+    def check_succession(self, state: State, before: Terms) -> None:
+        """Refuse guards that could not take over a state which grew under other ones."""
+        if state.schema:
+            self.terms.formula_columns(state.schema.names)
+            if self.terms.features(state.schema) != before.features(state.schema):
+                raise InputError("audit_by would change which columns the model sees. That needs a new policy.")
+            for rule in self.terms.rules.formulas:
+                rule.holds(state.sample.cases(state.schema))
+            self.terms.incumbent_accepts(state.sample.cases(state.schema))
+        if self.terms.options.budget and self.terms.left(state.purse) < min(before.left(state.purse), 0):
+            notify(f"The budget is overdrawn by {-self.terms.left(state.purse):,.6g}. Exploring stops until it is not.")
 
     def probabilities(self, state: State, data: Any) -> Floats:
         cases, _ = self.terms.read(data, state.schema, state.habits, deciding=not state.thresholds[1])
@@ -111,73 +179,95 @@ class Planner:
         return state.portfolio.find(arguments.keys_of(arguments.as_list(ids, "ids")))
 
     def _arrivals(
-        self, state: State, data: Any, ids: Any, at: Any, *, prefix: str = "", inherited: bool = False
+        self,
+        state: State,
+        data: Any,
+        ids: Any,
+        at: Any,
+        *,
+        prefix: str = "",
+        inherited: bool = False,
+        again: bool = False,
     ) -> tuple[Arrivals, float]:
         """The cases with their keys, stakes and times, and the policy's time after them."""
         cases, habits = self.terms.read(data, state.schema, state.habits)
         keys: Objects = np.full(len(cases), "", dtype=object)
         if ids is not None:
             given = arguments.as_list(ids, prefix + "ids", len(cases))
-            keys[:] = arguments.new_keys(given, state.portfolio.row_of, inherited=inherited)
+            keys[:] = arguments.new_keys(given, {} if again else state.portfolio.row_of, inherited=inherited)
         times, time = arguments.times(at, len(cases), state.time, prefix + "at")
-        return Arrivals(cases, keys, *self.terms.stakes(cases), times, habits), time
+        gain, loss, threshold = self.terms.stakes(cases)
+        return Arrivals(cases, keys, gain, loss, threshold, self.terms.exposures(cases, loss), times, habits), time
+
+    def _ids(self, state: State, arrivals: Arrivals, given: list[Any] | None) -> Objects:
+        if given is None:
+            arrivals.keys[:] = [f"{arguments.GENERATED}{state.issued + i + 1}" for i in range(len(arrivals.keys))]
+        return np.array(arrivals.keys if given is None else given, dtype=object)
+
+    def _before_deciding(
+        self, state: State, arrivals: Arrivals, settled: Sequence[Settled], time: float
+    ) -> tuple["_Step", tuple[Model | None, Any]]:
+        """What must happen before `arrivals` are judged, and the model and the rule's memory after that."""
+        step = self._passing(state, settled, time, arrivals)
+        latest = next((event for event in step.events if isinstance(event, Refitted)), None) or state
+        model, outlook = latest.model or self.unfitted, step.outlook
+        if len(arrivals.keys) and stale(model, latest.fitted_on or state.fitted_on, outlook):
+            with self._threads():
+                latest = self._refitted(Learning(model.fit(outlook.rows, outlook.context), fitted=True), outlook)
+            step.events.append(latest)
+        return step, (latest.model, latest.memory)
 
     def _need_times(self, arrivals: Arrivals, name: str) -> None:
         if self.terms.maturity and np.isnan(arrivals.at).any():
             raise InputError(f"With maturity or good_after, a case counts by its age. Pass its date in {name}=.")
 
     def _passing(
-        self, state: State, reported: Sequence[Settled], time: float, *, afresh: bool = False
-    ) -> tuple[list[Event], tuple[Settled, ...], Weighing | None]:
-        """What follows from reports and from the time's moving on: the events, those that settle, and the weights."""
-        maturity, settled, weighing = self.terms.maturity, tuple(reported), state.weighing
-        if state.schema is None or not (settled or maturity or afresh):
-            return state.until(time), settled, weighing
-        if self.terms.good_after:
-            settled += plan_presumptions(state.portfolio, settled, time, self.terms.good_after)
-        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=weighing)
-        model, learning = state.model or self.unfitted, None
-        if not maturity:
-            with self._threads():
-                learning = learn(model, outlook)
-            self._advise_maturity(outlook)
-        elif renewal_due(outlook, time, maturity):
-            shown = shown_in(outlook, time, maturity)
-            self._advise_of_young_book(shown.known_until, maturity, outlook)
-            with self._threads():
-                fitted, outlook = renewed(model, state.model is not None, outlook, shown, time)
-            learning = Learning(fitted, fitted=True) if fitted else None
-        elif state.model and any(isinstance(event, Withdrawn) for event in settled):
-            learning = Learning(model)
+        self, state: State, reported: Sequence[Settled], time: float, arrivals: Arrivals | None = None
+    ) -> "_Step":
+        """What follows from reports, and from the time's moving on."""
+        terms, settled, period = self.terms, tuple(reported), self.terms.budget_period
+        if terms.good_after:
+            settled += plan_presumptions(state.portfolio, settled, time, terms.good_after)
+        purse = purse_after(state.purse, state.portfolio, settled, (state.time, time), period)
+        if terms.left(purse) < min(terms.left(state.purse), -1e-9 * (terms.options.budget or 0)):
+            notify(
+                f"The budget is overdrawn by {-terms.left(purse):,.6g}, through a correction or a loss above a case's "
+                "exposure. Exploring stops until it has been refilled or renewed."
+            )
         events: list[Event] = [*settled]
-        if outlook.weighing is not weighing:
-            assert outlook.weighing is not None
-            events.append(outlook.weighing)
-        if learning:
-            with self._threads():
-                events.append(self._refitted(learning, outlook))
-        return [*events, *state.until(time)], settled, outlook.weighing
+        if (moved_on := purse.at(time, period)) is not state.purse:
+            events.append(moved_on)
+        weighing = state.weighing
+        if state.schema and (settled or terms.maturity):
+            learned, weighing = self._learned(state, settled, time)
+            events += learned
+        schema = arrivals.cases.schema if arrivals else state.schema or Schema((), ())
+        outlook = Outlook(state, terms.features(schema), self.seed, settled, arrivals, weighing)
+        return _Step([*events, *state.until(time)], outlook, purse)
+
+    def _learned(self, state: State, settled: tuple[Settled, ...], time: float) -> tuple[list[Event], Weighing | None]:
+        assert state.schema is not None
+        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
+        model, maturity, learning = state.model or self.unfitted, self.terms.maturity, None
+        with self._threads():
+            if not maturity:
+                learning = learn(model, outlook)
+                advise_maturity(outlook, self.terms)
+            elif renewal_due(outlook, time, maturity):
+                shown = shown_in(outlook, time, maturity)
+                advise_of_young_book(shown, outlook, self.terms)
+                fitted, outlook = renewed(model, state.model is not None, outlook, shown, time)
+                learning = Learning(fitted, fitted=True) if fitted else None
+            elif state.model and any(isinstance(event, Withdrawn | Reopened) for event in settled):
+                learning = Learning(model)
+            events: list[Event] = [self._refitted(learning, outlook)] if learning else []
+        if outlook.weighing and outlook.weighing is not state.weighing:
+            events.insert(0, outlook.weighing)
+        return events, outlook.weighing
 
     def _refitted(self, learning: Learning, outlook: Outlook) -> Refitted:
         fitted_on = (outlook.labels, outlook.seen, outlook.features) if learning.fitted else None
         return Refitted(learning.model, self.recall(learning, outlook), fitted_on)
-
-    def _advise_maturity(self, outlook: Outlook) -> None:
-        """Looks each time the labels have doubled."""
-        portfolio = outlook.state.portfolio
-        before = int(portfolio.counts[: Status.PENDING].sum()) if outlook.settled else 0
-        if outlook.labels.bit_length() > before.bit_length() and outlook.counts[Status.PENDING] > len(portfolio) / 10:
-            wait = np.where(outlook.status <= Status.GOOD, outlook.known_at - portfolio["decided_at"], np.nan)
-            if advice := early_outcomes_worse(wait, outlook.status == Status.BAD):
-                self.terms.notify_once("maturity", advice)
-
-    def _advise_of_young_book(self, known_until: float, maturity: float, outlook: Outlook) -> None:
-        if known_until < maturity and not np.isnan(outlook.state.portfolio["decided_at"]).all():
-            self.terms.notify_once(
-                "young book",
-                f"Too few cases with dated outcomes have reached the maturity of {maturity:,.0f} days to show when bad "
-                "outcomes come. Until they have, the policy expects many to be still to come, and may be too harsh.",
-            )
 
     def _threads(self, rows: int | None = None) -> AbstractContextManager[None]:
         """A user's own model keeps its threads, and a single row is too small to get any."""

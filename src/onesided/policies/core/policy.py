@@ -4,22 +4,24 @@ import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import field
+from collections.abc import Callable, Mapping
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
+from onesided._base.arrays import Flags, Floats, Objects
+from onesided._base.errors import InputError, unknown
 from onesided.models.local import Balls
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, held
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
 from onesided.options import text, whole
-from onesided.options.groups import PolicyOptions
+from onesided.options.groups import Guards, PolicyOptions
+from onesided.options.settings import read_settings
 from onesided.policies.core import saving
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.decisions import Decisions
+from onesided.policies.core.explaining import Explanations
 from onesided.policies.core.learning import Learning
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.planning import Planner
@@ -36,7 +38,7 @@ _DEFINED: dict[str, type["Policy"]] = {}
 class Policy(PolicyOptions, ABC):
     """Decides on cases, and learns from the outcomes of those that it accepted.
 
-    A subclass adds its options as fields, and its rule as `propose`. Options are keyword-only and fixed.
+    A subclass adds its options as fields, and its rule as `propose`. Options are keyword-only.
     Bad input raises `InputError` and changes nothing. A policy is not safe to share between threads.
 
     Args:
@@ -47,6 +49,9 @@ class Policy(PolicyOptions, ABC):
         maturity: The age by which nearly all bad outcomes have shown. With it, open cases count by their age.
         good_after: The age at which a case with no report is presumed good. It is also the default maturity.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
+        prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
+        budget: The most that explored cases may lose. docs/guards.md has this and the other guards: `budget_period`,
+            `exposure`, `explore_floor`, `must_reject`, `must_accept`, `protected`, `audit_rate` and `audit_by`.
         model: The model of P(good), unfitted: one of ours, a scikit-learn classifier, a PyTorch module, or a `Model`.
         device: Where a PyTorch module runs, such as "cuda". By default, on the CPU.
         seed: Fixes every random draw, so that a run can be repeated.
@@ -72,7 +77,9 @@ class Policy(PolicyOptions, ABC):
         object.__setattr__(self, "_held", held(self.model, self.device) if self._has_own_model else self.model)
         self._check_device()
         terms = Terms(self)
-        planner = Planner(terms, self.seed, self._unfitted(), self._has_own_model, self.propose, self._recall)
+        planner = Planner(
+            terms, self.seed, self._unfitted(), self._has_own_model, self.propose, self._recall, self._remember
+        )
         object.__setattr__(self, "_planner", planner)
         self._state.weighing = Weighing() if terms.maturity else None
 
@@ -80,6 +87,12 @@ class Policy(PolicyOptions, ABC):
     def name(cls) -> str:
         """The name in results and on the command line: the class's, in kebab case."""
         return re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @classmethod
+    def from_settings(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """A policy with those options of a settings file that it has. Keywords override the file."""
+        settings = {name: value for name, value in read_settings(path).items() if name in cls._names()}
+        return cls(**settings | options)
 
     @abstractmethod
     def propose(self, block: Block) -> Proposal:
@@ -117,18 +130,54 @@ class Policy(PolicyOptions, ABC):
         object.__setattr__(self, "_state", state)
         return self
 
-    def decide(self, cases: Any, *, ids: Any = None, at: Any = None) -> Decisions:
+    def decide(self, cases: Any, *, ids: Any = None, at: Any = None, shadow: bool = False) -> Decisions:
         """Accept or reject each case. Accepted cases stay pending until `observe` or `withdraw`.
 
         Args:
             cases: A polars or pandas frame, a 2-D array, a list of dicts, one dict, or a file's path.
             ids: A string or an integer per case. By default they are generated.
             at: When the decisions are made: one time, or one per case.
+            shadow: Only say what the policy would do. Nothing is reserved, becomes pending, or changes.
         """
-        events, decisions = self._planner.decide(self._state, cases, ids, at)
-        self._review(decisions)
-        self._state.apply(*events)
+        events, decisions = self._planner.decide(self._state, cases, ids, at, shadow)
+        if not shadow:
+            self._review(decisions)
+            self._state.apply(*events)
         return decisions
+
+    def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
+        """Take in decisions that were made elsewhere, and return their ids. They spend no budget.
+
+        Accepts become pending, and teach the model once their outcomes come. With the id of a case that the policy
+        decided, this is an override: a rejection can then take an outcome, and an accept is withdrawn.
+
+        Args:
+            accept: What was decided, as booleans or 0 and 1.
+            p_accept: The chance that each case had of being accepted, if known.
+        """
+        events, shown = self._planner.record(self._state, cases, accept, ids, at, p_accept)
+        self._state.apply(*events)
+        return shown
+
+    def configure(self, **guards: Any) -> None:
+        """Change `incumbent`, `budget`, the rules or another of the guards. All that has been learned stays.
+
+        A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring.
+        """
+        self._adopt(self._configured(guards))
+
+    def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
+        """Each column's part in each case's score, and the reasons for rejections. Changes nothing.
+
+        Args:
+            decisions: What `decide` returned for these cases. By default, what it would return now.
+        """
+        return self._planner.explain(self._state, cases, decisions)
+
+    @property
+    def budget_left(self) -> float | None:
+        """What further explored cases may reserve, as of the policy's time; None if there is no budget."""
+        return None if self.budget is None else self._state.purse.left(self.budget)
 
     def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> None:
         """Learn the outcomes of accepted cases: late, in any order, and a few at a time.
@@ -167,6 +216,19 @@ class Policy(PolicyOptions, ABC):
     def _has_own_model(self) -> bool:
         return type(self.model) not in _BUILT_IN_MODELS
 
+    def _configured(self, guards: Mapping[str, Any]) -> Self:
+        """A policy like this one, but with no state and with these guards, checked against the cases so far."""
+        for name in guards.keys() - Guards._names():
+            raise unknown("guard", name, Guards._names())
+        changed = self._among(self._values() | dict(guards))
+        changed._planner.check_succession(self._state, self._planner.terms)
+        return changed
+
+    def _adopt(self, other: Self) -> None:
+        for name in Guards._names():
+            object.__setattr__(self, name, getattr(other, name))
+        object.__setattr__(self, "_planner", replace(self._planner, terms=other._planner.terms))
+
     def _history(self) -> tuple[dict[str, Kind], dict[str, Style]]:
         """For `read_table(like=...)`."""
         return self._state.schema.kind if self._state.schema else {}, self._state.habits.styles
@@ -181,6 +243,10 @@ class Policy(PolicyOptions, ABC):
     def _check_device(self) -> None:
         if self.device not in (None, "cpu") and not isinstance(self._held, TorchModel):
             raise InputError(f"device={self.device!r} needs a PyTorch module as the model; others run on the CPU.")
+
+    def _remember(self, block: Block, accept: Flags) -> Any:
+        """The rule's memory once cases that it did not decide have been accepted."""
+        return block.memory
 
     def _recall(self, learning: Learning, outlook: Outlook) -> Any:
         """The rule's memory once the model, or what is pending, has changed."""

@@ -22,6 +22,7 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "key": (object, ""),  # "" for a case of the history that came with no id
     "gain": (float, np.nan),
     "loss": (float, np.nan),
+    "exposure": (float, np.nan),
     "position": (np.int64, 0),
     "explored": (bool, False),
     "decided_at": (float, np.nan),
@@ -97,6 +98,7 @@ class Portfolio:
         for name, values in facts.items():
             self._facts[name][rows] = values
         status = self["status"]
+        self._first_open = int(rows[facts["status"] == Status.PENDING].min(initial=self._first_open))
         while self._first_open < self._size and status[self._first_open] != Status.PENDING:
             self._first_open += 1
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from onesided._base.arrays import Flags, Floats
@@ -20,7 +21,7 @@ class Block:
 
     Attributes:
         cases: The columns that the model sees.
-        logit: The model's estimate. Before the first fit it is the typical threshold.
+        logit: The model's estimate. Before the first fit it is the prior, or else the typical threshold.
         threshold: The logit of each case's break-even.
         model: The fitted model, or None before the first fit.
         memory: What the rule asked to remember after the block before, or None.
@@ -49,6 +50,12 @@ class Block:
     def labels(self) -> int:
         """How many outcomes the policy holds."""
         return self._outlook.labels
+
+    @property
+    def blind(self) -> Flags:
+        """Where the estimate rests on nothing: there is no outcome yet, and no prior."""
+        prior = self.cases.prior
+        return np.full(len(self), not self.labels and (prior is None or np.isnan(prior)))
 
     @property
     def ageing(self) -> bool:
@@ -80,8 +87,11 @@ class Proposal:
         p_accept: The chance that it would, over its own random draws; NaN where that is unknown.
         remember: Given what was accepted in the end, returns the next block's `memory`. By default the
             memory stays as it is.
+        priority: How much each case's outcome would teach, for when the budget cannot fund all. By default,
+            p (1 - p).
     """
 
     accept: Flags
     p_accept: Floats
     remember: Callable[[Flags], Any] | None = None
+    priority: Floats | None = None

@@ -7,8 +7,9 @@ import numpy as np
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.errors import InputError
 from onesided.policies.core.ageing import SLACK
-from onesided.policies.core.events import Corrected, Observed, Presumed, Settled, Withdrawn
+from onesided.policies.core.events import Corrected, Observed, Presumed, Reopened, Settled, Withdrawn
 from onesided.policies.core.portfolio import Portfolio, Status
+from onesided.policies.guards.budget import Purse
 
 # A date without an hour means midnight, which may fall before a decision made on that day.
 _DAYS_OF_GRACE = 1
@@ -50,6 +51,40 @@ def plan_withdrawals(portfolio: Portfolio, rows: Integers, at: Floats) -> list[S
     new = before != Status.WITHDRAWN
     status, profit = np.full(new.sum(), Status.WITHDRAWN, np.int8), np.full(new.sum(), np.nan)
     return [Withdrawn(rows[new], status, profit, at[new])] if new.any() else []
+
+
+def plan_overrides(portfolio: Portfolio, rows: Integers, accept: Flags, at: Floats) -> list[Settled]:
+    """Events for accepted cases that someone else has decided anew."""
+    again = accept & (portfolio["status"][rows] == Status.WITHDRAWN)
+    unknown = np.full(again.sum(), np.nan)
+    reopened = Reopened(rows[again], np.full(again.sum(), Status.PENDING, np.int8), unknown, unknown)
+    return [*plan_withdrawals(portfolio, rows[~accept], at[~accept]), *[reopened] * bool(again.any())]
+
+
+def purse_after(
+    purse: Purse, portfolio: Portfolio, settled: Sequence[Settled], call: tuple[float, float], period: float
+) -> Purse:
+    """`call` is the policy's time before and after it. No report counts in a period that had already closed."""
+    changes = []
+    for event in settled:
+        if (explored := portfolio["explored"][event.rows]).any():
+            rows = event.rows[explored]
+            status, gain, loss = portfolio["status"][rows], portfolio["gain"][rows], portfolio["loss"][rows]
+            before = _earned(status, portfolio["profit"][rows], gain, loss)
+            after = _earned(event.status[explored], event.profit[explored], gain, loss)
+            freed = np.where(status == Status.PENDING, portfolio["exposure"][rows], np.nan)
+            earliest = call[isinstance(event, Corrected)]  # A revised profit keeps the date of its outcome.
+            changes.append((freed, after - before, np.fmax(event.at[explored], earliest)))
+    if not changes:
+        return purse
+    freed, profit, time = map(np.concatenate, zip(*changes, strict=True))
+    return purse.after(freed, profit, time, period)
+
+
+def _earned(status: Integers, profit: Floats, gain: Floats, loss: Floats) -> Floats:
+    """A presumption earns nothing: it may yet be overturned."""
+    stated = np.where(status == Status.GOOD, gain, -loss)
+    return np.where(status <= Status.GOOD, np.where(np.isnan(profit), stated, profit), 0)
 
 
 def plan_presumptions(

@@ -10,9 +10,10 @@ from onesided._base.compiled import compiled
 from onesided.models.protocols import Model
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.arguments import serial
-from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Settled, Waited
+from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Reopened, Settled, Waited
 from onesided.policies.core.portfolio import Portfolio
 from onesided.policies.core.sample import Sample
+from onesided.policies.guards.budget import Purse
 from onesided.tables.cases import Cases, Schema
 from onesided.tables.habits import Habits
 
@@ -46,6 +47,7 @@ class State:
     """With a maturity, how the accepted cases count."""
     memory: Any = None
     """Whatever the rule keeps between calls."""
+    purse: Purse = field(default_factory=Purse)
     sample: Sample = field(default_factory=Sample)
     declined: Sample = field(default_factory=Sample)
     portfolio: Portfolio = field(default_factory=Portfolio)
@@ -72,10 +74,15 @@ class State:
                     self._keep_accepts(event)
                     self._see(event.arrivals.cases, event.arrivals.habits, event.arrivals.threshold)
                     self.position += len(event.decisions)
-                    self.issued += len(event.decisions)
-                    self.memory = event.memory
+                    self.issued = max(self.issued + len(event.decisions), *map(serial, event.arrivals.keys))
+                    self.memory, self.purse = event.memory, event.purse
                 case Settled(rows, status, profit, at):
                     self.portfolio.settle(rows, status=status, profit=profit, known_at=at)
+                    if isinstance(event, Reopened):
+                        self.portfolio["explored"][rows] = False
+                case Purse():
+                    self.purse = event
+                    continue  # Not counted, for the same reason as below.
                 case Weighing():
                     self.weighing = event
                 case Refitted(model, memory, fitted_on):
@@ -108,6 +115,7 @@ class State:
                 key=new.keys[rows],
                 gain=new.gain[rows],
                 loss=new.loss[rows],
+                exposure=new.exposure[rows],
                 decided_at=new.at[rows],
                 position=accepted + (self.position + 1),
                 explored=event.decisions.explored[rows],

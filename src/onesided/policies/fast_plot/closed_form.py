@@ -25,16 +25,25 @@ def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> 
     return logit + weight * variance / (1 + np.exp(threshold))
 
 
-def judge(block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None) -> tuple[Flags, Floats]:
-    """Which cases the inequality accepts, and by how much each one's chance falls short of its break-even.
+def judge(
+    block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None
+) -> tuple[Flags, Floats, Floats]:
+    """The inequality's accepts; how far each chance is below its break-even; and what each outcome would teach.
 
     `now`, `later` and `ideal` are `terms` times a covariance: the present one, that once the pending cases
     have reported, and (times the number seen) that had every case been labelled.
     """
     optimism = constants.OPTIMISM * np.log(block.seen)
-    caution = constants.CAUTION * (1 + constants.FEW_LABELS / max(block.labels, 5))
+    informed = block.cases.prior is not None
+    caution = constants.CAUTION * (1 + constants.FEW_LABELS * (not informed) / max(block.labels, 5))
     enough = np.inf if ideal is None else constants.NEGLECT / block.seen
-    tuning = (optimism, constants.MOST_OPTIMISM, float(caution), constants.FAMILIAR * block.ageing, enough)
+    tuning = (
+        optimism,
+        constants.MOST_OPTIMISM,
+        float(caution),
+        constants.FAMILIAR * (block.ageing or informed),
+        enough,
+    )
     return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, tuning)
 
 
@@ -47,9 +56,9 @@ def _judge(
     later: Floats,
     ideal: Floats,
     tuning: tuple[float, float, float, float, float],
-) -> tuple[Flags, Floats]:
+) -> tuple[Flags, Floats, Floats]:
     optimism, most_optimism, caution, familiar, enough = tuning
-    accept, shortfall = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit))
+    accept, shortfall, lesson = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
     for i in range(len(logit)):
         v, u, a = _TINY, _TINY, _TINY
         for k in range(terms.shape[1]):
@@ -61,4 +70,5 @@ def _judge(
         f, b = logit[i], threshold[i]
         score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * max(np.sqrt(v - u) - familiar, 0)
         accept[i], shortfall[i] = score >= b, 1 / (1 + np.exp(-b)) - 1 / (1 + np.exp(-min(score, f)))
-    return accept, shortfall
+        lesson[i] = np.log1p(u / (2 + 2 * np.cosh(f)))  # Twice the information in the label, in nats.
+    return accept, shortfall, lesson

@@ -46,7 +46,7 @@ class FastPLOT(Policy):
         model: Any = block.model
         memory: Memory = block.memory
         if model is None:  # A user's model cannot be fitted until an outcome has come.
-            accept = np.arange(len(block)) < BLOCK - block.pending
+            accept = np.where(block.blind, np.arange(len(block)) < BLOCK - block.pending, block.pays)
             return Proposal(accept, accept.astype(float))
 
         terms, bins = model.expand(block.cases) if memory.probes else (model.basis(block.cases), np.empty(0, np.int32))
@@ -54,7 +54,7 @@ class FastPLOT(Policy):
         known = terms @ covariance
         spread = memory.pending.spread(terms, covariance, known)
         ideal = None if memory.ideal is None else terms @ memory.ideal
-        accept, cost = judge(block, terms, known, spread, ideal)
+        accept, cost, lesson = judge(block, terms, known, spread, ideal)
         if memory.probes:
             accept = memory.probes.widen(accept, cost, model.watch, bins, block.logit, block.position)
 
@@ -66,7 +66,11 @@ class FastPLOT(Policy):
             probes = memory.probes and memory.probes.awaiting(model.watch, bins.take(rows, 0), logit)
             return Memory(memory.pending.plus(terms.take(rows, 0), spread.take(rows, 0), logit), probes, memory.ideal)
 
-        return Proposal(accept, accept.astype(float), remember)
+        return Proposal(accept, accept.astype(float), remember, lesson)
+
+    def _remember(self, block: Block, accept: Flags) -> Any:
+        remember = self.propose(block).remember
+        return remember(accept) if remember else block.memory
 
     def _unfitted(self) -> Model:
         return LastLayer(self.model) if isinstance(self.model, Network) else super()._unfitted()
@@ -80,9 +84,9 @@ class FastPLOT(Policy):
 
     def _review(self, decisions: Decisions) -> None:
         counts, accepted = self._state.portfolio.counts, int(np.count_nonzero(decisions.accept))
-        if len(decisions) > max(4 * BLOCK, 2 * accepted) and counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(
-            counts
-        ):
+        if len(decisions) <= max(4 * BLOCK, 2 * accepted) or self.prior:
+            return
+        if counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts) and "caution" in decisions.settled_by:
             notify(
                 f"With no outcome to learn from, FastPLOT accepted only {accepted:,} of {len(decisions):,} cases, and "
                 "waits for those to report. Give it a history with fit(), or decide in smaller calls as outcomes come."

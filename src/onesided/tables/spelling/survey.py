@@ -57,11 +57,15 @@ def survey(cells: pl.Series, kind: Kind) -> Survey:
     if kind == "text":
         return Survey("text")
     free = kind == "empty"
+    if free and not cells.count():
+        return Survey("empty", {"": cells})
     if free and _plainly_text(cells):
         return Survey("text")
     if free and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
         return _as_code(cells)
-    if kind == "date" or (free and (dates.names_a_date(cells.name) or cells.head(_GLIMPSE).str.contains(_MONTH).all())):
+    if kind == "date" or (
+        free and (dates.names_a_date(cells.name) or cells.head(_GLIMPSE).str.contains(_MONTH).mean() == 1)
+    ):
         found = _as_dates(cells, serials=True)
         if not free or found.readings:
             return found

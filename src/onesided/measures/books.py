@@ -1,0 +1,27 @@
+"""A book that a user has put together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from onesided._base.errors import InputError, listed
+from onesided.tables.columns import as_series, named_columns, numbers_in
+
+_TRUTHS = ("accept", "good", "recorded")
+
+
+def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
+    """The `needed` columns of any frame. Truth values may be 0 and 1, and empty."""
+    columns = named_columns(data)
+    if missing := [name for name in needed if name not in columns]:
+        raise InputError(f"The book lacks the column {listed(missing)}.")
+    series = []
+    for name in needed:
+        column = as_series(name, columns[name])
+        if name in _TRUTHS:
+            column = pl.Series(name, numbers_in(name, column), nan_to_null=True)
+            if not column.drop_nulls().is_in([0.0, 1.0]).all() or (name != "good" and column.has_nulls()):
+                raise InputError(f"The book's column {name!r} must hold True and False, or 1 and 0.")
+        series.append(column.cast(pl.Boolean) if name in _TRUTHS else column)
+    return pl.DataFrame(series)

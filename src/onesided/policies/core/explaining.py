@@ -1,0 +1,96 @@
+"""Why each case got its score, and what may be told to one who was turned down."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from onesided._base.arrays import Floats
+from onesided.models.laplace import spans
+from onesided.models.own import OwnModel
+from onesided.models.protocols import ExplainableModel, Model
+from onesided.models.scorecard import Scorecard
+from onesided.policies.core.decisions import Decisions
+from onesided.policies.core.terms import Terms
+from onesided.tables.cases import PRIOR, Cases
+from onesided.tables.columns import texts_in
+
+BASE = "(typical accepted case)"
+_MOST_REASONS, _MOST_UNFAMILIAR = 4, 3
+_LEAST_EFFECT, _LEAST_SHARE = 0.01, 0.15
+
+
+class Reason(NamedTuple):
+    """A column and the case's value in it, or a rule and its condition. `effect` is in logits; None for a rule."""
+
+    name: str
+    value: Any
+    effect: float | None
+
+    def __str__(self) -> str:
+        if self.effect is None:
+            return f"{self.name}: {self.value}"
+        shown = f"{self.value:.10g}" if isinstance(self.value, float) else texts_in(self.name, [self.value])[0]
+        return f"{self.name} is {shown or 'empty'}"
+
+
+@dataclass(frozen=True, eq=False)
+class Explanations:
+    """What `explain` returns: an entry per case.
+
+    Attributes:
+        decisions: The decisions that are explained.
+        contributions: A frame whose rows add up to the logits: that of a typical accepted case, and by how much each
+            column moves this case from there. None if the model has no exact attribution.
+        reasons: For a rejection, the rule that made it, or up to four columns that lowered its score the most.
+        unfamiliar: For an explored accept or a case made to wait, the columns that the model is least sure of.
+        note: Why there are no contributions, if there are none.
+    """
+
+    decisions: Decisions
+    contributions: pl.DataFrame | None
+    reasons: list[list[Reason]]
+    unfamiliar: list[list[str]]
+    note: str = ""
+
+    def to_frame(self) -> pl.DataFrame:
+        """The decisions, with the reasons and the unfamiliar columns as text."""
+        lists: dict[str, list[list[Any]]] = {"reasons": self.reasons, "unfamiliar": self.unfamiliar}
+        texts = (pl.Series(name, ["; ".join(map(str, row)) for row in rows], pl.String) for name, rows in lists.items())
+        return self.decisions.to_frame().with_columns(*texts)
+
+
+def explained(decisions: Decisions, cases: Cases, logit: Floats, model: Model | None, terms: Terms) -> Explanations:
+    """`logit` is the present model's, which may have learned since the decisions were made."""
+    features = cases.select(terms.features(cases.schema))
+    names = [terms.prior_name(features.names) if name == PRIOR else name for name in features.names]
+    inner = model.fitted if isinstance(model, OwnModel) else model
+    effects, note = None, ""
+    if isinstance(inner, ExplainableModel):
+        effects = np.vstack([inner.contributions(features[rows]) for rows in spans(len(cases))])
+    elif model is None:
+        note = "The model has not been fitted yet, so no column has moved any score."
+    else:
+        note = "This model has no exact attribution to columns, so none is given. A Scorecard has one."
+
+    reasons: list[list[Reason]] = [[] for _ in range(len(cases))]
+    values = terms.as_given(features)
+    for i in np.flatnonzero(~decisions.accept).tolist():
+        if rule := terms.rules.rejecting(decisions.settled_by[i]):
+            reasons[i] = [Reason(decisions.settled_by[i], rule.text, None)]
+        elif effects is not None:
+            worst = [j for j in effects[i].argsort()[:_MOST_REASONS].tolist() if effects[i, j] < -_LEAST_EFFECT]
+            reasons[i] = [Reason(names[j], values.item(i, j), float(effects[i, j])) for j in worst]
+
+    unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]
+    if isinstance(model, Scorecard):
+        (unsure,) = (decisions.explored | (decisions.settled_by == "caution")).nonzero()
+        for span in spans(len(unsure)):
+            for i, shares in zip(unsure[span], model.doubts(features[unsure[span]]), strict=True):
+                unfamiliar[i] = [names[j] for j in (-shares).argsort()[:_MOST_UNFAMILIAR] if shares[j] > _LEAST_SHARE]
+
+    if effects is None:
+        return Explanations(decisions, None, reasons, unfamiliar, note)
+    columns = {BASE: logit - effects.sum(axis=1), **dict(zip(names, effects.T, strict=True))}
+    return Explanations(decisions, pl.DataFrame(columns), reasons, unfamiliar)

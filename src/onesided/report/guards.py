@@ -1,0 +1,60 @@
+"""The tables that a risk committee asks for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from onesided.report import text
+
+_GROUP_COLUMNS = {
+    "accept_rate": "Accepted",
+    "ratio_to_highest": "Against the\nhighest",
+    "share_of_exploration": "Share of\nexploring",
+    "bad_rate": "Bad among\naccepted",
+    "good_rejected_rate": "Good turned\naway",
+}
+
+
+def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    rows = [
+        [
+            name,
+            *(text.amount(figures[key]) for key in ("explored", "refused_for_budget")),
+            *(text.amount(figures[key], budget) for key in ("peak_exposure", "worst_loss")),
+            text.share(figures["budget_spent"]),
+        ]
+        for name, figures in policies.items()
+        if "budget_spent" in figures
+    ]
+    header = [
+        "Policy",
+        "Cases\nfunded",
+        "Refused for\nlack of it",
+        "Peak\nexposure",
+        "Worst net\nloss",
+        "Time that it\nwas spent",
+    ]
+    limit = "The budget caps only the losses on explored cases. Losses on ordinary accepts are not capped."
+    return [f"The budget of {text.amount(budget, budget)}", text.table(header, rows), text.paragraph(limit)]
+
+
+def group_tables(groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str) -> list[str]:
+    """`groups` has the figures of each group of each protected column."""
+    parts = []
+    for column, figures in groups.items():
+        rows = [
+            [name + " *" * group["small"], text.amount(group["cases"]), *(_range(group[key]) for key in _GROUP_COLUMNS)]
+            for name, group in figures.items()
+        ]
+        parts += [
+            text.paragraph(f"{policy}, by {column!r}"),
+            text.table(["Group", "Cases", *_GROUP_COLUMNS.values()], rows),
+        ]
+    limit = (
+        "In percent, with 95% intervals. * marks a group too small to judge. These figures describe the decisions. "
+        "They do not show that any law is complied with."
+    )
+    return [*parts, text.paragraph(limit)]
+
+
+def _range(figures: list[float] | None) -> str:
+    return "-" if figures is None else "{:.0f} ({:.0f}-{:.0f})".format(*(100 * figure for figure in figures))
