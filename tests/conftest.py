@@ -1,4 +1,5 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,21 @@ def data():
     if not folder:
         pytest.skip("needs real tables: set ONESIDED_DATA (see docs/development.md)")
     return Path(folder)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request, tmp_path):
+    """Where a new desk can be made. On PostgreSQL, that is a schema of its own."""
+    if request.param == "sqlite":
+        yield str(tmp_path / "desk.db")
+        return
+    server = os.environ.get("ONESIDED_POSTGRES")
+    if not server:
+        pytest.skip("needs a PostgreSQL server: set ONESIDED_POSTGRES (see docs/development.md)")
+    import psycopg
+
+    name = f"desk_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+        yield f"{server}?options=-csearch_path%3D{name}&application_name={name}"
+        connection.execute(f"DROP SCHEMA {name} CASCADE")

@@ -170,3 +170,21 @@ def test_a_changed_budget_counts_what_is_already_at_stake_and_is_saved(tmp_path)
         assert not each.decide(PAST[:5]).accept.any()
         each.withdraw(first.ids[:4])
         assert each.decide(PAST[:5]).accept.sum() == 1
+
+
+@pytest.mark.filterwarnings("ignore:Too few cases")
+def test_a_late_date_in_a_call_frees_no_reserve_for_its_earlier_cases():
+    policy = eager(good_after="30d")
+    policy.decide(PAST[:3], at=START)
+    assert not policy.decide(PAST[:4], at=[START] * 3 + [START + dt.timedelta(60)]).accept.any()
+    with pytest.warns(Notice, match="Time never goes back"):
+        policy.decide(PAST[:1], at=START)
+
+
+def test_a_new_period_forgives_no_loss_at_once_and_a_new_fit_says_that_it_does():
+    policy = eager(budget_period="1y")
+    policy.observe(policy.decide(PAST[:3], at="2024-06-10").ids, [False] * 3)
+    policy.configure(budget_period="1m")
+    assert [policy.decide(PAST[:5], at=day).accept.sum() for day in ("2024-06-11", "2024-07-01")] == [0, 3]
+    with pytest.warns(Notice, match="budget is whole again"):
+        policy.fit(PAST, REPAID)

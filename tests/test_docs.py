@@ -1,10 +1,15 @@
 """The manual's examples run, and it names all that is public."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 import typer.main
+from helpers import loans
 
 import onesided
 from onesided.cli.commands import app
@@ -29,6 +34,22 @@ def test_the_guide_to_the_guards_runs(data, tmp_path):
     result = onesided.backtest(table, settings=tmp_path / "lending.toml", seeds=1, jobs=1)
     assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 20_000_000
     assert list(result.groups["fast-plot"]) == ["SEX", "AGE", "MARRIAGE"]
+
+
+def test_the_commands_of_the_desks_guide_run(tmp_path):
+    cases, good = loans(300)
+    table = cases.with_columns(
+        loan=pl.format("A-{}", pl.int_range(300)), status=pl.Series(np.where(good, "paid", "lost"))
+    )
+    table[50:].write_csv(tmp_path / "history.csv")
+    table[:50].drop("status").write_csv(tmp_path / "applications.csv")
+    *steps, serving = "".join(re.findall(r"```sh\n(.*?)```", PAGES["desk.md"], re.DOTALL)).splitlines()
+    export = "(echo loan,status; grep '^[^,]*,true' decisions.csv | cut -d, -f1 | sed 's/$/,paid/') > book.csv"
+    script = [f'onesided() {{ "{sys.executable}" -m onesided "$@"; }}', *steps[:3], export, *steps[3:]]
+    subprocess.run(["sh", "-ec", "\n".join(script)], cwd=tmp_path, check=True, capture_output=True)
+    with onesided.Desk.open(tmp_path / "desk.db") as desk:
+        status = desk.status()
+    assert (status["decided"], status["observed"], serving[:14]) == (50, status["accepted"], "onesided serve")
 
 
 def test_every_public_name_and_flag_has_an_entry():

@@ -64,6 +64,7 @@ def test_a_wrong_prior_costs_little_in_the_long_run(prior, long_run):
 @every_policy
 def test_before_any_outcome_the_estimate_is_the_prior_and_the_start_is_not_cold(make, tmp_path):
     cases = CASES[:5].with_columns(pd=pl.Series([0.01, 0.6, 0, 1, None]))
+    assert len(make(prior="1 - pd").decide(cases[:0])) == 0
     policy = make(loss=4, prior="1 - pd").fit([], [], rejected=cases)
     assert_allclose(policy.predict_proba(cases)[:, 1], [0.99, 0.4, 1, 0, 0.8], atol=2e-4)
     decisions = policy.decide(cases)
@@ -150,6 +151,8 @@ def test_an_override_turns_a_decision_round(make):
     assert policy.budget_left == 2
     with pytest.raises(InputError, match="already has an outcome"):
         policy.record(CASES[other], [False], ids=decisions.ids[[other]])
+    with pytest.raises(InputError, match="with other cells"):
+        policy.record(CASES[50], [False], ids=decisions.ids[[other]])
     with pytest.raises(InputError, match="above 0 for an accept"):
         policy.record(CASES[0], [True], p_accept=0)
 

@@ -53,7 +53,7 @@ def test_rules_beat_the_model_and_rejection_beats_acceptance(make):
         ({"must_reject": ["a: score < 1", "a: score < 2"]}, "distinct names"),
         ({"protected": "regoin"}, "Did you mean 'region'"),
         ({"protected": "region", "features": ["Region", "score"]}, "also in drop or protected"),
-        ({"audit_by": "region"}, "needs an audit_rate"),
+        ({"protected": "score", "prior": "score / 1000"}, "prior uses the protected column"),
     ],
 )
 def test_a_guard_that_cannot_work_is_refused_at_the_start(options, message):
@@ -172,6 +172,8 @@ def test_one_file_of_settings_serves_the_backtest_and_the_policy(tmp_path):
     figures = shown["policies"]["fast-plot"]
     assert (figures["peak_exposure"], figures["refused_for_budget"] > 0) == (8, True)
     assert 0 < figures["worst_loss"] <= 8
+    both = FastPLOT.from_settings(path, must_reject="east: region == 'east'").fit(TABLE, GOOD)
+    assert (list(both.must_reject), both._state.schema.names) == (["no score", "east"], ("score", "income", "region"))
     policy = FastPLOT.from_settings(path, seed=3)
     assert (policy.budget, policy.must_reject, policy.seed) == (20, {"no score": "score < 550"}, 3)
 
@@ -184,3 +186,11 @@ def test_a_bad_setting_is_refused_by_name(text, message, tmp_path):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(InputError, match=f"a.toml.*{message}"):
         onesided.backtest(TABLE, settings=tmp_path / "a.toml")
+
+
+def test_the_worst_loss_counts_outcomes_that_come_after_the_last_decision():
+    table = TABLE.with_columns(good=pl.col("score") > 660)
+    options = {"incumbent": "score > 660", "budget": 20, "delay": 1000, "policy": "epsilon-greedy", "history": 0.2}
+    with pytest.warns(Notice):
+        figures = onesided.backtest(table, **RUN | options).policies["epsilon-greedy"]
+    assert figures["worst_loss"] == -figures["explored_profit"] > 0

@@ -138,3 +138,10 @@ def test_what_would_give_a_wrong_number_is_noticed(options, message):
 def test_bad_dates_and_amounts_are_refused(table, options, message):
     with pytest.raises(InputError, match=message):
         run(table, **options)
+
+
+def test_a_delay_as_long_as_the_maturity_is_calibrated_and_a_longer_one_is_noticed():
+    options = {"outcome_date": None, "drop": "ended", "maturity": "6m", "history": "2021"}
+    book = run(delay="6m", **options).books["greedy"][0]
+    assert book["p_good"].mean() == pytest.approx(book["good"].mean(), abs=0.06)
+    assert "too lenient" in str(run(delay="8m", **options).notices)

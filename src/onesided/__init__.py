@@ -7,7 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from onesided._base.errors import InputError, Notice
+    from onesided._base.errors import InputError, Notice, StorageError
+    from onesided.live import Desk
     from onesided.measures.agreement import agreement
     from onesided.measures.audit import good_turned_away
     from onesided.models.network import Network
@@ -35,6 +36,7 @@ __all__ = [
     "Cases",
     "Context",
     "Decisions",
+    "Desk",
     "EpsilonGreedy",
     "ExplainableModel",
     "Explanations",
@@ -49,6 +51,7 @@ __all__ = [
     "Policy",
     "Proposal",
     "Scorecard",
+    "StorageError",
     "TorchModel",
     "TrainingRows",
     "UncertainModel",
@@ -62,7 +65,8 @@ __all__ = [
 
 _MODULES = ("datasets", "theory")
 _HOMES = {
-    "_base.errors": ("InputError", "Notice"),
+    "_base.errors": ("InputError", "Notice", "StorageError"),
+    "live": ("Desk",),
     "measures.agreement": ("agreement",),
     "measures.audit": ("good_turned_away",),
     "policies.core.explaining": ("Explanations",),

@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from onesided._base.errors import InputError
 
 _T = TypeVar("_T", bound=type)
 _INDEX = "index.json"
+_INLINE = 64
+"""An array this small goes into the JSON, since a member of its own would cost more than its cells."""
 _STORABLE: dict[str, type] = {}
 
 
@@ -29,18 +31,12 @@ def storable(cls: _T) -> _T:
 
 def write(path: str | os.PathLike[str], value: object, *, kind: str, version: int) -> None:
     """Write `value`. An existing file is replaced only once the new one is whole and on disk."""
-    arrays: list[np.ndarray] = []
-    index = json.dumps({"kind": kind, "version": version, "value": _pack(value, arrays)}, allow_nan=False)
     target = Path(path)
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         with draft.open("xb") as file:
             try:
-                with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                    archive.writestr(_INDEX, index)
-                    for number, array in enumerate(arrays):
-                        with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                            np.save(member, array, allow_pickle=False)
+                dump(file, value, kind=kind, version=version)
                 file.flush()
                 os.fsync(file.fileno())
                 file.close()
@@ -53,10 +49,23 @@ def write(path: str | os.PathLike[str], value: object, *, kind: str, version: in
         raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 
 
-def read(path: str | os.PathLike[str], *, kind: str, version: int) -> Any:
-    """The value that `write` stored."""
+def dump(file: IO[bytes], value: object, *, kind: str, version: int, compress: bool = True) -> None:
+    arrays: list[np.ndarray] = []
+    index = json.dumps({"kind": kind, "version": version, "value": _pack(value, arrays)}, allow_nan=False)
+    with zipfile.ZipFile(
+        file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, compresslevel=1
+    ) as archive:
+        archive.writestr(_INDEX, index)
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read(source: str | os.PathLike[str] | IO[bytes], *, kind: str, version: int, name: str = "") -> Any:
+    """The value that `write` or `dump` stored. `name` stands for the source in messages."""
+    path = name or source
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             index = json.loads(archive.read(_INDEX))
             if index["kind"] != kind:
                 raise InputError(f"{path} is not a saved {kind}.")
@@ -92,11 +101,20 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"items": _pack(tuple(value.items()), arrays)}
         case dict():
             return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
+        case np.ndarray() if 0 < value.size <= _INLINE and value.dtype.kind in "Obiuf":
+            return {
+                "cells": _pack(tuple(value.ravel().tolist()), arrays),
+                "type": value.dtype.str,
+                "shape": value.shape,
+            }
         case np.ndarray() if value.dtype == object:
             distinct: dict[object, int] = {}
             codes = [distinct.setdefault(cell, len(distinct)) for cell in value.flat]
             positions = np.array(codes, dtype=np.int32).reshape(value.shape)
-            return {"values": list(distinct), **_pack(positions, arrays)}
+            return {
+                "values": [cell if type(cell) is str else _pack(cell, arrays) for cell in distinct],
+                **_pack(positions, arrays),
+            }
         case np.ndarray():
             known = [number for number, array in enumerate(arrays) if array is value]
             if not known:
@@ -125,8 +143,11 @@ def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
             return _STORABLE[name](**_unpack({"dict": fields}, archive))
         case {"dict": items}:
             return {key: _unpack(item, archive) for key, item in items.items()}
+        case {"values": values, **positions}:
+            return np.array(values, dtype=object)[_unpack(positions, archive)]
+        case {"cells": cells, "type": dtype, "shape": shape}:
+            return np.array(_unpack(cells, archive), dtype=dtype).reshape(shape)
         case {"array": number}:
             with archive.open(f"{number}.npy") as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-            return np.array(packed["values"], dtype=object)[array] if "values" in packed else array
+                return np.lib.format.read_array(member, allow_pickle=False)
     return packed

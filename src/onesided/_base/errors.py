@@ -10,6 +10,10 @@ class InputError(ValueError):
     """The input cannot be used. The message names the cause, and no state has changed."""
 
 
+class StorageError(RuntimeError):
+    """A desk's database could not be reached or written. The call may be repeated."""
+
+
 class Notice(UserWarning):
     """The input was used, but there is something that the user should know about it."""
 

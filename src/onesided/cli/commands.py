@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 import onesided
-from onesided._base.errors import InputError, Notice, printable
+from onesided._base.errors import InputError, Notice, StorageError, printable
+from onesided.cli import desk
 from onesided.cli.flags import given, with_flags
 from onesided.options import groups, rules
 
@@ -100,12 +101,15 @@ def reproduce(
     _show(onesided.reproduce(name, policy=policy, progress=True, **given(options)), as_json)
 
 
+app.add_typer(desk.app)
+
+
 def _show(result: Any, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
 
 
 def main() -> None:
-    """Run a command. Notices go to stderr, and bad input exits with 2."""
+    """Run a command. Notices go to stderr, bad input exits with 2, and a failing database with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
@@ -113,6 +117,6 @@ def main() -> None:
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
         try:
             app(prog_name="onesided")
-        except InputError as error:
-            print(f"Error: {printable(str(error))}", file=sys.stderr)
-            sys.exit(2)
+        except (InputError, StorageError) as error:
+            print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 1)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -12,7 +12,7 @@ from onesided.options import Options
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def with_flags(panels: dict[str, tuple[type[Options], ...]]) -> Callable[[_F], _F]:
+def with_flags(panels: Mapping[str, tuple[type[Options], ...]]) -> Callable[[_F], _F]:
     """Replace a command's `**options` by a flag for each option of the groups, shown under its panel.
 
     A flag that is left out arrives as None, so that the default stays where it is declared.

@@ -56,7 +56,7 @@ def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
     # An audited case stands for those that were not, so for more of them where the rate was lower.
     weight = (1 - chance) / chance if (chance < 1).all() else np.ones(len(good))
     share = float(weight @ good / weight.sum())
-    draw = np.arange(len(good)) if by is None else ended[by].rank("dense").to_numpy()
+    draw = np.arange(len(good)) if by is None else ended[by].rank("dense").fill_null(0).to_numpy()
     draws = np.bincount(draw, weight)
     size = draws.sum() ** 2 / (draws**2).sum()  # As if each customer's cases all ended alike.
     size = 1 / (1 / size + len(good) / size / max(count, 1))  # The rejected cases have luck of their own.

@@ -19,6 +19,8 @@ def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
     series = []
     for name in needed:
         column = as_series(name, columns[name])
+        if name in ("p_good", "p_accept"):
+            column = pl.Series(name, numbers_in(name, column))
         if name in _TRUTHS:
             column = pl.Series(name, numbers_in(name, column), nan_to_null=True)
             if not column.drop_nulls().is_in([0.0, 1.0]).all() or (name != "good" and column.has_nulls()):

@@ -39,7 +39,7 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
         figures |= {
             "refused_for_budget": (pl.col("settled_by") == "budget").sum(),
             "peak_exposure": pl.col("reserved").max(),
-            "worst_loss": pl.col("lost").max(),
+            "worst_loss": pl.col("worst").max(),
             "budget_spent": pl.col("budget_spent").mean(),
         }
     if "amount" in book.columns:

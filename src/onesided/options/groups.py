@@ -32,6 +32,7 @@ class Columns(Options):
 
     features: Any = several("A column that the model sees; repeat it. By default it sees all.", "COLUMN")
     drop: Any = several("A column that the model must not see; repeat it.", "COLUMN")
+    ignore: Any = several("As drop, for a column that only some tables have; repeat it.", "COLUMN")
     protected: Any = several("A column that the model must not see, and by which results are reported.", "COLUMN")
     prior: str | None = text('Your own model\'s P(good), such as "1 - pd". Ours learns where it is wrong.', "FORMULA")
 
@@ -85,24 +86,38 @@ class Reading(Options):
     as_date: Any = several("A column that holds dates, perhaps as a spreadsheet's numbers; repeat it.", "COLUMN")
 
 
-class Outcome(Options):
+class Identity(Options):
+    id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
+
+
+class Dated(Options):
+    date: str | None = text("The column with each case's date. A replay then goes in that order.", "COLUMN")
+
+
+class Ended(Options):
+    outcome_date: str | None = text("The column with the date on which each outcome became known.", "COLUMN")
+
+
+class Earned(Options):
+    profit: float | str | None = money(None, "What each case really earned: a column, or arithmetic on columns.")
+
+
+class Outcome(Identity):
     """Where a table keeps its outcomes and ids."""
 
     target: str | None = text("The column that holds the outcome.", "COLUMN")
     good: Any = several("A value of the target that is good; may repeat.", "VALUE", each=lambda v: v)
     bad: Any = several("A value that is bad; needed if the target has more than two.", "VALUE", each=lambda v: v)
     open: Any = several("A value that means no outcome yet, such as Current; may repeat.", "VALUE", each=lambda v: v)
-    id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
 
 
-class Realised(Options):
+class Realised(Earned):
     """The money that really moved."""
 
-    profit: float | str | None = money(None, "What each case really earned: a column, or arithmetic on columns.")
     amount: float | str | None = money(None, "How much was lent, so that the return on it can be shown.")
 
 
-class Replay(Options):
+class Replay(Ended, Dated):
     """How a labelled table is streamed."""
 
     history: Any = share_or_date(
@@ -110,8 +125,6 @@ class Replay(Options):
     )
     batch: int = whole(32, "How many cases arrive together.", least=1)
     delay: int | timedelta = cases_or_time("When an outcome is known: after so many more cases, or a time such as 90d.")
-    date: str | None = text("The column with each case's date. Cases then arrive in that order.", "COLUMN")
-    outcome_date: str | None = text("The column with the date on which each outcome became known.", "COLUMN")
 
 
 class Runs(Options):

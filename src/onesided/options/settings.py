@@ -46,5 +46,9 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def with_settings(settings: str | os.PathLike[str] | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The file's options, overridden by those that are given."""
-    return options if settings is None else read_settings(settings) | options
+    """The file's options, overridden by those that are given. A rule replaces only the one of its own name."""
+    filed = {} if settings is None else read_settings(settings)
+    merged = filed | options
+    for kind in {"must_reject", "must_accept"} & filed.keys() & options.keys():
+        merged[kind] = getattr(groups.Guards._among(filed), kind) | getattr(groups.Guards._among(options), kind)
+    return merged

@@ -31,6 +31,9 @@ class PseudoLabelling(PseudoLabels, Policy):
             accept[candidates] = self._accepted_after_refit(block, candidates)
         return Proposal(accept, p_accept)
 
+    def _remember(self, block: Block, accept: Flags) -> None:
+        """It has no memory, so there is no need for a refit."""
+
     @property
     def _optimistic(self) -> bool:
         return self.weight > 0

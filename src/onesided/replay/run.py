@@ -24,7 +24,7 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     count = len(accepted)
     record: dict[str, Any] = {"accept": accepted, "explored": np.zeros(count, dtype=bool)}
     record |= {"p_good": np.zeros(count), "p_accept": np.zeros(count), "settled_by": np.full(count, "", dtype=object)}
-    purse = {name: np.zeros(count) for name in ("reserved", "lost")}
+    purse = {name: np.zeros(count) for name in ("reserved", "lost", "worst")}
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
         rows, due = stream.arriving[start:stop], due[accepted[due]]
         if len(due):
@@ -35,11 +35,20 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
             for name, cells in columns.items():
                 cells[rows] = getattr(source, name)
         advance(stop - start)
+    purse["worst"][stream.arriving[-1]] = _worst_in_the_end(policy, table, stream, record["explored"])
     if policy.budget is not None:
         exposure = table.loss if table.exposure is None else table.exposure
         record["budget_spent"] = policy.budget - purse["reserved"] - purse["lost"] < exposure
     record |= purse
     return book(table, stream, **record)
+
+
+def _worst_in_the_end(policy: Policy, table: Labelled, stream: Stream, explored: Flags) -> float:
+    """The worst net loss on explored cases, with the outcomes that come after the last decision."""
+    rows = stream.arriving[(explored & table.finished & (stream.due >= len(stream.starts)))[stream.arriving]]
+    times = np.full(len(rows), np.nan) if table.known is None else table.known[rows]
+    period = policy._planner.terms.budget_period
+    return policy._state.purse.after(np.full(len(rows), np.nan), table.earned[rows], times, period).worst
 
 
 def _start(policy: Policy, table: Labelled, stream: Stream, funded: Flags) -> None:

@@ -59,18 +59,22 @@ class Prepared(NamedTuple):
     notices: list[str]
 
 
-def prepared(source: Table, options: Mapping[str, Any], policy: Policy) -> Prepared:
-    """The rows that can be replayed, in the columns that `policy` uses."""
+def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live: bool = False) -> Prepared:
+    """The rows that can be replayed, in the columns that `policy` uses; or, if `live`, those that start a desk."""
     frame, outcome, replay, real = (
         source.frame,
         Outcome._among(options),
         Replay._among(options),
         Realised._among(options),
     )
-    check_options(replay, policy)
+    check_options(replay, policy, live=live)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
+    if live and policy.good_after:  # The desk itself presumes, once a case is old enough.
+        found = found._replace(
+            labels=np.where(found.empty, np.nan, found.labels), still_open=found.still_open | found.empty
+        )
     # Leaving out open cases would leave the early defaults of their months, and so a book that looks far too bad.
-    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date))).nonzero()
+    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date or live))).nonzero()
     labels = found.labels[rows]
     finished = ~np.isnan(labels)
     if finished.sum() < _LEAST_ROWS:
@@ -99,8 +103,9 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy) -> Prepa
     if roles.too_late:
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
     notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, roles.id)]
-    notices += [*notices_of_units(table), *notices_of_time(table, found.empty[rows], replay, policy)]
-    notices += [*proxies(cases, features, policy.protected), *_of_rules(policy, cases)]
+    notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
+    notices += () if live else notices_of_time(table, found.empty[rows], replay, policy)
+    notices += [*(() if live else proxies(cases, features, policy.protected)), *_of_rules(policy, cases, live)]
     return Prepared(table, found.reading, [name for name in cases.names if name not in features.names], notices)
 
 
@@ -127,7 +132,7 @@ def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -
         yield f"{repeats:,} of {len(frame):,} rows repeat another row. {why}"
 
 
-def _of_rules(policy: Policy, cases: Cases) -> Iterator[str]:
+def _of_rules(policy: Policy, cases: Cases, live: bool) -> Iterator[str]:
     rules = {f"The rule {name!r}": rule for name, rule in (policy.must_reject | policy.must_accept).items()}
     for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
         formula = parse(rule)
@@ -142,7 +147,7 @@ def _of_rules(policy: Policy, cases: Cases) -> Iterator[str]:
         share = (parse(policy.incumbent).holds(cases) == 1).mean()
         if not share:
             yield f"Today's rule, {policy.incumbent!r}, accepts no row. Check its units."
-        if share >= _NEARLY_ALL:
+        if share >= _NEARLY_ALL and not live:
             yield (
                 f"Today's rule accepts {share:.1%} of the rows. A file of funded cases holds nobody whom it declines, "
                 "so this cannot show what exploring is worth. Backtest with a stricter rule, or run a small random "

@@ -96,7 +96,7 @@ class BacktestResult:
 
     @cached_property
     def audits(self) -> dict[str, TurnedAway]:
-        """For each policy, what its audit would have said at the end of the first run."""
+        """For each policy, what its audit says of the first run, once every audited case has ended."""
         customers, audits = self.guarded.customers, {}
         for name, (book, *_) in self.books.items():
             if self.guarded.audited and "settled_by" in book.columns:
@@ -150,7 +150,12 @@ class BacktestResult:
         if self.groups:
             parts += guards.group_tables(self.groups[first := next(iter(self.groups))], first)
         if self.audits:
-            parts.append(text.bullets("The audit, in the first run", [f"{n}: {a}" for n, a in self.audits.items()]))
+            parts.append(
+                text.bullets(
+                    "The audit of the first run, once all its outcomes are in",
+                    [f"{n}: {a}" for n, a in self.audits.items()],
+                )
+            )
         if self.notices:
             parts.append(text.bullets("Warnings", self.notices))
         return "\n\n".join([*parts, text.bullets("How to read this", [_READING, *self.limits])])

@@ -41,7 +41,13 @@ def roles_of(names: Sequence[str], outcome: Outcome, replay: Replay, real: Reali
     hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
     terms = Terms(
         policy,
-        Columns(features=policy.features, drop={*policy.drop, *hidden}, protected=policy.protected, prior=policy.prior),
+        Columns(
+            features=policy.features,
+            drop={*policy.drop, *hidden},
+            ignore=policy.ignore,
+            protected=policy.protected,
+            prior=policy.prior,
+        ),
     )
     results = columns_of(real.profit) | columns_of(real.amount) | {name for name in (date, ended) if name}
     dropped = {find(name, names) for name in policy.drop}

@@ -17,14 +17,14 @@ from onesided.tables.spelling.labels import find
 _DAY = timedelta(days=1)
 
 
-def check_options(replay: Replay, policy: PolicyOptions) -> None:
+def check_options(replay: Replay, policy: PolicyOptions, *, live: bool) -> None:
     dated = {
         "--outcome-date": replay.outcome_date,
         "A date as --history": not isinstance(replay.history, float),
         "A time as --delay": isinstance(replay.delay, timedelta),
         "--maturity": policy.maturity,
         "--good-after": policy.good_after,
-        "--budget-period": policy.budget_period,
+        "--budget-period": policy.budget_period and not live,
     }
     for name, given in dated.items():
         if given and not replay.date:
@@ -48,7 +48,7 @@ def dates_in(source: Table, rows: Integers, silent: Flags, replay: Replay) -> tu
                 f"such as {source.cells.place(rows[early][0])}."
             )
     elif isinstance(replay.delay, timedelta) or not replay.delay:
-        known = date + np.ceil((replay.delay or timedelta()) / _DAY)
+        known = date + np.floor((replay.delay or timedelta()) / _DAY)
     else:
         return date, None
     return date, np.where(silent, np.nan, known)

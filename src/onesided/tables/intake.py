@@ -59,7 +59,9 @@ def intake(
         data, habits = _from_file(data, schema, habits, choose)
 
     columns = named_columns(data)
-    rows = max(map(len, columns.values()), default=isinstance(data, Mapping))
+    rows = max(
+        map(len, columns.values()), default=len(data) if isinstance(data, list | tuple) else isinstance(data, Mapping)
+    )
     if schema is None:
         refuse_repeats(columns)
         wanted = choose(list(columns)) if rows else ()

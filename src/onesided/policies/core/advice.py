@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from onesided._base.arrays import Floats
 from onesided.policies.core.ageing import Shown, early_outcomes_worse
 from onesided.policies.core.deciding import WARM_AFTER
 from onesided.policies.core.decisions import Decisions
@@ -21,6 +22,12 @@ def advise_maturity(outlook: Outlook, terms: Terms) -> None:
 
 
 def advise_of_young_book(shown: Shown, outlook: Outlook, terms: Terms) -> None:
+    if shown.late > max(5, (bads := int(outlook.counts[Status.BAD])) / 4):
+        terms.notify_once(
+            "short maturity",
+            f"{shown.late:,} of {bads:,} bad outcomes came after the maturity of {terms.maturity:,.0f} days, when "
+            "their cases already counted as good. That makes the model too lenient: set a longer one.",
+        )
     if shown.known_until < (maturity := terms.maturity) and not np.isnan(outlook.state.portfolio["decided_at"]).all():
         terms.notify_once(
             "young book",
@@ -37,4 +44,15 @@ def advise_of_stall(decisions: Decisions, outlook: Outlook, terms: Terms) -> Non
             "stall",
             f"The budget is holding up a cold start. Until {WARM_AFTER} good outcomes are known every accept is "
             "explored, so none is made while the budget is spent. Raise it, or give a history, a prior or a rule.",
+        )
+
+
+def advise_of_old_dates(at: Floats, now: float, terms: Terms) -> None:
+    """One mistyped year would close every later case at once, or keep the budget from being renewed."""
+    reach = terms.good_after or (terms.budget_period and max(terms.budget_period, 366))
+    if reach and len(at) and at.min() + reach < now:
+        terms.notify_once(
+            "old dates",
+            f"Cases are dated {now - at.min():,.0f} days before the latest time that the policy was given. Time never "
+            "goes back, so if that one was mistyped, good_after and budget_period no longer work as meant.",
         )

@@ -44,11 +44,13 @@ class Shown(NamedTuple):
     Attributes:
         bad_rate: The share of the book that will end bad.
         known_until: The age up to which F rests on the book. Beyond it, it is extended.
+        late: How many bad outcomes came after the maturity.
     """
 
     share: Floats
     bad_rate: float
     known_until: float
+    late: int = 0
 
 
 def good_weight(shown: Floats, p_bad: Floats) -> Floats:
@@ -81,9 +83,14 @@ def shown_by_age(
         curve, bad_rate, known_until = _curve(age[rows], ended, bad[rows])
         share = curve[_bin(age)]
     else:  # With no bad outcome at all, silence says nothing. If their dates are merely missing, they come evenly.
-        share = age if bad.any() else np.where(finished, age**2, 0)
+        share = age if bad.any() and not bad[rows].any() else np.where(finished, age**2, 0)
         bad_rate, known_until = float(bad.sum() + 0.5) / (float(finished.sum()) + 1), float(mature[taken].any())
-    return Shown(np.where(mature & finished.any(), 1, share) * taken, bad_rate, known_until * maturity)
+    return Shown(
+        np.where(mature & finished.any(), 1, share) * taken,
+        bad_rate,
+        known_until * maturity,
+        int((bad[rows] & (ended > 1)).sum()),
+    )
 
 
 def incidence(leaves: Integers, bad: Flags, good: Flags) -> Floats:

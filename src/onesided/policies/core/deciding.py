@@ -57,7 +57,8 @@ def plan_decisions(
     accept, p_accept = np.zeros(count, dtype=bool), np.zeros(count)
     overruled = guards.ruling.name.copy() if guards else None
     pending = int(outlook.counts[Status.PENDING])
-    for rows, stop in _blocks(count, guards.ruling.reject if guards else None):
+    skipped = guards.ruling.reject if guards else None
+    for rows, stop in _blocks(count, skipped):
         part = cases if count <= BLOCK and not guards else cases[rows]
         seen = outlook.state.sample.seen + stop
         proposal = propose(Block(part, logit[rows], threshold[rows], model, memory, seen, pending, outlook))
@@ -76,7 +77,8 @@ def plan_decisions(
     settled_by = _SETTLED_BY[2 * (pays if outlook.labels else np.where(has_prior, pays, ~accept)) + accept]
     if overruled is not None:
         settled_by = np.where(overruled == "", settled_by, overruled)
-    return Decided(new, Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept), memory, purse)
+    decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept)
+    return Decided(new, decisions, memory, purse, skipped)
 
 
 def plan_records(
@@ -90,15 +92,29 @@ def plan_records(
     """Take in decisions that were `made` elsewhere: their ids, the accepts, and the chances of those."""
     new, (ids, accept, p_accept) = outlook.arrivals, made
     assert new is not None
+    logit, memory = remembered(remember, outlook, model, memory, accept, ~accept)
+    settled_by = np.full(len(accept), "recorded", dtype=object)
+    decisions = Decisions(ids, accept, expit(logit), np.zeros_like(accept), settled_by, p_accept)
+    return Decided(new, decisions, memory, purse, ~accept)
+
+
+def remembered(
+    remember: Callable[[Block, Flags], Any],
+    outlook: Outlook,
+    model: Model | None,
+    memory: Any,
+    accept: Flags,
+    skipped: Flags | None,
+) -> tuple[Floats, Any]:
+    """The logits of the outlook's arrivals, and the rule's memory after decisions that stand already."""
+    new = outlook.arrivals
+    assert new is not None
     cases, seen = new.cases.select(outlook.features), outlook.state.sample.seen
     logit, pending = estimate(model, cases, outlook.typical_threshold), int(outlook.counts[Status.PENDING])
-    for rows, stop in _blocks(len(cases), ~accept):
+    for rows, stop in _blocks(len(cases), skipped):
         block = Block(cases[rows], logit[rows], new.threshold[rows], model, memory, seen + stop, pending, outlook)
-        memory, pending = remember(block, accept[rows]), pending + len(block)
-    settled_by = np.full(len(cases), "recorded", dtype=object)
-    return Decided(
-        new, Decisions(ids, accept, expit(logit), np.zeros_like(accept), settled_by, p_accept), memory, purse
-    )
+        memory, pending = remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
+    return logit, memory
 
 
 def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:

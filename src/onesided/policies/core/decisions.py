@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import polars as pl
 
+from onesided._base.archive import storable
 from onesided._base.arrays import Flags, Floats, Objects
 from onesided.tables.writing import to_csv
 
@@ -11,6 +12,7 @@ SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "
 """What `settled_by` can hold, other than the name of a rule."""
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Decisions:
     """Arrays with one entry per case, in the order of the cases.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from onesided._base.archive import storable
 from onesided._base.arrays import Flags, Floats, Integers, Objects
 from onesided.models.protocols import Model
 from onesided.policies.core.ageing import Weighing
@@ -12,6 +13,7 @@ from onesided.tables.cases import Cases, Schema
 from onesided.tables.habits import Habits
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Arrivals:
     """Checked cases, with what is at stake in each."""
@@ -31,6 +33,7 @@ class Arrivals:
         return Arrivals(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.habits)
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Inherited:
     """Cases that were accepted before the policy began, and the status of each."""
@@ -40,6 +43,7 @@ class Inherited:
     known_at: Floats
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Declined:
     """Cases that were rejected before the policy began."""
@@ -48,14 +52,18 @@ class Declined:
     habits: Habits
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Decided:
     arrivals: Arrivals
     decisions: Decisions
     memory: Any
     purse: Purse
+    skipped: Flags | None = None
+    """The cases that the rule was not shown."""
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Settled:
     """Rows of the portfolio get a new status. The subclasses say why."""
@@ -66,26 +74,32 @@ class Settled:
     at: Floats
 
 
+@storable
 class Observed(Settled):
     """Pending cases have their outcomes."""
 
 
+@storable
 class Corrected(Settled):
     """Outcomes that were already known are revised."""
 
 
+@storable
 class Presumed(Settled):
     """Pending cases have been silent for so long that they count as good."""
 
 
+@storable
 class Reopened(Settled):
     """Withdrawn cases were accepted after all, by someone else."""
 
 
+@storable
 class Withdrawn(Settled):
     """Pending cases were never taken up."""
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Refitted:
     """The model has learned, and the rule's memory is in step with it."""
@@ -96,6 +110,7 @@ class Refitted:
     """The labels, cases seen and columns of a whole fit; None for a step."""
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Waited:
     """The policy's time has moved on."""

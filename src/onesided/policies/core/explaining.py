@@ -1,17 +1,19 @@
 """Why each case got its score, and what may be told to one who was turned down."""
 
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from onesided._base.arrays import Floats
 from onesided.models.laplace import spans
 from onesided.models.own import OwnModel
 from onesided.models.protocols import ExplainableModel, Model
 from onesided.models.scorecard import Scorecard
-from onesided.policies.core.decisions import Decisions
+from onesided.policies.core.decisions import SETTLERS, Decisions
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import PRIOR, Cases
 from onesided.tables.columns import texts_in
@@ -61,8 +63,13 @@ class Explanations:
         return self.decisions.to_frame().with_columns(*texts)
 
 
-def explained(decisions: Decisions, cases: Cases, logit: Floats, model: Model | None, terms: Terms) -> Explanations:
-    """`logit` is the present model's, which may have learned since the decisions were made."""
+def explained(
+    decisions: Decisions, cases: Cases, logit: Floats | None, model: Model | None, terms: Terms
+) -> Explanations:
+    """`logit` is the present model's, which may have learned since the decisions were made.
+
+    Without it, only the reasons are worked out.
+    """
     features = cases.select(terms.features(cases.schema))
     names = [terms.prior_name(features.names) if name == PRIOR else name for name in features.names]
     inner = model.fitted if isinstance(model, OwnModel) else model
@@ -75,13 +82,16 @@ def explained(decisions: Decisions, cases: Cases, logit: Floats, model: Model | 
         note = "This model has no exact attribution to columns, so none is given. A Scorecard has one."
 
     reasons: list[list[Reason]] = [[] for _ in range(len(cases))]
-    values = terms.as_given(features)
     for i in np.flatnonzero(~decisions.accept).tolist():
-        if rule := terms.rules.rejecting(decisions.settled_by[i]):
-            reasons[i] = [Reason(decisions.settled_by[i], rule.text, None)]
+        if (settled_by := decisions.settled_by[i]) not in SETTLERS:
+            rule = terms.rules.rejecting(settled_by)
+            reasons[i] = [Reason(settled_by, rule.text if rule else "no longer in force", None)]
         elif effects is not None:
             worst = [j for j in effects[i].argsort()[:_MOST_REASONS].tolist() if effects[i, j] < -_LEAST_EFFECT]
-            reasons[i] = [Reason(names[j], values.item(i, j), float(effects[i, j])) for j in worst]
+            reasons[i] = [Reason(names[j], _value(features, i, j), float(effects[i, j])) for j in worst]
+            if not worst:  # Its score is no worse than usual, so it is its own terms that ask for more.
+                stakes = terms.stake_columns(cases.names)[:_MOST_REASONS]
+                reasons[i] = [Reason(name, _value(cases, i, cases.names.index(name)), 0.0) for name in stakes]
 
     unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]
     if isinstance(model, Scorecard):
@@ -90,7 +100,18 @@ def explained(decisions: Decisions, cases: Cases, logit: Floats, model: Model | 
             for i, shares in zip(unsure[span], model.doubts(features[unsure[span]]), strict=True):
                 unfamiliar[i] = [names[j] for j in (-shares).argsort()[:_MOST_UNFAMILIAR] if shares[j] > _LEAST_SHARE]
 
-    if effects is None:
+    if effects is None or logit is None:
         return Explanations(decisions, None, reasons, unfamiliar, note)
     columns = {BASE: logit - effects.sum(axis=1), **dict(zip(names, effects.T, strict=True))}
     return Explanations(decisions, pl.DataFrame(columns), reasons, unfamiliar)
+
+
+def _value(cases: Cases, row: int, place: int) -> Any:
+    """A cell as the user gave it."""
+    name = cases.names[place]
+    cell = cases.column(name)[row]
+    if cell == "" or cell != cell:
+        return None
+    if cases.schema.kind[name] == "date":
+        return datetime(1970, 1, 1) + timedelta(cell) if cell % 1 else date(1970, 1, 1) + timedelta(cell)
+    return cell if isinstance(cell, str) else float(expit(cell) if name == PRIOR else cell)

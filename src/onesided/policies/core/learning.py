@@ -32,6 +32,15 @@ def stale(model: Model, fitted_on: tuple[int, int, Schema | None], outlook: Outl
     return outgrown and isinstance(model, Stepwise)
 
 
+def step(model: Model, outlook: Outlook) -> Learning:
+    """`model` after the outcomes of the outlook's one event."""
+    assert isinstance(model, Stepwise)
+    rows = outlook.rows_of(outlook.settled[0])
+    for start in range(0, len(rows), _STEP_ROWS):
+        model = model.step(rows[start : start + _STEP_ROWS])
+    return Learning(model, stepped_on=rows)
+
+
 def learn(model: Model, outlook: Outlook) -> Learning | None:
     """What `model`, the latest or else the unfitted one, becomes in the outlook; None if nothing changes."""
     state = outlook.state
@@ -42,14 +51,13 @@ def learn(model: Model, outlook: Outlook) -> Learning | None:
         case _ if not isinstance(model, Stepwise):
             if not outlook.labels:
                 return None
-        case [Observed() as event] if (
+        case [Observed()] if (
             outlook.labels < labels * constants.GROWTH
             and outlook.seen < seen * _SEEN_GROWTH_IN_OBSERVE
             and schema == outlook.features
         ):
-            rows = outlook.rows_of(event)
-            for start in range(0, len(rows), _STEP_ROWS):
-                model = model.step(rows[start : start + _STEP_ROWS])
-            if not model.surprised:
-                return Learning(model, stepped_on=rows)
+            learning = step(model, outlook)
+            model = learning.model
+            if not (isinstance(model, Stepwise) and model.surprised):
+                return learning
     return Learning(model.fit(outlook.rows, outlook.context), fitted=True)

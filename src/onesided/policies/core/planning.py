@@ -14,13 +14,23 @@ from onesided._base.errors import InputError, notify
 from onesided._base.threads import one_thread
 from onesided.models.protocols import Model
 from onesided.policies.core import arguments
-from onesided.policies.core.advice import advise_maturity, advise_of_stall, advise_of_young_book
+from onesided.policies.core.advice import advise_maturity, advise_of_old_dates, advise_of_stall, advise_of_young_book
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.deciding import estimate, plan_decisions, plan_records
 from onesided.policies.core.decisions import Decisions
-from onesided.policies.core.events import Arrivals, Declined, Event, Inherited, Refitted, Reopened, Settled, Withdrawn
+from onesided.policies.core.events import (
+    Arrivals,
+    Declined,
+    Event,
+    Inherited,
+    Observed,
+    Refitted,
+    Reopened,
+    Settled,
+    Withdrawn,
+)
 from onesided.policies.core.explaining import Explanations, explained
-from onesided.policies.core.learning import Learning, learn, stale
+from onesided.policies.core.learning import Learning, learn, stale, step
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.renewal import renewal_due, renewed, shown_in
@@ -64,14 +74,14 @@ class Planner:
     ) -> State:
         """A new state. `finished` and `pending` are cases, their ids and their times."""
         state = State(issued=issued, weighing=Weighing() if self.terms.maturity else None)
-        known, time = self._arrivals(state, *finished, inherited=True)
+        known, time = self.arrivals(state, *finished, inherited=True)
         status = arguments.outcomes(good, len(known.cases)).astype(np.int8)
         ended, last = arguments.times(known_at, len(status), np.nan, "known_at", gaps=True)
         if (early := ended <= known.at - 1).any():
             raise InputError(f"known_at is before at in row {early.argmax() + 1}.")
         if len(status):
             state.apply(Inherited(known, status, ended))
-        waiting, later = self._arrivals(state, *pending, prefix="pending_", inherited=True)
+        waiting, later = self.arrivals(state, *pending, prefix="pending_", inherited=True)
         if count := len(waiting.cases):
             if pending[1] is None:
                 raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
@@ -93,66 +103,89 @@ class Planner:
     def decide(self, state: State, data: Any, ids: Any, at: Any, shadow: bool = False) -> tuple[list[Event], Decisions]:
         """For a `shadow` decision, an id may be one that is held already."""
         given = None if ids is None else arguments.as_list(ids, "ids")
-        arrivals, time = self._arrivals(state, data, given, at, inherited=shadow, again=shadow)
+        arrivals, time = self.arrivals(state, data, given, at, inherited=shadow, again=shadow)
         self._need_times(arrivals, "at")
         if self.terms.budget_period and np.isnan(arrivals.at).any():
             raise InputError("With budget_period, the budget is renewed by the dates of decisions. Pass them in at=.")
+        advise_of_old_dates(arrivals.at, state.time, self.terms)
         shown = self._ids(state, arrivals, given)
-        step, latest = self._before_deciding(state, arrivals, [], time)
-        with self._threads(len(shown)):
+        lead, latest = self._before_deciding(state, arrivals, [], time)
+        with self.threads(len(shown)):
             # Each block moves the purse on to its own time.
-            decided = plan_decisions(self.propose, self.terms, step.outlook, *latest, step.purse_before, shown)
-        advise_of_stall(decided.decisions, step.outlook, self.terms)
+            decided = plan_decisions(self.propose, self.terms, lead.outlook, *latest, lead.purse_before, shown)
+        advise_of_stall(decided.decisions, lead.outlook, self.terms)
         if len(shown):
-            step.events.append(replace(decided, purse=decided.purse.at(time, self.terms.budget_period)))
-        return step.events, decided.decisions
+            lead.events.append(replace(decided, purse=decided.purse.at(time, self.terms.budget_period)))
+        return lead.events, decided.decisions
 
     def record(
         self, state: State, data: Any, accept: Any, ids: Any, at: Any, p_accept: Any
     ) -> tuple[list[Event], Objects]:
         """The events, and the cases' ids."""
         given = None if ids is None else arguments.as_list(ids, "ids")
-        arrivals, time = self._arrivals(state, data, given, at, inherited=True, again=True)
+        arrivals, time = self.arrivals(state, data, given, at, inherited=True, again=True)
         self._need_times(arrivals, "at")
         shown, accepts = self._ids(state, arrivals, given), arguments.outcomes(accept, len(arrivals.keys), "accept")
         chances, accepted = arguments.chances(p_accept, accepts), accepts == 1
         held = np.array([key in state.portfolio.row_of for key in arrivals.keys], dtype=bool)
         rows = state.portfolio.find(arrivals.keys[held].tolist())
+        if held.any():
+            now, then = arrivals.cases[held], state.portfolio.cases[rows].select(arrivals.cases.schema)
+            differ = ~np.isclose(now.numbers, then.numbers, equal_nan=True).all(1) | (now.texts != then.texts).any(1)
+            if differ.any():
+                raise InputError(f"Id {arrivals.keys[held][differ][0]!r} belongs to an accepted case with other cells.")
         overrides = plan_overrides(state.portfolio, rows, accepted[held], arrivals.at[held])
-        step, latest = self._before_deciding(state, arrivals.only(~held), overrides, time)
+        lead, latest = self._before_deciding(state, arrivals.only(~held), overrides, time)
         if not held.all():
             purse, made = (
-                step.purse_before.at(time, self.terms.budget_period),
+                lead.purse_before.at(time, self.terms.budget_period),
                 (shown[~held], accepted[~held], chances[~held]),
             )
-            with self._threads(len(shown)):
-                step.events.append(plan_records(self.remember, step.outlook, *latest, purse, made))
-        return step.events, shown
+            with self.threads(len(shown)):
+                lead.events.append(plan_records(self.remember, lead.outlook, *latest, purse, made))
+        return lead.events, shown
 
     def explain(self, state: State, data: Any, decisions: Decisions | None) -> Explanations:
         cases, _ = self.terms.read(data, state.schema, state.habits, deciding=decisions is None)
         model = state.model
         if decisions is None:
-            now = date(1970, 1, 1) if np.isnan(state.time) and not len(state.portfolio) else None  # Any will do.
+            now = date(1970, 1, 1) if np.isnan(state.time) else None  # Any will do.
             events, decisions = self.decide(state, cases.without_prior(), None, now, shadow=True)
             model = model or next((event.model for event in events if isinstance(event, Refitted)), None)
         elif not isinstance(decisions, Decisions) or len(decisions) != len(cases):
             raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
-        with self._threads():
+        with self.threads():
             logit = estimate(model, cases.select(self.terms.features(cases.schema)), 0)
             return explained(decisions, cases, logit, model, self.terms)
 
     def observe(self, state: State, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> list[Event]:
+        return self._passing(state, *self.outcomes(state, ids, good, profit, correct, at)).events
+
+    def withdraw(self, state: State, ids: Any, at: Any) -> list[Event]:
+        return self._passing(state, *self.withdrawals(state, ids, at)).events
+
+    def outcomes(
+        self, state: State, ids: Any, good: Any, profit: Any, correct: bool, at: Any
+    ) -> tuple[list[Settled], float]:
+        """The checked reports, and the policy's time after them."""
         rows = self._rows(state, ids)
         outcomes, profits = arguments.outcomes(good, len(rows)), arguments.profits(profit, len(rows))
         times, time = arguments.times(at, len(rows), state.time)
-        settled = plan_outcomes(state.portfolio, rows, outcomes, profits, times, correct=correct)
-        return self._passing(state, settled, time).events
+        return plan_outcomes(state.portfolio, rows, outcomes, profits, times, correct=correct), time
 
-    def withdraw(self, state: State, ids: Any, at: Any) -> list[Event]:
+    def withdrawals(self, state: State, ids: Any, at: Any) -> tuple[list[Settled], float]:
         rows = self._rows(state, ids)
         times, time = arguments.times(at, len(rows), state.time)
-        return self._passing(state, plan_withdrawals(state.portfolio, rows, times), time).events
+        return plan_withdrawals(state.portfolio, rows, times), time
+
+    def stepped(self, state: State, settled: tuple[Settled, ...]) -> Refitted:
+        """The model after reports that are known to have called for no fit."""
+        assert state.schema is not None
+        assert state.model is not None
+        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
+        observed = not self.terms.maturity and isinstance(settled[0], Observed)
+        with self.threads():
+            return self._refitted(step(state.model, outlook) if observed else Learning(state.model), outlook)
 
     def check_succession(self, state: State, before: Terms) -> None:
         """Refuse guards that could not take over a state which grew under other ones."""
@@ -171,14 +204,14 @@ class Planner:
         total, count = state.thresholds
         if not count and len(cases):
             total, count = state.thresholds_with(self.terms.stakes(cases)[2])
-        with self._threads(len(cases)):
+        with self.threads(len(cases)):
             logit = estimate(state.model, cases.select(self.terms.features(cases.schema)), total / max(count, 1))
         return np.column_stack([expit(-logit), expit(logit)])
 
     def _rows(self, state: State, ids: Any) -> Integers:
         return state.portfolio.find(arguments.keys_of(arguments.as_list(ids, "ids")))
 
-    def _arrivals(
+    def arrivals(
         self,
         state: State,
         data: Any,
@@ -208,14 +241,14 @@ class Planner:
         self, state: State, arrivals: Arrivals, settled: Sequence[Settled], time: float
     ) -> tuple["_Step", tuple[Model | None, Any]]:
         """What must happen before `arrivals` are judged, and the model and the rule's memory after that."""
-        step = self._passing(state, settled, time, arrivals)
-        latest = next((event for event in step.events if isinstance(event, Refitted)), None) or state
-        model, outlook = latest.model or self.unfitted, step.outlook
+        lead = self._passing(state, settled, time, arrivals)
+        latest = next((event for event in lead.events if isinstance(event, Refitted)), None) or state
+        model, outlook = latest.model or self.unfitted, lead.outlook
         if len(arrivals.keys) and stale(model, latest.fitted_on or state.fitted_on, outlook):
-            with self._threads():
+            with self.threads():
                 latest = self._refitted(Learning(model.fit(outlook.rows, outlook.context), fitted=True), outlook)
-            step.events.append(latest)
-        return step, (latest.model, latest.memory)
+            lead.events.append(latest)
+        return lead, (latest.model, latest.memory)
 
     def _need_times(self, arrivals: Arrivals, name: str) -> None:
         if self.terms.maturity and np.isnan(arrivals.at).any():
@@ -227,7 +260,9 @@ class Planner:
         """What follows from reports, and from the time's moving on."""
         terms, settled, period = self.terms, tuple(reported), self.terms.budget_period
         if terms.good_after:
-            settled += plan_presumptions(state.portfolio, settled, time, terms.good_after)
+            # A reserve must not be freed for cases of this call that come before its case is old enough.
+            first = np.fmax(state.time, arrivals.at.min()) if arrivals and len(arrivals.at) else time
+            settled += plan_presumptions(state.portfolio, settled, first, terms.good_after)
         purse = purse_after(state.purse, state.portfolio, settled, (state.time, time), period)
         if terms.left(purse) < min(terms.left(state.purse), -1e-9 * (terms.options.budget or 0)):
             notify(
@@ -249,7 +284,7 @@ class Planner:
         assert state.schema is not None
         outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
         model, maturity, learning = state.model or self.unfitted, self.terms.maturity, None
-        with self._threads():
+        with self.threads():
             if not maturity:
                 learning = learn(model, outlook)
                 advise_maturity(outlook, self.terms)
@@ -269,6 +304,6 @@ class Planner:
         fitted_on = (outlook.labels, outlook.seen, outlook.features) if learning.fitted else None
         return Refitted(learning.model, self.recall(learning, outlook), fitted_on)
 
-    def _threads(self, rows: int | None = None) -> AbstractContextManager[None]:
+    def threads(self, rows: int | None = None) -> AbstractContextManager[None]:
         """A user's own model keeps its threads, and a single row is too small to get any."""
         return nullcontext() if rows == 1 or self.own_model else one_thread()

@@ -8,16 +8,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
+from onesided._base import archive
 from onesided._base.arrays import Flags, Floats, Objects
-from onesided._base.errors import InputError, unknown
+from onesided._base.errors import InputError, listed, notify, unknown
 from onesided.models.local import Balls
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, held
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
 from onesided.options import text, whole
-from onesided.options.groups import Guards, PolicyOptions
-from onesided.options.settings import read_settings
+from onesided.options.groups import Columns, Guards, PolicyOptions
+from onesided.options.settings import with_settings
 from onesided.policies.core import saving
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.decisions import Decisions
@@ -29,6 +32,7 @@ from onesided.policies.core.rule import Block, Proposal
 from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import Kind
+from onesided.tables.formulas import parse
 from onesided.tables.spelling.typed import Style
 
 _BUILT_IN_MODELS = (Balls, Network, Scorecard)
@@ -90,9 +94,14 @@ class Policy(PolicyOptions, ABC):
 
     @classmethod
     def from_settings(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """A policy with those options of a settings file that it has. Keywords override the file."""
-        settings = {name: value for name, value in read_settings(path).items() if name in cls._names()}
-        return cls(**settings | options)
+        """The policy of a settings file. It ignores the columns that a backtest would hide. Keywords override."""
+        settings = with_settings(path, options)
+        named = settings.get("policy", cls.name())
+        if cls.name() not in (names := [named] if isinstance(named, str) else named):
+            notify(f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.")
+        own = {name: value for name, value in settings.items() if name in cls._names() or name in options}
+        own["ignore"] = [*Columns._among(settings).ignore, *sorted(_hidden_by(settings))]
+        return cls(**own)
 
     @abstractmethod
     def propose(self, block: Block) -> Proposal:
@@ -127,6 +136,10 @@ class Policy(PolicyOptions, ABC):
         still_open = ([] if pending is None else pending, pending_ids, pending_at)
         declined = [] if rejected is None else rejected
         state = self._planner.fit(self._state.issued, (cases, ids, at), good, known_at, still_open, declined)
+        if self.budget is not None and (self._state.purse.held or self._state.purse.lost):
+            notify(
+                "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it."
+            )
         object.__setattr__(self, "_state", state)
         return self
 
@@ -201,7 +214,7 @@ class Policy(PolicyOptions, ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, with its options and all that it has learned, for `onesided.load`."""
-        saving.write(path, self._stored_name(), self._values(), self._state, own=self._has_own_model)
+        archive.write(path, self._saved(), **saving.FORMAT)
 
     def __copy__(self) -> Self:
         """A copy that shared its state would change with the original."""
@@ -216,6 +229,9 @@ class Policy(PolicyOptions, ABC):
     def _has_own_model(self) -> bool:
         return type(self.model) not in _BUILT_IN_MODELS
 
+    def _saved(self) -> dict[str, Any]:
+        return saving.saved(self._stored_name(), self._values(), self._state, own=self._has_own_model)
+
     def _configured(self, guards: Mapping[str, Any]) -> Self:
         """A policy like this one, but with no state and with these guards, checked against the cases so far."""
         for name in guards.keys() - Guards._names():
@@ -225,6 +241,9 @@ class Policy(PolicyOptions, ABC):
         return changed
 
     def _adopt(self, other: Self) -> None:
+        if other.budget_period != self.budget_period:  # What has been lost stays lost in the first new period.
+            purse = replace(self._state.purse.at(self._state.time, self._planner.terms.budget_period), since=np.nan)
+            self._state.apply(purse.at(self._state.time, other._planner.terms.budget_period))
         for name in Guards._names():
             object.__setattr__(self, name, getattr(other, name))
         object.__setattr__(self, "_planner", replace(self._planner, terms=other._planner.terms))
@@ -246,11 +265,25 @@ class Policy(PolicyOptions, ABC):
 
     def _remember(self, block: Block, accept: Flags) -> Any:
         """The rule's memory once cases that it did not decide have been accepted."""
-        return block.memory
+        remember = self.propose(block).remember
+        return remember(accept) if remember else block.memory
 
     def _recall(self, learning: Learning, outlook: Outlook) -> Any:
         """The rule's memory once the model, or what is pending, has changed."""
         return outlook.state.memory
+
+
+def _hidden_by(settings: Mapping[str, Any]) -> set[str]:
+    """The outcome, the id, the dates, and the columns that only the profit uses."""
+
+    def columns_of(*names: str) -> set[str]:
+        texts = [text for name in names if isinstance(text := settings.get(name), str)]
+        # With no table at hand, a bare name with spaces has to be told from a formula by its looks.
+        return {c for text in texts for c in ([text] if re.fullmatch(r"[\w .]+", text) else parse(text).columns)}
+
+    roles = {settings[name] for name in ("target", "id", "date", "outcome_date") if name in settings}
+    late = columns_of("profit") - columns_of("gain", "loss", "exposure", "amount", "incumbent", "prior")
+    return (roles | late) - set(Columns._among(settings).features)
 
 
 def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
@@ -259,7 +292,12 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
     Args:
         model: If the policy had your own model, that model, unfitted: the file holds its data but no code.
     """
-    name, options, state = saving.read(path, model)
+    return restored(archive.read(path, **saving.FORMAT), path, model)
+
+
+def restored(saved: dict[str, Any], path: object, model: Any = None) -> Policy:
+    """`path` names the source in messages."""
+    name, options, state = saving.parts_of(saved, path, model)
     if name not in _DEFINED:
         raise InputError(f"{path} holds a policy of the class {name}. Import that class before loading it.")
     policy = _DEFINED[name](**options)

@@ -12,6 +12,8 @@ _LEAST = 1e-4
 
 def with_prior(cases: Cases, prior: str) -> Cases:
     """The cases with one more column: the logit of `prior`, and NaN where an empty cell leaves that unknown."""
+    if not cases.names:
+        return cases
     if PRIOR in cases.names:
         raise InputError(f"The column name {PRIOR!r} is kept for the prior. Rename that column.")
     p_good = parse(prior, cases.names).amounts(cases) if len(cases) else np.empty(0)

@@ -1,30 +1,27 @@
 """A policy's options and state in a file. docs/formats.md describes it."""
 
-import os
 from dataclasses import fields
 from typing import Any
 
-from onesided._base import archive
 from onesided._base.errors import InputError
 from onesided.models.own import Held, held
 from onesided.policies.core.state import State
 
-_FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 1}
+FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 1}
 
 
-def write(path: str | os.PathLike[str], name: str, options: dict[str, Any], state: State, *, own: bool) -> None:
+def saved(name: str, options: dict[str, Any], state: State, *, own: bool) -> dict[str, Any]:
     """If the model is the user's `own`, its last lesson is stored in its place."""
     parts = {field.name: getattr(state, field.name) for field in fields(state)}
     parts["portfolio"] = (state.portfolio.cases, state.portfolio.facts)
     if own:
         options = options | {"model": type(options["model"]).__name__}
         parts["model"] = state.model.lesson if isinstance(state.model, Held) else None
-    archive.write(path, {"policy": name, "options": options, "state": parts}, **_FORMAT)
+    return {"policy": name, "options": options, "state": parts}
 
 
-def read(path: str | os.PathLike[str], model: Any) -> tuple[str, dict[str, Any], State]:
+def parts_of(saved: dict[str, Any], path: object, model: Any) -> tuple[str, dict[str, Any], State]:
     """The policy's name, its options and its state."""
-    saved = archive.read(path, **_FORMAT)
     options, parts = saved["options"], saved["state"]
     if isinstance(options["model"], str):
         if model is None:

@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.compiled import compiled
@@ -46,8 +45,6 @@ def _check_together(options: PolicyOptions, columns: Columns) -> None:
         raise InputError("keep_incumbent needs incumbent, today's rule.")
     if options.budget_period and options.budget is None:
         raise InputError("budget_period needs a budget.")
-    if options.audit_by and not options.audit_rate:
-        raise InputError("audit_by needs an audit_rate.")
 
 
 class Terms:
@@ -67,7 +64,7 @@ class Terms:
             or options.keep_incumbent
         )
         self._told: set[str] = set()
-        self._noticed = set(map(fold, columns.drop))
+        self._noticed = set(map(fold, (*columns.drop, *columns.ignore)))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
         _check_together(options, columns)
 
@@ -117,10 +114,22 @@ class Terms:
         """The prior as the user wrote it, unless a column of the model has that name."""
         return PRIOR if self._columns.prior in features else str(self._columns.prior)
 
-    def as_given(self, cases: Cases) -> pl.DataFrame:
-        """The cases as a frame, with the prior as a probability again."""
-        frame = cases.to_frame()
-        return frame if cases.prior is None else frame.with_columns((1 / (1 + (-pl.col(PRIOR)).exp())).alias(PRIOR))
+    def stake_columns(self, names: Sequence[str]) -> list[str]:
+        """Those of `names` on which a case's break-even depends."""
+        formulas = (parse(m, tuple(names)) for m in (self.options.gain, self.options.loss) if isinstance(m, str))
+        return list(dict.fromkeys(name for formula in formulas for name in formula.columns_among(names)))
+
+    def require(self, names: Sequence[str], schema: Schema | None) -> None:
+        """Refuse cases with these columns, if their cells could not matter."""
+        if schema is None:
+            self.needed(names)
+        else:
+            for name in self.features(schema).kind.keys() - {PRIOR} | self.formula_columns(schema.names):
+                find(name, names)
+
+    def ignore(self, names: Sequence[str]) -> None:
+        """Give no notice if these columns come, and are not needed."""
+        self._noticed.update(map(fold, names))
 
     def features(self, schema: Schema) -> Schema:
         """The columns that the model sees."""
@@ -152,12 +161,15 @@ class Terms:
         columns, source = self._columns, self._prior_columns(names)
         unasked = {*(source if len(source) == 1 else ()), *filter(None, [self.options.audit_by])}
         shown = set(map(fold, columns.features)) or set(map(fold, names)) - set(map(fold, unasked))
-        shown -= set(map(fold, (*columns.drop, *columns.protected)))
+        shown -= set(map(fold, (*columns.drop, *columns.ignore, *columns.protected)))
         return [name for name in names if fold(name) in shown or name == PRIOR]
 
     def _prior_columns(self, names: Sequence[str]) -> set[str]:
         prior = self._columns.prior
-        return set(parse(prior, tuple(names)).columns_among(names)) if prior else set()
+        sources = set(parse(prior, tuple(names)).columns_among(names)) if prior and names else set()
+        if both := [name for name in sources if fold(name) in map(fold, self._columns.protected)]:
+            raise InputError(f"The prior uses the protected column {listed(both)}, which must not reach the model.")
+        return sources
 
     def _amount(self, name: str, cases: Cases, rows: Integers | None) -> Floats:
         amount = self._amounts[name]

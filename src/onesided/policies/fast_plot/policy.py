@@ -68,10 +68,6 @@ class FastPLOT(Policy):
 
         return Proposal(accept, accept.astype(float), remember, lesson)
 
-    def _remember(self, block: Block, accept: Flags) -> Any:
-        remember = self.propose(block).remember
-        return remember(accept) if remember else block.memory
-
     def _unfitted(self) -> Model:
         return LastLayer(self.model) if isinstance(self.model, Network) else super()._unfitted()
 

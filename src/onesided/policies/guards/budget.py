@@ -20,12 +20,14 @@ class Purse:
         lost: The period's losses, less the profits that came after them. Profit beyond that is not saved up.
         reserved: The exposure of the explored cases that are pending, and `held` their number.
         since: The day on which the period began.
+        worst: The most that `lost` has ever been.
     """
 
     lost: float = 0.0
     reserved: float = 0.0
     held: int = 0
     since: float = np.nan
+    worst: float = 0.0
 
     def left(self, budget: float) -> float:
         """What further cases may reserve; negative if a revision has overdrawn the budget."""
@@ -48,7 +50,9 @@ class Purse:
     def reserving(self, exposure: Floats) -> "Purse":
         if not len(exposure):
             return self
-        return Purse(self.lost, self.reserved + float(exposure.sum()), self.held + len(exposure), self.since)
+        return Purse(
+            self.lost, self.reserved + float(exposure.sum()), self.held + len(exposure), self.since, self.worst
+        )
 
     def after(self, freed: Floats, profit: Floats, time: Floats, period: float) -> "Purse":
         """After reports, in order of `time`. Each frees a reserve (NaN for none), and brings a profit or a loss."""
@@ -57,7 +61,8 @@ class Purse:
             purse = purse.at(time[i], period)
             held = purse.held - (not np.isnan(freed[i]))
             reserved = max(purse.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Sheds the sum's rounding.
-            purse = Purse(float(max(purse.lost - profit[i], 0)), float(reserved), held, purse.since)
+            lost = float(max(purse.lost - profit[i], 0))
+            purse = Purse(lost, float(reserved), held, purse.since, max(purse.worst, lost))
         return purse
 
 

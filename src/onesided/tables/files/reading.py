@@ -80,8 +80,9 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     return table.frame
 
 
-def read(source: Any, options: Reading, history: History | None = None) -> Table:
+def read(source: Any, options: Reading, history: History | None = None, verbatim: Collection[str] = ()) -> Table:
     """As `read_table`, but faults in single columns and notices are left to the caller."""
+    options = replace(options, as_text=(*options.as_text, *verbatim))
     if not isinstance(source, str | os.PathLike):
         columns = named_columns(source)
         refuse_repeats(columns)

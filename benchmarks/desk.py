@@ -1,0 +1,137 @@
+"""The service against a bare route that commits one row, and `onesided decide` on a large desk."""
+
+import asyncio
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+import onesided
+
+CLIENTS, SECONDS = 16, 8
+COMMAND = [sys.executable, "-m", "onesided"]
+
+
+def loans(rows, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 8)).round(3)
+    cases = pl.DataFrame(x).with_columns(**{name: rng.choice(list("abcde"), rows) for name in ("job", "region")})
+    return cases, rng.random(rows) < expit(1.8 + 0.4 * x.sum(axis=1))
+
+
+def bare_service(path):
+    import socket
+
+    import fastapi
+    import uvicorn
+
+    app, database = fastapi.FastAPI(), sqlite3.connect(path)
+    database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE requests (body TEXT)")
+
+    @app.post("/decisions")
+    async def decide(body: dict):
+        with database:
+            database.execute("INSERT INTO requests VALUES (?)", [json.dumps(body)])
+        return {"decisions": [{"accept": False}]}
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+    uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])
+
+
+async def load(port, name, outcomes):
+    """Bare sockets, since a client library would take more time than the server."""
+    (cases, good), waits, accepted, end = loans(5000, 1), [], [], time.perf_counter() + SECONDS
+    cases = cases.to_dicts()
+
+    async def post(connection, route, body):
+        (reader, writer), body = connection, json.dumps(body).encode()
+        head = (
+            f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+        )
+        writer.write(head.encode() + b"\r\n\r\n" + body)
+        head = await reader.readuntil(b"\r\n\r\n")
+        assert b" 200 " in head, head
+        return json.loads(await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1])))
+
+    async def client(number):
+        connection = await asyncio.open_connection("127.0.0.1", port)
+        while (started := time.perf_counter()) < end:
+            id, i = f"{name}-{number}-{len(waits)}", (len(waits) + number) % len(cases)
+            answer = await post(connection, "/decisions", {"applications": [{"id": id, "case": cases[i]}]})
+            waits.append(time.perf_counter() - started)
+            accepted.extend([{"id": id, "good": bool(good[i])}] * answer["decisions"][0]["accept"])
+
+    async def reporter():
+        connection = await asyncio.open_connection("127.0.0.1", port)
+        while outcomes and time.perf_counter() < end:
+            await asyncio.sleep(0.2)
+            due, accepted[:1000] = accepted[:1000], []
+            await post(connection, "/outcomes", {"outcomes": due})
+
+    await asyncio.gather(reporter(), *map(client, range(CLIENTS)))
+    return len(waits) / SECONDS, *(1000 * np.quantile(waits, [0.5, 0.99, 1]))
+
+
+def over_http(folder):
+    onesided.Desk.create(folder / "http.db", onesided.FastPLOT(loss=4).fit(*loans(5000, 0))).close()
+    servers = {
+        "bare": [sys.executable, __file__, "bare", folder / "bare.db"],
+        "desk": [*COMMAND, "serve", folder / "http.db", "--port", "0"],
+    }
+    for name, arguments in servers.items():
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                port = int(re.search(r"1:(\d+)", server.stderr.readline())[1])
+                for outcomes in (False, True)[: 1 + (name == "desk")]:
+                    figures = asyncio.run(load(port, outcomes, outcomes))
+                    line = "{:,.0f} a second; median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms"
+                    print(f"{name}{', with outcomes' * outcomes}: {line.format(*figures)}", flush=True)
+            finally:
+                server.terminate()
+
+
+def one_case_on_large_desks(folder):
+    path, seconds = folder / "large.db", {}
+    onesided.Desk.create(path, onesided.FastPLOT(loss=4).fit(*loans(5000, 0))).close()
+    for start, stop in ((0, 100_000), (100_000, 1_000_000)):
+        with onesided.Desk.open(path) as desk:
+            for first in range(start, stop, 50_000):
+                cases, good = loans(50_000, first + 1)
+                made, started = desk.decide(cases), time.perf_counter()
+                if first in (0, 500_000):
+                    desk.observe(made.ids[made.accept], good[made.accept])
+                    print(f"An observe that refits, after {first + 50_000:,}: {time.perf_counter() - started:.1f} s")
+        times = []
+        for turn in range(3):
+            loans(1, turn)[0].with_columns(id=pl.lit(f"{stop}-{turn}")).write_csv(folder / "one.csv")
+            started = time.perf_counter()
+            subprocess.run(
+                [*COMMAND, "decide", path, folder / "one.csv", "--id", "id"], check=True, capture_output=True
+            )
+            times.append(time.perf_counter() - started)
+        seconds[stop] = min(times)
+        print(
+            f"onesided decide, after {stop:,} decisions: {min(times):.1f} s; {path.stat().st_size / 1e6:,.0f} MB",
+            flush=True,
+        )
+    print(f"Ratio: {seconds[1_000_000] / seconds[100_000]:.2f}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["bare"]:
+        bare_service(sys.argv[2])
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            over_http(Path(scratch))
+            if sys.argv[1:2] != ["http"]:
+                one_case_on_large_desks(Path(scratch))

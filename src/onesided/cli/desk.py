@@ -1,0 +1,230 @@
+"""The commands of a desk."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import onesided
+from onesided._base.errors import InputError
+from onesided.cli.flags import given, with_flags
+from onesided.options import groups, rules
+from onesided.options.settings import read_settings, with_settings
+
+app = typer.Typer()
+_command = app.command(rich_help_panel="A live desk")
+
+_Desk = Annotated[str, typer.Argument(metavar="DESK", help="A file's name, or a postgresql:// address.")]
+_File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_Settings = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")]
+_At = Annotated[str | None, typer.Option(metavar="TIME", help="When it happened. By default the file's dates, or now.")]
+_SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Take the good rows, and report the others.")]
+_READING = {"Reading the file": (groups.Reading,)}
+_APPLICATIONS = {"The table": (groups.Identity, groups.Dated), **_READING}
+
+
+def _print(facts: Any, as_json: bool, layout: Callable[[Any], str] | None = None) -> None:
+    from onesided.report.desk import counts
+
+    print(json.dumps(facts, indent=2, allow_nan=False) if as_json else (layout or counts)(facts))
+
+
+def _print_csv(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())
+
+
+@_command
+@with_flags(
+    {
+        "The table": (groups.Outcome, groups.Columns, groups.Dated, groups.Ended),
+        **_READING,
+        "Money": (groups.Money, groups.Realised),
+        "Today's rule, and the guards": (groups.Guards, groups.Ageing),
+        "The policies' own options": rules.ALL,
+    }
+)
+def init(
+    desk: _Desk,
+    history: Annotated[str | None, typer.Option(metavar="FILE", help="Past accepted cases, finished or open.")] = None,
+    rejected: Annotated[str | None, typer.Option(metavar="FILE", help="Past rejected cases.")] = None,
+    policy: Annotated[str | None, typer.Option(metavar="NAME", help="The policy. Default: fast-plot.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of its random draws. Default: 0.")] = None,
+    settings: _Settings = None,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Create a desk: a policy that records every decision."""
+    from onesided.studies.desk_start import start
+
+    options = with_settings(settings, given(options | {"policy": policy, "seed": seed}))
+    _print(start(desk, history, rejected, options), as_json)
+
+
+@_command
+@with_flags(_APPLICATIONS)
+def decide(
+    desk: _Desk,
+    file: _File,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Only note what the policy would do.")] = False,
+    at: _At = None,
+    skip_bad: _SkipBad = False,
+    **options: Any,
+) -> None:
+    """Decide on the cases of a file, and print the decisions as CSV."""
+    from onesided.studies import desk_files
+
+    with onesided.Desk.open(desk) as opened:
+        _print_csv(desk_files.decide(desk_files.Feed.of(opened, file, given(options), skip_bad), at, shadow).to_csv())
+
+
+@_command
+@with_flags(_APPLICATIONS)
+def record(
+    desk: _Desk,
+    file: _File,
+    accept: Annotated[str, typer.Option(metavar="COLUMN", help="The column of decisions: true or false.")] = "accept",
+    p_accept: Annotated[str | None, typer.Option(metavar="COLUMN", help="The chance of each accept.")] = None,
+    at: _At = None,
+    skip_bad: _SkipBad = False,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Take in decisions that were made elsewhere, and overrides."""
+    from onesided.studies import desk_files
+
+    options = given(options | {"accept": accept, "p_accept": p_accept})
+    with onesided.Desk.open(desk) as opened:
+        _print(desk_files.record(desk_files.Feed.of(opened, file, options, skip_bad), at), as_json)
+
+
+@_command
+@with_flags({"The table; by default as at init": (groups.Outcome, groups.Ended, groups.Earned), **_READING})
+def observe(
+    desk: _Desk,
+    file: _File,
+    correct: Annotated[bool, typer.Option("--correct", help="Replace outcomes that conflict with these.")] = False,
+    ignore_unknown: Annotated[bool, typer.Option("--ignore-unknown", help="Skip ids that the desk never saw.")] = False,
+    at: _At = None,
+    skip_bad: _SkipBad = False,
+    as_json: _Json = False,
+    **options: Any,
+) -> None:
+    """Report outcomes. The file may be the whole loan book: what is open or known already is passed over."""
+    from onesided.studies import desk_files
+
+    with onesided.Desk.open(desk) as opened:
+        feed = desk_files.Feed.of(opened, file, given(options), skip_bad, typed=False)
+        _print(desk_files.observe(feed, at, correct, ignore_unknown), as_json)
+
+
+@_command
+@with_flags({"The table": (groups.Identity,), **_READING})
+def withdraw(
+    desk: _Desk, file: _File, at: _At = None, skip_bad: _SkipBad = False, as_json: _Json = False, **options: Any
+) -> None:
+    """Close accepted cases that were never taken up. The file holds their ids."""
+    from onesided.studies import desk_files
+
+    with onesided.Desk.open(desk) as opened:
+        _print(
+            desk_files.withdraw(desk_files.Feed.of(opened, file, given(options), skip_bad, typed=False), at), as_json
+        )
+
+
+@_command
+@with_flags({"The guards": (groups.Guards,)})
+def configure(
+    desk: _Desk,
+    unset: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A guard to put back to its default.")] = None,
+    settings: _Settings = None,
+    **options: Any,
+) -> None:
+    """Change the guards. --budget 0 pauses exploring. Rules that are given replace all rules of their kind."""
+    defaults = groups.Guards()._values()
+    changes = {name: value for name, value in read_settings(settings).items() if name in defaults} if settings else {}
+    changes |= {(name := flag.replace("-", "_")): defaults.get(name) for flag in unset or []} | given(options)
+    if not changes:
+        raise InputError("Name a guard to change, such as --budget 5000.")
+    with onesided.Desk.open(desk) as opened:
+        opened.configure(**changes)
+    print(f"Changed: {', '.join(changes)}.")
+
+
+@_command
+def status(desk: _Desk, as_json: _Json = False) -> None:
+    """Show counts, the budget left, overdue outcomes, calibration and drift."""
+    from onesided.report import desk as layout
+
+    with onesided.Desk.open(desk) as opened:
+        _print(opened.status(), as_json, layout.status)
+
+
+@_command
+def explain(
+    desk: _Desk,
+    id: Annotated[str, typer.Argument(metavar="ID", help="The case's id.")],
+    rescore: Annotated[bool, typer.Option("--rescore", help="Score it again by the model of the time.")] = False,
+    as_json: _Json = False,
+) -> None:
+    """Show what was decided on one case, why, and what became of it."""
+    from onesided.report import desk as layout
+
+    with onesided.Desk.open(desk) as opened:
+        _print(opened.history(id, rescore=rescore), as_json, layout.history)
+
+
+@_command
+def export(
+    desk: _Desk,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file, or - for stdout.")] = "-",
+) -> None:
+    """Write a row per decision, with its reasons and its outcome."""
+    from onesided._base.files import new_file
+    from onesided.tables.writing import to_csv
+
+    if file != "-" and not file.lower().endswith((".csv", ".parquet")):
+        raise InputError(f"The file's name must end in .csv or .parquet, unlike {file!r}.")
+    with onesided.Desk.open(desk) as opened:
+        frame = opened.to_frame()
+    if file == "-":
+        return _print_csv(to_csv(frame))
+    with new_file(file) as draft:
+        if file.lower().endswith(".parquet"):
+            return frame.write_parquet(draft)
+        draft.write_bytes(to_csv(frame).encode())
+    return None
+
+
+@_command
+def backup(desk: _Desk, file: Annotated[str, typer.Argument(metavar="FILE", help="A new file.")]) -> None:
+    """Copy a SQLite desk, also while it is in use."""
+    with onesided.Desk.open(desk) as opened:
+        opened.backup(file)
+
+
+@_command
+def verify(desk: _Desk) -> None:
+    """Replay the whole ledger, and check the snapshot and the rows against it. Exits with 1 if they disagree."""
+    with onesided.Desk.open(desk) as opened:
+        found = opened.verify()
+    print("\n".join(found) or "The ledger is whole, and the snapshot agrees with it.")
+    raise typer.Exit(bool(found))
+
+
+@_command
+def serve(
+    desk: _Desk,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token in ONESIDED_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port.")] = 8000,
+) -> None:
+    """Offer the desk over HTTP."""
+    from onesided._base.extras import require
+
+    for module in ("fastapi", "uvicorn", "prometheus_client"):
+        require(module, "serve", "The service")
+    from onesided.service.server import serve
+
+    serve(desk, host, port)

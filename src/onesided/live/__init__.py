@@ -1,0 +1,5 @@
+"""A desk: a policy whose every change is first written to a ledger in a database."""
+
+from onesided.live.desk import Desk
+
+__all__ = ["Desk"]

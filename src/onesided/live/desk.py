@@ -1,0 +1,240 @@
+"""The desk's verbs: catch up with the ledger, plan, commit, and only then apply."""
+
+import json
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+import sqlalchemy as sa
+
+from onesided._base.arrays import Floats, Objects
+from onesided._base.errors import InputError, StorageError, notify
+from onesided._base.files import new_file
+from onesided.live import auditing, calls, ledger, overview
+from onesided.live.calls import Plan
+from onesided.live.database import VERSIONS, Database
+from onesided.live.ledger import Entry
+from onesided.live.replica import Replica
+from onesided.live.schema import HEAD
+from onesided.policies import Decisions, Policy
+from onesided.policies.core.explaining import Explanations
+
+Address = str | os.PathLike[str]
+
+
+class Desk:
+    """A policy with an append-only ledger. Get one from `create` or `open`; docs/desk.md is the guide.
+
+    The verbs are those of a `Policy`, and return only once their effect is on disk. Any number of threads and
+    processes may share a desk. Where `at` is left out, it is now.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.RLock()
+        self._replica: Replica | None = None
+        self._identity = ""
+
+    @classmethod
+    def create(cls, address: Address, policy: Policy, *, table_options: Mapping[str, Any] | None = None) -> Self:
+        """A new desk that starts from a copy of `policy`, fitted or not. It never overwrites one.
+
+        Args:
+            address: A file's name, for SQLite, or a postgresql:// address.
+            table_options: What the commands are to remember of your files, such as `target` and `good`.
+        """
+        if not isinstance(policy, Policy) or policy._has_own_model:
+            raise InputError(
+                "A desk needs a policy with a built-in model: the ledger could not hold the code of yours."
+            )
+        database = Database(address)
+        if database.path is None:
+            _start(database, policy, table_options)
+        else:  # Built under another name, so that a crash leaves a whole desk or none.
+            if Path(f"{database.path}-wal").exists() and not database.path.exists():
+                raise InputError(
+                    f"{database.name}-wal is left from another desk, and would damage this one. Remove it."
+                )
+            with new_file(database.name) as draft:
+                (building := Database(draft)).use_write_ahead_log()
+                try:
+                    _start(building, policy, table_options)
+                finally:
+                    Path(f"{draft}-lock").unlink(missing_ok=True)
+        return cls.open(address)
+
+    @classmethod
+    def open(cls, address: Address) -> Self:
+        """An existing desk. One from an earlier release is migrated."""
+        desk = cls(database := Database(address))
+        try:
+            if database.path and not database.path.is_file():
+                raise InputError(f"There is no desk at {database.name}. Create one with onesided init.")
+            with database.reading() as connection:
+                version = database.version(connection)
+            if version is None:
+                raise InputError(f"{database.name} is not a desk. Create one with onesided init.")
+            if version != VERSIONS[-1]:
+                with database.writing() as connection:
+                    database.migrate(connection)
+        except BaseException:
+            database.close()
+            raise
+        return desk
+
+    def decide(self, cases: Any, *, ids: Any = None, at: Any = None, shadow: bool = False) -> Decisions:
+        """As `Policy.decide`. An id that comes again gets its recorded decision, and is refused with another case."""
+        decisions: Decisions = self._write(lambda c, replica: calls.decide(c, replica, cases, ids, at, shadow))
+        return decisions
+
+    def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
+        """As `Policy.record`."""
+        shown: Objects = self._write(lambda c, replica: calls.record(c, replica, cases, accept, ids, at, p_accept))
+        return shown
+
+    def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
+        """As `Policy.observe`. Returns how many outcomes were new or corrected."""
+        return int(self._write(lambda _, replica: calls.observe(replica, ids, good, profit, correct, at)))
+
+    def withdraw(self, ids: Any, *, at: Any = None) -> int:
+        """As `Policy.withdraw`. Returns how many cases were not withdrawn already."""
+        return int(self._write(lambda _, replica: calls.withdraw(replica, ids, at)))
+
+    def configure(self, **guards: Any) -> None:
+        """As `Policy.configure`. The ledger keeps the change and its time."""
+
+        def plan(_: sa.Connection, replica: Replica) -> Plan:
+            changed = replica.policy._configured(guards)
+            values = {name: getattr(changed, name) for name in guards}
+            return Plan(Entry("configure", values, note=values), [], changed)
+
+        self._write(plan)
+
+    def predict_proba(self, cases: Any) -> Floats:
+        """As `Policy.predict_proba`."""
+        with self._reading() as (_, replica):
+            return replica.policy.predict_proba(cases)
+
+    def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
+        """As `Policy.explain`, by the present model. For the reasons that a decision had, see `history`."""
+        with self._reading() as (_, replica):
+            return replica.policy.explain(cases, decisions)
+
+    def save(self, path: Address) -> None:
+        """Write the policy as it is now, without the ledger."""
+        with self._reading() as (_, replica):
+            replica.policy.save(path)
+
+    def history(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
+        """All that the ledger holds on one case. `rescore` replays the ledger, to score it by the model of then."""
+        with self._database.reading() as connection:
+            return auditing.history(connection, id, rescore)
+
+    def status(self) -> dict[str, Any]:
+        """Counts, the budget left, overdue outcomes, calibration, and columns that have drifted."""
+        with self._reading() as (connection, replica):
+            return overview.status(connection, replica)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row per decision, with its reasons, the case's latest report, and its cells as JSON."""
+        with self._database.reading() as connection:
+            return auditing.book(connection)
+
+    def verify(self) -> list[str]:
+        """Replay the whole ledger, and list where the snapshot or the rows disagree with it."""
+        with self._database.reading() as connection:
+            return auditing.discrepancies(connection, sqlite=self._database.path is not None)
+
+    def backup(self, path: Address) -> None:
+        """Copy a SQLite desk to a new file, also while it is in use."""
+        if self._database.path is None:
+            raise InputError("Back up a desk on PostgreSQL with pg_dump.")
+        with new_file(path) as draft:
+            self._database.backup(draft)
+
+    def close(self) -> None:
+        """Leave a snapshot, if that would speed up the next opening. Nothing is lost without it."""
+        with self._lock:
+            self._snapshot(closing=True)
+            self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Desk({self._database.name!r})"
+
+    @contextmanager
+    def _reading(self) -> Iterator[tuple[sa.Connection, Replica]]:
+        with self._lock, self._database.reading() as connection:
+            yield connection, self._in_step(connection)
+
+    def _table_options(self) -> dict[str, Any]:
+        with self._database.reading() as connection:
+            return dict(json.loads(ledger.head(connection).table_options))
+
+    def _in_step(self, connection: sa.Connection) -> Replica:
+        """While the replica changes, the desk holds none, so an interruption cannot leave half of one."""
+        head, replica, self._replica = ledger.head(connection), self._replica, None
+        if replica and head.identity == self._identity and replica.entry <= head.entry:
+            replica.catch_up(connection, head.entry)
+        else:
+            try:
+                replica = Replica.from_snapshot(connection, head.entry)
+            except InputError:
+                replica = Replica.rebuilt(connection, head.entry)
+        self._replica, self._identity = replica, head.identity
+        return replica
+
+    def _write(self, plan_of: Callable[[sa.Connection, Replica], Plan]) -> Any:
+        with self._lock:
+            if self._replica is None:  # The slow part of opening must not hold up other writers.
+                with self._reading():
+                    pass
+            with self._database.writing() as connection:
+                replica = self._in_step(connection)
+                entry, events, answer = plan_of(connection, replica)
+                if entry is None:
+                    return answer
+                ledger.append(connection, replica.entry + 1, entry)
+            self._replica = None
+            replica.policy._state.apply(*events)
+            if entry.kind == "configure":
+                replica.policy._adopt(answer)
+            replica.count(tuple(events))
+            self._replica = replica
+            self._snapshot(closing=False)
+            return answer
+
+    def _snapshot(self, *, closing: bool) -> None:
+        if self._replica and self._replica.wants_snapshot(closing=closing):
+            self._replica.backlog, data = 0, ledger.encoded(self._replica.saved(), compress=False)
+            try:
+                with self._database.writing() as connection:
+                    ledger.write_snapshot(connection, data)
+            except StorageError as error:
+                notify(f"All is recorded, but no snapshot could be written, so opening may be slow. {error}")
+
+
+def _start(database: Database, policy: Policy, table_options: Mapping[str, Any] | None) -> None:
+    try:
+        with database.writing() as connection:
+            if tables := sa.inspect(connection).get_table_names():
+                what = "a desk" if database.version(connection) else f"other tables, such as {tables[0]!r}"
+                raise InputError(f"{database.name} already holds {what}. A new desk needs an empty database or schema.")
+            database.migrate(connection)
+            options = json.dumps(dict(table_options or {}), default=str)
+            connection.execute(HEAD.insert(), {"identity": uuid.uuid4().hex, "entry": 0, "table_options": options})
+            ledger.append(
+                connection, 1, Entry("start", policy._saved(), note={"policy": policy.name(), **policy._values()})
+            )
+            ledger.write_snapshot(connection, ledger.encoded(Replica(policy).saved(), compress=False))
+    finally:
+        database.close()

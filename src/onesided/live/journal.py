@@ -1,0 +1,160 @@
+"""Cases, decisions and reports as the ledger's rows."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onesided._base.arrays import Flags
+from onesided._base.errors import InputError
+from onesided.policies import Decisions, Policy
+from onesided.policies.core import arguments
+from onesided.policies.core.events import Event, Settled
+from onesided.policies.core.explaining import Explanations
+from onesided.policies.core.portfolio import Status
+from onesided.tables.cases import Cases
+from onesided.tables.columns import named_columns
+from onesided.tables.files import read_table
+from onesided.tables.spelling.labels import fold
+
+LONGEST_ID = 500
+"""PostgreSQL cannot index much more."""
+_REPORTS = {"Observed": "outcome", "Corrected": "correction", "Withdrawn": "withdrawal"}
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    """A call's cases: as they came, and typed.
+
+    Attributes:
+        keys: The ids as text; None if they are to be generated.
+        fingerprints: The same for two cases that the policy cannot tell apart, however they were written.
+    """
+
+    data: Any
+    cases: Cases
+    cells: list[dict[str, Any]]
+    ids: list[Any] | None
+    keys: list[str] | None
+    fingerprints: list[str]
+
+    @classmethod
+    def of(cls, policy: Policy, data: Any, ids: Any) -> "Received":
+        if isinstance(data, str) or hasattr(data, "__fspath__"):
+            data = read_table(data, like=policy)
+        state = policy._state
+        cases = policy._planner.terms.read(data, state.schema, state.habits)[0].without_prior()
+        positional = isinstance(data, np.ndarray) or (
+            isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
+        )
+        columns = named_columns(cases.to_frame() if positional else data)
+        cells = [dict(zip(columns, row, strict=True)) for row in zip(*map(list, columns.values()), strict=True)]
+        given = None if ids is None else arguments.as_list(ids, "ids", len(cases))
+        return cls(
+            data if not positional else cases, cases, cells, given, given and keys_of(given), _fingerprints(cases)
+        )
+
+    def only(self, rows: Flags) -> Any:
+        """Some of the cases, for the policy."""
+        if rows.all():
+            return self.data
+        return self.cases[rows] if isinstance(self.data, Cases) else [self.cells[i] for i in np.flatnonzero(rows)]
+
+
+def keys_of(ids: list[Any]) -> list[str]:
+    keys = arguments.keys_of(ids)
+    for key in keys:
+        if len(key) > LONGEST_ID or "\0" in key or (not key.isascii() and key != key.encode(errors="replace").decode()):
+            raise InputError(
+                f"An id must be valid text of up to {LONGEST_ID} characters, with no NUL: not {key[:40]!r}."
+            )
+    return keys
+
+
+def _fingerprints(cases: Cases) -> list[str]:
+    """Empty cells are left out, since a column may show only later whether it holds numbers or text."""
+    prints = []
+    for numbers, texts in zip(cases.numbers.tolist(), cases.texts.tolist(), strict=True):
+        filled: list[Any] = [
+            (n, cell + 0.0) for n, cell in zip(cases.schema.numeric, numbers, strict=True) if cell == cell
+        ]
+        filled += [(name, fold(cell)) for name, cell in zip(cases.schema.textual, texts, strict=True) if cell]
+        prints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
+    return prints
+
+
+def decision_rows(
+    kind: str,
+    decisions: Decisions,
+    explained: Explanations | None,
+    at: Any,
+    model: int,
+    cases: Sequence[tuple[Any, str]],
+) -> list[dict[str, Any]]:
+    """`cases` has each one's cells as received, and its fingerprint."""
+    rows = []
+    for i, (cells, fingerprint) in enumerate(cases):
+        reasons = (
+            [[reason.name, reason.value, reason.effect, str(reason)] for reason in explained.reasons[i]]
+            if explained
+            else []
+        )
+        rows.append(
+            {
+                "id": str(decisions.ids[i]),
+                "kind": kind,
+                "at": float(at[i]),
+                "accept": bool(decisions.accept[i]),
+                "p_good": _number(decisions.p_good[i]),
+                "p_accept": _number(decisions.p_accept[i]),
+                "explored": bool(decisions.explored[i]),
+                "settled_by": decisions.settled_by[i],
+                "model": model,
+                "reasons": _json({"reasons": reasons, "unfamiliar": explained.unfamiliar[i] if explained else []}),
+                "fingerprint": fingerprint,
+                "cells": _json({name: _plain(cell) for name, cell in cells.items()}),
+            }
+        )
+    return rows
+
+
+def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decisions:
+    def column(name: str, dtype: type) -> Any:
+        return np.array([row[name] for row in rows], dtype=dtype)
+
+    flags = (column("accept", bool), column("p_good", float), column("explored", bool))
+    return Decisions(np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float))
+
+
+def report_rows(policy: Policy, events: Sequence[Event]) -> list[dict[str, Any]]:
+    """A presumption has no outcome, and is never shown as one."""
+    keys = policy._state.portfolio["key"]
+    return [
+        {
+            "id": keys[row],
+            "kind": _REPORTS.get(type(event).__name__, type(event).__name__.lower()),
+            "at": _number(at),
+            "good": bool(status) if status <= Status.GOOD else None,
+            "profit": _number(profit),
+        }
+        for event in events
+        if isinstance(event, Settled)
+        for row, status, profit, at in zip(event.rows, event.status, event.profit, event.at, strict=True)
+    ]
+
+
+def _number(value: Any) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _plain(cell: Any) -> Any:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return (None if cell != cell else str(cell)) if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, default=str)

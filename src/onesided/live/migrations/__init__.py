@@ -1,0 +1,1 @@
+"""The ledger's schema over time, for Alembic."""

@@ -1,0 +1,1 @@
+"""A file per version. One that has been released never changes."""

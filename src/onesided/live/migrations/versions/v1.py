@@ -1,0 +1,56 @@
+"""The first version of the ledger."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "head",
+        Column("identity", Text, primary_key=True),
+        Column("entry", BigInteger, nullable=False),
+        Column("table_options", Text, nullable=False),
+    )
+    op.create_table(
+        "entries",
+        Column("number", BigInteger, primary_key=True, autoincrement=False),
+        Column("kind", Text, nullable=False),
+        Column("written_at", Double, nullable=False),
+        Column("note", Text),
+        Column("events", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "decisions",
+        Column("entry", BigInteger, primary_key=True),
+        Column("place", Integer, primary_key=True),
+        Column("id", Text, nullable=False, index=True),
+        Column("kind", Text, nullable=False),
+        Column("at", Double, nullable=False),
+        Column("accept", Boolean, nullable=False),
+        Column("p_good", Double),
+        Column("p_accept", Double),
+        Column("explored", Boolean, nullable=False),
+        Column("settled_by", Text, nullable=False),
+        Column("model", BigInteger, nullable=False),
+        Column("reasons", Text, nullable=False),
+        Column("fingerprint", Text, nullable=False),
+        Column("cells", Text, nullable=False),
+    )
+    op.create_table(
+        "reports",
+        Column("entry", BigInteger, primary_key=True),
+        Column("place", Integer, primary_key=True),
+        Column("id", Text, nullable=False, index=True),
+        Column("kind", Text, nullable=False),
+        Column("at", Double),
+        Column("good", Boolean),
+        Column("profit", Double),
+    )
+    op.create_table(
+        "snapshot",
+        Column("part", Integer, primary_key=True, autoincrement=False),
+        Column("data", LargeBinary, nullable=False),
+    )

@@ -1,0 +1,1 @@
+"""A desk over HTTP. It needs the extra `serve`."""

@@ -1,0 +1,45 @@
+"""Who may call the service."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Access:
+    """With a token, all but the health check needs it. With none, a web page must not get in through a browser."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._expected = app, token and f"Bearer {token}".encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, headers: Headers, path: str) -> JSONResponse | None:
+        if self._expected:
+            if path == "/health" or hmac.compare_digest(
+                headers.get("authorization", "").encode("latin-1"), self._expected
+            ):
+                return None
+            return JSONResponse(
+                {"detail": "Send Authorization: Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
+            )
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            ours = is_loopback(urlsplit(f"//{host}").hostname) and origin in (None, f"http://{host}")
+        except ValueError:
+            ours = False
+        return (
+            None if ours else JSONResponse({"detail": "Without a token, Host and Origin must be this machine's."}, 403)
+        )

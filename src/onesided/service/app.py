@@ -1,0 +1,130 @@
+"""The routes."""
+
+import asyncio
+import queue
+import time
+import warnings
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import prometheus_client as prometheus
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+import onesided
+from onesided._base.errors import InputError, StorageError, printable
+from onesided.live import Desk, calls, overview
+from onesided.service import messages
+from onesided.service.access import Access
+from onesided.service.writer import Applications, Writer
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    code: {"model": messages.Problem} for code in (400, 401, 403, 404, 413, 422, 503)
+}
+
+
+def application(desk: Desk, token: str | None) -> FastAPI:
+    """The service. It closes the desk when it stops."""
+    with desk._reading() as (_, replica):
+        state = replica.policy._state
+        request_type = messages.decision_request(state.schema)
+        if state.schema:  # Loads the compiled code now, and not on the first applicant's time.
+            with warnings.catch_warnings(action="ignore"), suppress(InputError):
+                replica.policy.explain(state.sample.cases(state.schema).without_prior()[:32])
+    writer, registry = Writer(desk), prometheus.CollectorRegistry()
+    seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
+    answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
+    left = prometheus.Gauge("onesided_budget_left", "NaN with no budget", registry=registry)
+    prometheus.Gauge("onesided_waiting", "Requests in the queue", registry=registry).set_function(
+        lambda: writer.waiting
+    )
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        writer.finish()
+        desk.close()
+
+    async def done(route: str, work: Applications | Callable[[Desk], Any]) -> Any:
+        started = time.perf_counter()
+        answer = await asyncio.wrap_future(writer.submit(work))
+        seconds.labels(route).observe(time.perf_counter() - started)
+        return answer
+
+    app = FastAPI(
+        title="onesided", version=onesided.__version__, lifespan=lifespan, responses=_PROBLEMS, redoc_url=None
+    )
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MOST_BYTES)
+    app.add_middleware(Access, token=token)
+    for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
+        app.add_exception_handler(kind, _refusal(code))
+
+    @app.post("/decisions", response_model=messages.DecisionResponse)
+    async def decide(body: request_type) -> Response:  # type: ignore[valid-type]
+        """Decide, and record the decisions. An id that comes again gets its recorded decision."""
+        sent: Any = body
+        cases, ids = [one.case for one in sent.applications], [one.id for one in sent.applications]
+        decisions = await done("decisions", Applications(cases, ids, sent.at, sent.shadow))
+        for decision in decisions:
+            answers.labels(str(decision["accept"]).lower()).inc()
+        return JSONResponse({"decisions": decisions})
+
+    @app.post("/outcomes")
+    async def observe(body: messages.OutcomeRequest) -> messages.Taken:
+        """Report outcomes of accepted cases. A repeat is ignored, and a conflict needs `correct`."""
+        ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
+        at = [one.at or calls.now() for one in body.outcomes] or None
+        new = await done("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
+        return messages.Taken(new=new)
+
+    @app.post("/withdrawals")
+    async def withdraw(body: messages.WithdrawalRequest) -> messages.Taken:
+        """Close accepted cases that were never taken up."""
+        return messages.Taken(new=await done("withdrawals", lambda desk: desk.withdraw(body.ids, at=body.at)))
+
+    @app.get("/decisions/{id:path}")
+    def history(id: str) -> dict[str, Any]:
+        """One case's decisions, reasons and reports."""
+        try:
+            return desk.history(id)
+        except InputError as error:
+            raise HTTPException(404, printable(str(error))) from None
+
+    @app.get("/status")
+    async def status() -> dict[str, Any]:
+        """As `onesided status --json`. Decisions wait while it reads the ledger."""
+        return dict(await done("status", Desk.status))
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        """Whether the database answers. It needs no token."""
+        desk._table_options()
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        left.set(await done("metrics", _budget_left))
+        return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _budget_left(desk: Desk) -> float:
+    with desk._reading() as (_, replica):
+        return float("nan") if (left := overview.budget_left(replica.policy)) is None else left
+
+
+def _refusal(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:
+    async def refuse(_: Request, error: Exception) -> Response:
+        detail = "Too many requests are waiting." if isinstance(error, queue.Full) else ""
+        if isinstance(error, RequestValidationError):
+            detail = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:5])
+        return JSONResponse(
+            {"detail": printable(detail or str(error))}, code, {"Retry-After": "1"} if code == 503 else None
+        )
+
+    return refuse

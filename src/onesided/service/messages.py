@@ -1,0 +1,78 @@
+"""What is sent to the service, and what it answers."""
+
+from datetime import date, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, create_model
+
+from onesided.live.journal import LONGEST_ID
+from onesided.tables.cases import PRIOR, Schema
+
+MOST_BYTES = 4 * 2**20
+MOST_ITEMS = 1000
+
+_Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
+_Cell = Annotated[StrictStr, Field(max_length=10_000)] | StrictBool | StrictInt | StrictFloat | None
+_Time = datetime | date | None
+_JSON_TYPES = {"number": ["number", "boolean", "string", "null"], "date": ["string", "null"]}
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def decision_request(schema: Schema | None) -> type[BaseModel]:
+    """The desk's own columns are shown. The desk itself checks them, as it does those of a file."""
+    kinds = {name: kind for name, kind in (schema.kind if schema else {}).items() if name != PRIOR}
+    columns: dict[str, Any] = {
+        name: {"type": _JSON_TYPES.get(kind, ["string", "number", "boolean", "null"]), "description": kind}
+        for name, kind in kinds.items()
+    }
+    cells = Annotated[dict[str, _Cell], Field(json_schema_extra={"properties": columns, "required": list(columns)})]
+    application = create_model("Application", __base__=_Message, id=(_Id, ...), case=(cells, ...))
+    applications = Annotated[list[application], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
+    return create_model(
+        "DecisionRequest",
+        __base__=_Message,
+        applications=(applications, ...),
+        at=(_Time, None),
+        shadow=(StrictBool, False),
+    )
+
+
+class Decision(BaseModel):
+    id: str | int
+    accept: bool
+    p_good: float | None
+    explored: bool
+    settled_by: str
+    p_accept: float | None
+
+
+class DecisionResponse(BaseModel):
+    decisions: list[Decision]
+
+
+class Outcome(_Message):
+    id: _Id
+    good: StrictBool
+    profit: StrictFloat | None = None
+    at: _Time = None
+
+
+class OutcomeRequest(_Message):
+    outcomes: Annotated[list[Outcome], Field(max_length=MOST_ITEMS)]
+    correct: StrictBool = False
+
+
+class WithdrawalRequest(_Message):
+    ids: Annotated[list[_Id], Field(max_length=MOST_ITEMS)]
+    at: _Time = None
+
+
+class Taken(BaseModel):
+    new: int = Field(description="How many were not known already.")
+
+
+class Problem(BaseModel):
+    detail: str

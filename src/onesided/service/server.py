@@ -1,0 +1,35 @@
+"""Running the service."""
+
+import os
+import socket
+import sys
+
+import uvicorn
+
+from onesided._base.errors import InputError
+from onesided.live import Desk
+from onesided.service.access import is_loopback
+from onesided.service.app import application
+from onesided.service.writer import MOST_WAITING
+
+_SHORTEST_TOKEN = 16
+
+
+def serve(address: str, host: str, port: int) -> None:
+    """Runs until SIGTERM or Ctrl-C, and then finishes the requests that it has taken on."""
+    token = os.environ.get("ONESIDED_TOKEN", "").strip() or None
+    if (token and len(token) < _SHORTEST_TOKEN) or not (token or is_loopback(host)):
+        raise InputError(f"To listen on {host}, put a token of {_SHORTEST_TOKEN} characters or more in ONESIDED_TOKEN.")
+    app = application(Desk.open(address), token)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    print(
+        f"Serving on http://{host}:{listener.getsockname()[1]}, with its description at /docs",
+        file=sys.stderr,
+        flush=True,
+    )
+    settings = uvicorn.Config(app, access_log=False, log_level="warning", limit_concurrency=4 * MOST_WAITING)
+    uvicorn.Server(settings).run([listener])

@@ -1,0 +1,95 @@
+"""The one thread that works on the desk. Requests that wait together share a commit."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, pairwise
+from typing import Any
+
+from onesided._base.errors import InputError
+from onesided.live import Desk
+
+MOST_WAITING = 256
+_MOST_TOGETHER = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Applications:
+    """One request's cases. Those of several requests are decided in one call, if they are of the same `sort`."""
+
+    cases: list[dict[str, Any]]
+    ids: list[Any]
+    at: Any = None
+    shadow: bool = False
+
+    @property
+    def sort(self) -> Any:
+        return self.at, self.shadow
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    work: Applications | Callable[[Desk], Any]
+    answer: Future[Any] = field(default_factory=Future)
+
+
+class Writer:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._jobs = desk, queue.Queue[_Job | None](MOST_WAITING)
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def waiting(self) -> int:
+        return self._jobs.qsize()
+
+    def submit(self, work: Applications | Callable[[Desk], Any]) -> Future[Any]:
+        """Raises `queue.Full` at once if too much is waiting."""
+        job = _Job(work)
+        job.answer.set_running_or_notify_cancel()  # What has been taken on is done, even if its client leaves.
+        self._jobs.put_nowait(job)
+        return job.answer
+
+    def finish(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while True:
+            taken = [self._jobs.get()]
+            while len(taken) < _MOST_TOGETHER and not self._jobs.empty():
+                taken.append(self._jobs.get())
+            jobs = [job for job in taken if job]
+            for _, alike in groupby(jobs, lambda job: job.work.sort if isinstance(job.work, Applications) else job):
+                self._answer(list(alike))
+            if len(jobs) < len(taken):
+                return
+
+    def _answer(self, jobs: list[_Job]) -> None:
+        try:
+            work = jobs[0].work
+            answers = (
+                self._decided([job.work for job in jobs]) if isinstance(work, Applications) else [work(self._desk)]
+            )
+        except Exception as error:
+            for job in jobs:  # One request's fault must not fail the others.
+                self._answer([job]) if isinstance(error, InputError) and len(jobs) > 1 else job.answer.set_exception(
+                    error
+                )
+        else:
+            for job, answer in zip(jobs, answers, strict=True):
+                job.answer.set_result(answer)
+
+    def _decided(self, requests: list[Any]) -> list[Any]:
+        cases, ids = ([item for request in requests for item in getattr(request, name)] for name in ("cases", "ids"))
+        made = self._desk.decide(cases, ids=ids, at=requests[0].at, shadow=requests[0].shadow)
+        columns = {"id": ids} | {
+            name: getattr(made, name).tolist() for name in ("accept", "p_good", "explored", "settled_by", "p_accept")
+        }
+        rows = [
+            {n: cell if cell == cell else None for n, cell in zip(columns, row, strict=True)}
+            for row in zip(*columns.values(), strict=True)
+        ]
+        return [rows[start:stop] for start, stop in pairwise(accumulate((len(r.ids) for r in requests), initial=0))]

@@ -1,0 +1,84 @@
+"""A new desk, from a history file that is read and checked as a backtest's is."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided._base.errors import InputError, notify
+from onesided.live import Desk
+from onesided.options.groups import Outcome, Reading, Realised, Replay, Runs
+from onesided.policies import Policy
+from onesided.studies.comparison import build_policies
+from onesided.studies.preparing import prepared, read_outcomes
+from onesided.tables.columns import texts_in
+from onesided.tables.files import read
+from onesided.tables.spelling.labels import find
+
+_REMEMBERED = (*Outcome._names(), "profit", "date", "outcome_date", "decimal", "dates", "encoding")
+_OF_STUDIES = {name for group in (Outcome, Reading, Realised, Replay, Runs) for name in group._names()} - {"seed"}
+
+
+def start(address: str, history: str | None, rejected: str | None, options: Mapping[str, Any]) -> dict[str, int]:
+    """Returns the counts of the history. Of several policies in a file of settings, the desk runs the first."""
+    own = {name: value for name, value in options.items() if name not in {*_OF_STUDIES, "policy"}}
+    policy = next(iter(build_policies(options.get("policy") or "fast-plot", own).values()))
+    remembered = {name: options[name] for name in _REMEMBERED if name in options}
+    counts = {"outcomes": 0, "open": 0, "rejected": 0}
+    if history:
+        policy, counts, remembered["bad"] = _fitted(policy, history, rejected, options)
+    elif rejected:
+        raise InputError("--rejected needs --history.")
+    Desk.create(address, policy, table_options=remembered).close()
+    return counts
+
+
+def _fitted(
+    policy: Policy, history: str, rejected: str | None, options: Mapping[str, Any]
+) -> tuple[Policy, dict[str, int], list[str]]:
+    """Also returns the target's bad values."""
+    options = {name: value for name, value in options.items() if name not in ("history", "delay")}
+    source = read_outcomes(history, options)
+    table, _, hidden, notices = prepared(source, options, policy, live=True)
+    for notice in notices:
+        notify(notice)
+    outcome, columns, done = Outcome._among(options), source.found.columns, table.finished
+    ids = np.array(columns[find(outcome.id, columns)].to_list(), dtype=object)[table.rows] if outcome.id else None
+    if ids is None and not done.all():
+        raise InputError(
+            f"{(~done).sum():,} cases are still open. Name their ids with --id, so that outcomes can come."
+        )
+
+    def dates(days: Any, rows: Any) -> Any:
+        return None if days is None or not rows.any() else days[rows].astype("datetime64[D]")
+
+    cases = source.frame.select(pl.selectors.by_name(table.cases.names))[table.rows]
+    cases = cases.with_columns(pl.col(pl.String).cast(pl.Categorical))  # So that no column is typed a second time.
+    declined = None
+    if rejected:
+        earlier = read(rejected, Reading._among(options), (table.cases.schema.kind, source.found.styles))
+        for notice in earlier.checked(table.cases.names):
+            notify(notice)
+        declined = earlier.frame.select(pl.selectors.by_name(table.cases.names, require_all=False))
+    policy = replace(policy, drop=hidden).fit(
+        cases.filter(done),
+        table.outcome[done],
+        ids=None if ids is None else ids[done],
+        at=dates(table.date, done),
+        known_at=dates(table.known, done) if options.get("outcome_date") else None,
+        pending=cases.filter(~done),
+        pending_ids=None if ids is None else ids[~done],
+        pending_at=dates(table.date, ~done),
+        rejected=declined,
+    )
+    policy._state.habits = replace(policy._state.habits, styles=dict(source.found.styles))
+    target = columns[find(str(outcome.target), columns)]
+    bad = sorted(set(texts_in("target", target[table.rows[table.outcome == 0]])))
+    counts = {
+        "outcomes": int(done.sum()),
+        "open": int((~done).sum()),
+        "rejected": 0 if declined is None else len(declined),
+    }
+    return policy, counts, [*outcome.bad, *bad]

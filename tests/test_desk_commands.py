@@ -1,0 +1,101 @@
+"""A desk from the command line."""
+
+import json
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import loans
+
+from onesided.cli import main
+
+PAST, REPAID = loans(400, seed=1)
+CASES, GOOD = loans(40, seed=2)
+STATUS = pl.Series("status", np.where(np.arange(400) < 20, "Current", np.where(REPAID, "paid", "lost")))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["onesided", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed
+
+    monkeypatch.chdir(tmp_path)
+    past = PAST.with_columns(STATUS, loan=pl.format("H{}", pl.int_range(400)), refund=pl.Series(np.where(REPAID, 0, 9)))
+    past.write_csv("past.csv", separator=";", decimal_comma=True)
+    CASES.with_columns(loan=pl.int_range(40).cast(pl.String).str.zfill(4)).write_csv("new.csv")
+    return run
+
+
+def init(run, address, *more, **expected):
+    flags = ["--target", "status", "--good", "paid", "--open", "current", "--id", "loan", "--loss", 3]
+    return run("init", address, "--history", "past.csv", *flags, *more, **expected)
+
+
+def test_from_a_history_to_a_months_export(run, address):
+    assert "'refund' gives the outcome away" in init(run, "leaky.db").err
+    assert (
+        init(run, address, "--drop", "refund", "--rejected", "new.csv").out
+        == "Outcomes: 380, open: 20, rejected: 40.\n"
+    )
+    init(run, address, code=2)
+    printed = run("decide", address, "new.csv").out
+    assert run("decide", address, "new.csv", "--id", "loan").out == printed
+    made = pl.read_csv(printed.encode(), schema_overrides={"id": pl.String})
+    accepted, rejected = made.filter("accept")["id"].to_list(), made.filter(~pl.col("accept"))["id"].to_list()
+    assert made["id"][7] == "0007"
+
+    rows = [*((id, "Paid") for id in accepted[:5]), (accepted[5], "Current"), ("H3", "lost"), ("stranger", "paid")]
+    pl.DataFrame(rows, ["Loan", "Status"], orient="row").write_csv("book.csv")
+    assert "line 9: 'stranger' is not an accepted case" in run("observe", address, "book.csv", code=2).err
+    counts = json.loads(run("observe", address, "book.csv", "--ignore-unknown", "--json").out)
+    assert counts == {"rows": 8, "new": 6, "repeated": 0, "open": 1, "unknown": 1, "skipped": 0}
+
+    pl.DataFrame({"loan": accepted[5:6]}).write_csv("gone.csv")
+    run("withdraw", address, "gone.csv")
+    pl.read_csv("new.csv", infer_schema=False).filter(loan=rejected[0]).with_columns(accept=pl.lit("yes")).write_csv(
+        "o.csv"
+    )
+    run("record", address, "o.csv")
+    run("configure", address, "--budget", 0, "--must-reject", "east: region == 'east'")
+    status = json.loads(run("status", address, "--json").out)
+    assert [status[name] for name in ("decided", "accepted", "observed", "withdrawn")] == [40, len(accepted) + 1, 6, 1]
+    assert (status["pending"], status["budget"]) == (20 + len(accepted) - 6, 0)
+    assert "Exploring has stopped" in " ".join(run("status", address).out.split())
+    assert all(word in run("explain", address, rejected[0]).out for word in ("rejected", "Reasons", "Recorded"))
+    run("export", address, "book.parquet")
+    assert (
+        pl.read_parquet("book.parquet")["good"].sum()
+        == pl.read_csv(run("export", address).out.encode())["good"].sum()
+        == 5
+    )
+    run("verify", address)
+
+
+def test_a_file_with_bad_rows_changes_nothing_and_lists_them(run, address):
+    init(run, address, "--drop", "refund")
+    table = pl.read_csv("new.csv", infer_schema=False)
+    table[3, "score"], table[20, "loan"], table[30, "loan"] = "high", None, "0001"
+    table.write_csv("bad.csv")
+    refusal = run("decide", address, "bad.csv", code=2)
+    assert (refusal.out, [line[:7] for line in refusal.err.splitlines()[1:]]) == ("", ["line 5:", "line 22", "line 32"])
+    assert "'score' must hold numbers, but it has 'high'" in refusal.err
+    assert json.loads(run("status", address, "--json").out)["decided"] == 0
+    taken = run("decide", address, "bad.csv", "--skip-bad")
+    assert (len(taken.out.splitlines()), taken.err.count("Skipped line")) == (38, 3)
+    table.drop("income").write_csv("bad.csv")
+    assert run("decide", address, "bad.csv", code=2).err.count("income") == 1
+
+
+def test_a_backup_is_a_desk_and_a_desk_needs_no_history(run):
+    run("init", "desk.db", "--id", "loan", "--target", "status", "--good", "paid")
+    printed = run("decide", "desk.db", "new.csv").out
+    run("backup", "desk.db", "copy.db")
+    run("backup", "desk.db", "copy.db", code=2)
+    assert run("decide", "copy.db", "new.csv").out == printed
+    assert "loan" not in json.loads(run("explain", "copy.db", "0000", "--json").out)["decisions"][0]["unfamiliar"]

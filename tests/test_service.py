@@ -1,0 +1,129 @@
+"""A real server on loopback."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from helpers import loans
+
+from onesided import Desk, FastPLOT, InputError
+from onesided.service import messages, server, writer
+
+PAST, REPAID = loans(400, seed=1)
+CASES = loans(200, seed=2)[0].to_dicts()
+TOKEN = "a-token-for-these-tests"
+
+
+@contextlib.contextmanager
+def serving(path, token=""):
+    Desk.create(path, FastPLOT(loss=3, budget=50).fit(PAST, REPAID)).close()
+    arguments = [sys.executable, "-m", "onesided", "serve", path, "--port", "0"]
+    with subprocess.Popen(
+        arguments, stderr=subprocess.PIPE, text=True, env=os.environ | {"ONESIDED_TOKEN": token}
+    ) as process:
+        try:
+            url = re.search(r"http://[\d.:]+", process.stderr.readline())[0]
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                yield client, process
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("service") / "desk.db") as (client, _):
+        yield client
+
+
+def apply(client, id, case, **headers):
+    return client.post("/decisions", json={"applications": [{"id": id, "case": case}]}, headers=headers)
+
+
+def test_a_decision_its_outcome_and_its_record(client):
+    (made,) = apply(client, "A/1", {"score": 760, "income": 5e4, "region": "south"}).json()["decisions"]
+    assert (made["id"], made["accept"]) == ("A/1", True)
+    assert [
+        client.post("/outcomes", json={"outcomes": [{"id": "A/1", "good": True, "profit": 2}]}).json() for _ in range(2)
+    ] == [{"new": 1}, {"new": 0}]
+    assert client.post("/withdrawals", json={"ids": ["A/1"]}).status_code == 422
+    assert client.get("/decisions/A/1").json()["reports"][0]["profit"] == 2
+    assert client.get("/decisions/nobody").status_code == 404
+    assert client.get("/status").json()["observed"] == 1
+    assert "onesided_budget_left" in client.get("/metrics").text
+    shown = client.get("/openapi.json").json()["components"]["schemas"]["Application"]["properties"]["case"]
+    assert list(shown["properties"]) == ["score", "income", "region"]
+
+
+def test_one_clients_fault_fails_no_other(client):
+    def send(i):
+        return apply(client, i, CASES[i] | ({"score": "high"} if i % 10 == 0 else {}))
+
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(send, range(100)))
+    assert [answer.status_code for answer in answers] == [422 if i % 10 == 0 else 200 for i in range(100)]
+    assert "'score' must hold numbers" in answers[0].json()["detail"]
+    assert all(answer.json()["decisions"][0]["id"] == i for i, answer in enumerate(answers) if i % 10)
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "field"),
+    [
+        ("{", 422, "body"),
+        ('{"applications": [{"case": {}}]}', 422, "applications.0.id"),
+        ('{"applications": [{"id": 1e3, "case": {}}]}', 422, "applications.0.id"),
+        ('{"applications": [{"id": "x", "case": {}}]}', 422, "'score'"),
+        ('{"applications": [{"id": "x", "case": {"score": NaN}}]}', 422, "case.score"),
+        ('{"applications": [{"id": "x", "case": {"score": 1, "income": 1, "region": "\\ud800"}}]}', 422, "region"),
+        (" " * (messages.MOST_BYTES + 1), 413, "Too Large"),
+    ],
+    ids=range(7),
+)
+def test_bad_input_names_its_field(client, content, code, field):
+    answer = client.post("/decisions", content=content, headers={"Content-Type": "application/json"})
+    assert (answer.status_code, field in answer.text) == (code, True)
+
+
+@pytest.mark.parametrize("headers", [{"Host": "example.test"}, {"Origin": "http://example.test"}, {"Origin": "null"}])
+def test_a_web_page_cannot_get_in(client, headers):
+    assert apply(client, "w", CASES[0], **headers).status_code == 403
+
+
+def test_other_addresses_need_a_token(monkeypatch, tmp_path):
+    monkeypatch.delenv("ONESIDED_TOKEN", raising=False)
+    with pytest.raises(InputError, match="ONESIDED_TOKEN"):
+        server.serve(str(tmp_path / "none.db"), "example.test", 0)
+
+
+def test_a_token_is_checked_and_sigterm_finishes_what_was_taken_on(tmp_path):
+    def send(i):
+        if i == 60:
+            process.send_signal(signal.SIGTERM)
+        with contextlib.suppress(httpx.TransportError):
+            return apply(client, i, CASES[i], Authorization=f"Bearer {TOKEN}").json()["decisions"][0]["id"]
+
+    with serving(tmp_path / "desk.db", TOKEN) as (client, process), ThreadPoolExecutor(8) as pool:
+        assert [client.get(route).status_code for route in ("/status", "/health")] == [401, 200]
+        answered = {str(id) for id in pool.map(send, range(200)) if id is not None}
+        process.wait(30)
+    with Desk.open(tmp_path / "desk.db") as desk:
+        assert set(desk.to_frame()["id"]) == answered
+    assert len(answered) > 50
+
+
+def test_the_queue_has_a_limit():
+    started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
+    busy.submit(lambda _: started.set() or release.wait())
+    started.wait()
+    waiting = [busy.submit(lambda _: "done") for _ in range(writer.MOST_WAITING)]
+    with pytest.raises(writer.queue.Full):
+        busy.submit(print)
+    release.set()
+    busy.finish()
+    assert {each.result() for each in waiting} == {"done"}
