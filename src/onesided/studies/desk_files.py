@@ -82,7 +82,7 @@ def _faults(rows: _Rows, attempt: Callable[[_Rows], Any]) -> Iterator[tuple[int,
             attempt(rows)
     except InputError as error:
         if len(rows) == 1:
-            yield rows[0], re.sub(r"( in| \(|\b)row 1\)?", lambda m: "it" if m[0] == "row 1" else "", str(error))
+            yield rows[0], re.sub(r"( in | \(|\b)row 1\b\)?", lambda m: "it" if m[0] == "row 1" else "", str(error))
         else:
             yield from _faults(rows[: len(rows) // 2], attempt)
             yield from _faults(rows[len(rows) // 2 :], attempt)
