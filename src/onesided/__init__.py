@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from onesided.studies.backtesting import backtest
     from onesided.studies.paper import reproduce
     from onesided.studies.results import BacktestResult
+    from onesided.studies.sweeps import Sweep
     from onesided.tables.cases import Cases
     from onesided.tables.files import read_table
 
@@ -52,6 +53,7 @@ __all__ = [
     "Proposal",
     "Scorecard",
     "StorageError",
+    "Sweep",
     "TorchModel",
     "TrainingRows",
     "UncertainModel",
@@ -81,6 +83,7 @@ _HOMES = {
     "studies.backtesting": ("backtest",),
     "studies.paper": ("reproduce",),
     "studies.results": ("BacktestResult",),
+    "studies.sweeps": ("Sweep",),
     "tables.cases": ("Cases",),
     "tables.files": ("read_table",),
 }

@@ -20,3 +20,8 @@ def thinned(rows: Sized, most: int) -> slice:
     'adg'
     """
     return slice(None, None, len(rows) // most + 1)
+
+
+def halved(count: int) -> Flags:
+    """A fixed random half of `count` rows. Its seed is odd, so that it is not the draw of a user's own simulation."""
+    return np.random.default_rng(0x6F6E6573).random(count) < 0.5

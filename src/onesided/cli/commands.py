@@ -24,6 +24,7 @@ _Policies = Annotated[
     ),
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+_Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the result as an HTML page.")]
 
 
 def _version(wanted: bool) -> None:
@@ -41,11 +42,14 @@ def _root(
 
 @app.command()
 @with_flags({"Runs": (groups.Runs,)})
-def demo(policy: _Policies = None, as_json: _Json = False, **options: Any) -> None:
+def demo(policy: _Policies = None, report: _Report = None, as_json: _Json = False, **options: Any) -> None:
     """See the problem and the cure on a simulated loan book."""
-    from onesided.studies import demo
+    from onesided.studies import demo, pages
 
-    _show(demo.demo(policy=policy, progress=True, **given(options)), as_json)
+    pages.check_target(report)
+    shown = demo.demo(policy=policy, progress=True, **given(options))
+    _show(shown, as_json)
+    pages.write_page(report, shown.result.to_html)
 
 
 @app.command()
@@ -65,13 +69,20 @@ def backtest(
     settings: Annotated[
         str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")
     ] = None,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=A,B", help="Run each value of an option; may repeat.")
+    ] = None,
+    report: _Report = None,
     as_json: _Json = False,
     **options: Any,
 ) -> None:
     """Show what each policy would have earned on a table of past cases."""
     from onesided.studies.backtesting import backtest
 
-    _show(backtest(file, policy=policy, settings=settings, progress=True, **given(options)), as_json)
+    _show(
+        backtest(file, policy=policy, settings=settings, vary=vary, report=report, progress=True, **given(options)),
+        as_json,
+    )
 
 
 @app.command()

@@ -199,6 +199,21 @@ def export(
 
 
 @_command
+def report(
+    desk: _Desk,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "report.html",
+) -> None:
+    """Write the desk's book as one HTML page."""
+    from onesided.studies import pages
+    from onesided.studies.pages.desk import page
+
+    pages.check_target(file, desk)
+    with onesided.Desk.open(desk) as opened:
+        pages.write_page(file, lambda: page(opened))
+    print(f"Wrote {file}.")
+
+
+@_command
 def backup(desk: _Desk, file: Annotated[str, typer.Argument(metavar="FILE", help="A new file.")]) -> None:
     """Copy a SQLite desk, also while it is in use."""
     with onesided.Desk.open(desk) as opened:

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from onesided.live.auditing import frame_of, latest_reports, moment
 from onesided.live.replica import Replica
 from onesided.live.schema import DECISIONS
+from onesided.measures.calibration import calibration
 from onesided.measures.drift import drifted
-from onesided.measures.intervals import share_interval
 from onesided.policies import Policy
 from onesided.policies.core.portfolio import Status
 from onesided.tables.cases import Cases
@@ -32,6 +32,7 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
     real = rows.filter(pl.col("kind") != "shadow").unique("id", keep="last")
     reports = latest_reports(connection)
     scored = rows.drop_nulls("p_good").unique("id", keep="last").join(reports, on="id")
+    scored = scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
     return {
         "policy": policy.name(),
         "entries": replica.entry,
@@ -48,9 +49,7 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
         "budget": policy.budget,
         "budget_left": budget_left(policy),
         **_overdue(policy),
-        "calibration": _calibration(
-            scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
-        ),
+        "calibration": calibration(scored, _BANDS),
         "drifted": _drifted(connection, policy),
     }
 
@@ -70,19 +69,6 @@ def _overdue(policy: Policy) -> dict[str, Any]:
     if not limit:
         return {"overdue": None, "overdue_after_days": None}
     return {"overdue": len(portfolio.pending_since(time.time() / 86_400 - limit)), "overdue_after_days": limit}
-
-
-def _calibration(scored: pl.DataFrame) -> list[dict[str, Any]]:
-    ended = scored.drop_nulls("good").sort("p_good")
-    size = max(-(-len(ended) // _BANDS), 50)
-    return [
-        {
-            "cases": len(band),
-            "predicted": band["p_good"].mean(),
-            "observed": share_interval(int(band["good"].sum()), len(band)),
-        }
-        for band in ended.iter_slices(size)
-    ]
 
 
 def _drifted(connection: sa.Connection, policy: Policy) -> dict[str, float]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onesided._base.arrays import Flags, Integers
+from onesided._base.arrays import Flags, Integers, halved
 from onesided.models.auc import auc
 from onesided.tables.cases import Cases
 from onesided.tables.spelling.labels import names_an_id
@@ -78,6 +78,6 @@ def _groups(cells: NDArray[Any]) -> tuple[Integers, int]:
 
 def _held_out_auc(group: Integers, good: Flags) -> float:
     """Rank the groups by their good rate in one half of the rows, and measure on the other."""
-    half, width = np.random.default_rng(0).random(len(good)) < 0.5, group.max() + 1
+    half, width = halved(len(good)), group.max() + 1
     rate = (np.bincount(group[half], good[half], width) + good.mean()) / (np.bincount(group[half], None, width) + 1)
     return auc(rate[group[~half]], good[~half])

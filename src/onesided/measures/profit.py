@@ -9,6 +9,8 @@ from onesided._base.arrays import Flags
 _accept, _good, _explored = pl.col("accept"), pl.col("good"), pl.col("explored")
 _payoff = pl.col("profit").fill_null(0)
 _expected = pl.col("reference") * pl.col("gain") - (1 - pl.col("reference")) * pl.col("loss")
+WORTHWHILE = _expected >= 0
+"""What the reference accepts."""
 
 
 def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | None]:
@@ -24,7 +26,7 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
     (-3.0, 5.0, 0.5, 1)
     """
     profit = _payoff.filter(_accept).sum()
-    figures = {"profit": profit, "regret": _payoff.filter(_expected >= 0).sum() - profit}
+    figures = {"profit": profit, "regret": _payoff.filter(WORTHWHILE).sum() - profit}
     if exact:
         figures["expected_regret"] = _expected.clip(0).sum() - _expected.filter(_accept).sum()
     figures |= {
@@ -35,11 +37,12 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
         "explored_profit": _payoff.filter(_explored).sum(),
         "mean_p_good": pl.col("p_good").mean(),
     }
+    if "worst" in book.columns:
+        figures["worst_loss"] = pl.col("worst").max()
     if "budget_spent" in book.columns:
         figures |= {
             "refused_for_budget": (pl.col("settled_by") == "budget").sum(),
             "peak_exposure": pl.col("reserved").max(),
-            "worst_loss": pl.col("worst").max(),
             "budget_spent": pl.col("budget_spent").mean(),
         }
     if "amount" in book.columns:

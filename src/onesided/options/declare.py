@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, timedelta
@@ -111,6 +112,20 @@ def _text(value: Any) -> str:
 def text(help: str, metavar: str) -> Any:
     """An option that holds one piece of text, and is unset by default."""
     return _option(None, Declaration(help, "text that is not empty", _text, str, metavar))
+
+
+def path(help: str, metavar: str) -> Any:
+    """A file's or a folder's name."""
+
+    def clean(value: Any) -> str:
+        return _text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+    return _option(None, Declaration(help, "a path", clean, str, metavar))
+
+
+def anything(help: str, metavar: str) -> Any:
+    """Text on the command line, and in Python an object that its user checks."""
+    return _option(None, Declaration(help, "", lambda value: value, str, metavar))
 
 
 def label(help: str, metavar: str) -> Any:

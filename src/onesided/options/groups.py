@@ -5,6 +5,7 @@ from typing import Any
 
 from onesided.options.declare import (
     Options,
+    anything,
     cases_or_time,
     choice,
     duration,
@@ -12,6 +13,7 @@ from onesided.options.declare import (
     money,
     named,
     number,
+    path,
     several,
     share_or_date,
     switch,
@@ -133,6 +135,8 @@ class Runs(Options):
     seeds: int = whole(5, "How many times to repeat the run, each in another order.", least=1)
     seed: int = whole(0, "The first seed.")
     jobs: int | None = whole(None, "How many processes to use. By default, one per core.", least=1)
+    cluster: Any = anything("A Dask scheduler to send the runs to, such as tcp://host:8786.", "ADDRESS")
+    cache: str | None = path("A folder in which finished runs are kept, and from which they are taken.", "DIR")
 
 
 class Repetition(Runs):

@@ -13,18 +13,25 @@ def counts(figures: Mapping[str, int]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in figures.items()).capitalize() + "."
 
 
-def status(facts: Mapping[str, Any]) -> str:
+def count_table(facts: Mapping[str, Any]) -> text.Table:
     rows = [[name.replace("_", " ").capitalize(), f"{facts[name]:,}"] for name in _COUNTS]
     if facts["overdue"] is not None:
         rows.append([f"Pending for over {facts['overdue_after_days']:,.0f} days", f"{facts['overdue']:,}"])
+    return text.Table(["Cases", "Number"], rows)
+
+
+def heading(facts: Mapping[str, Any]) -> str:
     budget = "There is no budget, so exploring is not capped."
     if facts["budget"] is not None:
         left, whole = (text.amount(facts[name], facts["budget"]) for name in ("budget_left", "budget"))
         budget = f"{left} of the budget of {whole} is left." + " Exploring has stopped." * (facts["budget_left"] <= 0)
-    heading = (
+    return (
         f"{facts['policy']}, after {facts['entries']:,} entries, with the model of entry {facts['model']:,}. {budget}"
     )
-    parts = [text.paragraph(heading), text.table(["Cases", "Number"], rows)]
+
+
+def status(facts: Mapping[str, Any]) -> str:
+    parts = [text.paragraph(heading(facts)), str(count_table(facts))]
     if facts["calibration"]:
         bands = [
             [f"{band['cases']:,}", text.share(band["predicted"]), "{:.1%} ({:.1%} to {:.1%})".format(*band["observed"])]
@@ -51,7 +58,7 @@ def history(facts: Mapping[str, Any]) -> str:
             "Unfamiliar": made["unfamiliar"],
             "The case, as received": [f"{name}: {'' if cell is None else cell}" for name, cell in made["case"].items()],
         }
-        parts += [text.paragraph(line), *(text.bullets(heading, items) for heading, items in lists.items() if items)]
+        parts += [text.paragraph(line), *(text.bullets(title, items) for title, items in lists.items() if items)]
     reports = [
         f"{report['at']}: {report['kind']}"
         + {True: ", good", False: ", bad", None: ""}[report["good"]]

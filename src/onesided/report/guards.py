@@ -14,7 +14,7 @@ _GROUP_COLUMNS = {
 }
 
 
-def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> list[Any]:
     rows = [
         [
             name,
@@ -34,20 +34,23 @@ def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> li
         "Time that it\nwas spent",
     ]
     limit = "The budget caps only the losses on explored cases. Losses on ordinary accepts are not capped."
-    return [f"The budget of {text.amount(budget, budget)}", text.table(header, rows), text.paragraph(limit)]
+    return [f"The budget of {text.amount(budget, budget)}", text.Table(header, rows), text.paragraph(limit)]
 
 
-def group_tables(groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str) -> list[str]:
-    """`groups` has the figures of each group of each protected column."""
-    parts = []
+def group_tables(
+    groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str, *, truth: bool = True
+) -> list[Any]:
+    """`groups` has the figures of each group of each protected column. Without the `truth`, rejections are unknown."""
+    parts: list[Any] = []
+    columns = {key: heading for key, heading in _GROUP_COLUMNS.items() if truth or key != "good_rejected_rate"}
     for column, figures in groups.items():
         rows = [
-            [name + " *" * group["small"], text.amount(group["cases"]), *(_range(group[key]) for key in _GROUP_COLUMNS)]
+            [name + " *" * group["small"], text.amount(group["cases"]), *(_range(group[key]) for key in columns)]
             for name, group in figures.items()
         ]
         parts += [
             text.paragraph(f"{policy}, by {column!r}"),
-            text.table(["Group", "Cases", *_GROUP_COLUMNS.values()], rows),
+            text.Table(["Group", "Cases", *columns.values()], rows),
         ]
     limit = (
         "In percent, with 95% intervals. * marks a group too small to judge. These figures describe the decisions. "

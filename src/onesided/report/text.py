@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection
         [cell.ljust(widths[j]) if j in left else cell.rjust(widths[j]) for j, cell in enumerate(line)] for line in lines
     )
     return "\n".join("  ".join(line).rstrip() for line in aligned)
+
+
+class Table(NamedTuple):
+    """A table that a page can show too."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Collection[int] = (0,)
+
+    def __str__(self) -> str:
+        return table(*self)
 
 
 def paragraph(text: str) -> str:

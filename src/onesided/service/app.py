@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import prometheus_client as prometheus
@@ -34,6 +35,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         if state.schema:  # Loads the compiled code now, and not on the first applicant's time.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
                 replica.policy.explain(state.sample.cases(state.schema).without_prior()[:32])
+        import_module("lightgbm")  # Likewise: a refit would wait a second for it.
     writer, registry = Writer(desk), prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)

@@ -1,7 +1,7 @@
 """What would each policy have earned on a table of past cases?"""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,26 @@ from typing import Any
 import polars as pl
 
 from onesided._base.errors import InputError, notify, unknown
+from onesided.options import rules
 from onesided.options.groups import Outcome, PolicyOptions, Reading, Realised, Replay, Runs
 from onesided.options.settings import with_settings
 from onesided.policies import BUILT_IN, Policy
 from onesided.policies.guards.protected import groups_of
 from onesided.replay.stream import Labelled, Stream
 from onesided.studies import reference
-from onesided.studies.comparison import build_policies, compare
-from onesided.studies.preparing import prepared, read_outcomes
-from onesided.studies.results import BacktestResult, Guarded
+from onesided.studies.comparison import Books, Comparison, build_policies, compare
+from onesided.studies.pages import check_target, write_page
+from onesided.studies.preparing import Prepared, prepared, read_outcomes
+from onesided.studies.provenance import provenance
+from onesided.studies.results import BacktestResult, Evidence, Guarded
 from onesided.studies.setting import setting
 from onesided.studies.stakes import stakes_of
+from onesided.studies.sweeps import Sweep, combinations_of
+from onesided.tables.files import Table
 
 _STUDY_GROUPS = (Outcome, Reading, Realised, Replay, Runs)
+_OF_RUNS_ALONE = {"budget", "explore_floor", "audit_rate", "history", "batch", "policy", "model", *Runs._names()}
+_OF_RUNS_ALONE |= {name for group in rules.ALL for name in group._names()}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
     "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
@@ -37,51 +44,92 @@ _ONE_PAST = (
 
 
 def backtest(
-    source: Any, *, policy: Any = None, settings: Any = None, progress: bool = False, **options: Any
-) -> BacktestResult:
+    source: Any,
+    *,
+    policy: Any = None,
+    settings: Any = None,
+    vary: Any = None,
+    report: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> Any:
     """Stream a labelled table through policies, giving back outcomes only for the cases that they accept.
 
     Args:
         source: A file's path, or a frame.
         policy: A policy's name, class or instance; a list of those; or a dict of them by name.
         settings: The path of a TOML file of options. Those given here override it.
+        vary: Options with a list of values each, such as {"budget": [0, 1000]}. Every combination is run.
+        report: Where to write the result as an HTML page.
         progress: Show a progress bar on stderr.
         **options: `target` and `good` are required. All flags of `onesided backtest` are options of the same
             name, and so are the options of the policies. docs/backtest.md lists them.
+
+    Returns:
+        A `BacktestResult`; with `vary`, a `Sweep`.
     """
-    options = with_settings(settings, options)
-    filed = options.pop("policy", None)
-    policy = filed if policy is None else policy
-    study = {name for group in _STUDY_GROUPS for name in group._names()}
-    policies = _policies(policy, {name: value for name, value in options.items() if name not in study}, study)
-    replay, runs, shared = Replay._among(options), Runs._among(options), next(iter(policies.values()))
-    table, reading, hidden, notices = prepared(read_outcomes(source, options), options, shared)
-    for notice in notices:
+    check_target(report, source)
+    options = with_settings(settings, options | ({} if policy is None else {"policy": policy}))
+    changes = combinations_of(vary)
+    memo: dict[str, Prepared] = {}  # A sweep mostly needs one prepared table, which is slow to make and to send.
+    for change in changes:
+        _policies(options | change)  # A bad option is refused before any slow work.
+    table = read_outcomes(source, options)
+    studies = [_study(source, table, options | change, memo) for change in changes]
+    told = list(dict.fromkeys(notice for _, _, notices in studies for notice in notices))
+    for notice in told:
         notify(notice)
-    streams = {seed: (table, Stream.of(table, replay, seed)) for seed in range(runs.seed, runs.seed + runs.seeds)}
+    ran = compare([comparison for comparison, _, _ in studies], Runs._among(options), progress)
+    results = [finish(*outcome) for (_, finish, _), outcome in zip(studies, ran, strict=True)]
+    for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in told):
+        notify(notice)
+    result = Sweep(changes, results) if vary else results[0]
+    write_page(report, result.to_html)
+    return result
+
+
+_Finish = Callable[[Books, list[str]], BacktestResult]
+
+
+def _study(
+    source: Any, read: Table, options: Mapping[str, Any], memo: dict[str, Prepared]
+) -> tuple[Comparison, _Finish, list[str]]:
+    """What to run, how to make a result of the books, and the table's notices."""
+    policies, replay, runs = _policies(options), Replay._among(options), Runs._among(options)
+    shared, seeds = next(iter(policies.values())), range(runs.seed, runs.seed + runs.seeds)
+    key = repr({name: value for name, value in options.items() if name not in _OF_RUNS_ALONE} | _shape_of(replay))
+    if key not in memo:
+        memo[key] = prepared(read, options, shared)
+    table, reading, hidden, features, notices = memo[key]
+    streams = {seed: (table, Stream.of(table, replay, seed)) for seed in seeds}
     stream = streams[runs.seed][1]
     if not table.finished[stream.arriving].any():
         raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
 
+    def finish(books: Books, later: list[str]) -> BacktestResult:
+        # On these a policy advises from part of the table, and all of it has been looked at already.
+        topics = ["protected column", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
+        customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
+        name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
+        origin = provenance(source, {**options, "policy": list(policies)}, seeds)
+        return BacktestResult(
+            rows=int(table.finished.sum()),
+            books=books,
+            setting=setting(name, reading, table, stream, shared, replay),
+            notices=(*notices, *(notice for notice in later if not any(topic in notice for topic in topics))),
+            limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
+            stakes=stakes_of(table),
+            guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
+            evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin),
+        )
+
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
-    policies = {name: replace(one, drop=hidden) for name, one in policies.items()}
-    books, later = compare(policies, streams, jobs=runs.jobs, progress=progress)
-    # On these a policy advises from part of the table, and all of it has been looked at already.
-    told = ["protected column", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
-    later = [notice for notice in later if not any(topic in notice for topic in told)]
-    for notice in later:
-        notify(notice)
-    customers = _by_row(table, [shared.audit_by], groups=False).get(shared.audit_by) if shared.audit_by else None
-    name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
-    return BacktestResult(
-        rows=int(table.finished.sum()),
-        books=books,
-        setting=setting(name, reading, table, stream, shared, replay),
-        notices=(*notices, *later),
-        limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
-        stakes=stakes_of(table),
-        guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-    )
+    return Comparison({name: replace(one, drop=hidden) for name, one in policies.items()}, streams), finish, notices
+
+
+def _shape_of(replay: Replay) -> dict[str, Any]:
+    """Only a delay in time enters the table."""
+    return {"delay": replay.delay if replay.date else None}
 
 
 def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> dict[str, pl.Series]:
@@ -91,7 +139,11 @@ def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> 
     return {name: blank.clone().scatter(table.rows, list(map(str, values))) for name, values in cells.items()}
 
 
-def _policies(wanted: Any, options: Mapping[str, Any], other_names: set[str]) -> dict[str, Policy]:
+def _policies(given: Mapping[str, Any]) -> dict[str, Policy]:
+    other_names = {"policy", *(name for group in _STUDY_GROUPS for name in group._names())}
+    wanted, options = given.get("policy"), {name: value for name, value in given.items() if name not in other_names}
+    for group in _STUDY_GROUPS:
+        group._among(given)
     try:
         policies = build_policies(wanted, options)
     except InputError:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
+from onesided.options.groups import Runs
 from onesided.policies import BUILT_IN, Policy
 from onesided.replay.run import book, replay
 from onesided.replay.stream import Labelled, Stream
@@ -60,24 +61,30 @@ def _build(wanted: Any, options: Mapping[str, Any]) -> Policy:
     raise InputError(f"policy must be a name, a policy or its class, not {wanted!r}.")
 
 
-def compare(
-    policies: Mapping[str, Policy],
-    streams: Mapping[int, tuple[Labelled, Stream]],
-    *,
-    jobs: int | None,
-    progress: bool,
-) -> tuple[Books, list[str]]:
-    """The books of each policy, today's rule and accepting everyone, on each seed's stream; and any notices."""
+class Comparison(NamedTuple):
+    """Policies by name, and each seed's table and stream."""
+
+    policies: Mapping[str, Policy]
+    streams: Mapping[int, tuple[Labelled, Stream]]
+
+
+def compare(comparisons: Sequence[Comparison], options: Runs, progress: bool) -> list[tuple[Books, list[str]]]:
+    """For each: the books of its policies, of today's rule and of accepting everyone; and any notices."""
     runs = [
         partial(replay, replace(policy, seed=seed), table, stream)
+        for policies, streams in comparisons
         for policy in policies.values()
         for seed, (table, stream) in streams.items()
     ]
-    work = len(policies) * sum(len(stream.arriving) for _, stream in streams.values())
-    finished, notices = run_all(runs, work=work, jobs=jobs, progress=progress)
-    books = {name: finished[i * len(streams) : (i + 1) * len(streams)] for i, name in enumerate(policies)}
-    for table, stream in streams.values():
-        if table.incumbent is not None:
-            books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent))
-        books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
-    return books, notices
+    finished = iter(run_all(runs, options, work=sum(len(run.args[2].arriving) for run in runs), progress=progress))
+    results = []
+    for policies, streams in comparisons:
+        outcomes = {name: [next(finished) for _ in streams] for name in policies}
+        books = {name: [found for found, _ in each] for name, each in outcomes.items()}
+        for table, stream in streams.values():
+            if table.incumbent is not None:
+                books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent))
+            books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
+        notices = (notice for each in outcomes.values() for _, told in each for notice in told)
+        results.append((books, list(dict.fromkeys(notices))))
+    return results

@@ -12,8 +12,9 @@ from onesided.measures.profit import segment_figures
 from onesided.options.groups import Replay, Runs
 from onesided.replay.stream import Labelled, Stream
 from onesided.report import text
-from onesided.studies.comparison import EVERYONE, build_policies, compare
-from onesided.studies.results import BacktestResult
+from onesided.studies.comparison import EVERYONE, Comparison, build_policies, compare
+from onesided.studies.provenance import versions
+from onesided.studies.results import BacktestResult, Evidence
 from onesided.tables.intake import to_cases
 
 PAST, ARRIVING, PILOT = 2000, 8000, 100
@@ -69,18 +70,16 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
     shared = {"gain": GAIN, "loss": LOSS, "incumbent": "employment != 'self-employed' and score >= 620"}
     stream = Stream.in_order(np.arange(PAST + ARRIVING), PAST, Replay(delay=DELAY))
     tables = {seed: _simulate(np.random.default_rng(seed)) for seed in range(runs.seed, runs.seed + runs.seeds)}
-    books, notices = compare(
-        build_policies(policy, shared),
-        {seed: (table, stream) for seed, table in tables.items()},
-        jobs=runs.jobs,
-        progress=progress,
-    )
+    streams = {seed: (table, stream) for seed, table in tables.items()}
+    ((books, notices),) = compare([Comparison(build_policies(policy, shared), streams)], runs, progress)
     members = [table.cases.column("employment") == "self-employed" for table in tables.values()]
     segment = {}
     for name in (name for name in books if name != EVERYONE):
         each = [segment_figures(book, member) for book, member in zip(books[name], members, strict=True)]
         segment[name] = {key: fmean(figures[key] for figures in each) for key in each[0]}
-    result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), exact=True)
+    first, origin = tables[runs.seed], (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
+    evidence = Evidence("A simulated loan book", first.rows, first.cases, first.outcome, origin)
+    result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, evidence=evidence)
     return DemoResult(result, segment)
 
 

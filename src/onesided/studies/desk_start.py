@@ -41,7 +41,7 @@ def _fitted(
     """Also returns the target's bad values."""
     options = {name: value for name, value in options.items() if name not in ("history", "delay")}
     source = read_outcomes(history, options)
-    table, _, hidden, notices = prepared(source, options, policy, live=True)
+    table, _, hidden, _, notices = prepared(source, options, policy, live=True)
     for notice in notices:
         notify(notice)
     outcome, columns, done = Outcome._among(options), source.found.columns, table.finished

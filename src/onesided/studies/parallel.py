@@ -1,10 +1,14 @@
-"""Many runs over the machine's cores, under one progress bar."""
+"""Many runs, over the machine's cores or a cluster, under one progress bar."""
 
 import tempfile
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import is_dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -12,30 +16,47 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from onesided._base.errors import Notice
+from onesided.options.groups import Runs
+from onesided.studies.caching import Cache
+from onesided.studies.cluster import on_cluster
 
-_T = TypeVar("_T")
-Run = Callable[[Callable[[int], None]], _T]
-"""A run is given a function to which it reports each piece of work that it has done."""
+Run = partial[Any]
+"""A run is given one more argument: a function to which it reports each piece of work that it has done."""
 
 
-def run_all(runs: Sequence[Run[_T]], *, work: int, jobs: int | None, progress: bool) -> tuple[list[_T], list[str]]:
-    """The runs' results in order, and the distinct notices that they gave. `work` is what they report in all."""
-    jobs = min(jobs or joblib.cpu_count(), len(runs))
+def run_all(runs: Sequence[Run], options: Runs, *, work: int, progress: bool) -> list[tuple[Any, list[str]]]:
+    """Each run's result and notices, in order. `work` is what they report in all."""
+    cache = Cache(options.cache)
+    keys = [cache.key(run) for run in runs]
+    finished = {i: found for i, key in enumerate(keys) if (found := cache.get(key))}
+    left = [i for i in range(len(runs)) if i not in finished]
+    uses = Counter(id(argument) for i in left for argument in runs[i].args)
+    shared = {id(a): a for i in left for a in runs[i].args if uses[id(a)] > 1 and is_dataclass(a)}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        # Each run counts its work in its own cell of a file that all processes map.
+        # Each run counts its work in its own cell of a file that all local processes map.
         done = np.memmap(Path(folder) / "progress", dtype=np.int64, mode="w+", shape=len(runs))
-        with _Bar(done, work, disable=not progress):
-            finished = joblib.Parallel(jobs)(joblib.delayed(_run)(run, done, i) for i, run in enumerate(runs))
-    return [result for result, _ in finished], list(dict.fromkeys(n for _, notices in finished for n in notices))
+        done[list(finished)] = work // len(runs)
+        remote = options.cluster is not None and bool(left)
+        with (
+            on_cluster(options.cluster, [*shared.values()]) if remote else nullcontext(),
+            _Bar(done, work, disable=not progress),
+        ):
+            jobs = -1 if remote else min(options.jobs or joblib.cpu_count(), len(left) or 1)
+            tasks = (joblib.delayed(_run)(i, None if remote else done, runs[i].func, *runs[i].args) for i in left)
+            for i, outcome in joblib.Parallel(jobs, batch_size=1, return_as="generator_unordered")(tasks):
+                finished[i], done[i] = outcome, done[i] or work // len(runs)
+                cache.put(keys[i], outcome)
+    return [finished[i] for i in range(len(runs))]
 
 
-def _run(run: Run[_T], done: np.ndarray, index: int) -> tuple[_T, list[str]]:
+def _run(index: int, done: Any, function: Callable[..., Any], *arguments: Any) -> tuple[int, tuple[Any, list[str]]]:
     def advance(work: int) -> None:
-        done[index] += work
+        if done is not None:
+            done[index] += work
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Notice)
-        return run(advance), [str(warning.message) for warning in caught]
+        return index, (function(*arguments, advance), [str(warning.message) for warning in caught])
 
 
 class _Bar(Progress):

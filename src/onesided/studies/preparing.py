@@ -51,11 +51,12 @@ def typed_cases(source: Table, used: Collection[str]) -> Cases:
 
 
 class Prepared(NamedTuple):
-    """The table; how its target was read; which of its columns the model must not see; and any warnings."""
+    """The table; how its target was read; the columns that the model must not see, and its own; warnings."""
 
     table: Labelled
     reading: str
     hidden: list[str]
+    features: Cases
     notices: list[str]
 
 
@@ -106,7 +107,9 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live:
     notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
     notices += () if live else notices_of_time(table, found.empty[rows], replay, policy)
     notices += [*(() if live else proxies(cases, features, policy.protected)), *_of_rules(policy, cases, live)]
-    return Prepared(table, found.reading, [name for name in cases.names if name not in features.names], notices)
+    return Prepared(
+        table, found.reading, [name for name in cases.names if name not in features.names], features, notices
+    )
 
 
 def _of_leaks(table: Labelled, features: tuple[str, ...]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from onesided._base.arrays import Flags, Floats
+from onesided._base.arrays import Flags, Floats, thinned
 from onesided._base.threads import one_thread
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import Scorecard
@@ -30,3 +30,20 @@ def cross_fitted(cases: Cases, good: Flags) -> Floats:
             logit[held_out] = estimate(Scorecard().fit(everything[~held_out], context), cases[held_out], 0)
     p_good: Floats = expit(logit)
     return p_good
+
+
+def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
+    """`mean_effects` in a scorecard that is fitted on the cases with an outcome, or on a sample of many."""
+    (rows,) = (~np.isnan(outcome)).nonzero()
+    rows = rows[thinned(rows, 10_000)]
+    sample = Sample().plus(cases).cases(cases.schema)
+    context = Context(np.random.default_rng(0), sample, cases[:0], typical_threshold=0, position=0, seen=len(cases))
+    with one_thread():
+        model = Scorecard().fit(TrainingRows(cases[rows], outcome[rows], np.ones(len(rows)), 0 * rows), context)
+        return mean_effects(model, sample)
+
+
+def mean_effects(model: Scorecard, cases: Cases) -> dict[str, float]:
+    """The ten columns that move the logit most, and by how much on average."""
+    sizes = abs(model.contributions(cases)).mean(axis=0)
+    return {cases.names[j]: float(sizes[j]) for j in (-sizes).argsort()[:10] if sizes[j] > 0}

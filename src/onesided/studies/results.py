@@ -1,5 +1,6 @@
 """The result of a comparison: as figures, as a frame, and as text."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from onesided._base.arrays import Floats, Integers
 from onesided._base.errors import unknown
 from onesided.measures.audit import TurnedAway, good_turned_away
 from onesided.measures.groups import group_figures
@@ -16,6 +18,7 @@ from onesided.measures.intervals import Difference, paired_difference
 from onesided.measures.profit import by_year, summarise, variance_over_cases
 from onesided.report import guards, text
 from onesided.studies.comparison import EVERYONE, INCUMBENT, Books
+from onesided.tables.cases import Cases
 
 _MONEY = {"profit", "regret", "expected_regret", "explored_profit", "lent"}
 _HEADINGS = {
@@ -30,6 +33,21 @@ _HEADINGS = {
     "explored": "Explored\naccepts",
     "explored_profit": "Their\nprofit",
 }
+
+
+class Evidence(NamedTuple):
+    """What the page needs besides the books: the first seed's table, as the model saw it, and its origin."""
+
+    title: str
+    rows: Integers
+    features: Cases
+    outcome: Floats
+    provenance: tuple[str, ...]
+
+
+def framed(page: str) -> str:
+    """A page inside a notebook, whose styles then leave each other alone."""
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width: 100%; height: 45rem; border: 0"></iframe>'
 
 
 class Guarded(NamedTuple):
@@ -63,6 +81,7 @@ class BacktestResult:
     exact: bool = False
     stakes: dict[str, float | None] = field(default_factory=dict, repr=False)
     guarded: Guarded = field(default_factory=Guarded, repr=False)
+    evidence: Evidence | None = field(default=None, repr=False)
 
     @cached_property
     def _runs(self) -> dict[str, list[dict[str, Any]]]:
@@ -140,9 +159,28 @@ class BacktestResult:
             "limits": list(self.limits),
         }
 
+    def to_html(self) -> str:
+        """The page that `--report` writes."""
+        from onesided.studies.pages.backtest import page
+
+        return page(self)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of each policy's regret over time."""
+        from onesided.studies.pages.backtest import regret_figure
+
+        return regret_figure(self)
+
+    def _repr_html_(self) -> str:
+        return framed(self.to_html())
+
     def __str__(self) -> str:
         means = f"Means over {self.seeds} seeds." if self.seeds > 1 else "One seed."
-        parts = [text.paragraph(f"{self.setting} {means}"), self._table(), self._differences()]
+        parts: list[Any] = [
+            text.paragraph(f"{self.setting} {means}"),
+            self._table(),
+            text.bullets(*self._differences()),
+        ]
         if self.years:
             parts += ["By year of decision", self._years()]
         if self.guarded.budget is not None:
@@ -150,15 +188,16 @@ class BacktestResult:
         if self.groups:
             parts += guards.group_tables(self.groups[first := next(iter(self.groups))], first)
         if self.audits:
-            parts.append(
-                text.bullets(
-                    "The audit of the first run, once all its outcomes are in",
-                    [f"{n}: {a}" for n, a in self.audits.items()],
-                )
-            )
+            parts.append(text.bullets("The audit of the first run, once all its outcomes are in", self._audits()))
         if self.notices:
             parts.append(text.bullets("Warnings", self.notices))
-        return "\n\n".join([*parts, text.bullets("How to read this", [_READING, *self.limits])])
+        return "\n\n".join(map(str, [*parts, text.bullets("How to read this", self._limits())]))
+
+    def _audits(self) -> list[str]:
+        return [f"{name}: {audit}" for name, audit in self.audits.items()]
+
+    def _limits(self) -> list[str]:
+        return [_READING, *self.limits]
 
     def _money(self, value: float | None) -> str:
         return text.amount(value, max(abs(f[key] or 0) for f in self.policies.values() for key in ("profit", "regret")))
@@ -168,7 +207,7 @@ class BacktestResult:
             return self._money(value)
         return text.share(value) if key.endswith(("rate", "return")) else text.amount(value)
 
-    def _years(self) -> str:
+    def _years(self) -> text.Table:
         keys = [key for key in ("profit", "return", "accept_rate") if key in self.policies[EVERYONE]]
         rows = [
             [
@@ -188,14 +227,14 @@ class BacktestResult:
             "Bad among all,\npredicted",
             "Bad among\nall, truly",
         ]
-        return text.table(header, rows, left=(0, 1))
+        return text.Table(header, rows, left=(0, 1))
 
-    def _table(self) -> str:
+    def _table(self) -> text.Table:
         keys = [key for key in _HEADINGS if key in self.policies[EVERYONE]]
         rows = [[name, *(self._cell(key, figures[key]) for key in keys)] for name, figures in self.policies.items()]
-        return text.table(["Policy", *(_HEADINGS[key] for key in keys)], rows)
+        return text.Table(["Policy", *(_HEADINGS[key] for key in keys)], rows)
 
-    def _differences(self) -> str:
+    def _differences(self) -> tuple[str, list[str]]:
         """The first policy against every other row, and each other policy against today's rule."""
         first, *others = self.books
         pairs = [(first, other) for other in others]
@@ -210,10 +249,8 @@ class BacktestResult:
                 line += f" ({self._money(low)} to {self._money(high)})"
             lines.append(line + (": within the noise." if gap.within_noise else "."))
         if self.seeds == 1:
-            return text.bullets("Differences (one seed gives no interval, so any may be noise: raise --seeds)", lines)
-        return text.bullets(
-            "Differences on the same streams (95% intervals, for the luck of both order and cases)", lines
-        )
+            return "Differences (one seed gives no interval, so any may be noise: raise --seeds)", lines
+        return "Differences on the same streams (95% intervals, for the luck of both order and cases)", lines
 
 
 _READING = (

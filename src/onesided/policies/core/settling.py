@@ -26,14 +26,14 @@ def plan_outcomes(
         _refuse(portfolio, rows, ~agree, "is given twice, with different outcomes.")
         rows, status, profit, at = rows[first], status[first], profit[first], at[first]
 
-    before, earned = portfolio["status"][rows], portfolio["profit"][rows]
+    before, reported = portfolio["status"][rows], portfolio["profit"][rows]
     _refuse(portfolio, rows, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
     _refuse_early(portfolio, rows, at)
     new = (before == Status.PENDING) | (before == Status.PRESUMED)
-    revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != earned)))
+    revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != reported)))
     at = np.where(status == before, portfolio["known_at"][rows], at)  # A profit may follow its outcome.
     if not correct:
-        conflict = revised & ((status != before) | ~np.isnan(earned))
+        conflict = revised & ((status != before) | ~np.isnan(reported))
         _refuse(portfolio, rows, conflict, "already has another outcome. Pass correct=True to replace it.")
     return [
         event(rows[news], status[news], profit[news], at[news])
@@ -70,8 +70,8 @@ def purse_after(
         if (explored := portfolio["explored"][event.rows]).any():
             rows = event.rows[explored]
             status, gain, loss = portfolio["status"][rows], portfolio["gain"][rows], portfolio["loss"][rows]
-            before = _earned(status, portfolio["profit"][rows], gain, loss)
-            after = _earned(event.status[explored], event.profit[explored], gain, loss)
+            before = earned(status, portfolio["profit"][rows], gain, loss)
+            after = earned(event.status[explored], event.profit[explored], gain, loss)
             freed = np.where(status == Status.PENDING, portfolio["exposure"][rows], np.nan)
             earliest = call[isinstance(event, Corrected)]  # A revised profit keeps the date of its outcome.
             changes.append((freed, after - before, np.fmax(event.at[explored], earliest)))
@@ -81,7 +81,7 @@ def purse_after(
     return purse.after(freed, profit, time, period)
 
 
-def _earned(status: Integers, profit: Floats, gain: Floats, loss: Floats) -> Floats:
+def earned(status: Integers, profit: Floats, gain: Floats, loss: Floats) -> Floats:
     """A presumption earns nothing: it may yet be overturned."""
     stated = np.where(status == Status.GOOD, gain, -loss)
     return np.where(status <= Status.GOOD, np.where(np.isnan(profit), stated, profit), 0)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from onesided._base.arrays import Objects, thinned
+from onesided._base.arrays import Objects, halved, thinned
 from onesided._base.threads import one_thread
 from onesided.models.auc import auc
 from onesided.models.protocols import Context, TrainingRows
@@ -42,7 +42,7 @@ def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator
     some = thinned(cases, _MOST_ROWS)
     cases, features = cases[some], features[some]
     rng = np.random.default_rng(0)
-    half = rng.random(len(cases)) < 0.5
+    half = halved(len(cases))
     context = Context(rng, features, features[:0], typical_threshold=0, position=0, seen=len(cases))
     for column in protected:
         groups = groups_of(cases, column)

@@ -122,7 +122,7 @@ def run(options: Repetition, progress: bool) -> RegretTable:
     rounds, seeds = options.rounds or _ROUNDS, range(options.seed, options.seed + (options.seeds or _RUNS))
     marks = [*(10**k for k in range(3, len(str(rounds))) if 10**k < rounds), rounds]
     runs = [partial(_run, marks, seeds[i : i + 10]) for i in range(0, len(seeds), 10)]
-    finished, _ = run_all(runs, work=len(seeds), jobs=options.jobs, progress=progress)
+    finished = [part for part, _ in run_all(runs, options, work=len(seeds), progress=progress)]
     figures = {name: np.vstack([part[name] for part in finished]) for name in finished[0]}
     shut_out = {name: int(table[:, -1].sum()) for name, table in figures.items()}
     return RegretTable(marks, {name: table[:, :-1] for name, table in figures.items()}, shut_out)

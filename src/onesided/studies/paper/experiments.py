@@ -73,12 +73,12 @@ def run(name: str, wanted: Any, options: Repetition, progress: bool) -> Scores:
     rounds = {seed: experiment.rounds(len(data.good), count, seed) for seed in seeds}
     runs = [partial(_baseline, experiment, data, seed) for seed in seeds]
     runs += [partial(_play, replace(one, seed=s), data, rounds[s]) for one in policies.values() for s in seeds]
-    finished, _ = run_all(runs, work=len(policies) * len(seeds) * count, jobs=options.jobs, progress=progress)
+    finished = run_all(runs, options, work=len(policies) * len(seeds) * count, progress=progress)
 
     sampled: Integers | slice = slice(None)
     if experiment.fixed_sample:
         sampled = np.random.RandomState(0).permutation(len(data.test_good))[:_SAMPLED_TEST_ROWS]
-    results = iter(finished)
+    results = (result for result, _ in finished)
     baselines = {seed: next(results) for seed in seeds}
 
     def scored(seed: int, accept: Flags) -> Run:

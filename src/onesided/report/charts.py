@@ -1,0 +1,109 @@
+"""Charts. Each line has its own dashes or marks, so that none needs colour."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from onesided._base.arrays import Floats
+from onesided._base.errors import printable
+from onesided.report.page import Chart
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#555555", "#cc79a7", "#e69f00")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+_MARKS = "os^Dvx"
+_MOST_POINTS = 200
+
+
+def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float | None = 0) -> Figure:
+    """A line for the mean of each name's runs (a row each), in a band from the lowest to the highest."""
+    dated = np.issubdtype(x.dtype, np.datetime64)
+    (ends,) = np.append(x[1:] != x[:-1], True).nonzero()
+    shown = ends[np.unique(np.linspace(0, len(ends) - 1, _MOST_POINTS).astype(int))]
+    axes = _axes("Date of decision" if dated else "Cases decided", ylabel)
+    for (name, values), colour, dashes in zip(runs.items(), cycle(_COLOURS), cycle(_DASHES)):
+        axes.plot(x[shown], values[:, shown].mean(axis=0), color=colour, linestyle=dashes, label=_label(name))
+        axes.fill_between(
+            x[shown], values[:, shown].min(axis=0), values[:, shown].max(axis=0), color=colour, alpha=0.15, lw=0
+        )
+    if level is not None:
+        axes.axhline(level, color="black", linewidth=0.7)
+    if dated:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]
+    return _with_legend(axes)
+
+
+def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
+    """Each band has its `predicted` share, and the `observed` one with its interval."""
+    axes = _axes("Predicted good", "Truly good")
+    x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["observed"] for band in bands]).T
+    ends = [min(*x, *low), max(*x, *high)]
+    axes.plot(ends, ends, color="black", linewidth=0.7, linestyle=":", label="Perfect")
+    axes.errorbar(
+        x, y, np.abs([y - low, high - y]), fmt="o", color=_COLOURS[0], markersize=4, label="Cases, with 95% intervals"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(axes)
+
+
+def trade_off(curves: Mapping[str, Sequence[tuple[float, float, str]]], xlabel: str, ylabel: str) -> Figure:
+    """Each curve's points as x, y and a short label."""
+    axes = _axes(xlabel, ylabel)
+    for (name, points), colour, dashes, mark in zip(curves.items(), cycle(_COLOURS), cycle(_DASHES), cycle(_MARKS)):
+        x, y, _ = zip(*points, strict=True)
+        axes.plot(x, y, color=colour, linestyle=dashes, marker=mark, label=_label(name))
+        for point in dict.fromkeys(zip(x, y, strict=True)):
+            label = ", ".join(text for *at, text in points if tuple(at) == point)
+            axes.annotate(_label(label, 20), point, (4, 4), textcoords="offset points", fontsize=8, parse_math=False)
+    axes.margins(0.15)
+    return _with_legend(axes)
+
+
+def inline(figure: Figure, caption: str) -> Chart:
+    """Text stays text in the SVG, so the reader's own fonts draw any script."""
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": caption}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure.savefig(
+            svg := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    return Chart("<svg" + svg.getvalue().partition("<svg")[2], caption)
+
+
+def _axes(xlabel: str, ylabel: str) -> Axes:
+    axes = Figure(figsize=(5, 3.5), layout="constrained").subplots()
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e3e7ec", linewidth=0.6)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    return axes
+
+
+def _short(value: float) -> str:
+    return f"{value / 1e6:,.6g}M" if abs(value) >= 1e6 else f"{value:z,.6g}"
+
+
+def _label(name: str, width: int = 26) -> str:
+    """matplotlib would hide a label that starts with an underscore."""
+    name = printable(name)
+    return " " * name.startswith("_") + (name if len(name) <= width else textwrap.wrap(name, width - 1)[0] + "…")
+
+
+def _with_legend(axes: Axes) -> Figure:
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    for text in figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9).get_texts():
+        text.set_parse_math(False)
+    return figure

@@ -1,0 +1,72 @@
+"""The three sentences with which a backtest's page opens."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from onesided._base.arrays import Floats
+from onesided.studies.comparison import EVERYONE, INCUMBENT
+
+if TYPE_CHECKING:
+    from onesided.studies.results import BacktestResult
+
+GREEDY = "greedy"
+_WORDS = {INCUMBENT: "today's rule", GREEDY: "plain retraining", EVERYONE: "accepting everyone"}
+
+
+def rivals_of(result: "BacktestResult") -> dict[str, str]:
+    """What the first policy is set against, and what to call each."""
+    first = next(iter(result.books))
+    names = [name for name in (INCUMBENT, GREEDY) if name in result.books and name != first]
+    if not names or result.difference(first, EVERYONE).mean < 0:  # Leaving that out would flatter the policy.
+        names.append(EVERYONE)
+    return {name: _WORDS[name] for name in names}
+
+
+def running(result: "BacktestResult", name: str, accept: pl.Expr | None = None) -> Floats:
+    """The profit so far, after each case: a row per seed."""
+    earned = (pl.col("profit") * (pl.col("accept") if accept is None else accept)).fill_null(0).cum_sum()
+    return np.array([book.select(earned).to_series().to_numpy() for book in result.books[name]])
+
+
+def lead(result: "BacktestResult") -> Floats | None:
+    """How far the first policy is ahead of plain retraining."""
+    first = next(iter(result.books))
+    return running(result, first) - running(result, GREEDY) if GREEDY in rivals_of(result) else None
+
+
+def answer(result: "BacktestResult") -> list[str]:
+    first, rivals, money = next(iter(result.books)), rivals_of(result), result._money
+    others = " and ".join(f"{money(result.policies[name]['profit'])} for {words}" for name, words in rivals.items())
+    cases = result.books[first][0]["good"].count()
+    earned = (
+        f"On {cases:,} cases, {first} would have earned {money(result.policies[first]['profit'])}, against {others}."
+    )
+
+    verdicts = []
+    for name, words in rivals.items():
+        gap = result.difference(first, name)
+        side = "ahead of" if gap.mean >= 0 else "behind"
+        if gap.low is None or gap.high is None:
+            verdicts.append(f"{money(abs(gap.mean))} {side} {words}")
+        elif gap.within_noise:
+            verdicts.append(f"not clearly different from {words} ({money(gap.low)} to {money(gap.high)})")
+        else:
+            low, high = sorted([abs(gap.low), abs(gap.high)])
+            verdicts.append(f"clearly {side} {words} (by {money(low)} to {money(high)})")
+    sure = "From a single run, which gives no interval," if result.seeds == 1 else "With 95% intervals,"
+    return [earned, f"{sure} it is {', and '.join(verdicts)}.", _of_exploring(result, first)]
+
+
+def _of_exploring(result: "BacktestResult", first: str) -> str:
+    money, ahead = result._money, lead(result)
+    lost = (
+        f"explored cases had lost {money(max(float(book['worst'].to_numpy().max()) for book in result.books[first]))}"
+    )
+    if ahead is None:
+        return f"At their worst in any run, {lost}; only a run of greedy beside it can show whether exploring paid."
+    gap = result.difference(first, GREEDY)
+    paid = "did not pay" if gap.mean <= 0 else "paid" if gap.within_noise is False else "has not been shown to pay"
+    behind = money(max(-float(ahead.min()), 0))
+    return f"Exploring {paid} here: at worst in any run, {lost}, and the policy was {behind} behind plain retraining."

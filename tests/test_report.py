@@ -1,0 +1,115 @@
+"""The HTML pages, in a real browser where there is one."""
+
+import html
+import re
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import loans
+
+import onesided
+from onesided import Desk, FastPLOT, Greedy, InputError
+from onesided.measures.blind_spots import blind_spots
+from onesided.studies.pages import desk as desk_page
+from onesided.tables.intake import to_cases
+
+pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
+
+MARKUP = "<script>alert(1)</script> $x^$ 地域 " + "very_long_" * 14
+CASES, GOOD = loans(3000)
+TABLE = CASES.rename({"score": MARKUP}).with_columns(good=GOOD, sex=pl.Series(np.resize(["<b>f", "m"], 3000)))
+RUN = {"target": "good", "good": True, "loss": 2, "seeds": 2, "jobs": 1, "history": 0.2}
+RULE = {"incumbent": f"`{MARKUP}` > 620 and region != 'south'"}
+
+
+def words(page):
+    return html.unescape(re.sub(r"<[^>]*>", " ", page))
+
+
+@pytest.fixture(scope="module")
+def result():
+    policies = {"_$a^$ <i>" + "policy " * 9: FastPLOT, "greedy": Greedy}
+    return onesided.backtest(TABLE, **RUN, **RULE, policy=policies, budget=300, protected="sex", audit_rate=0.05)
+
+
+@pytest.fixture(scope="module")
+def pages(result, tmp_path_factory):
+    sweep = onesided.backtest(TABLE[:600], **RUN, **RULE, policy="fast-plot", vary=["budget=0,20", "delay=0,100"])
+    cases, ids = TABLE.drop("good"), np.arange(3000)
+    with Desk.create(tmp_path_factory.mktemp("desk") / "a.db", FastPLOT(loss=2, protected="sex")) as desk:
+        empty = desk_page.page(desk)
+        desk.decide(cases[:1000], ids=ids[:1000], at="2024-01-05", shadow=True)
+        desk.record(cases[:1000], theirs := CASES["score"][:1000].to_numpy() > 640, ids=ids[:1000], at="2024-01-05")
+        desk.observe(ids[:1000][theirs], GOOD[:1000][theirs], at="2024-02-01")
+        desk.decide(cases[1000:1500], ids=ids[1000:1500], at="2024-03-05")
+        return {"backtest": result.to_html(), "sweep": sweep.to_html(), "desk": desk_page.page(desk), "empty": empty}
+
+
+def test_the_page_opens_with_the_answer_and_keeps_text_as_text(result, pages):
+    page, figures = pages["backtest"], list(result.policies.values())
+    first, second, third = re.findall(r"<p>(.*?)</p>", page)[:3]
+    assert all(f"{figures[i]['profit']:,.0f}" in first for i in range(3))
+    assert "95% intervals" in second
+    assert ("did not pay" in third) == (figures[0]["profit"] <= figures[1]["profit"])
+    assert not re.search(r"<script|<b>|<i>p", "".join(pages.values()))
+    assert MARKUP in words(page)
+    assert re.search(r"Blind spots.*region is south.*today's rule", words(page), re.DOTALL)
+    assert result.plot().axes[0].get_ylabel().startswith("Regret")
+    assert result._repr_html_().startswith("<iframe")
+
+
+def test_a_desks_page_gives_no_outcome_for_what_was_rejected(pages):
+    assert re.search(r"Only we accept\s+\d+\s+-\s+-\s+-\s+-\s+\d+\.\d%", words(pages["desk"]))
+    assert "2024-03" in words(pages["desk"])
+    assert "Good turned away" not in words(pages["desk"])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_a_page_makes_no_request_and_nothing_overflows(pages, tmp_path):
+    sync_api = pytest.importorskip("playwright.sync_api")
+    outside = """[...document.querySelectorAll('body *:not(svg *), svg text')]
+        .filter(e => e.getBoundingClientRect().right > innerWidth + 1).map(e => e.outerHTML.slice(0, 80))"""
+    with sync_api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for name, page in pages.items():
+            (path := tmp_path / f"{name}.html").write_text(page, encoding="utf-8")
+            tab, requests = browser.new_page(), []
+            tab.on("request", lambda request, requests=requests: requests.append(request.url))
+            tab.goto(path.as_uri())
+            for width in (1280, 375):
+                tab.set_viewport_size({"width": width, "height": 800})
+                assert tab.evaluate(outside) == [], (name, width)
+            assert requests == [path.as_uri()]
+        browser.close()
+
+
+def test_a_planted_segment_is_found_and_measured_on_other_cases():
+    rng = np.random.default_rng(0)
+    cases = pl.DataFrame(
+        {"income": rng.uniform(0, 1e5, 6000), "home": rng.choice(["rent", "own"], 6000), "x": rng.random(6000)}
+    )
+    good = rng.random(6000) < np.where((cases["income"] > 73_000) & (cases["home"] == "rent"), 0.9, 0.3)
+    (spot,) = blind_spots(to_cases(cases), np.ones(6000, dtype=bool), good, 2.0 * good - 1)
+    assert re.fullmatch(r"home is rent and income above 7\d,\d00", " and ".join(sorted(spot.words.split(" and "))))
+    assert spot.good_rate[1] < 0.9 < spot.good_rate[2]
+    assert spot.measured.sum() < 0.6 * 0.14 * 6000
+
+
+def test_where_no_segment_pays_none_is_reported():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        good = rng.random(3000) < 0.5  # Exactly at the break-even, which is the hardest case.
+        assert blind_spots(to_cases(rng.normal(size=(3000, 15))), np.ones(3000, dtype=bool), good, 2.0 * good - 1) == []
+    page = onesided.backtest(TABLE[:1500], **RUN, incumbent=f"`{MARKUP}` > 600", policy="greedy").to_html()
+    assert "None was found" in page
+
+
+def test_the_page_names_its_file_and_never_overwrites_it(tmp_path):
+    TABLE[:300].write_csv(file := tmp_path / "loans.csv")
+    onesided.backtest(file, **RUN, policy="greedy", report=tmp_path / "out.html")
+    assert re.search(r"--loss=2 .*SHA-256 of the file: \w{64}", (tmp_path / "out.html").read_text("utf-8"), re.DOTALL)
+    for report, message in [(file, "would overwrite"), (tmp_path / "no" / "out.html", "existing folder")]:
+        with pytest.raises(InputError, match=message):
+            onesided.backtest(file, **RUN, report=report)
