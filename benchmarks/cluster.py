@@ -10,7 +10,7 @@ import onesided
 if __name__ == "__main__":
     cases, good = loans(16_000, 0)
     table = cases.with_columns(good=good)
-    options = {"target": "good", "good": True, "loss": 4, "history": 0.1, "policy": "fast-plot", "seeds": 4}
+    options = {"target": "good", "good": True, "loss": 4, "history": 0.1, "policy": "fast-plot", "seeds": 8}
     vary, seconds = {"budget": [0, 50, 200, 1000, None], "delay": [0, 2000]}, {}
     for workers in (1, 2):
         local = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")

@@ -77,7 +77,7 @@ def test_before_any_outcome_the_estimate_is_the_prior_and_the_start_is_not_cold(
     assert_array_equal(onesided.load(tmp_path / "policy", model=own).predict_proba(cases), policy.predict_proba(cases))
 
 
-def test_the_prior_is_one_contribution_under_its_own_name():
+def test_reasons_name_the_prior_by_its_formula():
     cases, truth, good = scored(1000, 0)
     cases = cases.with_columns(pd=expit(-truth))
     policy = FastPLOT(loss=4, prior="1 - pd").fit(cases, good)

@@ -216,7 +216,7 @@ def test_numbers_are_dates_only_where_the_name_or_the_user_says_so(file):
     assert column(file, ["7.50"], as_text="x") == ["7.50"]
 
 
-def test_the_rest_of_the_file_only_breaks_a_tie(file):
+def test_other_columns_count_only_where_a_column_is_in_doubt(file):
     table = read_table(file("a;b;c;d\n12.500;3,5;01/02/2024;13/02/2024\n"))
     assert table.row(0) == (12_500, 3.5, dt.date(2024, 2, 1), dt.date(2024, 2, 13))
     assert read_table(file("a;b;c\n1.5;3,5;4,5\n"), decimal="comma").row(0) == (1.5, 3.5, 4.5)
@@ -321,7 +321,7 @@ def test_a_spreadsheets_error_is_empty_with_a_notice(file):
         assert column(file, ["1", "#DIV/0!"]) == [1, None]
 
 
-def test_a_later_file_is_read_as_the_first_was(file, tmp_path):
+def test_the_historys_conventions_carry_over(file, tmp_path):
     rows = "".join(f"{i}.250,50;A{i % 3};{i + 12}/01/2024;{i}%\n" for i in range(1, 19))
     history = file(f"Amount;branch;opened;rate\n{rows}", "history.csv")
     onesided.Greedy().fit(history, [True, False] * 9).save(tmp_path / "policy")

@@ -66,7 +66,7 @@ def test_a_wrong_download_is_refused_and_not_kept(publisher, tmp_path):
     assert sources.content("table.csv") == CONTENT
 
 
-def test_with_no_network_the_error_says_which_file_to_put_where(publisher, tmp_path):
+def test_offline_the_file_can_be_supplied_by_hand(publisher, tmp_path):
     stop(publisher)
     with pytest.raises(InputError, match=f"Cannot download .* put table.csv .* into {tmp_path}"):
         sources.content("table.csv")

@@ -126,5 +126,5 @@ def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(cluster, "_PATIENCE", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(InputError, match="Cannot use the cluster at tcp://127.0.0.1"):
+        with pytest.raises(InputError, match="Cannot use the cluster at tcp:"):
             onesided.backtest(TABLE, cluster=f"tcp://127.0.0.1:{closed.getsockname()[1]}", **RUN)

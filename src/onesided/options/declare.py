@@ -5,7 +5,6 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, timedelta
 from numbers import Integral, Real
 from typing import Any, Self, dataclass_transform
 
@@ -58,11 +57,11 @@ class Options:
         return {name: getattr(self, name) for name in self._names()}
 
 
-def _option(default: Any, declaration: Declaration) -> Any:
+def declared(default: Any, declaration: Declaration) -> Any:
     return dataclasses.field(default=default, metadata={"option": declaration})
 
 
-def _real(value: Any) -> float:
+def real_in(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
         raise ValueError
     return float(value)
@@ -72,13 +71,13 @@ def number(default: float | None, help: str, *, least: float = 0, most: float = 
     """A real option in an interval; `ends` says in the usual brackets which ends belong to it."""
 
     def clean(value: Any) -> float:
-        real = _real(value)
+        real = real_in(value)
         if not (least < real < most or (real, ends[0]) == (least, "[") or (real, ends[1]) == (most, "]")):
             raise ValueError
         return real
 
     allowed = f"a number in {ends[0]}{least:g}, {most:g}{ends[1]}"
-    return _option(default, Declaration(help, allowed, clean, float, "NUMBER"))
+    return declared(default, Declaration(help, allowed, clean, float, "NUMBER"))
 
 
 def whole(default: int | None, help: str, *, least: int = 0) -> Any:
@@ -89,7 +88,7 @@ def whole(default: int | None, help: str, *, least: int = 0) -> Any:
             raise ValueError
         return int(value)
 
-    return _option(default, Declaration(help, f"a whole number of at least {least}", clean, int, "N"))
+    return declared(default, Declaration(help, f"a whole number of at least {least}", clean, int, "N"))
 
 
 def switch(default: bool | None, help: str) -> Any:
@@ -100,7 +99,7 @@ def switch(default: bool | None, help: str) -> Any:
             raise ValueError
         return bool(value)
 
-    return _option(default, Declaration(help, "True or False", clean, bool, ""))
+    return declared(default, Declaration(help, "True or False", clean, bool, ""))
 
 
 def _text(value: Any) -> str:
@@ -111,7 +110,7 @@ def _text(value: Any) -> str:
 
 def text(help: str, metavar: str) -> Any:
     """An option that holds one piece of text, and is unset by default."""
-    return _option(None, Declaration(help, "text that is not empty", _text, str, metavar))
+    return declared(None, Declaration(help, "text that is not empty", _text, str, metavar))
 
 
 def path(help: str, metavar: str) -> Any:
@@ -120,12 +119,12 @@ def path(help: str, metavar: str) -> Any:
     def clean(value: Any) -> str:
         return _text(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
-    return _option(None, Declaration(help, "a path", clean, str, metavar))
+    return declared(None, Declaration(help, "a path", clean, str, metavar))
 
 
 def anything(help: str, metavar: str) -> Any:
     """Text on the command line, and in Python an object that its user checks."""
-    return _option(None, Declaration(help, "", lambda value: value, str, metavar))
+    return declared(None, Declaration(help, "", lambda value: value, str, metavar))
 
 
 def label(help: str, metavar: str) -> Any:
@@ -136,7 +135,7 @@ def label(help: str, metavar: str) -> Any:
             raise ValueError
         return str(value)
 
-    return _option(None, Declaration(help, "text", clean, str, metavar))
+    return declared(None, Declaration(help, "text", clean, str, metavar))
 
 
 def choice(default: str | None, help: str, *values: str) -> Any:
@@ -146,7 +145,7 @@ def choice(default: str | None, help: str, *values: str) -> Any:
         return values[values.index(value)]
 
     allowed = f"{', '.join(map(repr, values[:-1]))} or {values[-1]!r}"
-    return _option(default, Declaration(help, allowed, clean, str, "|".join(values)))
+    return declared(default, Declaration(help, allowed, clean, str, "|".join(values)))
 
 
 def several(help: str, metavar: str, *, each: Callable[[Any], Any] = _text) -> Any:
@@ -156,7 +155,7 @@ def several(help: str, metavar: str, *, each: Callable[[Any], Any] = _text) -> A
         many = isinstance(value, Iterable) and not isinstance(value, str)
         return tuple(each(item) for item in (value if many else [value]))
 
-    return _option((), Declaration(help, f"a {metavar.lower()} or a list of them", clean, list[str], metavar))
+    return declared((), Declaration(help, f"a {metavar.lower()} or a list of them", clean, list[str], metavar))
 
 
 def money(default: float | None, help: str) -> Any:
@@ -168,60 +167,12 @@ def money(default: float | None, help: str) -> Any:
                 value = float(value)
             except ValueError:
                 return _text(value)
-        if not 0 < _real(value) < math.inf:
+        if not 0 < real_in(value) < math.inf:
             raise ValueError
         return float(value)
 
     allowed = "a number above 0, a column's name or arithmetic on columns"
-    return _option(default, Declaration(help, allowed, clean, str, "AMOUNT"))
-
-
-_DAYS = {"h": 1 / 24, "d": 1, "w": 7, "m": 365.25 / 12, "y": 365.25}
-_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|m|months?|y|years?)", re.IGNORECASE)
-_SPANS = "a timedelta, or text such as 90d, 36m or 3y"
-
-
-def _span(value: Any) -> timedelta:
-    if isinstance(value, str) and (spelled := _SPAN.fullmatch(value.strip())):
-        value = timedelta(days=min(float(spelled[1]) * _DAYS[spelled[2][0].lower()], 1e6))
-    if not isinstance(value, timedelta) or value < timedelta():
-        raise ValueError
-    return timedelta(value.days, value.seconds, value.microseconds)  # Not pandas' subclass.
-
-
-def duration(help: str) -> Any:
-    """A length of time. A month is a twelfth of a year of 365.25 days."""
-
-    def clean(value: Any) -> timedelta:
-        if not (span := _span(value)):
-            raise ValueError
-        return span
-
-    return _option(None, Declaration(help, f"{_SPANS}, above 0", clean, str, "TIME"))
-
-
-def cases_or_time(help: str) -> Any:
-    """A number of cases, by default 0, or a length of time."""
-
-    def clean(value: Any) -> int | timedelta:
-        return int(value) if str(value).strip().isdecimal() else _span(value)
-
-    return _option(0, Declaration(help, f"a whole number of cases, {_SPANS}", clean, str, "N|TIME"))
-
-
-def share_or_date(help: str) -> Any:
-    """A share below 1, by default 0, or a date."""
-
-    def clean(value: Any) -> float | date:
-        if isinstance(value, str) and (spelled := re.fullmatch(r"(\d{4})(-\d\d)?(-\d\d)?", value.strip())):
-            return date.fromisoformat(spelled[1] + (spelled[2] or "-01") + (spelled[3] or "-01"))
-        if isinstance(value, date):
-            return date(value.year, value.month, value.day)
-        if not 0 <= (share := _real(float(value) if isinstance(value, str) else value)) < 1:
-            raise ValueError
-        return share
-
-    return _option(0.0, Declaration(help, "a number in [0, 1), or a date such as 2010-01-01", clean, str, "SHARE|DATE"))
+    return declared(default, Declaration(help, allowed, clean, str, "AMOUNT"))
 
 
 _NAMED = re.compile(r"""([^:'"`]+):(.+)""")
@@ -242,4 +193,4 @@ def named(help: str) -> Any:
         return rules
 
     allowed = "a dict of rules by distinct names, such as {'under age': 'age < 18'}"
-    return _option((), Declaration(help, allowed, clean, list[str], "'NAME: RULE'"))
+    return declared((), Declaration(help, allowed, clean, list[str], "'NAME: RULE'"))

@@ -6,20 +6,18 @@ from typing import Any
 from onesided.options.declare import (
     Options,
     anything,
-    cases_or_time,
     choice,
-    duration,
     label,
     money,
     named,
     number,
     path,
     several,
-    share_or_date,
     switch,
     text,
     whole,
 )
+from onesided.options.times import cases_or_time, duration, share_or_date
 
 
 class Money(Options):
@@ -42,9 +40,7 @@ class Columns(Options):
 class Ageing(Options):
     """How cases that are still open count."""
 
-    maturity: Any = duration(
-        "The age by which nearly all bad outcomes have shown, such as 36m. Open cases then teach too."
-    )
+    maturity: Any = duration("How long a case can take to turn out bad, such as 36m. Open cases then teach too.")
     good_after: Any = duration(
         "The age at which a case with no report is presumed good. It is also the default maturity."
     )

@@ -8,7 +8,7 @@ from onesided.policies.plot import PseudoLabelling
 
 
 class AdOpt(Adversary, PseudoLabelling):
-    """PLOT, whose candidates are the rejected cases that a de-biased classifier accepts.
+    """As PLOT, but a de-biased classifier, and not chance, picks the candidates among the rejections.
 
     That classifier is trained anew for each block, on an encoding in which an adversary cannot tell the accepted
     cases from the new ones. This needs PyTorch, and takes seconds a block.

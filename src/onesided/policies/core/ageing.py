@@ -150,7 +150,7 @@ def early_outcomes_worse(wait: Floats, bad: Flags) -> str | None:
         if soon > 1.5 * later + 4 * bad.std() * np.sqrt(1 / early.sum() + 1 / (~early).sum()):
             return (
                 f"Outcomes that came within {cut:,.0f} days are {soon:.0%} bad, and later ones {later:.0%}. While "
-                "cases are still open, that makes a model too harsh. Set maturity= (--maturity) to the age by which "
-                "nearly all bad outcomes have shown."
+                "cases are still open, that makes a model too harsh. Set maturity= (--maturity) to how long a case "
+                "can take to turn out bad."
             )
     return None

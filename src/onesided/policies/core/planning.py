@@ -1,7 +1,6 @@
 """Each verb's plan: all that can go wrong, and the events that result. A plan changes nothing."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -11,10 +10,9 @@ from scipy.special import expit
 
 from onesided._base.arrays import Flags, Floats, Integers, Objects
 from onesided._base.errors import InputError, notify
-from onesided._base.threads import one_thread
 from onesided.models.protocols import Model
 from onesided.policies.core import arguments
-from onesided.policies.core.advice import advise_maturity, advise_of_old_dates, advise_of_stall, advise_of_young_book
+from onesided.policies.core.advice import advise_of_old_dates, advise_of_stall
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.deciding import estimate, plan_decisions, plan_records
 from onesided.policies.core.decisions import Decisions
@@ -23,17 +21,12 @@ from onesided.policies.core.events import (
     Declined,
     Event,
     Inherited,
-    Observed,
     Refitted,
-    Reopened,
     Settled,
-    Withdrawn,
 )
 from onesided.policies.core.explaining import Explanations, explained
-from onesided.policies.core.learning import Learning, learn, stale, step
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.portfolio import Status
-from onesided.policies.core.renewal import renewal_due, renewed, shown_in
 from onesided.policies.core.rule import Block, Proposal
 from onesided.policies.core.settling import (
     plan_outcomes,
@@ -44,12 +37,13 @@ from onesided.policies.core.settling import (
 )
 from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
+from onesided.policies.core.upkeep import Upkeep
 from onesided.policies.guards.budget import Purse
 from onesided.policies.guards.protected import proxies
 from onesided.tables.cases import Schema
 
 
-class _Step(NamedTuple):
+class _Lead(NamedTuple):
     """Events; the outlook after them; and the purse after their reports, but not yet moved on to their time."""
 
     events: list[Event]
@@ -58,15 +52,10 @@ class _Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Planner:
+class Planner(Upkeep):
     """A policy's rule, model and options. Each method reads a state and returns events."""
 
-    terms: Terms
-    seed: int
-    unfitted: Model
-    own_model: bool
     propose: Callable[[Block], Proposal]
-    recall: Callable[[Learning, Outlook], Any]
     remember: Callable[[Block, Flags], Any]
 
     def fit(
@@ -93,7 +82,7 @@ class Planner:
         time = float(np.fmax.reduce([time, last, later]))
         # Rejections alone show no break-even, so with only those the first call fits.
         if len(state.portfolio):
-            state.apply(*self._learned(state, (), time)[0])
+            state.apply(*self.learned(state, (), time)[0])
             seen = state.sample.cases(schema := state.schema or known.cases.schema)
             for notice in proxies(seen, seen.select(self.terms.features(schema)), self.terms.options.protected):
                 notify(notice)
@@ -178,15 +167,6 @@ class Planner:
         times, time = arguments.times(at, len(rows), state.time)
         return plan_withdrawals(state.portfolio, rows, times), time
 
-    def stepped(self, state: State, settled: tuple[Settled, ...]) -> Refitted:
-        """The model after reports that are known to have called for no fit."""
-        assert state.schema is not None
-        assert state.model is not None
-        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
-        observed = not self.terms.maturity and isinstance(settled[0], Observed)
-        with self.threads():
-            return self._refitted(step(state.model, outlook) if observed else Learning(state.model), outlook)
-
     def check_succession(self, state: State, before: Terms) -> None:
         """Refuse guards that could not take over a state which grew under other ones."""
         if state.schema:
@@ -239,15 +219,14 @@ class Planner:
 
     def _before_deciding(
         self, state: State, arrivals: Arrivals, settled: Sequence[Settled], time: float
-    ) -> tuple["_Step", tuple[Model | None, Any]]:
+    ) -> tuple[_Lead, tuple[Model | None, Any]]:
         """What must happen before `arrivals` are judged, and the model and the rule's memory after that."""
         lead = self._passing(state, settled, time, arrivals)
         latest = next((event for event in lead.events if isinstance(event, Refitted)), None) or state
-        model, outlook = latest.model or self.unfitted, lead.outlook
-        if len(arrivals.keys) and stale(model, latest.fitted_on or state.fitted_on, outlook):
-            with self.threads():
-                latest = self._refitted(Learning(model.fit(outlook.rows, outlook.context), fitted=True), outlook)
-            lead.events.append(latest)
+        if len(arrivals.keys) and (
+            new := self.refreshed(latest.model, latest.fitted_on or state.fitted_on, lead.outlook)
+        ):
+            lead.events.append(latest := new)
         return lead, (latest.model, latest.memory)
 
     def _need_times(self, arrivals: Arrivals, name: str) -> None:
@@ -256,7 +235,7 @@ class Planner:
 
     def _passing(
         self, state: State, reported: Sequence[Settled], time: float, arrivals: Arrivals | None = None
-    ) -> "_Step":
+    ) -> _Lead:
         """What follows from reports, and from the time's moving on."""
         terms, settled, period = self.terms, tuple(reported), self.terms.budget_period
         if terms.good_after:
@@ -274,36 +253,8 @@ class Planner:
             events.append(moved_on)
         weighing = state.weighing
         if state.schema and (settled or terms.maturity):
-            learned, weighing = self._learned(state, settled, time)
+            learned, weighing = self.learned(state, settled, time)
             events += learned
         schema = arrivals.cases.schema if arrivals else state.schema or Schema((), ())
         outlook = Outlook(state, terms.features(schema), self.seed, settled, arrivals, weighing)
-        return _Step([*events, *state.until(time)], outlook, purse)
-
-    def _learned(self, state: State, settled: tuple[Settled, ...], time: float) -> tuple[list[Event], Weighing | None]:
-        assert state.schema is not None
-        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
-        model, maturity, learning = state.model or self.unfitted, self.terms.maturity, None
-        with self.threads():
-            if not maturity:
-                learning = learn(model, outlook)
-                advise_maturity(outlook, self.terms)
-            elif renewal_due(outlook, time, maturity):
-                shown = shown_in(outlook, time, maturity)
-                advise_of_young_book(shown, outlook, self.terms)
-                fitted, outlook = renewed(model, state.model is not None, outlook, shown, time)
-                learning = Learning(fitted, fitted=True) if fitted else None
-            elif state.model and any(isinstance(event, Withdrawn | Reopened) for event in settled):
-                learning = Learning(model)
-            events: list[Event] = [self._refitted(learning, outlook)] if learning else []
-        if outlook.weighing and outlook.weighing is not state.weighing:
-            events.insert(0, outlook.weighing)
-        return events, outlook.weighing
-
-    def _refitted(self, learning: Learning, outlook: Outlook) -> Refitted:
-        fitted_on = (outlook.labels, outlook.seen, outlook.features) if learning.fitted else None
-        return Refitted(learning.model, self.recall(learning, outlook), fitted_on)
-
-    def threads(self, rows: int | None = None) -> AbstractContextManager[None]:
-        """A user's own model keeps its threads, and a single row is too small to get any."""
-        return nullcontext() if rows == 1 or self.own_model else one_thread()
+        return _Lead([*events, *state.until(time)], outlook, purse)

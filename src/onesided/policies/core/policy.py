@@ -25,6 +25,7 @@ from onesided.policies.core import saving
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.explaining import Explanations
+from onesided.policies.core.hiding import hidden_by
 from onesided.policies.core.learning import Learning
 from onesided.policies.core.outlook import Outlook
 from onesided.policies.core.planning import Planner
@@ -32,7 +33,6 @@ from onesided.policies.core.rule import Block, Proposal
 from onesided.policies.core.state import State
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import Kind
-from onesided.tables.formulas import parse
 from onesided.tables.spelling.typed import Style
 
 _BUILT_IN_MODELS = (Balls, Network, Scorecard)
@@ -50,7 +50,7 @@ class Policy(PolicyOptions, ABC):
         loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
         features: The columns that the model sees; by default, all of the first cases' columns.
         drop: Columns that the model does not see.
-        maturity: The age by which nearly all bad outcomes have shown. With it, open cases count by their age.
+        maturity: How long a case can take to turn out bad. If it is given, open cases count by their age.
         good_after: The age at which a case with no report is presumed good. It is also the default maturity.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
         prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
@@ -82,7 +82,7 @@ class Policy(PolicyOptions, ABC):
         self._check_device()
         terms = Terms(self)
         planner = Planner(
-            terms, self.seed, self._unfitted(), self._has_own_model, self.propose, self._recall, self._remember
+            terms, self.seed, self._unfitted(), self._has_own_model, self._recall, self.propose, self._remember
         )
         object.__setattr__(self, "_planner", planner)
         self._state.weighing = Weighing() if terms.maturity else None
@@ -100,7 +100,7 @@ class Policy(PolicyOptions, ABC):
         if cls.name() not in (names := [named] if isinstance(named, str) else named):
             notify(f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.")
         own = {name: value for name, value in settings.items() if name in cls._names() or name in options}
-        own["ignore"] = [*Columns._among(settings).ignore, *sorted(_hidden_by(settings))]
+        own["ignore"] = [*Columns._among(settings).ignore, *sorted(hidden_by(settings))]
         return cls(**own)
 
     @abstractmethod
@@ -271,19 +271,6 @@ class Policy(PolicyOptions, ABC):
     def _recall(self, learning: Learning, outlook: Outlook) -> Any:
         """The rule's memory once the model, or what is pending, has changed."""
         return outlook.state.memory
-
-
-def _hidden_by(settings: Mapping[str, Any]) -> set[str]:
-    """The outcome, the id, the dates, and the columns that only the profit uses."""
-
-    def columns_of(*names: str) -> set[str]:
-        texts = [text for name in names if isinstance(text := settings.get(name), str)]
-        # With no table at hand, a bare name with spaces has to be told from a formula by its looks.
-        return {c for text in texts for c in ([text] if re.fullmatch(r"[\w .]+", text) else parse(text).columns)}
-
-    roles = {settings[name] for name in ("target", "id", "date", "outcome_date") if name in settings}
-    late = columns_of("profit") - columns_of("gain", "loss", "exposure", "amount", "incumbent", "prior")
-    return (roles | late) - set(Columns._among(settings).features)
 
 
 def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:

@@ -26,7 +26,7 @@ from onesided.tables.intake import to_cases
 from onesided.tables.spelling.labels import find, fold
 
 _LIMITS = [
-    "A rejected case has no outcome. So this page cannot say what another policy would have earned, or name blind spots.",
+    "A rejected case has no outcome. So this cannot say what another policy would have earned, or name blind spots.",
     "Bad outcomes often come sooner than good ones. Months with pending cases then look worse than they will end.",
     "Where no profit was reported with an outcome, the stated gain or loss stands in for it.",
 ]
@@ -101,7 +101,7 @@ def _shadow(rows: pl.DataFrame) -> Iterator[Any]:
             [cell.capitalize(), *map(text.amount, counts), text.share(bad), text.share(estimated)]
             for cell, *counts, bad, estimated in agreement(both).iter_rows()
         ]
-        yield "We are this policy, and they are today's system. Where they rejected there is only our untested estimate."
+        yield "We are this policy; they are today's system. Where they rejected, there is only our untested estimate."
         yield text.Table(["", "Cases", "Good", "Bad", "Pending", "Bad rate", "Our estimate of it"], cells)
 
 
