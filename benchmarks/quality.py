@@ -41,7 +41,7 @@ SWITCHES = {
     "fading of outdated labels": {"FADE": 0},
     "trees": {"TREES_FROM": np.inf},
     "products": {"MOST_PAIRED": 0},
-    "past rejections": {"DECLINED_LABELS": 0},
+    "past rejections": {"REJECTED_LABELS": 0},
 }
 BATCH = 32
 

@@ -160,7 +160,8 @@ def test_a_late_bad_outcome_corrects_a_presumption_unasked():
     assert policy._state.portfolio.counts[Status.PENDING] == 40
     policy.observe([], [], at=day(30))
     assert policy.predict_proba(cases)[:, 1].mean() > 0.9
-    policy.observe(range(30), [False] * 30, at=day(45))
+    with pytest.warns(Notice, match="came after the maturity"):
+        policy.observe(range(30), [False] * 30, at=day(45))
     assert policy.predict_proba(cases)[:, 1].mean() < 0.4
     with pytest.raises(InputError, match="correct=True"):
         policy.observe([0], [True])

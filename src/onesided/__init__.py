@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onesided._base.errors import InputError, Notice, StorageError
+    from onesided.contract.of_models import check_model
+    from onesided.contract.of_policies import check_policy
     from onesided.live import Desk
     from onesided.measures.agreement import agreement
     from onesided.measures.audit import good_turned_away
@@ -59,6 +61,8 @@ __all__ = [
     "UncertainModel",
     "agreement",
     "backtest",
+    "check_model",
+    "check_policy",
     "good_turned_away",
     "load",
     "read_table",
@@ -68,6 +72,8 @@ __all__ = [
 _MODULES = ("datasets", "theory")
 _HOMES = {
     "_base.errors": ("InputError", "Notice", "StorageError"),
+    "contract.of_models": ("check_model",),
+    "contract.of_policies": ("check_policy",),
     "live": ("Desk",),
     "measures.agreement": ("agreement",),
     "measures.audit": ("good_turned_away",),
@@ -100,4 +106,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, *_MODULES]

@@ -4,17 +4,15 @@ import dataclasses
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
 import zlib
 from datetime import timedelta
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from onesided._base.errors import InputError
+from onesided._base.files import whole_file
 
 _T = TypeVar("_T", bound=type)
 _INDEX = "index.json"
@@ -31,22 +29,8 @@ def storable(cls: _T) -> _T:
 
 def write(path: str | os.PathLike[str], value: object, *, kind: str, version: int) -> None:
     """Write `value`. An existing file is replaced only once the new one is whole and on disk."""
-    target = Path(path)
-    draft = target.parent / f".{uuid.uuid4().hex}.part"
-    try:
-        with draft.open("xb") as file:
-            try:
-                dump(file, value, kind=kind, version=version)
-                file.flush()
-                os.fsync(file.fileno())
-                file.close()
-                if target.exists():
-                    shutil.copymode(target, draft)
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+    with whole_file(path, replace=True) as draft, draft.open("wb") as file:
+        dump(file, value, kind=kind, version=version)
 
 
 def dump(file: IO[bytes], value: object, *, kind: str, version: int, compress: bool = True) -> None:

@@ -1,5 +1,3 @@
 """The command line: parse, call, print. Commands import what they need only when they run."""
 
-from onesided.cli.commands import main
-
-__all__ = ["main"]
+from onesided.cli.commands import main as main

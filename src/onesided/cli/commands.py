@@ -12,6 +12,7 @@ import onesided
 from onesided._base.errors import InputError, Notice, StorageError, printable
 from onesided.cli import desk
 from onesided.cli.flags import given, with_flags
+from onesided.cli.own_code import policies_named
 from onesided.options import groups, rules
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,7 +21,8 @@ _Policies = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy, plot, local-plot, neural-ucb or ad-opt.",
+        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy, plot, local-plot, neural-ucb, ad-opt, "
+        "or your own as FILE.py:NAME.",
     ),
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
@@ -47,7 +49,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: _Json = Fals
     from onesided.studies import demo, pages
 
     pages.check_target(report)
-    shown = demo.demo(policy=policy, progress=True, **given(options))
+    shown = demo.demo(policy=policies_named(policy), progress=True, **given(options))
     _show(shown, as_json)
     pages.write_page(report, shown.result.to_html)
 
@@ -77,12 +79,8 @@ def backtest(
     **options: Any,
 ) -> None:
     """Show what each policy would have earned on a table of past cases."""
-    from onesided.studies.backtesting import backtest
-
-    _show(
-        backtest(file, policy=policy, settings=settings, vary=vary, report=report, progress=True, **given(options)),
-        as_json,
-    )
+    options = given(options | {"policy": policies_named(policy), "settings": settings, "vary": vary, "report": report})
+    _show(onesided.backtest(file, progress=True, **options), as_json)
 
 
 @app.command()
@@ -109,7 +107,7 @@ def reproduce(
     **options: Any,
 ) -> None:
     """Rerun an experiment of the PLOT paper, beside its published figures."""
-    _show(onesided.reproduce(name, policy=policy, progress=True, **given(options)), as_json)
+    _show(onesided.reproduce(name, policy=policies_named(policy), progress=True, **given(options)), as_json)
 
 
 app.add_typer(desk.app)

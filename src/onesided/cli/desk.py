@@ -57,7 +57,7 @@ def init(
     **options: Any,
 ) -> None:
     """Create a desk: a policy that records every decision."""
-    from onesided.studies.desk_start import start
+    from onesided.feeds.history import start
 
     options = with_settings(settings, given(options | {"policy": policy, "seed": seed}))
     _print(start(desk, history, rejected, options), as_json)
@@ -74,10 +74,10 @@ def decide(
     **options: Any,
 ) -> None:
     """Decide on the cases of a file, and print the decisions as CSV."""
-    from onesided.studies import desk_files
+    from onesided.feeds import applications, feed
 
     with onesided.Desk.open(desk) as opened:
-        _print_csv(desk_files.decide(desk_files.Feed.of(opened, file, given(options), skip_bad), at, shadow).to_csv())
+        _print_csv(applications.decide(feed.Feed.of(opened, file, given(options), skip_bad), at, shadow).to_csv())
 
 
 @_command
@@ -93,11 +93,11 @@ def record(
     **options: Any,
 ) -> None:
     """Take in decisions that were made elsewhere, and overrides."""
-    from onesided.studies import desk_files
+    from onesided.feeds import applications, feed
 
     options = given(options | {"accept": accept, "p_accept": p_accept})
     with onesided.Desk.open(desk) as opened:
-        _print(desk_files.record(desk_files.Feed.of(opened, file, options, skip_bad), at), as_json)
+        _print(applications.record(feed.Feed.of(opened, file, options, skip_bad), at), as_json)
 
 
 @_command
@@ -113,11 +113,11 @@ def observe(
     **options: Any,
 ) -> None:
     """Report outcomes. The file may be the whole loan book: what is open or known already is passed over."""
-    from onesided.studies import desk_files
+    from onesided.feeds import feed, outcomes
 
     with onesided.Desk.open(desk) as opened:
-        feed = desk_files.Feed.of(opened, file, given(options), skip_bad, typed=False)
-        _print(desk_files.observe(feed, at, correct, ignore_unknown), as_json)
+        fed = feed.Feed.of(opened, file, given(options), skip_bad, typed=False)
+        _print(outcomes.observe(fed, at, correct, ignore_unknown), as_json)
 
 
 @_command
@@ -126,12 +126,10 @@ def withdraw(
     desk: _Desk, file: _File, at: _At = None, skip_bad: _SkipBad = False, as_json: _Json = False, **options: Any
 ) -> None:
     """Close accepted cases that were never taken up. The file holds their ids."""
-    from onesided.studies import desk_files
+    from onesided.feeds import feed, outcomes
 
     with onesided.Desk.open(desk) as opened:
-        _print(
-            desk_files.withdraw(desk_files.Feed.of(opened, file, given(options), skip_bad, typed=False), at), as_json
-        )
+        _print(outcomes.withdraw(feed.Feed.of(opened, file, given(options), skip_bad, typed=False), at), as_json)
 
 
 @_command
@@ -182,7 +180,7 @@ def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file, or - for stdout.")] = "-",
 ) -> None:
     """Write a row per decision, with its reasons and its outcome."""
-    from onesided._base.files import new_file
+    from onesided._base.files import whole_file
     from onesided.tables.writing import to_csv
 
     if file != "-" and not file.lower().endswith((".csv", ".parquet")):
@@ -191,7 +189,7 @@ def export(
         frame = opened.to_frame()
     if file == "-":
         return _print_csv(to_csv(frame))
-    with new_file(file) as draft:
+    with whole_file(file) as draft:
         if file.lower().endswith(".parquet"):
             return frame.write_parquet(draft)
         draft.write_bytes(to_csv(frame).encode())

@@ -1,5 +1,3 @@
 """A desk: a policy whose every change is first written to a ledger in a database."""
 
-from onesided.live.desk import Desk
-
-__all__ = ["Desk"]
+from onesided.live.desk import Desk as Desk

@@ -46,7 +46,7 @@ def history(connection: sa.Connection, id: str | int, rescore: bool) -> dict[str
         if rescore and row.kind == "decide":
             policy = Replica.rebuilt(connection, row.entry).policy
             assert policy._state.schema is not None
-            policy._planner.terms.ignore(list(case))
+            policy._planner.terms.columns.ignore(list(case))
             facts["rescored"] = float(policy.predict_proba(case)[0, 1])
         shown.append(facts)
     reported = [

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from onesided._base.arrays import Floats, Objects
 from onesided._base.errors import InputError, StorageError, notify
-from onesided._base.files import new_file
+from onesided._base.files import whole_file
 from onesided.live import auditing, calls, ledger, overview
 from onesided.live.calls import Plan
 from onesided.live.database import VERSIONS, Database
@@ -59,7 +59,7 @@ class Desk:
                 raise InputError(
                     f"{database.name}-wal is left from another desk, and would damage this one. Remove it."
                 )
-            with new_file(database.name) as draft:
+            with whole_file(database.name) as draft:
                 (building := Database(draft)).use_write_ahead_log()
                 try:
                     _start(building, policy, table_options)
@@ -153,7 +153,7 @@ class Desk:
         """Copy a SQLite desk to a new file, also while it is in use."""
         if self._database.path is None:
             raise InputError("Back up a desk on PostgreSQL with pg_dump.")
-        with new_file(path) as draft:
+        with whole_file(path) as draft:
             self._database.backup(draft)
 
     def close(self) -> None:

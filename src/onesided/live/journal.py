@@ -47,7 +47,7 @@ class Received:
         if isinstance(data, str) or hasattr(data, "__fspath__"):
             data = read_table(data, like=policy)
         state = policy._state
-        cases = policy._planner.terms.read(data, state.schema, state.habits)[0].without_prior()
+        cases = policy._planner.terms.columns.read(data, state.schema, state.habits)[0].without_prior()
         positional = isinstance(data, np.ndarray) or (
             isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
         )

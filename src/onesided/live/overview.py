@@ -77,7 +77,7 @@ def _drifted(connection: sa.Connection, policy: Policy) -> dict[str, float]:
     cells = [{fold(name): cell for name, cell in json.loads(text).items()} for text in connection.scalars(latest)]
     if state.schema is None or not cells:
         return {}
-    seen: Cases = state.sample.cases(policy._planner.terms.features(state.schema)).without_prior()
+    seen: Cases = state.sample.cases(policy._planner.terms.columns.features(state.schema)).without_prior()
     recent, _ = intake(
         [{name: case.get(fold(name)) for name in seen.names} for case in cells], seen.schema, state.habits
     )

@@ -41,7 +41,7 @@ class Context:
     Attributes:
         rng: The source of any randomness, so that a seed repeats a run.
         sample: A bounded, even sample of all cases seen, accepted or not.
-        declined: A bounded sample of the cases that the history rejected.
+        rejected: A bounded sample of the cases that the history rejected.
         typical_threshold: The mean logit of the break-even.
         position: How many cases have been decided since the history.
         seen: How many cases have been seen in all.
@@ -49,7 +49,7 @@ class Context:
 
     rng: Generator
     sample: Cases
-    declined: Cases
+    rejected: Cases
     typical_threshold: float
     position: int
     seen: int

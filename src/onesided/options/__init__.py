@@ -3,6 +3,10 @@
 Nothing here imports a numeric library, so that `--help` is quick.
 """
 
-from onesided.options.declare import Options, number, switch, text, whole
-
-__all__ = ["Options", "number", "switch", "text", "whole"]
+from onesided.options.declare import (
+    Options as Options,
+    number as number,
+    switch as switch,
+    text as text,
+    whole as whole,
+)

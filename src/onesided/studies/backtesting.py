@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
@@ -43,6 +43,10 @@ _ONE_PAST = (
 )
 
 
+@overload
+def backtest(source: Any, *, vary: None = None, **options: Any) -> BacktestResult: ...
+@overload
+def backtest(source: Any, *, vary: Mapping[str, Any] | Sequence[str], **options: Any) -> Sweep: ...
 def backtest(
     source: Any,
     *,
@@ -52,7 +56,7 @@ def backtest(
     report: Any = None,
     progress: bool = False,
     **options: Any,
-) -> Any:
+) -> BacktestResult | Sweep:
     """Stream a labelled table through policies, giving back outcomes only for the cases that they accept.
 
     Args:
@@ -119,8 +123,8 @@ def _study(
             notices=(*notices, *(notice for notice in later if not any(topic in notice for topic in topics))),
             limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
-            guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-            evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin),
+            _guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
+            _evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.

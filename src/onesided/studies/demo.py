@@ -79,7 +79,7 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
         segment[name] = {key: fmean(figures[key] for figures in each) for key in each[0]}
     first, origin = tables[runs.seed], (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
     evidence = Evidence("A simulated loan book", first.rows, first.cases, first.outcome, origin)
-    result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, evidence=evidence)
+    result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, _evidence=evidence)
     return DemoResult(result, segment)
 
 

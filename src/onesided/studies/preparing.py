@@ -13,6 +13,7 @@ from onesided.models.auc import auc
 from onesided.options.groups import Outcome, Reading, Realised, Replay
 from onesided.policies import Policy
 from onesided.policies.core.prior import with_prior
+from onesided.policies.core.terms import Terms
 from onesided.policies.guards.protected import proxies
 from onesided.replay.stream import Labelled
 from onesided.studies.reference import cross_fitted
@@ -62,12 +63,8 @@ class Prepared(NamedTuple):
 
 def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live: bool = False) -> Prepared:
     """The rows that can be replayed, in the columns that `policy` uses; or, if `live`, those that start a desk."""
-    frame, outcome, replay, real = (
-        source.frame,
-        Outcome._among(options),
-        Replay._among(options),
-        Realised._among(options),
-    )
+    frame, outcome = source.frame, Outcome._among(options)
+    replay, real = Replay._among(options), Realised._among(options)
     check_options(replay, policy, live=live)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
     if live and policy.good_after:  # The desk itself presumes, once a case is old enough.
@@ -84,17 +81,15 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live:
     roles = roles_of(frame.columns, outcome, replay, real, policy)
     notices = source.checked(roles.used | roles.results)
     cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
-    gain, loss, _ = roles.terms.stakes(cases, rows)
-    exposure, shown = (
-        roles.terms.exposures(cases, loss, rows),
-        with_prior(cases, policy.prior) if policy.prior else cases,
-    )
-    features, reference = shown.select(roles.terms.features(shown.schema)), np.full(len(rows), np.nan)
+    terms = Terms(policy)
+    gain, loss, _ = terms.stakes(cases, rows)
+    exposure, shown = terms.exposures(cases, loss, rows), with_prior(cases, policy.prior) if policy.prior else cases
+    features, reference = shown.select(roles.columns.features(shown.schema)), np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
     amount = amounts_in("--amount", real.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
     reference[finished] = cross_fitted(features[finished], labels[finished] == 1)
-    incumbent = roles.terms.incumbent_accepts(cases)
+    incumbent = terms.incumbent_accepts(cases)
     table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure)
 
     if left_out := len(frame) - len(rows):

@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from onesided._base.arrays import Flags, Floats, thinned
 from onesided._base.threads import one_thread
-from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import Scorecard
+from onesided.models.scorecard.offline import fitted_on
 from onesided.policies.core.deciding import estimate
 from onesided.policies.core.sample import Sample
 from onesided.tables.cases import Cases
@@ -22,12 +22,10 @@ DESCRIPTION = (
 def cross_fitted(cases: Cases, good: Flags) -> Floats:
     """P(good) for each case, from a model that did not see that case's label."""
     rng, sample = np.random.default_rng(0), Sample().plus(cases).cases(cases.schema)
-    context = Context(rng, sample, declined=cases[:0], typical_threshold=0, position=0, seen=len(cases))
-    everything = TrainingRows(cases, 1.0 * good, np.ones(len(good)), np.zeros(len(good), dtype=np.int64))
     fold, logit = rng.permutation(len(cases)) % FOLDS, np.empty(len(cases))
     with one_thread():
         for held_out in (fold == k for k in range(FOLDS)):
-            logit[held_out] = estimate(Scorecard().fit(everything[~held_out], context), cases[held_out], 0)
+            logit[held_out] = estimate(fitted_on(cases[~held_out], good[~held_out], sample, rng), cases[held_out], 0)
     p_good: Floats = expit(logit)
     return p_good
 
@@ -37,10 +35,7 @@ def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
     (rows,) = (~np.isnan(outcome)).nonzero()
     rows = rows[thinned(rows, 10_000)]
     sample = Sample().plus(cases).cases(cases.schema)
-    context = Context(np.random.default_rng(0), sample, cases[:0], typical_threshold=0, position=0, seen=len(cases))
-    with one_thread():
-        model = Scorecard().fit(TrainingRows(cases[rows], outcome[rows], np.ones(len(rows)), 0 * rows), context)
-        return mean_effects(model, sample)
+    return mean_effects(fitted_on(cases[rows], outcome[rows], sample, np.random.default_rng(0)), sample)
 
 
 def mean_effects(model: Scorecard, cases: Cases) -> dict[str, float]:

@@ -6,15 +6,14 @@ from typing import NamedTuple
 from onesided._base.errors import InputError, listed
 from onesided.options.groups import Columns, Outcome, Realised, Replay
 from onesided.policies import Policy
-from onesided.policies.core.terms import Terms
-from onesided.tables.formulas import parse
+from onesided.policies.core.selection import Selection, columns_of
 from onesided.tables.spelling.labels import find
 
 
 class Roles(NamedTuple):
     """The columns that a policy is given, those that only the results need, and those of the profit alone."""
 
-    terms: Terms
+    columns: Selection
     used: set[str]
     results: set[str]
     too_late: list[str]
@@ -22,24 +21,23 @@ class Roles(NamedTuple):
 
 
 def roles_of(names: Sequence[str], outcome: Outcome, replay: Replay, real: Realised, policy: Policy) -> Roles:
-    def columns_of(amount: float | str | None) -> set[str]:
-        return set(parse(amount, tuple(names)).columns_among(names)) if isinstance(amount, str) else set()
-
     target, id, date, ended = (
         n and find(n, names) for n in (outcome.target, outcome.id, replay.date, replay.outcome_date)
     )
     features = {find(name, names) for name in policy.features}
     if both := features & {target, id, ended}:
         raise InputError(f"Column {listed(sorted(both))} is the target, its date or the id, so it cannot be a feature.")
-    formulas = Terms(policy).formula_columns(names)
+    formulas = Selection(policy).formula_columns(names)
     if late := formulas & {target, ended}:
         raise InputError(
             f"Amounts and rules must not use the target or its date, {listed(late)}: it is known too late."
         )
 
-    too_late = columns_of(real.profit) - formulas - features - columns_of(real.amount) - {target, ended}
+    too_late = (
+        set(columns_of(names, real.profit)) - formulas - features - {*columns_of(names, real.amount), target, ended}
+    )
     hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
-    terms = Terms(
+    columns = Selection(
         policy,
         Columns(
             features=policy.features,
@@ -49,6 +47,6 @@ def roles_of(names: Sequence[str], outcome: Outcome, replay: Replay, real: Reali
             prior=policy.prior,
         ),
     )
-    results = columns_of(real.profit) | columns_of(real.amount) | {name for name in (date, ended) if name}
+    results = {*columns_of(names, real.profit, real.amount), *filter(None, (date, ended))}
     dropped = {find(name, names) for name in policy.drop}
-    return Roles(terms, terms.needed(names), results, sorted(too_late - dropped), id)
+    return Roles(columns, columns.needed(names), results, sorted(too_late - dropped), id)

@@ -10,6 +10,7 @@ import polars as pl
 from onesided._base.errors import InputError
 from onesided.options.groups import Outcome, Reading, Runs
 from onesided.report import text
+from onesided.studies import wording
 from onesided.studies.results import BacktestResult, framed
 
 _FIXED = {"policy", "date", "outcome_date", *Outcome._names(), *Reading._names(), *Runs._names()}
@@ -87,7 +88,7 @@ class Sweep:
             f"The first combination: {self.results[0].setting} Means over seeds: {self.results[0].seeds}."
         )
         warnings = [text.bullets("Warnings", self._notices)] if self._notices else []
-        limits = text.bullets("How to read this", self.results[0]._limits())
+        limits = text.bullets("How to read this", wording.limits(self.results[0]))
         return "\n\n".join([setting, str(self._table()), *warnings, limits])
 
     @property
@@ -105,7 +106,7 @@ class Sweep:
             [
                 *map(shown, change.values()),
                 name,
-                *(result._money(figures.get(key)) for key in ("profit", "worst_loss")),
+                *(wording.money(result, figures.get(key)) for key in ("profit", "worst_loss")),
                 text.amount(figures["explored"]),
                 text.share(figures["accept_rate"]),
             ]

@@ -43,14 +43,20 @@ def outcomes_in(table: pl.DataFrame, options: Outcome, *, silence_is_good: bool 
         what = "bad with --bad" if silence_is_good else "good with --good"
         raise InputError(f"Say which value of {target!r} is {what}. It holds {_tally(counts)}.")
 
-    good, bad, still_open = (
-        {_find(value, f"--{name}", table[target], counts) for value in getattr(options, name)}
+    found = {
+        name: {value: _find(value, table[target], counts) for value in getattr(options, name)}
         for name in ("good", "bad", "open")
-    )
+    }
+    good, bad, still_open = (set(filter(None, spelled.values())) for spelled in found.values())
+    unnamed = has_value(pl.Series(list(counts.keys() - good - bad - still_open), dtype=pl.String)).any()
+    for name, spelled in found.items():
+        # A status may be yet to occur. But while one that does occur has no meaning, this is likely its misspelling.
+        for value in (value for value in spelled if not spelled[value] and (unnamed or name == "good")):
+            raise InputError(f"--{name} {str(value)!r} never occurs in column {target!r}. It holds {_tally(counts)}.")
     if both := (good & bad) | (still_open & (good | bad)):
         raise InputError(f"{listed(sorted(both))} is given for more than one of --good, --bad and --open.")
-    spelled = pl.Series(list(counts))
-    blanks = set(spelled.filter(~has_value(spelled))) - good - bad
+    values = pl.Series(list(counts))
+    blanks = set(values.filter(~has_value(values))) - good - bad
     # As a status, "None" may well mean that nothing went wrong.
     counts = {v: n for v, n in counts.items() if v not in still_open and (v not in blanks or v.lower() == "none")}
     left = {value: count for value, count in counts.items() if value not in good | bad}
@@ -70,19 +76,16 @@ def outcomes_in(table: pl.DataFrame, options: Outcome, *, silence_is_good: bool 
     return Outcomes(labels, f"good is {goods} and bad is {bads}", is_open, empty)
 
 
-def _find(value: Any, flag: str, column: pl.Series, counts: dict[str, int]) -> str:
+def _find(value: Any, column: pl.Series, counts: dict[str, int]) -> str | None:
     """The target's own spelling of `value`. Flags give text, also for a target of numbers or booleans."""
-    (text,) = texts_in(flag, [value])
+    (text,) = texts_in(column.name, [value])
     spellings = [text]
     if column.dtype != pl.String:
         number = pl.Series([text.lower()]).replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-        spellings += texts_in(flag, number)
+        spellings += texts_in(column.name, number)
         spellings += [{"1": "true", "0": "false"}.get(spellings[-1], "")]
     known = {fold(found): found for found in counts}
-    for spelling in map(fold, spellings):
-        if spelling in known:
-            return known[spelling]
-    raise InputError(f"{flag} {text!r} never occurs in column {column.name!r}. It holds {_tally(counts)}.")
+    return next((known[spelling] for spelling in map(fold, spellings) if spelling in known), None)
 
 
 def _tally(counts: dict[str, int], most: int = 12) -> str:

@@ -1,5 +1,3 @@
 """The paper's network."""
 
-from onesided.models.network.model import Network
-
-__all__ = ["Network"]
+from onesided.models.network.model import Network as Network

@@ -4,8 +4,8 @@ from typing import Any
 
 from onesided._base.errors import InputError
 from onesided._base.extras import derives_from
-from onesided.models.own.lessons import OwnModel
-from onesided.models.own.pytorch import TorchModel
+from onesided.models.own.lessons import OwnModel as OwnModel
+from onesided.models.own.pytorch import TorchModel as TorchModel
 from onesided.models.protocols import Model
 
 Held = OwnModel | TorchModel
@@ -30,6 +30,3 @@ def held(model: Any, device: str | None) -> Held:
         f"model needs the methods fit(rows, context) and logit(cases), or must be a scikit-learn classifier or a "
         f"PyTorch module. {model!r} is none of those."
     )
-
-
-__all__ = ["Held", "OwnModel", "TorchModel", "held"]

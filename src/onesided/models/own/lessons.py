@@ -41,7 +41,7 @@ class Lesson:
     rows: TrainingRows
     seed: int
     sample: Cases
-    declined: Cases
+    rejected: Cases
     typical_threshold: float
     position: int
     seen: int
@@ -49,7 +49,7 @@ class Lesson:
     def teach(self, model: Model) -> Model:
         rng = np.random.default_rng(self.seed)
         context = Context(
-            rng, _copied(self.sample), _copied(self.declined), self.typical_threshold, self.position, self.seen
+            rng, _copied(self.sample), _copied(self.rejected), self.typical_threshold, self.position, self.seen
         )
         fitted = copy.deepcopy(model).fit(_copied(self.rows), context)
         if not isinstance(fitted, Model):
@@ -66,7 +66,7 @@ class OwnModel:
     fitted: Model | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
-        known = (context.sample, context.declined, context.typical_threshold, context.position, context.seen)
+        known = (context.sample, context.rejected, context.typical_threshold, context.position, context.seen)
         return self.after(Lesson(rows, int(context.rng.integers(2**63)), *known))
 
     def after(self, lesson: Lesson) -> "OwnModel":

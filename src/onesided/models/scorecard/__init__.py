@@ -1,5 +1,3 @@
 """The default model: a Bayesian scorecard, with boosted trees on top and a watch for segments that shift."""
 
-from onesided.models.scorecard.model import Scorecard
-
-__all__ = ["Scorecard"]
+from onesided.models.scorecard.model import Scorecard as Scorecard

@@ -18,7 +18,7 @@ from onesided.tables.cases import PRIOR, Cases
 
 _MOST_KEPT_CELLS = 2**26
 """Terms up to this many are computed once a fit. Beyond it they are computed anew in each pass."""
-_MOST_DECLINED = 512
+_MOST_REJECTED = 512
 _LEAST_PENALTY = 1e-3
 """Where the classes separate, large weights and small penalties would feed each other without end."""
 _PRODUCTS = None
@@ -88,13 +88,13 @@ def _regression(
     Those are weak soft labels below the break-even. They count as of now, since they are no evidence of how a
     segment did in the past. A prior already says what the old lender thought, so with one they are left out.
     """
-    cases = context.declined[thinned(context.declined, _MOST_DECLINED) if rows.cases.prior is None else slice(0)]
-    each = min(constants.DECLINED_EACH, constants.DECLINED_LABELS / max(len(cases), 1))
-    doubt = np.full(len(cases), context.typical_threshold - constants.DECLINED_GAP)
-    declined = TrainingRows(cases, expit(doubt), np.full(len(cases), each), np.full(len(cases), context.position + 1))
+    cases = context.rejected[thinned(context.rejected, _MOST_REJECTED) if rows.cases.prior is None else slice(0)]
+    each = min(constants.REJECTED_EACH, constants.REJECTED_LABELS / max(len(cases), 1))
+    doubt = np.full(len(cases), context.typical_threshold - constants.REJECTED_GAP)
+    rejected = TrainingRows(cases, expit(doubt), np.full(len(cases), each), np.full(len(cases), context.position + 1))
     guess = before.read(cases).linear if before else doubt
-    target, weight = np.r_[rows.target, declined.target], np.r_[faded(rows, layout.shifts), declined.weight]
-    return _chunks(layout, (rows, declined)), target, weight, np.r_[start, guess]
+    target, weight = np.r_[rows.target, rejected.target], np.r_[faded(rows, layout.shifts), rejected.weight]
+    return _chunks(layout, (rows, rejected)), target, weight, np.r_[start, guess]
 
 
 def _chunks(layout: Layout, parts: tuple[TrainingRows, ...]) -> laplace.Chunks:

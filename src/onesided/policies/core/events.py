@@ -45,7 +45,7 @@ class Inherited:
 
 @storable
 @dataclass(frozen=True, eq=False)
-class Declined:
+class Rejected:
     """Cases that were rejected before the policy began."""
 
     cases: Cases
@@ -118,4 +118,4 @@ class Waited:
     until: float
 
 
-Event = Inherited | Declined | Decided | Settled | Purse | Weighing | Refitted | Waited
+Event = Inherited | Rejected | Decided | Settled | Purse | Weighing | Refitted | Waited

@@ -14,6 +14,7 @@ from onesided.models.own import OwnModel
 from onesided.models.protocols import ExplainableModel, Model
 from onesided.models.scorecard import Scorecard
 from onesided.policies.core.decisions import SETTLERS, Decisions
+from onesided.policies.core.selection import columns_of
 from onesided.policies.core.terms import Terms
 from onesided.tables.cases import PRIOR, Cases
 from onesided.tables.columns import texts_in
@@ -70,8 +71,8 @@ def explained(
 
     Without it, only the reasons are worked out.
     """
-    features = cases.select(terms.features(cases.schema))
-    names = [terms.prior_name(features.names) if name == PRIOR else name for name in features.names]
+    features = cases.select(terms.columns.features(cases.schema))
+    names = [terms.columns.prior_name(features.names) if name == PRIOR else name for name in features.names]
     inner = model.fitted if isinstance(model, OwnModel) else model
     effects, note = None, ""
     if isinstance(inner, ExplainableModel):
@@ -90,7 +91,7 @@ def explained(
             worst = [j for j in effects[i].argsort()[:_MOST_REASONS].tolist() if effects[i, j] < -_LEAST_EFFECT]
             reasons[i] = [Reason(names[j], _value(features, i, j), float(effects[i, j])) for j in worst]
             if not worst:  # Its score is no worse than usual, so it is its own terms that ask for more.
-                stakes = terms.stake_columns(cases.names)[:_MOST_REASONS]
+                stakes = columns_of(cases.names, terms.options.gain, terms.options.loss)[:_MOST_REASONS]
                 reasons[i] = [Reason(name, _value(cases, i, cases.names.index(name)), 0.0) for name in stakes]
 
     unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]

@@ -91,7 +91,7 @@ class Outlook:
     def context(self) -> Context:
         state = self.state
         sample = state.sample.plus(self.arrivals.cases) if self.arrivals else state.sample
-        samples = (sample.cases(self.features), state.declined.cases(self.features))
+        samples = (sample.cases(self.features), state.rejected.cases(self.features))
         return Context(
             self.rng, *samples, self.typical_threshold, state.position + sample.seen - state.sample.seen, sample.seen
         )

@@ -18,10 +18,10 @@ from onesided.policies.core.deciding import estimate, plan_decisions, plan_recor
 from onesided.policies.core.decisions import Decisions
 from onesided.policies.core.events import (
     Arrivals,
-    Declined,
     Event,
     Inherited,
     Refitted,
+    Rejected,
     Settled,
 )
 from onesided.policies.core.explaining import Explanations, explained
@@ -76,15 +76,15 @@ class Planner(Upkeep):
                 raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
             self._need_times(waiting, "pending_at")
             state.apply(Inherited(waiting, np.full(count, Status.PENDING, np.int8), np.full(count, np.nan)))
-        declined = self.terms.read(rejected, state.schema, state.habits, deciding=False)
-        if len(declined[0]):
-            state.apply(Declined(*declined))
+        turned_away = self.terms.columns.read(rejected, state.schema, state.habits, deciding=False)
+        if len(turned_away[0]):
+            state.apply(Rejected(*turned_away))
         time = float(np.fmax.reduce([time, last, later]))
         # Rejections alone show no break-even, so with only those the first call fits.
         if len(state.portfolio):
             state.apply(*self.learned(state, (), time)[0])
             seen = state.sample.cases(schema := state.schema or known.cases.schema)
-            for notice in proxies(seen, seen.select(self.terms.features(schema)), self.terms.options.protected):
+            for notice in proxies(seen, seen.select(self.terms.columns.features(schema)), self.terms.options.protected):
                 notify(notice)
         state.apply(*state.until(time))
         return state
@@ -135,7 +135,7 @@ class Planner(Upkeep):
         return lead.events, shown
 
     def explain(self, state: State, data: Any, decisions: Decisions | None) -> Explanations:
-        cases, _ = self.terms.read(data, state.schema, state.habits, deciding=decisions is None)
+        cases, _ = self.terms.columns.read(data, state.schema, state.habits, deciding=decisions is None)
         model = state.model
         if decisions is None:
             now = date(1970, 1, 1) if np.isnan(state.time) else None  # Any will do.
@@ -144,7 +144,7 @@ class Planner(Upkeep):
         elif not isinstance(decisions, Decisions) or len(decisions) != len(cases):
             raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
         with self.threads():
-            logit = estimate(model, cases.select(self.terms.features(cases.schema)), 0)
+            logit = estimate(model, cases.select(self.terms.columns.features(cases.schema)), 0)
             return explained(decisions, cases, logit, model, self.terms)
 
     def observe(self, state: State, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> list[Event]:
@@ -170,8 +170,8 @@ class Planner(Upkeep):
     def check_succession(self, state: State, before: Terms) -> None:
         """Refuse guards that could not take over a state which grew under other ones."""
         if state.schema:
-            self.terms.formula_columns(state.schema.names)
-            if self.terms.features(state.schema) != before.features(state.schema):
+            self.terms.columns.formula_columns(state.schema.names)
+            if self.terms.columns.features(state.schema) != before.columns.features(state.schema):
                 raise InputError("audit_by would change which columns the model sees. That needs a new policy.")
             for rule in self.terms.rules.formulas:
                 rule.holds(state.sample.cases(state.schema))
@@ -180,12 +180,14 @@ class Planner(Upkeep):
             notify(f"The budget is overdrawn by {-self.terms.left(state.purse):,.6g}. Exploring stops until it is not.")
 
     def probabilities(self, state: State, data: Any) -> Floats:
-        cases, _ = self.terms.read(data, state.schema, state.habits, deciding=not state.thresholds[1])
+        cases, _ = self.terms.columns.read(data, state.schema, state.habits, deciding=not state.thresholds[1])
         total, count = state.thresholds
         if not count and len(cases):
             total, count = state.thresholds_with(self.terms.stakes(cases)[2])
         with self.threads(len(cases)):
-            logit = estimate(state.model, cases.select(self.terms.features(cases.schema)), total / max(count, 1))
+            logit = estimate(
+                state.model, cases.select(self.terms.columns.features(cases.schema)), total / max(count, 1)
+            )
         return np.column_stack([expit(-logit), expit(logit)])
 
     def _rows(self, state: State, ids: Any) -> Integers:
@@ -203,7 +205,7 @@ class Planner(Upkeep):
         again: bool = False,
     ) -> tuple[Arrivals, float]:
         """The cases with their keys, stakes and times, and the policy's time after them."""
-        cases, habits = self.terms.read(data, state.schema, state.habits)
+        cases, habits = self.terms.columns.read(data, state.schema, state.habits)
         keys: Objects = np.full(len(cases), "", dtype=object)
         if ids is not None:
             given = arguments.as_list(ids, prefix + "ids", len(cases))
@@ -256,5 +258,5 @@ class Planner(Upkeep):
             learned, weighing = self.learned(state, settled, time)
             events += learned
         schema = arrivals.cases.schema if arrivals else state.schema or Schema((), ())
-        outlook = Outlook(state, terms.features(schema), self.seed, settled, arrivals, weighing)
+        outlook = Outlook(state, terms.columns.features(schema), self.seed, settled, arrivals, weighing)
         return _Lead([*events, *state.until(time)], outlook, purse)

@@ -134,8 +134,8 @@ class Policy(PolicyOptions, ABC):
             pending_at: When they were accepted.
         """
         still_open = ([] if pending is None else pending, pending_ids, pending_at)
-        declined = [] if rejected is None else rejected
-        state = self._planner.fit(self._state.issued, (cases, ids, at), good, known_at, still_open, declined)
+        rejected = [] if rejected is None else rejected
+        state = self._planner.fit(self._state.issued, (cases, ids, at), good, known_at, still_open, rejected)
         if self.budget is not None and (self._state.purse.held or self._state.purse.lost):
             notify(
                 "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it."

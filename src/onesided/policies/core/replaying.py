@@ -23,7 +23,7 @@ def replay(planner: Planner, state: State, stored: Sequence[Event | None]) -> tu
     decided = events.pop() if events and isinstance(events[-1], Decided) else None
     state.apply(*events)
     if isinstance(decided, Decided):
-        features = planner.terms.features(decided.arrivals.cases.schema)
+        features = planner.terms.columns.features(decided.arrivals.cases.schema)
         outlook = Outlook(state, features, planner.seed, (), decided.arrivals, state.weighing)
         with planner.threads(len(decided.decisions)):
             _, memory = remembered(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from onesided._base.arrays import Flags, Floats
+from onesided._base.errors import InputError
 from onesided.models.protocols import Context, Model, TrainingRows
 from onesided.policies.core.outlook import Outlook
 from onesided.tables.cases import Cases
@@ -95,3 +96,7 @@ class Proposal:
     p_accept: Floats
     remember: Callable[[Flags], Any] | None = None
     priority: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if (dtype := np.asarray(self.accept).dtype).kind != "b":
+            raise InputError(f"A proposal's accept must hold True and False, not {dtype}.")

@@ -10,7 +10,7 @@ from onesided._base.compiled import compiled
 from onesided.models.protocols import Model
 from onesided.policies.core.ageing import Weighing
 from onesided.policies.core.arguments import serial
-from onesided.policies.core.events import Decided, Declined, Event, Inherited, Refitted, Reopened, Settled, Waited
+from onesided.policies.core.events import Decided, Event, Inherited, Refitted, Rejected, Reopened, Settled, Waited
 from onesided.policies.core.portfolio import Portfolio
 from onesided.policies.core.sample import Sample
 from onesided.policies.guards.budget import Purse
@@ -49,7 +49,7 @@ class State:
     """Whatever the rule keeps between calls."""
     purse: Purse = field(default_factory=Purse)
     sample: Sample = field(default_factory=Sample)
-    declined: Sample = field(default_factory=Sample)
+    rejected: Sample = field(default_factory=Sample)
     portfolio: Portfolio = field(default_factory=Portfolio)
 
     def apply(self, *events: Event) -> None:
@@ -67,9 +67,9 @@ class State:
                         known_at=known_at,
                     )
                     self.issued = max(self.issued, *map(serial, new.keys))
-                case Declined(cases, habits):
+                case Rejected(cases, habits):
                     self._see(cases, habits, np.empty(0))
-                    self.declined = self.declined.plus(cases)
+                    self.rejected = self.rejected.plus(cases)
                 case Decided():
                     self._keep_accepts(event)
                     self._see(event.arrivals.cases, event.arrivals.habits, event.arrivals.threshold)

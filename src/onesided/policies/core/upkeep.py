@@ -31,7 +31,7 @@ class Upkeep:
     def learned(self, state: State, settled: tuple[Settled, ...], time: float) -> tuple[list[Event], Weighing | None]:
         """What the model makes of reports and of the time, and the weights from then on."""
         assert state.schema is not None
-        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
+        outlook = Outlook(state, self.terms.columns.features(state.schema), self.seed, settled, weighing=state.weighing)
         model, maturity, learning = state.model or self.unfitted, self.terms.maturity, None
         with self.threads():
             if not maturity:
@@ -53,7 +53,7 @@ class Upkeep:
         """The model after reports that are known to have called for no fit."""
         assert state.schema is not None
         assert state.model is not None
-        outlook = Outlook(state, self.terms.features(state.schema), self.seed, settled, weighing=state.weighing)
+        outlook = Outlook(state, self.terms.columns.features(state.schema), self.seed, settled, weighing=state.weighing)
         observed = not self.terms.maturity and isinstance(settled[0], Observed)
         with self.threads():
             return self._refitted(step(state.model, outlook) if observed else Learning(state.model), outlook)

@@ -1,5 +1,3 @@
 """The default policy."""
 
-from onesided.policies.fast_plot.policy import FastPLOT
-
-__all__ = ["FastPLOT"]
+from onesided.policies.fast_plot.policy import FastPLOT as FastPLOT

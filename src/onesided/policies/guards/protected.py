@@ -6,10 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from onesided._base.arrays import Objects, halved, thinned
-from onesided._base.threads import one_thread
 from onesided.models.auc import auc
-from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard import Scorecard
+from onesided.models.scorecard.offline import fitted_on
 from onesided.tables.cases import Cases
 from onesided.tables.columns import texts_in
 from onesided.tables.spelling.labels import find
@@ -43,15 +41,12 @@ def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator
     cases, features = cases[some], features[some]
     rng = np.random.default_rng(0)
     half = halved(len(cases))
-    context = Context(rng, features, features[:0], typical_threshold=0, position=0, seen=len(cases))
     for column in protected:
         groups = groups_of(cases, column)
         names, counts = np.unique(groups, return_counts=True)
         for name in names[(-counts).argsort(kind="stable")][: min(_MOST_CHECKED, len(names) - 1)]:
             member = groups == name
-            rows = TrainingRows(features, 1.0 * member, np.ones(len(member)), np.zeros(len(member), dtype=np.int64))
-            with one_thread():
-                found = auc(Scorecard().fit(rows[half], context).logit(features[~half]), member[~half])
+            found = auc(fitted_on(features[half], member[half], features, rng).logit(features[~half]), member[~half])
             if found >= _TELLING_AUC:
                 yield (
                     f"The other columns predict the protected column {column!r} well: they pick out {name!r} with an "

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from onesided._base.errors import InputError
+from onesided._base.files import whole_file
 
 
 def check_target(report: Any, source: Any = None) -> None:
@@ -14,13 +15,13 @@ def check_target(report: Any, source: Any = None) -> None:
         return
     if not Path(report).parent.is_dir() or Path(report).is_dir():
         raise InputError(f"Cannot write the report to {report}: that is no file in an existing folder.")
+    if not os.access(Path(report).parent, os.W_OK):
+        raise InputError(f"Cannot write the report to {report}: its folder is read-only.")
     if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(report).resolve():
         raise InputError(f"The report would overwrite {source}. Pick another name.")
 
 
 def write_page(report: Any, page: Callable[[], str]) -> None:
     if report is not None:
-        try:
-            Path(report).write_text(page(), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {report}: {error.strerror}.") from error
+        with whole_file(report, replace=True) as draft:
+            draft.write_text(page(), encoding="utf-8")

@@ -1,11 +1,13 @@
 """The three sentences with which a backtest's page opens."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from onesided._base.arrays import Floats
+from onesided.studies import wording
 from onesided.studies.comparison import EVERYONE, INCUMBENT
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def lead(result: "BacktestResult") -> Floats | None:
 
 
 def answer(result: "BacktestResult") -> list[str]:
-    first, rivals, money = next(iter(result.books)), rivals_of(result), result._money
+    first, rivals, money = next(iter(result.books)), rivals_of(result), partial(wording.money, result)
     others = " and ".join(f"{money(result.policies[name]['profit'])} for {words}" for name, words in rivals.items())
     cases = result.books[first][0]["good"].count()
     earned = (
@@ -60,7 +62,7 @@ def answer(result: "BacktestResult") -> list[str]:
 
 
 def _of_exploring(result: "BacktestResult", first: str) -> str:
-    money, ahead = result._money, lead(result)
+    money, ahead = partial(wording.money, result), lead(result)
     lost = (
         f"explored cases had lost {money(max(float(book['worst'].to_numpy().max()) for book in result.books[first]))}"
     )

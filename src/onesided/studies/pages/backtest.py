@@ -1,6 +1,7 @@
 """A backtest's page."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from onesided.measures.calibration import calibration
 from onesided.measures.profit import WORTHWHILE
 from onesided.report import charts, guards, text
 from onesided.report.page import Bars, Section, html
+from onesided.studies import wording
 from onesided.studies.comparison import EVERYONE, INCUMBENT
 from onesided.studies.pages.answer import GREEDY, answer, lead, rivals_of, running
 from onesided.studies.reference import importance
@@ -22,7 +24,7 @@ _BANDS = "Lines are means over the seeds, and bands run from the lowest to the h
 
 
 def page(result: "BacktestResult") -> str:
-    first, evidence = next(iter(result.books)), result.evidence
+    first, evidence = next(iter(result.books)), result._evidence
     assert evidence is not None
     shown = charts.inline(
         charts.calibration(calibration(result.books[first][0], 10)),
@@ -34,8 +36,8 @@ def page(result: "BacktestResult") -> str:
             "The figures",
             [
                 f"{result.setting} Means over seeds: {result.seeds}.",
-                result._table(),
-                result._differences()[1],
+                wording.figures_table(result),
+                wording.differences(result)[1],
                 *_whose_gain(result),
             ],
         ),
@@ -43,12 +45,12 @@ def page(result: "BacktestResult") -> str:
         Section("The budget", list(_budget(result, first))),
         Section("Blind spots", list(_blind_spots(result, first))),
         Section("Who is decided differently", list(_changes(result, first))),
-        Section("By period of decision", [result._years() if result.years else _quarters(result)]),
+        Section("By period of decision", [wording.years_table(result) if result.years else _quarters(result)]),
         Section("The model", [(shown,), matter, Bars(importance(evidence.features, evidence.outcome))]),
         Section("Protected groups", guards.group_tables(result.groups[first], first) if result.groups else []),
-        Section("The random audit", [result._audits()] if result.audits else []),
+        Section("The random audit", [wording.audits(result)] if result.audits else []),
         Section("Warnings", [list(result.notices) or "Reading the table and checking it for leaks raised none."]),
-        Section("What this cannot tell", [result._limits()]),
+        Section("What this cannot tell", [wording.limits(result)]),
         Section("To reproduce this page", [list(evidence.provenance)]),
     ]
     return html(evidence.title, answer(result), sections)
@@ -74,7 +76,7 @@ def _charted(result: "BacktestResult") -> list[str]:
 
 def _whose_gain(result: "BacktestResult") -> Iterator[str]:
     if rivals_of(result).keys() >= {INCUMBENT, GREEDY}:
-        first, money = next(iter(result.books)), result._money
+        first, money = next(iter(result.books)), partial(wording.money, result)
         yield (
             f"Of the difference from today's rule, {money(result.difference(GREEDY, INCUMBENT).mean)} is the model's: "
             f"plain retraining (greedy) gets that too. The other {money(result.difference(first, GREEDY).mean)} is "
@@ -108,7 +110,7 @@ def _over_time(result: "BacktestResult", first: str) -> Iterator[Any]:
 
 
 def _budget(result: "BacktestResult", first: str) -> Iterator[Any]:
-    budget = result.guarded.budget
+    budget = result._guarded.budget
     lost, reserved = (
         np.array([book[name].to_numpy() for book in result.books[first]]) for name in ("lost", "reserved")
     )
@@ -125,7 +127,7 @@ def _budget(result: "BacktestResult", first: str) -> Iterator[Any]:
 
 
 def _blind_spots(result: "BacktestResult", first: str) -> Iterator[Any]:
-    evidence, known, rows = result.evidence, result.books[first][0]["good"].is_not_null(), []
+    evidence, known, rows = result._evidence, result.books[first][0]["good"].is_not_null(), []
     assert evidence is not None
     ours = result.books[first][0].filter(known)
     cases = evidence.features[evidence.rows.searchsorted(ours["row"].to_numpy())].without_prior()
@@ -133,7 +135,7 @@ def _blind_spots(result: "BacktestResult", first: str) -> Iterator[Any]:
     for name, words in baselines.items():
         rejected = ~result.books[name][0]["accept"].filter(known).to_numpy()
         for spot in blind_spots(cases, rejected, ours["good"].to_numpy(), ours["profit"].to_numpy()):
-            profit = "{} ({} to {})".format(*map(result._money, spot.profit))
+            profit = "{} ({} to {})".format(*map(partial(wording.money, result), spot.profit))
             served = text.share(ours["accept"].to_numpy()[spot.measured].mean())
             rate = "{:.0%} ({:.0%} to {:.0%})".format(*spot.good_rate)
             rows.append([spot.words, words, f"{spot.measured.sum():,}", rate, profit, served])
@@ -160,7 +162,11 @@ def _changes(result: "BacktestResult", first: str) -> Iterator[Any]:
             ("rejected", -1, ~ours["accept"] & theirs),
         ):
             count, bad, profit = ours.filter(part).select(pl.len(), (~pl.col("good")).mean(), pl.sum("profit")).row(0)
-            cells = [text.amount(count / result.seeds), text.share(bad), result._money(sign * profit / result.seeds)]
+            cells = [
+                text.amount(count / result.seeds),
+                text.share(bad),
+                wording.money(result, sign * profit / result.seeds),
+            ]
             rows.append([words.capitalize(), f"Newly {change}", *cells])
     yield text.Table(["Against", "Group", "Cases", "Ended bad", "Change in profit"], rows, (0, 1))
 
@@ -168,7 +174,7 @@ def _changes(result: "BacktestResult", first: str) -> Iterator[Any]:
 def _quarters(result: "BacktestResult") -> text.Table:
     ends = np.arange(1, 5) * len(clock(result)) // 4
     rows = [
-        [name, *map(result._money, np.diff(running(result, name).mean(axis=0)[ends - 1], prepend=0))]
+        [name, *map(partial(wording.money, result), np.diff(running(result, name).mean(axis=0)[ends - 1], prepend=0))]
         for name in result.books
     ]
     return text.Table(["Profit", *(f"{order} quarter" for order in ("First", "Second", "Third", "Last"))], rows)

@@ -16,8 +16,7 @@ from onesided.policies import Policy
 from onesided.policies.core.portfolio import Status
 from onesided.policies.core.settling import earned
 from onesided.policies.guards.protected import groups_of
-from onesided.report import charts, guards, text
-from onesided.report import desk as layout
+from onesided.report import charts, desk as layout, guards, text
 from onesided.report.page import Bars, Section, html
 from onesided.studies.provenance import versions
 from onesided.studies.reference import mean_effects
@@ -109,7 +108,7 @@ def _importance(policy: Policy) -> list[Any]:
     state = policy._state
     if not (isinstance(state.model, Scorecard) and state.schema):
         return []
-    effects = mean_effects(state.model, state.sample.cases(policy._planner.terms.features(state.schema)))
+    effects = mean_effects(state.model, state.sample.cases(policy._planner.terms.columns.features(state.schema)))
     return ["How far each column moves the present model's log odds, on average:", Bars(effects)] if effects else []
 
 

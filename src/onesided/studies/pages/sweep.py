@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from onesided.report import charts
 from onesided.report.page import Section, html
+from onesided.studies import wording
 from onesided.studies.pages.answer import answer
 from onesided.studies.sweeps import shown
 
@@ -23,7 +24,7 @@ def figure(sweep: "Sweep") -> Any:
 
 
 def page(sweep: "Sweep") -> str:
-    first, evidence = next(iter(sweep.results[0].books)), sweep.results[0].evidence
+    first, evidence = next(iter(sweep.results[0].books)), sweep.results[0]._evidence
     assert evidence is not None
     profits = [result.policies[first]["profit"] or 0 for result in sweep.results]
     best = profits.index(max(profits))
@@ -40,7 +41,7 @@ def page(sweep: "Sweep") -> str:
         ),
         Section("The first combination", [sweep.results[0].setting]),
         Section("Warnings", [sweep._notices] if sweep._notices else []),
-        Section("What this cannot tell", [[picked, *sweep.results[0]._limits()]]),
+        Section("What this cannot tell", [[picked, *wording.limits(sweep.results[0])]]),
         Section("To reproduce this page", [[*evidence.provenance, f"Added to that command: {varied}"]]),
     ]
     return html(evidence.title, [opening, *rest], sections)

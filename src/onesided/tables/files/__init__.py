@@ -1,5 +1,3 @@
 """Files become typed tables. Cells are read as text and typed here, since libraries' own guesses misread silently."""
 
-from onesided.tables.files.reading import Table, read, read_table
-
-__all__ = ["Table", "read", "read_table"]
+from onesided.tables.files.reading import Table as Table, read as read, read_table as read_table

@@ -1,0 +1,65 @@
+"""A file of applications, to be decided or decided elsewhere."""
+
+import warnings
+from typing import Any
+
+import polars as pl
+
+from onesided._base.errors import InputError, listed, notify
+from onesided.feeds.feed import Feed, Rows, some
+from onesided.live import calls
+from onesided.policies import Decisions
+from onesided.tables.columns import texts_in
+from onesided.tables.spelling.labels import fold
+
+_TRUTHS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
+_TRUTHS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
+
+
+def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
+    """The cases, their ids and dates, and the rows that can be decided."""
+    table, ids = feed.table, feed.ids
+    roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
+    with feed.desk._reading() as (connection, replica):
+        policy = replica.policy
+        used = policy._state.schema.names if policy._state.schema else table.found.columns.keys() - roles
+        frame = table.frame.drop(
+            n for n in table.found.columns if fold(n) in roles and (n not in used or not policy._state.schema)
+        )
+        for name, notice in table.found.notices.items():
+            if name in used:
+                notify(f"{table.name}: {notice}")
+        # A doubt about a whole column is no row's fault.
+        table.checked([name for name, fault in table.found.faults.items() if name in used and "--d" in fault])
+        dates = feed.optional("date")
+        if len(frame):
+            with warnings.catch_warnings(action="ignore"):
+                policy._planner.terms.columns.require(frame.columns, policy._state.schema)
+
+        def attempt(rows: Rows) -> None:
+            calls.check(connection, replica, frame[rows], some(ids, rows), some(dates, rows))
+
+        first: dict[str, int] = {}
+        twice = {
+            i: f"Id {id!r} stands for another case in {table.cells.place(first[id])}."
+            for i, id in enumerate(ids)
+            if first.setdefault(id, i) != i and frame.row(i) != frame.row(first[id])
+        }
+        return frame, ids, dates, feed.taken(list(range(len(frame))), attempt, twice)
+
+
+def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
+    frame, ids, dates, rows = _applications(feed)
+    return feed.desk.decide(frame[rows], ids=some(ids, rows), at=at or some(dates, rows), shadow=shadow)
+
+
+def record(feed: Feed, at: str | None) -> dict[str, int]:
+    if (column := feed.column("accept")) is None:
+        raise InputError("Name the column that holds the decisions with --accept.")
+    accept = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)]
+    frame, ids, dates, rows = _applications(feed)
+    unclear = {i: f"{column[i]!r} is not one of {listed(_TRUTHS, 14)}." for i in rows if accept[i] is None}
+    rows = feed.taken(rows, lambda rows: None, unclear)
+    made: dict[str, Any] = {"ids": some(ids, rows), "at": at or some(dates, rows)}
+    feed.desk.record(frame[rows], some(accept, rows), **made, p_accept=some(feed.column("p_accept"), rows))
+    return {"rows": len(frame), "recorded": len(rows), "skipped": len(frame) - len(rows)}

@@ -1,0 +1,89 @@
+"""A file for a desk, and the search for its faulty rows."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from onesided._base.errors import InputError, notify
+from onesided.live import Desk
+from onesided.options.groups import Reading
+from onesided.tables.files import Table, read
+from onesided.tables.spelling.labels import find, fold
+
+_MOST_FAULTS = 20
+Rows = list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A file, with the options that the desk remembers and those given now."""
+
+    desk: Desk
+    table: Table
+    options: Mapping[str, Any]
+    skip_bad: bool
+
+    @classmethod
+    def of(cls, desk: Desk, source: Any, given: Mapping[str, Any], skip_bad: bool, *, typed: bool = True) -> "Feed":
+        """Unless `typed`, the policy's columns play no part."""
+        options = desk._table_options() | dict(given)
+        with desk._reading() as (_, replica):
+            history = replica.policy._history() if typed else None
+        reading = Reading._among(options)
+        table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
+        for notice in table.checked(used=()):
+            notify(notice)
+        return cls(desk, table, options, skip_bad)
+
+    def column(self, option: str) -> pl.Series | None:
+        name = self.options.get(option)
+        return self.table.found.columns[find(name, self.table.found.columns)] if name else None
+
+    def optional(self, option: str) -> pl.Series | None:
+        """A column that the history had is used where a later file has it too."""
+        name = self.options.get(option)
+        return self.column(option) if name and fold(name) in map(fold, self.table.found.columns) else None
+
+    @property
+    def ids(self) -> list[str]:
+        if (ids := self.column("id")) is None:
+            raise InputError("Name the column of ids with --id. Outcomes are matched by it, and repeats are found.")
+        return [id or "" for id in ids.cast(pl.String)]
+
+    def taken(self, rows: Rows, attempt: Callable[[Rows], Any], faults: dict[int, str] | None = None) -> Rows:
+        """Those of `rows` on which `attempt` raises nothing. Without `skip_bad`, any fault refuses the file."""
+        faults = dict(faults or {})
+        with warnings.catch_warnings(action="ignore"):
+            for row, fault in _faults([row for row in rows if row not in faults], attempt):
+                faults[row] = fault
+                if len(faults) > _MOST_FAULTS and not self.skip_bad:
+                    break
+        lines = [f"{self.table.cells.place(row)}: {fault}" for row, fault in sorted(faults.items())]
+        if faults and not (self.skip_bad and len(faults) < len(rows)):
+            hint = "" if self.skip_bad else " Mend them, or pass --skip-bad to take the other rows."
+            heading = f"{self.table.name}: nothing was recorded, because of faults in its rows.{hint}"
+            raise InputError("\n".join([heading, *lines[:_MOST_FAULTS], *["..."] * (len(lines) > _MOST_FAULTS)]))
+        for line in lines:
+            notify(f"Skipped {line}")
+        return [row for row in rows if row not in faults]
+
+
+def _faults(rows: Rows, attempt: Callable[[Rows], Any]) -> Iterator[tuple[int, str]]:
+    """Halves the rows until each fault is alone."""
+    try:
+        if rows:
+            attempt(rows)
+    except InputError as error:
+        if len(rows) == 1:
+            yield rows[0], re.sub(r"( in | \(|\b)row 1\b\)?", lambda m: "it" if m[0] == "row 1" else "", str(error))
+        else:
+            yield from _faults(rows[: len(rows) // 2], attempt)
+            yield from _faults(rows[len(rows) // 2 :], attempt)
+
+
+def some(values: Sequence[Any] | pl.Series | None, rows: Rows) -> Any:
+    return None if values is None else values[rows] if isinstance(values, pl.Series) else [values[i] for i in rows]

@@ -1,0 +1,75 @@
+"""A file of outcomes or withdrawals."""
+
+from typing import Any
+
+import polars as pl
+
+from onesided._base.errors import InputError
+from onesided.feeds.feed import Feed, Rows, some
+from onesided.live import calls, journal, ledger
+from onesided.live.schema import DECISIONS
+from onesided.options.groups import Outcome, Realised
+from onesided.tables.columns import texts_in
+from onesided.tables.formulas import parse
+from onesided.tables.intake import to_cases
+from onesided.tables.spelling.labels import fold
+from onesided.tables.spelling.survey import NO_VALUE
+
+_SAME = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
+
+
+def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> dict[str, int]:
+    outcome, ids, frame = Outcome._among(feed.options), feed.ids, feed.table.frame
+    if (target := feed.column("target")) is None or not (outcome.good or outcome.bad):
+        raise InputError("Name the column of outcomes with --target, and its values with --good and --bad.")
+    meanings: dict[str, bool | None] = dict.fromkeys(NO_VALUE - {"none"})
+    for meaning, values in ((None, outcome.open), (False, outcome.bad), (True, outcome.good)):
+        for text in map(fold, texts_in("value", list(values))):
+            meanings |= dict.fromkeys({text, *_SAME.get(text, ())}, meaning)
+    texts = list(map(fold, texts_in("target", target)))
+    others = sorted(set(texts) - meanings.keys())
+    if not outcome.bad and len(others) == 1:  # Of two values, the one that is not good is bad.
+        meanings[others[0]] = False
+    good = [meanings.get(text) for text in texts]
+    unnamed = {
+        i: f"{target[i]!r} is not a value of --good, --bad or --open." for i, t in enumerate(texts) if t not in meanings
+    }
+    ended = [i for i in range(len(ids)) if good[i] is not None or i in unnamed]
+    dates, formula = feed.optional("outcome_date"), Realised._among(feed.options).profit
+    profit = parse(str(formula), tuple(frame.columns)) if formula else None
+
+    def reports(rows: Rows) -> tuple[Any, Any, Any, bool, Any]:
+        earned = None
+        if profit:
+            earned = profit.amounts(
+                to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
+            )
+        when = at if at or dates is None else [day or calls.now() for day in some(dates, rows)]
+        return some(ids, rows), some(good, rows), earned, correct, when
+
+    with feed.desk._reading() as (connection, replica):
+        held, rows = replica.policy._state.portfolio.row_of, ended
+        if profit:
+            profit.columns_among(frame.columns)
+        if ignore_unknown:
+            strangers = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
+            seen = {row.id for row in ledger.rows_of(connection, DECISIONS, strangers) if row.kind != "shadow"}
+            rows = [i for i in ended if ids[i] in held or ids[i] in seen]
+        known = len(rows)
+        rows = feed.taken(
+            rows,
+            lambda part: calls.check_outcomes(replica, *reports(part)),
+            {i: unnamed[i] for i in rows if i in unnamed},
+        )
+    ids_, good_, earned, _, when = reports(rows)
+    news = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
+    counts = {"rows": len(ids), "new": news, "repeated": len(rows) - news, "open": len(ids) - len(ended)}
+    return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)}
+
+
+def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
+    ids = feed.ids
+    with feed.desk._reading() as (_, replica):
+        rows = feed.taken(list(range(len(ids))), lambda rows: calls.check_withdrawals(replica, some(ids, rows), at))
+    news = feed.desk.withdraw(some(ids, rows), at=at)
+    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}

@@ -1,0 +1,17 @@
+"""A scorecard for a plain labelled table, outside any stream."""
+
+import numpy as np
+from numpy.random import Generator
+
+from onesided._base.arrays import Flags, Floats
+from onesided._base.threads import one_thread
+from onesided.models.protocols import Context, TrainingRows
+from onesided.models.scorecard.model import Scorecard
+from onesided.tables.cases import Cases
+
+
+def fitted_on(cases: Cases, target: Floats | Flags, sample: Cases, rng: Generator) -> Scorecard:
+    """The knots and categories come from `sample`."""
+    rows = TrainingRows(cases, 1.0 * target, np.ones(len(cases)), np.zeros(len(cases), dtype=np.int64))
+    with one_thread():
+        return Scorecard().fit(rows, Context(rng, sample, cases[:0], typical_threshold=0, position=0, seen=len(cases)))
