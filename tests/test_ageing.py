@@ -15,7 +15,7 @@ from onesided import PLOT, EpsilonGreedy, FastPLOT, Greedy, InputError, LocalPLO
 from onesided.policies.core.ageing import incidence
 from onesided.policies.core.portfolio import Status
 
-YOUNG_BOOK = pytest.mark.filterwarnings("ignore:Too few cases with dated outcomes")
+YOUNG_BOOK = pytest.mark.filterwarnings("ignore:At first")
 START, YEAR = dt.date(2020, 1, 1), dt.timedelta(360)
 
 
@@ -89,7 +89,7 @@ def test_a_young_risky_segment_is_not_judged_by_the_books_average(model):
 
 def test_a_book_too_young_to_show_all_defaults_errs_on_the_harsh_side_and_says_so():
     book = dated_loans(12_000, days=150)
-    with pytest.warns(Notice, match="may be too harsh"):
+    with pytest.warns(Notice, match="on the harsh side"):
         policy = fitted(FastPLOT(maturity=YEAR), book, day(150))
     assert 0.3 < policy.predict_proba(book.select("x", "z"))[:, 1].mean() < book["truth"].mean()
 

@@ -149,7 +149,7 @@ def test_each_of_many_statuses_must_be_named():
         ({"target": "Staus"}, "Did you mean 'status'"),
         ({"drop": "incom"}, "Did you mean 'income'"),
         ({"gain": "scor"}, "Did you mean 'score'"),
-        ({"gain": "income"}, "gain must be an amount of 0 or more, but 'income' is empty in row"),
+        ({"gain": "income"}, "gain must be an amount of 0 or more.* but 'income' is empty in row"),
         ({"good": "repaid"}, r"never occurs.*'paid' \(\d+\), 'lost'"),
         ({"table": TABLE.filter(GOOD)}, "one class only"),
         ({"bad": "paid"}, "more than one of --good, --bad"),

@@ -98,7 +98,7 @@ def test_profit_refills_the_budget_but_not_beyond_it():
     assert policy.budget_left == 9
 
 
-@pytest.mark.filterwarnings("ignore:Too few cases")
+@pytest.mark.filterwarnings("ignore:At first")
 def test_a_presumption_frees_the_reserve_and_a_late_loss_overdraws_with_a_notice():
     policy = eager(good_after="30d")
     first = policy.decide(PAST[:3], at=START)
@@ -172,7 +172,7 @@ def test_a_changed_budget_counts_what_is_already_at_stake_and_is_saved(tmp_path)
         assert each.decide(PAST[:5]).accept.sum() == 1
 
 
-@pytest.mark.filterwarnings("ignore:Too few cases")
+@pytest.mark.filterwarnings("ignore:At first")
 def test_a_late_date_in_a_call_frees_no_reserve_for_its_earlier_cases():
     policy = eager(good_after="30d")
     policy.decide(PAST[:3], at=START)

@@ -17,7 +17,19 @@ from alembic.migration import MigrationContext
 from helpers import Shares, loans
 from polars.testing import assert_frame_equal
 
-from onesided import PLOT, Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, LocalPLOT, NeuralUCB, StorageError
+from onesided import (
+    PLOT,
+    Desk,
+    EpsilonGreedy,
+    FastPLOT,
+    Greedy,
+    InputError,
+    LocalPLOT,
+    NeuralUCB,
+    Notice,
+    StorageError,
+    agreement,
+)
 from onesided.live import ledger, replica
 from onesided.live.database import Database
 from onesided.live.schema import METADATA
@@ -89,7 +101,7 @@ def test_an_id_is_decided_once_and_stands_for_one_case(address):
         with pytest.raises(InputError, match="correct=True"):
             desk.observe(accepted, [1, 1, 1])
         assert desk.observe(accepted, [1, 1, 1], correct=True) == 1
-        assert [report["kind"] for report in desk.history(accepted[2])["reports"]] == ["outcome", "correction"]
+        assert [report["kind"] for report in desk.explain_decision(accepted[2])["reports"]] == ["outcome", "correction"]
         assert [desk.status()[name] for name in ("decided", "observed")] == [64, 3]
 
 
@@ -99,9 +111,9 @@ def test_the_ledger_tells_why_and_lets_an_old_decision_be_scored_again(address):
         made, others = desk.decide(case, ids=7), desk.decide(CASES)
         desk.observe(others.ids[others.accept], np.zeros(others.accept.sum(), dtype=bool))
         desk.record(case, True, ids="7")
-        decision, override = desk.history(7, rescore=True)["decisions"]
+        decision, override = desk.explain_decision(7, rescore=True)["decisions"]
         assert [reason["text"] for reason in decision["reasons"]] == ["score is 520", "income is empty"]
-        assert (decision["case"], decision["model"], override["accept"]) == (case, 1, True)
+        assert (decision["case"], decision["model_entry"], override["accept"]) == (case, 1, True)
         assert decision["rescored"] == pytest.approx(made.p_good[0]) != desk.predict_proba(case)[0, 1]
         assert desk.decide(case, ids=7).settled_by[0] == "recorded"
 
@@ -113,11 +125,55 @@ def test_a_shadow_run_is_noted_and_changes_nothing(address):
         assert_frame_equal(desk.decide(CASES, ids=IDS).to_frame(), shadow.to_frame())
 
 
+def test_a_shadow_run_is_compared_with_the_records(address):
+    with new(address) as desk:
+        ours = desk.decide(CASES, ids=IDS, shadow=True).accept
+        desk.record(None, GOOD, ids=IDS)
+        cells = agreement(desk.to_frame())["cases"].to_list()
+    assert cells == [(ours & GOOD).sum(), (~ours & GOOD).sum(), (ours & ~GOOD).sum(), (~ours & ~GOOD).sum()]
+
+
+@pytest.mark.parametrize("at", [None, "2024-01-01"])
+def test_an_old_record_that_comes_again_does_not_undo_an_override(at, address):
+    with new(address) as desk:
+        desk.record(CASES[:2], [False, True], ids=IDS[:2], at=at)
+        desk.record(None, True, ids="A-0")
+        with pytest.warns(Notice, match="'A-0' came before, and has been overridden"):
+            desk.record(CASES[:2], [False, True], ids=IDS[:2], at=at)
+        assert desk.status()["pending"] == 2
+        desk.record(None, False, ids="A-0", at=dt.datetime.now(dt.UTC))
+        assert desk.status()["pending"] == 1
+
+
+def test_a_mistyped_year_or_sign_is_not_taken_in_silence(tmp_path):
+    with new(tmp_path / "desk.db", budget=30, budget_period="1m", incumbent="score < 0") as desk:
+        made = desk.decide(CASES)
+        first, second, *_ = made.ids[made.accept]
+        with pytest.raises(InputError, match="over a year ahead"):
+            desk.observe(first, False, at="2962-12-01")
+        assert desk.budget_left == 0
+        with pytest.warns(Notice, match="correct them to negative"):
+            desk.observe(first, False, profit=3)
+        with pytest.warns(Notice, match="in the future"):
+            desk.observe(second, False, at=dt.date.today() + dt.timedelta(60))
+
+
+def test_a_desk_that_is_put_aside_takes_nothing_more(tmp_path):
+    with new(path := tmp_path / "desk.db") as desk:
+        desk.backup(tmp_path / "copy.db")
+        with pytest.raises(InputError, match="the desk itself"):
+            desk.save(path)
+        (tmp_path / "copy.db").replace(path)
+        with pytest.raises(StorageError, match="moved or replaced"):
+            desk.decide(CASES)
+
+
 def test_writers_that_are_killed_lose_and_double_nothing(address):
     assert kills.run(address, kills=6) > 0
 
 
 def test_threads_share_a_desk_and_its_budget(address):
+    address = address.replace("options=", "options=-cdefault_transaction_isolation%3Dserializable%20")
     with (
         new(address, budget=30, incumbent="score < 0") as desk,
         Desk.open(address) as other,
@@ -164,6 +220,7 @@ def test_a_lost_snapshot_is_rebuilt(damage, address):
     ("damage", "finding"),
     [
         ("UPDATE decisions SET accept = NOT accept WHERE place = 3", "disagree"),
+        ("UPDATE decisions SET p_good = 0.5 WHERE place = 3", "1 cases, such as 'onesided:4'"),
         ("DELETE FROM entries WHERE number = 2", "lacks entry 2"),
     ],
 )

@@ -41,7 +41,7 @@ def test_from_a_history_to_a_months_export(run, address):
     assert "'refund' gives the outcome away" in init(run, "leaky.db").err
     assert (
         init(run, address, "--drop", "refund", "--rejected", "new.csv").out
-        == "Outcomes: 380, open: 20, rejected: 40.\n"
+        == "Finished: 380, pending: 20, rejected: 40.\n"
     )
     init(run, address, code=2)
     printed = run("decide", address, "new.csv").out
@@ -58,16 +58,18 @@ def test_from_a_history_to_a_months_export(run, address):
 
     pl.DataFrame({"loan": accepted[5:6]}).write_csv("gone.csv")
     run("withdraw", address, "gone.csv")
-    pl.read_csv("new.csv", infer_schema=False).filter(loan=rejected[0]).with_columns(accept=pl.lit("yes")).write_csv(
-        "o.csv"
-    )
-    run("record", address, "o.csv")
+    pl.DataFrame({"loan": rejected[:1], "accept": "yes"}).write_csv("override.csv")
+    assert "new: 1, repeated: 0" in run("record", address, "override.csv").out
+    pl.read_csv("new.csv", infer_schema=False).filter(loan=rejected[0]).with_columns(accept=1).write_csv("again.csv")
+    assert "new: 0, repeated: 1" in run("record", address, "again.csv").out
     run("configure", address, "--budget", 0, "--must-reject", "east: region == 'east'")
     status = json.loads(run("status", address, "--json").out)
     assert [status[name] for name in ("decided", "accepted", "observed", "withdrawn")] == [40, len(accepted) + 1, 6, 1]
     assert (status["pending"], status["budget"]) == (20 + len(accepted) - 6, 0)
     assert "Exploring has stopped" in " ".join(run("status", address).out.split())
-    assert all(word in run("explain", address, rejected[0]).out for word in ("rejected", "Reasons", "Recorded"))
+    assert all(
+        word in run("explain", address, rejected[0]).out for word in ("rejected", "0.750", "Reasons", "Recorded")
+    )
     run("export", address, "book.parquet")
     assert (
         pl.read_parquet("book.parquet")["good"].sum()

@@ -52,7 +52,6 @@ def test_rules_beat_the_model_and_rejection_beats_acceptance(make):
         ({"must_reject": {"budget": "score < 1"}}, "is taken"),
         ({"must_reject": ["a: score < 1", "a: score < 2"]}, "distinct names"),
         ({"protected": "regoin"}, "Did you mean 'region'"),
-        ({"protected": "region", "features": ["Region", "score"]}, "also in drop or protected"),
         ({"protected": "score", "prior": "score / 1000"}, "prior uses the protected column"),
     ],
 )

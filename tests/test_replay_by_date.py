@@ -131,7 +131,7 @@ def test_what_would_give_a_wrong_number_is_noticed(options, message):
         (BOOK, {"history": "soon"}, "or a date such as"),
         (BOOK, {"date": "ended", "outcome_date": "made"}, "is before --date"),
         (BOOK, {"incumbent": "ended > '2020-01-01'"}, "known too late"),
-        (BOOK, {"profit": "log(x)"}, "empty or infinite in row"),
+        (BOOK, {"profit": "log(x)"}, "empty or beyond 1e.30 in row"),
         (BOOK.with_columns(made=pl.when(pl.col("x") < 3).then("made")), {}, "is empty in row"),
     ],
 )

@@ -97,6 +97,26 @@ def test_a_planted_segment_is_found_and_measured_on_other_cases():
     assert spot.measured.sum() < 0.6 * 0.14 * 6000
 
 
+def test_rejections_that_all_pay_are_not_dressed_up_as_a_segment():
+    rng = np.random.default_rng(0)
+    cases, good = to_cases(pl.DataFrame({"term": rng.choice([36, 60], 3000)})), rng.random(3000) < 0.8
+    (spot,) = blind_spots(cases, rng.random(3000) < 0.5, good, 2.0 * good - 1)
+    assert spot.words == "The rejections as a whole"
+
+
+def test_a_date_after_the_decision_is_a_leak_unless_it_is_a_due_date():
+    made, lag = np.datetime64("2020-01-01") + np.arange(600), np.random.default_rng(0).integers(900, size=600)
+    table = TABLE[:600].with_columns(made=made, last_call=made + lag, due=made + 365 * (1 + lag % 3), born=made - lag)
+    result = onesided.backtest(table, **RUN, date="made", delay="30d", policy="greedy")
+    assert [notice.split("'")[1] for notice in result.notices if "after the decision" in notice] == ["last_call"]
+    assert "far too good" in re.findall(r"<p>(.*?)</p>", result.to_html())[0]
+
+
+def test_the_worst_loss_is_that_of_the_worst_run(result):
+    (name, books), *_ = result.books.items()
+    assert result.policies[name]["worst_loss"] == max(book["worst"].max() for book in books)
+
+
 def test_where_no_segment_pays_none_is_reported():
     rng = np.random.default_rng(0)
     for _ in range(30):

@@ -61,6 +61,16 @@ def test_a_decision_its_outcome_and_its_record(client):
     assert list(shown["properties"]) == ["score", "income", "region"]
 
 
+def test_a_shadow_run_learns_from_records(client):
+    body = {"applications": [{"id": "S-1", "case": CASES[0]}], "shadow": True}
+    assert client.post("/decisions?shadow=true", json={"applications": body["applications"]}).status_code == 422
+    assert client.post("/decisions", json=body).json()["shadow"]
+    for records in ([{"id": "S-1", "accept": True}], [{"id": "S-2", "accept": False, "case": CASES[1]}]):
+        assert [client.post("/records", json={"records": records}).json()["new"] for _ in range(2)] == [1, 0]
+    assert client.post("/outcomes", json={"outcomes": [{"id": "S-1", "good": False}]}).json() == {"new": 1}
+    assert "needs the case" in client.post("/records", json={"records": [{"id": "S-3", "accept": True}]}).text
+
+
 def test_one_clients_fault_fails_no_other(client):
     def send(i):
         return apply(client, i, CASES[i] | ({"score": "high"} if i % 10 == 0 else {}))

@@ -1,6 +1,7 @@
 """Values in a zip file of JSON and arrays. Reading one never runs code that the file chooses."""
 
 import dataclasses
+import io
 import json
 import math
 import os
@@ -19,6 +20,7 @@ _INDEX = "index.json"
 _INLINE = 64
 """An array this small goes into the JSON, since a member of its own would cost more than its cells."""
 _STORABLE: dict[str, type] = {}
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def storable(cls: _T) -> _T:
@@ -63,7 +65,7 @@ def read(source: str | os.PathLike[str] | IO[bytes], *, kind: str, version: int,
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+    except _DAMAGED as error:
         raise InputError(f"{path} is not a saved {kind}, or it is damaged ({error}).") from error
 
 
@@ -132,6 +134,6 @@ def _unpack(packed: Any, archive: zipfile.ZipFile) -> Any:
         case {"cells": cells, "type": dtype, "shape": shape}:
             return np.array(_unpack(cells, archive), dtype=dtype).reshape(shape)
         case {"array": number}:
-            with archive.open(f"{number}.npy") as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+            # Read whole, so that its checksum is tested before anything in it is believed.
+            return np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
     return packed

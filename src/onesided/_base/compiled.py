@@ -1,6 +1,7 @@
 """One way to compile the inner loops."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,5 +14,7 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def compiled(function: _F) -> _F:
     """Compile `function` on first use, and keep the machine code on disk for later processes."""
-    jit = cast(Any, numba).njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", nogil=True)
-    return cast(_F, jit(function))
+    jitted = cast(Any, numba).njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
+    with suppress(RuntimeError):  # No folder is writable, as in a read-only container. Each process then compiles.
+        jitted.enable_caching()
+    return cast(_F, jitted)

@@ -52,5 +52,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     if not nearest:
         nearest = [candidate for candidate in folded if name and name.casefold() in candidate]
+    if "," in name and all(part.strip().casefold() in folded for part in name.split(",")):
+        return InputError(f"There is no {what} {name!r}. To name several, repeat the flag, or give a list.")
     hint = f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"There are: {listed(folded.values())}."
     return InputError(f"There is no {what} {name!r}. {hint}")

@@ -16,7 +16,9 @@ def whole_file(path: str | os.PathLike[str], *, replace: bool = False) -> Iterat
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
-        if target.exists() and not (replace and target.is_file()):
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device.")
+        if target.exists() and not replace:
             raise FileExistsError
         draft.touch()
         try:

@@ -11,12 +11,15 @@ import typer
 import onesided
 from onesided._base.errors import InputError, Notice, StorageError, printable
 from onesided.cli import desk
-from onesided.cli.flags import given, with_flags
+from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.own_code import policies_named
 from onesided.options import groups, rules
+from onesided.options.settings import with_settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_INTERRUPTED = 130
+"""How typer exits on Ctrl-C."""
 _Policies = Annotated[
     list[str] | None,
     typer.Option(
@@ -25,7 +28,6 @@ _Policies = Annotated[
         "or your own as FILE.py:NAME.",
     ),
 ]
-_Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 _Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the result as an HTML page.")]
 
 
@@ -44,7 +46,7 @@ def _root(
 
 @app.command()
 @with_flags({"Runs": (groups.Runs,)})
-def demo(policy: _Policies = None, report: _Report = None, as_json: _Json = False, **options: Any) -> None:
+def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = False, **options: Any) -> None:
     """See the problem and the cure on a simulated loan book."""
     from onesided.studies import demo, pages
 
@@ -68,14 +70,12 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: _Json = Fals
 def backtest(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes, or - for standard input.")],
     policy: _Policies = None,
-    settings: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")
-    ] = None,
+    settings: SettingsFlag = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="NAME=A,B", help="Run each value of an option; may repeat.")
     ] = None,
     report: _Report = None,
-    as_json: _Json = False,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Show what each policy would have earned on a table of past cases."""
@@ -84,16 +84,17 @@ def backtest(
 
 
 @app.command()
-@with_flags({"The table": (groups.Outcome,), "Reading the file": (groups.Reading,)})
+@with_flags({"The table": (groups.Outcome, groups.Shown, groups.Dated), "Reading the file": (groups.Reading,)})
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel, JSON or Parquet, or - for standard input.")],
-    as_json: _Json = False,
+    settings: SettingsFlag = None,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Show how a file is read: its layout, and each column's type. With --target, also look for leaks."""
     from onesided.studies.inspecting import inspect
 
-    result = inspect(file, given(options))
+    result = inspect(file, with_settings(settings, given(options)))
     _show(result, as_json)
     result.table.checked()
 
@@ -103,7 +104,7 @@ def inspect(
 def reproduce(
     name: Annotated[str, typer.Argument(metavar="NAME", help="adult, bank, mnist, clusters or theory.")],
     policy: _Policies = None,
-    as_json: _Json = False,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Rerun an experiment of the PLOT paper, beside its published figures."""
@@ -126,6 +127,10 @@ def main() -> None:
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
         try:
             app(prog_name="onesided")
+        except SystemExit as stop:
+            if stop.code == _INTERRUPTED:
+                print("Interrupted. Nothing is half written, and the same command can be run again.", file=sys.stderr)
+            raise
         except (InputError, StorageError) as error:
             print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 1)

@@ -9,7 +9,7 @@ import typer
 
 import onesided
 from onesided._base.errors import InputError
-from onesided.cli.flags import given, with_flags
+from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.options import groups, rules
 from onesided.options.settings import read_settings, with_settings
 
@@ -18,8 +18,6 @@ _command = app.command(rich_help_panel="A live desk")
 
 _Desk = Annotated[str, typer.Argument(metavar="DESK", help="A file's name, or a postgresql:// address.")]
 _File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
-_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_Settings = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")]
 _At = Annotated[str | None, typer.Option(metavar="TIME", help="When it happened. By default the file's dates, or now.")]
 _SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Take the good rows, and report the others.")]
 _READING = {"Reading the file": (groups.Reading,)}
@@ -42,7 +40,8 @@ def _print_csv(text: str) -> None:
         "The table": (groups.Outcome, groups.Columns, groups.Dated, groups.Ended),
         **_READING,
         "Money": (groups.Money, groups.Realised),
-        "Today's rule, and the guards": (groups.Guards, groups.Ageing),
+        "Today's rule, and the guards": (groups.Guards,),
+        "Cases that are still open; fixed for good": (groups.Ageing,),
         "The policies' own options": rules.ALL,
     }
 )
@@ -52,8 +51,8 @@ def init(
     rejected: Annotated[str | None, typer.Option(metavar="FILE", help="Past rejected cases.")] = None,
     policy: Annotated[str | None, typer.Option(metavar="NAME", help="The policy. Default: fast-plot.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of its random draws. Default: 0.")] = None,
-    settings: _Settings = None,
-    as_json: _Json = False,
+    settings: SettingsFlag = None,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Create a desk: a policy that records every decision."""
@@ -85,11 +84,11 @@ def decide(
 def record(
     desk: _Desk,
     file: _File,
-    accept: Annotated[str, typer.Option(metavar="COLUMN", help="The column of decisions: true or false.")] = "accept",
+    accept: Annotated[str, typer.Option(metavar="COLUMN", help="Its cells are true or false, yes or no.")] = "accept",
     p_accept: Annotated[str | None, typer.Option(metavar="COLUMN", help="The chance of each accept.")] = None,
     at: _At = None,
     skip_bad: _SkipBad = False,
-    as_json: _Json = False,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Take in decisions that were made elsewhere, and overrides."""
@@ -109,7 +108,7 @@ def observe(
     ignore_unknown: Annotated[bool, typer.Option("--ignore-unknown", help="Skip ids that the desk never saw.")] = False,
     at: _At = None,
     skip_bad: _SkipBad = False,
-    as_json: _Json = False,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Report outcomes. The file may be the whole loan book: what is open or known already is passed over."""
@@ -123,7 +122,7 @@ def observe(
 @_command
 @with_flags({"The table": (groups.Identity,), **_READING})
 def withdraw(
-    desk: _Desk, file: _File, at: _At = None, skip_bad: _SkipBad = False, as_json: _Json = False, **options: Any
+    desk: _Desk, file: _File, at: _At = None, skip_bad: _SkipBad = False, as_json: JsonFlag = False, **options: Any
 ) -> None:
     """Close accepted cases that were never taken up. The file holds their ids."""
     from onesided.feeds import feed, outcomes
@@ -137,7 +136,7 @@ def withdraw(
 def configure(
     desk: _Desk,
     unset: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A guard to put back to its default.")] = None,
-    settings: _Settings = None,
+    settings: SettingsFlag = None,
     **options: Any,
 ) -> None:
     """Change the guards. --budget 0 pauses exploring. Rules that are given replace all rules of their kind."""
@@ -152,7 +151,7 @@ def configure(
 
 
 @_command
-def status(desk: _Desk, as_json: _Json = False) -> None:
+def status(desk: _Desk, as_json: JsonFlag = False) -> None:
     """Show counts, the budget left, overdue outcomes, calibration and drift."""
     from onesided.report import desk as layout
 
@@ -165,13 +164,13 @@ def explain(
     desk: _Desk,
     id: Annotated[str, typer.Argument(metavar="ID", help="The case's id.")],
     rescore: Annotated[bool, typer.Option("--rescore", help="Score it again by the model of the time.")] = False,
-    as_json: _Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show what was decided on one case, why, and what became of it."""
     from onesided.report import desk as layout
 
     with onesided.Desk.open(desk) as opened:
-        _print(opened.history(id, rescore=rescore), as_json, layout.history)
+        _print(opened.explain_decision(id, rescore=rescore), as_json, layout.trail)
 
 
 @_command
@@ -205,7 +204,7 @@ def report(
     from onesided.studies import pages
     from onesided.studies.pages.desk import page
 
-    pages.check_target(file, desk)
+    pages.check_target(file)
     with onesided.Desk.open(desk) as opened:
         pages.write_page(file, lambda: page(opened))
     print(f"Wrote {file}.")

@@ -11,6 +11,9 @@ from onesided.options import Options
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SettingsFlag = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")]
+
 
 def with_flags(panels: Mapping[str, tuple[type[Options], ...]]) -> Callable[[_F], _F]:
     """Replace a command's `**options` by a flag for each option of the groups, shown under its panel.

@@ -7,7 +7,7 @@ import polars as pl
 
 from onesided._base.errors import InputError, listed, notify
 from onesided.feeds.feed import Feed, Rows, some
-from onesided.live import calls
+from onesided.live import calls, records
 from onesided.policies import Decisions
 from onesided.tables.columns import texts_in
 from onesided.tables.spelling.labels import fold
@@ -57,9 +57,14 @@ def record(feed: Feed, at: str | None) -> dict[str, int]:
     if (column := feed.column("accept")) is None:
         raise InputError("Name the column that holds the decisions with --accept.")
     accept = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)]
-    frame, ids, dates, rows = _applications(feed)
+    known = {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
+    bare = known.issuperset(map(fold, feed.table.found.columns))  # Overrides by id: the desk has the cases.
+    frame, ids, dates, rows = (
+        (None, feed.ids, feed.optional("date"), [*range(len(column))]) if bare else _applications(feed)
+    )
     unclear = {i: f"{column[i]!r} is not one of {listed(_TRUTHS, 14)}." for i in rows if accept[i] is None}
-    rows = feed.taken(rows, lambda rows: None, unclear)
-    made: dict[str, Any] = {"ids": some(ids, rows), "at": at or some(dates, rows)}
-    feed.desk.record(frame[rows], some(accept, rows), **made, p_accept=some(feed.column("p_accept"), rows))
-    return {"rows": len(frame), "recorded": len(rows), "skipped": len(frame) - len(rows)}
+    with feed.desk._reading() as (connection, _):
+        rows = feed.taken(rows, lambda part: bare and records.cells_of(connection, some(ids, part)), unclear)
+    made = (some(accept, rows), some(ids, rows), at or some(dates, rows), some(feed.column("p_accept"), rows))
+    _, news = feed.desk._record(None if frame is None else frame[rows], *made)
+    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}

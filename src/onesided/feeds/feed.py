@@ -41,7 +41,10 @@ class Feed:
 
     def column(self, option: str) -> pl.Series | None:
         name = self.options.get(option)
-        return self.table.found.columns[find(name, self.table.found.columns)] if name else None
+        try:
+            return self.table.found.columns[find(name, self.table.found.columns)] if name else None
+        except InputError as error:
+            raise InputError(f"{self.table.name}: {error} Name it with --{option.replace('_', '-')}.") from None
 
     def optional(self, option: str) -> pl.Series | None:
         """A column that the history had is used where a later file has it too."""

@@ -13,6 +13,7 @@ from onesided.options.groups import Outcome, Reading, Realised, Replay, Runs
 from onesided.policies import Policy
 from onesided.studies.comparison import build_policies
 from onesided.studies.preparing import prepared, read_outcomes
+from onesided.studies.stakes import notices_of_exposure
 from onesided.tables.columns import texts_in
 from onesided.tables.files import read
 from onesided.tables.spelling.labels import find
@@ -26,7 +27,7 @@ def start(address: str, history: str | None, rejected: str | None, options: Mapp
     own = {name: value for name, value in options.items() if name not in {*_OF_STUDIES, "policy"}}
     policy = next(iter(build_policies(options.get("policy") or "fast-plot", own).values()))
     remembered = {name: options[name] for name in _REMEMBERED if name in options}
-    counts = {"outcomes": 0, "open": 0, "rejected": 0}
+    counts = {"finished": 0, "pending": 0, "rejected": 0}
     if history:
         policy, counts, remembered["bad"] = _fitted(policy, history, rejected, options)
     elif rejected:
@@ -41,8 +42,8 @@ def _fitted(
     """Also returns the target's bad values."""
     options = {name: value for name, value in options.items() if name not in ("history", "delay")}
     source = read_outcomes(history, options)
-    table, _, hidden, _, notices = prepared(source, options, policy, live=True)
-    for notice in notices:
+    table, _, hidden, _, notices, _ = prepared(source, options, policy, live=True)
+    for notice in (*notices, *notices_of_exposure(table, policy.budget)):
         notify(notice)
     outcome, columns, done = Outcome._among(options), source.found.columns, table.finished
     ids = np.array(columns[find(outcome.id, columns)].to_list(), dtype=object)[table.rows] if outcome.id else None
@@ -77,8 +78,8 @@ def _fitted(
     target = columns[find(str(outcome.target), columns)]
     bad = sorted(set(texts_in("target", target[table.rows[table.outcome == 0]])))
     counts = {
-        "outcomes": int(done.sum()),
-        "open": int((~done).sum()),
+        "finished": int(done.sum()),
+        "pending": int((~done).sum()),
         "rejected": 0 if declined is None else len(declined),
     }
     return policy, counts, [*outcome.bad, *bad]

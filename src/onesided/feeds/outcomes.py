@@ -6,7 +6,7 @@ import polars as pl
 
 from onesided._base.errors import InputError
 from onesided.feeds.feed import Feed, Rows, some
-from onesided.live import calls, journal, ledger
+from onesided.live import calls, clock, journal, ledger
 from onesided.live.schema import DECISIONS
 from onesided.options.groups import Outcome, Realised
 from onesided.tables.columns import texts_in
@@ -44,7 +44,7 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> 
             earned = profit.amounts(
                 to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
             )
-        when = at if at or dates is None else [day or calls.now() for day in some(dates, rows)]
+        when = at if at or dates is None else [day or clock.now() for day in some(dates, rows)]
         return some(ids, rows), some(good, rows), earned, correct, when
 
     with feed.desk._reading() as (connection, replica):

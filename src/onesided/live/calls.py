@@ -1,19 +1,19 @@
 """Each verb as an entry of the ledger. Nothing here writes or changes anything."""
 
-from datetime import UTC, datetime
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from onesided._base.arrays import Flags
-from onesided._base.errors import InputError
-from onesided.live import journal, ledger
+from onesided._base.errors import InputError, notify
+from onesided.live import clock, journal, ledger
 from onesided.live.journal import Received
 from onesided.live.ledger import Entry
 from onesided.live.replica import Replica
 from onesided.live.schema import DECISIONS
-from onesided.policies import Decisions
+from onesided.policies import Policy
 from onesided.policies.core import arguments
 from onesided.policies.core.events import Decided, Event, Refitted
 from onesided.policies.core.explaining import explained
@@ -33,12 +33,12 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     policy, received = replica.policy, Received.of(replica.policy, cases, ids)
     if shadow and ids is None:
         raise InputError("A desk's shadow decisions need ids, by which they are set beside the recorded ones.")
-    known = _known(connection, received, shadow)
-    fresh = _first_of_each(received, known)
+    known = latest_on(connection, received, shadow)
+    fresh = first_of_each(received, known)
     if not fresh.any():
         return Plan(None, [], journal.decisions_in([known[key] for key in received.keys or []], received.ids or []))
 
-    new_ids, times = _some(received.ids, fresh), _times(at, fresh)
+    new_ids, times = some(received.ids, fresh), times_of(at, fresh, policy)
     events, decisions = policy._planner.decide(policy._state, received.only(fresh), new_ids, times, shadow)
     if not shadow:
         policy._review(decisions)
@@ -48,8 +48,9 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     model = refits[-1] if refits else policy._state.model
     with policy._planner.threads(len(decisions)):
         reasons = explained(decisions, decided.arrivals.cases, None, model, policy._planner.terms)
-    kind, version = "shadow" if shadow else "decide", replica.entry + 1 if refits else replica.model
-    rows = journal.decision_rows(kind, decisions, reasons, decided.arrivals.at, version, _sources(received, fresh))
+    kind, version = "shadow" if shadow else "decision", replica.entry + 1 if refits else replica.model
+    whys = journal.whys(reasons, decided.arrivals, policy._planner.terms)
+    rows = journal.decision_rows(kind, decisions, whys, decided.arrivals.at, version, sources(received, fresh))
     if received.keys is not None:
         known |= {row["id"]: row for row in rows}
         decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])
@@ -57,59 +58,45 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     return Plan(Entry(kind, lightened(events), None, rows, journal.report_rows(policy, events)), events, decisions)
 
 
-def record(
-    connection: sa.Connection, replica: Replica, cases: Any, accept: Any, ids: Any, at: Any, p_accept: Any
-) -> Plan:
-    """A record that agrees with the latest decision on its id is a repeat, and any other an override."""
-    policy, received = replica.policy, Received.of(replica.policy, cases, ids)
-    accepts = arguments.outcomes(accept, len(received.cells), "accept")
-    chances, known = arguments.chances(p_accept, accepts), _known(connection, received, shadow=False)
-    said: dict[str, float] = {}
-    for key, verdict in zip(received.keys or [], accepts, strict=False):
-        if said.setdefault(key, verdict) != verdict:
-            raise InputError(f"Id {key!r} is recorded both as accepted and as rejected.")
-    fresh = _first_of_each(received, {key: row for key, row in known.items() if row["accept"] == said[key]})
-    if not fresh.any():
-        return Plan(None, [], np.array(received.ids or [], dtype=object))
-
-    times, made = _times(at, fresh), (accepts[fresh], _some(received.ids, fresh))
-    events, shown = policy._planner.record(policy._state, received.only(fresh), *made, times, chances[fresh])
-    unknown, settled_by = np.full(len(shown), np.nan), np.full(len(shown), "recorded", dtype=object)
-    decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
-    days, _ = arguments.times(times, len(shown), np.nan)
-    rows = journal.decision_rows("record", decisions, None, days, replica.model, _sources(received, fresh))
-    entry = Entry("record", lightened(events), None, rows, journal.report_rows(policy, events))
-    return Plan(entry, events, shown if received.ids is None else np.array(received.ids, dtype=object))
-
-
 def observe(replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> Plan:
     policy = replica.policy
-    return _settling("observe", replica, policy._planner.observe(policy._state, ids, good, profit, correct, _when(at)))
+    events = policy._planner.observe(policy._state, ids, good, profit, correct, clock.checked(at, policy))
+    plan = _settling("observe", replica, events)
+    losses = (
+        [row["profit"] for row in plan.entry.reports if row["good"] is False and row["profit"]] if plan.entry else []
+    )
+    if losses and min(losses) > 0:
+        notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
+    return plan
 
 
 def withdraw(replica: Replica, ids: Any, at: Any) -> Plan:
-    return _settling("withdraw", replica, replica.policy._planner.withdraw(replica.policy._state, ids, _when(at)))
+    return _settling(
+        "withdraw",
+        replica,
+        replica.policy._planner.withdraw(replica.policy._state, ids, clock.checked(at, replica.policy)),
+    )
 
 
 def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any) -> None:
     """Raise what `decide` would for these cases, without deciding."""
     policy = replica.policy
     received = Received.of(policy, cases, ids)
-    fresh = _first_of_each(received, _known(connection, received, shadow=False))
+    fresh = first_of_each(received, latest_on(connection, received, shadow=False))
     if fresh.any():
-        policy._planner.arrivals(policy._state, received.only(fresh), _some(received.ids, fresh), _times(at, fresh))
+        policy._planner.arrivals(
+            policy._state, received.only(fresh), some(received.ids, fresh), times_of(at, fresh, policy)
+        )
 
 
 def check_outcomes(replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> None:
-    replica.policy._planner.outcomes(replica.policy._state, ids, good, profit, correct, _when(at))
+    replica.policy._planner.outcomes(
+        replica.policy._state, ids, good, profit, correct, clock.checked(at, replica.policy)
+    )
 
 
 def check_withdrawals(replica: Replica, ids: Any, at: Any) -> None:
-    replica.policy._planner.withdrawals(replica.policy._state, ids, _when(at))
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
+    replica.policy._planner.withdrawals(replica.policy._state, ids, clock.checked(at, replica.policy))
 
 
 def _settling(kind: str, replica: Replica, events: list[Event]) -> Plan:
@@ -119,7 +106,7 @@ def _settling(kind: str, replica: Replica, events: list[Event]) -> Plan:
     return Plan(entry, events, sum(report["kind"] != "presumed" for report in reports))
 
 
-def _known(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
+def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
     """The latest decision on each id that has one. Refuses an id that has stood for another case."""
     rows = ledger.rows_of(connection, DECISIONS, received.keys or [])
     prints = {row.id: row.fingerprint for row in rows}
@@ -129,25 +116,21 @@ def _known(connection: sa.Connection, received: Received, shadow: bool) -> dict[
     return {row.id: row._asdict() for row in rows if (row.kind == "shadow") == shadow}
 
 
-def _first_of_each(received: Received, known: dict[str, Any]) -> Flags:
+def first_of_each(received: Received, known: Container[str]) -> Flags:
     if received.keys is None:
         return np.ones(len(received.cells), dtype=bool)
     first = {key: i for i, key in reversed(list(enumerate(received.keys)))}
     return np.array([first[key] == i and key not in known for i, key in enumerate(received.keys)], dtype=bool)
 
 
-def _some(values: list[Any] | None, rows: Flags) -> list[Any] | None:
+def some(values: list[Any] | None, rows: Flags) -> list[Any] | None:
     return None if values is None else [values[i] for i in np.flatnonzero(rows)]
 
 
-def _sources(received: Received, rows: Flags) -> list[tuple[Any, str]]:
+def sources(received: Received, rows: Flags) -> list[tuple[Any, str]]:
     return [(received.cells[i], received.fingerprints[i]) for i in np.flatnonzero(rows)]
 
 
-def _when(at: Any) -> Any:
-    return now() if at is None else at
-
-
-def _times(at: Any, rows: Flags) -> Any:
-    times = arguments.as_list(_when(at), "at")
-    return times if len(times) == 1 else _some(arguments.as_list(times, "at", len(rows)), rows)
+def times_of(at: Any, rows: Flags, policy: Policy) -> Any:
+    times = arguments.as_list(clock.checked(at, policy), "at")
+    return times if len(times) == 1 else some(arguments.as_list(times, "at", len(rows)), rows)

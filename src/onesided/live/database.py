@@ -17,6 +17,7 @@ VERSIONS = ("1",)
 """The revisions in migrations/versions, oldest first."""
 
 _PATIENCE = 600
+_DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX")
 _LOCK = 0x6F6E6573
 """Names this product's advisory lock in PostgreSQL."""
 
@@ -27,8 +28,9 @@ class Database:
     def __init__(self, address: str | os.PathLike[str]) -> None:
         address, self.path = os.fspath(address), None
         self._secrets: list[str] = []
+        self._file: os.stat_result | None = None
         if "://" not in address:
-            self.name, self.path = address, Path(address).absolute()
+            self.name, self.path = address, Path(address).resolve()
             self._engine = sa.create_engine(
                 "sqlite://", creator=self._sqlite, poolclass=sa.QueuePool, hide_parameters=True
             )
@@ -46,7 +48,8 @@ class Database:
         self._secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
         self.name = url.set(query={}).render_as_string(hide_password=True)
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        self._engine = sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+        # At a stricter level, which a server may have as its default, a writer would not see what it had waited for.
+        self._engine = sa.create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, hide_parameters=True)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -115,17 +118,27 @@ class Database:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
+    def _check_file(self) -> None:
+        """An open connection follows a file that is moved, so decisions would go into a desk that was put aside."""
+        if self.path and not os.path.samestat(found := self.path.stat(), self._file or found):
+            raise StorageError(f"The desk {self.name} was moved or replaced while it was open. Open it anew.")
+        self._file = found if self.path else None
+
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
+            self._check_file()
             yield
         except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
             original: Any = getattr(error, "orig", error)
             cause = (getattr(original, "strerror", None) or str(original)).strip().partition("\n")[0]
             for secret in self._secrets:
                 cause = cause.replace(secret, "***")
-            if getattr(original, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-                raise InputError(f"{self.name} is not a desk, or it is damaged ({cause}). Restore a backup.") from None
+            if self.path and not os.access(self.path.parent, os.W_OK):
+                cause += ". Its folder is read-only, and SQLite writes beside the file even to read it. Use a copy"
+            if getattr(original, "sqlite_errorname", "") in _DAMAGED or cause.startswith("Could not decode"):
+                advice = "If it was one, move it aside with its -wal and -shm files, and restore a backup."
+                raise InputError(f"{self.name} is not a desk, or it is damaged ({cause}). {advice}") from None
             raise StorageError(
                 f"The desk {self.name} could not be reached or written: {cause}. Nothing is half recorded. Repeat the "
                 "call with the same ids once that is mended."

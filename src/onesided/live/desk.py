@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from onesided._base.arrays import Floats, Objects
 from onesided._base.errors import InputError, StorageError, notify
 from onesided._base.files import whole_file
-from onesided.live import auditing, calls, ledger, overview
+from onesided.live import auditing, calls, ledger, overview, records, verifying
 from onesided.live.calls import Plan
 from onesided.live.database import VERSIONS, Database
 from onesided.live.ledger import Entry
@@ -77,7 +77,7 @@ class Desk:
             with database.reading() as connection:
                 version = database.version(connection)
             if version is None:
-                raise InputError(f"{database.name} is not a desk. Create one with onesided init.")
+                raise InputError(f"{database.name} holds no desk: it is empty, or has other tables.")
             if version != VERSIONS[-1]:
                 with database.writing() as connection:
                     database.migrate(connection)
@@ -92,9 +92,8 @@ class Desk:
         return decisions
 
     def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
-        """As `Policy.record`."""
-        shown: Objects = self._write(lambda c, replica: calls.record(c, replica, cases, accept, ids, at, p_accept))
-        return shown
+        """As `Policy.record`. `cases` may be None for ids that the desk has seen."""
+        return self._record(cases, accept, ids, at, p_accept)[0]
 
     def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
@@ -120,19 +119,29 @@ class Desk:
             return replica.policy.predict_proba(cases)
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
-        """As `Policy.explain`, by the present model. For the reasons that a decision had, see `history`."""
+        """As `Policy.explain`, by the present model. For the reasons that a decision had, see `explain_decision`."""
+        if isinstance(cases, int) or (isinstance(cases, str) and not Path(cases).exists()):
+            raise InputError(f"explain takes cases, and there is no file {cases!r}. For an id, use explain_decision.")
         with self._reading() as (_, replica):
             return replica.policy.explain(cases, decisions)
 
     def save(self, path: Address) -> None:
         """Write the policy as it is now, without the ledger."""
+        if Path(path).resolve() == self._database.path:
+            raise InputError(f"{path} is the desk itself. Pick another name.")
         with self._reading() as (_, replica):
             replica.policy.save(path)
 
-    def history(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
+    def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
         """All that the ledger holds on one case. `rescore` replays the ledger, to score it by the model of then."""
         with self._database.reading() as connection:
-            return auditing.history(connection, id, rescore)
+            return auditing.trail(connection, id, rescore)
+
+    @property
+    def budget_left(self) -> float | None:
+        """As `Policy.budget_left`, but as of now."""
+        with self._reading() as (_, replica):
+            return overview.budget_left(replica.policy)
 
     def status(self) -> dict[str, Any]:
         """Counts, the budget left, overdue outcomes, calibration, and columns that have drifted."""
@@ -140,14 +149,14 @@ class Desk:
             return overview.status(connection, replica)
 
     def to_frame(self) -> pl.DataFrame:
-        """A row per decision, with its reasons, the case's latest report, and its cells as JSON."""
+        """A row per decision, with its reasons, the case's latest report, and the case as JSON."""
         with self._database.reading() as connection:
             return auditing.book(connection)
 
     def verify(self) -> list[str]:
         """Replay the whole ledger, and list where the snapshot or the rows disagree with it."""
         with self._database.reading() as connection:
-            return auditing.discrepancies(connection, sqlite=self._database.path is not None)
+            return verifying.discrepancies(connection, sqlite=self._database.path is not None)
 
     def backup(self, path: Address) -> None:
         """Copy a SQLite desk to a new file, also while it is in use."""
@@ -175,6 +184,11 @@ class Desk:
     def _reading(self) -> Iterator[tuple[sa.Connection, Replica]]:
         with self._lock, self._database.reading() as connection:
             yield connection, self._in_step(connection)
+
+    def _record(self, *arguments: Any) -> tuple[Objects, int]:
+        """The ids, and how many records were news."""
+        answer: tuple[Objects, int] = self._write(lambda c, replica: records.record(c, replica, *arguments))
+        return answer
 
     def _table_options(self) -> dict[str, Any]:
         with self._database.reading() as connection:

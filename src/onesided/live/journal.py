@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from onesided._base.arrays import Flags
 from onesided._base.errors import InputError
 from onesided.policies import Decisions, Policy
 from onesided.policies.core import arguments
-from onesided.policies.core.events import Event, Settled
+from onesided.policies.core.events import Arrivals, Event, Settled
 from onesided.policies.core.explaining import Explanations
 from onesided.policies.core.portfolio import Status
+from onesided.policies.core.terms import Terms
 from onesided.tables.cases import Cases
 from onesided.tables.columns import named_columns
 from onesided.tables.files import read_table
@@ -23,6 +25,7 @@ from onesided.tables.spelling.labels import fold
 
 LONGEST_ID = 500
 """PostgreSQL cannot index much more."""
+NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": []}
 _REPORTS = {"Observed": "outcome", "Corrected": "correction", "Withdrawn": "withdrawal"}
 
 
@@ -87,22 +90,26 @@ def _fingerprints(cases: Cases) -> list[str]:
     return prints
 
 
+def whys(explained: Explanations, arrivals: Arrivals, terms: Terms) -> list[dict[str, Any]]:
+    """What is kept of why each case was decided so. `failed_rule` is today's rule, where it would have rejected."""
+    passed, break_even = terms.incumbent_accepts(arrivals.cases), expit(arrivals.threshold).tolist()
+    return [
+        {
+            "break_even": break_even[i],
+            "failed_rule": None if passed is None or passed[i] else terms.options.incumbent,
+            "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
+            "unfamiliar": explained.unfamiliar[i],
+        }
+        for i, reasons in enumerate(explained.reasons)
+    ]
+
+
 def decision_rows(
-    kind: str,
-    decisions: Decisions,
-    explained: Explanations | None,
-    at: Any,
-    model: int,
-    cases: Sequence[tuple[Any, str]],
+    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, cases: Sequence[tuple[Any, str]]
 ) -> list[dict[str, Any]]:
     """`cases` has each one's cells as received, and its fingerprint."""
     rows = []
     for i, (cells, fingerprint) in enumerate(cases):
-        reasons = (
-            [[reason.name, reason.value, reason.effect, str(reason)] for reason in explained.reasons[i]]
-            if explained
-            else []
-        )
         rows.append(
             {
                 "id": str(decisions.ids[i]),
@@ -114,7 +121,7 @@ def decision_rows(
                 "explored": bool(decisions.explored[i]),
                 "settled_by": decisions.settled_by[i],
                 "model": model,
-                "reasons": _json({"reasons": reasons, "unfamiliar": explained.unfamiliar[i] if explained else []}),
+                "reasons": _json(why[i]),
                 "fingerprint": fingerprint,
                 "cells": _json({name: _plain(cell) for name, cell in cells.items()}),
             }

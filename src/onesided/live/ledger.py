@@ -2,7 +2,6 @@
 
 import io
 import json
-import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from onesided._base import archive
+from onesided.live import clock
 from onesided.live.schema import DECISIONS, ENTRIES, HEAD, REPORTS, SNAPSHOT
 
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 1}
@@ -37,7 +37,7 @@ def head(connection: sa.Connection) -> sa.Row[Any]:
 def append(connection: sa.Connection, number: int, entry: Entry) -> None:
     """The caller holds the write lock, so numbers have no gaps and are committed in order."""
     note = None if entry.note is None else json.dumps(entry.note, default=str)
-    row = {"number": number, "kind": entry.kind, "written_at": time.time() / 86_400, "note": note}
+    row = {"number": number, "kind": entry.kind, "written_at": clock.today(), "note": note}
     connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events)})
     for table, rows in ((DECISIONS, entry.decisions), (REPORTS, entry.reports)):
         if rows:

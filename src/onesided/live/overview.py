@@ -1,16 +1,17 @@
 """How a desk is doing."""
 
 import json
-import time
 from typing import Any
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.live.auditing import frame_of, latest_reports, moment
+from onesided.live.auditing import frame_of, latest_reports
+from onesided.live.clock import moment, today
 from onesided.live.replica import Replica
 from onesided.live.schema import DECISIONS
+from onesided.measures.books import in_force, latest
 from onesided.measures.calibration import calibration
 from onesided.measures.drift import drifted
 from onesided.policies import Policy
@@ -29,14 +30,14 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
     policy, state = replica.policy, replica.policy._state
     columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "p_good"])
     rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    real = rows.filter(pl.col("kind") != "shadow").unique("id", keep="last")
+    real = in_force(rows)
     reports = latest_reports(connection)
-    scored = rows.drop_nulls("p_good").unique("id", keep="last").join(reports, on="id")
+    scored = latest(rows.drop_nulls("p_good")).join(reports, on="id", maintain_order="left")
     scored = scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
     return {
         "policy": policy.name(),
         "entries": replica.entry,
-        "model": replica.model,
+        "model_entry": replica.model,
         "time": moment(state.time),
         "decided": len(real),
         "accepted": int(real["accept"].sum()),
@@ -56,7 +57,7 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
 
 def budget_left(policy: Policy) -> float | None:
     """As of now, which may be a later period than that of the last call."""
-    purse = policy._state.purse.at(time.time() / 86_400, policy._planner.terms.budget_period)
+    purse = policy._state.purse.at(today(), policy._planner.terms.budget_period)
     return None if policy.budget is None else purse.left(policy.budget)
 
 
@@ -68,13 +69,13 @@ def _overdue(policy: Policy) -> dict[str, Any]:
         limit = max(float(np.quantile(waits, 0.99)), 1)
     if not limit:
         return {"overdue": None, "overdue_after_days": None}
-    return {"overdue": len(portfolio.pending_since(time.time() / 86_400 - limit)), "overdue_after_days": limit}
+    return {"overdue": len(portfolio.pending_since(today() - limit)), "overdue_after_days": limit}
 
 
 def _drifted(connection: sa.Connection, policy: Policy) -> dict[str, float]:
     state = policy._state
-    latest = sa.select(DECISIONS.c.cells).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc()).limit(_RECENT)
-    cells = [{fold(name): cell for name, cell in json.loads(text).items()} for text in connection.scalars(latest)]
+    newest = sa.select(DECISIONS.c.cells).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc()).limit(_RECENT)
+    cells = [{fold(name): cell for name, cell in json.loads(text).items()} for text in connection.scalars(newest)]
     if state.schema is None or not cells:
         return {}
     seen: Cases = state.sample.cases(policy._planner.terms.columns.features(state.schema)).without_prior()

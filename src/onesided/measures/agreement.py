@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from onesided.measures.books import as_book
+from onesided.measures.books import as_book, beside_records
 
 _CELLS = {
     "both accept": (True, True),
@@ -22,8 +22,10 @@ def agreement(book: Any) -> pl.DataFrame:
 
     Args:
         book: A frame of shadow decisions, as from `Decisions.to_frame()`, with two more columns: `recorded`, what
-            the other system decided, and `good`, which is empty where unknown.
+            the other system decided, and `good`, which is empty where unknown. Or a desk's `to_frame()`.
     """
+    if isinstance(book, pl.DataFrame) and "kind" in book.columns and "recorded" not in book.columns:
+        book = beside_records(book)
     frame, rows = as_book(book, ["accept", "p_good", "recorded", "good"]), []
     for cell, (ours, theirs) in _CELLS.items():
         part = frame.filter(pl.col("accept") == ours, pl.col("recorded") == theirs)

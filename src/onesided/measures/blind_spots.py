@@ -12,7 +12,7 @@ from onesided.measures.intervals import Z, share_interval
 from onesided.tables.cases import Cases
 
 _MOST_SPOTS, _LEAST_CASES, _FIRST_CONDITIONS = 3, 30, 12
-_NEARLY_ALL = 0.98
+_MOST, _NEARLY_ALL = 0.75, 0.98
 _FALSE_ALARMS = 0.01
 _DOUBT = 2.5
 """While searching, a segment's profit is lowered by this many standard errors."""
@@ -53,6 +53,8 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
         if best <= 0:
             break
         inside = free & holds[chosen].all(axis=0)
+        if inside.sum() > _MOST * free.sum() and profit[searched & free & ~inside].sum() >= 0:
+            chosen, inside = [], free  # The conditions set nothing apart.
         measured, free = inside & ~searched, free & ~inside
         total, error = profit[measured].sum(), np.sqrt((profit[measured] ** 2).sum())
         if measured.sum() >= _LEAST_CASES and total > ndtri(1 - _FALSE_ALARMS / _MOST_SPOTS) * error:
@@ -60,7 +62,8 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
             alike, common = holds[chosen].all(axis=0) & ~rejected, holds[:, inside].mean(axis=1) >= _NEARLY_ALL
             telling = np.where(common, holds[:, alike].sum(axis=1), np.inf)
             chosen = [int(telling.argmin())] * bool(telling.min() < alike.sum() / 2) + chosen
-            words = " and ".join(conditions[i][0] for i in chosen) + ", apart from those above" * bool(found)
+            words = " and ".join(conditions[i][0] for i in chosen) or "The rejections as a whole"
+            words += ", apart from those above" * bool(found)
             rate = share_interval(good[measured].sum(), measured.sum())
             found.append(BlindSpot(words, measured, rate or [], [total, total - Z * error, total + Z * error]))
         else:

@@ -1,4 +1,4 @@
-"""A book that a user has put together."""
+"""Books from outside a replay: those that users put together, and a desk's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,22 @@ from onesided._base.errors import InputError, listed
 from onesided.tables.columns import as_series, named_columns, numbers_in
 
 _TRUTHS = ("accept", "good", "recorded")
+
+
+def latest(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each id's last row."""
+    return rows.unique("id", keep="last", maintain_order=True)
+
+
+def in_force(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a desk's rows, the decision that stands for each case."""
+    return latest(rows.filter(pl.col("kind") != "shadow"))
+
+
+def beside_records(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a desk's rows, the shadow decisions, with what was `recorded` on their ids."""
+    shadow, theirs = (latest(rows.filter(kind=kind)) for kind in ("shadow", "record"))
+    return shadow.join(theirs.select("id", recorded="accept"), on="id", maintain_order="left")
 
 
 def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:

@@ -11,10 +11,10 @@ _LEAST_CASES = 50
 
 def calibration(book: pl.DataFrame, bands: int) -> list[dict[str, Any]]:
     """The cases with an outcome in bands of equal size, by `p_good`."""
-    ended = book.drop_nulls(["good", "p_good"]).sort("p_good")
+    ended = book.drop_nulls(["good", "p_good"]).sort("p_good", maintain_order=True)
     count = min(bands, max(len(ended) // _LEAST_CASES, 1))
     parts = ended.with_columns(band=pl.int_range(pl.len()) * count // pl.len()).partition_by("band")
     return [
-        {"cases": len(p), "predicted": p["p_good"].mean(), "observed": share_interval(int(p["good"].sum()), len(p))}
+        {"cases": len(p), "predicted": p["p_good"].mean(), "good_rate": share_interval(int(p["good"].sum()), len(p))}
         for p in parts
     ]

@@ -35,7 +35,7 @@ def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str,
         .sort("group")
     )
     large = counts.filter(pl.col("cases") >= SMALL)
-    best = (large if len(large) else counts).sort(pl.col("accepted") / pl.col("cases")).row(-1, named=True)
+    best = (large if len(large) else counts).sort(pl.col("accepted") / pl.col("cases"), "group").row(-1, named=True)
     return {
         row["group"]: {
             "cases": row["cases"],

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from onesided._base.arrays import Flags, Integers, halved
+from onesided._base.arrays import Flags, Floats, Integers, halved
 from onesided.models.auc import auc
 from onesided.tables.cases import Cases
 from onesided.tables.spelling.labels import names_an_id
@@ -16,6 +16,7 @@ _TELLING_AUC = 0.92
 _PURER_BY = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
+_DUE_DATES = 8
 
 
 class Suspect(NamedTuple):
@@ -30,6 +31,17 @@ def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
         cells = cases.column(name)
         if reason := _like_an_id(name, cells) or _gives_away(cells, good):
             found.append(Suspect(name, reason))
+    return found
+
+
+def later_dates(cases: Cases, decided: Floats) -> list[Suspect]:
+    """Columns of dates that lie after the decision. One with a few distances from it, as a due date has, passes."""
+    found = []
+    for name in (name for name, kind in cases.schema.kind.items() if kind == "date"):
+        lag = np.floor(cases.column(name)) - decided
+        later = lag[lag > 0]
+        if len(later) > 0.2 * np.count_nonzero(~np.isnan(lag)) and len(np.unique(np.round(later / 30.44))) > _DUE_DATES:
+            found.append(Suspect(name, f"may give the outcome away: in {len(later):,} rows it is after the decision"))
     return found
 
 

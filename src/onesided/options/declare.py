@@ -10,6 +10,9 @@ from typing import Any, Self, dataclass_transform
 
 from onesided._base.errors import InputError
 
+MOST_MONEY = 1e30
+"""Far above any real amount, and so far below the largest float that sums and squares stay finite."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Declaration:
@@ -167,11 +170,11 @@ def money(default: float | None, help: str) -> Any:
                 value = float(value)
             except ValueError:
                 return _text(value)
-        if not 0 < real_in(value) < math.inf:
+        if not 0 < real_in(value) < MOST_MONEY:
             raise ValueError
         return float(value)
 
-    allowed = "a number above 0, a column's name or arithmetic on columns"
+    allowed = f"a number above 0 and below {MOST_MONEY:g}, a column's name or arithmetic on columns"
     return declared(default, Declaration(help, allowed, clean, str, "AMOUNT"))
 
 

@@ -27,12 +27,17 @@ class Money(Options):
     loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
 
 
-class Columns(Options):
+class Shown(Options):
     """Which columns the model sees."""
 
     features: Any = several("A column that the model sees; repeat it. By default it sees all.", "COLUMN")
     drop: Any = several("A column that the model must not see; repeat it.", "COLUMN")
     ignore: Any = several("As drop, for a column that only some tables have; repeat it.", "COLUMN")
+
+
+class Columns(Shown):
+    """Also those with a part of their own."""
+
     protected: Any = several("A column that the model must not see, and by which results are reported.", "COLUMN")
     prior: str | None = text('Your own model\'s P(good), such as "1 - pd". Ours learns where it is wrong.', "FORMULA")
 

@@ -80,9 +80,10 @@ class PLOT(Candidates, PseudoLabelling):
         return rejected & (block.rng.random(len(block)) < self.epsilon)
 
 
+@np.errstate(over="ignore")  # An infinite distance is rightly not near.
 def _near(labelled: Cases, candidates: Cases, radius: float) -> Flags:
     near = np.zeros(len(labelled), dtype=bool)
     for numbers, texts in zip(candidates.numbers, candidates.texts, strict=True):
         unlike = (np.isnan(labelled.numbers) != np.isnan(numbers)).sum(1) + (labelled.texts != texts).sum(1)
-        near |= np.nansum((labelled.numbers - numbers) ** 2, axis=1) + unlike <= radius**2
+        near |= np.nansum((labelled.numbers - numbers) ** 2, axis=1) + unlike <= np.square(radius)
     return near

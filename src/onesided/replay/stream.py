@@ -93,5 +93,5 @@ class Stream:
 def _due_by_count(past: Integers, arriving: Integers, starts: Integers, delay: int | timedelta) -> Integers:
     assert isinstance(delay, int)
     due = np.full(len(past) + len(arriving), -1)
-    due[arriving] = starts.searchsorted(np.arange(len(arriving)) + delay, side="right")
+    due[arriving] = starts.searchsorted(np.arange(len(arriving)) + min(delay, len(due)), side="right")
     return due

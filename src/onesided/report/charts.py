@@ -46,7 +46,7 @@ def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float |
 def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
     """Each band has its `predicted` share, and the `observed` one with its interval."""
     axes = _axes("Predicted good", "Truly good")
-    x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["observed"] for band in bands]).T
+    x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["good_rate"] for band in bands]).T
     ends = [min(*x, *low), max(*x, *high)]
     axes.plot(ends, ends, color="black", linewidth=0.7, linestyle=":", label="Perfect")
     axes.errorbar(

@@ -1,4 +1,4 @@
-"""A desk's status, and one case's history, as text."""
+"""A desk's status, and all about one case, as text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,12 @@ from typing import Any
 from onesided.report import text
 
 _COUNTS = ("decided", "accepted", "explored", "shadow", "pending", "observed", "withdrawn", "presumed_good")
-_KINDS = {"decide": "", "shadow": "In shadow: ", "record": "Recorded: "}
+_KINDS = {"decision": "", "shadow": "In shadow: ", "record": "Recorded: "}
+_LIMITS = {
+    "budget": ", since only exploring could have accepted it, and too little was left for that",
+    "floor": ", since only exploring could have accepted it, and its P(good) is too low for that",
+    "caution": ", since the outcomes of like cases were still awaited",
+}
 
 
 def counts(figures: Mapping[str, int]) -> str:
@@ -25,16 +30,20 @@ def heading(facts: Mapping[str, Any]) -> str:
     if facts["budget"] is not None:
         left, whole = (text.amount(facts[name], facts["budget"]) for name in ("budget_left", "budget"))
         budget = f"{left} of the budget of {whole} is left." + " Exploring has stopped." * (facts["budget_left"] <= 0)
-    return (
-        f"{facts['policy']}, after {facts['entries']:,} entries, with the model of entry {facts['model']:,}. {budget}"
-    )
+    time = f" Its time is {facts['time']}." if facts["time"] else ""
+    model = f"with the model of entry {facts['model_entry']:,}"
+    return f"{facts['policy']}, after {facts['entries']:,} entries, {model}.{time} {budget}"
 
 
 def status(facts: Mapping[str, Any]) -> str:
     parts = [text.paragraph(heading(facts)), str(count_table(facts))]
     if facts["calibration"]:
         bands = [
-            [f"{band['cases']:,}", text.share(band["predicted"]), "{:.1%} ({:.1%} to {:.1%})".format(*band["observed"])]
+            [
+                f"{band['cases']:,}",
+                text.share(band["predicted"]),
+                "{:.1%} ({:.1%} to {:.1%})".format(*band["good_rate"]),
+            ]
             for band in facts["calibration"]
         ]
         parts.append(text.table(["Outcomes", "Predicted good", "Truly good"], bands, left=()))
@@ -45,16 +54,19 @@ def status(facts: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, text.bullets("Columns whose recent values have drifted", drifted or ["None found."])])
 
 
-def history(facts: Mapping[str, Any]) -> str:
+def trail(facts: Mapping[str, Any]) -> str:
     parts = []
     for made in facts["decisions"]:
         line = f"{_KINDS[made['kind']]}{facts['id']} was {'accepted' if made['accept'] else 'rejected'} at {made['at']}"
         if made["p_good"] is not None:
-            line += f", with P(good) = {made['p_good']:.3f} by the model of entry {made['model']:,}"
-            line += f". Settled by: {made['settled_by']}" + ". It was explored" * made["explored"]
+            line += f", with P(good) = {made['p_good']:.3f} by the model of entry {made['model_entry']:,}, against a "
+            line += f"break-even of {made['break_even']:.3f}"
+            line += f". Today's rule does not accept it: {made['failed_rule']}" * bool(made["failed_rule"])
+            line += f". Settled by: {made['settled_by']}{_LIMITS.get(made['settled_by'], '')}"
+            line += ". It was explored" * made["explored"]
         line += f". Scored again: {made['rescored']:.3f}." if "rescored" in made else "."
         lists = {
-            "Reasons": [reason["text"] for reason in made["reasons"]],
+            "Reasons, the weightiest first": [reason["text"] for reason in made["reasons"]],
             "Unfamiliar": made["unfamiliar"],
             "The case, as received": [f"{name}: {'' if cell is None else cell}" for name, cell in made["case"].items()],
         }

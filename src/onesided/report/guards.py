@@ -27,13 +27,16 @@ def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> li
     ]
     header = [
         "Policy",
-        "Cases\nfunded",
-        "Refused for\nlack of it",
+        "Explored\naccepts",
+        "Refused\nfor budget",
         "Peak\nexposure",
-        "Worst net\nloss",
-        "Time that it\nwas spent",
+        "Worst loss\nfrom exploring",
+        "Cases that\nfound it spent",
     ]
-    limit = "The budget caps only the losses on explored cases. Losses on ordinary accepts are not capped."
+    limit = (
+        "The peak and the worst loss are the highest in any run. The budget caps only the losses on explored cases. "
+        "Losses on ordinary accepts are not capped."
+    )
     return [f"The budget of {text.amount(budget, budget)}", text.Table(header, rows), text.paragraph(limit)]
 
 

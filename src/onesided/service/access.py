@@ -1,4 +1,4 @@
-"""Who may call the service."""
+"""Which requests get in."""
 
 import hmac
 import ipaddress
@@ -24,6 +24,9 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
+        if not refusal and scope.get("method") == "POST" and scope["query_string"]:
+            # Ignoring ?shadow=true would make a real decision.
+            refusal = JSONResponse({"detail": "Options go into the body, and not into the query."}, 422)
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers, path: str) -> JSONResponse | None:

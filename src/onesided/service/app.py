@@ -17,7 +17,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import onesided
 from onesided._base.errors import InputError, StorageError, printable
-from onesided.live import Desk, calls, overview
+from onesided.live import Desk, clock
 from onesided.service import messages
 from onesided.service.access import Access
 from onesided.service.writer import Applications, Writer
@@ -31,7 +31,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     """The service. It closes the desk when it stops."""
     with desk._reading() as (_, replica):
         state = replica.policy._state
-        request_type = messages.decision_request(state.schema)
+        decision_request, record_request = messages.requests_for(state.schema)
         if state.schema:  # Loads the compiled code now, and not on the first applicant's time.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
                 replica.policy.explain(state.sample.cases(state.schema).without_prior()[:32])
@@ -65,20 +65,32 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         app.add_exception_handler(kind, _refusal(code))
 
     @app.post("/decisions", response_model=messages.DecisionResponse)
-    async def decide(body: request_type) -> Response:  # type: ignore[valid-type]
+    async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
         cases, ids = [one.case for one in sent.applications], [one.id for one in sent.applications]
         decisions = await done("decisions", Applications(cases, ids, sent.at, sent.shadow))
         for decision in decisions:
             answers.labels(str(decision["accept"]).lower()).inc()
-        return JSONResponse({"decisions": decisions})
+        return JSONResponse({"decisions": decisions, "shadow": sent.shadow})
+
+    @app.post("/records")
+    async def record(body: record_request) -> messages.Taken:  # type: ignore[valid-type]
+        """Take in decisions that were made elsewhere, and overrides. Ids that the desk has seen need no case."""
+        sent: Any = body
+        cases, accept, ids, p_accept = (
+            [getattr(one, name) for one in sent.records] for name in ("case", "accept", "id", "p_accept")
+        )
+        if None in cases and any(cases):
+            raise InputError("records: give a case with every record, or with none.")
+        made = (None if None in cases else cases, accept, ids, sent.at, p_accept)
+        return messages.Taken(new=await done("records", lambda desk: desk._record(*made)[1]))
 
     @app.post("/outcomes")
     async def observe(body: messages.OutcomeRequest) -> messages.Taken:
         """Report outcomes of accepted cases. A repeat is ignored, and a conflict needs `correct`."""
         ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
-        at = [one.at or calls.now() for one in body.outcomes] or None
+        at = [one.at or clock.now() for one in body.outcomes] or None
         new = await done("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
         return messages.Taken(new=new)
 
@@ -88,10 +100,10 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         return messages.Taken(new=await done("withdrawals", lambda desk: desk.withdraw(body.ids, at=body.at)))
 
     @app.get("/decisions/{id:path}")
-    def history(id: str) -> dict[str, Any]:
+    def explain_decision(id: str) -> dict[str, Any]:
         """One case's decisions, reasons and reports."""
         try:
-            return desk.history(id)
+            return desk.explain_decision(id)
         except InputError as error:
             raise HTTPException(404, printable(str(error))) from None
 
@@ -109,22 +121,19 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        left.set(await done("metrics", _budget_left))
+        money = await done("metrics", lambda desk: desk.budget_left)
+        left.set(float("nan") if money is None else money)
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
     return app
 
 
-def _budget_left(desk: Desk) -> float:
-    with desk._reading() as (_, replica):
-        return float("nan") if (left := overview.budget_left(replica.policy)) is None else left
-
-
 def _refusal(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:
-    async def refuse(_: Request, error: Exception) -> Response:
+    async def refuse(request: Request, error: Exception) -> Response:
         detail = "Too many requests are waiting." if isinstance(error, queue.Full) else ""
         if isinstance(error, RequestValidationError):
             detail = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:5])
+            detail += " Send Content-Type: application/json." * ("json" not in request.headers.get("content-type", ""))
         return JSONResponse(
             {"detail": printable(detail or str(error))}, code, {"Retry-After": "1"} if code == 503 else None
         )

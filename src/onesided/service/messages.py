@@ -21,8 +21,12 @@ class _Message(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def decision_request(schema: Schema | None) -> type[BaseModel]:
-    """The desk's own columns are shown. The desk itself checks them, as it does those of a file."""
+class _Timed(_Message):
+    at: _Time = Field(None, description="By default, now.")
+
+
+def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel]]:
+    """For decisions, and for records. They show the desk's own columns, but it is the desk that checks those."""
     kinds = {name: kind for name, kind in (schema.kind if schema else {}).items() if name != PRIOR}
     columns: dict[str, Any] = {
         name: {"type": _JSON_TYPES.get(kind, ["string", "number", "boolean", "null"]), "description": kind}
@@ -31,12 +35,18 @@ def decision_request(schema: Schema | None) -> type[BaseModel]:
     cells = Annotated[dict[str, _Cell], Field(json_schema_extra={"properties": columns, "required": list(columns)})]
     application = create_model("Application", __base__=_Message, id=(_Id, ...), case=(cells, ...))
     applications = Annotated[list[application], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
-    return create_model(
-        "DecisionRequest",
+    record = create_model(
+        "Record",
         __base__=_Message,
-        applications=(applications, ...),
-        at=(_Time, None),
-        shadow=(StrictBool, False),
+        id=(_Id, ...),
+        accept=(StrictBool, ...),
+        case=(cells | None, None),
+        p_accept=(StrictFloat | None, None),
+    )
+    records = Annotated[list[record], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
+    return (
+        create_model("DecisionRequest", __base__=_Timed, applications=(applications, ...), shadow=(StrictBool, False)),
+        create_model("RecordRequest", __base__=_Timed, records=(records, ...)),
     )
 
 
@@ -51,12 +61,13 @@ class Decision(BaseModel):
 
 class DecisionResponse(BaseModel):
     decisions: list[Decision]
+    shadow: bool
 
 
 class Outcome(_Message):
     id: _Id
     good: StrictBool
-    profit: StrictFloat | None = None
+    profit: StrictFloat | None = Field(None, description="What it really earned: negative for a loss.")
     at: _Time = None
 
 
@@ -65,9 +76,8 @@ class OutcomeRequest(_Message):
     correct: StrictBool = False
 
 
-class WithdrawalRequest(_Message):
+class WithdrawalRequest(_Timed):
     ids: Annotated[list[_Id], Field(max_length=MOST_ITEMS)]
-    at: _Time = None
 
 
 class Taken(BaseModel):

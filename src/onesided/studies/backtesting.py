@@ -22,7 +22,7 @@ from onesided.studies.preparing import Prepared, prepared, read_outcomes
 from onesided.studies.provenance import provenance
 from onesided.studies.results import BacktestResult, Evidence, Guarded
 from onesided.studies.setting import setting
-from onesided.studies.stakes import stakes_of
+from onesided.studies.stakes import notices_of_exposure, stakes_of
 from onesided.studies.sweeps import Sweep, combinations_of
 from onesided.tables.files import Table
 
@@ -72,7 +72,7 @@ def backtest(
     Returns:
         A `BacktestResult`; with `vary`, a `Sweep`.
     """
-    check_target(report, source)
+    check_target(report)
     options = with_settings(settings, options | ({} if policy is None else {"policy": policy}))
     changes = combinations_of(vary)
     memo: dict[str, Prepared] = {}  # A sweep mostly needs one prepared table, which is slow to make and to send.
@@ -104,7 +104,8 @@ def _study(
     key = repr({name: value for name, value in options.items() if name not in _OF_RUNS_ALONE} | _shape_of(replay))
     if key not in memo:
         memo[key] = prepared(read, options, shared)
-    table, reading, hidden, features, notices = memo[key]
+    table, reading, hidden, features, notices, leaky = memo[key]
+    notices = [*notices, *notices_of_exposure(table, shared.budget)]
     streams = {seed: (table, Stream.of(table, replay, seed)) for seed in seeds}
     stream = streams[runs.seed][1]
     if not table.finished[stream.arriving].any():
@@ -112,7 +113,7 @@ def _study(
 
     def finish(books: Books, later: list[str]) -> BacktestResult:
         # On these a policy advises from part of the table, and all of it has been looked at already.
-        topics = ["protected column", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
+        topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
         origin = provenance(source, {**options, "policy": list(policies)}, seeds)
@@ -124,7 +125,7 @@ def _study(
             limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             _guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-            _evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin),
+            _evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin, leaky),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.

@@ -1,5 +1,6 @@
 """What was understood of a file."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,16 +8,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from onesided.measures.leaks import find_suspects
-from onesided.options.groups import Outcome
+from onesided._base.arrays import thinned
+from onesided._base.errors import listed
+from onesided.options.groups import Outcome, Shown
+from onesided.policies.core.hiding import hidden_by
 from onesided.report import text
+from onesided.studies.leak_check import suspects, too_good_together
 from onesided.studies.preparing import read_outcomes, typed_cases
+from onesided.studies.reference import cross_fitted
+from onesided.studies.timing import days_of
 from onesided.tables.columns import texts_in
 from onesided.tables.files import Table
 from onesided.tables.outcomes import outcomes_in
-from onesided.tables.spelling.labels import find
+from onesided.tables.spelling.labels import find, fold
 
 _EXAMPLES, _EXAMPLE_LENGTH, _MOST_VALUES = 3, 24, 20
+_LEAST_ROWS, _MOST_ROWS = 100, 10_000
 _CONVENTIONS = {",": "decimal comma", "day-first": "day first", "month-first": "month first"}
 
 
@@ -28,6 +35,7 @@ class Inspection:
     target: str | None = None
     values: dict[str, int] | None = None
     leaks: dict[str, str] | None = None
+    leak_notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         cells, found = self.table.cells, self.table.found
@@ -39,7 +47,8 @@ class Inspection:
             "notices": [*cells.notices, *found.notices.values()],
             "faults": found.faults,
         }
-        return result | ({"target": self.target, "values": self.values, "leaks": self.leaks} if self.target else {})
+        checked = {"target": self.target, "values": self.values, "leaks": self.leaks, "leak_notes": self.leak_notes}
+        return result | (checked if self.target else {})
 
     def __str__(self) -> str:
         facts, cells = self.to_dict(), self.table.cells
@@ -59,9 +68,8 @@ class Inspection:
         }
         if self.values is not None and self.leaks is not None:
             lists[f"Values of {self.target!r}"] = [f"{v or '(empty)'}: {n:,}" for v, n in self.values.items()]
-            lists["Likely leaks and ids (a check of one column at a time, which cannot find every leak)"] = [
-                f"{name} {reason}." for name, reason in self.leaks.items()
-            ] or ["None found."]
+            named = [f"{name} {reason}." for name, reason in self.leaks.items()] or ["No single column stands out."]
+            lists["Likely leaks and ids (the check cannot find every leak)"] = [*named, *self.leak_notes]
         return "\n\n".join(parts + [text.bullets(heading, items) for heading, items in lists.items() if items])
 
     def _column(self, column: pl.Series) -> dict[str, Any]:
@@ -82,7 +90,7 @@ class Inspection:
 
 
 def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
-    """Without `good`, the target's most common value is set against all others."""
+    """Without `good`, the target's two most common values are set against each other."""
     table, outcome = read_outcomes(source, options), Outcome._among(options)
     if outcome.target is None:
         return Inspection(table)
@@ -90,11 +98,27 @@ def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     target = find(outcome.target, frame.columns)
     tally = pl.Series("value", texts_in(target, frame[target]), pl.String).value_counts()
     values: dict[str, int] = dict(tally.sort(["count", "value"], descending=[True, False]).iter_rows())
-    named = [value for value in values if value]
+    named, notes = [value for value in values if value], []
     if not outcome.good:
-        outcome = replace(outcome, good=named[:1], bad=named[1:])
+        outcome = replace(outcome, good=named[:1], bad=named[1:2], open=named[2:])
+        notes.append(f"With no --good, {listed(named[:1])} was taken for good and {listed(named[1:2])} for bad.")
     labels = outcomes_in(frame, outcome).labels
-    hidden = {target, outcome.id and find(outcome.id, frame.columns), *table.found.faults}
-    cases, known = typed_cases(table, set(frame.columns) - hidden), ~np.isnan(labels)
-    leaks = dict(find_suspects(cases[known], labels[known] == 1)) if cases.names else {}
-    return Inspection(table, target, dict(list(values.items())[:_MOST_VALUES]), leaks)
+    (rows,) = (~np.isnan(labels)).nonzero()
+    cases, good = typed_cases(table, _shown(table, options) - {target})[rows], labels[rows] == 1
+    leaks = dict(suspects(cases, good, days_of(table, options["date"])[rows] if options.get("date") else None))
+    others, some = cases.select(cases.schema.only(set(cases.names) - leaks.keys())), thinned(rows, _MOST_ROWS)
+    if others.names and len(rows) >= _LEAST_ROWS:
+        together = too_good_together(others[some], good[some], cross_fitted(others[some], good[some]))
+        notes += [note.replace("the columns", "the other columns") if leaks else note for note in together]
+    if leaks:
+        notes.append("To leave out the named: " + shlex.join(f"--drop={name}" for name in leaks))
+    return Inspection(table, target, dict(list(values.items())[:_MOST_VALUES]), leaks, tuple(notes))
+
+
+def _shown(table: Table, options: Mapping[str, Any]) -> set[str]:
+    """The readable columns that a model would see under these options."""
+    names = list(table.found.columns)
+    shown = Shown._among(options)
+    hidden = set(map(fold, (*shown.ignore, *hidden_by(options), *(find(name, names) for name in shown.drop))))
+    wanted = {find(name, names) for name in shown.features} or set(names)
+    return {name for name in wanted if fold(name) not in hidden} - table.found.faults.keys()

@@ -1,5 +1,6 @@
 """Many runs, over the machine's cores or a cluster, under one progress bar."""
 
+import sys
 import tempfile
 import warnings
 from collections import Counter
@@ -30,6 +31,8 @@ def run_all(runs: Sequence[Run], options: Runs, *, work: int, progress: bool) ->
     keys = [cache.key(run) for run in runs]
     finished = {i: found for i, key in enumerate(keys) if (found := cache.get(key))}
     left = [i for i in range(len(runs)) if i not in finished]
+    if finished and progress:
+        print(f"{len(finished):,} of {len(runs):,} runs are taken from the cache.", file=sys.stderr)
     uses = Counter(id(argument) for i in left for argument in runs[i].args)
     shared = {id(a): a for i in left for a in runs[i].args if uses[id(a)] > 1 and is_dataclass(a)}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

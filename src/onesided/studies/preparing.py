@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError, listed, unknown
-from onesided.measures.leaks import find_suspects
-from onesided.models.auc import auc
 from onesided.options.groups import Outcome, Reading, Realised, Replay
 from onesided.policies import Policy
 from onesided.policies.core.prior import with_prior
 from onesided.policies.core.terms import Terms
 from onesided.policies.guards.protected import proxies
 from onesided.replay.stream import Labelled
+from onesided.studies.leak_check import suspects, too_good_together
 from onesided.studies.reference import cross_fitted
 from onesided.studies.roles import roles_of
 from onesided.studies.stakes import amounts_in, notices_of_units
@@ -28,7 +27,6 @@ from onesided.tables.outcomes import outcomes_in
 from onesided.tables.spelling.labels import fold
 
 _LEAST_ROWS = 10
-_IMPLAUSIBLE_AUC = 0.98
 _NEARLY_ALL = 0.95
 _FINE_VALUES = 50
 """With a column of this many values, equal rows are no coincidence."""
@@ -59,6 +57,7 @@ class Prepared(NamedTuple):
     hidden: list[str]
     features: Cases
     notices: list[str]
+    leaky: bool
 
 
 def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live: bool = False) -> Prepared:
@@ -98,27 +97,24 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live:
         notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
     if roles.too_late:
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
-    notices += [*_of_leaks(table, features.names), *_of_repeats(frame[rows], cases.names, roles.id)]
+    leaks = list(_of_leaks(table, features))
+    notices += [*leaks, *_of_repeats(frame[rows], cases.names, roles.id)]
     notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
     notices += () if live else notices_of_time(table, found.empty[rows], replay, policy)
     notices += [*(() if live else proxies(cases, features, policy.protected)), *_of_rules(policy, cases, live)]
-    return Prepared(
-        table, found.reading, [name for name in cases.names if name not in features.names], features, notices
-    )
+    hidden = [name for name in cases.names if name not in features.names]
+    return Prepared(table, found.reading, hidden, features, notices, any("outcome" in leak for leak in leaks))
 
 
-def _of_leaks(table: Labelled, features: tuple[str, ...]) -> Iterator[str]:
-    good = table.outcome[table.finished] == 1
-    for column, reason in find_suspects(table.cases[table.finished], good):
-        if column in features:
+def _of_leaks(table: Labelled, features: Cases) -> Iterator[str]:
+    done = table.finished
+    good = table.outcome[done] == 1
+    for column, reason in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
+        if column in features.names:
             yield f"Column {column!r} {reason}. Unless it belongs in the model, leave it out with --drop."
         elif "outcome" in reason:
             yield f"Column {column!r} {reason}. Gain, loss and today's rule may use only what is known in advance."
-    if (together := auc(table.reference[table.finished], good)) >= _IMPLAUSIBLE_AUC:
-        yield (
-            f"Together, the columns predict the outcome almost perfectly (AUC {together:.3f}). Check that each was "
-            "known at the time of the decision."
-        )
+    yield from too_good_together(features[done], good, table.reference[done])
 
 
 def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:

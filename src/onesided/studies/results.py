@@ -1,7 +1,7 @@
 """The result of a comparison: its books, and the figures that follow from them."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -20,6 +20,8 @@ from onesided.studies.comparison import EVERYONE, Books
 from onesided.studies.wording import as_text
 from onesided.tables.cases import Cases
 
+_WORST_OF_RUNS = ("worst_loss", "peak_exposure")
+
 
 class Evidence(NamedTuple):
     """What the page needs besides the books: the first seed's table, as the model saw it, and its origin."""
@@ -29,6 +31,7 @@ class Evidence(NamedTuple):
     features: Cases
     outcome: Floats
     provenance: tuple[str, ...]
+    leaky: bool = False
 
 
 def framed(page: str) -> str:
@@ -80,7 +83,7 @@ class BacktestResult:
 
     @cached_property
     def policies(self) -> dict[str, dict[str, float | None]]:
-        """Each policy's figures, as means over the seeds."""
+        """Each policy's figures: means over the seeds, but `worst_loss` and `peak_exposure` are those of the worst."""
         return {name: _means(runs) for name, runs in self._runs.items()}
 
     @cached_property
@@ -165,9 +168,9 @@ class BacktestResult:
 
 
 def _means(runs: list[dict[str, Any]]) -> dict[str, float | None]:
-    return {key: _mean([run[key] for run in runs]) for key in runs[0]}
+    return {key: (max if key in _WORST_OF_RUNS else _mean)(run[key] for run in runs) for key in runs[0]}
 
 
-def _mean(values: list[float | None]) -> float | None:
+def _mean(values: Iterable[Any]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

@@ -10,6 +10,8 @@ from onesided.replay.stream import Labelled, Stream
 from onesided.report import text
 from onesided.studies.stakes import stakes_of
 
+_DAY = timedelta(days=1)
+
 
 def setting(name: str, reading: str, table: Labelled, stream: Stream, policy: Policy, replay: Replay) -> str:
     first = f"Backtest of {name!r}: {table.finished.sum():,} rows with an outcome, where {reading}."
@@ -46,14 +48,14 @@ def _outcomes(policy: Policy, replay: Replay) -> list[str]:
     if replay.outcome_date:
         wait = f"on their {replay.outcome_date!r}"
     elif isinstance(replay.delay, timedelta):
-        wait = f"after {replay.delay.days:,} days"
+        wait = f"after {replay.delay / _DAY:,.0f} days"
     else:
         wait = (
             f"after {replay.delay:,} more cases" if replay.delay else f"after each {'date' if replay.date else 'batch'}"
         )
     sentences = [f"Outcomes of accepted cases come {wait}."]
     if maturity := policy.maturity or policy.good_after:
-        sentences.append(f"Open cases count by their age, with a maturity of {maturity.days:,} days.")
+        sentences.append(f"Open cases count by their age, with a maturity of {maturity / _DAY:,.0f} days.")
     if policy.good_after:
-        sentences.append(f"One still silent after {policy.good_after.days:,} days is presumed good.")
+        sentences.append(f"One still silent after {policy.good_after / _DAY:,.0f} days is presumed good.")
     return sentences

@@ -6,6 +6,7 @@ import numpy as np
 
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.errors import InputError
+from onesided.options.declare import MOST_MONEY
 from onesided.replay.stream import Labelled
 from onesided.tables.cases import Cases
 from onesided.tables.formulas import parse
@@ -19,8 +20,8 @@ def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integ
     if formula is None:
         return None
     amounts = parse(str(formula), cases.names).amounts(cases)
-    if (wrong := needed & ~np.isfinite(amounts)).any():
-        raise InputError(f"{name} {formula!r} is empty or infinite in row {rows[wrong][0] + 1}.")
+    if (wrong := needed & ~(abs(amounts) < MOST_MONEY)).any():
+        raise InputError(f"{name} {formula!r} is empty or beyond {MOST_MONEY:g} in row {rows[wrong][0] + 1}.")
     return amounts
 
 
@@ -53,6 +54,15 @@ def notices_of_units(table: Labelled) -> Iterator[str]:
                 f"The stated {name} is {stated:,.4g} on average, but by --profit it was {realised:,.4g}. Check the "
                 "units, and that --profit is negative for a loss."
             )
+
+
+def notices_of_exposure(table: Labelled, budget: float | None) -> Iterator[str]:
+    exposure = table.loss if table.exposure is None else table.exposure
+    if budget is not None and (beyond := (-table.earned / (1 + 1e-9) > exposure).sum()):
+        yield (
+            f"{beyond:,} cases lost more than their exposure, so the budget is no strict cap, and may be overdrawn. "
+            "Set --exposure to the most that a case can lose, such as the amount lent."
+        )
 
 
 def _break_evens(table: Labelled) -> Floats:

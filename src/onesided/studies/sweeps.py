@@ -1,5 +1,6 @@
 """One backtest for each combination of a few options."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -33,12 +34,16 @@ def combinations_of(vary: Any) -> list[dict[str, Any]]:
             raise InputError(f"{name} cannot be varied. Run a backtest for each of its values.")
         if isinstance(values, str) or not isinstance(values, Iterable) or not (values := list(values)):
             raise InputError(f"To vary {name}, list its values, as in budget=0,1000,5000.")
+        if len(set(map(repr, values))) < len(values):
+            raise InputError(f"A value of {name} is listed twice. Commas part values, so write 1000 and not 1,000.")
         lists[name] = values
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
 
 def _value(spelled: str) -> Any:
     word = spelled.strip()
+    if re.fullmatch(r"0\d\d", word):
+        raise InputError(f"{word!r} is no value to vary. Commas part values, so write 1000 and not 1,000.")
     for read in (int, float):
         try:
             return read(word)
@@ -88,8 +93,19 @@ class Sweep:
             f"The first combination: {self.results[0].setting} Means over seeds: {self.results[0].seeds}."
         )
         warnings = [text.bullets("Warnings", self._notices)] if self._notices else []
-        limits = text.bullets("How to read this", wording.limits(self.results[0]))
-        return "\n\n".join([setting, str(self._table()), *warnings, limits])
+        limits = text.bullets("How to read this", wording.limits(self.results[0])[1:])
+        return "\n\n".join([setting, str(self._table()), text.paragraph(self._verdict()), *warnings, limits])
+
+    @property
+    def _best(self) -> int:
+        """By the first policy's profit."""
+        profits = [next(iter(result.policies.values()))["profit"] or 0 for result in self.results]
+        return profits.index(max(profits))
+
+    def _verdict(self) -> str:
+        change, figures = self.options[self._best], next(iter(self.results[self._best].policies.values()))
+        slack = ", a budget that never refused a case" * (figures.get("refused_for_budget") == 0)
+        return f"The best of {len(self.results)} combinations is {in_words(change)}{slack}."
 
     @property
     def _plain(self) -> list[dict[str, Any]]:
@@ -102,20 +118,27 @@ class Sweep:
         return list(dict.fromkeys(notice for result in self.results for notice in result.notices))
 
     def _table(self) -> text.Table:
+        counts = {"explored": "Explored\naccepts"}
+        if any(result._guarded.budget is not None for result in self.results):
+            counts["refused_for_budget"] = "Refused\nfor budget"
         rows = [
             [
                 *map(shown, change.values()),
                 name,
                 *(wording.money(result, figures.get(key)) for key in ("profit", "worst_loss")),
-                text.amount(figures["explored"]),
+                *(text.amount(figures.get(key)) for key in counts),
                 text.share(figures["accept_rate"]),
             ]
             for change, result in zip(self.options, self.results, strict=True)
             for name, figures in result.policies.items()
             if "worst_loss" in figures or result is self.results[0] or figures != self.results[0].policies.get(name)
         ]
-        header = [*self.options[0], "Policy", "Profit", "Worst loss\nfrom exploring", "Explored\naccepts", "Accepted"]
+        header = [*self.options[0], "Policy", "Profit", "Worst loss\nfrom exploring", *counts.values(), "Accepted"]
         return text.Table(header, rows, left=(len(self.options[0]),))
+
+
+def in_words(change: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {shown(value)}" for name, value in change.items())
 
 
 def shown(value: Any) -> str:

@@ -37,11 +37,11 @@ def dates_in(source: Table, rows: Integers, silent: Flags, replay: Replay) -> tu
     """The days of decision and of report. The outcome of a `silent` row is never reported."""
     if replay.date is None:
         return None, None
-    date = _days(source, replay.date)[rows]
+    date = days_of(source, replay.date)[rows]
     if (empty := np.isnan(date)).any():
         raise InputError(f"--date {replay.date!r} is empty in {source.cells.place(rows[empty][0])}.")
     if replay.outcome_date:
-        known = _days(source, replay.outcome_date)[rows]
+        known = days_of(source, replay.outcome_date)[rows]
         if (early := (known < date) & ~silent).any():
             raise InputError(
                 f"--outcome-date {replay.outcome_date!r} is before --date {replay.date!r} in {early.sum():,} rows, "
@@ -54,7 +54,7 @@ def dates_in(source: Table, rows: Integers, silent: Flags, replay: Replay) -> tu
     return date, np.where(silent, np.nan, known)
 
 
-def _days(source: Table, name: str) -> Floats:
+def days_of(source: Table, name: str) -> Floats:
     name = find(name, source.found.columns)
     return np.floor(days_in(name, source.found.columns[name]))
 

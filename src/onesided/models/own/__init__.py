@@ -9,7 +9,7 @@ from onesided.models.own.pytorch import TorchModel as TorchModel
 from onesided.models.protocols import Model
 
 Held = OwnModel | TorchModel
-"""Both can be saved without their code: `after(model.lesson)` restores a fitted one."""
+"""Both can be saved without their code: `after(model._lesson)` restores a fitted one."""
 
 
 def held(model: Any, device: str | None) -> Held:

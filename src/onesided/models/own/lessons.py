@@ -62,7 +62,7 @@ class OwnModel:
     """Every fit starts from the model as it was given, so repeating the last lesson restores it exactly."""
 
     given: Model
-    lesson: Lesson | None = None
+    _lesson: Lesson | None = None
     fitted: Model | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
@@ -70,16 +70,16 @@ class OwnModel:
         return self.after(Lesson(rows, int(context.rng.integers(2**63)), *known))
 
     def after(self, lesson: Lesson) -> "OwnModel":
-        return replace(self, lesson=lesson, fitted=lesson.teach(self.given))
+        return replace(self, _lesson=lesson, fitted=lesson.teach(self.given))
 
     def logit(self, cases: Cases) -> Floats:
         assert self.fitted is not None
-        assert self.lesson is not None
+        assert self._lesson is not None
         logit = checked_logit(self.fitted.logit(_copied(cases)), len(cases), type(self.given).__name__)
         if cases.prior is None:
             return logit
         # Such a model has no offset. It sees the prior as a column, and takes over from it as the labels grow.
-        trust = _PRIOR_LABELS / (_PRIOR_LABELS + self.lesson.rows.weight.sum())
+        trust = _PRIOR_LABELS / (_PRIOR_LABELS + self._lesson.rows.weight.sum())
         return np.where(np.isnan(cases.prior), logit, trust * cases.prior + (1 - trust) * logit.clip(-10, 10))
 
     def basis(self, cases: Cases) -> Floats:

@@ -38,7 +38,7 @@ class TorchModel(Training):
 
     module: Any
     _device: str | None = field(default=None, repr=False)
-    lesson: Weights | None = field(default=None, repr=False)
+    _lesson: Weights | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +55,7 @@ class TorchModel(Training):
         return replace(self, _device=device)
 
     def after(self, lesson: Weights) -> "TorchModel":
-        restored = replace(self, lesson=lesson)
+        restored = replace(self, _lesson=lesson)
         restored._ready  # noqa: B018  Refuses weights that do not fit, now and not at the next decision.
         return restored
 
@@ -63,7 +63,7 @@ class TorchModel(Training):
         import torch
 
         sample, offset = context.sample.without_prior(), np.full(len(rows), rows.cases.prior_or(0))
-        inputs = self.lesson.inputs if self.lesson else Inputs.blank(sample.schema).covering(sample, sample)
+        inputs = self._lesson.inputs if self._lesson else Inputs.blank(sample.schema).covering(sample, sample)
         module, weight = self._copy().train(), rows.weight / rows.weight.mean()
         with seeded(context.rng, usable_device(self._device, "A PyTorch model")), torch.enable_grad():
             optimiser = None
@@ -77,7 +77,7 @@ class TorchModel(Training):
                 torch.autograd.backward(torch.nn.functional.binary_cross_entropy_with_logits(logit, target, scale))
                 optimiser.step()
         arrays = {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
-        return replace(self, lesson=Weights(inputs, arrays))
+        return replace(self, _lesson=Weights(inputs, arrays))
 
     def optimistic(self) -> "TorchModel":
         return replace(self, steps=self.optimistic_steps)
@@ -85,9 +85,9 @@ class TorchModel(Training):
     def logit(self, cases: Cases) -> Floats:
         import torch
 
-        assert self.lesson is not None, "The module has not been fitted."
+        assert self._lesson is not None, "The module has not been fitted."
         with torch.no_grad():
-            logit = self._forward(self._ready, self.lesson.inputs.encode(cases)).cpu().numpy()
+            logit = self._forward(self._ready, self._lesson.inputs.encode(cases)).cpu().numpy()
         return checked_logit(logit + cases.prior_or(0), len(cases), type(self.module).__name__)
 
     @cached_property
@@ -98,9 +98,9 @@ class TorchModel(Training):
         import torch
 
         module = copy.deepcopy(self.module)
-        if self.lesson:
+        if self._lesson:
             try:
-                module.load_state_dict({name: torch.tensor(array) for name, array in self.lesson.arrays.items()})
+                module.load_state_dict({name: torch.tensor(array) for name, array in self._lesson.arrays.items()})
             except RuntimeError as error:
                 raise InputError(f"The saved weights do not fit this module. {error}") from error
         return module.to(self._device or "cpu")

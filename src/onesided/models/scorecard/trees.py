@@ -9,6 +9,7 @@ from numpy.random import Generator
 from onesided._base.archive import storable
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.compiled import compiled
+from onesided._base.errors import InputError
 from onesided.models import constants
 
 _HELD_OUT = 0.2
@@ -32,7 +33,10 @@ class Trees:
     @classmethod
     def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
         """Boost on from `logit` while held-out rows gain; None if they never do."""
-        import lightgbm  # Slow to import, and deciding does not need it.
+        try:
+            import lightgbm  # Slow to import, and deciding does not need it.
+        except OSError as error:  # Going on without trees would change the decisions.
+            raise InputError(f"LightGBM needs OpenMP: apt install libgomp1, or brew install libomp. {error}") from error
 
         settings: dict[str, Any] = {
             "objective": "binary",

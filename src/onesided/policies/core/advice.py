@@ -31,8 +31,8 @@ def advise_of_young_book(shown: Shown, outlook: Outlook, terms: Terms) -> None:
     if shown.known_until < (maturity := terms.maturity) and not np.isnan(outlook.state.portfolio["decided_at"]).all():
         terms.notify_once(
             "young book",
-            f"Too few cases with dated outcomes have reached the maturity of {maturity:,.0f} days to show when bad "
-            "outcomes come. Until they have, the policy expects many to be still to come, and may be too harsh.",
+            f"At first, too few cases with dated outcomes have reached the maturity of {maturity:,.0f} days to show "
+            "when bad outcomes come. Until enough have, the policy guesses on the harsh side. A longer history helps.",
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from onesided._base.arrays import Floats
 from onesided._base.errors import InputError, listed
+from onesided.options.declare import MOST_MONEY
 from onesided.tables.columns import days_in, numbers_in
 
 GENERATED = "onesided:"
@@ -93,8 +94,8 @@ def profits(profit: Any, count: int) -> Floats:
     if profit is None:
         return np.full(count, np.nan)
     amounts = np.array(numbers_in("profit", as_list(profit, "profit", count)), dtype=float)
-    if np.isinf(amounts).any():
-        raise InputError("profit must be finite.")
+    if (huge := abs(amounts) >= MOST_MONEY).any():
+        raise InputError(f"profit must be finite and below {MOST_MONEY:g}, unlike that in row {huge.argmax() + 1}.")
     return amounts
 
 

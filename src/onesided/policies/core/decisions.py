@@ -39,14 +39,14 @@ class Decisions:
         return len(self.accept)
 
     def to_csv(self) -> str:
-        """The same as CSV, in which no id can act as a spreadsheet's formula."""
-        return to_csv(self.to_frame())
+        """The same as CSV, in which no id can act as a spreadsheet's formula, and an unknown number is empty."""
+        return to_csv(self.to_frame().fill_nan(None))
 
     def to_frame(self) -> pl.DataFrame:
-        """A polars frame with a row per case. If ids are of mixed types, they become text."""
+        """A polars frame with a row per case. If ids are of mixed types, or huge, they become text."""
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         ids = columns.pop("ids").tolist()
-        whole = bool(ids) and not any(isinstance(id, str) for id in ids)
+        whole = bool(ids) and not any(isinstance(id, str) or abs(int(id)) >= 2**63 for id in ids)
         columns["settled_by"] = pl.Series(self.settled_by.tolist(), dtype=pl.String)
         id_column = pl.Series(list(map(int, ids))) if whole else pl.Series(list(map(str, ids)), dtype=pl.String)
         return pl.DataFrame({"id": id_column, **columns})

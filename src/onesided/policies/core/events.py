@@ -33,7 +33,6 @@ class Arrivals:
         return Arrivals(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.habits)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Inherited:
     """Cases that were accepted before the policy began, and the status of each."""
@@ -43,7 +42,6 @@ class Inherited:
     known_at: Floats
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Rejected:
     """Cases that were rejected before the policy began."""
@@ -63,7 +61,6 @@ class Decided:
     """The cases that the rule was not shown."""
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Settled:
     """Rows of the portfolio get a new status. The subclasses say why."""

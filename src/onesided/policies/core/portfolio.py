@@ -66,7 +66,9 @@ class Portfolio:
         try:
             return np.array([self.row_of[key] for key in keys], dtype=np.intp)
         except KeyError as error:
-            raise InputError(f"{error.args[0]!r} is not an accepted case. Only accepted cases have outcomes.") from None
+            raise InputError(
+                f"{error.args[0]!r} is not an accepted case. If it was accepted elsewhere, record that first."
+            ) from None
 
     def pending_since(self, time: float) -> Integers:
         """The pending rows that were decided by `time`. While times come in order, the cost is that of the answer."""

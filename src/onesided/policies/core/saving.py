@@ -16,12 +16,14 @@ def saved(name: str, options: dict[str, Any], state: State, *, own: bool) -> dic
     parts["portfolio"] = (state.portfolio.cases, state.portfolio.facts)
     if own:
         options = options | {"model": type(options["model"]).__name__}
-        parts["model"] = state.model.lesson if isinstance(state.model, Held) else None
+        parts["model"] = state.model._lesson if isinstance(state.model, Held) else None
     return {"policy": name, "options": options, "state": parts}
 
 
 def parts_of(saved: dict[str, Any], path: object, model: Any) -> tuple[str, dict[str, Any], State]:
     """The policy's name, its options and its state."""
+    if not isinstance(saved, dict) or saved.keys() != {"policy", "options", "state"}:
+        raise InputError(f"{path} is damaged: it holds no policy.")
     options, parts = saved["options"], saved["state"]
     if isinstance(options["model"], str):
         if model is None:

@@ -19,8 +19,6 @@ class Selection:
     def __init__(self, options: PolicyOptions, columns: Columns | None = None) -> None:
         """`columns` stand in for those of the options."""
         self._options, self._columns = options, (columns := columns or options)
-        if both := [n for n in columns.features if fold(n) in map(fold, (*columns.drop, *columns.protected))]:
-            raise InputError(f"Column {listed(both)} is in features, and also in drop or protected.")
         self._noticed = set(map(fold, (*columns.drop, *columns.ignore)))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
 

@@ -7,6 +7,7 @@ import numpy as np
 from onesided._base.arrays import Flags, Floats, Integers
 from onesided._base.compiled import compiled
 from onesided._base.errors import InputError, notify
+from onesided.options.declare import MOST_MONEY
 from onesided.options.groups import PolicyOptions
 from onesided.policies.core.selection import Selection
 from onesided.policies.guards.budget import Purse
@@ -92,10 +93,10 @@ class Terms:
         if not isinstance(amount, str):
             return np.full(len(cases), amount, dtype=float)
         amounts = parse(amount, cases.names).amounts(cases) if len(cases) else np.empty(0)
-        if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
+        if (wrong := ~((amounts >= 0) & (amounts < MOST_MONEY))).any():
             found, row = amounts[wrong][0], wrong.argmax() if rows is None else rows[wrong][0]
             raise InputError(
-                f"{name} must be an amount of 0 or more, but {amount!r} is "
+                f"{name} must be an amount of 0 or more and below {MOST_MONEY:g}, but {amount!r} is "
                 f"{'empty' if np.isnan(found) else format(found, 'g')} in row {row + 1}."
             )
         return amounts

@@ -9,7 +9,7 @@ from onesided._base.errors import InputError
 from onesided._base.files import whole_file
 
 
-def check_target(report: Any, source: Any = None) -> None:
+def check_target(report: Any) -> None:
     """Refuse a page's path before the work that it waits for."""
     if report is None:
         return
@@ -17,8 +17,8 @@ def check_target(report: Any, source: Any = None) -> None:
         raise InputError(f"Cannot write the report to {report}: that is no file in an existing folder.")
     if not os.access(Path(report).parent, os.W_OK):
         raise InputError(f"Cannot write the report to {report}: its folder is read-only.")
-    if isinstance(source, str | os.PathLike) and Path(source).resolve() == Path(report).resolve():
-        raise InputError(f"The report would overwrite {source}. Pick another name.")
+    if Path(report).exists() and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report would overwrite {report}, which is no HTML file. Pick another name.")
 
 
 def write_page(report: Any, page: Callable[[], str]) -> None:

@@ -58,17 +58,19 @@ def answer(result: "BacktestResult") -> list[str]:
             low, high = sorted([abs(gap.low), abs(gap.high)])
             verdicts.append(f"clearly {side} {words} (by {money(low)} to {money(high)})")
     sure = "From a single run, which gives no interval," if result.seeds == 1 else "With 95% intervals,"
+    if result._evidence and result._evidence.leaky:
+        earned = f"These figures may be far too good: a column seems to give the outcome away (see Warnings). {earned}"
     return [earned, f"{sure} it is {', and '.join(verdicts)}.", _of_exploring(result, first)]
 
 
 def _of_exploring(result: "BacktestResult", first: str) -> str:
     money, ahead = partial(wording.money, result), lead(result)
-    lost = (
-        f"explored cases had lost {money(max(float(book['worst'].to_numpy().max()) for book in result.books[first]))}"
-    )
+    lost = f"at their low point in any run, explored cases were {money(result.policies[first]['worst_loss'])} in loss"
+    if first == GREEDY:
+        return f"This is plain retraining, which does not set out to explore; {lost}."
     if ahead is None:
-        return f"At their worst in any run, {lost}; only a run of greedy beside it can show whether exploring paid."
+        return f"Only a run of greedy beside it can show whether exploring paid; {lost}."
     gap = result.difference(first, GREEDY)
     paid = "did not pay" if gap.mean <= 0 else "paid" if gap.within_noise is False else "has not been shown to pay"
-    behind = money(max(-float(ahead.min()), 0))
-    return f"Exploring {paid} here: at worst in any run, {lost}, and the policy was {behind} behind plain retraining."
+    behind = f"at most {money(-float(ahead.min()))}" if ahead.min() < 0 else "never"
+    return f"In the end, exploring {paid} here. On the way, it was {behind} behind plain retraining, and {lost}."

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from onesided.studies.results import BacktestResult
 
 _BANDS = "Lines are means over the seeds, and bands run from the lowest to the highest."
+_NAMES = {
+    "fast-plot": "a model that is retrained as outcomes come, and also tries a few cases that it is unsure of",
+    GREEDY: "plain retraining: the same model, with no such trials",
+    "epsilon-greedy": "that, plus accepts at random",
+    INCUMBENT: "today's rule",
+    EVERYONE: "accepting everyone",
+}
 
 
 def page(result: "BacktestResult") -> str:
@@ -35,10 +42,11 @@ def page(result: "BacktestResult") -> str:
         Section(
             "The figures",
             [
-                f"{result.setting} Means over seeds: {result.seeds}.",
                 wording.figures_table(result),
+                " ".join(f"{name} is {meaning}." for name, meaning in _NAMES.items() if name in result.books),
                 wording.differences(result)[1],
                 *_whose_gain(result),
+                f"{result.setting} Means over seeds: {result.seeds}.",
             ],
         ),
         Section("Over time", list(_over_time(result, first))),
@@ -80,7 +88,7 @@ def _whose_gain(result: "BacktestResult") -> Iterator[str]:
         yield (
             f"Of the difference from today's rule, {money(result.difference(GREEDY, INCUMBENT).mean)} is the model's: "
             f"plain retraining (greedy) gets that too. The other {money(result.difference(first, GREEDY).mean)} is "
-            "that of exploring."
+            f"that of {first}'s trials. Both have explored accepts, since those are all that go beyond today's rule."
         )
 
 
@@ -104,7 +112,7 @@ def _over_time(result: "BacktestResult", first: str) -> Iterator[Any]:
         else:
             since = x[behind[-1] + 1 if len(behind) else 0]
             since = f"case {since:,}" if x.dtype.kind == "i" else since
-            paid = f"On average, exploring had paid for itself from {since} on."
+            paid = f"Exploring had paid for itself from {since} on, if each final profit is counted at its decision."
         figures.append(charts.inline(charts.over_time(x, {first: ahead}, "Profit beyond plain retraining"), paid))
     yield tuple(figures)
 
@@ -121,9 +129,8 @@ def _budget(result: "BacktestResult", first: str) -> Iterator[Any]:
         yield "No budget was set, so nothing capped exploring. This is how much of one it would have used."
     else:
         yield from guards.budget_table(budget, result.policies)
-    yield (
-        charts.inline(used, f"Explored cases of {first}." + " The black line is the budget." * (budget is not None)),
-    )
+    caption = f"Explored cases of {first}, up to the last decision. The worst loss also counts later outcomes."
+    yield (charts.inline(used, caption + " The black line is the budget." * (budget is not None)),)
 
 
 def _blind_spots(result: "BacktestResult", first: str) -> Iterator[Any]:
@@ -140,7 +147,7 @@ def _blind_spots(result: "BacktestResult", first: str) -> Iterator[Any]:
             rate = "{:.0%} ({:.0%} to {:.0%})".format(*spot.good_rate)
             rows.append([spot.words, words, f"{spot.measured.sum():,}", rate, profit, served])
     if not baselines:
-        yield "These are looked for among the rejections of today's rule or of greedy, and neither was run beside it."
+        yield "These are looked for among a rival's rejections: today's rule's, or greedy's. There is no rival here."
     elif not rows:
         yield f"None was found: no simple segment that {' or '.join(baselines.values())} rejects clearly paid."
     else:
@@ -149,7 +156,9 @@ def _blind_spots(result: "BacktestResult", first: str) -> Iterator[Any]:
             "run's rejections. The figures, with 95% intervals, are of the other half alone."
         )
         yield text.Table(
-            ["Segment", "Rejected by", "Cases", "Good", "Profit missed", f"Accepted by {first}"], rows, (0, 1)
+            ["Segment", "Rejected by", "Cases", "Good", "Profit missed\non this half", f"Accepted by {first}"],
+            rows,
+            (0, 1),
         )
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from onesided.live import Desk
 from onesided.measures.agreement import agreement
 from onesided.measures.audit import good_turned_away
+from onesided.measures.books import beside_records, in_force
 from onesided.measures.groups import group_figures
 from onesided.models.scorecard import Scorecard
 from onesided.policies import Policy
@@ -70,7 +71,7 @@ def _book(rows: pl.DataFrame, policy: Policy) -> pl.DataFrame:
         "earned": earned(held["status"], held["profit"], held["gain"], held["loss"]),
         "pending": held["status"] == Status.PENDING,
     }
-    real = rows.filter(pl.col("kind") != "shadow").unique("id", keep="last", maintain_order=True).sort("at")
+    real = in_force(rows).sort("at", maintain_order=True)
     return real.join(pl.DataFrame(facts), on="id", how="left", maintain_order="left")
 
 
@@ -80,7 +81,7 @@ def _months(book: pl.DataFrame, scale: float) -> Iterator[Any]:
     months = book.group_by(month=pl.col("at").dt.strftime("%Y-%m"), maintain_order=True).agg(*counts, pl.sum("earned"))
     rows = [[month, *map(text.amount, each), text.amount(profit, scale)] for month, *each, profit in months.iter_rows()]
     yield text.Table(["Month", "Decided", "Accepted", "Explored", "Pending", "Good", "Bad", "Profit so far"], rows)
-    days, profit = book["at"].dt.date().to_numpy(), book["earned"].fill_null(0).to_numpy()
+    days, profit = book["at"].dt.replace_time_zone(None).dt.date().to_numpy(), book["earned"].fill_null(0).to_numpy()
     if days[0] != days[-1]:
         lines = {
             "All accepts": profit.cumsum()[None],
@@ -94,8 +95,7 @@ def _months(book: pl.DataFrame, scale: float) -> Iterator[Any]:
 
 
 def _shadow(rows: pl.DataFrame) -> Iterator[Any]:
-    shadow, theirs = (rows.filter(kind=kind).unique("id", keep="last") for kind in ("shadow", "record"))
-    if len(both := shadow.join(theirs.select("id", recorded="accept"), on="id")):
+    if len(both := beside_records(rows)):
         cells = [
             [cell.capitalize(), *map(text.amount, counts), text.share(bad), text.share(estimated)]
             for cell, *counts, bad, estimated in agreement(both).iter_rows()
@@ -120,7 +120,7 @@ def _groups(book: pl.DataFrame, policy: Policy) -> Iterator[Any]:
     for column in (find(name, schema.names) for name in policy.protected):
         cells = [
             {column: {fold(name): cell for name, cell in json.loads(case).items()}.get(fold(column))}
-            for case in book["cells"]
+            for case in book["case"]
         ]
         groups = groups_of(to_cases(cells, Schema((column,), (schema.kind[column],))), column)
         figures[column] = group_figures([numbered], pl.Series(groups.tolist()))

@@ -6,7 +6,7 @@ from onesided.report import charts
 from onesided.report.page import Section, html
 from onesided.studies import wording
 from onesided.studies.pages.answer import answer
-from onesided.studies.sweeps import shown
+from onesided.studies.sweeps import in_words, shown
 
 if TYPE_CHECKING:
     from onesided.studies.sweeps import Sweep
@@ -19,18 +19,16 @@ def figure(sweep: "Sweep") -> Any:
     for change, result in zip(sweep.options, sweep.results, strict=True):
         (_, value), *others = change.items()
         point = result.policies[first]["worst_loss"] or 0, result.policies[first]["profit"] or 0, shown(value)
-        curves.setdefault(_words(dict(others)) or first, []).append(point)
+        curves.setdefault(in_words(dict(others)) or first, []).append(point)
     return charts.trade_off(curves, "Worst loss from exploring, in your money", "Profit, in your money")
 
 
 def page(sweep: "Sweep") -> str:
     first, evidence = next(iter(sweep.results[0].books)), sweep.results[0]._evidence
     assert evidence is not None
-    profits = [result.policies[first]["profit"] or 0 for result in sweep.results]
-    best = profits.index(max(profits))
-    earned, *rest = answer(sweep.results[best])
-    opening = f"The best of {len(profits)} combinations is {_words(sweep.options[best])}. {earned}"
-    caption = f"{first}, as means over the seeds. Each point is marked with its {next(iter(sweep.options[0]))}."
+    earned, *rest = answer(sweep.results[sweep._best])
+    opening = f"{sweep._verdict()} {earned}"
+    caption = f"{first}: mean profit, and the worst loss in any run. Points show the {next(iter(sweep.options[0]))}."
     picked = "The best of many combinations looks a little better than it is, since luck helped to pick it."
     varied = " ".join(
         f"--vary={n}={','.join(dict.fromkeys(str(o[n]) for o in sweep.options))}" for n in sweep.options[0]
@@ -45,7 +43,3 @@ def page(sweep: "Sweep") -> str:
         Section("To reproduce this page", [[*evidence.provenance, f"Added to that command: {varied}"]]),
     ]
     return html(evidence.title, [opening, *rest], sections)
-
-
-def _words(change: Any) -> str:
-    return ", ".join(f"{name} {shown(value)}" for name, value in change.items())

@@ -1,0 +1,83 @@
+"""Whether the ledger, its snapshot and its rows agree."""
+
+from itertools import zip_longest
+
+import numpy as np
+import sqlalchemy as sa
+
+from onesided._base.errors import InputError
+from onesided.live import ledger
+from onesided.live.auditing import frame_of, latest_reports
+from onesided.live.replica import Replica
+from onesided.live.schema import DECISIONS
+from onesided.measures.books import latest
+from onesided.policies.core.portfolio import Status
+
+_STATUSES = {
+    Status.BAD: "bad",
+    Status.GOOD: "good",
+    Status.PENDING: "pending",
+    Status.WITHDRAWN: "withdrawn",
+    Status.PRESUMED: "presumed good",
+}
+
+
+def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
+    found = []
+    if sqlite and (health := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
+        found.append(f"SQLite finds the file damaged: {health}")
+    last = ledger.head(connection).entry
+    try:
+        truth = Replica.rebuilt(connection, last)
+    except InputError as error:
+        return [*found, str(error)]
+    state = truth.policy._state
+    try:
+        quick = Replica.from_snapshot(connection, last)
+        if not _alike(truth, quick):
+            found.append("The snapshot disagrees with the ledger. Delete the rows of the table snapshot to rebuild it.")
+    except InputError as error:
+        found.append(f"{error} It is rebuilt from the ledger when the desk is next used.")
+
+    real = sa.select(*DECISIONS.c["id", "accept"]).where(DECISIONS.c.kind != "shadow")
+    decided = latest(frame_of(connection, real.order_by(DECISIONS.c.entry, DECISIONS.c.place)))
+    held = {
+        key: _STATUSES[status] for key, status in zip(state.portfolio["key"], state.portfolio["status"], strict=True)
+    }
+    wrong = [
+        id
+        for id, accept in decided.iter_rows()
+        if (id not in held if accept else held.get(id, "withdrawn") != "withdrawn")
+    ]
+    for id, good in latest_reports(connection).select("id", "good").iter_rows():
+        wrong += [id] * (id not in held or good != {"good": True, "bad": False}.get(held[id]))
+    wrong = list(dict.fromkeys([*wrong, *_misquoted(connection, last)]))
+    if wrong:
+        found.append(f"The rows on {len(wrong):,} cases, such as {wrong[0]!r}, disagree with the ledger's events.")
+    return found
+
+
+def _misquoted(connection: sa.Connection, last: int) -> list[str]:
+    """The ids of decisions whose row is missing, or does not say what the entry does."""
+    query = sa.select(*DECISIONS.c["id", "accept", "p_good", "explored", "settled_by"])
+    rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision").order_by(*DECISIONS.primary_key))
+    made = (events[-1].decisions for _, kind, events in ledger.entries(connection, 1, last) if kind == "decision")
+    told = (
+        row for d in made for row in zip(map(str, d.ids), d.accept, d.p_good, d.explored, d.settled_by, strict=True)
+    )
+    return [(entry or row)[0] for entry, row in zip_longest(told, rows.iter_rows(), fillvalue=()) if entry != row]
+
+
+def _alike(first: Replica, second: Replica) -> bool:
+    """The facts must be equal. The models may differ by rounding, if they were stepped on different machines."""
+    ours, theirs = first.policy._state, second.policy._state
+    facts = [
+        ledger.digest((s.portfolio.facts, s.portfolio.cases.numbers, s.purse, s.position, s.events))
+        for s in (ours, theirs)
+    ]
+    if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):
+        return False
+    if ours.schema is None:
+        return True
+    cases = ours.sample.cases(ours.schema).without_prior()
+    return bool(np.allclose(first.policy.predict_proba(cases), second.policy.predict_proba(cases), atol=1e-3))
