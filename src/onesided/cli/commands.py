@@ -78,7 +78,7 @@ def backtest(
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Show what each policy would have earned on a table of past cases."""
+    """Show what each policy would have earned on past cases."""
     options = given(options | {"policy": policies_named(policy), "settings": settings, "vary": vary, "report": report})
     _show(onesided.backtest(file, progress=True, **options), as_json)
 
@@ -107,7 +107,7 @@ def reproduce(
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Rerun an experiment of the PLOT paper, beside its published figures."""
+    """Rerun an experiment of the PLOT paper. The published figures are shown too."""
     _show(onesided.reproduce(name, policy=policies_named(policy), progress=True, **given(options)), as_json)
 
 
@@ -122,6 +122,8 @@ def main() -> None:
     """Run a command. Notices go to stderr, bad input exits with 2, and a failing database with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The list of commands needs no panels, and drawing them would take longer than all else.
+    app.rich_markup_mode = None if sys.argv[1:] in ([], ["--help"]) else "rich"
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)

@@ -152,7 +152,7 @@ def configure(
 
 @_command
 def status(desk: _Desk, as_json: JsonFlag = False) -> None:
-    """Show counts, the budget left, overdue outcomes, calibration and drift."""
+    """Show how a desk is doing. That is counts, the budget left, overdue outcomes, calibration and drift."""
     from onesided.report import desk as layout
 
     with onesided.Desk.open(desk) as opened:
@@ -219,7 +219,7 @@ def backup(desk: _Desk, file: Annotated[str, typer.Argument(metavar="FILE", help
 
 @_command
 def verify(desk: _Desk) -> None:
-    """Replay the whole ledger, and check the snapshot and the rows against it. Exits with 1 if they disagree."""
+    """Check a desk against its whole ledger. Exits with 1 if the snapshot or the rows disagree."""
     with onesided.Desk.open(desk) as opened:
         found = opened.verify()
     print("\n".join(found) or "The ledger is whole, and the snapshot agrees with it.")

@@ -1,0 +1,109 @@
+"""Writes the files of a new format version: python tests/freeze.py tests/frozen/v2
+
+Those of a released version are never written again, since they stand for what users have stored.
+"""
+
+import datetime as dt
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from helpers import Shares, stream
+from scipy.special import expit
+
+import onesided
+from onesided import PLOT, AdOpt, Desk, EpsilonGreedy, FastPLOT, Greedy, LocalPLOT, Network, NeuralUCB
+
+START = dt.date(2024, 1, 1)
+SMALL = Network(hidden=4, optimistic_steps=50)
+
+
+def loans(count, seed, slump=0.0):
+    """Simulated. The interaction gives trees something to learn, and a `slump` in the south the watch."""
+    rng = np.random.default_rng(seed)
+    score, region = rng.normal(650, 60, count).round(), rng.choice(["north", "south"], count)
+    south = region == "south"
+    good = rng.random(count) < expit(1.5 + np.where(south, 1, -1) * (score - 650) / 40 - slump * south)
+    return pl.DataFrame({"score": score, "region": region}), good
+
+
+def own_model(name):
+    """What `load` must be given."""
+    if name == "torch":
+        import torch
+
+        return onesided.TorchModel(module=torch.nn.LazyLinear(1), steps=20)
+    return Shares("region") if name == "own-model" else None
+
+
+def policies():
+    return {
+        "fast-plot": FastPLOT(loss=2, budget=50, audit_rate=0.05, must_reject={"poor": "score < 500"}),
+        "fast-plot-ageing": FastPLOT(good_after="90d", prior="min(score / 850, 1)"),
+        "fast-plot-network": FastPLOT(model=SMALL),
+        "plot": PLOT(model=SMALL),
+        "local-plot": LocalPLOT(radius=50),
+        "greedy": Greedy(),
+        "epsilon-greedy": EpsilonGreedy(),
+        "neural-ucb": NeuralUCB(model=SMALL),
+        "ad-opt": AdOpt(model=SMALL, epochs=1),
+        **{name: Greedy(model=own_model(name)) for name in ("own-model", "torch")},
+    }
+
+
+def trained(policy, size, slump):
+    cases, good = loans(size, 0)
+    written = cases.with_columns(pl.format("{},0", pl.col("score").cast(int)))
+    policy.fit(written, good, rejected=loans(20, 1)[0], at=START, known_at=START + dt.timedelta(30))
+    stream(policy, *loans(size if slump else 32, 2, slump))
+    made = policy.decide(loans(32, 3)[0], ids=[f"open-{i}" for i in range(32)], at=START + dt.timedelta(60))
+    return made.ids[made.accept].tolist()
+
+
+def used(desk):
+    """Every kind of entry and event."""
+    cases, good = loans(60, 4)
+    ids, day = np.array([f"A-{i}" for i in range(60)], dtype=object), lambda n: START + dt.timedelta(n)
+    desk.decide(cases[:10], ids=ids[:10], at=day(40), shadow=True)
+    desk.record(cases[:10], np.ones(10), ids=ids[:10], at=day(40))
+    accept = np.r_[np.ones(10, dtype=bool), desk.decide(cases[10:], ids=ids[10:], at=day(41)).accept]
+    desk.observe(ids[:4], good[:4], profit=np.where(good[:4], 1, -2), at=day(50))
+    desk.observe(ids[:1], ~good[:1], correct=True, at=day(51))
+    desk.withdraw(ids[4:6], at=day(52))
+    desk.record(None, False, ids=ids[9:10], at=day(53))
+    desk.record(None, True, ids=ids[9:10], at=day(54))
+    desk.configure(budget=20, must_reject={"poor": "score < 500"})
+    desk.observe(ids[6:8], good[6:8], at=day(60))
+    desk.observe([], [], at=day(130))
+    return ids[10:][accept[10:]].tolist()
+
+
+def freeze(folder):
+    folder.mkdir()
+    cases, expected = loans(8, 5)[0], {}
+    for name, policy in policies().items():
+        pending = trained(policy, 600 if name in ("fast-plot", "greedy") else 64, slump=4 * (name != "greedy"))
+        policy.save(folder / f"{name}.onesided")
+        expected[name] = {"pending": pending, "p_good": policy.predict_proba(cases)[:, 1].tolist()}
+    for name, options in {"desk": {}, "desk-ageing": {"good_after": "90d"}}.items():
+        policy = FastPLOT(budget=50, budget_period="1m", **options).fit(*loans(64, 0), at=START)
+        with Desk.create(folder / f"{name}.db", policy, table_options={"id": "loan"}) as desk:
+            expected[name] = {"pending": used(desk), "p_good": desk.predict_proba(cases)[:, 1].tolist()}
+            expected[name] |= {
+                "status": desk.status(),
+                "rows": desk.to_frame().write_csv(),
+                "A-0": desk.explain_decision("A-0"),
+            }
+        (folder / f"{name}.db-lock").unlink()
+    lines = (
+        f"{json.dumps(key)}: {json.dumps(value)}" for key, value in {"cases": cases.to_dicts(), **expected}.items()
+    )
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    with warnings.catch_warnings(action="ignore", category=onesided.Notice):
+        freeze(Path(sys.argv[1]))

@@ -1,0 +1,99 @@
+"""The two promises: programs keep working, and what was stored keeps opening."""
+
+import io
+import json
+import re
+import shutil
+import sqlite3
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import freeze
+import polars as pl
+import pytest
+import sqlalchemy as sa
+import surface
+from alembic import command, config
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+
+from onesided import Desk, load
+from onesided._base.archive import _STORABLE
+from onesided.live.database import Database
+from onesided.policies import BUILT_IN
+
+pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
+
+FROZEN = Path(__file__).parent / "frozen"
+POLICIES, DESKS = (sorted(FROZEN.glob(f"v*/*.{suffix}")) for suffix in ("onesided", "db"))
+LATER = "2024-06-01"
+
+
+def named(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def goes_on(policy, path):
+    """It estimates as it did, still awaits its outcomes, learns from them, and decides."""
+    expected = json.loads((path.parent / "expected.json").read_text())
+    cases, expected = expected["cases"], expected[path.stem]
+    before = policy.predict_proba(cases)[:, 1]
+    assert_allclose(before, expected["p_good"], atol=1e-3)
+    policy.observe(expected["pending"], [False] * len(expected["pending"]), at=LATER)
+    after = policy.decide(cases, at=LATER)
+    assert len(after) == len(cases)
+    assert after.p_good.mean() < before.mean()
+
+
+def test_the_public_surface_is_as_pinned():
+    """To add to it, run tests/surface.py. A line that is changed or gone breaks a promise: see CONTRIBUTING.md."""
+    assert surface.listing() == surface.PINNED.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("path", POLICIES, ids=named)
+def test_a_saved_policy_goes_on(path):
+    if path.stem in ("ad-opt", "torch"):
+        pytest.importorskip("torch")
+    goes_on(load(path, model=freeze.own_model(path.stem)), path)
+
+
+def put(path, address):
+    """A copy of the desk, in the version that it was stored in."""
+    if "://" not in address:
+        shutil.copyfile(path, address)
+        return
+    source, tables = sa.create_engine(f"sqlite:///file:{path}?immutable=1&uri=true"), sa.MetaData()
+    with source.connect() as old, (database := Database(address)).writing() as new:
+        settings = config.Config(attributes={"connection": new})
+        settings.set_main_option("script_location", "onesided.live:migrations")
+        command.upgrade(settings, old.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
+        tables.reflect(old, only=lambda name, _: name != "alembic_version")
+        for table in tables.sorted_tables:
+            new.execute(table.insert(), old.execute(table.select()).mappings().all())
+    source.dispose()
+    database.close()
+
+
+@pytest.mark.parametrize("path", DESKS, ids=named)
+def test_a_stored_desk_opens_whole_and_goes_on(path, address):
+    put(path, address)
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    with Desk.open(address) as desk:
+        assert desk.verify() == []
+        status, rows = desk.status(), pl.read_csv(expected["rows"].encode())
+        assert status.keys() >= expected["status"].keys()
+        assert all(status[key] == count for key, count in expected["status"].items() if type(count) is int)
+        assert_frame_equal(pl.read_csv(desk.to_frame().select(rows.columns).write_csv().encode()), rows)
+        assert desk.explain_decision("A-0") == expected["A-0"]
+        goes_on(desk, path)
+
+
+def test_the_files_hold_every_policy_and_every_stored_class():
+    archives = [path.read_bytes() for path in POLICIES]
+    for path in DESKS:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as desk:
+            archives += [events for (events,) in desk.execute("SELECT events FROM entries")]
+    indexes = "".join(zipfile.Path(io.BytesIO(content), "index.json").read_text("utf-8") for content in archives)
+    assert _STORABLE.keys() - set(re.findall(r'"class": "(\w+)"', indexes)) == set()
+    assert all(f'"onesided.{policy.__name__}"' in indexes for policy in BUILT_IN.values())
