@@ -13,7 +13,7 @@ def data():
     """The folder of real tables."""
     folder = os.environ.get("ONESIDED_DATA")
     if not folder:
-        pytest.skip("needs real tables: set ONESIDED_DATA (see docs/development.md)")
+        pytest.skip("needs real tables: set ONESIDED_DATA (see docs/data.md)")
     return Path(folder)
 
 
@@ -25,7 +25,7 @@ def address(request, tmp_path):
         return
     server = os.environ.get("ONESIDED_POSTGRES")
     if not server:
-        pytest.skip("needs a PostgreSQL server: set ONESIDED_POSTGRES (see docs/development.md)")
+        pytest.skip("needs a PostgreSQL server: set ONESIDED_POSTGRES (see CONTRIBUTING.md)")
     import psycopg
 
     name = f"desk_{uuid.uuid4().hex}"

@@ -1,5 +1,6 @@
 """The manual's examples run, and it names all that is public."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,28 +9,60 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-import typer.main
+import surface
+from fastapi.testclient import TestClient
 from helpers import loans
 
 import onesided
-from onesided.cli.commands import app
+from onesided.service.app import application
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
-MANUAL = "\n".join(PAGES.values())
+FILES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in FILES}
 
 
-@pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def shell(lines, folder):
+    script = "\n".join([f'onesided() {{ "{sys.executable}" -m onesided "$@"; }}', *lines])
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def labelled(count):
+    cases, good = loans(count)
+    return cases.with_columns(status=pl.Series(np.where(good, "paid", "lost")))
+
+
+@pytest.mark.parametrize("page", sorted(name for name in PAGES if blocks(name, "python")))
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys, request):
     for name in re.findall(r'read_table\("(.*?\.gz)"', PAGES[page]):
         (tmp_path / name).symlink_to((request.getfixturevalue("data") / name).resolve())
+    for name, code in blocks(page, r"python file=(\S+)"):
+        (tmp_path / name).write_text(code)
+    labelled(400).write_csv(tmp_path / "loans.csv")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), {"__name__": "example"})
+    monkeypatch.syspath_prepend(tmp_path)
+    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
     assert capsys.readouterr().out.strip()
+    if page in ("getting-started.md", "extending.md"):
+        assert "accept-all" in shell(blocks(page, "sh"), tmp_path)
+
+
+def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
+    (tmp_path / "club.toml").write_text(blocks("loan-books.md", "toml")[0])
+    table = onesided.read_table(data / "lending-club-2007-2011.csv.gz").gather_every(30)
+    with pytest.warns(onesided.Notice):
+        result = onesided.backtest(table, settings=tmp_path / "club.toml", budget=1e5, policy="fast-plot", seeds=1, jobs=1)
+    assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 1e5
+    assert not any("outcome away" in notice for notice in result.notices)
 
 
 def test_the_guide_to_the_guards_runs(data, tmp_path):
-    (tmp_path / "lending.toml").write_text(re.search(r"```toml\n(.*?)```", PAGES["guards.md"], re.DOTALL)[1])
+    (tmp_path / "lending.toml").write_text(blocks("guards.md", "toml")[0])
     table = onesided.read_table(data / "default-of-credit-card-clients.csv.gz")[:6000]
     result = onesided.backtest(table, settings=tmp_path / "lending.toml", seeds=1, jobs=1)
     assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 20_000_000
@@ -37,29 +70,66 @@ def test_the_guide_to_the_guards_runs(data, tmp_path):
 
 
 def test_the_commands_of_the_desks_guide_run(tmp_path):
-    cases, good = loans(300)
-    table = cases.with_columns(
-        loan=pl.format("A-{}", pl.int_range(300)), status=pl.Series(np.where(good, "paid", "lost"))
-    )
-    table[50:].write_csv(tmp_path / "history.csv")
-    table[:50].drop("status").write_csv(tmp_path / "applications.csv")
-    *steps, serving = "".join(re.findall(r"```sh\n(.*?)```", PAGES["desk.md"], re.DOTALL)).splitlines()
-    export = "(echo loan,status; grep '^[^,]*,true' decisions.csv | cut -d, -f1 | sed 's/$/,paid/') > book.csv"
-    script = [f'onesided() {{ "{sys.executable}" -m onesided "$@"; }}', *steps[:3], export, *steps[3:]]
-    subprocess.run(["sh", "-ec", "\n".join(script)], cwd=tmp_path, check=True, capture_output=True)
+    table = labelled(400).with_columns(loan=pl.format("A-{}", pl.int_range(400)))
+    monday = table[:50].with_columns(approved=pl.col("score") > 680)
+    for name, part in {
+        "history": table[100:],
+        "monday": table[:50].drop("status"),
+        "our-decisions": monday.select("loan", "approved"),
+        "tuesday": table[50:100].drop("status"),
+        "book": table.filter(pl.col("score") > 680),
+    }.items():
+        part.write_csv(tmp_path / f"{name}.csv")
+    *steps, serving = "".join(blocks("desk.md", "sh")).splitlines()
+    shell(steps, tmp_path)
     with onesided.Desk.open(tmp_path / "desk.db") as desk:
         status = desk.status()
-    assert (status["decided"], status["observed"], serving[:14]) == (50, status["accepted"], "onesided serve")
+    assert [status[name] for name in ("shadow", "decided", "observed")] == [50, 100, (table["score"][:100] > 680).sum()]
+    assert serving.startswith("onesided serve")
 
 
-def test_every_public_name_and_flag_has_an_entry():
-    commands = typer.main.get_command(app).commands.values()
-    flags = {flag for command in commands for param in command.params for flag in param.opts if flag[0] == "-"}
-    assert [
-        name
-        for name in [*onesided.__all__, *onesided.theory.__all__, *onesided.datasets.__all__, *flags]
-        if name not in MANUAL
-    ] == []
+def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
+    desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT().fit(*loans(300)))
+    requests = re.findall(r"`POST (\S+)` \| `(.*?)`", PAGES["http.md"])
+    with TestClient(application(desk, None), base_url="http://127.0.0.1") as client:
+        assert [client.post(route, json=json.loads(body)).status_code for route, body in requests] == [200] * 4
+        missing = set(client.get("/status").json()) | set(desk.to_frame().columns)
+    assert missing - quoted("commands.md") == set()
+
+
+def quoted(*pages):
+    """The words in code style."""
+    return {word for page in pages for code in re.findall("`(.*?)`", PAGES[page]) for word in re.findall(r"[-\w]+", code)}
+
+
+def test_every_public_name_has_an_entry():
+    names = {re.match(r"[\w.]*\.(\w+)", line)[1] for line in surface.python() if ".theory." not in line}
+    assert names - quoted("python.md") - quoted("extending.md") == set()
+    assert set(onesided.theory.__all__) - quoted("theory.md", "paper-map.md") == set()
+
+
+def test_every_command_flag_and_route_has_an_entry():
+    commands, (routes, messages) = surface.commands(), surface.http()
+    flags = {flag for each in commands.values() for flag in each if flag[0] == "-"}
+    assert (commands.keys() | flags) - quoted("commands.md") == set()
+    assert [route for route in routes if f"`{route}`" not in PAGES["http.md"]] == []
+    assert {field for fields in messages.values() for field in fields} - quoted("http.md") == set()
+
+
+def test_every_flag_that_the_manual_shows_exists():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    known = surface.commands()
+    for command, rest in re.findall(r"^onesided (\w+)([^#\n]*)", "\n".join(lines), re.MULTILINE):
+        assert set(re.findall(r"--[-\w]+", rest)) <= set(known[command])
+
+
+def test_every_link_leads_somewhere_and_every_page_is_listed():
+    for file in FILES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[file.name]):
+            assert (path := file.parent / target if target else file).exists(), (file.name, target)
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (file.name, anchor)
+    assert [name for name in PAGES if name != "README.md" and f"{name})" not in PAGES["README.md"]] == []
 
 
 def test_the_tests_that_the_manual_names_exist():

@@ -79,7 +79,7 @@ def test_five_good_outcomes_start_no_run_of_blind_accepts():
 def test_a_large_first_call_waits_and_says_so():
     with pytest.warns(Notice, match="accepted only"):
         decisions = FastPLOT().decide(loans(5000)[0])
-    assert 0 < decisions.accept.sum() <= 100
+    assert decisions.accept.sum() == pytest.approx(2 * 5000 ** (2 / 3), abs=32)
     assert set(decisions.settled_by[~decisions.accept]) == {"caution"}
 
 

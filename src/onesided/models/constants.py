@@ -50,6 +50,7 @@ OPTIMISM = 0.06
 MOST_OPTIMISM = 0.5  # In standard deviations. Where classes separate, a variance can be huge and never shrink.
 CAUTION = 0.6
 FEW_LABELS = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
+TRICKLE = 2.0  # With no history, no case waits until this many times n^(2/3) of n have been accepted.
 FAMILIAR = 0.4  # With a maturity or a prior, only a deviation beyond this makes a case wait.
 NEGLECT = 8.0  # A model with no watch gets a bonus where labelling everyone would cut the variance this much.
 

@@ -44,7 +44,7 @@ def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float |
 
 
 def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
-    """Each band has its `predicted` share, and the `observed` one with its interval."""
+    """Each band has its `predicted` share, and the `good_rate` with its interval."""
     axes = _axes("Predicted good", "Truly good")
     x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["good_rate"] for band in bands]).T
     ends = [min(*x, *low), max(*x, *high)]
