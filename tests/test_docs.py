@@ -56,7 +56,9 @@ def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
     (tmp_path / "club.toml").write_text(blocks("loan-books.md", "toml")[0])
     table = onesided.read_table(data / "lending-club-2007-2011.csv.gz").gather_every(30)
     with pytest.warns(onesided.Notice):
-        result = onesided.backtest(table, settings=tmp_path / "club.toml", budget=1e5, policy="fast-plot", seeds=1, jobs=1)
+        result = onesided.backtest(
+            table, settings=tmp_path / "club.toml", budget=1e5, policy="fast-plot", seeds=1, jobs=1
+        )
     assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 1e5
     assert not any("outcome away" in notice for notice in result.notices)
 
@@ -99,7 +101,9 @@ def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
 
 def quoted(*pages):
     """The words in code style."""
-    return {word for page in pages for code in re.findall("`(.*?)`", PAGES[page]) for word in re.findall(r"[-\w]+", code)}
+    return {
+        word for page in pages for code in re.findall("`(.*?)`", PAGES[page]) for word in re.findall(r"[-\w]+", code)
+    }
 
 
 def test_every_public_name_has_an_entry():
@@ -126,9 +130,13 @@ def test_every_flag_that_the_manual_shows_exists():
 def test_every_link_leads_somewhere_and_every_page_is_listed():
     for file in FILES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[file.name]):
-            assert (path := file.parent / target if target else file).exists(), (file.name, target)
+            path = file.parent / target if target else file
+            assert path.exists(), (file.name, target)
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (file.name, anchor)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                file.name,
+                anchor,
+            )
     assert [name for name in PAGES if name != "README.md" and f"{name})" not in PAGES["README.md"]] == []
 
 

@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from onesided import InputError, read_table
-from onesided.tables.files import limits
+from onesided.tables.files import limits, scanner
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -67,6 +67,17 @@ def test_a_random_table_in_a_random_dialect_reads_back(first_seed, tmp_path):
         rows, content = random_file(random.Random(seed))
         (tmp_path / "a.csv").write_bytes(content)
         assert read_table(tmp_path / "a.csv").to_dicts() == rows, (seed, content)
+
+
+def test_a_file_reads_the_same_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(scanner, "_PIECE", 40)
+    for seed in range(40):
+        rows, content = random_file(random.Random(seed))
+        (tmp_path / "a.csv").write_bytes(content)
+        assert read_table(tmp_path / "a.csv").to_dicts() == rows, (seed, content)
+    (tmp_path / "a.csv").write_bytes(b"a,b,c\r\n" + b"1,2,3\r\n\r\n" * 50 + b"4,5\r\n" + b"1,2,3\r\n" * 50)
+    with pytest.raises(InputError, match="ine 102 "):
+        read_table(tmp_path / "a.csv")
 
 
 def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path):

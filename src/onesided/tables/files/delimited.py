@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
+from itertools import repeat
 
 import numpy as np
 import polars as pl
 
 from onesided._base.errors import InputError
 from onesided.options.groups import Reading
+from onesided.tables.cores import on_all_cores
 from onesided.tables.files import limits
 from onesided.tables.files.cells import Cells
 from onesided.tables.files.layout import Grid, table_in
-from onesided.tables.files.scanner import CELL_END, ROW_END, scan
+from onesided.tables.files.scanner import CELL_END, ROW_END, Scan, scan, scan_in_pieces
 from onesided.tables.spelling.numbers import like_a_number
 
 _NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", None: "none"}
@@ -28,28 +30,28 @@ def read_delimited(content: bytes, options: Reading) -> Cells:
         separator: str | None = _given(options.separator)
     else:
         separator = stated[1].decode() if stated else _likeliest(content[:_GLIMPSE_BYTES])
-    found = scan(content, separator)
-    if found.open_quote_line:
-        raise InputError(f"A quote in line {found.open_quote_line} is not closed where its cell ends.")
-    if not len(found.lines) or re.fullmatch(rb"[\s,;|]*", content):
+    scans = scan_in_pieces(content, separator)
+    if scans[0].open_quote_line:
+        raise InputError(f"A quote in line {scans[0].open_quote_line} is not closed where its cell ends.")
+    lines, widths = np.concatenate([s.lines for s in scans]), np.concatenate([s.widths for s in scans])
+    if not len(lines) or re.fullmatch(rb"[\s,;|]*", content):
         raise InputError("The file is empty.")
-    width = int(found.widths.max())
-    limits.check_cell(found.longest, f"line {found.longest_line}")
-    limits.check_shape(len(found.lines), width)
-    if width * len(found.lines) > 10 * found.widths.sum() + 10**6:
-        raise InputError(f"Line {found.lines[found.widths.argmax()]} has {width:,} cells, far more than the others.")
+    width, longest = int(widths.max()), max(scans, key=lambda found: found.longest)
+    limits.check_cell(longest.longest, f"line {longest.longest_line}")
+    limits.check_shape(len(lines), width)
+    if width * len(lines) > 10 * widths.sum() + 10**6:
+        raise InputError(f"Line {lines[widths.argmax()]} has {width:,} cells, far more than the others.")
 
-    names = chr(CELL_END).join(map(str, range(width))) + chr(ROW_END)
-    frame = pl.read_csv(
-        b"".join([names.encode(), found.plain.data]),
-        separator=chr(CELL_END),
-        eol_char=chr(ROW_END),
-        quote_char=None,
-        infer_schema=False,
-    )
-    cells = table_in(Grid(frame, found.lines, "line", found.widths), options.header)
+    frame = pl.concat(on_all_cores(_split, scans, repeat(width), worthwhile=len(scans) > 1))
+    cells = table_in(Grid(frame, lines, "line", widths), options.header)
     cells.facts = {"format": "delimited text", "separator": _NAMES.get(separator, repr(separator))} | cells.facts
     return cells
+
+
+def _split(found: Scan, width: int) -> pl.DataFrame:
+    names = chr(CELL_END).join(map(str, range(width))) + chr(ROW_END)
+    text = b"".join([names.encode(), found.plain.data])
+    return pl.read_csv(text, separator=chr(CELL_END), eol_char=chr(ROW_END), quote_char=None, infer_schema=False)
 
 
 def _given(separator: str) -> str | None:

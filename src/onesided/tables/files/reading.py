@@ -11,6 +11,7 @@ from onesided._base.errors import InputError, notify, unknown
 from onesided.options.groups import Reading
 from onesided.tables.cases import Kind
 from onesided.tables.columns import as_series, kind_of, named_columns, texts_in
+from onesided.tables.cores import MANY_ROWS, on_all_cores
 from onesided.tables.files.cells import Cells
 from onesided.tables.files.content import STANDARD_INPUT
 from onesided.tables.files.formats import cells_in
@@ -118,9 +119,15 @@ def _typed(cells: Cells, options: Reading, history: History, from_file: bool) ->
             found.columns[name], found.kinds[name] = column, kind_of(column)
             if from_file and column.dtype.is_numeric():
                 check_unit(column, "", expected, found)
-        elif found.kinds[name] in ("text", "empty"):
-            text = unescaped(column) if from_file else column
-            found.columns[name] = text if name in verbatim else unified(text)
+
+    def tidied(column: pl.Series) -> pl.Series:
+        text = unescaped(column) if from_file else column
+        return text if column.name in verbatim else unified(text)
+
+    texts = [
+        column for column in columns if column.dtype == pl.String and found.kinds[column.name] in ("text", "empty")
+    ]
+    found.columns |= {c.name: c for c in on_all_cores(tidied, texts, worthwhile=len(cells.frame) >= MANY_ROWS)}
     return replace(found, columns={name: found.columns[name] for name in names})
 
 

@@ -4,14 +4,17 @@ polars cannot say how many cells a row had or on which line it began, and takes 
 mixed line ends. So this one pass settles all that, and leaves polars a text with no quotes to split into columns.
 """
 
+from itertools import accumulate, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from onesided._base.arrays import Integers
 from onesided._base.compiled import compiled
+from onesided.tables.cores import on_all_cores
 
 CELL_END, ROW_END = 0x1F, 0x1E
+_PIECE = 2**22
 _TAB, _LF, _CR, _SPACE, _QUOTE = 9, 10, 13, 32, 34
 
 
@@ -25,9 +28,23 @@ class Scan(NamedTuple):
     longest_line: int
     open_quote_line: int
     """The line of a quote that is not properly closed, or 0."""
+    last_line: int
 
 
-def scan(content: bytes, separator: str | None) -> Scan:
+def scan_in_pieces(content: bytes, separator: str | None) -> list[Scan]:
+    """As `scan`, on all cores. If a cut falls inside quotes, the text is scanned again as one piece."""
+    cuts = [0]
+    while cut := content.find(b"\n", cuts[-1] + _PIECE) + 1:
+        cuts.append(cut)
+    pieces = (memoryview(content)[start:stop] for start, stop in pairwise([*cuts, len(content)]))
+    scans = on_all_cores(scan, pieces, repeat(separator), worthwhile=len(cuts) > 1)
+    if len(scans) > 1 and any(found.open_quote_line for found in scans):
+        return [scan(content, separator)]
+    before = accumulate((found.last_line - 1 for found in scans), initial=0)
+    return [s._replace(lines=s.lines + n, longest_line=s.longest_line + n) for s, n in zip(scans, before, strict=False)]
+
+
+def scan(content: bytes | memoryview, separator: str | None) -> Scan:
     """Cells lose the spaces around them, unless quoted. A run of spaces is one separator, if a space is."""
     data = np.frombuffer(content, np.uint8)
     return _scan(data, -1 if separator is None else ord(separator), _count_line_ends(data) + 1)
@@ -106,4 +123,4 @@ def _scan(data: Integers, separator: int, most_rows: int) -> Scan:
             out, width, filled = row_start, 0, False
             line = first_line = line + 1
         i += one
-    return Scan(plain[:out], lines[:rows], widths[:rows], longest, longest_line, open_quote_line)
+    return Scan(plain[:out], lines[:rows], widths[:rows], longest, longest_line, open_quote_line, line - 1)

@@ -1,7 +1,6 @@
 """A table's columns get their types. Each column's own cells decide; the rest only breaks a tie."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -9,6 +8,7 @@ import polars as pl
 from onesided._base.archive import storable
 from onesided.options.groups import Reading
 from onesided.tables.cases import Kind
+from onesided.tables.cores import MANY_ROWS, on_all_cores
 from onesided.tables.spelling import dates, numbers
 from onesided.tables.spelling.survey import Survey, survey
 
@@ -17,7 +17,6 @@ _CONVENTIONS: dict[Kind, tuple[str, str]] = {
     "date": (dates.DAY_FIRST, dates.MONTH_FIRST),
 }
 _DECIMALS = {"point": numbers.POINT, "comma": numbers.COMMA, None: None}
-_THREADS_FROM = 20_000
 
 
 @storable
@@ -67,9 +66,8 @@ def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
     ([12500, None], Style(convention=',', unit=''))
     """
     kinds = [expected.kinds.get(column.name, "empty") for column in columns]
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        each = pool.map if columns and len(columns[0]) >= _THREADS_FROM else map
-        surveys = dict(zip((column.name for column in columns), each(survey, columns, kinds), strict=True))
+    each = on_all_cores(survey, columns, kinds, worthwhile=bool(columns) and len(columns[0]) >= MANY_ROWS)
+    surveys = dict(zip((column.name for column in columns), each, strict=True))
     result, shown = Typed(), {kind: _shown(surveys, kind, expected) for kind in _CONVENTIONS}
     for cells in columns:
         name, found = cells.name, surveys[cells.name]
