@@ -74,7 +74,8 @@ def used(desk):
     desk.observe(ids[:1], ~good[:1], correct=True, at=day(51))
     desk.withdraw(ids[4:6], at=day(52))
     desk.record(None, False, ids=ids[9:10], at=day(53))
-    desk.record(None, True, ids=ids[9:10], at=day(54))
+    desk.record(None, True, ids=ids[9:10], at=day(54), correct=True)
+    desk._replica.backlog = 10**6  # So that the next entry leaves a snapshot.
     desk.configure(budget=20, must_reject={"poor": "score < 500"})
     desk.observe(ids[6:8], good[6:8], at=day(60))
     desk.observe([], [], at=day(130))

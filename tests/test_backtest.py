@@ -23,7 +23,7 @@ def spy(log):
 
     class Spy(Policy):
         def propose(self, block):
-            log.append((block.cases.names, block.training()[0].cases.column("score") if block.labels else []))
+            log.append((block.cases.names, block.training()[0].cases.column("score") if block.observed else []))
             accept = block.cases.column("score") >= 650
             return Proposal(accept, 1.0 * accept)
 

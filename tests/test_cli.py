@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from helpers import loans
 
 import onesided
+from onesided.studies.inspecting import inspect
 
 
 def command(*arguments):
@@ -68,6 +70,24 @@ def test_inspect_shows_what_was_understood_and_lets_no_escape_code_through():
     assert done.stdout.replace("\n", "").isprintable()
     for phrase in ("separator: semicolon", "line 1: Book", "decimal comma, in %", "[red]", "paid: 100", "refund gives"):
         assert phrase in " ".join(done.stdout.split())
+
+
+def test_inspect_says_what_it_takes_for_good_and_names_the_columns_that_leak_together(tmp_path):
+    rng = np.random.default_rng(0)
+    lent, paid = rng.uniform(1, 100, 900), rng.random(900) < 0.7
+    status = np.where(np.arange(900) < 400, "N/A", np.where(paid, "paid", "lost"))
+    table = pl.DataFrame({"lent": lent, "back": lent - 9 * ~paid, "noise": rng.random(900), "status": status})
+    pl.concat([table] * 4).write_csv(tmp_path / "a.csv")
+    assumed, together = inspect(tmp_path / "a.csv", {"target": "status"}).to_dict()["leak_notes"]
+    assert "'paid' was taken for good and 'lost' for bad" in assumed
+    assert re.search("above all '(lent|back)', '(lent|back)'", together)
+    assert inspect(tmp_path / "a.csv", {"target": "status", "good": "paid", "drop": "back"}).leak_notes == ()
+
+
+def test_a_policy_of_ones_own_is_named_by_its_file(file, tmp_path):
+    (tmp_path / "json.py").touch()
+    for name, message in [("none.py:A", "no Python file"), (tmp_path / "json.py:A", "Rename it")]:
+        assert message in command("backtest", file, "--policy", name).stderr
 
 
 def test_inspect_shows_the_other_columns_also_where_one_is_in_doubt(tmp_path):

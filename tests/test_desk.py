@@ -133,15 +133,17 @@ def test_a_shadow_run_is_compared_with_the_records(address):
     assert cells == [(ours & GOOD).sum(), (~ours & GOOD).sum(), (ours & ~GOOD).sum(), (~ours & ~GOOD).sum()]
 
 
-@pytest.mark.parametrize("at", [None, "2024-01-01"])
-def test_an_old_record_that_comes_again_does_not_undo_an_override(at, address):
+@pytest.mark.parametrize("first", ["decide", "record"])
+def test_an_old_record_that_comes_again_does_not_undo_an_override(first, address):
+    cases = [{"score": 400, "income": None, "region": "east"}, {"Score": 800, "income": 5e4, "region": "south"}]
     with new(address) as desk:
-        desk.record(CASES[:2], [False, True], ids=IDS[:2], at=at)
+        for case, id, accept in zip(cases, IDS, [False, True], strict=False):
+            desk.decide(case, ids=id) if first == "decide" else desk.record(case, accept, ids=id)
         desk.record(None, True, ids="A-0")
-        with pytest.warns(Notice, match="'A-0' came before, and has been overridden"):
-            desk.record(CASES[:2], [False, True], ids=IDS[:2], at=at)
+        with pytest.raises(InputError, match="undo the override of 'A-0'"):
+            desk.record(None, [False, True], ids=IDS[:2])
         assert desk.status()["pending"] == 2
-        desk.record(None, False, ids="A-0", at=dt.datetime.now(dt.UTC))
+        desk.record(None, [False, True], ids=IDS[:2], correct=True)
         assert desk.status()["pending"] == 1
 
 
@@ -151,6 +153,8 @@ def test_a_mistyped_year_or_sign_is_not_taken_in_silence(tmp_path):
         first, second, *_ = made.ids[made.accept]
         with pytest.raises(InputError, match="over a year ahead"):
             desk.observe(first, False, at="2962-12-01")
+        with pytest.raises(InputError, match="over a year ahead"):
+            Desk.create(tmp_path / "other.db", FastPLOT().fit(PAST, REPAID, known_at="2962-12-01"))
         assert desk.budget_left == 0
         with pytest.warns(Notice, match="correct them to negative"):
             desk.observe(first, False, profit=3)
@@ -221,6 +225,7 @@ def test_a_lost_snapshot_is_rebuilt(damage, address):
     [
         ("UPDATE decisions SET accept = NOT accept WHERE place = 3", "disagree"),
         ("UPDATE decisions SET p_good = 0.5 WHERE place = 3", "1 cases, such as 'onesided:4'"),
+        ("DELETE FROM decisions WHERE place = 3", "1 cases, such as 'onesided:4'"),
         ("DELETE FROM entries WHERE number = 2", "lacks entry 2"),
     ],
 )

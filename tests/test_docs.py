@@ -1,16 +1,17 @@
 """The manual's examples run, and it names all that is public."""
 
+import asyncio
 import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
 import surface
-from fastapi.testclient import TestClient
 from helpers import loans
 
 import onesided
@@ -92,10 +93,16 @@ def test_the_commands_of_the_desks_guide_run(tmp_path):
 
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
     desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT().fit(*loans(300)))
+    app = application(desk, None)
     requests = re.findall(r"`POST (\S+)` \| `(.*?)`", PAGES["http.md"])
-    with TestClient(application(desk, None), base_url="http://127.0.0.1") as client:
-        assert [client.post(route, json=json.loads(body)).status_code for route, body in requests] == [200] * 4
-        missing = set(client.get("/status").json()) | set(desk.to_frame().columns)
+
+    async def post_all():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:
+            return [(await client.post(route, json=json.loads(body))).status_code for route, body in requests]
+
+    with desk:
+        assert asyncio.run(post_all()) == [200] * 4
+        missing = {*desk.status(), *desk.to_frame().columns}
     assert missing - quoted("commands.md") == set()
 
 

@@ -86,6 +86,8 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
         assert all(status[key] == count for key, count in expected["status"].items() if type(count) is int)
         assert_frame_equal(pl.read_csv(desk.to_frame().select(rows.columns).write_csv().encode()), rows)
         assert desk.explain_decision("A-0") == expected["A-0"]
+        first = rows.filter(kind="decision").row(0, named=True)
+        assert desk.decide(json.loads(first["case"]), ids=first["id"]).p_good[0] == first["p_good"]
         goes_on(desk, path)
 
 

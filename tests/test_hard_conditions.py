@@ -18,6 +18,9 @@ from helpers import loans, stream
 import onesided
 from onesided import PLOT, Desk, FastPLOT, InputError, LocalPLOT, NeuralUCB
 
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+
+ROOT = os.name == "posix" and os.geteuid() == 0
 CASES, GOOD = loans(600)
 COMMAND = [sys.executable, "-m", "onesided"]
 ODD = {
@@ -110,6 +113,7 @@ def interrupted(arguments, folder, ready):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
     ) as process:
         while not ready() and process.poll() is None:
             time.sleep(0.02)
@@ -134,12 +138,12 @@ def test_ctrl_c_in_decide_records_all_or_nothing(tmp_path):
         assert (desk.status()["decided"] in (0, 30_000), desk.verify()) == (True, [])
 
 
-@pytest.mark.skipif(os.geteuid() == 0 and not shutil.which("setpriv"), reason="root may write anywhere")
+@pytest.mark.skipif(ROOT and not shutil.which("setpriv"), reason="root may write anywhere")
 def test_a_read_only_folder_is_named_as_the_cause(tmp_path):
     CASES.with_columns(good=GOOD).write_csv(tmp_path / "loans.csv")
     Desk.create(tmp_path / "desk.db", FastPLOT()).close()
     before, backtest = sorted(tmp_path.iterdir()), ["backtest", "loans.csv", "--target=good", "--good=true"]
-    unprivileged = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * ROOT
     tmp_path.chmod(0o555)
     try:
         for arguments, cause in [

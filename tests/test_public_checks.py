@@ -1,5 +1,7 @@
 """check_policy and check_model pass what is sound, and name what is not."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import Shares, loans
@@ -29,6 +31,31 @@ class Boastful(Policy):
         return Proposal(block.rng.random(len(block)) < 0.1, np.full(len(block), 0.6))
 
 
+class TooSure(Policy):
+    def propose(self, block):
+        return certain(block.pays | (block.rng.random(len(block)) < 0.1))
+
+
+class InPlace(Policy):
+    def propose(self, block):
+        memory = np.zeros(1) if block.memory is None else block.memory
+        memory += 1
+        return certain(block.pays, lambda _: memory)
+
+
+class Pretending(Policy):
+    """PLOT's idea on a user's own model, by public names alone."""
+
+    default_model = partial(Shares, "region")
+
+    def propose(self, block):
+        if block.own_model is None:
+            return certain(block.blind)
+        assert block.own_model.column == "region"
+        rows, context = block.training()
+        return certain(block.model.fit(rows.plus(block.cases, 1, 0.1), context).logit(block.cases) >= block.threshold)
+
+
 class Stateful(Policy):
     def propose(self, block):
         calls = vars(self)["calls"] = vars(self).get("calls", 0) + 1
@@ -50,6 +77,14 @@ class Unweighted(Shares):
         return self
 
 
+class Probable(Shares):
+    def fit(self, rows, context):
+        return Probable(self.column, super().fit(rows, context).tallies)
+
+    def logit(self, cases):
+        return 1 / (1 + np.exp(-super().logit(cases)))
+
+
 class Centred(Unweighted):
     def logit(self, cases):
         return (cases.column("score") - cases.column("score").mean()) / 60
@@ -68,7 +103,7 @@ class Unsound(Unweighted):
 
 @pytest.mark.parametrize(
     "policy",
-    [EveryTenth, FastPLOT(maturity="1y", budget=9, prior="1 / (1 + exp(13 - score / 50))")],
+    [EveryTenth, Pretending, FastPLOT(maturity="1y", budget=9, prior="1 / (1 + exp(13 - score / 50))")],
 )
 def test_a_sound_policy_passes(policy):
     assert "a restart changes no decision" in check_policy(policy)
@@ -83,13 +118,16 @@ def test_a_sound_model_passes(model):
     ("check", "subject", "message"),
     [
         (check_policy, Unseeded, "a seed repeats a run: .* block.rng"),
-        (check_policy, Boastful, "fails 1 of 8 checks:\n- p accept .* promises 150 accepts"),
+        (check_policy, Boastful, "fails 1 of 8 checks:\n- p accept .* promises 1152 accepts"),
+        (check_policy, TooSure, "changes with the draw"),
+        (check_policy, InPlace, "alters the memory"),
+        (check_model, Probable("region"), "Are they probabilities"),
         (check_policy, Stateful, "looking changes nothing.*\n- a restart"),
-        (check_policy, Unsaveable, "A set cannot be saved"),
+        (check_policy, Unsaveable, "type set cannot be saved"),
         (check_policy, Fractional, "must hold True and False"),
-        (check_model, Unweighted("region"), "fails 1 of 3 checks:\n- weights count"),
+        (check_model, Unweighted("region"), "\n- weights count"),
         (check_model, Centred("region"), "changes with the other cases"),
-        (check_model, Unsound("region"), "contributions add up.*\n- variances are not negative"),
+        (check_model, Unsound("region"), "contributions add up.*\n- variances shrink.*negative"),
     ],
 )
 def test_a_fault_is_named(check, subject, message):

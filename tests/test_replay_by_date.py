@@ -26,7 +26,7 @@ def spy(log):
 
     class Spy(Policy):
         def propose(self, block):
-            known = set(block.training()[0].cases.column("x")) if block.labels else set()
+            known = set(block.training()[0].cases.column("x")) if block.observed else set()
             log.append((block.cases.names, block.cases.column("x")[0], known, block.pending))
             return Proposal(np.ones(len(block), dtype=bool), np.ones(len(block)))
 

@@ -120,6 +120,14 @@ def test_the_scores_of_a_policy_that_accepts_nobody(data):
     assert "cannot be compared" in str(result)
 
 
+def test_only_the_papers_own_setup_gets_its_published_figure():
+    options = {"rounds": 10, "seeds": 1, "jobs": 1}
+    figures = onesided.reproduce("clusters", policy=[onesided.PLOT(weight=2), "epsilon-greedy"], **options).to_dict()
+    assert [each["published"] is None for each in figures["policies"].values()] == [True, False]
+    with pytest.raises(InputError, match="same gain and loss"):
+        onesided.reproduce("clusters", policy=onesided.Greedy(loss=4), **options)
+
+
 def test_the_clusters_have_a_true_regret():
     figures = onesided.reproduce("clusters", rounds=20, seeds=1, jobs=1).to_dict()["policies"]
     assert list(figures) == ["fast-plot", "plot", "neural-ucb", "greedy", "epsilon-greedy"]

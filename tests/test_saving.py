@@ -6,7 +6,7 @@ import pytest
 from helpers import Shares, loans, stream
 from polars.testing import assert_frame_equal
 
-from onesided import PLOT, Greedy, InputError, Policy, Proposal, load
+from onesided import PLOT, Greedy, InputError, Notice, Policy, Proposal, load
 from onesided._base import archive
 from onesided.policies.core.sample import MOST, Sample
 from onesided.tables.intake import to_cases
@@ -31,6 +31,12 @@ def test_an_own_model_comes_back_from_its_data(make, tmp_path):
         load(tmp_path / "p")
     restored = load(tmp_path / "p", model=Shares("region"))
     assert_frame_equal(stream(restored, *loans(100, 1)), stream(policy, *loans(100, 1)))
+
+
+def test_another_model_than_the_saved_one_is_noticed(tmp_path):
+    Greedy(model=Shares("region")).fit(*loans(200)).save(tmp_path / "p")
+    with pytest.warns(Notice, match="not the model that .* was saved with"):
+        load(tmp_path / "p", model=Shares("score"))
 
 
 def test_an_own_model_that_fails_changes_nothing():

@@ -108,7 +108,9 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"array": known[0] if known else len(arrays) - 1}
     cls = _STORABLE.get(type(value).__name__)
     if cls is None or cls is not type(value):
-        raise InputError(f"A {type(value).__name__} cannot be saved: only numbers, text and arrays can.")
+        raise InputError(
+            f"A value of the type {type(value).__name__} cannot be saved: only numbers, text and arrays can."
+        )
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls) if field.init}
     return {"class": type(value).__name__, **_pack(fields, arrays)}
 

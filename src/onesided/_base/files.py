@@ -1,7 +1,7 @@
 """Files that appear whole or not at all."""
 
 import os
-import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +23,7 @@ def whole_file(path: str | os.PathLike[str], *, replace: bool = False) -> Iterat
         draft.touch()
         try:
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(target.stat().st_mode | stat.S_IWUSR)
             yield draft
             _flush(draft, os.O_RDWR)
             (os.replace if replace else os.link)(draft, target)  # A link fails if the target has appeared meanwhile.

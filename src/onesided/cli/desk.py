@@ -86,6 +86,7 @@ def record(
     file: _File,
     accept: Annotated[str, typer.Option(metavar="COLUMN", help="Its cells are true or false, yes or no.")] = "accept",
     p_accept: Annotated[str | None, typer.Option(metavar="COLUMN", help="The chance of each accept.")] = None,
+    correct: Annotated[bool, typer.Option("--correct", help="Let these undo earlier overrides.")] = False,
     at: _At = None,
     skip_bad: _SkipBad = False,
     as_json: JsonFlag = False,
@@ -96,7 +97,7 @@ def record(
 
     options = given(options | {"accept": accept, "p_accept": p_accept})
     with onesided.Desk.open(desk) as opened:
-        _print(applications.record(feed.Feed.of(opened, file, options, skip_bad), at), as_json)
+        _print(applications.record(feed.Feed.of(opened, file, options, skip_bad), at, correct), as_json)
 
 
 @_command

@@ -34,5 +34,5 @@ def _imported(spelled: str) -> Any:
     if module is None or Path(getattr(module, "__file__", None) or "").resolve() != path:
         raise InputError(f"{file} cannot be imported under its name, which is taken or not valid. Rename it.")
     if not hasattr(module, name):
-        raise unknown(f"name in {file} such as", name, [known for known in vars(module) if known[0] != "_"])
+        raise unknown("name", name, [known for known in vars(module) if known[0] != "_"])
     return getattr(module, name)

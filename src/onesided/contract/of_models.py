@@ -24,8 +24,9 @@ def check_model(model: Any, cases: Any = None, good: Any = None) -> list[str]:
         a_seed_repeats_a_fit,
         a_score_depends_on_its_own_row_alone,
         weights_count,
+        it_gives_logits,
         *[contributions_add_up_to_the_logit] * isinstance(model, ExplainableModel),
-        *[variances_are_not_negative] * isinstance(model, UncertainModel),
+        *[variances_shrink_with_labels] * isinstance(model, UncertainModel),
     ]
     return run(checks, model, Trial.of(cases, good)) + check_policy(policy, cases, good)
 
@@ -57,6 +58,11 @@ def weights_count(model: Any, trial: Trial) -> None:
     expect(heavy.mean() > light.mean() + _ROUNDING, "heavier good labels do not raise the logits. Use rows.weight.")
 
 
+def it_gives_logits(model: Any, trial: Trial) -> None:
+    logit = _fit(model, trial, np.where(trial.good, 0.05, 1.0)).logit(trial.cases)
+    expect(logit.min() < 0, "none is below 0, though nearly all weight is on bad labels. Are they probabilities?")
+
+
 def contributions_add_up_to_the_logit(model: Any, trial: Trial) -> None:
     held = _fit(model, trial)
     fitted: Any = held.fitted if isinstance(held, OwnModel) else held
@@ -65,9 +71,16 @@ def contributions_add_up_to_the_logit(model: Any, trial: Trial) -> None:
     expect(np.ptp(held.logit(trial.cases) - parts.sum(axis=1)) < _ROUNDING, "what is left differs from case to case.")
 
 
-def variances_are_not_negative(model: Any, trial: Trial) -> None:
-    fitted = _fit(model, trial)
-    terms, covariance = fitted.basis(trial.cases), fitted.covariance()
-    expect(terms.shape == (len(trial.good), len(covariance)), "basis needs a column for each row of covariance.")
-    expect(abs(covariance - covariance.T) <= _ROUNDING * abs(covariance).max(), "the covariance is not symmetric.")
-    expect(np.einsum("ij,jk,ik->i", terms, covariance, terms) >= -_ROUNDING, "z' S z is negative for some case.")
+def variances_shrink_with_labels(model: Any, trial: Trial) -> None:
+    means = []
+    for fitted in (_fit(model, trial, np.full(len(trial.good), weight)) for weight in (1.0, 100.0)):
+        terms, covariance = fitted.basis(trial.cases), fitted.covariance()
+        expect(
+            terms.ndim == 2 and len(terms) == len(trial.good) and covariance.shape == (terms.shape[1],) * 2,
+            "basis must have the shape (cases, terms), and covariance the shape (terms, terms).",
+        )
+        expect(abs(covariance - covariance.T) <= _ROUNDING * abs(covariance).max(), "the covariance is not symmetric.")
+        variance = np.einsum("ij,jk,ik->i", terms, covariance, terms)
+        expect(variance >= -_ROUNDING, "z' S z is negative for some case.")
+        means.append(variance.mean())
+    expect(means[1] < means[0], "z' S z does not fall with heavier labels. Is S the precision, and not its inverse?")

@@ -1,5 +1,6 @@
 """The promises that a policy's own rule could break. The others are kept by the code that all policies share."""
 
+import pickle
 import tempfile
 from dataclasses import replace
 from datetime import date
@@ -16,6 +17,7 @@ from onesided.policies.core.rule import BLOCK
 from onesided.tables.cases import Cases
 
 _DAY = date(2020, 1, 1)
+_REDRAWS = 60
 
 
 def check_policy(policy: Policy | type[Policy], cases: Any = None, good: Any = None) -> list[str]:
@@ -64,26 +66,34 @@ def a_seed_repeats_a_run(policy: Policy, trial: Trial) -> None:
 
 def p_accept_is_the_chance_of_an_accept(policy: Policy, trial: Trial) -> None:
     past, future = trial.halves()
-    known = _stream(_fitted(policy, past), future).filter(pl.col("p_accept").is_not_nan())
-    accept, chance = known["accept"].to_numpy(), known["p_accept"].to_numpy()
+    fitted, block = _fitted(policy, past), future.cases[:BLOCK]
+    accept, chance = np.empty((2, _REDRAWS, BLOCK))
+    for seed in range(_REDRAWS):  # The same model and cases, and other draws.
+        drawn = replace(fitted._planner, seed=seed).decide(fitted._state, block, None, _DAY, shadow=True)[1]
+        accept[seed], chance[seed] = drawn.accept, drawn.p_accept
+    known = ~np.isnan(chance).any(axis=0)
+    accept, chance = accept[:, known], chance[:, known]
     expect((chance >= 0) & (chance <= 1), "it is not always from 0 to 1. Give NaN where it is unknown.")
+    expect(np.ptp(chance, axis=0) < 1e-9, "it changes with the draw, but must be the chance before any draw.")
     expect(chance != 1 - accept, "it is 0 for an accept, or 1 for a rejection.")
-    expect(
-        abs(accept.sum() - chance.sum()) <= 1 + 5 * np.sqrt(chance @ (1 - chance)),
-        f"it promises {chance.sum():.0f} accepts, and {accept.sum()} were made.",
-    )
+    for made, promised in [(accept.ravel(), chance.ravel()), *zip(accept.T, chance.T, strict=True)]:
+        expect(
+            abs(made.sum() - promised.sum()) <= 4 + 4 * np.sqrt(promised @ (1 - promised)),
+            f"it promises {promised.sum():.0f} accepts in {len(made)} draws, and {made.sum():.0f} were made.",
+        )
 
 
 def looking_changes_nothing(policy: Policy, trial: Trial) -> None:
     past, future = trial.halves()
-    untouched = _stream(_fitted(policy, past), future)
-    looked_at = _fitted(policy, past)
+    advice = "propose must change nothing, not even block.memory: hand on a new one through Proposal.remember."
+    untouched, looked_at = _fitted(policy, past), _fitted(policy, past)
+    for each in (untouched, looked_at):
+        _stream(each, past[:BLOCK])
+    memory = pickle.dumps(looked_at._state.memory)
     looked_at.predict_proba(future.cases)
     looked_at.decide(future.cases, at=_DAY, shadow=True)
-    expect(
-        _stream(looked_at, future).equals(untouched),
-        "decisions differ after a shadow run. propose must change nothing: hand on state through Proposal.remember.",
-    )
+    expect(pickle.dumps(looked_at._state.memory) == memory, f"a shadow run alters the memory. {advice}")
+    expect(_alike(looked_at, untouched, future), f"decisions differ after a shadow run. {advice}")
 
 
 def a_restart_changes_no_decision(policy: Policy, trial: Trial) -> None:

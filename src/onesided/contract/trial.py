@@ -1,8 +1,10 @@
 """The cases on which checks run, and the running of them."""
 
+import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,7 +68,10 @@ def run(checks: Iterable[Callable[[Any, Trial], None]], subject: Any, trial: Tri
         except Broken as error:
             failed.append(f"- {name}: {error}")
         except Exception as error:
-            failed.append(f"- {name}: it raised {error!r}")
+            ours = Path(__file__).parent.parent
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if ours not in Path(f.filename).parents]
+            where = f" in {frames[0].filename}, line {frames[0].lineno}" if frames else ""
+            failed.append(f"- {name}: it raised {error!r}{where}")
             crashes.append(error)
     if failed:
         heading = f"{type(subject).__name__} fails {len(failed)} of {len(failed) + len(passed)} checks:"

@@ -53,18 +53,25 @@ def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
     return feed.desk.decide(frame[rows], ids=some(ids, rows), at=at or some(dates, rows), shadow=shadow)
 
 
-def record(feed: Feed, at: str | None) -> dict[str, int]:
+def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
+    """A file with none of the policy's columns holds overrides by id, whose cases the desk has."""
     if (column := feed.column("accept")) is None:
         raise InputError("Name the column that holds the decisions with --accept.")
-    accept = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)]
-    known = {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
-    bare = known.issuperset(map(fold, feed.table.found.columns))  # Overrides by id: the desk has the cases.
-    frame, ids, dates, rows = (
-        (None, feed.ids, feed.optional("date"), [*range(len(column))]) if bare else _applications(feed)
-    )
+    accept, chances = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
+    others = set(map(fold, feed.table.found.columns))
+    others -= {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
+    with feed.desk._reading() as (_, replica):
+        kept = set(map(fold, replica.policy._history()[0])) or others
+    frame, ids, dates, rows = None, feed.ids, feed.optional("date"), list(range(len(column)))
+    if kept & others:
+        frame, ids, dates, rows = _applications(feed)
+
+    def call(part: Rows) -> records.Records:
+        cases, when = None if frame is None else frame[part], at or some(dates, part)
+        return records.Records(cases, some(accept, part), some(ids, part), when, some(chances, part), correct)
+
     unclear = {i: f"{column[i]!r} is not one of {listed(_TRUTHS, 14)}." for i in rows if accept[i] is None}
-    with feed.desk._reading() as (connection, _):
-        rows = feed.taken(rows, lambda part: bare and records.cells_of(connection, some(ids, part)), unclear)
-    made = (some(accept, rows), some(ids, rows), at or some(dates, rows), some(feed.column("p_accept"), rows))
-    _, news = feed.desk._record(None if frame is None else frame[rows], *made)
+    with feed.desk._reading() as (connection, replica):
+        rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
+    _, news = feed.desk._record(call(rows))
     return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}

@@ -66,6 +66,7 @@ class Feed:
                 if len(faults) > _MOST_FAULTS and not self.skip_bad:
                     break
         lines = [f"{self.table.cells.place(row)}: {fault}" for row, fault in sorted(faults.items())]
+        lines = [line.replace("correct=True", "--correct") for line in lines]
         if faults and not (self.skip_bad and len(faults) < len(rows)):
             hint = "" if self.skip_bad else " Mend them, or pass --skip-bad to take the other rows."
             heading = f"{self.table.name}: nothing was recorded, because of faults in its rows.{hint}"

@@ -28,14 +28,18 @@ def moment(days: float | None) -> str | None:
     return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days)).isoformat(timespec="seconds")
 
 
+def refuse_far_ahead(time: float, present: float) -> None:
+    if time > present + _FURTHEST:
+        raise InputError(f"The time {moment(time)} is over a year ahead. Check it: a desk's time never goes back.")
+
+
 def checked(at: Any, policy: Policy) -> Any:
     """`at`, or else now. Time never goes back, so one far ahead would renew the budget and age every case for good."""
     if at is None:
         return now()
     times = arguments.as_list(at, "at")
     _, latest = arguments.times(times, len(times), -np.inf)
-    if latest > np.fmax(today(), policy._state.time) + _FURTHEST:
-        raise InputError(f"The time {moment(latest)} is over a year ahead. Check it: a desk's time never goes back.")
+    refuse_far_ahead(latest, np.fmax(today(), policy._state.time))
     if latest > np.fmax(today() + 1, policy._state.time) and (policy.budget_period or policy._planner.terms.maturity):
         notify(f"The time {moment(latest)} is in the future. The budget's period and cases' ages now count from then.")
     return times

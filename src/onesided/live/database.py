@@ -120,9 +120,10 @@ class Database:
 
     def _check_file(self) -> None:
         """An open connection follows a file that is moved, so decisions would go into a desk that was put aside."""
-        if self.path and not os.path.samestat(found := self.path.stat(), self._file or found):
+        if self.path and self._file is None:
+            self._file = self.path.stat()
+        elif self.path and self._file and not (self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
             raise StorageError(f"The desk {self.name} was moved or replaced while it was open. Open it anew.")
-        self._file = found if self.path else None
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

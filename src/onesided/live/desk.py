@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from onesided._base.arrays import Floats, Objects
 from onesided._base.errors import InputError, StorageError, notify
 from onesided._base.files import whole_file
-from onesided.live import auditing, calls, ledger, overview, records, verifying
+from onesided.live import auditing, calls, clock, ledger, overview, records, verifying
 from onesided.live.calls import Plan
 from onesided.live.database import VERSIONS, Database
 from onesided.live.ledger import Entry
@@ -51,6 +51,7 @@ class Desk:
             raise InputError(
                 "A desk needs a policy with a built-in model: the ledger could not hold the code of yours."
             )
+        clock.refuse_far_ahead(policy._state.time, clock.today())
         database = Database(address)
         if database.path is None:
             _start(database, policy, table_options)
@@ -91,9 +92,11 @@ class Desk:
         decisions: Decisions = self._write(lambda c, replica: calls.decide(c, replica, cases, ids, at, shadow))
         return decisions
 
-    def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
-        """As `Policy.record`. `cases` may be None for ids that the desk has seen."""
-        return self._record(cases, accept, ids, at, p_accept)[0]
+    def record(
+        self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None, correct: bool = False
+    ) -> Objects:
+        """As `Policy.record`. Known ids may come with `cases=None`. To undo an override takes `correct`."""
+        return self._record(records.Records(cases, accept, ids, at, p_accept, correct))[0]
 
     def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
@@ -185,9 +188,9 @@ class Desk:
         with self._lock, self._database.reading() as connection:
             yield connection, self._in_step(connection)
 
-    def _record(self, *arguments: Any) -> tuple[Objects, int]:
+    def _record(self, call: records.Records) -> tuple[Objects, int]:
         """The ids, and how many records were news."""
-        answer: tuple[Objects, int] = self._write(lambda c, replica: records.record(c, replica, *arguments))
+        answer: tuple[Objects, int] = self._write(lambda c, replica: records.record(c, replica, call))
         return answer
 
     def _table_options(self) -> dict[str, Any]:

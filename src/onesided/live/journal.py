@@ -79,7 +79,10 @@ def keys_of(ids: list[Any]) -> list[str]:
 
 
 def _fingerprints(cases: Cases) -> list[str]:
-    """Empty cells are left out, since a column may show only later whether it holds numbers or text."""
+    """Empty cells are left out, since a column may show only later whether it holds numbers or text.
+
+    The ledger stores these, so how they are made is part of its format.
+    """
     prints = []
     for numbers, texts in zip(cases.numbers.tolist(), cases.texts.tolist(), strict=True):
         filled: list[Any] = [
@@ -159,6 +162,7 @@ def _number(value: Any) -> float | None:
 
 
 def _plain(cell: Any) -> Any:
+    cell = cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell
     cell = cell.item() if isinstance(cell, np.generic) else cell
     return (None if cell != cell else str(cell)) if isinstance(cell, float) and not math.isfinite(cell) else cell
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+import onesided
 from onesided._base.errors import InputError
 from onesided.live import ledger
 from onesided.policies import Policy
@@ -22,12 +23,14 @@ class Replica:
     Attributes:
         model: The entry in which the model last learned, which is its version.
         backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
+        release: The one that began to work out the model's steps, here or in the snapshots that led here.
     """
 
     policy: Policy
     entry: int = 1
     model: int = 1
     backlog: int = 0
+    release: str = onesided.__version__
 
     @classmethod
     def rebuilt(cls, connection: sa.Connection, until: int) -> "Replica":
@@ -41,10 +44,10 @@ class Replica:
     @classmethod
     def from_snapshot(cls, connection: sa.Connection, until: int) -> "Replica":
         """Raises `InputError` if there is none that can be used."""
-        entry, model, saved = ledger.read_snapshot(connection)
+        entry, model, release, saved = ledger.read_snapshot(connection)
         if entry > until:
             raise InputError("The snapshot is ahead of the ledger.")
-        replica = cls(restored(saved, "The snapshot"), entry, model)
+        replica = cls(restored(saved, "The snapshot"), entry, model, release=release)
         replica.catch_up(connection, until)
         return replica
 
@@ -76,5 +79,5 @@ class Replica:
             _LEAST_BACKLOG // 3 if closing else max(_LEAST_BACKLOG, len(self.policy._state.portfolio) // 200)
         )
 
-    def saved(self) -> tuple[int, int, Any]:
-        return self.entry, self.model, self.policy._saved()
+    def saved(self) -> tuple[int, int, str, Any]:
+        return self.entry, self.model, self.release, self.policy._saved()

@@ -1,10 +1,10 @@
 """Whether the ledger, its snapshot and its rows agree."""
 
-from itertools import zip_longest
-
 import numpy as np
+import polars as pl
 import sqlalchemy as sa
 
+import onesided
 from onesided._base.errors import InputError
 from onesided.live import ledger
 from onesided.live.auditing import frame_of, latest_reports
@@ -59,13 +59,15 @@ def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
 
 def _misquoted(connection: sa.Connection, last: int) -> list[str]:
     """The ids of decisions whose row is missing, or does not say what the entry does."""
-    query = sa.select(*DECISIONS.c["id", "accept", "p_good", "explored", "settled_by"])
-    rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision").order_by(*DECISIONS.primary_key))
-    made = (events[-1].decisions for _, kind, events in ledger.entries(connection, 1, last) if kind == "decision")
-    told = (
-        row for d in made for row in zip(map(str, d.ids), d.accept, d.p_good, d.explored, d.settled_by, strict=True)
-    )
-    return [(entry or row)[0] for entry, row in zip_longest(told, rows.iter_rows(), fillvalue=()) if entry != row]
+    query = sa.select(*DECISIONS.c["entry", "id", "accept", "p_good", "explored", "settled_by", "p_accept", "at"])
+    rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision"))
+    told = [
+        events[-1].decisions.to_frame().with_columns(entry=number, at=events[-1].arrivals.at).fill_nan(None)
+        for number, kind, events in ledger.entries(connection, 1, last)
+        if kind == "decision"
+    ]
+    both = pl.concat([rows, *(frame.select(rows.columns).cast(rows.schema) for frame in told)])
+    return both.filter(both.is_unique())["id"].to_list()
 
 
 def _alike(first: Replica, second: Replica) -> bool:
@@ -77,7 +79,7 @@ def _alike(first: Replica, second: Replica) -> bool:
     ]
     if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):
         return False
-    if ours.schema is None:
+    if ours.schema is None or second.release != onesided.__version__:  # Another release may step otherwise.
         return True
     cases = ours.sample.cases(ours.schema).without_prior()
     return bool(np.allclose(first.policy.predict_proba(cases), second.policy.predict_proba(cases), atol=1e-3))

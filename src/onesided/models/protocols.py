@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import numpy as np
 from numpy.random import Generator
 
 from onesided._base.archive import storable
@@ -33,6 +34,16 @@ class TrainingRows:
     def __getitem__(self, rows: Rows) -> "TrainingRows":
         return TrainingRows(self.cases[rows], self.target[rows], self.weight[rows], self.position[rows])
 
+    def plus(self, cases: Cases, target: float, weight: float, position: int | None = None) -> "TrainingRows":
+        """These rows, and then `cases` with a made-up label. By default they come right after the last."""
+        position = int(self.position.max(initial=0)) + 1 if position is None else position
+        return TrainingRows(
+            Cases.stack([self.cases, cases]),
+            np.r_[self.target, np.full(len(cases), target)],
+            np.r_[self.weight, np.full(len(cases), weight)],
+            np.r_[self.position, np.full(len(cases), position)],
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Context:
@@ -57,10 +68,10 @@ class Context:
 
 @runtime_checkable
 class Model(Protocol):
-    """An estimate of P(good | case). A model is a value: no method changes it."""
+    """An estimate of P(good | case). Ours never change; a user's own is copied before each fit."""
 
     def fit(self, rows: TrainingRows, context: Context) -> "Model":
-        """A new model, trained on `rows`. There is at least one row, but there may be only one class."""
+        """A model, trained on `rows`. There is at least one row, but there may be only one class."""
         ...
 
     def logit(self, cases: Cases) -> Floats:

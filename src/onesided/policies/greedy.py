@@ -26,6 +26,6 @@ class EpsilonGreedy(RandomAccepts, Policy):
 
     def propose(self, block: Block) -> Proposal:
         final = self.epsilon if self.final_epsilon is None else self.final_epsilon
-        epsilon = np.interp(np.arange(-len(block), 0) + block.position, [0, self.decay_cases], [self.epsilon, final])
+        epsilon = np.interp(np.arange(-len(block), 0) + block.decided, [0, self.decay_cases], [self.epsilon, final])
         p_accept = np.where(block.pays | block.blind, 1.0, epsilon)
         return Proposal(block.rng.random(len(block)) < p_accept, p_accept)

@@ -44,7 +44,7 @@ class LocalPLOT(Theorem, Policy):
         balls = block.model
         assert isinstance(balls, Balls)
         accepted, good = balls.counts(block.cases)
-        if not accepted.any() and len(block) == BLOCK and _PLENTY <= block.labels < _PLENTY + BLOCK:
+        if not accepted.any() and len(block) == BLOCK and _PLENTY <= block.observed < _PLENTY + BLOCK:
             notify(
                 f"After {_PLENTY:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
                 "and so accepts them all. Scale the columns, use fewer, or widen the radius."

@@ -8,7 +8,6 @@ import numpy as np
 from onesided._base.arrays import Flags
 from onesided.models.network import Network
 from onesided.models.own import TorchModel
-from onesided.models.protocols import TrainingRows
 from onesided.models.scorecard import Scorecard
 from onesided.options.rules import Candidates, PseudoLabels
 from onesided.policies.core.policy import Policy
@@ -23,7 +22,7 @@ class PseudoLabelling(PseudoLabels, Policy):
 
     def propose(self, block: Block) -> Proposal:
         accept = block.pays | block.blind
-        if not (self._optimistic and block.labels) or accept.all():
+        if not (self._optimistic and block.observed) or accept.all():
             return Proposal(accept, accept.astype(float))
         # A candidate's fate depends on the other candidates and on the refit's own draws.
         p_accept = np.where(accept, 1.0, np.nan)
@@ -45,12 +44,7 @@ class PseudoLabelling(PseudoLabels, Policy):
     def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
         (rows, context), cases = block.training(), block.cases[candidates]
         focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
-        pretended = TrainingRows(
-            Cases.stack([rows.cases[focus], cases]),
-            np.r_[rows.target[focus], np.ones(len(cases))],
-            np.r_[rows.weight[focus], np.full(len(cases), self.weight)],
-            np.r_[rows.position[focus], np.full(len(cases), context.position + 1)],
-        )
+        pretended = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
         model = block.model
         assert model is not None
         if isinstance(model, Network | Scorecard | TorchModel):

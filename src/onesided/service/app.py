@@ -18,6 +18,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 import onesided
 from onesided._base.errors import InputError, StorageError, printable
 from onesided.live import Desk, clock
+from onesided.live.records import Records
 from onesided.service import messages
 from onesided.service.access import Access
 from onesided.service.writer import Applications, Writer
@@ -83,8 +84,8 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         )
         if None in cases and any(cases):
             raise InputError("records: give a case with every record, or with none.")
-        made = (None if None in cases else cases, accept, ids, sent.at, p_accept)
-        return messages.Taken(new=await done("records", lambda desk: desk._record(*made)[1]))
+        made = Records(None if None in cases else cases, accept, ids, sent.at, p_accept, sent.correct)
+        return messages.Taken(new=await done("records", lambda desk: desk._record(made)[1]))
 
     @app.post("/outcomes")
     async def observe(body: messages.OutcomeRequest) -> messages.Taken:

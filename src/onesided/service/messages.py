@@ -46,7 +46,7 @@ def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel
     records = Annotated[list[record], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
     return (
         create_model("DecisionRequest", __base__=_Timed, applications=(applications, ...), shadow=(StrictBool, False)),
-        create_model("RecordRequest", __base__=_Timed, records=(records, ...)),
+        create_model("RecordRequest", __base__=_Timed, records=(records, ...), correct=(StrictBool, False)),
     )
 
 

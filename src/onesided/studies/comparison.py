@@ -58,7 +58,7 @@ def _build(wanted: Any, options: Mapping[str, Any]) -> Policy:
         return type(wanted)._among(wanted._values() | dict(options))
     if isinstance(wanted, type) and issubclass(wanted, Policy):
         return wanted._among(options)
-    raise InputError(f"policy must be a name, a policy or its class, not {wanted!r}.")
+    raise InputError(f"policy must be a name, a policy or its class, such as PLOT(model=...); not {wanted!r}.")
 
 
 class Comparison(NamedTuple):

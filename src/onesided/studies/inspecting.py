@@ -21,6 +21,7 @@ from onesided.tables.columns import texts_in
 from onesided.tables.files import Table
 from onesided.tables.outcomes import outcomes_in
 from onesided.tables.spelling.labels import find, fold
+from onesided.tables.spelling.survey import NO_VALUE
 
 _EXAMPLES, _EXAMPLE_LENGTH, _MOST_VALUES = 3, 24, 20
 _LEAST_ROWS, _MOST_ROWS = 100, 10_000
@@ -98,10 +99,13 @@ def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     target = find(outcome.target, frame.columns)
     tally = pl.Series("value", texts_in(target, frame[target]), pl.String).value_counts()
     values: dict[str, int] = dict(tally.sort(["count", "value"], descending=[True, False]).iter_rows())
-    named, notes = [value for value in values if value], []
+    notes = []
     if not outcome.good:
-        outcome = replace(outcome, good=named[:1], bad=named[1:2], open=named[2:])
-        notes.append(f"With no --good, {listed(named[:1])} was taken for good and {listed(named[1:2])} for bad.")
+        given = set(map(fold, texts_in(target, [*outcome.bad, *outcome.open]))) | NO_VALUE - {"none"}
+        good_value, *rest = [value for value in values if fold(value) not in given] or [""]
+        bad = outcome.bad or rest[:1]
+        outcome = replace(outcome, good=good_value, bad=bad, open=[*outcome.open, *(v for v in rest if v not in bad)])
+        notes.append(f"With no --good, {good_value!r} was taken for good and {listed(bad)} for bad.")
     labels = outcomes_in(frame, outcome).labels
     (rows,) = (~np.isnan(labels)).nonzero()
     cases, good = typed_cases(table, _shown(table, options) - {target})[rows], labels[rows] == 1

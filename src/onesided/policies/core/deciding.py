@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from onesided._base.arrays import Flags, Floats, Integers, Objects
+from onesided._base.errors import InputError
 from onesided.models.laplace import spans
 from onesided.models.protocols import Model
 from onesided.policies.core.decisions import Decisions
@@ -61,7 +62,9 @@ def plan_decisions(
     for rows, stop in _blocks(count, skipped):
         part = cases if count <= BLOCK and not guards else cases[rows]
         seen = outlook.state.sample.seen + stop
-        proposal = propose(Block(part, logit[rows], threshold[rows], model, memory, seen, pending, outlook))
+        block = Block(part, logit[rows].copy(), threshold[rows].copy(), model, memory, seen, pending, outlook)
+        if not isinstance(proposal := propose(block), Proposal):
+            raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
         if guards and overruled is not None:
             purse = purse.at(np.fmin.reduce(new.at[rows]), terms.budget_period)
             verdict = guards.verdict(rows, proposal, logit[rows], baseline[rows], terms.left(purse), outlook.rng)

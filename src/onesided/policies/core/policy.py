@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import field, replace
+from inspect import isroutine
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -71,12 +72,17 @@ class Policy(PolicyOptions, ABC):
     _planner: Planner = field(init=False, repr=False)
 
     def __init_subclass__(cls) -> None:
+        for name in vars(cls).get("__annotations__", ()):
+            if isroutine(getattr(Policy, name, None)):
+                raise TypeError(f"{cls.__name__} cannot have an option {name!r}: that is a method of every policy.")
         super().__init_subclass__()
         _DEFINED[cls._stored_name()] = cls
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.model is None:
+            if not callable(type(self).default_model):
+                raise InputError("default_model must be a model's class, or a function that returns a model.")
             object.__setattr__(self, "model", type(self).default_model())
         object.__setattr__(self, "_held", held(self.model, self.device) if self._has_own_model else self.model)
         self._check_device()

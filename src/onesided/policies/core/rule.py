@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from onesided._base.arrays import Flags, Floats
 from onesided._base.errors import InputError
+from onesided.models.own import OwnModel
 from onesided.models.protocols import Context, Model, TrainingRows
 from onesided.policies.core.outlook import Outlook
 from onesided.tables.cases import Cases
@@ -24,7 +25,7 @@ class Block:
         cases: The columns that the model sees.
         logit: The model's estimate. Before the first fit it is the prior, or else the typical threshold.
         threshold: The logit of each case's break-even.
-        model: The fitted model, or None before the first fit.
+        model: The fitted model, with a user's own in a wrapper. It may be None until there is an outcome.
         memory: What the rule asked to remember after the block before, or None.
         seen: How many cases the policy has seen, with the history and this block.
         pending: How many accepted cases have no outcome yet, with those of earlier blocks.
@@ -43,12 +44,17 @@ class Block:
         return len(self.logit)
 
     @property
+    def own_model(self) -> Any:
+        """The user's own model, as its `fit` returned it; None if there is none, or none yet."""
+        return self.model.fitted if isinstance(self.model, OwnModel) else None
+
+    @property
     def pays(self) -> Flags:
         """Where the model's own estimate reaches the break-even."""
         return self.logit >= self.threshold
 
     @property
-    def labels(self) -> int:
+    def observed(self) -> int:
         """How many outcomes the policy holds."""
         return self._outlook.labels
 
@@ -56,7 +62,7 @@ class Block:
     def blind(self) -> Flags:
         """Where the estimate rests on nothing: there is no outcome yet, and no prior."""
         prior = self.cases.prior
-        return np.full(len(self), not self.labels and (prior is None or np.isnan(prior)))
+        return np.full(len(self), not self.observed and (prior is None or np.isnan(prior)))
 
     @property
     def ageing(self) -> bool:
@@ -64,7 +70,7 @@ class Block:
         return self._outlook.weighing is not None
 
     @property
-    def position(self) -> int:
+    def decided(self) -> int:
         """How many cases have been decided since the history, with this block."""
         state = self._outlook.state
         return self.seen - state.sample.seen + state.position
@@ -100,3 +106,7 @@ class Proposal:
     def __post_init__(self) -> None:
         if (dtype := np.asarray(self.accept).dtype).kind != "b":
             raise InputError(f"A proposal's accept must hold True and False, not {dtype}.")
+        if np.ndim(self.p_accept) == 0:
+            object.__setattr__(self, "p_accept", np.full(np.shape(self.accept), self.p_accept, dtype=float))
+        if not (self.remember is None or callable(self.remember)):
+            raise InputError("A proposal's remember must be a function of the final accepts, as in lambda _: memory.")

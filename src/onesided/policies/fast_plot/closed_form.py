@@ -35,8 +35,8 @@ def judge(
     """
     optimism = constants.OPTIMISM * np.log(block.seen)
     informed = block.cases.prior is not None
-    caution = constants.CAUTION * (1 + constants.FEW_LABELS * (not informed) / max(block.labels, 5))
-    if block.position == block.seen and block.labels + block.pending < constants.TRICKLE * block.seen ** (2 / 3):
+    caution = constants.CAUTION * (1 + constants.FEW_LABELS * (not informed) / max(block.observed, 5))
+    if block.decided == block.seen and block.observed + block.pending < constants.TRICKLE * block.seen ** (2 / 3):
         caution = 0  # With no history, too little has been tried to be worth waiting for.
     enough = np.inf if ideal is None else constants.NEGLECT / block.seen
     tuning = (

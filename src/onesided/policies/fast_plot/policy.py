@@ -56,7 +56,7 @@ class FastPLOT(Policy):
         ideal = None if memory.ideal is None else terms @ memory.ideal
         accept, cost, lesson = judge(block, terms, known, spread, ideal)
         if memory.probes:
-            accept = memory.probes.widen(accept, cost, model.watch, bins, block.logit, block.position)
+            accept = memory.probes.widen(accept, cost, model.watch, bins, block.logit, block.decided)
 
         def remember(accept: Flags) -> Memory:
             (rows,) = accept.nonzero()

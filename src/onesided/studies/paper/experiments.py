@@ -1,6 +1,6 @@
 """The protocol of the authors' released code: rounds of 32 cases, outcomes at once, and a break-even of 1/2."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -69,6 +69,10 @@ def run(name: str, wanted: Any, options: Repetition, progress: bool) -> Scores:
     if count < EVERY:
         raise InputError(f"The paper scores every {EVERY}th round, so rounds must be at least {EVERY}, not {count}.")
     policies = build_policies(wanted or DEFAULT_POLICIES, {}, experiment.policies())
+    for row in (row for row, one in policies.items() if one.gain != one.loss):
+        raise InputError(f"The paper's break-even is 1/2, so {row} must have the same gain and loss.")
+    given = wanted.values() if isinstance(wanted, Mapping) else wanted if isinstance(wanted, list | tuple) else [wanted]
+    own = {row for row, one in zip(policies, given, strict=False) if one is not None and not _is_named(one, row)}
     data, seeds = experiment.load(), range(options.seed, options.seed + (options.seeds or _SEEDS))
     rounds = {seed: experiment.rounds(len(data.good), count, seed) for seed in seeds}
     runs = [partial(_baseline, experiment, data, seed) for seed in seeds]
@@ -86,7 +90,11 @@ def run(name: str, wanted: Any, options: Repetition, progress: bool) -> Scores:
         p_good = None if data.p_good is None else data.p_good[rows]
         return Run(accept, data.good[rows], p_good, float(right[sampled].mean()), float(right.mean()))
 
-    return Scores(name, {policy: [scored(seed, next(results)) for seed in seeds] for policy in policies})
+    return Scores(name, {policy: [scored(seed, next(results)) for seed in seeds] for policy in policies}, own)
+
+
+def _is_named(wanted: Any, row: str) -> bool:
+    return isinstance(wanted, str) and wanted.lower() in (row, row.replace("-", ""))
 
 
 def _baseline(experiment: Experiment, data: Dataset, seed: int, advance: Callable[[int], None]) -> Flags:

@@ -1,5 +1,6 @@
 """The paper's score, a steadier one, and the published figures."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,8 @@ class Scores:
 
     experiment: str
     runs: dict[str, list[Run]]
+    own: Collection[str] = ()
+    """The policies that the user set up, to which no published figure applies."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. `curve` is the mean `score_all_rows` after every tenth round."""
@@ -112,4 +115,4 @@ class Scores:
         return {key: np.array([figures[key] for figures in each]) for key in each[0]}
 
     def _published(self, name: str) -> tuple[float, float] | None:
-        return PUBLISHED.get(name, {}).get(self.experiment)
+        return None if name in self.own else PUBLISHED.get(name, {}).get(self.experiment)
