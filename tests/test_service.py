@@ -137,3 +137,19 @@ def test_the_queue_has_a_limit():
     release.set()
     busy.finish()
     assert {each.result() for each in waiting} == {"done"}
+
+
+def test_the_writer_waits_for_as_many_as_came_together_last_time(monkeypatch):
+    monkeypatch.setattr(writer, "_LINGER_SECONDS", 600)
+    started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
+    assert [busy.submit(lambda _: "alone").result(60) for _ in range(2)] == ["alone"] * 2
+    busy.submit(lambda _: started.set() or release.wait())
+    started.wait()
+    pair = [busy.submit(lambda _: "pair") for _ in range(2)]
+    release.set()
+    assert [each.result(60) for each in pair] == ["pair"] * 2
+    first = busy.submit(lambda _: "first")
+    with pytest.raises(TimeoutError):
+        first.result(0.2)
+    busy.finish()
+    assert first.result() == "first"

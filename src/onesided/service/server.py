@@ -1,5 +1,6 @@
 """Running the service."""
 
+import gc
 import os
 import socket
 import sys
@@ -32,4 +33,5 @@ def serve(address: str, host: str, port: int) -> None:
         flush=True,
     )
     settings = uvicorn.Config(app, access_log=False, log_level="warning", limit_concurrency=4 * MOST_WAITING)
+    gc.freeze()  # Else each full collection walks all the libraries' objects, while every request waits.
     uvicorn.Server(settings).run([listener])

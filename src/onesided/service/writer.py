@@ -2,8 +2,10 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
 from typing import Any
@@ -13,6 +15,7 @@ from onesided.live import Desk
 
 MOST_WAITING = 256
 _MOST_TOGETHER = 64
+_LINGER_SECONDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +60,27 @@ class Writer:
         self._thread.join()
 
     def _work(self) -> None:
+        expected = 1
         while True:
-            taken = [self._jobs.get()]
-            while len(taken) < _MOST_TOGETHER and not self._jobs.empty():
-                taken.append(self._jobs.get())
+            taken = self._gathered(expected)
             jobs = [job for job in taken if job]
             for _, alike in groupby(jobs, lambda job: job.work.sort if isinstance(job.work, Applications) else job):
                 self._answer(list(alike))
             if len(jobs) < len(taken):
                 return
+            expected = len(jobs)
+
+    def _gathered(self, expected: int) -> list[_Job | None]:
+        """What is waiting, after a moment's wait for `expected` jobs. A client on its own never waits.
+
+        Clients that were just answered tend to come straight back, and most of a commit's cost is fixed.
+        """
+        taken = [self._jobs.get()]
+        until = time.monotonic() + _LINGER_SECONDS
+        with suppress(queue.Empty):
+            while len(taken) < _MOST_TOGETHER:
+                taken.append(self._jobs.get(len(taken) < expected, max(0, until - time.monotonic())))
+        return taken
 
     def _answer(self, jobs: list[_Job]) -> None:
         try:
