@@ -71,7 +71,7 @@ class Writer:
             expected = len(jobs)
 
     def _gathered(self, expected: int) -> list[_Job | None]:
-        """What is waiting, after a moment's wait for `expected` jobs. A client on its own never waits.
+        """What is queued, after a moment's wait for `expected` jobs. With 1 expected, there is no such wait.
 
         Clients that were just answered tend to come straight back, and most of a commit's cost is fixed.
         """
