@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo quick test
 
 demo: $(VENV)/installed
 	$(BIN)/onesided demo
+
+quick: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
 
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -7,9 +7,9 @@ break-evens and with these segments, was used to choose FastPLOT's constants.
 """
 
 import argparse
-import contextlib
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -18,10 +18,11 @@ import polars as pl
 from scipy import special
 
 import onesided
-from onesided.models import constants
+from onesided.data.intake import to_cases
+from onesided.history.reference import cross_fitted
+from onesided.models.scorecard.tuning import ScorecardTuning
+from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.report import text
-from onesided.studies.reference import cross_fitted
-from onesided.tables.intake import to_cases
 
 SITUATIONS = {
     "steady": "the history holds everyone",
@@ -34,14 +35,14 @@ SITUATIONS = {
     "late": "as banned, and outcomes come a quarter of the stream late",
 }
 SWITCHES = {
-    "optimism": {"OPTIMISM": 0},
-    "caution": {"CAUTION": 0},
-    "probing": {"PROBING": 0},
-    "shifts and probing": {"ALARM": np.inf, "PROBING": 0},
-    "fading of outdated labels": {"FADE": 0},
-    "trees": {"TREES_FROM": np.inf},
-    "products": {"MOST_PAIRED": 0},
-    "past rejections": {"REJECTED_LABELS": 0},
+    "optimism": ({"optimism": 0}, {}),
+    "caution": ({"caution": 0}, {}),
+    "probing": ({"probing": 0}, {}),
+    "shifts and probing": ({"probing": 0}, {"alarm": np.inf}),
+    "fading of outdated labels": ({}, {"fade": 0}),
+    "trees": ({}, {"trees_from": np.inf}),
+    "products": ({}, {"max_paired": 0}),
+    "past rejections": ({}, {"rejected_labels": 0}),
 }
 BATCH = 32
 
@@ -120,22 +121,18 @@ def lost(make_policy, table, situation, seed):
     return 100 * (1 - payoff[np.concatenate(accepted)].sum() / payoff[reference[past:] >= break_even].sum())
 
 
-@contextlib.contextmanager
-def switched(values):
-    before = {name: getattr(constants, name) for name in values}
-    vars(constants).update(values)
-    try:
-        with warnings.catch_warnings(action="ignore", category=onesided.Notice):
-            yield
-    finally:
-        vars(constants).update(before)
+def without(rule, model):
+    """FastPLOT with some of its own constants changed, and some of its model's."""
+    return partial(
+        onesided.FastPLOT, model=onesided.Scorecard(_tuning=ScorecardTuning(**model)), _tuning=RuleTuning(**rule)
+    )
 
 
-def losses(make_policy, tables, seeds, switch=None):
+def losses(make_policy, tables, seeds):
     """Mean losses by table and situation. Below 1%, a ratio would measure the reference's own noise."""
 
     def cell(table, situation):
-        with switched(switch or {}):
+        with warnings.catch_warnings(action="ignore", category=onesided.Notice):
             return np.mean([lost(make_policy, table, situation, seed) for seed in range(seeds)])
 
     means = joblib.Parallel(-1)(joblib.delayed(cell)(table, name) for table in tables for name in SITUATIONS)
@@ -165,7 +162,7 @@ def main():
     print(text.table(["% lost: FastPLOT / Greedy", *SITUATIONS, "ratio"], [*rows, ["ratio", *ratios(ours, greedy)]]))
     if arguments.ablate:
         rows = [
-            [name, *ratios(losses(onesided.FastPLOT, tables, arguments.seeds, switch), ours)]
+            [name, *ratios(losses(without(*switch), tables, arguments.seeds), ours)]
             for name, switch in SWITCHES.items()
         ]
         print("", text.table(["Loss without, over loss with", *SITUATIONS, "all"], rows), sep="\n")

@@ -17,7 +17,7 @@ from speed import simulated
 
 import onesided
 
-MOST_SECONDS, MOST_BYTES = 1200, 6 * 2**30
+MAX_SECONDS, MAX_BYTES = 1200, 6 * 2**30
 
 
 def backtest(folder, *shape):
@@ -81,8 +81,8 @@ def peak():
 
 
 def capped(work):
-    resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS, MAX_SECONDS))
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=onesided.Notice):
         began, result = time.perf_counter(), work(Path(folder))
     return f"{work.__doc__}\n  {time.perf_counter() - began:.0f} s, {peak():.2f} GB; {result}"

@@ -9,7 +9,7 @@ from scipy.special import expit
 from onesided import LocalPLOT, Notice, theory
 from onesided.models.lipschitz import expected_good
 from onesided.models.local import Ball
-from onesided.studies.paper import atoms
+from onesided.paper import atoms
 
 SETTING = {"tau": 0.5, "delta": 0.05}
 PRINTED_RADIUS = theory.printed_radius(tau=0.5, lipschitz=1)

@@ -75,7 +75,7 @@ def used(desk):
     desk.withdraw(ids[4:6], at=day(52))
     desk.record(None, False, ids=ids[9:10], at=day(53))
     desk.record(None, True, ids=ids[9:10], at=day(54), correct=True)
-    desk._replica.backlog = 10**6  # So that the next entry leaves a snapshot.
+    desk._session._replica.backlog = 10**6  # So that the next entry leaves a snapshot.
     desk.configure(budget=20, must_reject={"poor": "score < 500"})
     desk.observe(ids[6:8], good[6:8], at=day(60))
     desk.observe([], [], at=day(130))
@@ -98,7 +98,7 @@ def freeze(folder):
                 "rows": desk.to_frame().write_csv(),
                 "A-0": desk.explain_decision("A-0"),
             }
-        (folder / f"{name}.db-lock").unlink()
+        (folder / f"{name}.db-lock").unlink(missing_ok=True)
     lines = (
         f"{json.dumps(key)}: {json.dumps(value)}" for key, value in {"cases": cases.to_dicts(), **expected}.items()
     )

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import expit
 
 from onesided import Context, TrainingRows
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch, the extra 'torch'")
 

@@ -36,7 +36,7 @@ def run(address, kills):
     policy = onesided.FastPLOT(loss=2, budget=BUDGET, incumbent="score > 660").fit(*loans(300))
     onesided.Desk.create(address, policy).close()
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
-    context.set_forkserver_preload(["onesided.live"])
+    context.set_forkserver_preload(["onesided.desk"])
     with tempfile.TemporaryDirectory() as folder:
 
         def start(name):

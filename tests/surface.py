@@ -8,14 +8,32 @@ from pathlib import Path
 import typer.main
 
 import onesided
-from onesided._base.archive import _STORABLE
 from onesided.cli.commands import app
-from onesided.policies.core.state import State
 from onesided.service.app import application
+from onesided.storage.names import STORED
+from onesided.training.case_store import CaseStore
 
 PINNED = Path(__file__).parent / "frozen" / "surface.txt"
 # These classes have further members, which only the library itself uses.
 ONLY = {
+    "BacktestResult": [
+        "audits",
+        "books",
+        "difference",
+        "groups",
+        "limits",
+        "notices",
+        "plot",
+        "policies",
+        "rows",
+        "seeds",
+        "setting",
+        "stakes",
+        "to_dict",
+        "to_frame",
+        "to_html",
+        "years",
+    ],
     "Cases": ["column", "names", "numbers", "prior", "texts", "to_frame"],
     "Scorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "Network": ["fit", "logit"],
@@ -76,9 +94,8 @@ def listing():
     routes, messages = http()
     lines = [*python(), *(" ".join(["onesided", name, *flags]) for name, flags in commands().items()), *routes]
     lines += [f"message {name}: {' '.join(fields)}" for name, fields in messages.items()]
-    for name, cls in sorted((_STORABLE | {"State": State}).items()):
-        lines.append(f"stored {name}: {' '.join(field.name for field in dataclasses.fields(cls) if field.init)}")
-    return [*lines, f"stored portfolio: {' '.join(State().portfolio.facts)}"]
+    lines += [f"stored {name}: {' '.join(stored.attributes)}" for name, stored in sorted(STORED.items())]
+    return [*lines, f"stored portfolio: {' '.join(CaseStore().facts)}"]
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import onesided
 from onesided import PLOT, EpsilonGreedy, FastPLOT, Greedy, InputError, LocalPLOT, NeuralUCB, Notice, Policy, Proposal
-from onesided.policies.core.ageing import incidence
-from onesided.policies.core.portfolio import Status
+from onesided.training.censoring import incidence
+from onesided.training.status import Status
 
 YOUNG_BOOK = pytest.mark.filterwarnings("ignore:At first")
 START, YEAR = dt.date(2020, 1, 1), dt.timedelta(360)
@@ -115,7 +115,7 @@ def test_time_alone_renews_the_model_and_a_few_defaults_do_not():
         estimates.append(policy.predict_proba(cases)[:, 1].mean())
     assert len(set(estimates)) == pytest.approx(30, abs=2)
     assert estimates[-1] > estimates[0] + 0.03
-    assert policy._state.portfolio.counts[Status.GOOD] == book.filter(pl.col("ended") <= day(720))["good"].sum()
+    assert policy._planner.store.counts[Status.GOOD] == book.filter(pl.col("ended") <= day(720))["good"].sum()
 
 
 @YOUNG_BOOK
@@ -149,7 +149,7 @@ def test_a_policy_told_only_of_the_bad_decides_as_a_twin_told_of_all(make, tmp_p
         assert_frame_equal(ours.to_frame(), theirs.to_frame(), check_exact=True)
         for id, fine in zip(ours.ids[ours.accept], good[ours.accept], strict=True):
             reports.setdefault(today + (wait if fine else int(rng.integers(1, wait))), []).append((id, fine))
-    assert policy._state.portfolio.counts[Status.PRESUMED] > 100
+    assert policy._planner.store.counts[Status.PRESUMED] > 100
 
 
 @YOUNG_BOOK
@@ -157,7 +157,7 @@ def test_a_late_bad_outcome_corrects_a_presumption_unasked():
     cases, _ = loans(40)
     policy = Greedy(good_after="30d").fit([], [], pending=cases, pending_ids=range(40), pending_at=START)
     policy.observe([], [], at=day(29))
-    assert policy._state.portfolio.counts[Status.PENDING] == 40
+    assert policy._planner.store.counts[Status.PENDING] == 40
     policy.observe([], [], at=day(30))
     assert policy.predict_proba(cases)[:, 1].mean() > 0.9
     with pytest.warns(Notice, match="came after the maturity"):

@@ -5,10 +5,10 @@ from helpers import Shares, loans
 from scipy import stats
 
 from onesided import Greedy, InputError, Notice, Policy, Proposal, backtest, read_table
-from onesided.measures.intervals import paired_difference
-from onesided.measures.leaks import find_suspects
-from onesided.studies.reference import cross_fitted
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
+from onesided.history.reference import cross_fitted
+from onesided.metrics.intervals import paired_difference
+from onesided.metrics.leaks import find_suspects
 
 CASES, GOOD = loans(400)
 TABLE = CASES.with_columns(status=pl.Series(np.where(GOOD, "paid", "lost")))

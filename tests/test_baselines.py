@@ -6,7 +6,7 @@ from helpers import Shares, needs_torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from onesided import AdOpt, EpsilonGreedy, Greedy, InputError, NeuralUCB, Scorecard
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
 
 
 def test_epsilon_falls_in_a_straight_line_and_then_stays():
@@ -20,7 +20,7 @@ def test_neural_ucb_follows_its_formula():
     rng, policy, design, bonuses = np.random.default_rng(0), NeuralUCB(), np.zeros((40, 40)), 0
     for _ in range(12):
         x = rng.normal(size=(32, 5))
-        decisions, network = policy.decide(x), policy._state.model
+        decisions, network = policy.decide(x), policy._planner.state.model
         if network:
             hidden = network.hidden_units(to_cases(x))
             width = np.sqrt(np.diag(hidden @ np.linalg.inv(0.1 * np.eye(40) + design) @ hidden.T))
@@ -28,7 +28,7 @@ def test_neural_ucb_follows_its_formula():
             bonuses += (decisions.settled_by == "exploration").sum()
         accept = decisions.accept
         policy.observe(decisions.ids[accept], (x[:, 0] + rng.normal(size=32) > 0.5)[accept])
-        hidden = policy._state.model.hidden_units(to_cases(x[accept])).astype(float)
+        hidden = policy._planner.state.model.hidden_units(to_cases(x[accept])).astype(float)
         design = 0.9 * design + hidden.T @ hidden
     assert bonuses > 10
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import loans
 
 import onesided
-from onesided.studies.inspecting import inspect
+from onesided.backtesting.inspecting import inspect
 
 
 def command(*arguments):

@@ -30,9 +30,9 @@ from onesided import (
     StorageError,
     agreement,
 )
-from onesided.live import ledger, replica
-from onesided.live.database import Database
-from onesided.live.schema import METADATA
+from onesided.desk import ledger, replica
+from onesided.desk.database import Database
+from onesided.desk.schema import METADATA
 
 PAST, REPAID = loans(500, seed=1)
 CASES, GOOD = loans(64, seed=2)
@@ -62,7 +62,7 @@ POLICIES = {
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize("name", POLICIES)
 def test_a_desk_that_keeps_reopening_decides_as_a_policy_in_memory(name, address, monkeypatch):
-    monkeypatch.setattr(replica, "_LEAST_BACKLOG", 40)
+    monkeypatch.setattr(replica, "_MIN_BACKLOG", 40)
     rng, policy = np.random.default_rng(0), POLICIES[name]().fit(PAST[:150], REPAID[:150])
     desk, pending = Desk.create(address, policy), {}
     for day in range(16):

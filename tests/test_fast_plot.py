@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from onesided import PLOT, FastPLOT, Greedy, InputError, Network, Notice, Scorecard, load
+from onesided.data.intake import to_cases
 from onesided.policies.fast_plot.closed_form import optimistic_logit
-from onesided.tables.intake import to_cases
 
 
 def lost(policy, cases, p_good, break_even, seed=0):
@@ -54,14 +54,14 @@ def test_plot_refits_a_scorecard_too():
 def test_the_pending_covariance_is_that_after_the_labels_however_it_was_reached():
     cases, good = loans(2400)
     policy = FastPLOT().fit(cases[:2000], good[:2000])
-    model, decided = policy._state.model, policy.decide(cases[2000:])
+    model, decided = policy._planner.state.model, policy.decide(cases[2000:])
     probe = model.basis(to_cases(cases[:50]))
 
     def check(pending, tolerance):
         accepted = to_cases(cases[2000:].filter(pending))
         z, p = np.float64(model.basis(accepted)), expit(model.logit(accepted))
         exact = np.linalg.inv(np.linalg.inv(np.float64(model.covariance())) + z.T * (p * (1 - p)) @ z)
-        held = policy._state.memory.pending.spread(probe, None, None)
+        held = policy._planner.state.memory.pending.spread(probe, None, None)
         assert_allclose(np.vecdot(held, probe), np.vecdot(probe @ exact, probe), rtol=tolerance)
 
     check(decided.accept, 2e-3)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from onesided import InputError
-from onesided.tables.formulas import parse
-from onesided.tables.intake import to_cases
+from onesided.data.formulas import parse
+from onesided.data.intake import to_cases
 
 ROWS = [{"a": a, "b": b, "c": c} for a in (1.0, 5.0, None) for b in (2.0, 5.0, None) for c in ("x", "y", None)]
 ATOMS = ["a < b", "a * 2 - 1 >= -b + 6", "b / 2 == a", "c != 'x'", "c in ('y', 'z')", "a not in (1, 2)", "b is None"]

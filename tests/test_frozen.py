@@ -5,8 +5,11 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 import zipfile
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 
 import freeze
@@ -15,13 +18,15 @@ import pytest
 import sqlalchemy as sa
 import surface
 from alembic import command, config
+from helpers import needs_torch
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
+import onesided
 from onesided import Desk, load
-from onesided._base.archive import _STORABLE
-from onesided.live.database import Database
+from onesided.desk.database import Database
 from onesided.policies import BUILT_IN
+from onesided.storage.names import STORED
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -66,7 +71,7 @@ def put(path, address):
     source, tables = sa.create_engine(f"sqlite:///file:{path}?immutable=1&uri=true"), sa.MetaData()
     with source.connect() as old, (database := Database(address)).writing() as new:
         settings = config.Config(attributes={"connection": new})
-        settings.set_main_option("script_location", "onesided.live:migrations")
+        settings.set_main_option("script_location", "onesided.desk:migrations")
         command.upgrade(settings, old.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
         tables.reflect(old, only=lambda name, _: name != "alembic_version")
         for table in tables.sorted_tables:
@@ -91,11 +96,47 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
         goes_on(desk, path)
 
 
-def test_the_files_hold_every_policy_and_every_stored_class():
-    archives = [path.read_bytes() for path in POLICIES]
-    for path in DESKS:
+def indexes_in(folder):
+    archives = [path.read_bytes() for path in folder.glob("**/*.onesided")]
+    for path in folder.glob("**/*.db"):
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as desk:
             archives += [events for (events,) in desk.execute("SELECT events FROM entries")]
-    indexes = "".join(zipfile.Path(io.BytesIO(content), "index.json").read_text("utf-8") for content in archives)
-    assert _STORABLE.keys() - set(re.findall(r'"class": "(\w+)"', indexes)) == set()
+    return "".join(zipfile.Path(io.BytesIO(content), "index.json").read_text("utf-8") for content in archives)
+
+
+@needs_torch
+@pytest.mark.slow
+def test_the_frozen_files_and_new_ones_hold_every_policy_and_every_stored_class(tmp_path):
+    freeze.freeze(tmp_path / "new")
+    indexes = indexes_in(FROZEN) + indexes_in(tmp_path)
+    assert STORED.keys() - set(re.findall(r'"class": "(\w+)"', indexes)) == set()
     assert all(f'"onesided.{policy.__name__}"' in indexes for policy in BUILT_IN.values())
+    for path in (tmp_path / "new").glob("*.onesided"):
+        goes_on(load(path, model=freeze.own_model(path.stem)), path)
+
+
+@pytest.mark.parametrize("stored", STORED.values(), ids=STORED)
+def test_the_table_of_stored_names_has_every_field(stored):
+    cls = stored.resolve()
+    assert f"{cls.__module__}.{cls.__name__}" == f"onesided.{stored.path}"
+    assert {each.name for each in fields(cls) if each.init} - {"_tuning"} == set(stored.attributes.values())
+
+
+@pytest.mark.parametrize("name", ["fast-plot", "fast-plot-ageing", "fast-plot-network", "plot"])
+def test_a_stored_model_scores_the_same_in_a_release_with_other_constants(name, tmp_path):
+    """Every tuned number in a copy of the models' source is changed, as a later release might."""
+    copy = Path(
+        shutil.copytree(Path(onesided.__file__).parent, tmp_path / "onesided", ignore=lambda *_: ["__pycache__"])
+    )
+    for path in (copy / "models").rglob("*.py"):
+        tuned = r"^(    \w+: (?:float|int) = )" if path.name == "tuning.py" else r"^(_?[A-Z_]+ = )"
+        text = re.sub(tuned + r"(?<!EXTRA_ROWS = )(?=\d)", r"\g<1>2 * ", path.read_text("utf-8"), flags=re.M)
+        path.write_text(text, "utf-8")
+    assert "ramp_scale: float = 2 * " in (copy / "models/scorecard/tuning.py").read_text("utf-8")
+    expected = json.loads((FROZEN / "v1/expected.json").read_text())
+    score = "import json, sys, onesided; p = onesided.load(sys.argv[1]); "
+    score += "print(json.dumps([onesided.__file__, p.predict_proba(json.loads(sys.argv[2]))[:, 1].tolist()]))"
+    arguments = [sys.executable, "-c", score, FROZEN / f"v1/{name}.onesided", json.dumps(expected["cases"])]
+    source, p_good = json.loads(subprocess.run(arguments, cwd=tmp_path, capture_output=True, check=True).stdout)
+    assert Path(source).parent == copy
+    assert_allclose(p_good, expected[name]["p_good"], atol=1e-5)

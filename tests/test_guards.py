@@ -172,7 +172,10 @@ def test_one_file_of_settings_serves_the_backtest_and_the_policy(tmp_path):
     assert (figures["peak_exposure"], figures["refused_for_budget"] > 0) == (8, True)
     assert 0 < figures["worst_loss"] <= 8
     both = FastPLOT.from_settings(path, must_reject="east: region == 'east'").fit(TABLE, GOOD)
-    assert (list(both.must_reject), both._state.schema.names) == (["no score", "east"], ("score", "income", "region"))
+    assert (list(both.must_reject), both._planner.store.schema.names) == (
+        ["no score", "east"],
+        ("score", "income", "region"),
+    )
     policy = FastPLOT.from_settings(path, seed=3)
     assert (policy.budget, policy.must_reject, policy.seed) == (20, {"no score": "score < 550"}, 3)
 

@@ -11,7 +11,7 @@ import onesided
 from onesided import InputError, LocalPLOT, Notice, theory
 from onesided.models.lipschitz import expected_good
 from onesided.models.local import Ball, Balls
-from onesided.studies.paper import atoms
+from onesided.paper import atoms
 
 
 def play(policy, x, rng, batch=1):

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from onesided import Network
+from onesided.data.intake import to_cases
 from onesided.models.network import kernel
-from onesided.models.network.inputs import MOST_CATEGORIES, Inputs
-from onesided.tables.intake import to_cases
+from onesided.models.network.inputs import MAX_CATEGORIES, Inputs
 
 
 @pytest.fixture(params=[0.0, -0.42], ids=["mostly zeros", "mostly background"])
@@ -84,7 +84,7 @@ def test_a_numeric_array_is_taken_unchanged():
 
 
 def test_categories_are_capped():
-    cases = to_cases([{"shop": f"s{i}"} for i in range(3 * MOST_CATEGORIES)])
+    cases = to_cases([{"shop": f"s{i}"} for i in range(3 * MAX_CATEGORIES)])
     encoded = Inputs.blank(cases.schema).covering(cases, cases).encode(cases)
-    assert encoded.shape[1] == MOST_CATEGORIES + 1
+    assert encoded.shape[1] == MAX_CATEGORIES + 1
     assert (encoded.sum(axis=1) == 1).all()

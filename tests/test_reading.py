@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import onesided
 from onesided import InputError, Notice, read_table
-from onesided.tables.writing import to_csv
+from onesided.io.writing import to_csv
 
 HEADER = "id,amount,state,note,opened"
 ROWS = ['000417,1200.5,NA,"a, b; c",2024-01-31', "12,n/a,None,Zürich,2024-02-01", "13,300,NA,,2024-02-02"]

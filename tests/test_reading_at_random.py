@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from onesided import InputError, read_table
-from onesided.tables.files import limits, scanner
+from onesided.io import limits, scanner
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 

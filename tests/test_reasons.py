@@ -25,7 +25,7 @@ def test_contributions_add_up_to_the_logit_with_trees_products_and_shifts():
     good = rng.random(5000) < expit(2.5 + 2 * np.sin(2 * a) * np.sign(b) - 3 * slump)
     policy = FastPLOT().fit(cases[:3000], good[:3000])
     stream(policy, cases[3000:], good[3000:])
-    card, parts = policy._state.model.card, policy.explain(cases[:3000]).contributions
+    card, parts = policy._planner.state.model.card, policy.explain(cases[:3000]).contributions
     assert card.trees
     assert card.layout.shifts
     assert_allclose(parts.sum_horizontal(), logit(policy.predict_proba(cases[:3000])[:, 1]), atol=1e-6)

@@ -11,9 +11,9 @@ from helpers import loans
 
 import onesided
 from onesided import Desk, FastPLOT, Greedy, InputError
-from onesided.measures.blind_spots import blind_spots
-from onesided.studies.pages import desk as desk_page
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
+from onesided.metrics.blind_spots import blind_spots
+from onesided.report import desk_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import onesided
 from onesided import InputError, datasets
 from onesided.datasets import sources
-from onesided.studies.paper.experiments import EXPERIMENTS
+from onesided.paper.experiments import EXPERIMENTS
 
 CONTENT = b"a,b\n1,2\n"
 

@@ -7,9 +7,9 @@ from helpers import Shares, loans, stream
 from polars.testing import assert_frame_equal
 
 from onesided import PLOT, Greedy, InputError, Notice, Policy, Proposal, load
-from onesided._base import archive
-from onesided.policies.core.sample import MOST, Sample
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
+from onesided.data.sample import MAX_CASES, Sample
+from onesided.storage import archive
 
 
 class Margin(Policy):
@@ -100,7 +100,7 @@ def test_the_sample_is_bounded_even_and_the_same_however_cases_are_batched():
     for start in range(0, len(cases), 37):
         piecewise = piecewise.plus(cases[start : start + 37])
     kept = piecewise.cases(cases.schema).column("x0")
-    assert MOST / 2 <= len(kept) <= MOST
+    assert MAX_CASES / 2 <= len(kept) <= MAX_CASES
     assert kept.tolist() == Sample().plus(cases).cases(cases.schema).column("x0").tolist()
     assert kept.mean() == pytest.approx(25_000, rel=0.01)
     assert (kept % 2).mean() == pytest.approx(0.5, abs=0.01)

@@ -11,12 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from onesided import Greedy, Scorecard
-from onesided.models import constants, laplace
-from onesided.models.scorecard import fitting
+from onesided.data.intake import to_cases
+from onesided.models import laplace
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.shifts import Segment
+from onesided.models.scorecard.change_points import Segment
 from onesided.models.scorecard.trees import Trees
-from onesided.tables.intake import to_cases
+from onesided.models.scorecard.tuning import ScorecardTuning
 
 
 def variance(model, cases):
@@ -45,7 +45,7 @@ def test_ramps_are_those_of_plain_interpolation():
     knots, (terms, bins) = basis.knots[:-1], basis.expand(to_cases(x))
     ramps = np.column_stack([np.interp(x[:, 0], knots[k : k + 2], [0, 1]) for k in range(len(knots) - 1)])
     ramps -= ramps.mean(axis=0)
-    assert_allclose(terms[:, :-2], constants.RAMP_SCALE * ramps, atol=1e-5)
+    assert_allclose(terms[:, :-2], ScorecardTuning().ramp_scale * ramps, atol=1e-5)
     assert_allclose(terms[:, -2], ramps.sum(axis=1) / np.sqrt(ramps.shape[1]), atol=1e-5)
     assert_array_equal(bins[:, 0], np.searchsorted(knots[1:], x[:, 0], side="right"))
 
@@ -90,11 +90,11 @@ def test_steps_end_where_a_fit_from_scratch_does(batch):
     assert np.median(abs(variance(stepped, rows.cases) / exact - 1)) < 0.05
 
 
-def test_terms_computed_in_each_pass_give_the_same_fit(monkeypatch):
+def test_terms_computed_in_each_pass_give_the_same_fit():
     rows, _ = arguments = lesson(*loans(5000))
     kept = Scorecard(trees=False).fit(*arguments).logit(rows.cases)
-    monkeypatch.setattr(fitting, "_MOST_KEPT_CELLS", 0)
-    assert_array_equal(Scorecard(trees=False).fit(*arguments).logit(rows.cases), kept)
+    streaming = Scorecard(trees=False, _tuning=ScorecardTuning(max_kept_cells=0))
+    assert_array_equal(streaming.fit(*arguments).logit(rows.cases), kept)
 
 
 def test_a_category_never_seen_is_uncertain():
@@ -109,7 +109,7 @@ def test_the_basis_is_capped():
     x = rng.normal(size=(4000, 600))
     cases = pl.DataFrame(x).with_columns(shop=shops)
     model = Scorecard(trees=False).fit(*lesson(cases, x[:, -1] > 0))
-    assert len(model.covariance()) < 1.2 * constants.MOST_TERMS
+    assert len(model.covariance()) < 1.2 * ScorecardTuning().max_terms
     assert "column_599" in model.card.layout.basis.names
 
 
@@ -144,7 +144,7 @@ def test_a_slump_in_a_segment_is_found_soon_and_placed_well():
     good = good & ~(hit & (np.random.default_rng(0).random(7000) < 0.7))
     policy = Greedy().fit(cases[:4000], good[:4000])
     stream(policy, cases[4000:6320], good[4000:6320])
-    (shift,) = policy._state.model.card.layout.shifts
+    (shift,) = policy._planner.state.model.card.layout.shifts
     assert shift.segment == Segment("region", value="south")
     assert shift.changes[0] == pytest.approx(2000, abs=60)
     assert policy.predict_proba(cases.filter(region="south"))[:, 1].mean() < 0.4
@@ -155,5 +155,5 @@ def test_a_steady_stream_shows_few_shifts():
     for seed in range(5):
         policy = Greedy()
         stream(policy, *loans(4000, seed))
-        found += len(policy._state.model.card.layout.shifts)
+        found += len(policy._planner.state.model.card.layout.shifts)
     assert found <= 1

@@ -91,7 +91,7 @@ def test_one_clients_fault_fails_no_other(client):
         ('{"applications": [{"id": "x", "case": {}}]}', 422, "'score'"),
         ('{"applications": [{"id": "x", "case": {"score": NaN}}]}', 422, "case.score"),
         ('{"applications": [{"id": "x", "case": {"score": 1, "income": 1, "region": "\\ud800"}}]}', 422, "region"),
-        (" " * (messages.MOST_BYTES + 1), 413, "Too Large"),
+        (" " * (messages.MAX_BYTES + 1), 413, "Too Large"),
     ],
     ids=range(7),
 )
@@ -131,7 +131,7 @@ def test_the_queue_has_a_limit():
     started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
     busy.submit(lambda _: started.set() or release.wait())
     started.wait()
-    waiting = [busy.submit(lambda _: "done") for _ in range(writer.MOST_WAITING)]
+    waiting = [busy.submit(lambda _: "done") for _ in range(writer.MAX_WAITING)]
     with pytest.raises(writer.queue.Full):
         busy.submit(print)
     release.set()

@@ -11,7 +11,7 @@ from helpers import loans
 
 import onesided
 from onesided import InputError
-from onesided.studies import cluster, parallel
+from onesided.backtesting import cluster, parallel
 
 CASES, GOOD = loans(800)
 TABLE = CASES.with_columns(good=GOOD)
@@ -55,7 +55,7 @@ def test_an_interrupted_sweep_goes_on_and_a_change_is_never_served_from_the_cach
     edited = TABLE.clone()
     edited[5, "region"] = "west"
     assert runs_of(edited, seeds=1)[1] == runs_of(loss=3, seeds=1)[1] == 6
-    monkeypatch.setattr("onesided.studies.caching.versions", lambda: "another")
+    monkeypatch.setattr("onesided.backtesting.caching.versions", lambda: "another")
     assert runs_of(seeds=1)[1] == 6
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from polars.testing import assert_frame_equal
 
 from onesided import Greedy, InputError, load, read_table
-from onesided.tables.intake import to_cases
+from onesided.data.intake import to_cases
 
 
 def test_pandas_types_become_cases_and_back():
@@ -60,7 +60,7 @@ def test_names_and_categories_keep_the_spelling_that_they_first_had(tmp_path):
     policy = load(tmp_path / "policy")
     decisions = policy.decide({" NET\u00a0PAY.": 5, "job": "HEAD  CHEF.", "Note": 2})
     assert (decisions.accept[0], decisions.explored[0]) == (True, False)
-    assert policy._state.portfolio.cases.to_frame().unique().to_dicts() == [{"Net pay": 5, "Job": "Head Chef"}]
+    assert policy._planner.store.cases.to_frame().unique().to_dicts() == [{"Net pay": 5, "Job": "Head Chef"}]
 
 
 def test_a_true_number_among_text_is_never_taken_for_thousands():

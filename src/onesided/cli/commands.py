@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import onesided
-from onesided._base.errors import InputError, Notice, StorageError, printable
 from onesided.cli import desk
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.own_code import policies_named
 from onesided.options import groups, rules
 from onesided.options.settings import with_settings
+from onesided.utils.errors import InputError, Notice, StorageError, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -45,25 +45,26 @@ def _root(
 
 
 @app.command()
-@with_flags({"Runs": (groups.Runs,)})
+@with_flags({"Runs": (groups.RunOptions,)})
 def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = False, **options: Any) -> None:
     """See the problem and the cure on a simulated loan book."""
-    from onesided.studies import demo, pages
+    from onesided.backtesting import demo
+    from onesided.report import writing
 
-    pages.check_target(report)
+    writing.check_target(report)
     shown = demo.demo(policy=policies_named(policy), progress=True, **given(options))
     _show(shown, as_json)
-    pages.write_page(report, shown.result.to_html)
+    writing.write_page(report, shown.result.to_html)
 
 
 @app.command()
 @with_flags(
     {
-        "The table": (groups.Outcome, groups.Columns),
-        "Reading the file": (groups.Reading,),
-        "Money": (groups.Money, groups.Realised),
-        "Today's rule, and the guards": (groups.Guards,),
-        "The replay": (groups.Replay, groups.Ageing, groups.Runs),
+        "The table": (groups.TargetOptions, groups.ColumnOptions),
+        "Reading the file": (groups.ReadOptions,),
+        "Money": (groups.EconomicsOptions, groups.RealisedOptions),
+        "Today's rule, and the guards": (groups.GuardOptions,),
+        "The replay": (groups.ReplayOptions, groups.MaturityOptions, groups.RunOptions),
         "The policies' own options": rules.ALL,
     }
 )
@@ -84,7 +85,12 @@ def backtest(
 
 
 @app.command()
-@with_flags({"The table": (groups.Outcome, groups.Shown, groups.Dated), "Reading the file": (groups.Reading,)})
+@with_flags(
+    {
+        "The table": (groups.TargetOptions, groups.FeatureOptions, groups.DateOptions),
+        "Reading the file": (groups.ReadOptions,),
+    }
+)
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel, JSON or Parquet, or - for standard input.")],
     settings: SettingsFlag = None,
@@ -92,7 +98,7 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show how a file is read: its layout, and each column's type. With --target, also look for leaks."""
-    from onesided.studies.inspecting import inspect
+    from onesided.backtesting.inspecting import inspect
 
     result = inspect(file, with_settings(settings, given(options)))
     _show(result, as_json)
@@ -100,7 +106,7 @@ def inspect(
 
 
 @app.command()
-@with_flags({"Runs": (groups.Repetition,)})
+@with_flags({"Runs": (groups.ExperimentOptions,)})
 def reproduce(
     name: Annotated[str, typer.Argument(metavar="NAME", help="adult, bank, mnist, clusters or theory.")],
     policy: _Policies = None,

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import onesided
-from onesided._base.errors import InputError
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.options import groups, rules
+from onesided.options.declare import option_values
 from onesided.options.settings import read_settings, with_settings
+from onesided.utils.errors import InputError
 
 app = typer.Typer()
 _command = app.command(rich_help_panel="A live desk")
@@ -20,12 +21,12 @@ _Desk = Annotated[str, typer.Argument(metavar="DESK", help="A file's name, or a 
 _File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
 _At = Annotated[str | None, typer.Option(metavar="TIME", help="When it happened. By default the file's dates, or now.")]
 _SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Take the good rows, and report the others.")]
-_READING = {"Reading the file": (groups.Reading,)}
-_APPLICATIONS = {"The table": (groups.Identity, groups.Dated), **_READING}
+_READING = {"Reading the file": (groups.ReadOptions,)}
+_APPLICATIONS = {"The table": (groups.IdOptions, groups.DateOptions), **_READING}
 
 
 def _print(facts: Any, as_json: bool, layout: Callable[[Any], str] | None = None) -> None:
-    from onesided.report.desk import counts
+    from onesided.report.desk_text import counts
 
     print(json.dumps(facts, indent=2, allow_nan=False) if as_json else (layout or counts)(facts))
 
@@ -37,11 +38,11 @@ def _print_csv(text: str) -> None:
 @_command
 @with_flags(
     {
-        "The table": (groups.Outcome, groups.Columns, groups.Dated, groups.Ended),
+        "The table": (groups.TargetOptions, groups.ColumnOptions, groups.DateOptions, groups.OutcomeDateOptions),
         **_READING,
-        "Money": (groups.Money, groups.Realised),
-        "Today's rule, and the guards": (groups.Guards,),
-        "Cases that are still open; fixed for good": (groups.Ageing,),
+        "Money": (groups.EconomicsOptions, groups.RealisedOptions),
+        "Today's rule, and the guards": (groups.GuardOptions,),
+        "Cases that are still open; fixed for good": (groups.MaturityOptions,),
         "The policies' own options": rules.ALL,
     }
 )
@@ -56,7 +57,7 @@ def init(
     **options: Any,
 ) -> None:
     """Create a desk: a policy that records every decision."""
-    from onesided.feeds.history import start
+    from onesided.desk.feeds.history import start
 
     options = with_settings(settings, given(options | {"policy": policy, "seed": seed}))
     _print(start(desk, history, rejected, options), as_json)
@@ -73,7 +74,7 @@ def decide(
     **options: Any,
 ) -> None:
     """Decide on the cases of a file, and print the decisions as CSV."""
-    from onesided.feeds import applications, feed
+    from onesided.desk.feeds import applications, feed
 
     with onesided.Desk.open(desk) as opened:
         _print_csv(applications.decide(feed.Feed.of(opened, file, given(options), skip_bad), at, shadow).to_csv())
@@ -93,7 +94,7 @@ def record(
     **options: Any,
 ) -> None:
     """Take in decisions that were made elsewhere, and overrides."""
-    from onesided.feeds import applications, feed
+    from onesided.desk.feeds import applications, feed
 
     options = given(options | {"accept": accept, "p_accept": p_accept})
     with onesided.Desk.open(desk) as opened:
@@ -101,7 +102,12 @@ def record(
 
 
 @_command
-@with_flags({"The table; by default as at init": (groups.Outcome, groups.Ended, groups.Earned), **_READING})
+@with_flags(
+    {
+        "The table; by default as at init": (groups.TargetOptions, groups.OutcomeDateOptions, groups.ProfitOptions),
+        **_READING,
+    }
+)
 def observe(
     desk: _Desk,
     file: _File,
@@ -113,7 +119,7 @@ def observe(
     **options: Any,
 ) -> None:
     """Report outcomes. The file may be the whole loan book: what is open or known already is passed over."""
-    from onesided.feeds import feed, outcomes
+    from onesided.desk.feeds import feed, outcomes
 
     with onesided.Desk.open(desk) as opened:
         fed = feed.Feed.of(opened, file, given(options), skip_bad, typed=False)
@@ -121,19 +127,19 @@ def observe(
 
 
 @_command
-@with_flags({"The table": (groups.Identity,), **_READING})
+@with_flags({"The table": (groups.IdOptions,), **_READING})
 def withdraw(
     desk: _Desk, file: _File, at: _At = None, skip_bad: _SkipBad = False, as_json: JsonFlag = False, **options: Any
 ) -> None:
     """Close accepted cases that were never taken up. The file holds their ids."""
-    from onesided.feeds import feed, outcomes
+    from onesided.desk.feeds import feed, outcomes
 
     with onesided.Desk.open(desk) as opened:
         _print(outcomes.withdraw(feed.Feed.of(opened, file, given(options), skip_bad, typed=False), at), as_json)
 
 
 @_command
-@with_flags({"The guards": (groups.Guards,)})
+@with_flags({"The guards": (groups.GuardOptions,)})
 def configure(
     desk: _Desk,
     unset: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A guard to put back to its default.")] = None,
@@ -141,7 +147,7 @@ def configure(
     **options: Any,
 ) -> None:
     """Change the guards. --budget 0 pauses exploring. Rules that are given replace all rules of their kind."""
-    defaults = groups.Guards()._values()
+    defaults = option_values(groups.GuardOptions())
     changes = {name: value for name, value in read_settings(settings).items() if name in defaults} if settings else {}
     changes |= {(name := flag.replace("-", "_")): defaults.get(name) for flag in unset or []} | given(options)
     if not changes:
@@ -154,10 +160,10 @@ def configure(
 @_command
 def status(desk: _Desk, as_json: JsonFlag = False) -> None:
     """Show how a desk is doing. That is counts, the budget left, overdue outcomes, calibration and drift."""
-    from onesided.report import desk as layout
+    from onesided.report import desk_text
 
     with onesided.Desk.open(desk) as opened:
-        _print(opened.status(), as_json, layout.status)
+        _print(opened.status(), as_json, desk_text.status)
 
 
 @_command
@@ -168,10 +174,10 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what was decided on one case, why, and what became of it."""
-    from onesided.report import desk as layout
+    from onesided.report import desk_text
 
     with onesided.Desk.open(desk) as opened:
-        _print(opened.explain_decision(id, rescore=rescore), as_json, layout.trail)
+        _print(opened.explain_decision(id, rescore=rescore), as_json, desk_text.trail)
 
 
 @_command
@@ -180,8 +186,8 @@ def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file, or - for stdout.")] = "-",
 ) -> None:
     """Write a row per decision, with its reasons and its outcome."""
-    from onesided._base.files import whole_file
-    from onesided.tables.writing import to_csv
+    from onesided.io.writing import to_csv
+    from onesided.utils.files import whole_file
 
     if file != "-" and not file.lower().endswith((".csv", ".parquet")):
         raise InputError(f"The file's name must end in .csv or .parquet, unlike {file!r}.")
@@ -202,12 +208,12 @@ def report(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "report.html",
 ) -> None:
     """Write the desk's book as one HTML page."""
-    from onesided.studies import pages
-    from onesided.studies.pages.desk import page
+    from onesided.report import writing
+    from onesided.report.desk_page import page
 
-    pages.check_target(file)
+    writing.check_target(file)
     with onesided.Desk.open(desk) as opened:
-        pages.write_page(file, lambda: page(opened))
+        writing.write_page(file, lambda: page(opened))
     print(f"Wrote {file}.")
 
 
@@ -234,7 +240,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port.")] = 8000,
 ) -> None:
     """Offer the desk over HTTP."""
-    from onesided._base.extras import require
+    from onesided.utils.extras import require
 
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve", "The service")

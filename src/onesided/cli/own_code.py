@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from onesided._base.errors import InputError, unknown
+from onesided.utils.errors import InputError, unknown
 
 
 def policies_named(names: list[str] | None) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from onesided._base.arrays import Flags, Floats
 from onesided.datasets.sources import content
+from onesided.utils.arrays import Flags, Floats
 
 _ADULT_COLUMNS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex capital-gain "

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pooch
 
-from onesided._base.errors import InputError
+from onesided.utils.errors import InputError
 
 _UCI = "https://archive.ics.uci.edu/static/public"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"

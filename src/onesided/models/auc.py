@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from onesided._base.arrays import Flags, Floats
+from onesided.utils.arrays import Flags, Floats
 
-_LEAST_CASES = 10
+_MIN_CASES = 10
 
 
 def auc(score: Floats, good: Flags) -> float:
     """The chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
     _, rank = np.unique(score, return_inverse=True)
     goods, bads = np.bincount(rank, good), np.bincount(rank, ~good)
-    if min(goods.sum(), bads.sum()) < _LEAST_CASES:
+    if min(goods.sum(), bads.sum()) < _MIN_CASES:
         return 0.5
     return float(goods @ (bads.cumsum() - bads / 2) / (goods.sum() * bads.sum()))

@@ -7,12 +7,12 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from onesided._base.arrays import Floats
+from onesided.data.cases import Cases
 from onesided.models.network.inputs import Inputs
 from onesided.models.own.devices import seeded
 from onesided.models.protocols import Context, TrainingRows
-from onesided.options.rules import Adversary
-from onesided.tables.cases import Cases
+from onesided.options.rules import AdOptOptions
+from onesided.utils.arrays import Floats
 
 _WIDTH = 100
 _BETAS = (0.0, 0.99)
@@ -20,7 +20,7 @@ _RATE, _DISCRIMINATOR_RATE = 1e-4, 5e-4
 
 
 def debiased_logit(
-    rows: TrainingRows, context: Context, cases: Cases, options: Adversary, device: torch.device
+    rows: TrainingRows, context: Context, cases: Cases, options: AdOptOptions, device: torch.device
 ) -> Floats:
     """The logits of `cases`, by three fresh networks.
 

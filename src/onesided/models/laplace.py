@@ -7,21 +7,19 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats
-from onesided._base.compiled import compiled
+from onesided.utils.arrays import Floats
+from onesided.utils.compiled import compiled
 
 Chunks = Callable[[], Iterable[tuple[slice, Floats]]]
 """Yields the rows of a design matrix piece by piece, so that it need not fit in memory."""
 
 _CHUNK = 2048
-_MOST_STEPS = 25
+_MAX_STEPS = 25
 _SETTLED = 0.02
 """Newton's method stops once the log posterior rises by less than this."""
-_LEAST_CURVATURE = 1e-4
+_MIN_CURVATURE = 1e-4
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The mean and the covariance of the weights, in float32."""
@@ -45,7 +43,7 @@ class Posterior:
 def curvature(logit: Floats) -> Floats:
     """p (1 - p): the information in one label."""
     odds = np.exp(-np.abs(logit))
-    information: Floats = np.maximum(odds / (1 + odds) ** 2, _LEAST_CURVATURE)
+    information: Floats = np.maximum(odds / (1 + odds) ** 2, _MIN_CURVATURE)
     return information
 
 
@@ -142,7 +140,7 @@ def fit(
         return float(weight @ log_likelihood(logit, target) - penalty @ w**2 / 2)
 
     w, logit, measured_at = np.zeros(len(penalty)), start, None
-    for step in range(_MOST_STEPS):
+    for step in range(_MAX_STEPS):
         information = curvature(logit) * weight
         if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
             hessian, measured_at = sum(gram(terms, information[rows]) for rows, terms in chunks()), information

@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats
-from onesided.models import constants, laplace
+from onesided.data.cases import Cases
+from onesided.models import laplace
+from onesided.models.incremental import IncrementalModel
 from onesided.models.network import Network
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.stepwise import Stepwise
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats
+
+_EPOCHS = 5
+_LAYER_SD = _INTERCEPT_SD = 3.0  # Of the prior, in logits.
 
 
-@storable
 @dataclass(frozen=True, eq=False)
-class LastLayer(Stepwise):
+class LastLayer(IncrementalModel):
     """The hidden units are the basis. They are retrained at each fit; a step moves only the output layer."""
 
     network: Network
@@ -25,12 +26,12 @@ class LastLayer(Stepwise):
 
     def fit(self, rows: TrainingRows, context: Context) -> "LastLayer":
         # Fits are rare, so each makes up for the steps that a fit after every batch would have taken.
-        steps = max(self.network.steps, constants.EPOCHS * len(rows) // self.network.minibatch)
+        steps = max(self.network.steps, _EPOCHS * len(rows) // self.network.minibatch)
         trained = replace(self.network, steps=steps).fit(rows, context) if len(rows) else self.network.drawn(context)
         network = replace(trained, steps=self.network.steps)
         # The units' scale is arbitrary. Dividing it out makes the prior say the same about every network.
         size = np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden)
-        model = LastLayer(network, context.typical_threshold, constants.LAYER_SD / max(float(size), 1e-6))
+        model = LastLayer(network, context.typical_threshold, _LAYER_SD / max(float(size), 1e-6))
         parts = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
         posterior, _, _ = laplace.fit(
             lambda: parts,
@@ -38,7 +39,7 @@ class LastLayer(Stepwise):
             rows.weight,
             offset=rows.cases.prior_or(model.offset),
             start=np.full(len(rows), rows.cases.prior_or(model.offset)),
-            penalty=np.r_[np.ones(network.hidden), constants.INTERCEPT_SD**-2],
+            penalty=np.r_[np.ones(network.hidden), _INTERCEPT_SD**-2],
         )
         return replace(model, posterior=posterior)
 

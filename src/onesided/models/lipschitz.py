@@ -15,13 +15,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from onesided._base.arrays import Floats
 from onesided.models.local import Ball
+from onesided.utils.arrays import Floats
 
 _LEEWAY = 1e-6
 """Added to every bound on a difference of logits, so that equal points still leave an interior."""
 _BARRIERS = 10.0 ** -np.arange(1, 9)
-_MOST_STEPS = 50
+_MAX_STEPS = 50
 
 
 def expected_good(ball: Ball, *, lipschitz: float, threshold: float) -> float:
@@ -40,7 +40,7 @@ def _expected_good(table: bytes, count: int, threshold: float) -> float:
     np.fill_diagonal(bound, np.inf)
     f = np.full(count + 1, threshold)
     for barrier in _BARRIERS * accepted.mean() / count:
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             push, p = 1 / (bound - _differences(f)), expit(f[1:])
             stiffness = barrier * (push**2 + push.T**2)
             slope = accepted * p - good + barrier * (push.sum(axis=1) - push.sum(axis=0))[1:]

@@ -9,11 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers
+from onesided.data.cases import Cases
+from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.stepwise import Stepwise
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats, Integers
 
 _QUERIES = 64
 _HUGE = 1e150
@@ -28,7 +27,6 @@ class Ball(NamedTuple):
     good: Floats
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Tallies:
     """Distinct points in a k-d tree. `counts` has two columns: the labels at each point, and the good ones."""
@@ -48,9 +46,8 @@ class Tallies:
         return KDTree(self.points)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
-class Balls(Stepwise):
+class Balls(IncrementalModel):
     """Estimates P(good) by the share of good labels within `radius`, with one more at the break-even or the prior.
 
     A ball holds only cases that agree with its centre in every category, and in which cells are empty.
@@ -72,7 +69,7 @@ class Balls(Stepwise):
     def step(self, rows: TrainingRows) -> "Balls":
         new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases.without_prior())) if kind not in self.kinds]
         grown = replace(self, kinds=self.kinds | {k: len(self.kinds) + i for i, k in enumerate(new)}) if new else self
-        points, counts = grown._place(rows.cases), np.column_stack([rows.weight, rows.weight * rows.target])
+        points, counts = grown.place(rows.cases), np.column_stack([rows.weight, rows.weight * rows.target])
         layers = list(self.layers)
         while layers and len(layers[-1].points) <= 2 * len(points):
             last = layers.pop()
@@ -87,14 +84,14 @@ class Balls(Stepwise):
     def counts(self, cases: Cases) -> tuple[Floats, Floats]:
         """A and D: the labels within the radius of each case, and the good ones among them."""
         totals = np.zeros((2, len(cases)))
-        for layer, centres, members in self._pairs(self._place(cases)):
+        for layer, centres, members in self._pairs(self.place(cases)):
             for total, counts in zip(totals, layer.counts.T, strict=True):
                 total += np.bincount(centres, counts[members], len(cases))
         return totals[0], totals[1]
 
     def ball(self, case: Cases) -> Ball:
         """The ball around a single case. It must not be empty."""
-        centre = self._place(case)
+        centre = self.place(case)
         found = [(layer.points[members], layer.counts[members]) for layer, _, members in self._pairs(centre)]
         merged = Tallies.of(*map(np.vstack, zip(*found, strict=True)))
         return Ball(merged.points - centre, *merged.counts.T)
@@ -106,7 +103,7 @@ class Balls(Stepwise):
                 pairs = asked.sparse_distance_matrix(layer.tree, self.radius, output_type="ndarray")
                 yield layer, start + pairs["i"], pairs["j"]
 
-    def _place(self, cases: Cases) -> Floats:
+    def place(self, cases: Cases) -> Floats:
         cases = cases.without_prior()
         kind = np.array([self.kinds.get(kind, -1) for kind in _kinds_of(cases)], dtype=float)
         numbers = np.where(np.isnan(cases.numbers), 0, cases.numbers)

@@ -6,12 +6,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.random import Generator
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers, Rows
-from onesided.tables.cases import Cases
+from onesided.data.cases import Cases
+from onesided.utils.arrays import Floats, Integers, Rows
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
     """The accepted cases of which something is known.
@@ -99,3 +97,19 @@ class UncertainModel(Model, Protocol):
     def covariance(self) -> Floats:
         """S, the covariance of the weights: the inverse Hessian of the penalised log loss."""
         ...
+
+
+@runtime_checkable
+class DoubtingModel(Protocol):
+    """A built-in model that can say which columns make it unsure of a case."""
+
+    def doubts(self, cases: Cases) -> Floats:
+        """Each column's share in the variance of each case's logit."""
+        ...
+
+
+@runtime_checkable
+class RefittableModel(Protocol):
+    """A built-in model that fits in a way of its own when PLOT gives it pseudo-labels."""
+
+    def optimistic(self) -> Model: ...

@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, Self, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
-from onesided._base.errors import InputError
+from onesided.utils.errors import InputError
 
-MOST_MONEY = 1e30
+MAX_MONEY = 1e30
 """Far above any real amount, and so far below the largest float that sums and squares stay finite."""
 
 
@@ -47,17 +47,22 @@ class Options:
             except ValueError:
                 raise InputError(f"{field.name} must be {declaration.allowed}, not {value!r}.") from None
 
-    @classmethod
-    def _names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls) if field.init]
 
-    @classmethod
-    def _among(cls, options: Mapping[str, Any]) -> Self:
-        """This group, from those of `options` that belong to it."""
-        return cls(**{name: options[name] for name in cls._names() if name in options})
+_G = TypeVar("_G", bound=Options)
 
-    def _values(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._names()}
+
+def option_names(group: Options | type[Options]) -> list[str]:
+    """The names of a group's options, without its private fields."""
+    return [field.name for field in dataclasses.fields(group) if field.init and not field.name.startswith("_")]
+
+
+def option_values(group: Options) -> dict[str, Any]:
+    return {name: getattr(group, name) for name in option_names(group)}
+
+
+def from_options(group: type[_G], options: Mapping[str, Any]) -> _G:
+    """Build a group from those of `options` that belong to it."""
+    return group(**{name: options[name] for name in option_names(group) if name in options})
 
 
 def declared(default: Any, declaration: Declaration) -> Any:
@@ -170,11 +175,11 @@ def money(default: float | None, help: str) -> Any:
                 value = float(value)
             except ValueError:
                 return _text(value)
-        if not 0 < real_in(value) < MOST_MONEY:
+        if not 0 < real_in(value) < MAX_MONEY:
             raise ValueError
         return float(value)
 
-    allowed = f"a number above 0 and below {MOST_MONEY:g}, a column's name or arithmetic on columns"
+    allowed = f"a number above 0 and below {MAX_MONEY:g}, a column's name or arithmetic on columns"
     return declared(default, Declaration(help, allowed, clean, str, "AMOUNT"))
 
 

@@ -20,14 +20,14 @@ from onesided.options.declare import (
 from onesided.options.times import cases_or_time, duration, share_or_date
 
 
-class Money(Options):
+class EconomicsOptions(Options):
     """What is at stake. Accepting pays where P(good) reaches loss / (gain + loss)."""
 
     gain: float | str = money(1.0, "What a good case earns: a number, a column, or arithmetic on columns.")
     loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
 
 
-class Shown(Options):
+class FeatureOptions(Options):
     """Which columns the model sees."""
 
     features: Any = several("A column that the model sees; repeat it. By default it sees all.", "COLUMN")
@@ -35,14 +35,14 @@ class Shown(Options):
     ignore: Any = several("As drop, for a column that only some tables have; repeat it.", "COLUMN")
 
 
-class Columns(Shown):
+class ColumnOptions(FeatureOptions):
     """Also those with a part of their own."""
 
     protected: Any = several("A column that the model must not see, and by which results are reported.", "COLUMN")
     prior: str | None = text('Your own model\'s P(good), such as "1 - pd". Ours learns where it is wrong.', "FORMULA")
 
 
-class Ageing(Options):
+class MaturityOptions(Options):
     """How cases that are still open count."""
 
     maturity: Any = duration("How long a case can take to turn out bad, such as 36m. Open cases then teach too.")
@@ -51,7 +51,7 @@ class Ageing(Options):
     )
 
 
-class Guards(Options):
+class GuardOptions(Options):
     """What surrounds a policy's own rule."""
 
     incumbent: str | None = text(
@@ -69,11 +69,11 @@ class Guards(Options):
     audit_by: str | None = text("The column of customers or cards, each of which gets one draw only.", "COLUMN")
 
 
-class PolicyOptions(Guards, Ageing, Columns, Money):
+class PolicyOptions(GuardOptions, MaturityOptions, ColumnOptions, EconomicsOptions):
     """What every policy has, whatever its rule."""
 
 
-class Reading(Options):
+class ReadOptions(Options):
     """What settles a file that could be read in more than one way."""
 
     sheet: str | None = label("The workbook's sheet: its name, or its number from 1. By default the fullest.", "SHEET")
@@ -89,23 +89,23 @@ class Reading(Options):
     as_date: Any = several("A column that holds dates, perhaps as a spreadsheet's numbers; repeat it.", "COLUMN")
 
 
-class Identity(Options):
+class IdOptions(Options):
     id: str | None = text("The column that identifies a case. The model never sees it.", "COLUMN")
 
 
-class Dated(Options):
+class DateOptions(Options):
     date: str | None = text("The column with each case's date. A replay then goes in that order.", "COLUMN")
 
 
-class Ended(Options):
+class OutcomeDateOptions(Options):
     outcome_date: str | None = text("The column with the date on which each outcome became known.", "COLUMN")
 
 
-class Earned(Options):
+class ProfitOptions(Options):
     profit: float | str | None = money(None, "What each case really earned: a column, or arithmetic on columns.")
 
 
-class Outcome(Identity):
+class TargetOptions(IdOptions):
     """Where a table keeps its outcomes and ids."""
 
     target: str | None = text("The column that holds the outcome.", "COLUMN")
@@ -114,13 +114,13 @@ class Outcome(Identity):
     open: Any = several("A value that means no outcome yet, such as Current; may repeat.", "VALUE", each=lambda v: v)
 
 
-class Realised(Earned):
+class RealisedOptions(ProfitOptions):
     """The money that really moved."""
 
     amount: float | str | None = money(None, "How much was lent, so that the return on it can be shown.")
 
 
-class Replay(Ended, Dated):
+class ReplayOptions(OutcomeDateOptions, DateOptions):
     """How a labelled table is streamed."""
 
     history: Any = share_or_date(
@@ -130,7 +130,7 @@ class Replay(Ended, Dated):
     delay: int | timedelta = cases_or_time("When an outcome is known: after so many more cases, or a time such as 90d.")
 
 
-class Runs(Options):
+class RunOptions(Options):
     """How often a study is repeated."""
 
     seeds: int = whole(5, "How many times to repeat the run, each in another order.", least=1)
@@ -140,7 +140,7 @@ class Runs(Options):
     cache: str | None = path("A folder in which finished runs are kept, and from which they are taken.", "DIR")
 
 
-class Repetition(Runs):
+class ExperimentOptions(RunOptions):
     """How long and how often one of the paper's experiments runs."""
 
     seeds: Any = whole(None, "How many runs. By default 5, and 100 for the theory.", least=1)

@@ -5,7 +5,7 @@ from onesided.options.declare import Options, choice, number, whole
 _RADIUS = "A refit uses only labelled cases this near to the candidate, in the columns' own units."
 
 
-class RandomAccepts(Options):
+class EpsilonGreedyOptions(Options):
     """The parameters of exploring at random."""
 
     epsilon: float = number(0.05, "The chance that a rejected case gets a second look.", most=1, ends="[]")
@@ -15,20 +15,20 @@ class RandomAccepts(Options):
     decay_cases: int = whole(64_000, "Over how many cases it falls.", least=1)
 
 
-class PseudoLabels(Options):
+class PseudoLabelOptions(Options):
     """The parameters of the refit on pseudo-labels."""
 
     weight: float = number(1.0, "How many good labels PLOT pretends to have seen for a candidate.")
     radius: float | None = number(None, _RADIUS, ends="[]")
 
 
-class Candidates(Options):
+class PLOTOptions(Options):
     """How the paper's algorithm picks the cases for its refit."""
 
     epsilon: float = number(0.1, "The chance that a rejected case gets a second look.", most=1, ends="[]")
 
 
-class Theorem(Options):
+class LocalPLOTOptions(Options):
     """The parameters of the algorithm that the paper's theorem is about."""
 
     radius: float | None = number(None, _RADIUS)
@@ -39,7 +39,7 @@ class Theorem(Options):
     delta: float = number(0.05, "The chance that LocalPLOT's guarantee fails.", most=1, ends="()")
 
 
-class ConfidenceBonus(Options):
+class NeuralUCBOptions(Options):
     """The parameters of NeuralUCB."""
 
     bonus: float = number(4.0, "How many confidence widths NeuralUCB adds to the logit.")
@@ -47,7 +47,7 @@ class ConfidenceBonus(Options):
     discount: float = number(0.9, "The share of that matrix that outlasts a report of outcomes.", most=1, ends="[]")
 
 
-class Adversary(Options):
+class AdOptOptions(Options):
     """The parameters of AdOpt's de-biased classifier."""
 
     epochs: int = whole(30, "AdOpt's passes over the labels, for each block of cases.", least=1)
@@ -55,4 +55,4 @@ class Adversary(Options):
     minibatch: int = whole(20, "The rows in one step of those networks.", least=1)
 
 
-ALL = (Candidates, RandomAccepts, PseudoLabels, Theorem, ConfidenceBonus, Adversary)
+ALL = (PLOTOptions, EpsilonGreedyOptions, PseudoLabelOptions, LocalPLOTOptions, NeuralUCBOptions, AdOptOptions)

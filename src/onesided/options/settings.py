@@ -5,23 +5,24 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from onesided._base.errors import InputError, unknown
 from onesided.options import groups, rules
+from onesided.options.declare import from_options, option_names
+from onesided.utils.errors import InputError, unknown
 
 _GROUPS = (
     groups.PolicyOptions,
-    groups.Outcome,
-    groups.Reading,
-    groups.Realised,
-    groups.Replay,
-    groups.Runs,
+    groups.TargetOptions,
+    groups.ReadOptions,
+    groups.RealisedOptions,
+    groups.ReplayOptions,
+    groups.RunOptions,
     *rules.ALL,
 )
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The options in a TOML file. A key is an option's name, with hyphens or underscores."""
-    known = sorted({"policy", *(name for group in _GROUPS for name in group._names())})
+    known = sorted({"policy", *(name for group in _GROUPS for name in option_names(group))})
     try:
         settings: dict[str, Any] = {}
         for key, value in tomllib.loads(Path(path).read_text(encoding="utf-8-sig")).items():
@@ -31,7 +32,7 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
                 raise InputError(f"The setting {name!r} is given twice.")
             settings[name] = value
         for group in _GROUPS:
-            group._among(settings)
+            from_options(group, settings)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -50,5 +51,7 @@ def with_settings(settings: str | os.PathLike[str] | None, options: dict[str, An
     filed = {} if settings is None else read_settings(settings)
     merged = filed | options
     for kind in {"must_reject", "must_accept"} & filed.keys() & options.keys():
-        merged[kind] = getattr(groups.Guards._among(filed), kind) | getattr(groups.Guards._among(options), kind)
+        merged[kind] = getattr(from_options(groups.GuardOptions, filed), kind) | getattr(
+            from_options(groups.GuardOptions, options), kind
+        )
     return merged

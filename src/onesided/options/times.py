@@ -54,3 +54,8 @@ def share_or_date(help: str) -> Any:
     return declared(
         0.0, Declaration(help, "a number in [0, 1), or a date such as 2010-01-01", clean, str, "SHARE|DATE")
     )
+
+
+def in_days(span: timedelta | None) -> float:
+    """A length of time in days, or 0 if it is not set."""
+    return span / timedelta(days=1) if span else 0.0

@@ -1,9 +1,9 @@
-"""Policies: a short file for each rule, and in `core` all that they share."""
+"""Policies: a short file for each rule, and in `base` the verbs that they share."""
 
+from onesided.engine.decisions import Decisions as Decisions
+from onesided.engine.rule import Block as Block, Proposal as Proposal
 from onesided.policies.ad_opt import AdOpt as AdOpt
-from onesided.policies.core.decisions import Decisions as Decisions
-from onesided.policies.core.policy import Policy as Policy, load as load
-from onesided.policies.core.rule import Block as Block, Proposal as Proposal
+from onesided.policies.base import Policy as Policy, load as load
 from onesided.policies.fast_plot import FastPLOT as FastPLOT
 from onesided.policies.greedy import EpsilonGreedy as EpsilonGreedy, Greedy as Greedy
 from onesided.policies.local_plot import LocalPLOT as LocalPLOT

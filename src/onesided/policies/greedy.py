@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from onesided.options.rules import RandomAccepts
-from onesided.policies.core.policy import Policy
-from onesided.policies.core.rule import Block, Proposal
+from onesided.engine.rule import Block, Proposal
+from onesided.options.rules import EpsilonGreedyOptions
+from onesided.policies.base import Policy
 
 
 class Greedy(Policy):
@@ -18,7 +18,7 @@ class Greedy(Policy):
         return Proposal(accept, p_accept=accept.astype(float))
 
 
-class EpsilonGreedy(RandomAccepts, Policy):
+class EpsilonGreedy(EpsilonGreedyOptions, Policy):
     """As `Greedy`, but also accepts each other case with probability `epsilon`, however bad it looks.
 
     With `final_epsilon`, that probability moves to it in a straight line over the first `decay_cases` cases.

@@ -4,20 +4,21 @@ import numpy as np
 from scipy.special import expit
 
 from onesided import theory
-from onesided._base.arrays import Flags, Floats
-from onesided._base.errors import InputError, notify
+from onesided.engine.rule import BLOCK, Block, Proposal
 from onesided.models.lipschitz import expected_good
 from onesided.models.local import Balls
-from onesided.options.rules import Theorem
-from onesided.policies.core.policy import Policy
-from onesided.policies.core.rule import BLOCK, Block, Proposal
+from onesided.options.declare import from_options, option_values
+from onesided.options.rules import LocalPLOTOptions
+from onesided.policies.base import Policy
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.errors import InputError, notify
 
 _ROUNDING = 1e-9
 """A tie accepts, also where the break-even is not exact in binary."""
 _PLENTY = 1000
 
 
-class LocalPLOT(Theorem, Policy):
+class LocalPLOT(LocalPLOTOptions, Policy):
     """Fits only the labels within `radius` of a case, and the case itself as a good label of weight W.
 
     With A labels in that ball, D of them good, the constant fit accepts if D + (1 - p*) W >= p* A. The Lipschitz
@@ -32,7 +33,7 @@ class LocalPLOT(Theorem, Policy):
     """
 
     def __post_init__(self) -> None:
-        checked = Theorem._among(self._values())
+        checked = from_options(LocalPLOTOptions, option_values(self))
         radius = theory.repaired_radius(tau=checked.tau, lipschitz=checked.lipschitz)
         balls = Balls(radius if checked.radius is None else checked.radius)
         if not isinstance(self.model, Balls | None):

@@ -1,20 +1,21 @@
 """NeuralUCB (Zhou, Li and Gu, ICML 2020) on the last layer only, as the PLOT paper's experiments have it."""
 
+from typing import Any
+
 import numpy as np
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
+from onesided.engine.rule import Block, Proposal
 from onesided.models.laplace import spans
 from onesided.models.network import Network
-from onesided.options.rules import ConfidenceBonus
-from onesided.policies.core.events import Observed
-from onesided.policies.core.learning import Learning
-from onesided.policies.core.outlook import Outlook
-from onesided.policies.core.policy import Policy
-from onesided.policies.core.rule import Block, Proposal
+from onesided.options.rules import NeuralUCBOptions
+from onesided.policies.base import Policy
+from onesided.training.status import Observed
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
 
 
-class NeuralUCB(ConfidenceBonus, Policy):
+class NeuralUCB(NeuralUCBOptions, Policy):
     """Adds bonus * sqrt(r' (ridge I + C)^-1 r) to the logit, where r is the case's hidden layer.
 
     After each report of outcomes, C becomes discount * C plus the sum of r r' over the reported cases, by the
@@ -39,15 +40,16 @@ class NeuralUCB(ConfidenceBonus, Policy):
             accept = block.logit + self.bonus * np.sqrt(abs(np.vecdot(hidden, solved.T))) >= block.threshold
         return Proposal(accept, accept.astype(float))
 
-    def _recall(self, learning: Learning, outlook: Outlook) -> Floats:
-        assert isinstance(learning.model, Network)
-        design: Floats = outlook.state.memory
-        reported = [outlook.rows_of(event) for event in outlook.settled if isinstance(event, Observed)]
-        if design is None or outlook.weighing:  # With a maturity, every case's weight moves.
-            design, reported = np.zeros((learning.model.hidden,) * 2), [outlook.rows]
+    def _recall(self, memory: Any, update: Update) -> Floats:
+        network, snapshot = update.version and update.version.model, update.snapshot
+        assert isinstance(network, Network)
+        design: Floats = memory
+        reported = [snapshot.rows_of(change) for change in snapshot.changes if isinstance(change, Observed)]
+        if design is None or snapshot.weights:  # With a maturity, every case's weight moves.
+            design, reported = np.zeros((network.hidden,) * 2), [snapshot.rows]
         for rows in reported:
             design = self.discount * design
             for span in spans(len(rows)):
-                hidden = learning.model.hidden_units(rows.cases[span]).astype(float)
+                hidden = network.hidden_units(rows.cases[span]).astype(float)
                 design += hidden.T * rows.weight[span] @ hidden
         return design

@@ -5,17 +5,16 @@ from abc import abstractmethod
 
 import numpy as np
 
-from onesided._base.arrays import Flags
+from onesided.data.cases import Cases
+from onesided.engine.rule import Block, Proposal
 from onesided.models.network import Network
-from onesided.models.own import TorchModel
-from onesided.models.scorecard import Scorecard
-from onesided.options.rules import Candidates, PseudoLabels
-from onesided.policies.core.policy import Policy
-from onesided.policies.core.rule import Block, Proposal
-from onesided.tables.cases import Cases
+from onesided.models.protocols import RefittableModel
+from onesided.options.rules import PLOTOptions, PseudoLabelOptions
+from onesided.policies.base import Policy
+from onesided.utils.arrays import Flags
 
 
-class PseudoLabelling(PseudoLabels, Policy):
+class PseudoLabelling(PseudoLabelOptions, Policy):
     """PLOT, but for the choice of candidates."""
 
     default_model = Network
@@ -47,12 +46,12 @@ class PseudoLabelling(PseudoLabels, Policy):
         pretended = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
         model = block.model
         assert model is not None
-        if isinstance(model, Network | Scorecard | TorchModel):
+        if isinstance(model, RefittableModel):
             model = model.optimistic()
         return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
 
 
-class PLOT(Candidates, PseudoLabelling):
+class PLOT(PLOTOptions, PseudoLabelling):
     """Pretends that a rejected case was good, refits, and accepts it if the refitted model agrees.
 
     1. With no outcome yet, accept everything. Otherwise accept what the model accepts.

@@ -1,1 +1,1 @@
-"""Figures laid out for people."""
+"""Figures as sentences, tables, charts and HTML pages."""

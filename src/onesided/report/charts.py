@@ -14,21 +14,21 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import printable
 from onesided.report.page import Chart
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import printable
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#555555", "#cc79a7", "#e69f00")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 _MARKS = "os^Dvx"
-_MOST_POINTS = 200
+_MAX_POINTS = 200
 
 
 def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float | None = 0) -> Figure:
     """A line for the mean of each name's runs (a row each), in a band from the lowest to the highest."""
     dated = np.issubdtype(x.dtype, np.datetime64)
     (ends,) = np.append(x[1:] != x[:-1], True).nonzero()
-    shown = ends[np.unique(np.linspace(0, len(ends) - 1, _MOST_POINTS).astype(int))]
+    shown = ends[np.unique(np.linspace(0, len(ends) - 1, _MAX_POINTS).astype(int))]
     axes = _axes("Date of decision" if dated else "Cases decided", ylabel)
     for (name, values), colour, dashes in zip(runs.items(), cycle(_COLOURS), cycle(_DASHES)):
         axes.plot(x[shown], values[:, shown].mean(axis=0), color=colour, linestyle=dashes, label=_label(name))

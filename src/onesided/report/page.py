@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from onesided._base.errors import printable
+from onesided.utils.errors import printable
 
 
 @dataclass(frozen=True)

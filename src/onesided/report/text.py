@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import printable
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import printable
 
 WIDTH = 100
 

@@ -16,12 +16,13 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import onesided
-from onesided._base.errors import InputError, StorageError, printable
-from onesided.live import Desk, clock
-from onesided.live.records import Records
+from onesided.desk import Desk, clock, records
+from onesided.desk.desk import session_of
+from onesided.desk.records import Records
 from onesided.service import messages
 from onesided.service.access import Access
 from onesided.service.writer import Applications, Writer
+from onesided.utils.errors import InputError, StorageError, printable
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     code: {"model": messages.Problem} for code in (400, 401, 403, 404, 413, 422, 503)
@@ -30,12 +31,12 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 def application(desk: Desk, token: str | None) -> FastAPI:
     """The service. It closes the desk when it stops."""
-    with desk._reading() as (_, replica):
-        state = replica.policy._state
-        decision_request, record_request = messages.requests_for(state.schema)
-        if state.schema:  # Loads the compiled code now, and not on the first applicant's time.
+    with session_of(desk).reading() as (_, replica):
+        store = replica.planner.store
+        decision_request, record_request = messages.requests_for(store.schema)
+        if store.schema:  # Loads the compiled code now, and not on the first applicant's time.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                replica.policy.explain(state.sample.cases(state.schema).without_prior()[:32])
+                replica.policy.explain(store.sample.cases(store.schema).without_prior()[:32])
         import_module("lightgbm")  # Likewise: a refit would wait a second for it.
     writer, registry = Writer(desk), prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
@@ -60,7 +61,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     app = FastAPI(
         title="onesided", version=onesided.__version__, lifespan=lifespan, responses=_PROBLEMS, redoc_url=None
     )
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MOST_BYTES)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BYTES)
     app.add_middleware(Access, token=token)
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
         app.add_exception_handler(kind, _refusal(code))
@@ -85,7 +86,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         if None in cases and any(cases):
             raise InputError("records: give a case with every record, or with none.")
         made = Records(None if None in cases else cases, accept, ids, sent.at, p_accept, sent.correct)
-        return messages.Taken(new=await done("records", lambda desk: desk._record(made)[1]))
+        return messages.Taken(new=await done("records", lambda desk: session_of(desk).write(records.record, made)[1]))
 
     @app.post("/outcomes")
     async def observe(body: messages.OutcomeRequest) -> messages.Taken:
@@ -116,7 +117,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     @app.get("/health")
     def health() -> dict[str, str]:
         """Whether the database answers. It needs no token."""
-        desk._table_options()
+        session_of(desk).table_options()
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response)

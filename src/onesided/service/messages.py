@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, create_model
 
-from onesided.live.journal import LONGEST_ID
-from onesided.tables.cases import PRIOR, Schema
+from onesided.data.cases import PRIOR, Schema
+from onesided.desk.journal import LONGEST_ID
 
-MOST_BYTES = 4 * 2**20
-MOST_ITEMS = 1000
+MAX_BYTES = 4 * 2**20
+MAX_ITEMS = 1000
 
 _Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
 _Cell = Annotated[StrictStr, Field(max_length=10_000)] | StrictBool | StrictInt | StrictFloat | None
@@ -34,7 +34,7 @@ def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel
     }
     cells = Annotated[dict[str, _Cell], Field(json_schema_extra={"properties": columns, "required": list(columns)})]
     application = create_model("Application", __base__=_Message, id=(_Id, ...), case=(cells, ...))
-    applications = Annotated[list[application], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
+    applications = Annotated[list[application], Field(max_length=MAX_ITEMS)]  # type: ignore[valid-type]
     record = create_model(
         "Record",
         __base__=_Message,
@@ -43,7 +43,7 @@ def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel
         case=(cells | None, None),
         p_accept=(StrictFloat | None, None),
     )
-    records = Annotated[list[record], Field(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
+    records = Annotated[list[record], Field(max_length=MAX_ITEMS)]  # type: ignore[valid-type]
     return (
         create_model("DecisionRequest", __base__=_Timed, applications=(applications, ...), shadow=(StrictBool, False)),
         create_model("RecordRequest", __base__=_Timed, records=(records, ...), correct=(StrictBool, False)),
@@ -72,12 +72,12 @@ class Outcome(_Message):
 
 
 class OutcomeRequest(_Message):
-    outcomes: Annotated[list[Outcome], Field(max_length=MOST_ITEMS)]
+    outcomes: Annotated[list[Outcome], Field(max_length=MAX_ITEMS)]
     correct: StrictBool = False
 
 
 class WithdrawalRequest(_Timed):
-    ids: Annotated[list[_Id], Field(max_length=MOST_ITEMS)]
+    ids: Annotated[list[_Id], Field(max_length=MAX_ITEMS)]
 
 
 class Taken(BaseModel):

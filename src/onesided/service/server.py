@@ -7,11 +7,11 @@ import sys
 
 import uvicorn
 
-from onesided._base.errors import InputError
-from onesided.live import Desk
+from onesided.desk import Desk
 from onesided.service.access import is_loopback
 from onesided.service.app import application
-from onesided.service.writer import MOST_WAITING
+from onesided.service.writer import MAX_WAITING
+from onesided.utils.errors import InputError
 
 _SHORTEST_TOKEN = 16
 
@@ -32,6 +32,6 @@ def serve(address: str, host: str, port: int) -> None:
         file=sys.stderr,
         flush=True,
     )
-    settings = uvicorn.Config(app, access_log=False, log_level="warning", limit_concurrency=4 * MOST_WAITING)
+    settings = uvicorn.Config(app, access_log=False, log_level="warning", limit_concurrency=4 * MAX_WAITING)
     gc.freeze()  # Else each full collection walks all the libraries' objects, while every request waits.
     uvicorn.Server(settings).run([listener])

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
-from onesided._base.errors import InputError
-from onesided.live import Desk
+from onesided.desk import Desk
+from onesided.utils.errors import InputError
 
-MOST_WAITING = 256
-_MOST_TOGETHER = 64
+MAX_WAITING = 256
+_MAX_TOGETHER = 64
 _LINGER_SECONDS = 0.005
 
 
@@ -40,7 +40,7 @@ class _Job:
 
 class Writer:
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._jobs = desk, queue.Queue[_Job | None](MOST_WAITING)
+        self._desk, self._jobs = desk, queue.Queue[_Job | None](MAX_WAITING)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -78,7 +78,7 @@ class Writer:
         taken = [self._jobs.get()]
         until = time.monotonic() + _LINGER_SECONDS
         with suppress(queue.Empty):
-            while len(taken) < _MOST_TOGETHER:
+            while len(taken) < _MAX_TOGETHER:
                 taken.append(self._jobs.get(len(taken) < expected, max(0, until - time.monotonic())))
         return taken
 

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 
-from onesided._base.arrays import Integers
 from onesided.theory.ranges import fractions, positive
+from onesided.utils.arrays import Integers
 
 
 def printed_radius(*, tau: float, lipschitz: float) -> float:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, rel_entr, xlogy
 
-from onesided._base.arrays import Floats
 from onesided.theory.ranges import at_least, fractions, positive
+from onesided.utils.arrays import Floats
 
 
 def sigmoid_bounds(z: float) -> tuple[float, float]:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
 
 
 def fractions(**values: float | Floats) -> None:

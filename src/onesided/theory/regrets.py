@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from onesided._base.arrays import Floats
 from onesided.theory.ranges import fractions
+from onesided.utils.arrays import Floats
 
 
 def regret(p_good: ArrayLike, accept: ArrayLike, *, break_even: float = 0.5) -> Floats:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from onesided._base.arrays import Floats
 from onesided.theory.ranges import at_least, fractions, positive
+from onesided.utils.arrays import Floats
 
 
 def target_share(tau: float) -> float:

@@ -7,17 +7,15 @@ from itertools import repeat
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats
-from onesided.tables.cases import Cases, Schema
+from onesided.data.cases import Cases, Schema
+from onesided.utils.arrays import Floats
 
-MOST_CATEGORIES = 500
+MAX_CATEGORIES = 500
 """Over all columns. Any further category shares its column's input for unknown values."""
-_MOST_DEVIATIONS = 5
+_MAX_DEVIATIONS = 5
 _SETTLED_AFTER = 1000
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """Standardised numbers, then indicators of empty cells and of categories.
@@ -30,13 +28,15 @@ class Inputs:
     centre: Floats
     scale: Floats
     measured_on: int
+    max_deviations: float
+    """A standardised number is cut off at this size."""
     gaps: tuple[str, ...] = ()
     """The numeric columns that have had an empty cell."""
     categories: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def blank(cls, schema: Schema) -> "Inputs":
-        return cls(schema, np.zeros(len(schema.numeric)), np.ones(len(schema.numeric)), 0)
+        return cls(schema, np.zeros(len(schema.numeric)), np.ones(len(schema.numeric)), 0, _MAX_DEVIATIONS)
 
     @cached_property
     def terms(self) -> dict[tuple[str, ...], int]:
@@ -50,7 +50,7 @@ class Inputs:
         return {name: j for j, name in enumerate(names)}
 
     @cached_property
-    def _places(self) -> dict[str, dict[str, int]]:
+    def places(self) -> dict[str, dict[str, int]]:
         places: dict[str, dict[str, int]] = {name: {} for name in self.schema.textual}
         for name, value in self.categories:
             places[name][value] = self.terms["category", name, value]
@@ -72,8 +72,8 @@ class Inputs:
         has_gap = np.isnan(cases.numbers).sum(axis=0)
         gaps = tuple(n for n, j in cases.schema.numeric.items() if has_gap[j] and n not in inputs.gaps)
         counts: Counter[tuple[str, str]] = Counter()
-        room = MOST_CATEGORIES - len(inputs.categories)
-        for name, places in inputs._places.items() if room else ():
+        room = MAX_CATEGORIES - len(inputs.categories)
+        for name, places in inputs.places.items() if room else ():
             counts.update({(name, v): n for v, n in Counter(cases.column(name)).items() if v not in places})
         if not (gaps or counts):
             return inputs
@@ -86,14 +86,14 @@ class Inputs:
         numbers = cases.numbers
         if not self.schema.from_array:
             with np.errstate(over="ignore"):
-                numbers = ((numbers - self.centre) / self.scale).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+                numbers = ((numbers - self.centre) / self.scale).clip(-self.max_deviations, self.max_deviations)
         dense = np.zeros((len(cases), len(self.terms)), dtype=np.float32)
         # The limit is far beyond any input that the network can learn from, and keeps float32 finite.
         np.clip(numbers, -1e9, 1e9, out=dense[:, : numbers.shape[1]], casting="same_kind")
         dense[np.isnan(dense)] = 0
         for name in self.gaps:
             dense[:, self.terms["gap", name]] = np.isnan(cases.column(name))
-        for name, places in self._places.items():
+        for name, places in self.places.items():
             found = map(places.get, cases.column(name), repeat(self.terms["unknown", name]))
             dense[np.arange(len(cases)), np.fromiter(found, np.intp, len(cases))] = 1
         return dense

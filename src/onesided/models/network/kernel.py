@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onesided._base.arrays import Floats, Integers
-from onesided._base.compiled import compiled
+from onesided.utils.arrays import Floats, Integers
+from onesided.utils.compiled import compiled
 
 EXTRA_ROWS = 3
 _ZERO, _ONE = np.float32(0), np.float32(1)

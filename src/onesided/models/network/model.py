@@ -5,19 +5,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.random import Generator
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, thinned
-from onesided._base.errors import notify
+from onesided.data.cases import Cases
 from onesided.models.network import kernel
 from onesided.models.network.inputs import Inputs
 from onesided.models.protocols import Context, TrainingRows
 from onesided.options import Options, number, switch, whole
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats, thinned
+from onesided.utils.errors import notify
 
 _LARGEST_INPUT = 100
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Layers:
     """What a network has learned. `kernel` describes the layout of the weights."""
@@ -35,7 +33,6 @@ class Training(Options):
     optimistic_steps: int = whole(800, "The steps of PLOT's fit on pseudo-labels.", least=1)
 
 
-@storable
 class Network(Training):
     """One hidden layer of ReLUs, trained on cross-entropy by Adam, as in the PLOT paper.
 

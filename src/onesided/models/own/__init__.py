@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from onesided._base.errors import InputError
-from onesided._base.extras import derives_from
-from onesided.models.own.lessons import OwnModel as OwnModel
 from onesided.models.own.pytorch import TorchModel as TorchModel
+from onesided.models.own.wrapper import OwnModel as OwnModel
 from onesided.models.protocols import Model
+from onesided.utils.errors import InputError
+from onesided.utils.extras import derives_from
 
-Held = OwnModel | TorchModel
-"""Both can be saved without their code: `after(model._lesson)` restores a fitted one."""
+WrappedModel = OwnModel | TorchModel
+"""Both can be saved without their code: `restored(model.learned)` restores a fitted one."""
 
 
-def held(model: Any, device: str | None) -> Held:
-    """A user's model in the form in which a policy holds it. Refuses one that cannot serve."""
+def wrapped(model: Any, device: str | None) -> WrappedModel:
+    """Wrap a user's model in the form in which a policy holds it. Refuses one that cannot serve."""
     if isinstance(model, type):
         raise InputError(f"model must be an instance, not a class: pass {model.__name__}().")
     if isinstance(model, TorchModel):

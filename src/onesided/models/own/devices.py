@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from numpy.random import Generator
 
-from onesided._base.errors import InputError
-from onesided._base.extras import require
+from onesided.utils.errors import InputError
+from onesided.utils.extras import require
 
 if TYPE_CHECKING:
     import torch

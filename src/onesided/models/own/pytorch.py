@@ -7,19 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
-from onesided._base.extras import derives_from
+from onesided.data.cases import Cases
 from onesided.models.network.inputs import Inputs
 from onesided.models.network.model import Training
 from onesided.models.own.devices import seeded, usable_device
-from onesided.models.own.lessons import checked_logit
+from onesided.models.own.wrapper import checked_logit
 from onesided.models.protocols import Context, TrainingRows
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
+from onesided.utils.extras import derives_from
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Weights:
     """A module's `state_dict` as arrays, and the inputs that it was trained on."""
@@ -38,7 +36,7 @@ class TorchModel(Training):
 
     module: Any
     _device: str | None = field(default=None, repr=False)
-    _lesson: Weights | None = field(default=None, repr=False)
+    _weights: Weights | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,16 +52,20 @@ class TorchModel(Training):
         usable_device(device, "A PyTorch model")
         return replace(self, _device=device)
 
-    def after(self, lesson: Weights) -> "TorchModel":
-        restored = replace(self, _lesson=lesson)
-        restored._ready  # noqa: B018  Refuses weights that do not fit, now and not at the next decision.
+    @property
+    def learned(self) -> Weights | None:
+        return self._weights
+
+    def restored(self, weights: Weights) -> "TorchModel":
+        restored = replace(self, _weights=weights)
+        restored._ready  # noqa: B018, SLF001  Refuses weights that do not fit, now and not at the next decision.
         return restored
 
     def fit(self, rows: TrainingRows, context: Context) -> "TorchModel":
         import torch
 
         sample, offset = context.sample.without_prior(), np.full(len(rows), rows.cases.prior_or(0))
-        inputs = self._lesson.inputs if self._lesson else Inputs.blank(sample.schema).covering(sample, sample)
+        inputs = self._weights.inputs if self._weights else Inputs.blank(sample.schema).covering(sample, sample)
         module, weight = self._copy().train(), rows.weight / rows.weight.mean()
         with seeded(context.rng, usable_device(self._device, "A PyTorch model")), torch.enable_grad():
             optimiser = None
@@ -77,7 +79,7 @@ class TorchModel(Training):
                 torch.autograd.backward(torch.nn.functional.binary_cross_entropy_with_logits(logit, target, scale))
                 optimiser.step()
         arrays = {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
-        return replace(self, _lesson=Weights(inputs, arrays))
+        return replace(self, _weights=Weights(inputs, arrays))
 
     def optimistic(self) -> "TorchModel":
         return replace(self, steps=self.optimistic_steps)
@@ -85,9 +87,9 @@ class TorchModel(Training):
     def logit(self, cases: Cases) -> Floats:
         import torch
 
-        assert self._lesson is not None, "The module has not been fitted."
+        assert self._weights is not None, "The module has not been fitted."
         with torch.no_grad():
-            logit = self._forward(self._ready, self._lesson.inputs.encode(cases)).cpu().numpy()
+            logit = self._forward(self._ready, self._weights.inputs.encode(cases)).cpu().numpy()
         return checked_logit(logit + cases.prior_or(0), len(cases), type(self.module).__name__)
 
     @cached_property
@@ -98,9 +100,9 @@ class TorchModel(Training):
         import torch
 
         module = copy.deepcopy(self.module)
-        if self._lesson:
+        if self._weights:
             try:
-                module.load_state_dict({name: torch.tensor(array) for name, array in self._lesson.arrays.items()})
+                module.load_state_dict({name: torch.tensor(array) for name, array in self._weights.arrays.items()})
             except RuntimeError as error:
                 raise InputError(f"The saved weights do not fit this module. {error}") from error
         return module.to(self._device or "cpu")

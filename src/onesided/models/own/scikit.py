@@ -13,11 +13,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 
-from onesided._base.arrays import Floats
-from onesided._base.errors import InputError
+from onesided.data.cases import Cases
 from onesided.models.network.inputs import Inputs
 from onesided.models.protocols import Context, TrainingRows
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
 
 _FEW = 10
 _READERS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)

@@ -2,24 +2,22 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers, thinned
-from onesided._base.compiled import compiled
-from onesided.models import constants
-from onesided.tables.cases import Cases, Schema
+from onesided.data.cases import Cases, Schema
+from onesided.models.scorecard.tuning import ScorecardTuning
+from onesided.utils.arrays import Floats, Integers, thinned
+from onesided.utils.compiled import compiled
 
 _HUGE = 1e300
-_LEAST_SHARE = 0.00125
+_MIN_SHARE = 0.00125
 _CENTRING_ROWS = 1024
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Every cell falls in one bin, and every bin has one term, at the same index.
@@ -33,6 +31,7 @@ class Basis:
         starts: The first bin of each column, numeric ones first; then the number of bins.
         knots: At each numeric bin, the value at which it starts.
         centre: The mean of each ramp, which is taken off it.
+        ramp_scale, empty_scale, products_variance: As in the `ScorecardTuning` that it was made with.
     """
 
     schema: Schema
@@ -41,36 +40,37 @@ class Basis:
     centre: Floats
     categories: tuple[tuple[str, ...], ...]
     pairs: Integers
+    ramp_scale: float
+    empty_scale: float
+    products_variance: float
 
     @classmethod
-    def of(cls, sample: Cases, importance: Mapping[str, float]) -> "Basis":
+    def of(cls, sample: Cases, importance: Mapping[str, float], tuning: ScorecardTuning) -> "Basis":
         """Knots at the quantiles of `sample`, and its most common categories, within the limit on terms."""
         schema = sample.schema
         counts = [Counter(column).most_common() for column in sample.texts.T.tolist()]
-        least = max(2, _LEAST_SHARE * len(sample))
+        least = max(2, _MIN_SHARE * len(sample))
         ranked = sorted((-n, j, value) for j, tally in enumerate(counts) for value, n in tally if n >= least)
-        common = ranked[: min(constants.MOST_TERMS // 2, constants.MOST_TERMS - 3 * len(schema.numeric))]
+        common = ranked[: min(tuning.max_terms // 2, tuning.max_terms - 3 * len(schema.numeric))]
         categories = tuple(tuple(value for _, at, value in common if at == j) for j in range(len(counts)))
 
-        room = (constants.MOST_TERMS - len(common)) // max(len(schema.numeric), 1) - 1
-        levels = (
-            np.array(constants.QUANTILES) if room >= len(constants.QUANTILES) else np.linspace(0.03, 0.97, max(room, 2))
-        )
+        room = (tuning.max_terms - len(common)) // max(len(schema.numeric), 1) - 1
+        levels = np.array(tuning.quantiles) if room >= len(tuning.quantiles) else np.linspace(0.03, 0.97, max(room, 2))
         knots = [_knots(column, levels) for column in np.sort(sample.numbers.T, axis=1)]
         starts = np.cumsum([0, *(len(k) + 1 for k in knots), *(len(values) + 1 for values in categories)])
 
         varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1]
-        paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: constants.MOST_PAIRED]
+        paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: tuning.max_paired]
         sums = sorted(starts[schema.numeric[name] + 1] - 2 for name in paired)
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
 
         flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
         glimpse = sample[thinned(sample, _CENTRING_ROWS)]
-        terms, _ = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs).expand(glimpse)
+        scales = (tuning.ramp_scale, tuning.empty_scale, tuning.products_variance)
+        uncentred = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs, *scales)
+        terms, _ = uncentred.expand(glimpse)
         filled = np.repeat(np.maximum((~np.isnan(glimpse.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
-        return cls(
-            schema, starts, flat, terms[:, : len(flat)].sum(0) / filled / constants.RAMP_SCALE, categories, pairs
-        )
+        return replace(uncentred, centre=terms[:, : len(flat)].sum(0) / filled / tuning.ramp_scale)
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -104,8 +104,8 @@ class Basis:
             bins.T[numeric : len(self.starts) - 1] = [
                 [known.get(cell, other) for cell in cells] for (known, other), cells in columns
             ]
-        product_scale = min(1.0, (constants.PRODUCTS_VARIANCE / max(len(self.pairs), 1)) ** 0.5)
-        scales = (constants.EMPTY_SCALE, product_scale, constants.RAMP_SCALE)
+        product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
+        scales = (self.empty_scale, product_scale, self.ramp_scale)
         numbers = np.ascontiguousarray(cases.numbers)
         _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, terms, bins)
         return terms, bins

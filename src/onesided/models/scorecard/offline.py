@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from onesided._base.arrays import Flags, Floats
-from onesided._base.threads import one_thread
+from onesided.data.cases import Cases
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.model import Scorecard
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.threads import one_thread
 
 
 def fitted_on(cases: Cases, target: Floats | Flags, sample: Cases, rng: Generator) -> Scorecard:

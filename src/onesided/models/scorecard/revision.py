@@ -4,34 +4,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from onesided._base.arrays import Floats
-from onesided.models import constants
 from onesided.models.laplace import log_likelihood
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.card import Card, Layout, Reading
+from onesided.models.scorecard.change_points import ChangePoint
+from onesided.models.scorecard.drift import DriftDetector
+from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard, Scores
 from onesided.models.scorecard.fitting import faded
 from onesided.models.scorecard.segments import Segments
-from onesided.models.scorecard.shifts import Shift
-from onesided.models.scorecard.watch import Watch
+from onesided.models.scorecard.tuning import ScorecardTuning
+from onesided.utils.arrays import Floats
 
-_MOST_ROWS = 4000
+_MAX_ROWS = 4000
 """A segment's bounds are settled by this many labels after each change."""
 _SAME = 0.7
 """Two segments are one if this share of the cases in either is in both."""
 
 
-def watched(
-    segments: Segments, shifts: tuple[Shift, ...], rows: TrainingRows, context: Context, read: Reading
-) -> Watch:
-    """The watch after all `rows`."""
-    watch = Watch.start(segments, shifts, history=context.seen - context.position)
-    return watch.after_all(rows.position, read.bins, watch.evidence(read.logit, rows.target, faded(rows, shifts)))
+def detector_after(
+    segments: Segments,
+    shifts: tuple[ChangePoint, ...],
+    rows: TrainingRows,
+    context: Context,
+    read: Scores,
+    tuning: ScorecardTuning,
+) -> DriftDetector:
+    """The drift detector after all `rows`."""
+    detector = DriftDetector.start(segments, shifts, history=context.seen - context.position, tuning=tuning)
+    return detector.after_all(
+        rows.position, read.bins, detector.evidence(read.logit, rows.target, faded(rows, shifts, tuning.fade))
+    )
 
 
 def revised(
-    card: Card | None, alarmed: Watch | None, rows: TrainingRows, context: Context
-) -> tuple[tuple[Shift, ...], Floats]:
+    card: FittedScorecard | None,
+    alarmed: DriftDetector | None,
+    rows: TrainingRows,
+    context: Context,
+    tuning: ScorecardTuning,
+) -> tuple[tuple[ChangePoint, ...], Floats]:
     """The shifts to fit next, and a guess at the rows' logits (without trees) under them."""
     if card is None:
         return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
@@ -41,21 +52,23 @@ def revised(
     shifts, logit = _sharpened(card.layout.shifts, rows, read.logit)
     if alarmed and shifts != card.layout.shifts:
         # A bound that was merely misplaced may have been all that raised the alarm.
-        bins = replace(card, layout=Layout(basis, shifts), trees=None).read_all(rows).bins
-        alarmed = watched(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit))
-    if alarmed and alarmed.total_log_odds > np.log(constants.ALARM):
+        bins = replace(card, layout=FeatureLayout(basis, shifts), trees=None).read_all(rows).bins
+        alarmed = detector_after(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit), tuning)
+    if alarmed and alarmed.total_log_odds > np.log(tuning.alarm):
         shifts, logit = _adopted(alarmed, basis, shifts, rows, logit)
-    return shifts[-constants.MOST_SHIFTS :], read.linear + logit - read.logit
+    return shifts[-tuning.max_shifts :], read.linear + logit - read.logit
 
 
-def _sharpened(shifts: tuple[Shift, ...], rows: TrainingRows, logit: Floats) -> tuple[tuple[Shift, ...], Floats]:
+def _sharpened(
+    shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
+) -> tuple[tuple[ChangePoint, ...], Floats]:
     """The shifts with the segments that now fit best, and the rows' logits under those."""
     sharper = []
     for shift in shifts:
         departure = shift.size * shift.on_at(rows.position)
         without = logit - departure * shift.segment.holds(rows.cases)
         firsts = np.searchsorted(rows.position, shift.changes[::2][-2:])
-        near = np.unique(np.concatenate([np.arange(i, min(i + _MOST_ROWS, len(rows))) for i in firsts]))
+        near = np.unique(np.concatenate([np.arange(i, min(i + _MAX_ROWS, len(rows))) for i in firsts]))
         near = near[departure[near] != 0]
         segment = shift.segment.sharpened(rows.cases[near], _gain(rows, without, departure)[near])
         sharper.append(replace(shift, segment=segment))
@@ -64,26 +77,26 @@ def _sharpened(shifts: tuple[Shift, ...], rows: TrainingRows, logit: Floats) -> 
 
 
 def _adopted(
-    watch: Watch, basis: Basis, shifts: tuple[Shift, ...], rows: TrainingRows, logit: Floats
-) -> tuple[tuple[Shift, ...], Floats]:
-    """The shifts with the watch's likeliest hypothesis as the last, and the rows' logits under those."""
-    k, g = map(int, np.unravel_index(watch.log_odds.argmax(), watch.log_odds.shape))
-    size = float(watch.sizes[g])
-    known = shifts[k - len(watch.segments)] if k > watch.segments.plain else None
-    segment = known.segment if known else watch.segments.describe(k, basis)
+    detector: DriftDetector, basis: Basis, shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
+) -> tuple[tuple[ChangePoint, ...], Floats]:
+    """The shifts with the drift detector's likeliest hypothesis as the last, and the rows' logits under those."""
+    k, g = map(int, np.unravel_index(detector.log_odds.argmax(), detector.log_odds.shape))
+    size = float(detector.sizes[g])
+    known = shifts[k - len(detector.segments)] if k > detector.segments.plain else None
+    segment = known.segment if known else detector.segments.describe(k, basis)
 
     gain = _gain(rows, logit, size) * (rows.position > (known.changes[-1] if known else 0))
     first = len(rows) - 1 - int((gain * segment.holds(rows.cases))[::-1].cumsum().argmax())
     change = int(rows.position[first])
     if not known:
-        since = slice(first, first + _MOST_ROWS)
+        since = slice(first, first + _MAX_ROWS)
         segment = segment.sharpened(rows.cases[since], gain[since])
         inside = segment.holds(rows.cases)
         overlaps = ((shift, shift.segment.holds(rows.cases)) for shift in shifts)
         known = next((s for s, theirs in overlaps if (inside & theirs).sum() > _SAME * (inside | theirs).sum()), None)
 
     if known is None:
-        shift = Shift(segment, (change,), size)
+        shift = ChangePoint(segment, (change,), size)
     elif size * known.reversal > 0 and change > known.changes[-1]:
         shift, size = replace(known, changes=(*known.changes, change)), known.reversal
     else:  # More of a change that is known already: the fit will enlarge it.

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, Integers
-from onesided._base.compiled import compiled
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.shifts import Segment
+from onesided.models.scorecard.change_points import Segment
+from onesided.utils.arrays import Floats, Integers
+from onesided.utils.compiled import compiled
 
-_LEAST_SHARE = 0.02
+_MIN_SHARE = 0.02
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Segments:
     """Segment k is the cases that have a bin in [first[k], stop[k]).
@@ -40,7 +38,7 @@ class Segments:
         everyone = int(basis.starts[-1])
         first, stop = np.array(spans, dtype=np.int64).reshape(-1, 2).T
         below = np.r_[0, np.bincount(sample_bins.ravel(), minlength=everyone).cumsum()] / max(len(sample_bins), 1)
-        sizeable = abs(below[stop] - below[first] - 0.5) < 0.5 - _LEAST_SHARE
+        sizeable = abs(below[stop] - below[first] - 0.5) < 0.5 - _MIN_SHARE
         special = everyone + 2 * np.arange(shifts + 1)
         column = np.r_[basis.owners[first[sizeable]], len(basis.names) + np.arange(shifts + 1)]
         return cls(column, np.r_[first[sizeable], special], np.r_[stop[sizeable], special + 1], special[-1] + 1, shifts)

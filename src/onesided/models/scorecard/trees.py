@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Flags, Floats, Integers
-from onesided._base.compiled import compiled
-from onesided._base.errors import InputError
-from onesided.models import constants
+from onesided.models.laplace import log_likelihood
+from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.utils.compiled import compiled
+from onesided.utils.errors import InputError
 
-_HELD_OUT = 0.2
+_HELD_OUT, _MAX_TREES, _PATIENCE = 0.2, 200, 8
+_SETTINGS = {"num_leaves": 24, "learning_rate": 0.1, "min_data_in_leaf": 10, "max_bin": 127, "feature_fraction": 0.7}
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Trees:
     """All nodes in flat arrays, which need no LightGBM to be read and are quick for a single case.
@@ -32,7 +31,7 @@ class Trees:
 
     @classmethod
     def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
-        """Boost on from `logit` while held-out rows gain; None if they never do."""
+        """Boost on from `logit` while held-out rows gain; None if the first few trees bring them nothing."""
         try:
             import lightgbm  # Slow to import, and deciding does not need it.
         except OSError as error:  # Going on without trees would change the decisions.
@@ -46,19 +45,17 @@ class Trees:
             "feature_pre_filter": False,
             "bin_construct_sample_cnt": 8000,
             "seed": int(rng.integers(2**31)),
-            **constants.TREES,
+            **_SETTINGS,
         }
         held = rng.random(len(target)) < _HELD_OUT
         data = lightgbm.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
         training, checking = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
-        booster = lightgbm.Booster(settings, training).add_valid(checking, "held out")
-        best, least = 0, booster.eval_valid()[0][2]
-        for count in range(1, constants.MOST_TREES + 1):
-            if booster.update() or count > best + constants.PATIENCE:
-                break
-            if (loss := booster.eval_valid()[0][2]) < least:
-                best, least = count, loss
-        return cls.of(booster.dump_model(num_iteration=best)) if best else None
+        losses: dict[str, Any] = {}
+        callbacks: list[Any] = [lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(losses)]
+        booster = lightgbm.train(settings, training, _MAX_TREES, [checking], callbacks=callbacks)
+        without = -np.average(log_likelihood(logit[held], target[held]), weights=weight[held])
+        helps = min(losses["valid_0"]["binary_logloss"][:_PATIENCE]) < without
+        return cls.of(booster.dump_model()) if helps else None
 
     @classmethod
     def of(cls, dump: dict[str, Any]) -> "Trees":

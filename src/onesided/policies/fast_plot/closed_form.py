@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from onesided._base.arrays import Flags, Floats
-from onesided._base.compiled import compiled
-from onesided.models import constants
-from onesided.policies.core.rule import Block
+from onesided.engine.rule import Block
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.compiled import compiled
 
 _TINY = 1e-12
 
@@ -26,27 +26,27 @@ def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> 
 
 
 def judge(
-    block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None
+    block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None, tuning: RuleTuning
 ) -> tuple[Flags, Floats, Floats]:
-    """The inequality's accepts; how far each chance is below its break-even; and what each outcome would teach.
+    """Return what the inequality accepts, how far each case is below its break-even, and what each would teach.
 
     `now`, `later` and `ideal` are `terms` times a covariance: the present one, that once the pending cases
     have reported, and (times the number seen) that had every case been labelled.
     """
-    optimism = constants.OPTIMISM * np.log(block.seen)
+    optimism = tuning.optimism * np.log(block.seen)
     informed = block.cases.prior is not None
-    caution = constants.CAUTION * (1 + constants.FEW_LABELS * (not informed) / max(block.observed, 5))
-    if block.decided == block.seen and block.observed + block.pending < constants.TRICKLE * block.seen ** (2 / 3):
+    caution = tuning.caution * (1 + tuning.few_labels * (not informed) / max(block.observed, 5))
+    if block.decided == block.seen and block.observed + block.pending < tuning.trickle * block.seen ** (2 / 3):
         caution = 0  # With no history, too little has been tried to be worth waiting for.
-    enough = np.inf if ideal is None else constants.NEGLECT / block.seen
-    tuning = (
+    enough = np.inf if ideal is None else tuning.neglect / block.seen
+    scales = (
         optimism,
-        constants.MOST_OPTIMISM,
+        tuning.max_optimism,
         float(caution),
-        constants.FAMILIAR * (block.ageing or informed),
+        tuning.familiar * (block.ageing or informed),
         enough,
     )
-    return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, tuning)
+    return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, scales)
 
 
 @compiled
@@ -57,10 +57,10 @@ def _judge(
     now: Floats,
     later: Floats,
     ideal: Floats,
-    tuning: tuple[float, float, float, float, float],
+    scales: tuple[float, float, float, float, float],
 ) -> tuple[Flags, Floats, Floats]:
-    optimism, most_optimism, caution, familiar, enough = tuning
-    accept, shortfall, lesson = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
+    optimism, max_optimism, caution, familiar, enough = scales
+    accept, shortfall, information = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
     for i in range(len(logit)):
         v, u, a = _TINY, _TINY, _TINY
         for k in range(terms.shape[1]):
@@ -68,9 +68,9 @@ def _judge(
         v = max(v, _TINY)
         u = min(max(u, _TINY), v)
         # W (1 - p*), for a weight W that grows with the cases seen, and where labels are scarce among them.
-        pull = min(optimism, most_optimism / np.sqrt(u)) + np.sqrt(np.log(max(u / (enough * max(a, _TINY)), 1)) / u)
+        pull = min(optimism, max_optimism / np.sqrt(u)) + np.sqrt(np.log(max(u / (enough * max(a, _TINY)), 1)) / u)
         f, b = logit[i], threshold[i]
         score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * max(np.sqrt(v - u) - familiar, 0)
         accept[i], shortfall[i] = score >= b, 1 / (1 + np.exp(-b)) - 1 / (1 + np.exp(-min(score, f)))
-        lesson[i] = np.log1p(u / (2 + 2 * np.cosh(f)))  # Twice the information in the label, in nats.
-    return accept, shortfall, lesson
+        information[i] = np.log1p(u / (2 + 2 * np.cosh(f)))  # Twice the information in the label, in nats.
+    return accept, shortfall, information

@@ -4,52 +4,51 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats, thinned
+from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.protocols import TrainingRows, UncertainModel
-from onesided.models.scorecard import Scorecard
-from onesided.policies.core.outlook import Outlook
-from onesided.policies.core.portfolio import Status
-from onesided.policies.fast_plot.pending import Pending, covariance_after
+from onesided.models.scorecard.monitored import MonitoredModel
+from onesided.policies.fast_plot.pending import PendingCovariance, covariance_after
 from onesided.policies.fast_plot.probing import Probes
-from onesided.tables.cases import Cases
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.status import Status
+from onesided.utils.arrays import Floats, thinned
 
 _GLIMPSE = 512
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """A scorecard has `probes` to get it out of a rut. Any other model has `ideal` for that.
+    """What pending cases will teach, and a way out of a rut: `probes` for a `MonitoredModel`, else `ideal`.
 
     Attributes:
         ideal: The covariance as it would be had every case seen been labelled, times the number seen.
     """
 
-    pending: Pending
+    pending: PendingCovariance
     probes: Probes | None = None
     ideal: Floats | None = None
 
     @classmethod
-    def of(cls, model: UncertainModel, outlook: Outlook) -> "Memory":
-        """For a model that has just been fitted, as if nothing were pending."""
-        pending, context = Pending.none(model.covariance()), outlook.context
-        if isinstance(model, Scorecard):
-            return cls(pending, probes=Probes.of(model.card, model.watch, outlook.rows, context))
+    def of(cls, model: UncertainModel, snapshot: TrainingSnapshot, tuning: RuleTuning) -> "Memory":
+        """The memory for a model that has just been fitted, as if nothing were pending."""
+        pending, context = PendingCovariance.none(model.covariance()), snapshot.context
+        if isinstance(model, MonitoredModel):
+            return cls(pending, probes=Probes.of(model.card, model.detector, snapshot.rows, context, tuning))
         # A sample stands in for the cases that have no label, each as informative as one at the break-even.
         cases = context.sample[thinned(context.sample, _GLIMPSE)]
-        each = (outlook.seen - outlook.labels) / len(cases) * laplace.curvature(np.array([context.typical_threshold]))
+        each = (snapshot.seen - snapshot.labels) / len(cases) * laplace.curvature(np.array([context.typical_threshold]))
         weight = each / laplace.curvature(model.logit(cases))
-        return cls(pending, ideal=covariance_after(model, cases, weight) * outlook.seen)
+        return cls(pending, ideal=covariance_after(model, cases, weight) * snapshot.seen)
 
-    def recounted(self, model: UncertainModel, outlook: Outlook) -> "Memory":
-        """With just the outlook's pending cases."""
+    def recounted(self, model: UncertainModel, snapshot: TrainingSnapshot) -> "Memory":
+        """This memory, with the pending cases counted anew from the snapshot."""
         probes = self.probes and replace(self.probes, awaited=np.zeros_like(self.probes.awaited))
-        if not (len(outlook.pending) if outlook.weighing else outlook.counts[Status.PENDING]):
-            return Memory(Pending.none(model.covariance()), probes, self.ideal)
-        rows = outlook.pending
-        pending = Pending.none(covariance_after(model, rows.cases, rows.weight))
+        if not (len(snapshot.pending) if snapshot.weights else snapshot.counts[Status.PENDING]):
+            return Memory(PendingCovariance.none(model.covariance()), probes, self.ideal)
+        rows = snapshot.pending
+        pending = PendingCovariance.none(covariance_after(model, rows.cases, rows.weight))
         return Memory(pending, _awaiting(probes, model, rows.cases, +1), self.ideal)
 
     def after(self, model: UncertainModel, reported: TrainingRows) -> "Memory":
@@ -58,8 +57,8 @@ class Memory:
 
 
 def _awaiting(probes: Probes | None, model: UncertainModel, cases: Cases, sign: int) -> Probes | None:
-    if probes and isinstance(model, Scorecard):
+    if probes and isinstance(model, MonitoredModel):
         for span in laplace.spans(len(cases)):
             reading = model.card.read(cases[span])
-            probes = probes.awaiting(model.watch, reading.bins, reading.logit, sign)
+            probes = probes.awaiting(model.detector, reading.bins, reading.logit, sign)
     return probes

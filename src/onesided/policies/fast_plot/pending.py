@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Floats
+from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.protocols import UncertainModel
-from onesided.tables.cases import Cases
+from onesided.utils.arrays import Floats
 
-_MOST_ROWS = 64
+_MAX_ROWS = 64
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
@@ -24,16 +23,15 @@ def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Flo
     return np.asarray((shrunk + shrunk.T) / 2, dtype=covariance.dtype)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
-class Pending:
+class PendingCovariance:
     """The covariance is base - factor' factor. Accepts add rows to `factor`, so that one costs no large copy."""
 
     base: Floats
     factor: Floats
 
     @classmethod
-    def none(cls, covariance: Floats) -> "Pending":
+    def none(cls, covariance: Floats) -> "PendingCovariance":
         return cls(covariance, np.empty((0, len(covariance)), dtype=covariance.dtype))
 
     def spread(self, terms: Floats, covariance: Floats, known: Floats) -> Floats:
@@ -41,7 +39,11 @@ class Pending:
         spread = known if self.base is covariance else terms @ self.base
         return spread - (terms @ self.factor.T) @ self.factor if len(self.factor) else spread
 
-    def plus(self, terms: Floats, spread: Floats, logit: Floats) -> "Pending":
+    def plus(self, terms: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
         """With more pending cases."""
         factor = np.concatenate([self.factor, laplace.shrinkage(spread, terms, laplace.curvature(logit))])
-        return Pending.none(self.base - factor.T @ factor) if len(factor) > _MOST_ROWS else Pending(self.base, factor)
+        return (
+            PendingCovariance.none(self.base - factor.T @ factor)
+            if len(factor) > _MAX_ROWS
+            else PendingCovariance(self.base, factor)
+        )

@@ -1,22 +1,24 @@
 """PLOT's refit in closed form, aware of outcomes that are still pending."""
 
-from typing import Any
+from dataclasses import field
+from typing import Any, cast
 
 import numpy as np
 
-from onesided._base.arrays import Flags
-from onesided._base.errors import InputError, notify
+from onesided.engine.decisions import Decisions
+from onesided.engine.rule import BLOCK, Block, Proposal
 from onesided.models.last_layer import LastLayer
 from onesided.models.network import Network
 from onesided.models.protocols import Model, UncertainModel
-from onesided.policies.core.decisions import Decisions
-from onesided.policies.core.learning import Learning
-from onesided.policies.core.outlook import Outlook
-from onesided.policies.core.policy import Policy
-from onesided.policies.core.portfolio import Status
-from onesided.policies.core.rule import BLOCK, Block, Proposal
+from onesided.policies.base import Policy
 from onesided.policies.fast_plot.closed_form import judge
 from onesided.policies.fast_plot.memory import Memory
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.training.case_store import CaseStore
+from onesided.training.status import Status
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Flags
+from onesided.utils.errors import InputError, notify
 
 
 class FastPLOT(Policy):
@@ -34,6 +36,8 @@ class FastPLOT(Policy):
     `model` is a `Scorecard` (the default), a `Network`, or your own `UncertainModel`.
     """
 
+    _tuning: RuleTuning = field(default=RuleTuning(), repr=False)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.model, Network | UncertainModel):
@@ -49,37 +53,43 @@ class FastPLOT(Policy):
             accept = np.where(block.blind, np.arange(len(block)) < BLOCK - block.pending, block.pays)
             return Proposal(accept, accept.astype(float))
 
-        terms, bins = model.expand(block.cases) if memory.probes else (model.basis(block.cases), np.empty(0, np.int32))
+        terms, bins = (
+            model.card.layout.expand(block.cases)
+            if memory.probes
+            else (model.basis(block.cases), np.empty(0, np.int32))
+        )
         covariance = model.covariance()
         known = terms @ covariance
         spread = memory.pending.spread(terms, covariance, known)
         ideal = None if memory.ideal is None else terms @ memory.ideal
-        accept, cost, lesson = judge(block, terms, known, spread, ideal)
+        accept, cost, information = judge(block, terms, known, spread, ideal, self._tuning)
         if memory.probes:
-            accept = memory.probes.widen(accept, cost, model.watch, bins, block.logit, block.decided)
+            accept = memory.probes.widen(accept, cost, model.detector, bins, block.logit, block.decided)
 
         def remember(accept: Flags) -> Memory:
             (rows,) = accept.nonzero()
             if not len(rows):
                 return memory
             logit = block.logit[rows]
-            probes = memory.probes and memory.probes.awaiting(model.watch, bins.take(rows, 0), logit)
+            probes = memory.probes and memory.probes.awaiting(model.detector, bins.take(rows, 0), logit)
             return Memory(memory.pending.plus(terms.take(rows, 0), spread.take(rows, 0), logit), probes, memory.ideal)
 
-        return Proposal(accept, accept.astype(float), remember, lesson)
+        return Proposal(accept, accept.astype(float), remember, information)
 
-    def _unfitted(self) -> Model:
-        return LastLayer(self.model) if isinstance(self.model, Network) else super()._unfitted()
+    def _prepared(self, model: Model) -> Model:
+        model = super()._prepared(model)
+        return LastLayer(model) if isinstance(model, Network) else model
 
-    def _recall(self, learning: Learning, outlook: Outlook) -> Memory:
-        model: Any = learning.model
-        memory: Memory = Memory.of(model, outlook) if learning.fitted else outlook.state.memory
-        if learning.stepped_on and outlook.counts[Status.PENDING]:
-            return memory.after(model, learning.stepped_on)
-        return memory.recounted(model, outlook)
+    def _recall(self, memory: Memory, update: Update) -> Memory:
+        model, snapshot = cast(Any, update.version).model, update.snapshot
+        if update.refitted:
+            memory = Memory.of(model, snapshot, self._tuning)
+        if update.stepped_on and snapshot.counts[Status.PENDING]:
+            return memory.after(model, update.stepped_on)
+        return memory.recounted(model, snapshot)
 
-    def _review(self, decisions: Decisions) -> None:
-        counts, accepted = self._state.portfolio.counts, int(np.count_nonzero(decisions.accept))
+    def _review(self, decisions: Decisions, store: CaseStore) -> None:
+        counts, accepted = store.counts, int(np.count_nonzero(decisions.accept))
         if len(decisions) <= max(4 * BLOCK, 2 * accepted) or self.prior:
             return
         if counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts) and "caution" in decisions.settled_by:

@@ -1,7 +1,7 @@
 """Probes: accepts that check whether a reason for rejecting a whole segment still holds.
 
 No variance can call for them, since a model may be sure of a segment and yet out of date. They rest on the
-scorecard's watch, which keeps the odds that each segment has shifted. Pretending that one has shifted for
+scorecard's detector, which keeps the odds that each segment has shifted. Pretending that one has shifted for
 the better tells how much profit its rejections would have forgone so far. A rejected case is accepted once
 that amount, weighted by the odds and by what the case's outcome would reveal, outweighs its expected loss.
 A bad outcome cuts the odds and so ends the probing for a while; a good one brings on more.
@@ -12,28 +12,27 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from onesided._base.archive import storable
-from onesided._base.arrays import Flags, Floats, Integers, thinned
-from onesided._base.compiled import compiled
-from onesided.models import constants, laplace
+from onesided.models import laplace
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard.card import Card
+from onesided.models.scorecard.drift import DriftDetector, advanced
+from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.segments import contains
-from onesided.models.scorecard.watch import Watch, advanced
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.utils.arrays import Flags, Floats, Integers, thinned
+from onesided.utils.compiled import compiled
 
 _GLIMPSE = 1024
 _NEGLIGIBLE = 1e-6
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """An entry for each of the watch's hypotheses under which rejections would be forgoing profit.
+    """An entry for each of the drift detector's hypotheses under which rejections would be forgoing profit.
 
     Attributes:
-        segment, size: The hypothesis's row and column in the watch.
+        segment, size: The hypothesis's row and column in the drift detector.
         value: What may be spent on it per case seen: a share of the profit it would add, in units of gain + loss.
-        suspicion: How many times the watch's odds we act on.
+        suspicion: How many times the drift detector's odds we act on.
         awaited: The evidence against it that pending cases are expected to bring.
     """
 
@@ -44,11 +43,13 @@ class Probes:
     awaited: Floats
 
     @classmethod
-    def of(cls, card: Card, watch: Watch, rows: TrainingRows, context: Context) -> "Probes":
+    def of(
+        cls, card: FittedScorecard, detector: DriftDetector, rows: TrainingRows, context: Context, tuning: RuleTuning
+    ) -> "Probes":
         """Valued on a sample of all cases, at the typical break-even. None is pending yet."""
-        segments, threshold = watch.segments, context.typical_threshold
+        segments, threshold = detector.segments, context.typical_threshold
         sample = card.read(context.sample[thinned(context.sample, _GLIMPSE)])
-        gain = np.maximum(expit(sample.logit[:, None] + watch.sizes) - expit(threshold), 0)
+        gain = np.maximum(expit(sample.logit[:, None] + detector.sizes) - expit(threshold), 0)
         value = segments.totals(sample.bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
 
         # A segment is not expected to gain more than the model holds against it, give or take a standard error.
@@ -60,27 +61,31 @@ class Probes:
         some = thinned(rows, _GLIMPSE)
         labelled = card.read(rows.cases[some])
         information = some.step * segments.totals(labelled.bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
-        handicap += 1 / np.sqrt(information + constants.SHIFT_SD**-2)
-        value *= np.clip(handicap[:, None] / watch.sizes, 0, 1) ** 2
+        handicap += 1 / np.sqrt(information + tuning.shift_sd**-2)
+        value *= np.clip(handicap[:, None] / detector.sizes, 0, 1) ** 2
         # And one that has less than its share of the labels deserves more doubt.
         neglect = segments.shares(sample.bins) / (segments.shares(labelled.bins) + 10 / max(len(rows), 1))
         value *= np.maximum(neglect, 1)[:, None]
-        value *= constants.PROBING
+        value *= tuning.probing
 
         suspicion = np.r_[
-            np.full(segments.plain, constants.SUSPICION),
-            constants.SUSPICION_OF_EVERYONE,
-            [constants.SUSPICION_OF_RETURN] * segments.shifts,
+            np.full(segments.plain, tuning.suspicion),
+            tuning.suspicion_of_everyone,
+            [tuning.suspicion_of_return] * segments.shifts,
         ]
-        segment, size = np.nonzero((value > _NEGLIGIBLE) & (watch.rate > 0) & (watch.sizes > 0))
+        segment, size = np.nonzero((value > _NEGLIGIBLE) & (detector.rate > 0) & (detector.sizes > 0))
         return cls(segment, size, value[segment, size], suspicion[segment], np.zeros(len(segment)))
 
-    def awaiting(self, watch: Watch, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
+    def awaiting(self, detector: DriftDetector, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
         """With more pending cases; or with fewer, if `sign` is -1."""
-        awaited = _awaited(self.awaited, sign, bins, logit, watch.sizes, self.segment, self.size, watch.segments.ranges)
+        awaited = _awaited(
+            self.awaited, sign, bins, logit, detector.sizes, self.segment, self.size, detector.segments.ranges
+        )
         return Probes(self.segment, self.size, self.value, self.suspicion, awaited)
 
-    def widen(self, accept: Flags, cost: Floats, watch: Watch, bins: Integers, logit: Floats, position: int) -> Flags:
+    def widen(
+        self, accept: Flags, cost: Floats, detector: DriftDetector, bins: Integers, logit: Floats, position: int
+    ) -> Flags:
         """`accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
         if np.count_nonzero(accept) == len(accept):
             return accept
@@ -88,11 +93,11 @@ class Probes:
             accept,
             cost,
             bins,
-            _information(logit, watch.sizes),
+            _information(logit, detector.sizes),
             (self.segment, self.size, self.value, self.suspicion, self.awaited),
-            watch.segments.ranges,
-            (watch.log_odds, watch.onset, watch.rate, watch.origin, watch.opens),
-            watch.position,
+            detector.segments.ranges,
+            (detector.log_odds, detector.onset, detector.rate, detector.origin, detector.opens),
+            detector.position,
             position,
         )
 
@@ -134,13 +139,13 @@ def _widened(
     information: Floats,
     probes: tuple[Integers, Integers, Floats, Floats, Floats],
     segments: tuple[Integers, Integers, Integers],
-    watch: tuple[Floats, Floats, Floats, Floats, Floats],
+    detector: tuple[Floats, Floats, Floats, Floats, Floats],
     then: int,
     now: int,
 ) -> Flags:
     """Adds the best probe, counts its expected evidence, and repeats until none pays."""
     segment, size, value, suspicion, awaited = probes
-    log_odds, onset, rate, origin, opens = watch
+    log_odds, onset, rate, origin, opens = detector
     accept, awaited = accept.copy(), awaited.copy()
     counted = np.zeros(len(accept), dtype=np.bool_)
     while True:

@@ -1,0 +1,1 @@
+"""Replays of a table through policies: backtests, sweeps and the demo."""

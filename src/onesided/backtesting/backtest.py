@@ -1,0 +1,183 @@
+"""What would each policy have earned on a table of past cases?"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+import polars as pl
+
+from onesided.backtesting.comparison import Comparison, compare
+from onesided.backtesting.provenance import provenance
+from onesided.backtesting.results import BacktestResult
+from onesided.backtesting.setting import setting
+from onesided.backtesting.stream import Stream
+from onesided.backtesting.sweeps import Sweep, combinations_of
+from onesided.engine.protected import groups_of
+from onesided.history import reference
+from onesided.history.preparing import Prepared, prepared, read_outcomes
+from onesided.history.stakes import notices_of_exposure, stakes_of
+from onesided.history.table import Labelled
+from onesided.io import Table
+from onesided.metrics.figures import Books, Evidence, Guarded
+from onesided.options import rules
+from onesided.options.declare import from_options, option_names
+from onesided.options.groups import (
+    PolicyOptions,
+    ReadOptions,
+    RealisedOptions,
+    ReplayOptions,
+    RunOptions,
+    TargetOptions,
+)
+from onesided.options.settings import with_settings
+from onesided.policies import BUILT_IN, Policy
+from onesided.policies.building import build_policies
+from onesided.report.writing import check_target, write_page
+from onesided.utils.errors import InputError, notify, unknown
+
+_STUDY_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, ReplayOptions, RunOptions)
+_OF_RUNS_ALONE = {
+    "budget",
+    "explore_floor",
+    "audit_rate",
+    "history",
+    "batch",
+    "policy",
+    "model",
+    *option_names(RunOptions),
+}
+_OF_RUNS_ALONE |= {name for group in rules.ALL for name in option_names(group)}
+_LIMITS = (
+    "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
+    "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
+    "The check for columns that give the outcome away looks at one column at a time, and cannot catch every "
+    "leak. Drop each column that was not known at the time of the decision.",
+)
+
+
+_ONE_PAST = (
+    "Seeds change only the order within each date, so the intervals do not cover another year's economy. Compare the "
+    "years with each other for that."
+)
+
+
+@overload
+def backtest(source: Any, *, vary: None = None, **options: Any) -> BacktestResult: ...
+@overload
+def backtest(source: Any, *, vary: Mapping[str, Any] | Sequence[str], **options: Any) -> Sweep: ...
+def backtest(
+    source: Any,
+    *,
+    policy: Any = None,
+    settings: Any = None,
+    vary: Any = None,
+    report: Any = None,
+    progress: bool = False,
+    **options: Any,
+) -> BacktestResult | Sweep:
+    """Stream a labelled table through policies, giving back outcomes only for the cases that they accept.
+
+    Args:
+        source: A file's path, or a frame.
+        policy: A policy's name, class or instance; a list of those; or a dict of them by name.
+        settings: The path of a TOML file of options. Those given here override it.
+        vary: Options with a list of values each, such as {"budget": [0, 1000]}. Every combination is run.
+        report: Where to write the result as an HTML page.
+        progress: Show a progress bar on stderr.
+        **options: `target` and `good` are required. All flags of `onesided backtest` are options of the same
+            name, and so are the options of the policies. docs/backtest.md lists them.
+
+    Returns:
+        A `BacktestResult`; with `vary`, a `Sweep`.
+    """
+    check_target(report)
+    options = with_settings(settings, options | ({} if policy is None else {"policy": policy}))
+    changes = combinations_of(vary)
+    memo: dict[str, Prepared] = {}  # A sweep mostly needs one prepared table, which is slow to make and to send.
+    for change in changes:
+        _policies(options | change)  # A bad option is refused before any slow work.
+    table = read_outcomes(source, options)
+    studies = [_study(source, table, options | change, memo) for change in changes]
+    told = list(dict.fromkeys(notice for _, _, notices in studies for notice in notices))
+    for notice in told:
+        notify(notice)
+    ran = compare([comparison for comparison, _, _ in studies], from_options(RunOptions, options), progress)
+    results = [finish(*outcome) for (_, finish, _), outcome in zip(studies, ran, strict=True)]
+    for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in told):
+        notify(notice)
+    result = Sweep(changes, results) if vary else results[0]
+    write_page(report, result.to_html)
+    return result
+
+
+_Finish = Callable[[Books, list[str]], BacktestResult]
+
+
+def _study(
+    source: Any, read: Table, options: Mapping[str, Any], memo: dict[str, Prepared]
+) -> tuple[Comparison, _Finish, list[str]]:
+    """What to run, how to make a result of the books, and the table's notices."""
+    policies, replay, runs = _policies(options), from_options(ReplayOptions, options), from_options(RunOptions, options)
+    shared, seeds = next(iter(policies.values())), range(runs.seed, runs.seed + runs.seeds)
+    key = repr({name: value for name, value in options.items() if name not in _OF_RUNS_ALONE} | _shape_of(replay))
+    if key not in memo:
+        memo[key] = prepared(read, options, shared)
+    table, reading, hidden, features, notices, leaky = memo[key]
+    notices = [*notices, *notices_of_exposure(table, shared.budget)]
+    streams = {seed: (table, Stream.of(table, replay, seed)) for seed in seeds}
+    stream = streams[runs.seed][1]
+    if not table.finished[stream.arriving].any():
+        raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
+
+    def finish(books: Books, later: list[str]) -> BacktestResult:
+        # On these a policy advises from part of the table, and all of it has been looked at already.
+        topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
+        customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
+        name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
+        origin = provenance(source, {**options, "policy": list(policies)}, seeds)
+        return BacktestResult(
+            rows=int(table.finished.sum()),
+            books=books,
+            setting=setting(name, reading, table, stream, shared, replay),
+            notices=(*notices, *(notice for notice in later if not any(topic in notice for topic in topics))),
+            limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
+            stakes=stakes_of(table),
+            guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
+            evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin, leaky),
+        )
+
+    # The table has only the columns in use, but those of the formulas may still be hidden from the model.
+    return Comparison({name: replace(one, drop=hidden) for name, one in policies.items()}, streams), finish, notices
+
+
+def _shape_of(replay: ReplayOptions) -> dict[str, Any]:
+    """Only a delay in time enters the table."""
+    return {"delay": replay.delay if replay.date else None}
+
+
+def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> dict[str, pl.Series]:
+    """Each column's groups, or its cells, at the places that the cases have in the user's table."""
+    blank = pl.Series(dtype=pl.String).clear(int(table.rows.max()) + 1)
+    cells = {name: groups_of(table.cases, name) if groups else table.cases.column(name) for name in columns}
+    return {name: blank.clone().scatter(table.rows, list(map(str, values))) for name, values in cells.items()}
+
+
+def _policies(given: Mapping[str, Any]) -> dict[str, Policy]:
+    other_names = {"policy", *(name for group in _STUDY_GROUPS for name in option_names(group))}
+    wanted, options = given.get("policy"), {name: value for name, value in given.items() if name not in other_names}
+    for group in _STUDY_GROUPS:
+        from_options(group, given)
+    try:
+        policies = build_policies(wanted, options)
+    except InputError:
+        known = other_names.union(*(option_names(policy) for policy in BUILT_IN.values()))
+        for name in options.keys() - known:
+            raise unknown("option", name, sorted(known)) from None
+        raise
+    for name in option_names(PolicyOptions):
+        first, *others = (getattr(policy, name) for policy in policies.values())
+        if any(other != first for other in others):
+            raise InputError(f"The policies differ in {name}. Pass {name}= to backtest, which sets it for all.")
+    return policies

@@ -1,0 +1,46 @@
+"""Several policies on the same streams."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided.backtesting.parallel import run_all
+from onesided.backtesting.replay import book, replay
+from onesided.backtesting.stream import Stream
+from onesided.history.table import Labelled
+from onesided.metrics.figures import Books
+from onesided.options.groups import RunOptions
+from onesided.policies import Policy
+from onesided.policies.building import EVERYONE, INCUMBENT
+
+
+class Comparison(NamedTuple):
+    """Policies by name, and each seed's table and stream."""
+
+    policies: Mapping[str, Policy]
+    streams: Mapping[int, tuple[Labelled, Stream]]
+
+
+def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bool) -> list[tuple[Books, list[str]]]:
+    """For each: the books of its policies, of today's rule and of accepting everyone; and any notices."""
+    runs = [
+        partial(replay, replace(policy, seed=seed), table, stream)
+        for policies, streams in comparisons
+        for policy in policies.values()
+        for seed, (table, stream) in streams.items()
+    ]
+    finished = iter(run_all(runs, options, work=sum(len(run.args[2].arriving) for run in runs), progress=progress))
+    results = []
+    for policies, streams in comparisons:
+        outcomes = {name: [next(finished) for _ in streams] for name in policies}
+        books = {name: [found for found, _ in each] for name, each in outcomes.items()}
+        for table, stream in streams.values():
+            if table.incumbent is not None:
+                books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent))
+            books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
+        notices = (notice for each in outcomes.values() for _, told in each for notice in told)
+        results.append((books, list(dict.fromkeys(notices))))
+    return results

@@ -1,0 +1,129 @@
+"""What was understood of a file."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.data.excluded_columns import excluded_columns
+from onesided.data.targets import outcomes_in
+from onesided.history.dates import days_of
+from onesided.history.leaks import suspects, too_good_together
+from onesided.history.preparing import read_outcomes, typed_cases
+from onesided.history.reference import cross_fitted
+from onesided.io import Table
+from onesided.options.declare import from_options
+from onesided.options.groups import FeatureOptions, TargetOptions
+from onesided.parsing.columns import texts_in
+from onesided.parsing.labels import find, fold
+from onesided.parsing.survey import NO_VALUE
+from onesided.report import text
+from onesided.utils.arrays import thinned
+from onesided.utils.errors import listed
+
+_EXAMPLES, _EXAMPLE_LENGTH, _MAX_VALUES = 3, 24, 20
+_MIN_ROWS, _MAX_ROWS = 100, 10_000
+_CONVENTIONS = {",": "decimal comma", "day-first": "day first", "month-first": "month first"}
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """With a target: how often each of its values occurs, and what is suspicious about each column."""
+
+    table: Table
+    target: str | None = None
+    values: dict[str, int] | None = None
+    leaks: dict[str, str] | None = None
+    leak_notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        cells, found = self.table.cells, self.table.found
+        result = {
+            **cells.facts,
+            "rows": len(cells.frame),
+            "skipped": [{cells.unit: line, "text": content} for line, content in cells.skipped],
+            "columns": {name: self._column(column) for name, column in found.columns.items()},
+            "notices": [*cells.notices, *found.notices.values()],
+            "faults": {name: str(fault) for name, fault in found.faults.items()},
+        }
+        checked = {"target": self.target, "values": self.values, "leaks": self.leaks, "leak_notes": self.leak_notes}
+        return result | (checked if self.target else {})
+
+    def __str__(self) -> str:
+        facts, cells = self.to_dict(), self.table.cells
+        layout = "; ".join(f"{name}: {fact}" for name, fact in cells.facts.items())
+        rows = [
+            [name, ", ".join([c["type"], *c["written"]]), text.share(c["empty"]), " | ".join(c["examples"])]
+            for name, c in facts["columns"].items()
+        ]
+        parts = [
+            text.paragraph(f"{facts['rows']:,} rows and {len(rows):,} columns. {layout[:1].upper()}{layout[1:]}."),
+            text.table(["Column", "Type", "Empty", "Examples"], rows, left=(0, 1, 3)),
+        ]
+        lists = {
+            "Left out": [f"{cells.unit} {line}: {content}" for line, content in cells.skipped[:_MAX_VALUES]],
+            "Notices": facts["notices"],
+            "Cannot be read as they stand": list(facts["faults"].values()),
+        }
+        if self.values is not None and self.leaks is not None:
+            lists[f"Values of {self.target!r}"] = [f"{v or '(empty)'}: {n:,}" for v, n in self.values.items()]
+            named = [f"{name} {reason}." for name, reason in self.leaks.items()] or ["No single column stands out."]
+            lists["Likely leaks and ids (the check cannot find every leak)"] = [*named, *self.leak_notes]
+        return "\n\n".join(parts + [text.bullets(heading, items) for heading, items in lists.items() if items])
+
+    def _column(self, column: pl.Series) -> dict[str, Any]:
+        found = self.table.found
+        style, kind = found.styles.get(column.name), found.kinds[column.name]
+        written = [_CONVENTIONS.get(style.convention), style.unit and f"in {style.unit}"] if style else []
+        examples = dict.fromkeys(str(cell)[:_EXAMPLE_LENGTH] for cell in column.drop_nulls().head(1000).to_list())
+        return {
+            "type": "unread"
+            if column.name in found.faults
+            else "true or false"
+            if column.dtype == pl.Boolean
+            else kind,
+            "written": [note for note in written if note],
+            "empty": column.null_count() / max(len(column), 1),
+            "examples": list(examples)[:_EXAMPLES],
+        }
+
+
+def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
+    """Without `good`, the target's two most common values are set against each other."""
+    table, outcome = read_outcomes(source, options), from_options(TargetOptions, options)
+    if outcome.target is None:
+        return Inspection(table)
+    frame = table.frame
+    target = find(outcome.target, frame.columns)
+    tally = pl.Series("value", texts_in(target, frame[target]), pl.String).value_counts()
+    values: dict[str, int] = dict(tally.sort(["count", "value"], descending=[True, False]).iter_rows())
+    notes = []
+    if not outcome.good:
+        given = set(map(fold, texts_in(target, [*outcome.bad, *outcome.open]))) | NO_VALUE - {"none"}
+        good_value, *rest = [value for value in values if fold(value) not in given] or [""]
+        bad = outcome.bad or rest[:1]
+        outcome = replace(outcome, good=good_value, bad=bad, open=[*outcome.open, *(v for v in rest if v not in bad)])
+        notes.append(f"With no --good, {good_value!r} was taken for good and {listed(bad)} for bad.")
+    labels = outcomes_in(frame, outcome).labels
+    (rows,) = (~np.isnan(labels)).nonzero()
+    cases, good = typed_cases(table, _shown(table, options) - {target})[rows], labels[rows] == 1
+    leaks = dict(suspects(cases, good, days_of(table, options["date"])[rows] if options.get("date") else None))
+    others, some = cases.select(cases.schema.only(set(cases.names) - leaks.keys())), thinned(rows, _MAX_ROWS)
+    if others.names and len(rows) >= _MIN_ROWS:
+        together = too_good_together(others[some], good[some], cross_fitted(others[some], good[some]))
+        notes += [note.replace("the columns", "the other columns") if leaks else note for note in together]
+    if leaks:
+        notes.append("To leave out the named: " + shlex.join(f"--drop={name}" for name in leaks))
+    return Inspection(table, target, dict(list(values.items())[:_MAX_VALUES]), leaks, tuple(notes))
+
+
+def _shown(table: Table, options: Mapping[str, Any]) -> set[str]:
+    """The readable columns that a model would see under these options."""
+    names = list(table.found.columns)
+    shown = from_options(FeatureOptions, options)
+    hidden = set(map(fold, (*shown.ignore, *excluded_columns(options), *(find(name, names) for name in shown.drop))))
+    wanted = {find(name, names) for name in shown.features} or set(names)
+    return {name for name in wanted if fold(name) not in hidden} - table.found.faults.keys()

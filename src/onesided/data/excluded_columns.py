@@ -1,0 +1,22 @@
+"""The columns that a file of settings marks as known too late, or as no business of the model."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from onesided.data.formulas import parse
+from onesided.options.declare import from_options
+from onesided.options.groups import ColumnOptions
+
+
+def excluded_columns(settings: Mapping[str, Any]) -> set[str]:
+    """The outcome, the id, the dates, and the columns that only the profit uses."""
+
+    def columns_of(*names: str) -> set[str]:
+        texts = [text for name in names if isinstance(text := settings.get(name), str)]
+        # With no table at hand, a bare name with spaces has to be told from a formula by its looks.
+        return {c for text in texts for c in ([text] if re.fullmatch(r"[\w .]+", text) else parse(text).columns)}
+
+    roles = {settings[name] for name in ("target", "id", "date", "outcome_date") if name in settings}
+    late = columns_of("profit") - columns_of("gain", "loss", "exposure", "amount", "incumbent", "prior")
+    return (roles | late) - set(from_options(ColumnOptions, settings).features)

@@ -1,0 +1,39 @@
+"""How the cases so far were written, so that later ones are read in the same way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from onesided.parsing.labels import fold
+from onesided.parsing.typed import Style
+
+_MAX_SPELLINGS = 2000
+"""Per column. Any further category keeps the spelling that it comes with."""
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnFormats:
+    """Each numeric column's style, and in each text column the first spelling of each category, by its `fold`."""
+
+    styles: dict[str, Style] = field(default_factory=dict)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def with_styles(self, styles: Mapping[str, Style]) -> "ColumnFormats":
+        """A style is learned once: one odd file must not change how all later ones are read."""
+        new = {
+            n: s for n, s in styles.items() if n not in self.styles or (s.convention and not self.styles[n].convention)
+        }
+        return ColumnFormats(self.styles | new, self.spellings) if new else self
+
+    def respelled(self, name: str, cells: list[str]) -> tuple[list[str], "ColumnFormats"]:
+        """The cells in their known spellings, and the formats with any new ones."""
+        known = self.spellings.get(name, {})
+        try:
+            return [known[fold(cell)] for cell in cells], self
+        except KeyError:
+            grown = dict(known)
+        for cell in dict.fromkeys(cells):
+            if len(grown) < _MAX_SPELLINGS:
+                grown.setdefault(fold(cell), cell)
+        return [grown.get(fold(cell), cell) for cell in cells], ColumnFormats(
+            self.styles, self.spellings | {name: grown}
+        )

@@ -1,0 +1,240 @@
+"""The grammar of rules and amounts: a small part of Python's expressions, over one case's columns.
+
+A formula is parsed and never executed, so it can read nothing but its own row. Every value is an array.
+A condition is 1, 0, or NaN where an empty cell leaves it undecided; `and` and `or` treat that as SQL does.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.parsing.columns import days_in, numbers_in
+from onesided.parsing.labels import find, fold
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
+
+_GRAMMAR = (
+    "Use columns, numbers, 'text', + - * /, min, max, abs, exp, log, == != < <= > >=, in (...), is None, "
+    "and, or, not. Put a name with spaces in `backticks`."
+)
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`""")
+_ARITHMETIC: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+}
+_COMPARISONS: dict[type, np.ufunc] = {
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "min": np.minimum,
+    "max": np.maximum,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+}
+
+
+class _Value(NamedTuple):
+    cells: Any
+    kind: Literal["number", "date", "text", "empty"]
+
+    @property
+    def empty(self) -> Any:
+        return self.cells == "" if self.kind == "text" else np.isnan(self.cells)
+
+
+_Term = Callable[[Cases], _Value]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed rule or amount.
+
+    >>> from onesided.data.intake import to_cases
+    >>> cases = to_cases([{"net pay": 900, "job": "cook"}, {"net pay": None, "job": "cook"}])
+    >>> parse("`net pay` > 500 and job != 'pilot'").holds(cases).tolist()
+    [1.0, nan]
+    """
+
+    text: str
+    columns: tuple[str, ...]
+    literals: tuple[tuple[str, str], ...]
+    """Each column and text that the formula tests for equality."""
+    _term: _Term
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse, (self.text, self.columns)
+
+    def columns_among(self, columns: Collection[str]) -> list[str]:
+        """Those of `columns` that the formula reads. Refuses it if it names another."""
+        try:
+            return [find(name, columns) for name in self.columns]
+        except InputError as error:
+            raise InputError(f"In {self.text!r}: {error}") from None
+
+    def amounts(self, cases: Cases) -> Floats:
+        """The formula's number for each case; NaN where an empty cell leaves it unknown."""
+        return self._evaluate(cases, _number)
+
+    def holds(self, cases: Cases) -> Floats:
+        """1 where the condition holds, 0 where not, and NaN where it is undecided."""
+        return self._evaluate(cases, _truth)
+
+    def _evaluate(self, cases: Cases, read: Callable[[_Value], Any]) -> Floats:
+        try:
+            with np.errstate(all="ignore"):
+                return np.full(len(cases), read(self._term(cases)), dtype=float)
+        except InputError as error:
+            raise InputError(f"In {self.text!r}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def parse(text: str, known: tuple[str, ...] = ()) -> Formula:
+    """Parse `text`. If it is exactly one of the `known` columns, it needs no backticks."""
+    if fold(text) in map(fold, known):
+        return Formula(text, (text,), (), lambda cases: _column(cases, text))
+    parser = _Parser()
+    try:
+        term = parser.term(ast.parse(_QUOTED.sub(parser.alias, text).strip(), mode="eval").body)
+    except InputError as error:
+        raise InputError(f"Cannot read {text!r}: {error} {_GRAMMAR}") from None
+    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+        raise InputError(f"Cannot read {text!r}. {_GRAMMAR}") from None
+    return Formula(text, tuple(parser.columns), tuple(parser.literals), term)
+
+
+class _Parser:
+    """Turns each allowed node into a function of the cases, and refuses all others."""
+
+    def __init__(self) -> None:
+        self.aliases: dict[str, str] = {}
+        self.columns: dict[str, None] = {}
+        self.literals: list[tuple[str, str]] = []
+
+    def alias(self, quoted: re.Match[str]) -> str:
+        if quoted[1] is None:
+            return quoted[0]
+        alias = f"__column_{len(self.aliases)}"
+        self.aliases[alias] = quoted[1]
+        return f" {alias} "
+
+    def term(self, node: ast.expr) -> _Term:
+        match node:
+            case ast.Constant(value=str(text)):
+                return lambda cases: _Value(np.array([text.strip()], dtype=object), "text")
+            case ast.Constant(value=int(number) | float(number)):
+                constant = _Value(np.float64(number), "number")
+                return lambda cases: constant
+            case ast.Name() | ast.Attribute():
+                name = self.name(node)
+                self.columns[name] = None
+                return lambda cases: _column(cases, name)
+            case ast.UnaryOp(op=ast.USub()):
+                return self.apply(np.negative, _number, node.operand)
+            case ast.UnaryOp(op=ast.Not()):
+                return self.apply(lambda truth: 1 - truth, _truth, node.operand)
+            case ast.BinOp() if type(node.op) in _ARITHMETIC:
+                return self.apply(_ARITHMETIC[type(node.op)], _number, node.left, node.right)
+            case ast.BoolOp():
+                return self.apply(_all if isinstance(node.op, ast.And) else _any, _truth, *node.values)
+            case ast.Call(func=ast.Name(id=name), keywords=[]) if (
+                name in _FUNCTIONS and len(node.args) == _FUNCTIONS[name].nin
+            ):
+                return self.apply(_FUNCTIONS[name], _number, *node.args)
+            case ast.Compare():
+                sides = pairwise([node.left, *node.comparators])
+                links = [self.comparison(op, *pair) for op, pair in zip(node.ops, sides, strict=True)]
+                return lambda cases: _Value(_all(*(link(cases) for link in links)), "number")
+        raise InputError(f"{ast.unparse(node)!r} is not allowed.")
+
+    def name(self, node: ast.expr) -> str:
+        """A column's name. Dots are part of it, as in `cons.price.idx`."""
+        if isinstance(node, ast.Attribute):
+            return f"{self.name(node.value)}.{node.attr}"
+        if isinstance(node, ast.Name):
+            return self.aliases.get(node.id, node.id)
+        raise InputError(f"{ast.unparse(node)!r} is not a column.")
+
+    def apply(self, function: Callable[..., Any], read: Callable[[_Value], Any], *nodes: ast.expr) -> _Term:
+        terms = [self.term(node) for node in nodes]
+        return lambda cases: _Value(function(*(read(term(cases)) for term in terms)), "number")
+
+    def comparison(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Callable[[Cases], Any]:
+        first = self.term(left)
+        match op, right:
+            case ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq(), ast.Constant(value=None | ""):
+                return lambda cases: 1.0 * (first(cases).empty == isinstance(op, ast.Is | ast.Eq))
+            case ast.NotIn(), _:
+                among = self.comparison(ast.In(), left, right)
+                return lambda cases: 1 - among(cases)
+            case ast.In(), _:
+                listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
+                tests = [self.comparison(ast.Eq(), left, item) for item in listing]
+                return lambda cases: _any(0.0, *(test(cases) for test in tests))
+            case ast.Eq() | ast.NotEq(), ast.Constant(value=str(text)) if isinstance(left, ast.Name | ast.Attribute):
+                self.literals.append((self.name(left), text.strip()))
+        if type(op) not in _COMPARISONS:
+            raise InputError("'is' goes only with None.")
+        second = self.term(right)
+        return lambda cases: _compare(_COMPARISONS[type(op)], first(cases), second(cases))
+
+
+def _column(cases: Cases, name: str) -> _Value:
+    name = find(name, cases.schema.kind)
+    return _Value(cases.column(name), cases.schema.kind[name])
+
+
+def _number(value: _Value) -> Any:
+    if value.kind == "text":
+        raise InputError(f"a number is needed, but there is text, such as {max(value.cells, default='')!r}.")
+    return value.cells
+
+
+def _truth(value: _Value) -> Any:
+    if value.kind == "text" or not np.all((value.cells == 0) | (value.cells == 1) | value.empty):
+        raise InputError("a condition is needed, such as `score` >= 620.")
+    return value.cells
+
+
+def _all(*truths: Any) -> Any:
+    return reduce(lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b), truths)
+
+
+def _any(*truths: Any) -> Any:
+    return 1 - _all(*(1 - truth for truth in truths))
+
+
+def _read_as(value: _Value, kind: Literal["number", "date"]) -> _Value:
+    """Text that is compared with a number or a date has to spell one."""
+    if value.kind != "text":
+        return value
+    try:
+        cells = (days_in if kind == "date" else numbers_in)("", value.cells.tolist())
+    except InputError:
+        raise InputError(f"a {kind} is compared with text, such as {max(value.cells)!r}.") from None
+    return _Value(np.asarray(cells, dtype=float), kind)
+
+
+def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:
+    kinds = {left.kind, right.kind}
+    if "empty" in kinds:
+        return np.nan
+    if len(kinds) == 2 and "text" in kinds:
+        left, right = (_read_as(side, "date" if "date" in kinds else "number") for side in (left, right))
+    elif kinds == {"text"}:
+        left, right = (_Value(np.array(list(map(fold, side.cells)), dtype=object), "text") for side in (left, right))
+    return np.where(left.empty | right.empty, np.nan, test(left.cells, right.cells))

@@ -1,0 +1,164 @@
+"""The one path by which users' files, frames, arrays and dicts become `Cases`."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.options.groups import ReadOptions
+from onesided.parsing.columns import Column, all_plain, as_floats, named_columns, parsed, texts_in
+from onesided.parsing.labels import refuse_repeats, respelled
+from onesided.parsing.typed import Expectations
+from onesided.utils.errors import InputError, listed, notify, refuse_rows
+
+_NO_FORMATS = ColumnFormats()
+
+
+def to_cases(data: Any, schema: Schema | None = None) -> Cases:
+    """`intake` with no formats.
+
+    >>> to_cases([{"age": 31, "job": "cook"}, {"age": None, "job": "pilot"}]).numbers.tolist()
+    [[31.0], [nan]]
+    """
+    return intake(data, schema, _NO_FORMATS)[0]
+
+
+def intake(
+    data: Any,
+    schema: Schema | None,
+    formats: ColumnFormats,
+    *,
+    choose: Callable[[Sequence[str]], Collection[str]] = tuple,
+    on_extra: Callable[[list[str]], None] = lambda names: None,
+    optional: Collection[str] = (),
+    as_text: Collection[str] = (),
+) -> tuple[Cases, ColumnFormats]:
+    """Type `data`, by `schema` if there is one and else by its own cells. Also returns the formats after it.
+
+    Args:
+        choose: Without a schema, picks the columns to keep from those that there are.
+        on_extra: With a schema, is told of the columns that it lacks. They are left out.
+        optional: Columns of the schema that read as empty if they are missing.
+        as_text: Without a schema, the columns that are text whatever they look like.
+    """
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
+        data = _as_array(data)
+    if isinstance(data, np.ndarray) and data.shape != (0,):
+        data = _from_array(data, schema)
+        if isinstance(data, Cases):
+            if schema is None:
+                choose(data.names)  # Later arrays match by position, so every column is kept; this only checks.
+            return data, formats
+    if isinstance(data, Cases):
+        return data.select(schema or data.schema.only(choose(data.names))), formats
+    if isinstance(data, str | os.PathLike):
+        data, formats = _from_file(data, schema, formats, choose)
+
+    columns = named_columns(data)
+    rows = max(
+        map(len, columns.values()), default=len(data) if isinstance(data, list | tuple) else isinstance(data, Mapping)
+    )
+    if schema is None:
+        refuse_repeats(columns)
+        wanted = choose(list(columns)) if rows else ()
+        names = tuple(name for name in columns if name in wanted)
+        schema = Schema(names, tuple("text" if name in respelled(as_text, names) else "empty" for name in names))
+    if not rows:
+        return Cases.blank(schema), formats
+    if columns.keys() != schema.kind.keys():
+        refuse_repeats(columns)
+        columns = dict(zip(respelled(columns, schema.names), columns.values(), strict=True))
+        columns = {name: [None] * rows for name in optional} | columns
+        _check_names(columns, schema, on_extra)
+    return _typed(columns, schema, formats, rows)
+
+
+def _from_file(
+    path: Any, schema: Schema | None, formats: ColumnFormats, choose: Callable[[Sequence[str]], Collection[str]]
+) -> tuple[pl.DataFrame, ColumnFormats]:
+    from onesided.io import read  # Slow to import, and most calls do not need it.
+
+    table = read(path, ReadOptions(), (schema.kind if schema else {}, formats.styles))
+    for notice in table.checked(schema.names if schema else choose(list(table.found.columns))):
+        notify(notice)
+    return table.frame, formats.with_styles(table.found.styles)
+
+
+def _typed(
+    columns: Mapping[str, Column], schema: Schema, formats: ColumnFormats, rows: int
+) -> tuple[Cases, ColumnFormats]:
+    numbers: list[Any] = [columns[name] for name in schema.numeric]
+    if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
+        ready = {n: c for n in schema.numeric if schema.kind[n] == "number" and (c := _ready(columns[n])) is not None}
+        others = {name: columns[name] for name in schema.numeric if name not in ready}
+        if others:
+            found = parsed(others, Expectations(schema.kind, formats.styles))
+            kinds = tuple(found.kinds[name] if kind == "empty" else kind for name, kind in schema.kind.items())
+            schema = schema if kinds == schema.kinds else Schema(schema.names, kinds, schema.from_array)
+            ready |= {name: as_floats(cells) for name, cells in found.columns.items() if name in schema.numeric}
+            formats = formats.with_styles(found.styles)
+        numbers = [ready[name] for name in schema.numeric]
+    texts = []
+    for name in schema.textual:
+        cells, formats = formats.respelled(name, texts_in(name, columns[name]))
+        texts.append(cells)
+    try:
+        cases = Cases(schema, _by_row(numbers, rows, float), _by_row(texts, rows, object))
+    except OverflowError:
+        raise InputError("A cell holds a whole number that is too large for a float.") from None
+    return _finite(cases), formats
+
+
+def _ready(column: Column) -> Any:
+    """The cells, if they fill a float array as they are."""
+    if isinstance(column, list):
+        return column if all_plain([column]) else None
+    return column.to_numpy() if column.dtype in (pl.Float64, pl.Int64) else None
+
+
+def _by_row(columns: list[Any], rows: int, dtype: type) -> Any:
+    return np.ascontiguousarray(np.array(columns, dtype=dtype).reshape(len(columns), rows).T)
+
+
+def _finite(cases: Cases) -> Cases:
+    infinite = np.isinf(cases.numbers)
+    if np.count_nonzero(infinite):
+        name = list(cases.schema.numeric)[np.argwhere(infinite)[0, 1]]
+        advice = "Cap such cells, or leave them empty."
+        cells = cases.column(name)
+        refuse_rows(np.isinf(cells), cells, lambda _, where: f"Column {name!r} is infinite{where}. {advice}", name)
+    return cases
+
+
+def _check_names(columns: Collection[str], schema: Schema, on_extra: Callable[[list[str]], None]) -> None:
+    extra = [name for name in columns if name not in schema.kind]
+    if missing := [name for name in schema.names if name not in columns]:
+        instead = f" They have {listed(extra)}, which the earlier ones did not." if extra else ""
+        raise InputError(f"The cases lack the column {listed(missing)}.{instead}")
+    on_extra(extra)
+
+
+def _as_array(rows: Sequence[Any]) -> Any:
+    try:
+        return np.array(rows, dtype=float)
+    except (TypeError, ValueError):
+        return np.array(rows, dtype=object)
+
+
+def _from_array(array: Any, schema: Schema | None) -> Cases | list[dict[str, Any]]:
+    """An array has no names, so its columns match by position."""
+    if array.ndim != 2:
+        raise InputError(f"An array of cases needs 2 dimensions, a row per case; this has shape {array.shape}.")
+    width = array.shape[1]
+    names = schema.names if schema else tuple(f"x{j}" for j in range(width))
+    if len(names) != width:
+        raise InputError(f"The array has {width} columns, but {len(names)} are in use: {listed(names)}.")
+    if array.dtype.kind not in "biuf" or (schema and set(schema.kinds) != {"number"}):
+        return [dict(zip(names, row, strict=True)) for row in array.tolist()]
+    schema = schema or Schema(names, ("number",) * width, from_array=True)
+    numbers = np.ma.filled(array.astype(float, order="C"), np.nan)
+    return _finite(Cases(schema, numbers, np.empty((len(array), 0), dtype=object)))

@@ -1,0 +1,41 @@
+"""A bounded, even sample of a stream of cases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onesided.data.cases import Cases, Schema
+from onesided.utils.arrays import Floats
+
+MAX_CASES = 4096
+_MAX_PARTS = 64
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Case n is kept while the fraction of n times the golden ratio is below `rate`.
+
+    That spreads the sample evenly, also over a stream that repeats a pattern, and needs no random state.
+    """
+
+    seen: int = 0
+    rate: float = 1.0
+    parts: tuple[tuple[Cases, Floats], ...] = ()
+    """Kept cases with their fractions, in pieces, so that adding one case does not copy the rest."""
+
+    def plus(self, cases: Cases) -> "Sample":
+        """The sample once `cases` have been seen too."""
+        seen, rate, parts = self.seen + len(cases), self.rate, self.parts
+        while seen * rate > MAX_CASES:
+            rate /= 2
+        draws = np.arange(self.seen, seen, dtype=float) * _GOLDEN % 1.0
+        if np.count_nonzero(kept := draws < rate):
+            parts += ((cases[kept], draws[kept]),)
+        if rate < self.rate or len(parts) > _MAX_PARTS:
+            draws = np.concatenate([part[1] for part in parts])
+            parts = ((Cases.stack([part[0] for part in parts])[draws < rate], draws[draws < rate]),)
+        return Sample(seen, rate, parts)
+
+    def cases(self, schema: Schema) -> Cases:
+        return Cases.stack([*(part[0] for part in self.parts), Cases.blank(schema)])

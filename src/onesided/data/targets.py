@@ -1,0 +1,95 @@
+"""Which rows of a table ended well, which badly, and which have no outcome."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from onesided.data.formats import ColumnFormats
+from onesided.options.groups import TargetOptions
+from onesided.parsing.columns import texts_in
+from onesided.parsing.labels import find, fold
+from onesided.parsing.survey import has_value
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.errors import InputError, listed
+
+
+class Outcomes(NamedTuple):
+    """1 for good, 0 for bad and NaN for no outcome; that reading in words; and which rows are open, or empty."""
+
+    labels: Floats
+    reading: str
+    still_open: Flags
+    empty: Flags
+
+
+def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good: bool = False) -> Outcomes:
+    """Among more than two values, none is taken for bad by omission.
+
+    >>> table = pl.DataFrame({"status": ["paid", "lost", None]})
+    >>> outcomes_in(table, TargetOptions(target="status", good="paid"))[:2]
+    (array([ 1.,  0., nan]), "good is 'paid' (1) and bad is 'lost' (1)")
+    """
+    target = options.target
+    if target is None:
+        raise InputError(f"Name the column that holds the outcome with --target: {listed(table.columns)}.")
+    target = find(target, table.columns)
+    cells = pl.Series(ColumnFormats().respelled(target, texts_in(target, table[target]))[0], dtype=pl.String).replace(
+        "", None
+    )
+    tally = cells.drop_nulls().alias("value").value_counts().sort(["count", "value"], descending=[True, False])
+    counts: dict[str, int] = dict(tally.iter_rows())
+    if not counts:
+        raise InputError(f"Column {target!r} is empty: no row has an outcome.")
+    if not (options.good or (silence_is_good and options.bad)):
+        what = "bad with --bad" if silence_is_good else "good with --good"
+        raise InputError(f"Say which value of {target!r} is {what}. It holds {_tally(counts)}.")
+
+    found = {
+        name: {value: _find(value, table[target], counts) for value in getattr(options, name)}
+        for name in ("good", "bad", "open")
+    }
+    good, bad, still_open = (set(filter(None, spelled.values())) for spelled in found.values())
+    unnamed = has_value(pl.Series(list(counts.keys() - good - bad - still_open), dtype=pl.String)).any()
+    for name, spelled in found.items():
+        # A status may be yet to occur. But while one that does occur has no meaning, this is likely its misspelling.
+        for value in (value for value in spelled if not spelled[value] and (unnamed or name == "good")):
+            raise InputError(f"--{name} {str(value)!r} never occurs in column {target!r}. It holds {_tally(counts)}.")
+    if both := (good & bad) | (still_open & (good | bad)):
+        raise InputError(f"{listed(sorted(both))} is given for more than one of --good, --bad and --open.")
+    values = pl.Series(list(counts))
+    blanks = set(values.filter(~has_value(values))) - good - bad
+    # As a status, "None" may well mean that nothing went wrong.
+    counts = {v: n for v, n in counts.items() if v not in still_open and (v not in blanks or v.lower() == "none")}
+    left = {value: count for value, count in counts.items() if value not in good | bad}
+    if left and (len(counts) > 2 or not good):
+        raise InputError(
+            f"Column {target!r} has {len(counts):,} values: {_tally(counts)}. Name each with --good or --bad, or with "
+            f"--open if it means no outcome yet; not yet named: {listed(left)}."
+        )
+    labels = cells.replace_strict({value: float(value in good) for value in counts}, default=None).to_numpy()
+    is_open = cells.is_in(list(still_open)).fill_null(False).to_numpy()
+    empty = np.isnan(labels) & ~is_open
+    if silence_is_good and empty.any():
+        labels, good, counts = np.where(empty, 1, labels), good | {""}, counts | {"": int(empty.sum())}
+    if good == counts.keys() or not good:
+        raise InputError(f"Column {target!r} has one class only, {_tally(counts)}: both good and bad are needed.")
+    goods, bads = (_tally({v: n for v, n in counts.items() if (v in good) == wanted}) for wanted in (True, False))
+    return Outcomes(labels, f"good is {goods} and bad is {bads}", is_open, empty)
+
+
+def _find(value: Any, column: pl.Series, counts: dict[str, int]) -> str | None:
+    """The target's own spelling of `value`. Flags give text, also for a target of numbers or booleans."""
+    (text,) = texts_in(column.name, [value])
+    spellings = [text]
+    if column.dtype != pl.String:
+        number = pl.Series([text.lower()]).replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+        spellings += texts_in(column.name, number)
+        spellings += [{"1": "true", "0": "false"}.get(spellings[-1], "")]
+    known = {fold(found): found for found in counts}
+    return next((known[spelling] for spelling in map(fold, spellings) if spelling in known), None)
+
+
+def _tally(counts: dict[str, int], most: int = 12) -> str:
+    shown = [f"{value!r} ({count:,})" for value, count in list(counts.items())[:most]]
+    return ", ".join(shown + ["..."] * (len(counts) > most))

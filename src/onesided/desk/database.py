@@ -1,0 +1,138 @@
+"""The connection to SQLite or PostgreSQL: transactions, the write lock, and the schema's version."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import locket
+import sqlalchemy as sa
+
+from onesided.utils.errors import InputError, StorageError
+from onesided.utils.extras import require
+
+VERSIONS = ("1", "2")
+"""The revisions in migrations/versions, oldest first."""
+
+_PATIENCE = 600
+_DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX")
+_LOCK = 0x6F6E6573
+"""Names this product's advisory lock in PostgreSQL."""
+
+
+class Database:
+    """`name` is the address without its password. `path` is SQLite's file, and None for PostgreSQL."""
+
+    def __init__(self, address: str | os.PathLike[str]) -> None:
+        address, self.path = os.fspath(address), None
+        self._secrets: list[str] = []
+        self._file: os.stat_result | None = None
+        if "://" not in address:
+            self.name, self.path = address, Path(address).resolve()
+            self._engine = sa.create_engine(
+                "sqlite://", creator=self._sqlite, poolclass=sa.QueuePool, hide_parameters=True
+            )
+            return
+        try:
+            url = sa.make_url(address)
+        except (sa.exc.ArgumentError, ValueError):
+            url = None
+        if url is None or url.get_backend_name() not in ("postgres", "postgresql") or "@" in (url.host or ""):
+            raise InputError(
+                "A desk's address is a file's name, or postgresql://user:password@host/database. In a password, "
+                "write @ as %40 and / as %2F."
+            )
+        require("psycopg", "postgres", "A desk on PostgreSQL")
+        self._secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+        # At a stricter level, which a server may have as its default, a writer would not see what it had waited for.
+        self._engine = sa.create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, hide_parameters=True)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A transaction that sees the ledger as of one moment."""
+        with self._translated(), self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that holds the one write lock from its start, and is on disk once the block ends."""
+        with self._translated(), self._turn(), self._engine.begin() as connection:
+            lock = f"SELECT pg_advisory_xact_lock({_LOCK}), set_config('synchronous_commit', 'on', true)"
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else lock)
+            yield connection
+
+    def version(self, connection: sa.Connection) -> str | None:
+        """None if the database holds no desk."""
+        if not {"alembic_version", "head"} <= set(sa.inspect(connection).get_table_names()):
+            return None
+        version = str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
+        if version not in VERSIONS:
+            raise InputError(
+                f"{self.name} has format version {version}, and this release reads up to {VERSIONS[-1]}. "
+                "Upgrade onesided to open it."
+            )
+        return version
+
+    def migrate(self, connection: sa.Connection) -> None:
+        from alembic import command, config  # Slow to import, and seldom needed.
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "onesided.desk:migrations")
+        command.upgrade(settings, VERSIONS[-1])
+
+    def backup(self, target: Path) -> None:
+        """SQLite's own copy, which is whole even while others write."""
+        with self._translated(), closing(self._sqlite()) as source, closing(sqlite3.connect(target)) as copy:
+            source.backup(copy)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _sqlite(self) -> sqlite3.Connection:
+        assert self.path is not None
+        address = f"{self.path.as_uri()}?mode=rw"  # Never creates a file.
+        connection = sqlite3.connect(address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        for pragma in ("synchronous=FULL", "fullfsync=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    def use_write_ahead_log(self) -> None:
+        """So that readers and the writer do not wait for each other. The file remembers it."""
+        with self._translated(), closing(self._sqlite()) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+
+    def _turn(self) -> AbstractContextManager[Any]:
+        """SQLite's own lock is unfair, so a busy writer could starve another. This one queues them."""
+        return nullcontext() if self.path is None else locket.lock_file(f"{self.path}-lock")
+
+    def _check_file(self) -> None:
+        """An open connection follows a file that is moved, so decisions would go into a desk that was put aside."""
+        if self.path and self._file is None:
+            self._file = self.path.stat()
+        elif self.path and self._file and not (self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
+            raise StorageError(f"The desk {self.name} was moved or replaced while it was open. Open it anew.")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            self._check_file()
+            yield
+        except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
+            original: Any = getattr(error, "orig", error)
+            cause = (getattr(original, "strerror", None) or str(original)).strip().partition("\n")[0]
+            for secret in self._secrets:
+                cause = cause.replace(secret, "***")
+            if self.path and not os.access(self.path.parent, os.W_OK):
+                cause += ". Its folder is read-only, and SQLite writes beside the file even to read it. Use a copy"
+            if getattr(original, "sqlite_errorname", "") in _DAMAGED or cause.startswith("Could not decode"):
+                advice = "If it was one, move it aside with its -wal and -shm files, and restore a backup."
+                raise InputError(f"{self.name} is not a desk, or it is damaged ({cause}). {advice}") from None
+            raise StorageError(
+                f"The desk {self.name} could not be reached or written: {cause}. Nothing is half recorded. Repeat the "
+                "call with the same ids once that is mended."
+            ) from None

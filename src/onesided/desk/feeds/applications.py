@@ -1,0 +1,75 @@
+"""A file of applications, to be decided or decided elsewhere."""
+
+import warnings
+from typing import Any
+
+import polars as pl
+
+from onesided.desk import calls, records
+from onesided.desk.feeds.feed import Feed, Rows, some
+from onesided.parsing.columns import texts_in
+from onesided.parsing.labels import fold
+from onesided.policies import Decisions
+from onesided.utils.errors import InputError, listed, notify
+
+_TRUTHS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
+_TRUTHS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
+
+
+def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
+    """The cases, their ids and dates, and the rows that can be decided."""
+    table, ids = feed.table, feed.ids
+    roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
+    with feed.session.reading() as (connection, replica):
+        schema = replica.planner.store.schema
+        used = schema.names if schema else table.found.columns.keys() - roles
+        frame = table.frame.drop(n for n in table.found.columns if fold(n) in roles and (n not in used or not schema))
+        for name, notice in table.found.notices.items():
+            if name in used:
+                notify(f"{table.name}: {notice}")
+        # A doubt about a whole column is no row's fault.
+        table.checked([name for name, fault in table.found.faults.items() if name in used and not fault.rows])
+        dates = feed.optional("date")
+        if len(frame):
+            with warnings.catch_warnings(action="ignore"):
+                replica.planner.columns.require(frame.columns, schema)
+
+        def attempt(rows: Rows) -> None:
+            calls.check(connection, replica, frame[rows], some(ids, rows), some(dates, rows))
+
+        first: dict[str, int] = {}
+        twice = {
+            i: f"Id {id!r} stands for another case in {table.cells.place(first[id])}."
+            for i, id in enumerate(ids)
+            if first.setdefault(id, i) != i and frame.row(i) != frame.row(first[id])
+        }
+        return frame, ids, dates, feed.taken(list(range(len(frame))), attempt, twice)
+
+
+def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
+    frame, ids, dates, rows = _applications(feed)
+    return feed.desk.decide(frame[rows], ids=some(ids, rows), at=at or some(dates, rows), shadow=shadow)
+
+
+def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
+    """A file with none of the policy's columns holds overrides by id, whose cases the desk has."""
+    if (column := feed.column("accept")) is None:
+        raise InputError("Name the column that holds the decisions with --accept.")
+    accept, chances = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
+    others = set(map(fold, feed.table.found.columns))
+    others -= {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
+    with feed.session.reading() as (_, replica):
+        kept = set(map(fold, replica.policy.__onesided_columns__()[0])) or others
+    frame, ids, dates, rows = None, feed.ids, feed.optional("date"), list(range(len(column)))
+    if kept & others:
+        frame, ids, dates, rows = _applications(feed)
+
+    def call(part: Rows) -> records.Records:
+        cases, when = None if frame is None else frame[part], at or some(dates, part)
+        return records.Records(cases, some(accept, part), some(ids, part), when, some(chances, part), correct)
+
+    unclear = {i: f"{column[i]!r} is not one of {listed(_TRUTHS, 14)}." for i in rows if accept[i] is None}
+    with feed.session.reading() as (connection, replica):
+        rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
+    _, news = feed.session.write(records.record, call(rows))
+    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}

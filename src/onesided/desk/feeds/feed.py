@@ -1,0 +1,98 @@
+"""A file for a desk, and the search for its faulty rows."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from onesided.desk import Desk
+from onesided.desk.desk import session_of
+from onesided.desk.session import Session
+from onesided.io import Table, read
+from onesided.options.declare import from_options
+from onesided.options.groups import ReadOptions
+from onesided.parsing.labels import find, fold
+from onesided.utils.errors import InputError, RowError, notify, rows_among
+
+_MAX_FAULTS = 20
+Rows = list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A file, with the options that the desk remembers and those given now."""
+
+    desk: Desk
+    table: Table
+    options: Mapping[str, Any]
+    skip_bad: bool
+
+    @classmethod
+    def of(cls, desk: Desk, source: Any, given: Mapping[str, Any], skip_bad: bool, *, typed: bool = True) -> "Feed":
+        """Unless `typed`, the policy's columns play no part."""
+        options = session_of(desk).table_options() | dict(given)
+        with session_of(desk).reading() as (_, replica):
+            history = replica.policy.__onesided_columns__() if typed else None
+        reading = from_options(ReadOptions, options)
+        table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
+        for notice in table.checked(used=()):
+            notify(notice)
+        return cls(desk, table, options, skip_bad)
+
+    @property
+    def session(self) -> Session:
+        return session_of(self.desk)
+
+    def column(self, option: str) -> pl.Series | None:
+        name = self.options.get(option)
+        try:
+            return self.table.found.columns[find(name, self.table.found.columns)] if name else None
+        except InputError as error:
+            raise InputError(f"{self.table.name}: {error} Name it with --{option.replace('_', '-')}.") from None
+
+    def optional(self, option: str) -> pl.Series | None:
+        """A column that the history had is used where a later file has it too."""
+        name = self.options.get(option)
+        return self.column(option) if name and fold(name) in map(fold, self.table.found.columns) else None
+
+    @property
+    def ids(self) -> list[str]:
+        if (ids := self.column("id")) is None:
+            raise InputError("Name the column of ids with --id. Outcomes are matched by it, and repeats are found.")
+        return [id or "" for id in ids.cast(pl.String)]
+
+    def taken(self, rows: Rows, attempt: Callable[[Rows], Any], faults: dict[int, str] | None = None) -> Rows:
+        """Those of `rows` on which `attempt` raises nothing. Without `skip_bad`, any fault refuses the file."""
+        faults = dict(faults or {})
+        with warnings.catch_warnings(action="ignore"):
+            for row, fault in _faults([row for row in rows if row not in faults], attempt):
+                faults[row] = fault
+                if len(faults) > _MAX_FAULTS and not self.skip_bad:
+                    break
+        lines = [f"{self.table.cells.place(row)}: {fault}" for row, fault in sorted(faults.items())]
+        lines = [line.replace("correct=True", "--correct") for line in lines]
+        if faults and not (self.skip_bad and len(faults) < len(rows)):
+            hint = "" if self.skip_bad else " Mend them, or pass --skip-bad to take the other rows."
+            heading = f"{self.table.name}: nothing was recorded, because of faults in its rows.{hint}"
+            raise InputError("\n".join([heading, *lines[:_MAX_FAULTS], *["..."] * (len(lines) > _MAX_FAULTS)]))
+        for line in lines:
+            notify(f"Skipped {line}")
+        return [row for row in rows if row not in faults]
+
+
+def _faults(rows: Rows, attempt: Callable[[Rows], Any]) -> Iterator[tuple[int, str]]:
+    """Yield each faulty row with its fault. An attempt stops at one kind of fault, so it is repeated on the rest."""
+    while rows:
+        try:
+            with rows_among(rows):
+                attempt(rows)
+            return
+        except RowError as error:
+            yield from error.reasons()
+            rows = sorted(set(rows) - set(error.rows))
+
+
+def some(values: Sequence[Any] | pl.Series | None, rows: Rows) -> Any:
+    return None if values is None else values[rows] if isinstance(values, pl.Series) else [values[i] for i in rows]

@@ -1,0 +1,78 @@
+"""A file of outcomes or withdrawals."""
+
+from typing import Any
+
+import polars as pl
+
+from onesided.data.formulas import parse
+from onesided.data.intake import to_cases
+from onesided.desk import clock, journal, ledger
+from onesided.desk.feeds.feed import Feed, Rows, some
+from onesided.desk.schema import DECISIONS
+from onesided.options.declare import from_options
+from onesided.options.groups import RealisedOptions, TargetOptions
+from onesided.parsing.columns import texts_in
+from onesided.parsing.labels import fold
+from onesided.parsing.survey import NO_VALUE
+from onesided.utils.errors import InputError
+
+_SAME = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
+
+
+def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> dict[str, int]:
+    outcome, ids, frame = from_options(TargetOptions, feed.options), feed.ids, feed.table.frame
+    if (target := feed.column("target")) is None or not (outcome.good or outcome.bad):
+        raise InputError("Name the column of outcomes with --target, and its values with --good and --bad.")
+    meanings: dict[str, bool | None] = dict.fromkeys(NO_VALUE - {"none"})
+    for meaning, values in ((None, outcome.open), (False, outcome.bad), (True, outcome.good)):
+        for text in map(fold, texts_in("value", list(values))):
+            meanings |= dict.fromkeys({text, *_SAME.get(text, ())}, meaning)
+    texts = list(map(fold, texts_in("target", target)))
+    others = sorted(set(texts) - meanings.keys())
+    if not outcome.bad and len(others) == 1:  # Of two values, the one that is not good is bad.
+        meanings[others[0]] = False
+    good = [meanings.get(text) for text in texts]
+    unnamed = {
+        i: f"{target[i]!r} is not a value of --good, --bad or --open." for i, t in enumerate(texts) if t not in meanings
+    }
+    ended = [i for i in range(len(ids)) if good[i] is not None or i in unnamed]
+    dates, formula = feed.optional("outcome_date"), from_options(RealisedOptions, feed.options).profit
+    profit = parse(str(formula), tuple(frame.columns)) if formula else None
+
+    def reports(rows: Rows) -> tuple[Any, Any, Any, bool, Any]:
+        earned = None
+        if profit:
+            earned = profit.amounts(
+                to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
+            )
+        when = at if at or dates is None else [day or clock.now() for day in some(dates, rows)]
+        return some(ids, rows), some(good, rows), earned, correct, when
+
+    with feed.session.reading() as (connection, replica):
+        held, rows = replica.planner.store.row_of, ended
+        if profit:
+            profit.columns_among(frame.columns)
+        if ignore_unknown:
+            strangers = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
+            seen = {row.id for row in ledger.rows_of(connection, DECISIONS, strangers) if row.kind != "shadow"}
+            rows = [i for i in ended if ids[i] in held or ids[i] in seen]
+        known = len(rows)
+
+        def attempt(part: Rows) -> None:
+            *given, when = reports(part)
+            replica.planner.check_outcomes(*given, at=clock.checked(when, replica.planner))  # type: ignore[misc]
+
+        rows = feed.taken(rows, attempt, {i: unnamed[i] for i in rows if i in unnamed})
+    ids_, good_, earned, _, when = reports(rows)
+    news = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
+    counts = {"rows": len(ids), "new": news, "repeated": len(rows) - news, "open": len(ids) - len(ended)}
+    return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)}
+
+
+def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
+    ids = feed.ids
+    with feed.session.reading() as (_, replica):
+        when = clock.checked(at, replica.planner)
+        rows = feed.taken(list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(some(ids, rows), when))
+    news = feed.desk.withdraw(some(ids, rows), at=at)
+    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}

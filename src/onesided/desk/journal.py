@@ -1,0 +1,175 @@
+"""Cases, decisions and reports as the ledger's rows."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.data.cases import Cases
+from onesided.engine import arguments
+from onesided.engine.events import Event
+from onesided.engine.guards import Guards
+from onesided.engine.reasons import Explanations
+from onesided.io import read_table
+from onesided.parsing.columns import named_columns
+from onesided.parsing.labels import fold
+from onesided.policies import Decisions, Policy
+from onesided.policies.base import planner_of
+from onesided.training.case_store import CaseBatch
+from onesided.training.status import Corrected, Observed, Presumed, Reopened, Status, StatusChange, Withdrawn
+from onesided.utils.arrays import Flags
+from onesided.utils.errors import refuse_rows
+
+LONGEST_ID = 500
+"""PostgreSQL cannot index much more."""
+NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": []}
+_REPORTS = {
+    Observed: "outcome",
+    Corrected: "correction",
+    Withdrawn: "withdrawal",
+    Presumed: "presumed",
+    Reopened: "reopened",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    """A call's cases: as they came, and typed.
+
+    Attributes:
+        keys: The ids as text; None if they are to be generated.
+        fingerprints: The same for two cases that the policy cannot tell apart, however they were written.
+    """
+
+    data: Any
+    cases: Cases
+    cells: list[dict[str, Any]]
+    ids: list[Any] | None
+    keys: list[str] | None
+    fingerprints: list[str]
+
+    @classmethod
+    def of(cls, policy: Policy, data: Any, ids: Any) -> "Received":
+        if isinstance(data, str) or hasattr(data, "__fspath__"):
+            data = read_table(data, like=policy)
+        cases = planner_of(policy).read(data).without_prior()
+        positional = isinstance(data, np.ndarray) or (
+            isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
+        )
+        columns = named_columns(cases.to_frame() if positional else data)
+        cells = [dict(zip(columns, row, strict=True)) for row in zip(*map(list, columns.values()), strict=True)]
+        given = None if ids is None else arguments.as_list(ids, "ids", len(cases))
+        return cls(
+            data if not positional else cases, cases, cells, given, given and keys_of(given), _fingerprints(cases)
+        )
+
+    def only(self, rows: Flags) -> Any:
+        """Some of the cases, for the policy."""
+        if rows.all():
+            return self.data
+        return self.cases[rows] if isinstance(self.data, Cases) else [self.cells[i] for i in np.flatnonzero(rows)]
+
+
+def keys_of(ids: list[Any]) -> list[str]:
+    """Turn ids into text, and refuse those that a database could not hold."""
+    keys, allowed = arguments.keys_of(ids), f"An id must be valid text of up to {LONGEST_ID} characters, with no NUL"
+    wrong = [len(key) > LONGEST_ID or "\0" in key or key != key.encode(errors="replace").decode() for key in keys]
+    refuse_rows(wrong, keys, lambda key, _: f"{allowed}: not {key[:40]!r}.", "ids")
+    return keys
+
+
+def _fingerprints(cases: Cases) -> list[str]:
+    """Empty cells are left out, since a column may show only later whether it holds numbers or text.
+
+    The ledger stores these, so how they are made is part of its format.
+    """
+    prints = []
+    for numbers, texts in zip(cases.numbers.tolist(), cases.texts.tolist(), strict=True):
+        filled: list[Any] = [
+            (n, cell + 0.0) for n, cell in zip(cases.schema.numeric, numbers, strict=True) if cell == cell
+        ]
+        filled += [(name, fold(cell)) for name, cell in zip(cases.schema.textual, texts, strict=True) if cell]
+        prints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
+    return prints
+
+
+def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict[str, Any]]:
+    """What is kept of why each case was decided so. `failed_rule` is today's rule, where it would have rejected."""
+    passed, break_even = guards.incumbent_accepts(batch.cases), expit(batch.threshold).tolist()
+    return [
+        {
+            "break_even": break_even[i],
+            "failed_rule": None if passed is None or passed[i] else guards.options.incumbent,
+            "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
+            "unfamiliar": explained.unfamiliar[i],
+        }
+        for i, reasons in enumerate(explained.reasons)
+    ]
+
+
+def decision_rows(
+    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, cases: Sequence[tuple[Any, str]]
+) -> list[dict[str, Any]]:
+    """`cases` has each one's cells as received, and its fingerprint."""
+    rows = []
+    for i, (cells, fingerprint) in enumerate(cases):
+        rows.append(
+            {
+                "id": str(decisions.ids[i]),
+                "kind": kind,
+                "at": float(at[i]),
+                "accept": bool(decisions.accept[i]),
+                "p_good": _number(decisions.p_good[i]),
+                "p_accept": _number(decisions.p_accept[i]),
+                "explored": bool(decisions.explored[i]),
+                "settled_by": decisions.settled_by[i],
+                "model": model,
+                "reasons": _json(why[i]),
+                "fingerprint": fingerprint,
+                "cells": _json({name: _plain(cell) for name, cell in cells.items()}),
+            }
+        )
+    return rows
+
+
+def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decisions:
+    def column(name: str, dtype: type) -> Any:
+        return np.array([row[name] for row in rows], dtype=dtype)
+
+    flags = (column("accept", bool), column("p_good", float), column("explored", bool))
+    return Decisions(np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float))
+
+
+def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
+    """The rows of the table `reports`. A presumption has no outcome, and is never shown as one."""
+    return [
+        {
+            "id": id,
+            "kind": _REPORTS[type(event)],
+            "at": _number(at),
+            "good": bool(status) if status <= Status.GOOD else None,
+            "profit": _number(profit),
+        }
+        for event in events
+        if isinstance(event, StatusChange)
+        for id, status, profit, at in zip(event.ids, event.status, event.profit, event.at, strict=True)
+    ]
+
+
+def _number(value: Any) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _plain(cell: Any) -> Any:
+    cell = cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return (None if cell != cell else str(cell)) if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, default=str)

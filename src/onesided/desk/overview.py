@@ -1,0 +1,86 @@
+"""How a desk is doing."""
+
+import json
+from typing import Any
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from onesided.data.cases import Cases
+from onesided.data.intake import intake
+from onesided.desk.auditing import frame_of, latest_reports
+from onesided.desk.clock import moment, today
+from onesided.desk.replica import Replica
+from onesided.desk.schema import DECISIONS
+from onesided.engine.planner import Planner
+from onesided.metrics.books import in_force, latest
+from onesided.metrics.calibration import calibration
+from onesided.metrics.drift import drifted
+from onesided.parsing.labels import fold
+from onesided.training.status import Status
+
+_RECENT = 1000
+_BANDS = 5
+_MIN_WAITS = 30
+
+
+def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
+    """Counts are of the desk's own cases, except `pending` and `observed`, which the history's loans may join."""
+    policy, planner, state = replica.policy, replica.planner, replica.planner.state
+    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "p_good"])
+    rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
+    real = in_force(rows)
+    reports = latest_reports(connection)
+    scored = latest(rows.drop_nulls("p_good")).join(reports, on="id", maintain_order="left")
+    scored = scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
+    return {
+        "policy": policy.name(),
+        "entries": replica.entry,
+        "model_entry": replica.model,
+        "time": moment(state.time),
+        "decided": len(real),
+        "accepted": int(real["accept"].sum()),
+        "explored": int(real["explored"].sum()),
+        "shadow": int((rows["kind"] == "shadow").sum()),
+        "pending": int(state.store.counts[Status.PENDING]),
+        "observed": reports["good"].count(),
+        "withdrawn": int(state.store.counts[Status.WITHDRAWN]),
+        "presumed_good": int(state.store.counts[Status.PRESUMED]),
+        "budget": policy.budget,
+        "budget_left": budget_left(planner),
+        **_overdue(planner),
+        "calibration": calibration(scored, _BANDS),
+        "drifted": _drifted(connection, planner),
+    }
+
+
+def budget_left(planner: Planner) -> float | None:
+    """As of now, which may be a later period than that of the last call."""
+    account, budget = planner.state.account.at(today(), planner.guards.budget_period), planner.options.budget
+    return None if budget is None else account.left(budget)
+
+
+def _overdue(planner: Planner) -> dict[str, Any]:
+    """Pending for longer than the maturity, or with none, than 99% of the known outcomes took."""
+    store, limit = planner.store, planner.trainer.maturity
+    waits = (store["known_at"] - store["decided_at"])[store["status"] <= Status.GOOD]
+    if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
+        limit = max(float(np.quantile(waits, 0.99)), 1)
+    if not limit:
+        return {"overdue": None, "overdue_after_days": None}
+    return {"overdue": len(store.pending_since(today() - limit)), "overdue_after_days": limit}
+
+
+def _drifted(connection: sa.Connection, planner: Planner) -> dict[str, float]:
+    store = planner.store
+    newest = sa.select(DECISIONS.c.cells).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc()).limit(_RECENT)
+    cells = [{fold(name): cell for name, cell in json.loads(text).items()} for text in connection.scalars(newest)]
+    if store.schema is None or not cells:
+        return {}
+    seen: Cases = store.sample.cases(planner.columns.features(store.schema)).without_prior()
+    recent, _ = intake(
+        [{name: case.get(fold(name)) for name in seen.names} for case in cells], seen.schema, store.formats
+    )
+    earlier = seen[: max(len(seen) - int(len(recent) * store.sample.rate), 0)]
+    return drifted(earlier, recent)

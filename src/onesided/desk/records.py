@@ -1,0 +1,80 @@
+"""Decisions made elsewhere, and overrides, as an entry of the ledger. Nothing here changes anything."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from onesided.desk import journal, ledger
+from onesided.desk.calls import Plan, first_of_each, latest_on, some, sources, times_of
+from onesided.desk.journal import Received
+from onesided.desk.ledger import Entry
+from onesided.desk.replica import Replica
+from onesided.desk.schema import DECISIONS
+from onesided.engine import arguments
+from onesided.engine.replay import compacted
+from onesided.parsing.labels import fold
+from onesided.policies import Decisions
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.errors import InputError, refuse_rows, rows_among
+
+
+class Records(NamedTuple):
+    """The arguments of `Desk.record`."""
+
+    cases: Any
+    accept: Any
+    ids: Any
+    at: Any
+    p_accept: Any
+    correct: bool
+
+
+def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
+    """The answer is the ids, and how many records were news."""
+    received, accepts, chances, fresh, times = checked(connection, replica, call)
+    if not fresh.any():
+        return Plan(None, [], (np.array(received.ids or [], dtype=object), 0))
+    made = (accepts[fresh], some(received.ids, fresh), times, chances[fresh])
+    with rows_among(np.flatnonzero(fresh)):
+        events, shown = replica.planner.record(received.only(fresh), *made)
+    unknown, settled_by = np.full(len(shown), np.nan), np.full(len(shown), "recorded", dtype=object)
+    decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
+    days, whys = arguments.times(times, len(shown), np.nan)[0], [journal.NO_WHY] * len(shown)
+    rows = journal.decision_rows("record", decisions, whys, days, replica.model, sources(received, fresh))
+    entry = Entry("record", compacted(events), None, rows, journal.report_rows(events))
+    return Plan(entry, events, (shown if received.ids is None else np.array(received.ids, dtype=object), len(rows)))
+
+
+def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple[Received, Floats, Floats, Flags, Any]:
+    """Check a call. Returns its cases, accepts and chances, which rows are news, and the times of those rows."""
+    if call.cases is None and call.ids is None:
+        raise InputError("record needs the cases, or the ids of cases that the desk has seen.")
+    ids = None if call.ids is None else arguments.as_list(call.ids, "ids")
+    received = Received.of(replica.policy, _cells_of(connection, ids or []) if call.cases is None else call.cases, ids)
+    accepts = arguments.outcomes(call.accept, len(received.cells), "accept")
+    chances, known = arguments.chances(call.p_accept, accepts), latest_on(connection, received, shadow=False)
+    keys, said = received.keys or [], dict[str, float]()
+    both = [said.setdefault(key, accept) != accept for key, accept in zip(keys, accepts, strict=False)]
+    refuse_rows(both, keys, lambda id, _: f"Id {id!r} is recorded both as accepted and as rejected.", "ids")
+    overrides = [key for key, row in known.items() if row["accept"] != said[key]]
+    earlier = ledger.rows_of(connection, DECISIONS, [] if call.correct else overrides)
+    undone = {row.id for row in earlier if row.kind != "shadow" and row.accept == said[row.id]}
+    advice = "If that is meant, pass correct=True."  # An old file, sent again, would do just this.
+    refuse_rows(
+        [key in undone for key in keys], keys, lambda id, _: f"This would undo the override of {id!r}. {advice}", "ids"
+    )
+    fresh = first_of_each(received, known.keys() - overrides)
+    return received, accepts, chances, fresh, times_of(call.at, fresh, replica.planner)
+
+
+def _cells_of(connection: sa.Connection, ids: list[Any]) -> list[dict[str, Any]]:
+    """The cases that came with these ids, with one spelling of each column."""
+    keys, names, cells = journal.keys_of(ids), dict[str, str](), {}
+    for row in ledger.rows_of(connection, DECISIONS, keys):
+        cells[row.id] = {names.setdefault(fold(name), name): cell for name, cell in json.loads(row.cells).items()}
+    advice = "so it needs the case's columns too."
+    strange = [key not in cells for key in keys]
+    refuse_rows(strange, keys, lambda id, _: f"The desk has no decision on the id {id!r}, {advice}", "ids")
+    return [{name: cells[key].get(name) for name in names.values()} for key in keys]

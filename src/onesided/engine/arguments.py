@@ -1,0 +1,112 @@
+"""The checks on ids, outcomes, amounts and times that users pass to a policy's verbs."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from onesided.options.declare import MAX_MONEY
+from onesided.parsing.columns import days_in, numbers_in
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError, listed, refuse_rows
+
+GENERATED = "onesided:"
+"""Generated ids start with this, and users' ids may not, so the two cannot collide."""
+
+
+def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
+    """One value or many as a list; of `count` items, if that is given."""
+    if isinstance(values, Mapping | Set):
+        raise InputError(f"{name} must be in order, such as a list, not a {type(values).__name__}.")
+    if len(getattr(values, "shape", ())) == 2:  # A frame or an array with one column will do.
+        if values.shape[1] != 1:
+            raise InputError(f"{name} must be one column, but it has {values.shape[1]}.")
+        values = np.asarray(values)[:, 0]
+    if isinstance(values, np.ndarray):
+        # tolist() would turn times in nanoseconds into integers.
+        values = (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
+    items = [values] if isinstance(values, str | bytes) or not isinstance(values, Iterable) else list(values)
+    if count is not None and len(items) != count:
+        raise InputError(f"{name} has {len(items)} entries, but there are {count} cases.")
+    return items
+
+
+def keys_of(ids: list[Any]) -> list[str]:
+    """Turn ids into text, under which 7 is "7" but not "007"."""
+    if not {str, int}.issuperset(map(type, ids)):
+        wrong = [isinstance(id, bool) or not isinstance(id, str | int | np.integer) for id in ids]
+        refuse_rows(wrong, ids, lambda id, _: f"An id must be a string or an integer, not {id!r}.", "ids")
+    return list(map(str, ids))
+
+
+def new_keys(ids: list[Any], taken: Container[str], *, allow_generated: bool) -> list[str]:
+    """Check users' ids for new cases, and turn them into text."""
+
+    def fault(key: str) -> str:
+        if not key.strip() or "\0" in key:
+            return f"An id must not be blank or hold a NUL character, as {key!r} does."
+        if key.startswith(GENERATED) and not (allow_generated and serial(key)):
+            return f"Id {key!r} starts with {GENERATED!r}, which is kept for generated ids."
+        return f"Id {key!r} already belongs to an accepted case." if key in taken else ""
+
+    keys = keys_of(ids)
+    refuse_rows(map(fault, keys), keys, lambda key, _: fault(key), "ids")
+    if len(set(keys)) < len(keys):
+        repeated = {key: None for key, count in Counter(keys).items() if count > 1}
+        rows = [row for row, key in enumerate(keys) if key in repeated]
+        raise InputError(
+            f"Id {listed(repeated)} is given more than once.", column="ids", rows=rows, value=keys[rows[0]]
+        )
+    return keys
+
+
+def serial(key: str) -> int:
+    """The number in a generated id; 0 for any other."""
+    number = key.removeprefix(GENERATED)
+    return int(number) if number != key and number.isdecimal() else 0
+
+
+def outcomes(good: Any, count: int, name: str = "good") -> Floats:
+    """Check outcomes, or other truth values, and turn them into 1 and 0."""
+    items = as_list(good, name, count)
+    truths = int | float | np.number | np.bool_
+    if wrong := [row for row, item in enumerate(items) if not (isinstance(item, truths) and item in (0, 1))]:
+        fault = f"must be True, False, 1 or 0, but number {wrong[0] + 1} is {items[wrong[0]]!r}."
+        advice = "Leave out a case whose outcome is not known yet."
+        message = f"An outcome {fault} {advice}" if name == "good" else f"{name} {fault}"
+        raise InputError(message, column=name, rows=wrong, value=items[wrong[0]])
+    return np.array(items, dtype=float)
+
+
+def chances(p_accept: Any, accept: Floats) -> Floats:
+    """The chance that each case had of being accepted; NaN where that was not given."""
+    if p_accept is None:
+        return np.full(len(accept), np.nan)
+    items = as_list(p_accept, "p_accept")
+    given = numbers_in("p_accept", as_list(items * len(accept) if len(items) == 1 else items, "p_accept", len(accept)))
+    allowed = "It must be from 0 to 1, above 0 for an accept and below 1 for a rejection."
+    wrong = (given < 0) | (given > 1) | (given == 1 - accept)
+    refuse_rows(wrong, given, lambda found, where: f"p_accept is {found:g}{where}. {allowed}", "p_accept")
+    return given
+
+
+def profits(profit: Any, count: int) -> Floats:
+    """What each case really earned; NaN where that was not given."""
+    if profit is None:
+        return np.full(count, np.nan)
+    amounts = np.array(numbers_in("profit", as_list(profit, "profit", count)), dtype=float)
+    allowed = f"profit must be finite and below {MAX_MONEY:g}"
+    refuse_rows(abs(amounts) >= MAX_MONEY, amounts, lambda _, where: f"{allowed}, unlike that{where}.", "profit")
+    return amounts
+
+
+def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool = False) -> tuple[Floats, float]:
+    """Return a time per case in days since 1970 (NaN if unknown), and the latest of those and `default`."""
+    if at is None:
+        return np.full(count, default, dtype=float), default
+    items = as_list(at, name)
+    days = days_in(name, as_list(items, name, 1 if len(items) == 1 else count))
+    if not gaps:
+        refuse_rows(np.isnan(days), items, lambda _, where: f"{name} is empty{where}.", name)
+    return np.broadcast_to(days, count), float(np.fmax.reduce(days, initial=default))

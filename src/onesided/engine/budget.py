@@ -1,0 +1,78 @@
+"""The money that exploring has lost, and that it may still lose."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onesided.utils.arrays import Flags, Floats
+
+_MONTH = 365.25 / 12
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class BudgetAccount:
+    """The account of the explored cases. It is kept with or without a budget.
+
+    Attributes:
+        lost: The period's losses, less the profits that came after them. Profit beyond that is not saved up.
+        reserved: The exposure of the explored cases that are pending, and `held` their number.
+        since: The day on which the period began.
+        worst: The most that `lost` has ever been.
+    """
+
+    lost: float = 0.0
+    reserved: float = 0.0
+    held: int = 0
+    since: float = np.nan
+    worst: float = 0.0
+
+    def left(self, budget: float) -> float:
+        """What further cases may reserve; negative if a revision has overdrawn the budget."""
+        return budget - self.lost - self.reserved
+
+    def at(self, time: float, period: float) -> "BudgetAccount":
+        """The account at `time`. Periods of whole months follow the calendar; others count from the first day."""
+        if not period or np.isnan(time):
+            return self
+        if (months := period / _MONTH) >= 1 and abs(months - round(months)) < 1e-6:
+            month = int(np.datetime64(int(np.floor(time)), "D").astype("datetime64[M]").astype(int))
+            start = float(np.datetime64(month - month % round(months), "M").astype("datetime64[D]").astype(int))
+        else:
+            origin = np.floor(time) if np.isnan(self.since) else self.since
+            start = float(origin + (time - origin) // period * period)
+        if np.isnan(self.since):
+            return replace(self, since=start)
+        return replace(self, since=start, lost=0.0) if start > self.since else self
+
+    def reserving(self, exposure: Floats) -> "BudgetAccount":
+        if not len(exposure):
+            return self
+        return BudgetAccount(
+            self.lost, self.reserved + float(exposure.sum()), self.held + len(exposure), self.since, self.worst
+        )
+
+    def after(self, freed: Floats, profit: Floats, time: Floats, period: float) -> "BudgetAccount":
+        """Book reports in order of `time`. Each frees a reserve (NaN for none), and brings a profit or a loss."""
+        account = self
+        for i in time.argsort(kind="stable"):
+            account = account.at(time[i], period)
+            held = account.held - (not np.isnan(freed[i]))
+            reserved = max(account.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Sheds the sum's rounding.
+            lost = float(max(account.lost - profit[i], 0))
+            account = BudgetAccount(lost, float(reserved), held, account.since, max(account.worst, lost))
+        return account
+
+
+def covers(left: float, exposure: float | Floats, budget: float) -> Flags:
+    """A budget of 0 covers nothing, not even a case that has nothing to lose."""
+    return np.asarray((exposure <= left + _ROUNDING * budget) & (budget > 0))
+
+
+def funded(candidates: Flags, exposure: Floats, worth: Floats, left: float, budget: float) -> Flags:
+    """The candidates that `left` pays for, those first that teach most per unit of money."""
+    chosen, (rows,) = np.zeros_like(candidates), candidates.nonzero()
+    for i in rows[(exposure[rows] / np.maximum(worth[rows], 1e-300)).argsort(kind="stable")]:
+        if covers(left, exposure[i], budget):
+            chosen[i], left = True, left - exposure[i]
+    return chosen

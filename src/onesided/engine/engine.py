@@ -1,0 +1,116 @@
+"""The engine: it scores cases with a model version, asks the policy's rule, and applies the guards. It never fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.engine.budget import BudgetAccount
+from onesided.engine.decisions import Decisions
+from onesided.engine.events import Decided
+from onesided.engine.guards import Guards
+from onesided.engine.rule import BLOCK, Block, Proposal, Rule
+from onesided.models.protocols import Model
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.status import Status
+from onesided.training.version import estimate
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
+from onesided.utils.errors import InputError
+
+MIN_GOOD_OUTCOMES = 10
+"""Until a policy holds this many good outcomes, its own estimate is no baseline: every accept is explored."""
+
+# Indexed by 2 * (the model's estimate pays) + (accepted).
+_SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=object)
+
+
+class Start(NamedTuple):
+    """What a call's decisions start from. The snapshot holds the cases."""
+
+    snapshot: TrainingSnapshot
+    model: Model | None
+    memory: Any
+    account: BudgetAccount
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    rule: Rule
+    guards: Guards
+
+    def decide(self, start: Start, ids: Objects) -> Decided:
+        """Decide block by block. Only a count, the rule's memory and the budget's account pass from one to the next."""
+        snapshot, model, memory, account = start
+        batch = snapshot.batch
+        assert batch is not None
+        cases, threshold = batch.cases.select(snapshot.features), batch.threshold
+        logit = estimate(model, cases, snapshot.typical_threshold if model is None else 0)
+        pays, count = logit >= threshold, len(cases)
+        incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
+        guards = self.guards.for_batch(batch, incumbent, snapshot.seed) if count else None
+        has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
+        baseline = incumbent if incumbent is not None else pays & (has_prior | (snapshot.goods >= MIN_GOOD_OUTCOMES))
+        baseline = baseline | guards.matches.accept if guards else baseline
+
+        accept, p_accept = np.zeros(count, dtype=bool), np.zeros(count)
+        overruled, skipped = (guards.matches.name.copy(), guards.matches.reject) if guards else (None, None)
+        pending = int(snapshot.counts[Status.PENDING])
+        for rows, stop in _blocks(count, skipped):
+            part = cases if count <= BLOCK and not guards else cases[rows]
+            seen = snapshot.store.sample.seen + stop
+            block = Block(part, logit[rows].copy(), threshold[rows].copy(), model, memory, seen, pending, snapshot)
+            if not isinstance(proposal := self.rule.propose(block), Proposal):
+                raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
+            if guards and overruled is not None:
+                account = account.at(np.fmin.reduce(batch.at[rows]), self.guards.budget_period)
+                left = self.guards.budget_left(account)
+                result = guards.apply(rows, proposal, logit[rows], baseline[rows], left, snapshot.rng)
+                accept[rows], p_accept[rows], overruled[rows] = result
+            else:
+                accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
+            account = account.reserving(batch.exposure[rows][accept[rows] & ~baseline[rows]])
+            pending += int(np.count_nonzero(accept[rows]))
+            if proposal.remember:
+                memory = proposal.remember(accept[rows])
+
+        # With no outcome and no prior the model has no view, so each accept is exploration and each rejection caution.
+        settled_by = _SETTLED_BY[2 * (pays if snapshot.labels else np.where(has_prior, pays, ~accept)) + accept]
+        if overruled is not None:
+            settled_by = np.where(overruled == "", settled_by, overruled)
+        decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept)
+        return Decided(batch, decisions, memory, account, skipped)
+
+    def record(self, start: Start, ids: Objects, accept: Flags, p_accept: Floats) -> Decided:
+        """Take in decisions that were made elsewhere."""
+        assert start.snapshot.batch is not None
+        logit, memory = self.remember(start, accept, ~accept)
+        settled_by = np.full(len(accept), "recorded", dtype=object)
+        decisions = Decisions(ids, accept, expit(logit), np.zeros_like(accept), settled_by, p_accept)
+        return Decided(start.snapshot.batch, decisions, memory, start.account, ~accept)
+
+    def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
+        """Score cases whose decisions stand already. Returns their logits, and the rule's memory after them."""
+        snapshot, model, memory, _ = start
+        batch = snapshot.batch
+        assert batch is not None
+        cases, seen = batch.cases.select(snapshot.features), snapshot.store.sample.seen
+        logit, pending = estimate(model, cases, snapshot.typical_threshold), int(snapshot.counts[Status.PENDING])
+        for rows, stop in _blocks(len(cases), skipped):
+            block = Block(
+                cases[rows], logit[rows], batch.threshold[rows], model, memory, seen + stop, pending, snapshot
+            )
+            memory, pending = self.rule.remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
+        return logit, memory
+
+
+def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:
+    """Yield the rows of each block, and how many of the call's cases have come with its last."""
+    if skipped is None:
+        for start in range(0, count, BLOCK):
+            yield slice(start, start + BLOCK), min(start + BLOCK, count)
+        return
+    (rows,) = (~skipped).nonzero()
+    for start in range(0, len(rows), BLOCK):
+        yield (block := rows[start : start + BLOCK]), int(block[-1]) + 1

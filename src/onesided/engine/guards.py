@@ -1,0 +1,149 @@
+"""The guards, which may overrule what a policy's rule proposes.
+
+To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards.apply`, mention it in
+`Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from onesided.data.cases import Cases
+from onesided.data.formulas import parse
+from onesided.engine.budget import BudgetAccount, covers, funded
+from onesided.engine.hard_rules import HardRules, RuleMatches
+from onesided.engine.rule import Proposal
+from onesided.models.laplace import curvature
+from onesided.options.groups import GuardOptions
+from onesided.options.times import in_days
+from onesided.parsing.columns import texts_in
+from onesided.parsing.labels import fold
+from onesided.training.case_store import CaseBatch
+from onesided.utils.arrays import Flags, Floats, Objects, Rows
+from onesided.utils.errors import InputError
+
+
+class GuardResult(NamedTuple):
+    """The final decisions on a block. `settled_by` is "" where the proposal stands."""
+
+    accept: Flags
+    p_accept: Floats
+    settled_by: Objects
+
+
+class Guards:
+    """A policy's guards, parsed from its options. `budget_period` is in days, and 0 if it is not set."""
+
+    def __init__(self, options: GuardOptions) -> None:
+        self.options, self.budget_period = options, in_days(options.budget_period)
+        self.rules = HardRules(options.must_reject, options.must_accept)
+        self._incumbent = parse(options.incumbent) if options.incumbent else None
+        if options.keep_incumbent and not options.incumbent:
+            raise InputError("keep_incumbent needs incumbent, today's rule.")
+        if options.budget_period and options.budget is None:
+            raise InputError("budget_period needs a budget.")
+
+    def incumbent_accepts(self, cases: Cases) -> Flags | None:
+        """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
+        return self._incumbent.holds(cases) == 1 if self._incumbent else None
+
+    def budget_left(self, account: BudgetAccount) -> float:
+        return np.inf if self.options.budget is None else account.left(self.options.budget)
+
+    def for_batch(self, batch: CaseBatch, incumbent: Flags | None, seed: int) -> "BatchGuards | None":
+        """Evaluate the guards' formulas on a call's cases. Returns None if no guard could overrule anything."""
+        options, by = self.options, self.options.audit_by
+        switched_on = (
+            options.budget is not None or options.explore_floor or options.audit_rate or options.keep_incumbent
+        )
+        if not (switched_on or self.rules.formulas):
+            return None
+        draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
+        return BatchGuards(options, self.rules.match(batch.cases), incumbent, batch.exposure, draws)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchGuards:
+    """What the guards know of one call's cases.
+
+    Attributes:
+        draw: For the audit, each customer's fixed draw, or NaN for an unknown customer. None if cases draw singly.
+    """
+
+    options: GuardOptions
+    matches: RuleMatches
+    incumbent: Flags | None
+    exposure: Floats
+    draw: Floats | None
+
+    def apply(
+        self, rows: Rows, proposal: Proposal, logit: Floats, baseline: Flags, left: float, rng: Generator
+    ) -> GuardResult:
+        """Apply each guard in turn to the proposal for one block.
+
+        Args:
+            rows: The block's place in the call. It holds no case that a hard rule rejects.
+            baseline: The cases whose accept would not count as explored.
+            left: What is left of the budget.
+        """
+        accept, p_accept = np.array(proposal.accept, dtype=bool), np.array(proposal.p_accept, dtype=float)
+        result, exposure = GuardResult(accept, p_accept, self.matches.name[rows].copy()), self.exposure[rows]
+        self._force_accepts(result, rows)
+        barred = ~baseline & (expit(logit) < self.options.explore_floor)
+        result.settled_by[barred & accept] = "floor"
+        accept[barred], p_accept[barred] = False, 0
+        if self.options.budget is not None:
+            worth = curvature(logit) if proposal.priority is None else proposal.priority
+            _keep_within_budget(result, baseline, exposure, worth, left, self.options.budget)
+        if self.options.audit_rate:
+            draw = rng.random(len(accept)) if self.draw is None else self.draw[rows]
+            self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)
+        return result
+
+    def _force_accepts(self, result: GuardResult, rows: Rows) -> None:
+        forced = self.matches.accept[rows]
+        if self.options.keep_incumbent:
+            assert self.incumbent is not None
+            result.settled_by[self.incumbent[rows] & ~result.accept & ~forced] = "incumbent"
+            forced = forced | self.incumbent[rows]
+        result.accept[forced], result.p_accept[forced] = True, 1
+
+    def _audit(self, result: GuardResult, draw: Floats, baseline: Flags, exposure: Floats, left: float) -> None:
+        """Accept rejections at random. The cases take turns, so that each one's chance of being funded is exact."""
+        (accept, p_accept, settled_by), budget, rate = result, self.options.budget, self.options.audit_rate
+        left -= exposure[accept & ~baseline].sum()
+        for i in np.flatnonzero(~np.isnan(draw) & (p_accept != 1)):
+            if budget is None or baseline[i] or accept[i] or covers(left, exposure[i], budget):
+                p_accept[i] += (1 - p_accept[i]) * rate
+                if not accept[i] and draw[i] < rate:
+                    accept[i], settled_by[i] = True, "audit"
+                    left -= 0 if baseline[i] else exposure[i]
+
+
+def _keep_within_budget(
+    result: GuardResult, baseline: Flags, exposure: Floats, worth: Floats, left: float, budget: float
+) -> None:
+    accept, p_accept, settled_by = result
+    contenders = ~baseline & (p_accept != 0)
+    if covers(left, exposure[contenders].sum(), budget):
+        return
+    candidates = accept & ~baseline
+    refused = candidates & ~funded(candidates, exposure, worth, left, budget)
+    accept[refused], settled_by[refused] = False, "budget"
+    # Where the rule draws at random, a case's chance of being funded depends on the others' draws.
+    p_accept[contenders] = accept[contenders] if (p_accept[contenders] == 1).all() else np.nan
+    p_accept[contenders & ~covers(left, exposure, budget)] = 0
+
+
+def customer_draws(customers: list[str], seed: int) -> Floats:
+    """A number in [0, 1) that is always the same for one customer, so that applying again gains nothing."""
+
+    def draw(customer: str) -> float:
+        digest = hashlib.blake2b(f"{seed}:{fold(customer)}".encode(), digest_size=6).digest()
+        return int.from_bytes(digest) / 2**48
+
+    return np.array([draw(customer) if customer else np.nan for customer in customers])

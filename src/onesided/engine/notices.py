@@ -1,0 +1,39 @@
+"""Notices that a policy gives when its guards, or the dates that it is given, do not work as meant."""
+
+from onesided.engine.budget import BudgetAccount
+from onesided.engine.decisions import Decisions
+from onesided.engine.engine import MIN_GOOD_OUTCOMES
+from onesided.options.groups import PolicyOptions
+from onesided.options.times import in_days
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import OnceOnly, notify
+
+
+def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions, notices: OnceOnly) -> None:
+    cold = options.budget is not None and goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
+    if cold and "budget" in decisions.settled_by:
+        notices.notify(
+            "stall",
+            f"The budget is holding up a cold start. Until {MIN_GOOD_OUTCOMES} good outcomes are known every accept is "
+            "explored, so none is made while the budget is spent. Raise it, or give a history, a prior or a rule.",
+        )
+
+
+def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnly) -> None:
+    """One mistyped year would close every later case at once, or keep the budget from being renewed."""
+    period = in_days(options.budget_period)
+    reach = in_days(options.good_after) or (period and max(period, 366))
+    if reach and len(at) and at.min() + reach < now:
+        notices.notify(
+            "old dates",
+            f"Cases are dated {now - at.min():,.0f} days before the latest time that the policy was given. Time never "
+            "goes back, so if that one was mistyped, good_after and budget_period no longer work as meant.",
+        )
+
+
+def check_overdraft(before: BudgetAccount, after: BudgetAccount, budget: float | None) -> None:
+    if budget is not None and after.left(budget) < min(before.left(budget), -1e-9 * budget):
+        notify(
+            f"The budget is overdrawn by {-after.left(budget):,.6g}, through a correction or a loss above a case's "
+            "exposure. Exploring stops until it has been refilled or renewed."
+        )

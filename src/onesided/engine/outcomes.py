@@ -1,0 +1,104 @@
+"""Reports on accepted cases: which are new, repeated or in conflict, and what they do to the budget."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onesided.engine.budget import BudgetAccount
+from onesided.engine.economics import earned
+from onesided.training.case_store import CaseStore
+from onesided.training.censoring import SLACK
+from onesided.training.status import Corrected, Observed, Presumed, Reopened, Status, StatusChange, Withdrawn
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
+from onesided.utils.errors import refuse_rows, rows_among
+
+# A date without an hour means midnight, which may fall before a decision made on that day.
+_DAYS_OF_GRACE = 1
+
+
+def plan_outcomes(
+    store: CaseStore, rows: Integers, good: Floats, profit: Floats, at: Floats, *, correct: bool
+) -> list[StatusChange]:
+    """Return events for the outcomes that are news. A repeat is ignored, and a conflict needs `correct`."""
+    ids, status, once = store["key"][rows], good.astype(np.int8), np.arange(len(rows))
+    if len(set(rows.tolist())) < len(rows):
+        _, once, twin = np.unique(rows, return_index=True, return_inverse=True)
+        agree = (status == status[once][twin]) & np.isclose(profit, profit[once][twin], 0, 0, equal_nan=True)
+        _refuse(ids, ~agree, "is given twice, with different outcomes.")
+    before, reported = store["status"][rows], store["profit"][rows]
+    _refuse(ids, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
+    _refuse_early(store, rows, at)
+
+    new = (before == Status.PENDING) | (before == Status.PRESUMED)
+    revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != reported)))
+    at = np.where(status == before, store["known_at"][rows], at)  # A profit may follow its outcome.
+    if not correct:
+        conflict = revised & ((status != before) | ~np.isnan(reported))
+        _refuse(ids, conflict, "already has another outcome. Pass correct=True to replace it.")
+    return [
+        event(ids[news], status[news], profit[news], at[news])
+        for event, news in ((Observed, once[new[once]]), (Corrected, once[revised[once]]))
+        if len(news)
+    ]
+
+
+def plan_withdrawals(store: CaseStore, rows: Integers, at: Floats) -> list[StatusChange]:
+    """Return the event for those of `rows` that are not withdrawn already."""
+    ids, before = store["key"][rows], store["status"][rows]
+    _refuse(ids, before <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
+    _refuse_early(store, rows, at)
+    once = np.unique(rows, return_index=True)[1]
+    new = once[before[once] != Status.WITHDRAWN]
+    return _change(Withdrawn, ids[new], Status.WITHDRAWN, at[new])
+
+
+def plan_overrides(store: CaseStore, rows: Integers, accept: Flags, at: Floats) -> list[StatusChange]:
+    """Return events for accepted cases that someone else has decided anew."""
+    again = rows[accept & (store["status"][rows] == Status.WITHDRAWN)]
+    with rows_among(np.flatnonzero(~accept)):
+        withdrawn = plan_withdrawals(store, rows[~accept], at[~accept])
+    return withdrawn + _change(Reopened, store["key"][again], Status.PENDING, np.full(len(again), np.nan))
+
+
+def plan_presumptions(
+    store: CaseStore, reported: Sequence[StatusChange], time: float, good_after: float
+) -> list[StatusChange]:
+    """Return the event for the cases that are silent at the age `good_after`, other than those `reported` just now."""
+    rows = store.pending_since(time - good_after + SLACK)
+    for change in reported:
+        rows = np.setdiff1d(rows, store.find(change.ids))
+    return _change(Presumed, store["key"][rows], Status.PRESUMED, store["decided_at"][rows] + good_after)
+
+
+def account_after(
+    account: BudgetAccount, store: CaseStore, changes: Sequence[StatusChange], then: float, now: float, period: float
+) -> BudgetAccount:
+    """Book the reports on explored cases. None counts in a period that had closed by `then`, when the call began."""
+    entries = []
+    for change in changes:
+        rows = store.find(change.ids)
+        if (explored := store["explored"][rows]).any():
+            rows = rows[explored]
+            status, gain, loss = store["status"][rows], store["gain"][rows], store["loss"][rows]
+            before = earned(status, store["profit"][rows], gain, loss)
+            after = earned(change.status[explored], change.profit[explored], gain, loss)
+            freed = np.where(status == Status.PENDING, store["exposure"][rows], np.nan)
+            earliest = now if isinstance(change, Corrected) else then  # A revised profit keeps its outcome's date.
+            entries.append((freed, after - before, np.fmax(change.at[explored], earliest)))
+    if not entries:
+        return account
+    freed, profit, time = map(np.concatenate, zip(*entries, strict=True))
+    return account.after(freed, profit, time, period)
+
+
+def _change(event: type[StatusChange], ids: Objects, status: int, at: Floats) -> list[StatusChange]:
+    return [event(ids, np.full(len(ids), status, np.int8), np.full(len(ids), np.nan), at)] if len(ids) else []
+
+
+def _refuse_early(store: CaseStore, rows: Integers, at: Floats) -> None:
+    early = at <= store["decided_at"][rows] - _DAYS_OF_GRACE
+    _refuse(store["key"][rows], early, "is reported at a time before it was accepted. Check at=.")
+
+
+def _refuse(ids: Objects, wrong: Flags, why: str) -> None:
+    refuse_rows(wrong, ids, lambda id, _: f"Case {id!r} {why}", "ids")

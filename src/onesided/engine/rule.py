@@ -1,0 +1,131 @@
+"""What a policy's rule is given, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from onesided.data.cases import Cases
+from onesided.engine.decisions import Decisions
+from onesided.models.own import OwnModel
+from onesided.models.protocols import Context, Model, TrainingRows
+from onesided.training.case_store import CaseStore
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.errors import InputError
+
+BLOCK = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Up to 32 cases that a rule decides together.
+
+    Attributes:
+        cases: The columns that the model sees.
+        logit: The model's estimate. Before the first fit it is the prior, or else the typical threshold.
+        threshold: The logit of each case's break-even.
+        model: The fitted model, with a user's own in a wrapper. It may be None until there is an outcome.
+        memory: What the rule asked to remember after the block before, or None.
+        seen: How many cases the policy has seen, with the history and this block.
+        pending: How many accepted cases have no outcome yet, with those of earlier blocks.
+    """
+
+    cases: Cases
+    logit: Floats
+    threshold: Floats
+    model: Model | None
+    memory: Any
+    seen: int
+    pending: int
+    _snapshot: TrainingSnapshot
+
+    def __len__(self) -> int:
+        return len(self.logit)
+
+    @property
+    def own_model(self) -> Any:
+        """The user's own model, as its `fit` returned it; None if there is none, or none yet."""
+        return self.model.fitted if isinstance(self.model, OwnModel) else None
+
+    @property
+    def pays(self) -> Flags:
+        """Where the model's own estimate reaches the break-even."""
+        return self.logit >= self.threshold
+
+    @property
+    def observed(self) -> int:
+        """How many outcomes the policy holds."""
+        return self._snapshot.labels
+
+    @property
+    def blind(self) -> Flags:
+        """Where the estimate rests on nothing: there is no outcome yet, and no prior."""
+        prior = self.cases.prior
+        return np.full(len(self), not self.observed and (prior is None or np.isnan(prior)))
+
+    @property
+    def ageing(self) -> bool:
+        """Whether open cases count by their age, as they do with a maturity."""
+        return self._snapshot.weights is not None
+
+    @property
+    def decided(self) -> int:
+        """How many cases have been decided since the history, with this block."""
+        store = self._snapshot.store
+        return self.seen - store.sample.seen + store.decided
+
+    @property
+    def rng(self) -> Generator:
+        """The only source of randomness that a rule may use."""
+        return self._snapshot.rng
+
+    def training(self) -> tuple[TrainingRows, Context]:
+        """The arguments for `Model.fit`."""
+        return self._snapshot.rows, self._snapshot.context
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A rule's answer for one block.
+
+    Attributes:
+        accept: What the rule would accept.
+        p_accept: The chance that it would, over its own random draws; NaN where that is unknown.
+        remember: Given what was accepted in the end, returns the next block's `memory`. By default the
+            memory stays as it is.
+        priority: How much each case's outcome would teach, for when the budget cannot fund all. By default,
+            p (1 - p).
+    """
+
+    accept: Flags
+    p_accept: Floats
+    remember: Callable[[Flags], Any] | None = None
+    priority: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if (dtype := np.asarray(self.accept).dtype).kind != "b":
+            raise InputError(f"A proposal's accept must hold True and False, not {dtype}.")
+        if np.ndim(self.p_accept) == 0:
+            object.__setattr__(self, "p_accept", np.full(np.shape(self.accept), self.p_accept, dtype=float))
+        if not (self.remember is None or callable(self.remember)):
+            raise InputError("A proposal's remember must be a function of the final accepts, as in lambda _: memory.")
+
+
+class Rule(NamedTuple):
+    """The parts of a policy that differ from one policy to another.
+
+    Attributes:
+        propose: Says what to do with a block.
+        remember: Returns the rule's memory once cases that it did not decide have been accepted.
+        recall: Returns the rule's memory once the model, or what is pending, has changed.
+        review: May give a notice on a call's decisions, before they take effect.
+    """
+
+    propose: Callable[[Block], Proposal]
+    remember: Callable[[Block, Flags], Any]
+    recall: Callable[[Any, Update], Any]
+    review: Callable[[Decisions, CaseStore], None]

@@ -1,0 +1,89 @@
+"""A table's dates: when each case was decided, and when its outcome became known."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import numpy as np
+
+from onesided.history.table import Labelled
+from onesided.io import Table
+from onesided.options.groups import MaturityOptions, PolicyOptions, ReplayOptions
+from onesided.parsing.columns import days_in
+from onesided.parsing.labels import find
+from onesided.training.advice import early_outcomes_worse
+from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.utils.errors import InputError
+
+_DAY = timedelta(days=1)
+
+
+def check_options(replay: ReplayOptions, policy: PolicyOptions, *, live: bool) -> None:
+    dated = {
+        "--outcome-date": replay.outcome_date,
+        "A date as --history": not isinstance(replay.history, float),
+        "A time as --delay": isinstance(replay.delay, timedelta),
+        "--maturity": policy.maturity,
+        "--good-after": policy.good_after,
+        "--budget-period": policy.budget_period and not live,
+    }
+    for name, given in dated.items():
+        if given and not replay.date:
+            raise InputError(f"{name} needs --date, the column that says when each case was decided.")
+    if replay.outcome_date and replay.delay:
+        raise InputError("--outcome-date and --delay both say when outcomes come. Give only one.")
+
+
+def dates_in(
+    source: Table, rows: Integers, silent: Flags, replay: ReplayOptions
+) -> tuple[Floats | None, Floats | None]:
+    """The days of decision and of report. The outcome of a `silent` row is never reported."""
+    if replay.date is None:
+        return None, None
+    date = days_of(source, replay.date)[rows]
+    if (empty := np.isnan(date)).any():
+        raise InputError(f"--date {replay.date!r} is empty in {source.cells.place(rows[empty][0])}.")
+    if replay.outcome_date:
+        known = days_of(source, replay.outcome_date)[rows]
+        if (early := (known < date) & ~silent).any():
+            raise InputError(
+                f"--outcome-date {replay.outcome_date!r} is before --date {replay.date!r} in {early.sum():,} rows, "
+                f"such as {source.cells.place(rows[early][0])}."
+            )
+    elif isinstance(replay.delay, timedelta) or not replay.delay:
+        known = date + np.floor((replay.delay or timedelta()) / _DAY)
+    else:
+        return date, None
+    return date, np.where(silent, np.nan, known)
+
+
+def days_of(source: Table, name: str) -> Floats:
+    name = find(name, source.found.columns)
+    return np.floor(days_in(name, source.found.columns[name]))
+
+
+def notices_of_time(
+    table: Labelled, unreported: Flags, replay: ReplayOptions, ageing: MaturityOptions
+) -> Iterator[str]:
+    """`unreported` marks the rows that count as good only because nothing was heard of them."""
+    if table.date is None:
+        return
+    if still_open := (~table.finished).sum():
+        yield (
+            f"{still_open:,} cases are still open. Policies decide on them, but they count in no profit. If bad "
+            "outcomes come sooner than good ones, the profits of the latest periods are too low."
+        )
+    if not (replay.outcome_date or replay.delay):
+        yield "With neither --outcome-date nor --delay, outcomes are known the next day, which flatters every policy."
+    if table.known is None:
+        return
+    if (undated := table.finished & np.isnan(table.known) & ~unreported).any():
+        yield (
+            f"{undated.sum():,} outcomes have no date, {(table.outcome[undated] == 0).sum():,} of them bad. They count "
+            "in profit, but no policy is told of them."
+        )
+    if ageing.good_after:
+        end = np.fmax.reduce(table.known, initial=table.date.max())
+        if young := (unreported & (table.date + ageing.good_after / _DAY > end)).sum():
+            yield f"{young:,} silent cases are younger than --good-after when the table ends, yet count as good."
+    elif not ageing.maturity and (advice := early_outcomes_worse(table.known - table.date, table.outcome == 0)):
+        yield advice

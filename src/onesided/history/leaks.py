@@ -1,0 +1,30 @@
+"""The search for columns that were not known in time: one at a time, by their dates, and together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.history.reference import importance
+from onesided.metrics.leaks import Suspect, find_suspects, later_dates
+from onesided.models.auc import auc
+from onesided.utils.arrays import Flags, Floats
+from onesided.utils.errors import listed
+
+_IMPLAUSIBLE_AUC = 0.98
+
+
+def suspects(cases: Cases, good: Flags, date: Floats | None) -> list[Suspect]:
+    """`date` is that of each decision."""
+    found = find_suspects(cases, good) + ([] if date is None else later_dates(cases, date))
+    return list({suspect.column: suspect for suspect in found}.values())
+
+
+def too_good_together(features: Cases, good: Flags, reference: Floats) -> Iterator[str]:
+    """`reference` is cross-fitted on these columns."""
+    if (together := auc(reference, good)) >= _IMPLAUSIBLE_AUC:
+        heaviest = listed(list(importance(features, np.asarray(good, dtype=float)))[:4])
+        yield (
+            f"Together, the columns predict the outcome almost perfectly (AUC {together:.3f}), above all {heaviest}. "
+            "Check that each was known at the time of the decision."
+        )

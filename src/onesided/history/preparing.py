@@ -1,0 +1,155 @@
+"""A user's table becomes labelled cases, and is searched for whatever would make a backtest flatter."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formulas import parse
+from onesided.data.intake import to_cases
+from onesided.data.prior import with_prior
+from onesided.data.targets import outcomes_in
+from onesided.engine.economics import stakes_in
+from onesided.engine.guards import Guards
+from onesided.engine.protected import proxies
+from onesided.history.dates import check_options, dates_in, notices_of_time
+from onesided.history.leaks import suspects, too_good_together
+from onesided.history.reference import cross_fitted
+from onesided.history.roles import roles_of
+from onesided.history.stakes import amounts_in, notices_of_units
+from onesided.history.table import Labelled
+from onesided.io import Table, read
+from onesided.options.declare import from_options
+from onesided.options.groups import ReadOptions, RealisedOptions, ReplayOptions, TargetOptions
+from onesided.parsing.labels import fold
+from onesided.policies import Policy
+from onesided.utils.errors import InputError, listed, rows_among, unknown
+
+_MIN_ROWS = 10
+_NEARLY_ALL = 0.95
+_FINE_VALUES = 50
+"""With a column of this many values, equal rows are no coincidence."""
+
+
+def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
+    """The table, with its ids exactly as typed, and its dates as dates whatever they look like."""
+    reading, id, replay = (
+        from_options(ReadOptions, options),
+        from_options(TargetOptions, options).id,
+        from_options(ReplayOptions, options),
+    )
+    as_text, as_date = (
+        filter(None, [*reading.as_text, id, options.get("audit_by")]),
+        filter(None, [*reading.as_date, replay.date, replay.outcome_date]),
+    )
+    return read(source, replace(reading, as_text=as_text, as_date=as_date))
+
+
+def typed_cases(source: Table, used: Collection[str]) -> Cases:
+    """Some of the table's columns. Text that the reader has left as text is not typed a second time."""
+    names = tuple(name for name in source.found.columns if name in used)
+    schema = Schema(names, tuple("text" if source.found.kinds[name] == "text" else "empty" for name in names))
+    return to_cases(source.frame, schema)
+
+
+class Prepared(NamedTuple):
+    """The table; how its target was read; the columns that the model must not see, and its own; warnings."""
+
+    table: Labelled
+    reading: str
+    hidden: list[str]
+    features: Cases
+    notices: list[str]
+    leaky: bool
+
+
+def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live: bool = False) -> Prepared:
+    """The rows that can be replayed, in the columns that `policy` uses; or, if `live`, those that start a desk."""
+    frame, outcome = source.frame, from_options(TargetOptions, options)
+    replay, real = from_options(ReplayOptions, options), from_options(RealisedOptions, options)
+    check_options(replay, policy, live=live)
+    found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
+    if live and policy.good_after:  # The desk itself presumes, once a case is old enough.
+        found = found._replace(
+            labels=np.where(found.empty, np.nan, found.labels), still_open=found.still_open | found.empty
+        )
+    # Leaving out open cases would leave the early defaults of their months, and so a book that looks far too bad.
+    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date or live))).nonzero()
+    labels = found.labels[rows]
+    finished = ~np.isnan(labels)
+    if finished.sum() < _MIN_ROWS:
+        raise InputError(f"A backtest needs at least {_MIN_ROWS} rows with an outcome; there are {finished.sum()}.")
+
+    roles = roles_of(frame.columns, outcome, replay, real, policy)
+    notices = source.checked(roles.used | roles.results)
+    cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
+    with rows_among(rows):
+        gain, loss, _, exposure = stakes_in(cases, policy)
+        shown = with_prior(cases, policy.prior) if policy.prior else cases
+    features, reference = shown.select(roles.columns.features(shown.schema)), np.full(len(rows), np.nan)
+    profit = amounts_in("--profit", real.profit, results, rows, finished)
+    amount = amounts_in("--amount", real.amount, results, rows, finished)
+    dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
+    reference[finished] = cross_fitted(features[finished], labels[finished] == 1)
+    incumbent = Guards(policy).incumbent_accepts(cases)
+    table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure)
+
+    if left_out := len(frame) - len(rows):
+        biased = bool(found.still_open.any()) and not replay.date
+        bias = " If bad outcomes come sooner than good ones, the rest look too bad: pass --date." * biased
+        notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
+    if roles.too_late:
+        notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
+    leaks = list(_of_leaks(table, features))
+    notices += [*leaks, *_of_repeats(frame[rows], cases.names, roles.id)]
+    notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
+    notices += () if live else notices_of_time(table, found.empty[rows], replay, policy)
+    notices += [*(() if live else proxies(cases, features, policy.protected)), *_of_rules(policy, cases, live)]
+    hidden = [name for name in cases.names if name not in features.names]
+    return Prepared(table, found.reading, hidden, features, notices, any("outcome" in leak for leak in leaks))
+
+
+def _of_leaks(table: Labelled, features: Cases) -> Iterator[str]:
+    done = table.finished
+    good = table.outcome[done] == 1
+    for column, reason in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
+        if column in features.names:
+            yield f"Column {column!r} {reason}. Unless it belongs in the model, leave it out with --drop."
+        elif "outcome" in reason:
+            yield f"Column {column!r} {reason}. Gain, loss and today's rule may use only what is known in advance."
+    yield from too_good_together(features[done], good, table.reference[done])
+
+
+def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:
+    why = "A policy that has seen one copy knows the outcome of the others, so keep one row per case."
+    used = frame.select(pl.selectors.by_name(columns))
+    if id and (repeats := frame[id].count() - frame[id].drop_nulls().n_unique()):
+        yield f"{repeats:,} of {len(frame):,} rows repeat an id. {why}"
+    elif (repeats := len(used) - used.n_unique()) > len(used) / 3 and any(c.n_unique() > _FINE_VALUES for c in used):
+        yield f"{repeats:,} of {len(frame):,} rows repeat another row. {why}"
+
+
+def _of_rules(policy: Policy, cases: Cases, live: bool) -> Iterator[str]:
+    rules = {f"The rule {name!r}": rule for name, rule in (policy.must_reject | policy.must_accept).items()}
+    for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
+        formula = parse(rule)
+        for column, text in formula.literals:
+            cells = cases.column(column)
+            if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
+                yield f"{name} tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"
+        undecided = np.isnan(formula.holds(cases)).sum()
+        if undecided and rule not in policy.must_accept.values():
+            yield f"{name} is left undecided by an empty cell in {undecided:,} rows, and rejects those."
+    if policy.incumbent:
+        share = (parse(policy.incumbent).holds(cases) == 1).mean()
+        if not share:
+            yield f"Today's rule, {policy.incumbent!r}, accepts no row. Check its units."
+        if share >= _NEARLY_ALL and not live:
+            yield (
+                f"Today's rule accepts {share:.1%} of the rows. A file of funded cases holds nobody whom it declines, "
+                "so this cannot show what exploring is worth. Backtest with a stricter rule, or run a small random "
+                "audit (--audit-rate) on live cases."
+            )

@@ -1,0 +1,44 @@
+"""The measure of a backtest: what a model would say that had the other rows' labels."""
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.data.cases import Cases
+from onesided.data.sample import Sample
+from onesided.models.protocols import ExplainableModel
+from onesided.models.scorecard.offline import fitted_on
+from onesided.training.version import estimate
+from onesided.utils.arrays import Flags, Floats, thinned
+from onesided.utils.threads import one_thread
+
+FOLDS = 5
+DESCRIPTION = (
+    "The reference is a scorecard with boosted trees, cross-fitted on every label: each case is judged by a model "
+    f"trained on the other {FOLDS - 1} of {FOLDS} folds, rejected and future cases included. No policy has that "
+    "knowledge, but a policy can still beat the reference by luck."
+)
+
+
+def cross_fitted(cases: Cases, good: Flags) -> Floats:
+    """P(good) for each case, from a model that did not see that case's label."""
+    rng, sample = np.random.default_rng(0), Sample().plus(cases).cases(cases.schema)
+    fold, logit = rng.permutation(len(cases)) % FOLDS, np.empty(len(cases))
+    with one_thread():
+        for held_out in (fold == k for k in range(FOLDS)):
+            logit[held_out] = estimate(fitted_on(cases[~held_out], good[~held_out], sample, rng), cases[held_out], 0)
+    p_good: Floats = expit(logit)
+    return p_good
+
+
+def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
+    """`mean_effects` in a scorecard that is fitted on the cases with an outcome, or on a sample of many."""
+    (rows,) = (~np.isnan(outcome)).nonzero()
+    rows = rows[thinned(rows, 10_000)]
+    sample = Sample().plus(cases).cases(cases.schema)
+    return mean_effects(fitted_on(cases[rows], outcome[rows], sample, np.random.default_rng(0)), sample)
+
+
+def mean_effects(model: ExplainableModel, cases: Cases) -> dict[str, float]:
+    """The ten columns that move the logit most, and by how much on average."""
+    sizes = abs(model.contributions(cases)).mean(axis=0)
+    return {cases.names[j]: float(sizes[j]) for j in (-sizes).argsort()[:10] if sizes[j] > 0}

@@ -1,0 +1,54 @@
+"""What each column of a labelled table is for, so that none reaches a decision before it was known."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onesided.data.selection import ColumnSelection, columns_of
+from onesided.options.groups import ColumnOptions, RealisedOptions, ReplayOptions, TargetOptions
+from onesided.parsing.labels import find
+from onesided.policies import Policy
+from onesided.utils.errors import InputError, listed
+
+
+class Roles(NamedTuple):
+    """The columns that a policy is given, those that only the results need, and those of the profit alone."""
+
+    columns: ColumnSelection
+    used: set[str]
+    results: set[str]
+    too_late: list[str]
+    id: str | None
+
+
+def roles_of(
+    names: Sequence[str], outcome: TargetOptions, replay: ReplayOptions, real: RealisedOptions, policy: Policy
+) -> Roles:
+    target, id, date, ended = (
+        n and find(n, names) for n in (outcome.target, outcome.id, replay.date, replay.outcome_date)
+    )
+    features = {find(name, names) for name in policy.features}
+    if both := features & {target, id, ended}:
+        raise InputError(f"Column {listed(sorted(both))} is the target, its date or the id, so it cannot be a feature.")
+    formulas = ColumnSelection(policy).formula_columns(names)
+    if late := formulas & {target, ended}:
+        raise InputError(
+            f"Amounts and rules must not use the target or its date, {listed(late)}: it is known too late."
+        )
+
+    too_late = (
+        set(columns_of(names, real.profit)) - formulas - features - {*columns_of(names, real.amount), target, ended}
+    )
+    hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
+    columns = ColumnSelection(
+        policy,
+        ColumnOptions(
+            features=policy.features,
+            drop={*policy.drop, *hidden},
+            ignore=policy.ignore,
+            protected=policy.protected,
+            prior=policy.prior,
+        ),
+    )
+    results = {*columns_of(names, real.profit, real.amount), *filter(None, (date, ended))}
+    dropped = {find(name, names) for name in policy.drop}
+    return Roles(columns, columns.needed(names), results, sorted(too_late - dropped), id)

@@ -1,0 +1,86 @@
+"""CSV and its kin."""
+
+import re
+from collections import Counter
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from onesided.io import limits
+from onesided.io.cells import Cells
+from onesided.io.layout import Grid, table_in
+from onesided.io.scanner import CELL_END, ROW_END, Scan, scan, scan_in_pieces
+from onesided.options.groups import ReadOptions
+from onesided.parsing.numbers import like_a_number
+from onesided.parsing.parallel import on_all_cores
+from onesided.utils.errors import InputError
+
+_NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", None: "none"}
+"""In order of precedence: where two fit equally, the comma is more likely to be part of the cells."""
+_SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,; \t]*(?=[\r\n])', re.IGNORECASE)
+_GLIMPSE_BYTES, _GLIMPSE_ROWS = 2**20, 200
+
+
+def read_delimited(content: bytes, options: ReadOptions) -> Cells:
+    """`content` is in UTF-8."""
+    stated = _SEP_LINE.match(content)
+    content = content[stated.end() :] if stated else content
+    if options.separator:
+        separator: str | None = _given(options.separator)
+    else:
+        separator = stated[1].decode() if stated else _likeliest(content[:_GLIMPSE_BYTES])
+    scans = scan_in_pieces(content, separator)
+    if scans[0].open_quote_line:
+        raise InputError(f"A quote in line {scans[0].open_quote_line} is not closed where its cell ends.")
+    lines, widths = np.concatenate([s.lines for s in scans]), np.concatenate([s.widths for s in scans])
+    if not len(lines) or re.fullmatch(rb"[\s,;|]*", content):
+        raise InputError("The file is empty.")
+    width, longest = int(widths.max()), max(scans, key=lambda found: found.longest)
+    limits.check_cell(longest.longest, f"line {longest.longest_line}")
+    limits.check_shape(len(lines), width)
+    if width * len(lines) > 10 * widths.sum() + 10**6:
+        raise InputError(f"Line {lines[widths.argmax()]} has {width:,} cells, far more than the others.")
+
+    frame = pl.concat(on_all_cores(_split, scans, repeat(width), worthwhile=len(scans) > 1))
+    cells = table_in(Grid(frame, lines, "line", widths), options.header)
+    cells.facts = {"format": "delimited text", "separator": _NAMES.get(separator, repr(separator))} | cells.facts
+    return cells
+
+
+def _split(found: Scan, width: int) -> pl.DataFrame:
+    names = chr(CELL_END).join(map(str, range(width))) + chr(ROW_END)
+    text = b"".join([names.encode(), found.plain.data])
+    return pl.read_csv(text, separator=chr(CELL_END), eol_char=chr(ROW_END), quote_char=None, infer_schema=False)
+
+
+def _given(separator: str) -> str | None:
+    spelled = {"\\t": "\t"} | {name: character for character, name in _NAMES.items()}
+    if separator not in spelled and not re.fullmatch(r"[\t !#-~]", separator):
+        raise InputError(f"--separator must be one character, or tab, space or none, not {separator!r}.")
+    return spelled.get(separator, separator)
+
+
+def _likeliest(start: bytes) -> str | None:
+    """The separator that gives the most rows the same number of cells; None for a single column."""
+    best, most = None, 0.0
+    for separator in filter(None, _NAMES):
+        widths = scan(start, separator).widths[:_GLIMPSE_ROWS]
+        tally = Counter(widths[widths > 1].tolist())
+        if not tally or (separator == " " and best):
+            continue
+        width = max(tally, key=lambda w: (tally[w], w))
+        share = tally[width] / len(widths)
+        if separator == " ":
+            viable = share > 0.7 and (width > 2 or (widths[0] == 2 and bool(re.search(rb"\d", start))))
+        else:
+            viable = widths[0] > 1 or (share >= 0.5 and not _one_number_a_line(start))
+        if viable and share > most:
+            best, most = separator, share
+    return best
+
+
+def _one_number_a_line(start: bytes) -> bool:
+    lines = [line for line in start[:10_000].decode(errors="ignore").splitlines()[1:] if line.strip()]
+    grouped = re.compile(r"\D*\d+(\.\d{3})*(,\d+|(,\d{3})+(\.\d+)?)?\D*")
+    return bool(np.all([like_a_number(line) and bool(grouped.fullmatch(line)) for line in lines[:_GLIMPSE_ROWS]]))

@@ -1,0 +1,186 @@
+"""Finds the table among a sheet's or a text's rows: below any title, and above any notes."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.io.cells import Cells
+from onesided.io.totals import totals_in
+from onesided.parsing.labels import refuse_repeats, tidy
+from onesided.parsing.numbers import like_a_number
+from onesided.parsing.survey import NO_VALUE
+from onesided.utils.arrays import Flags, Integers
+from onesided.utils.errors import InputError
+
+_GLIMPSE, _MAX_NOTES = 200, 40
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|(in )?([^\w\s]{1,3}|usd|eur|gbp|chf"
+    r"|years?|yrs|months?|days?|percent|[dmy]{2,4}([-/.][dmy]{2,4})+)"
+)
+_NOTE = re.compile(r"[#(*`]|\w+: ")
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Rows of text that are not empty. In a text file, `widths` is how many cells each really had."""
+
+    frame: pl.DataFrame
+    lines: Integers
+    unit: str
+    widths: Integers | None = None
+
+
+def table_in(grid: Grid, header: bool | None) -> Cells:
+    """The named columns. With `header` None, the first row of the table is a header unless it looks like data."""
+    top = [_filled(row) for row in grid.frame.head(_GLIMPSE).iter_rows()]
+    numeric = _numeric_columns(top)
+    first = _first_row(top, grid.lines, numeric)
+    notices = []
+    if header is None and not (header := not _like_data(top[first], top[first + 1 :], numeric)):
+        notices.append(
+            f"{grid.unit.capitalize()} {grid.lines[first]} looks like data, so it is read as a case, and the columns "
+            "are named column_1, column_2 and so on. Pass --no-header to confirm that, or --header if it holds names."
+        )
+    start = first + bool(header)
+    while header and start + 1 < len(top) and (_like_units(top[start], numeric) or _like_a_rule(top[start])):
+        start += 1
+    names = top[first] if header else {}
+
+    kept = np.zeros(len(grid.lines), dtype=bool)
+    kept[start : _end(grid, start)] = True
+    kept[start + totals_in(grid.frame[start : start + kept.sum()])] = False
+    body = grid.frame.filter(kept) if not kept[start:].all() else grid.frame[start:]
+    used = [j for j, column in enumerate(body) if j in names or column.count()]
+    if grid.widths is not None and kept.any():
+        _check_widths(grid, kept, int(grid.widths[first]) if header else None, max(names, default=-1) + 1)
+    labels = [tidy(names.get(j, "")).replace("\n", " ").removesuffix(".") or f"column_{j + 1}" for j in used]
+    refuse_repeats(labels)
+    frame = pl.DataFrame([body.to_series(j).alias(label) for j, label in zip(used, labels, strict=True)])
+
+    left_out = [i for i in np.flatnonzero(~kept).tolist() if not (header and i == first)]
+    skipped = [(int(grid.lines[i]), " ".join(_filled(grid.frame.row(i)).values())[:60]) for i in left_out]
+    facts = {"header": f"{grid.unit} {grid.lines[first]}" if header else "none"}
+    return Cells(
+        frame,
+        grid.lines[kept],
+        grid.unit,
+        sources=dict(zip(used, labels, strict=True)),
+        facts=facts,
+        skipped=skipped,
+        notices=notices,
+    )
+
+
+def _filled(row: tuple[Any, ...]) -> dict[int, str]:
+    return {j: cell.strip() for j, cell in enumerate(row) if cell and cell.strip()}
+
+
+def _is_word(cell: str) -> bool:
+    return not like_a_number(cell) and cell.lower() not in NO_VALUE and not re.match(r"#\w.*[!?]$", cell)
+
+
+def _numeric_columns(top: list[dict[int, str]]) -> set[int]:
+    """The columns in which the lower rows hold numbers or dates."""
+    votes: dict[int, int] = {}
+    for row in top[len(top) // 2 :][-30:]:
+        for j, cell in row.items():
+            votes[j] = votes.get(j, 0) + like_a_number(cell) - _is_word(cell)
+    return {j for j, vote in votes.items() if vote > 0}
+
+
+def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) -> int:
+    """The first row that fills most columns; or a later one that fills more, and has words above all numbers."""
+    most = max(map(len, top))
+    remark = [_like_a_remark(list(row.values()), most) for row in top]
+    # pandas leaves the name of its index empty, which matters where there are only two columns.
+    full = [len(row) > most / 2 or (most == 2 and row.keys() == {1} and 1 in top[-1] and 0 in top[-1]) for row in top]
+    first = next((i for i in range(len(top)) if full[i] and not remark[i]), 0)
+    if not numeric.isdisjoint(top[first]) and not any(_is_word(top[first].get(j, "")) for j in numeric):
+        # With no header, a first case that is mostly empty is still a case.
+        while first and not remark[first - 1] and len(top[first - 1]) > 1 and _like_data(top[first - 1], top, numeric):
+            first -= 1
+    for i in range(first + 1, min(len(top) - 1, first + _MAX_NOTES)):
+        row, before = top[i], max(map(len, top[:i]))
+        set_apart = lines[i] > lines[i - 1] + 1 and lines[i + 1] == lines[i] + 1
+        wordy = numeric and all(_is_word(row.get(j, "")) for j in numeric) and not _like_units(row, numeric)
+        if (len(row) > before and (wordy or set_apart)) or (len(row) == before and wordy and set_apart):
+            first = i
+    return first
+
+
+def _like_a_remark(cells: list[str], most: int) -> bool:
+    stated = len(cells) <= 2 and [cell.endswith(":") for cell in cells] in ([], [True], [True, False])
+    return stated or (len(cells) < most and cells[0].startswith("#") and cells[0] != "#")
+
+
+def _like_data(row: dict[int, str], below: list[dict[int, str]], numeric: set[int]) -> bool:
+    if all(cell == str(j) for j, cell in row.items()) and len(row) > 1:  # pandas numbers columns that have no names.
+        return False
+    if numeric & row.keys():
+        words = sum(_is_word(row[j]) or _unlike(row[j], [r.get(j, "") for r in below]) for j in numeric & row.keys())
+        recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
+        years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in numeric & row.keys())
+        return not words and (any(recurring) or not (years and recurring))
+    return len(row) > 1 and all(any(other.get(j) == cell for other in below) for j, cell in row.items())
+
+
+def _unlike(cell: str, below: list[str]) -> bool:
+    """Whether a cell such as "30 days" or "2023-01" names the plain numbers below it."""
+    dressed = re.compile(r"[^\W\deE]|\d[-/]\d")
+    return cell.lower() not in NO_VALUE and bool(below and dressed.search(cell)) and not any(map(dressed.search, below))
+
+
+def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
+    telling = any(cell.lower() not in NO_VALUE and not cell.strip("()[] ")[-1:].isdigit() for cell in row.values())
+    units = all(_UNIT.fullmatch(cell) and not like_a_number(cell) for cell in row.values())
+    return units and telling and not numeric.isdisjoint(row)
+
+
+def _like_a_rule(row: dict[int, str]) -> bool:
+    """The line that SQL tools draw under the header."""
+    return all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
+
+
+def _end(grid: Grid, start: int) -> int:
+    """Where the notes below the table begin. A lone cell that could be the start of a case is not taken for one."""
+    end = stop = len(grid.lines)
+    if grid.frame.width < 2:
+        return end
+    while end > max(start + 1, stop - _MAX_NOTES) and len(_filled(grid.frame.row(end - 1))) == 1:
+        end -= 1
+    for i in range(end, stop):
+        ((j, cell),) = _filled(grid.frame.row(i)).items()
+        whole_row = grid.widths is not None and grid.widths[i] > 1
+        above = grid.frame.to_series(j)[start:end].head(_GLIMPSE)
+        prose = " " in cell and not like_a_number(cell) and not above.str.contains(" ").any()
+        prose &= not whole_row or cell.count(" ") > 1
+        spaced = grid.lines[i] > grid.lines[i - 1] + 1 and grid.lines[end - 1] - grid.lines[start] == end - 1 - start
+        marked = _NOTE.match(cell) and not above.str.starts_with(cell[0]).any() and not like_a_number(cell.strip("()"))
+        if _is_word(cell.lstrip("#")) and (marked or (prose and j == 0) or (spaced and not whole_row)):
+            return i
+        if re.fullmatch(r"\(?\d+ (rows?|records?).*", cell):
+            return i
+    return stop
+
+
+def _check_widths(grid: Grid, kept: Flags, header_width: int | None, named: int) -> None:
+    assert grid.widths is not None
+    usual = int(np.bincount(grid.widths[kept]).argmax())
+    last_filled = np.zeros(len(kept), dtype=int)
+    for j in range(min(named or usual, usual) - 1, grid.frame.width):
+        last_filled[grid.frame.to_series(j).is_not_null().to_numpy()] = j + 1
+    needed = named or min(usual, int(last_filled[kept].max()))
+    short = grid.widths < needed
+    # A separator inside a cell pushes the row's last value past the last name, also where all rows end in one.
+    long = (last_filled > (header_width or usual)) | ((grid.widths > usual) & (last_filled > needed))
+    if (wrong := kept & (short | long)).any():
+        i = wrong.argmax()
+        cause = "It seems to be cut short." if short[i] else "A cell that holds the separator needs quotes."
+        if header_width and (grid.widths[kept] == header_width + 1).all():
+            cause = "If the first cell names the row, as R writes it, add a name for it to the header."
+        others = "the header has" if header_width else "the others have"
+        found = last_filled[i] if long[i] else grid.widths[i]
+        raise InputError(f"Line {grid.lines[i]} has {found} cells, but {others} {needed}. {cause}")

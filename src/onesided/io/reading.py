@@ -1,0 +1,144 @@
+"""A file or a frame becomes one typed table."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, runtime_checkable
+
+import polars as pl
+
+from onesided.io.cells import Cells
+from onesided.io.content import STANDARD_INPUT
+from onesided.io.formats import cells_in
+from onesided.io.writing import unescaped
+from onesided.options.declare import option_names
+from onesided.options.groups import ReadOptions
+from onesided.parsing import dates
+from onesided.parsing.columns import as_series, kind_of, named_columns, texts_in
+from onesided.parsing.labels import find, names_an_id, refuse_repeats, respelled, unified
+from onesided.parsing.parallel import MANY_ROWS, on_all_cores
+from onesided.parsing.survey import Kind
+from onesided.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
+from onesided.utils.errors import InputError, notify, unknown
+
+History = tuple[Mapping[str, Kind], Mapping[str, Style]]
+"""The kinds of earlier cases' columns, and how they were written."""
+
+
+@runtime_checkable
+class _HasHistory(Protocol):
+    def __onesided_columns__(self) -> History: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A typed table, and all that was found out on the way. `name` is the file's, or "" for a frame."""
+
+    name: str
+    cells: Cells
+    found: Typed
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame(list(self.found.columns.values()))
+
+    def checked(self, used: Collection[str] | None = None) -> list[str]:
+        """The notices on the file and on the `used` columns, by default all. A fault in one of those is raised."""
+        used, prefix = self.found.columns if used is None else used, f"{self.name}: " if self.name else ""
+        for column, fault in self.found.faults.items():
+            if column in used:
+                raise InputError(f"{prefix}{fault}", column=column, rows=fault.rows, value=fault.value)
+        notices = [*self.cells.notices, *(notice for column, notice in self.found.notices.items() if column in used)]
+        if skipped := self.cells.skipped:
+            shown = "; ".join(f"{self.cells.unit} {line}, {text!r}" for line, text in skipped[:3])
+            more = f"; and {len(skipped) - 3:,} more" if len(skipped) > 3 else ""
+            notices.insert(0, f"Left out as a title, a note or a total: {shown}{more}.")
+        return [prefix + notice for notice in notices]
+
+
+def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame:
+    """Read a table as people save it, and type its columns. docs/tables.md has the rules.
+
+    Args:
+        source: The path of a CSV, Excel, JSON or Parquet file; "-" for standard input; or a frame.
+        like: A policy, or the path of an earlier file. Columns then get the names and types that they had there,
+            and a number or date that could be read in two ways is read as it was there.
+        **options: `sheet`, `header`, `encoding`, `separator`, `decimal`, `dates`, `as_text`, `as_number`, `as_date`.
+
+    >>> read_table([{"id": "007", "amount": "$1,200.50"}]).rows()
+    [('007', 1200.5)]
+    """
+    for name in options.keys() - option_names(ReadOptions):
+        raise unknown("option", name, option_names(ReadOptions))
+    reading, history = ReadOptions(**options), None
+    if isinstance(like, _HasHistory):
+        history = like.__onesided_columns__()
+    elif like is not None:
+        earlier = read(like, ReadOptions(decimal=reading.decimal, dates=reading.dates)).found
+        history = {n: kind for n, kind in earlier.kinds.items() if n not in earlier.faults}, earlier.styles
+    table = read(source, reading, history)
+    for notice in table.checked():
+        notify(notice)
+    return table.frame
+
+
+def read(source: Any, options: ReadOptions, history: History | None = None, verbatim: Collection[str] = ()) -> Table:
+    """As `read_table`, but faults in single columns and notices are left to the caller."""
+    options = replace(options, as_text=(*options.as_text, *verbatim))
+    if not isinstance(source, str | os.PathLike):
+        columns = named_columns(source)
+        refuse_repeats(columns)
+        # A frame's own columns stay as they are, also one of lists, since nothing needs to use it.
+        cells = Cells(pl.DataFrame([c if isinstance(c, pl.Series) else as_series(n, c) for n, c in columns.items()]))
+        return Table("", cells, _typed(cells, options, history or ({}, {}), from_file=False))
+    path = os.fspath(source)
+    name = "standard input" if path == STANDARD_INPUT else path
+    try:
+        cells = cells_in(path, options)
+        return Table(name, cells, _typed(cells, options, history or ({}, {}), cells.facts["format"] != "Parquet"))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+
+
+def _typed(cells: Cells, options: ReadOptions, history: History, from_file: bool) -> Typed:
+    names = respelled(cells.frame.columns, history[0])
+    forced: dict[str, Kind] = {find(name, names): "text" for name in options.as_text}
+    verbatim = set(forced)
+    forced |= {find(name, names): "number" for name in options.as_number}
+    forced |= {find(name, names): "date" for name in options.as_date}
+    # That the ids so far were numbers says nothing about the next.
+    kinds = {name: kind for name, kind in history[0].items() if kind != "number" or not names_an_id(name)}
+    expected = Expectations(kinds | forced, history[1], options, cells.place, cells.facts.get("separator", ""))
+    columns = [
+        _prepared(column.alias(name), expected, from_file) for column, name in zip(cells.frame, names, strict=True)
+    ]
+
+    found = typed([column for column in columns if column.dtype == pl.String], expected)
+    for column in columns:
+        name = column.name
+        if column.dtype != pl.String:
+            found.columns[name], found.kinds[name] = column, kind_of(column)
+            if from_file and column.dtype.is_numeric():
+                check_unit(column, "", expected, found)
+
+    def tidied(column: pl.Series) -> pl.Series:
+        text = unescaped(column) if from_file else column
+        return text if column.name in verbatim else unified(text)
+
+    texts = [
+        column for column in columns if column.dtype == pl.String and found.kinds[column.name] in ("text", "empty")
+    ]
+    found.columns |= {c.name: c for c in on_all_cores(tidied, texts, worthwhile=len(cells.frame) >= MANY_ROWS)}
+    return replace(found, columns={name: found.columns[name] for name in names})
+
+
+def _prepared(column: pl.Series, expected: Expectations, from_file: bool) -> pl.Series:
+    """A column that came as numbers goes back to text if it is to be read as codes or as dates."""
+    if column.dtype == pl.String or column.dtype.is_nested():
+        return column
+    column = narrowed(column.fill_nan(None)) if from_file and column.dtype == pl.Float64 else column
+    kind = expected.kinds.get(column.name, "empty")
+    serials = column.dtype.is_numeric() and from_file and kind == "empty" and dates.names_a_date(column.name)
+    if kind == "text" or (kind == "date" and kind_of(column) != "date") or (serials and (column >= 10_000).all()):
+        return pl.Series(column.name, texts_in(column.name, column), dtype=pl.String).replace("", None)
+    return column

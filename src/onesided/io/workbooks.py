@@ -1,0 +1,93 @@
+"""Excel's workbooks."""
+
+import io
+import re
+import zipfile
+from typing import Any
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from onesided.io import limits
+from onesided.io.cells import Cells
+from onesided.io.layout import Grid, table_in
+from onesided.options.groups import ReadOptions
+from onesided.parsing.columns import among_text
+from onesided.parsing.labels import find
+from onesided.utils.errors import InputError, listed
+
+_EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^<>]{0,40} t="e"')
+
+
+def read_workbook(content: bytes, options: ReadOptions) -> Cells:
+    notices = _look_inside(content) if content.startswith(b"PK") else []
+    book = fastexcel.read_excel(content)
+    name, frame = _sheet(book, options.sheet, notices)
+    frame = frame.select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series() if frame.width else pl.Series([False])
+    if not filled.any():
+        raise InputError(f"Sheet {name!r} is empty.")
+    limits.check_shape(*frame.shape)
+    cells = table_in(Grid(frame.filter(filled), np.flatnonzero(filled) + 1, "row"), options.header)
+    if len(cells.frame):
+        _restore_numbers(cells, frame, book, name)
+    cells.facts = {"format": "workbook", "sheet": name} | cells.facts
+    cells.notices += notices
+    return cells
+
+
+def _look_inside(content: bytes) -> list[str]:
+    """fastexcel sets no limits, and reads an error such as #DIV/0! as empty without a word."""
+    errors = []
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        limits.check_size(sum(member.file_size for member in archive.infolist()))
+        for xml in (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
+            if extent := _EXTENT.search(xml, 0, 4096):
+                columns = sum((letter - 64) * 26**power for power, letter in enumerate(extent[1][::-1]))
+                limits.check_shape(int(extent[2]), min(columns, limits.COLUMNS), limits.SHEET_CELLS)
+            errors += _ERROR_CELL.findall(xml) if b't="e"' in xml else []
+    if not errors:
+        return []
+    return [f"The workbook has an error in {len(errors):,} cells, such as {errors[0].decode()}. They read as empty."]
+
+
+def _sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str, pl.DataFrame]:
+    """The sheet that was asked for, by name or number; else the one that holds by far the most."""
+    names: list[str] = book.sheet_names
+    if wanted is not None:
+        numbered = {str(number): name for number, name in enumerate(names, start=1)}
+        names = [numbered[wanted] if wanted in numbered and wanted not in names else find(wanted, names, "sheet")]
+    sheets = (book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names)
+    frames = {sheet.name: sheet.to_polars() for sheet in sheets if wanted or sheet.visible == "visible"}
+    if not frames:
+        raise InputError("The workbook shows no sheet. Name a hidden one with --sheet.")
+    sizes = {name: sum(column.count() for column in frame) for name, frame in frames.items()}
+    tables = {name: size for name, size in sizes.items() if min(frames[name].shape) > 1}
+    largest, *others = sorted(tables or sizes, key=lambda name: -sizes[name])
+    if rivals := [name for name in others if tables and sizes[name] > sizes[largest] / 2]:
+        raise InputError(f"The sheets {listed([largest, *rivals])} could each be the table. Pick one with --sheet.")
+    if tables and others:
+        notices.append(f"Sheet {largest!r} is read, and not {listed(others)}. To read another, pass --sheet.")
+    return largest, frames[largest]
+
+
+def _restore_numbers(cells: Cells, text: pl.DataFrame, book: Any, name: str) -> None:
+    """Columns of true numbers are taken as they are: as text they lose digits, and 1.234 could be misread."""
+    assert cells.lines is not None
+    first, rows = int(cells.lines[0]) - 1, cells.lines - cells.lines[0]
+    blank = {j: "string" for j, column in enumerate(text[first : first + int(rows[-1]) + 1]) if not column.count()}
+    own = book.load_sheet(
+        name, header_row=None, skip_rows=first, n_rows=int(rows[-1]) + 1, schema_sample_rows=None, dtypes=blank or None
+    ).to_polars()
+    truths = None
+    for j, name_there in cells.sources.items() if own.width == text.width else ():
+        column, spelled = own.to_series(j).gather(rows).alias(name_there), cells.frame[name_there]
+        if not column.dtype.is_numeric():
+            if not spelled.str.contains(r"^-?\d+\.\d+$").any():
+                continue
+            if truths is None:  # Only a true number can be read as a truth value.
+                truths = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+            column = among_text(spelled, truths.to_series(j).gather(first + rows).is_not_null().to_list())
+        cells.frame = cells.frame.with_columns(column)

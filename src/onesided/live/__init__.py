@@ -1,3 +1,0 @@
-"""A desk: a policy whose every change is first written to a ledger in a database."""
-
-from onesided.live.desk import Desk as Desk

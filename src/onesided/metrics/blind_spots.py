@@ -1,0 +1,93 @@
+"""Segments that a baseline rejects, and that would have paid."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from onesided.data.cases import Cases
+from onesided.metrics.intervals import Z, share_interval
+from onesided.utils.arrays import Flags, Floats, halved
+
+_MAX_SPOTS, _MIN_CASES, _FIRST_CONDITIONS = 3, 30, 12
+_MOST, _NEARLY_ALL = 0.75, 0.98
+_FALSE_ALARMS = 0.01
+_DOUBT = 2.5
+"""While searching, a segment's profit is lowered by this many standard errors."""
+_WORTH_A_SECOND_CONDITION = 1.2
+
+
+class BlindSpot(NamedTuple):
+    """Figures are of the half of the cases that played no part in the search, as [value, low, high]."""
+
+    words: str
+    measured: Flags
+    good_rate: list[float]
+    profit: list[float]
+
+
+def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> list[BlindSpot]:
+    """Up to three disjoint segments of the `rejected` cases, each picked out from them by one or two conditions."""
+    if rejected.sum() < 4 * _MIN_CASES:
+        return []
+    searched = halved(len(cases)) & rejected
+    conditions = list(_conditions(cases, searched))
+    holds = np.array([inside for _, inside in conditions], dtype=bool).reshape(len(conditions), len(cases))
+    search, amounts = holds[:, searched].astype(np.float32), profit[searched]
+    sums = np.column_stack([np.ones(len(amounts)), amounts, amounts**2]).astype(np.float32)
+    free = rejected
+    found: list[BlindSpot] = []
+    for _ in range(_MAX_SPOTS if conditions else 0):
+        weights = sums * free[searched, None]
+        single = _promise(alone := search @ weights)
+        # A pair may pay though neither half does, so it starts from those that most beat the average.
+        lift = (alone[:, 1] - alone[:, 0] * amounts.mean()) / np.sqrt(alone[:, 2] + 1e-30)
+        best, chosen = single.max(), [int(single.argmax())]
+        needed = best * _WORTH_A_SECOND_CONDITION if best > 0 else 0
+        for first in (-lift).argsort()[:_FIRST_CONDITIONS].tolist():
+            paired = _promise(search @ (weights * search[first, :, None]))
+            if paired.max() > max(needed, best):
+                best, chosen = paired.max(), [first, int(paired.argmax())]
+        if best <= 0:
+            break
+        inside = free & holds[chosen].all(axis=0)
+        if inside.sum() > _MOST * free.sum() and profit[searched & free & ~inside].sum() >= 0:
+            chosen, inside = [], free  # The conditions set nothing apart.
+        measured, free = inside & ~searched, free & ~inside
+        total, error = profit[measured].sum(), np.sqrt((profit[measured] ** 2).sum())
+        if measured.sum() >= _MIN_CASES and total > ndtri(1 - _FALSE_ALARMS / _MAX_SPOTS) * error:
+            # What sets them apart from the like cases that were accepted belongs in their description.
+            alike, common = holds[chosen].all(axis=0) & ~rejected, holds[:, inside].mean(axis=1) >= _NEARLY_ALL
+            telling = np.where(common, holds[:, alike].sum(axis=1), np.inf)
+            chosen = [int(telling.argmin())] * bool(telling.min() < alike.sum() / 2) + chosen
+            words = " and ".join(conditions[i][0] for i in chosen) or "The rejections as a whole"
+            words += ", apart from those above" * bool(found)
+            rate = share_interval(good[measured].sum(), measured.sum())
+            found.append(BlindSpot(words, measured, rate or [], [total, total - Z * error, total + Z * error]))
+        else:
+            break
+    return found
+
+
+def _promise(sums: Floats) -> Floats:
+    count, total, squares = sums.T
+    return np.where(count >= _MIN_CASES, total - _DOUBT * np.sqrt(squares), -np.inf)
+
+
+def _conditions(cases: Cases, searched: Flags) -> Iterator[tuple[str, Flags]]:
+    for name, kind in cases.schema.kind.items():
+        cells = cases.column(name)
+        if kind == "text":
+            for value, _ in Counter(cells[searched]).most_common(12):
+                yield f"{name} is {value or 'empty'}", cells == value
+            continue
+        filled = np.sort(cells[searched & ~np.isnan(cells)])
+        if len(filled) < searched.sum():
+            yield f"{name} is empty", np.isnan(cells)
+        edges = filled[np.arange(1, 8) * len(filled) // 8] if len(filled) else filled
+        for edge in np.unique([round(e) if kind == "date" else float(f"{e:.3g}") for e in edges]).tolist():
+            shown = str(np.datetime64(edge, "D")) if kind == "date" else f"{edge:,.10g}"
+            yield f"{name} above {shown}", cells > edge
+            yield f"{name} up to {shown}", cells <= edge

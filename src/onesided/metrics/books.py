@@ -1,0 +1,45 @@
+"""Books from outside a replay: those that users put together, and a desk's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from onesided.parsing.columns import as_series, named_columns, numbers_in
+from onesided.utils.errors import InputError, listed
+
+_TRUTHS = ("accept", "good", "recorded")
+
+
+def latest(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each id's last row."""
+    return rows.unique("id", keep="last", maintain_order=True)
+
+
+def in_force(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a desk's rows, the decision that stands for each case."""
+    return latest(rows.filter(pl.col("kind") != "shadow"))
+
+
+def beside_records(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a desk's rows, the shadow decisions, with what was `recorded` on their ids."""
+    shadow, theirs = (latest(rows.filter(kind=kind)) for kind in ("shadow", "record"))
+    return shadow.join(theirs.select("id", recorded="accept"), on="id", maintain_order="left")
+
+
+def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
+    """The `needed` columns of any frame. Truth values may be 0 and 1, and empty."""
+    columns = named_columns(data)
+    if missing := [name for name in needed if name not in columns]:
+        raise InputError(f"The book lacks the column {listed(missing)}.")
+    series = []
+    for name in needed:
+        column = as_series(name, columns[name])
+        if name in ("p_good", "p_accept"):
+            column = pl.Series(name, numbers_in(name, column))
+        if name in _TRUTHS:
+            column = pl.Series(name, numbers_in(name, column), nan_to_null=True)
+            if not column.drop_nulls().is_in([0.0, 1.0]).all() or (name != "good" and column.has_nulls()):
+                raise InputError(f"The book's column {name!r} must hold True and False, or 1 and 0.")
+        series.append(column.cast(pl.Boolean) if name in _TRUTHS else column)
+    return pl.DataFrame(series)

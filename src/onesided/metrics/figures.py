@@ -1,0 +1,145 @@
+"""The result of a comparison: its books, and the figures that follow from them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from onesided.data.cases import Cases
+from onesided.metrics.audit import TurnedAway, good_turned_away
+from onesided.metrics.groups import group_figures
+from onesided.metrics.intervals import Difference, paired_difference
+from onesided.metrics.profit import by_year, summarise, variance_over_cases
+from onesided.policies.building import EVERYONE
+from onesided.utils.arrays import Floats, Integers
+from onesided.utils.errors import unknown
+
+Books = dict[str, list[pl.DataFrame]]
+"""For each policy's name, a book per seed."""
+
+_WORST_OF_RUNS = ("worst_loss", "peak_exposure")
+
+
+class Evidence(NamedTuple):
+    """What the page needs besides the books: the first seed's table, as the model saw it, and its origin."""
+
+    title: str
+    rows: Integers
+    features: Cases
+    outcome: Floats
+    provenance: tuple[str, ...]
+    leaky: bool = False
+
+
+class Guarded(NamedTuple):
+    """What the tables on the guards need. The series have an entry for each row of the user's table."""
+
+    budget: float | None = None
+    groups: Mapping[str, pl.Series] = {}
+    audited: bool = False
+    customers: pl.Series | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """The books of a backtest, and the figures that follow from them. `BacktestResult` describes the fields."""
+
+    rows: int
+    books: Books = field(repr=False)
+    setting: str
+    notices: tuple[str, ...] = ()
+    limits: tuple[str, ...] = field(default=(), repr=False)
+    exact: bool = field(default=False, repr=False)
+    """Whether the reference is the truth, as in a simulation."""
+    stakes: dict[str, float | None] = field(default_factory=dict, repr=False)
+    guarded: Guarded = field(default_factory=Guarded, repr=False)
+    evidence: Evidence | None = field(default=None, repr=False)
+
+    @cached_property
+    def _runs(self) -> dict[str, list[dict[str, Any]]]:
+        return {name: [summarise(book, exact=self.exact) for book in books] for name, books in self.books.items()}
+
+    @property
+    def seeds(self) -> int:
+        """How many times each policy ran."""
+        return len(self.books[EVERYONE])
+
+    @cached_property
+    def policies(self) -> dict[str, dict[str, float | None]]:
+        """Each policy's figures: means over the seeds, but `worst_loss` and `peak_exposure` are those of the worst."""
+        return {name: _means(runs) for name, runs in self._runs.items()}
+
+    @cached_property
+    def years(self) -> dict[int, dict[str, dict[str, float | None]]]:
+        """In a replay by date, the same for each year of decision."""
+        if "date" not in self.books[EVERYONE][0].columns:
+            return {}
+        runs = {name: [by_year(book) for book in books] for name, books in self.books.items()}
+        return {year: {name: _means([run[year] for run in runs[name]]) for name in runs} for year in runs[EVERYONE][0]}
+
+    @cached_property
+    def groups(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
+        """For each policy and each protected column, the figures of each group."""
+        columns = self.guarded.groups
+        if not columns:
+            return {}
+        return {name: {c: group_figures(books, columns[c]) for c in columns} for name, books in self.books.items()}
+
+    @cached_property
+    def audits(self) -> dict[str, TurnedAway]:
+        """For each policy, what its audit says of the first run, once every audited case has ended."""
+        customers, audits = self.guarded.customers, {}
+        for name, (book, *_) in self.books.items():
+            if self.guarded.audited and "settled_by" in book.columns:
+                book = book if customers is None else book.with_columns(customer=customers.gather(book["row"]))
+                audits[name] = good_turned_away(book, by=None if customers is None else "customer")
+        return audits
+
+    def difference(self, first: str, second: str) -> Difference:
+        """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
+        for name in {first, second} - self.books.keys():
+            raise unknown("policy", name, self.books)
+        # A simulation draws new cases for each seed, so there the seeds show all the luck.
+        shared = 0 if self.exact else variance_over_cases(self.books[first], self.books[second])
+        ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
+        return paired_difference(ours, theirs, shared)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A polars frame with a row per policy."""
+        return pl.DataFrame(
+            [{"policy": name, **figures} for name, figures in self.policies.items()], infer_schema_length=None
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        differences = [
+            {"policy": first, "against": second, **gap._asdict(), "within_noise": gap.within_noise}
+            for first, second in combinations(self.books, 2)
+            for gap in [self.difference(first, second)]
+        ]
+        return {
+            "rows": self.rows,
+            "seeds": self.seeds,
+            "policies": self.policies,
+            "differences": differences,
+            "years": {str(year): figures for year, figures in self.years.items()},
+            "stakes": self.stakes,
+            "groups": self.groups,
+            "audits": {name: audit._asdict() for name, audit in self.audits.items()},
+            "setting": self.setting,
+            "notices": list(self.notices),
+            "limits": list(self.limits),
+        }
+
+
+def _means(runs: list[dict[str, Any]]) -> dict[str, float | None]:
+    return {key: (max if key in _WORST_OF_RUNS else _mean)(run[key] for run in runs) for key in runs[0]}
+
+
+def _mean(values: Iterable[Any]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,89 @@
+"""A user's own model, held so that it is checked, and can be saved without its code."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.models.protocols import Context, Model, TrainingRows, UncertainModel
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
+
+_PRIOR_LABELS = 200
+_T = TypeVar("_T", Cases, TrainingRows)
+
+
+def _copied(rows: _T) -> _T:
+    """Users' code may well work in place, and must not reach the stored cases."""
+    return rows[np.arange(len(rows))]
+
+
+def checked_logit(answer: Any, count: int, model: str) -> Floats:
+    """What a user's model gave for `count` cases, if it can be used."""
+    logit = np.asarray(answer, dtype=float)
+    if logit.shape != (count,) or np.isnan(logit).any():
+        raise InputError(
+            f"{model}.logit must give one number per case and no NaN, but for {count} cases it gave shape "
+            f"{logit.shape} with {np.isnan(logit).sum()} NaN."
+        )
+    # A model that has seen one class only may well answer with a probability of 0 or 1.
+    return logit.clip(-30, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """All that one call of `fit` was given."""
+
+    rows: TrainingRows
+    seed: int
+    sample: Cases
+    rejected: Cases
+    typical_threshold: float
+    position: int
+    seen: int
+    prior_labels: float
+    """With this many labels, the model and the policy's `prior` count equally."""
+
+    def fit(self, model: Model) -> Model:
+        rng = np.random.default_rng(self.seed)
+        context = Context(
+            rng, _copied(self.sample), _copied(self.rejected), self.typical_threshold, self.position, self.seen
+        )
+        fitted = copy.deepcopy(model).fit(_copied(self.rows), context)
+        if not isinstance(fitted, Model):
+            raise InputError(f"{type(model).__name__}.fit must return a model, not {fitted!r}.")
+        return fitted
+
+
+@dataclass(frozen=True, eq=False)
+class OwnModel:
+    """Every fit starts from the model as it was given, so repeating the last fit restores it exactly."""
+
+    given: Model
+    learned: TrainingData | None = None
+    fitted: Model | None = field(default=None, repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
+        known = (context.sample, context.rejected, context.typical_threshold, context.position, context.seen)
+        return self.restored(TrainingData(rows, int(context.rng.integers(2**63)), *known, _PRIOR_LABELS))
+
+    def restored(self, data: TrainingData) -> "OwnModel":
+        return replace(self, learned=data, fitted=data.fit(self.given))
+
+    def logit(self, cases: Cases) -> Floats:
+        assert self.fitted is not None
+        assert self.learned is not None
+        logit = checked_logit(self.fitted.logit(_copied(cases)), len(cases), type(self.given).__name__)
+        if cases.prior is None:
+            return logit
+        # Such a model has no offset. It sees the prior as a column, and takes over from it as the labels grow.
+        trust = self.learned.prior_labels / (self.learned.prior_labels + self.learned.rows.weight.sum())
+        return np.where(np.isnan(cases.prior), logit, trust * cases.prior + (1 - trust) * logit.clip(-10, 10))
+
+    def basis(self, cases: Cases) -> Floats:
+        return np.asarray(cast(UncertainModel, self.fitted).basis(_copied(cases)), dtype=float)
+
+    def covariance(self) -> Floats:
+        return np.asarray(cast(UncertainModel, self.fitted).covariance(), dtype=float)

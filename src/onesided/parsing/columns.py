@@ -1,0 +1,194 @@
+"""The columns of a frame, a dict or a list of dicts, and the cells of one column as an array."""
+
+import datetime as dt
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.parsing import numbers
+from onesided.parsing.labels import refuse_repeats, tidy
+from onesided.parsing.survey import Kind, has_value
+from onesided.parsing.typed import Expectations, Typed, typed
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError, listed, notify
+from onesided.utils.extras import derives_from
+
+MICROSECONDS_A_DAY = 86_400e6
+
+Column = pl.Series | list[Any]
+
+_SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a file's path"
+_PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
+_NUMBERS = (Real, Decimal, np.bool_)
+_EXACT_BELOW = 1e15
+
+
+def named_columns(data: Any) -> dict[str, Column]:
+    """The columns, not yet typed."""
+    if isinstance(data, Mapping):
+        return {str(name): [cell] for name, cell in data.items()}
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return dict(zip(data.columns, data.get_columns(), strict=True))
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return {f"x{j}": cells for j, cells in enumerate(data.T.tolist())}
+    if isinstance(data, list | tuple | np.ndarray):
+        return _from_dicts(list(data))
+    if derives_from(data, "pandas", "DataFrame"):
+        refuse_repeats(list(map(str, data.columns)))
+        return {str(name): _from_pandas(str(name), column) for name, column in data.items()}
+    raise InputError(f"Cases must be {_SHAPES}, not of the type {type(data).__name__}.")
+
+
+def kind_of(series: pl.Series) -> Kind:
+    """The kind of a column that has a type of its own."""
+    if series.count() == 0:
+        return "empty"
+    if series.dtype in (pl.Date, pl.Datetime):
+        return "date"
+    return "number" if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Duration) else "text"
+
+
+def all_plain(columns: list[Column]) -> bool:
+    """Whether the columns are lists of numbers that fill a float array as they are."""
+    return {list}.issuperset(map(type, columns)) and _PLAIN_NUMBERS.issuperset(map(type, chain(*columns)))
+
+
+def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
+    """Each column as a series of its expected kind, if it has one. Faults are raised, and notices given."""
+    series = {name: as_series(name, column) for name, column in columns.items()}
+    for name, cells in series.items():
+        if cells.dtype != pl.String and expected.kinds.get(name, "empty") not in (kind_of(cells), "empty"):
+            series[name] = as_series(name, [_spelled(name, cell) for cell in cells])
+    found = typed([cells for cells in series.values() if cells.dtype == pl.String], expected)
+    for fault in found.faults.values():
+        raise fault
+    for notice in found.notices.values():
+        notify(notice)
+    found.columns = series | found.columns
+    found.kinds = {name: kind_of(cells) for name, cells in series.items()} | found.kinds
+    return found
+
+
+def as_floats(series: pl.Series) -> Floats:
+    """Numbers as they are, and times and durations in days (since 1970, UTC); NaN where empty."""
+    if series.dtype in (pl.Date, pl.Datetime):
+        series = series.dt.epoch("us") / MICROSECONDS_A_DAY
+    elif series.dtype == pl.Duration:
+        series = series.dt.total_microseconds() / MICROSECONDS_A_DAY
+    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64, strict=False)).to_numpy()
+
+
+def numbers_in(name: str, column: Column) -> Floats:
+    """The cells of a column that must hold numbers."""
+    return as_floats(parsed({name: column}, Expectations({name: "number"})).columns[name])
+
+
+def days_in(name: str, column: Column) -> Floats:
+    """The cells of a column that must hold dates or times. A bare number is not taken for one."""
+    if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
+        naive = (t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in column)
+        return np.array(list(naive), dtype="datetime64[us]").astype(np.int64) / MICROSECONDS_A_DAY
+    series = as_series(name, column)
+    if series.dtype.is_numeric() and series.count():
+        raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")
+    return as_floats(parsed({name: series}, Expectations({name: "date"})).columns[name])
+
+
+def texts_in(name: str, column: Column) -> list[str]:
+    """The cells of a text column; "" where empty."""
+    cells = column if isinstance(column, list) else column.to_list()
+    return [tidy(cell) if type(cell) is str else _spelled(name, cell) for cell in cells]
+
+
+def as_series(name: str, column: Column) -> pl.Series:
+    """The column as a series of one simple type, with nulls for empty cells. Mixed cells become text."""
+    if not isinstance(column, list):
+        if column.dtype.is_float():
+            return column.fill_nan(None)
+        if not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Time)):
+            return column
+        column = column.to_list()
+    cells = [None if _is_empty(cell) else cell for cell in column]
+    types = set(map(type, cells)) - {type(None)}
+    if types == {bool} or types == {dt.date}:
+        return pl.Series(name, cells)
+    if types and all(issubclass(each, dt.timedelta) for each in types):
+        return pl.Series(name, cells, dtype=pl.Duration("us"))
+    if types and all(issubclass(each, _NUMBERS) for each in types):
+        whole = all(issubclass(each, int | np.integer) for each in types)
+        if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, int | np.integer) for cell in cells):
+            floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
+            return floats.cast(pl.Int64) if whole else floats
+    texts = [cell if type(cell) is str else _spelled(name, cell) or None for cell in cells]
+    return among_text(pl.Series(name, texts, pl.String), [isinstance(cell, _NUMBERS) for cell in cells])
+
+
+def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
+    """A column of text, some of whose cells were numbers. If all are read as numbers, those must stay the same."""
+    if not any(true_number):
+        return cells
+    if not all(numbers.like_a_number(cell) for cell in cells.filter(has_value(cells)).unique()):
+        return cells
+    pairs = zip(cells, true_number, strict=True)
+    return pl.Series(cells.name, [numbers.beyond_doubt(cell) if true else cell for cell, true in pairs], pl.String)
+
+
+def _is_empty(cell: object) -> bool:
+    if isinstance(cell, float | np.floating | np.datetime64 | dt.datetime | Decimal):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ == "NAType"  # pandas' own, without importing pandas
+
+
+def _spelled(name: str, cell: Any) -> str:
+    """A cell as text that `spelling` reads back as the same value. 7 and 7.0 are one category."""
+    if isinstance(cell, str):
+        return tidy(str(cell))
+    if _is_empty(cell):
+        return ""
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, dt.date | dt.time):
+        return cell.isoformat()
+    if isinstance(cell, np.datetime64):
+        return str(cell.astype("datetime64[us]"))
+    if isinstance(cell, int | np.integer):
+        return str(cell)
+    if isinstance(cell, _NUMBERS):
+        number = float(cell)
+        return (
+            str(int(number))
+            if math.isfinite(number) and number % 1 == 0 and abs(number) < _EXACT_BELOW
+            else repr(number)
+        )
+    if isinstance(cell, Iterable):
+        raise InputError(f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a single value.")
+    return str(cell)
+
+
+def _from_dicts(dicts: Sequence[Any]) -> dict[str, Column]:
+    for row, case in enumerate(dicts, start=1):
+        if not isinstance(case, Mapping):
+            raise InputError(f"Cases must be {_SHAPES}, but case {row} is a {type(case).__name__}.")
+        if case.keys() != dicts[0].keys():
+            raise InputError(
+                f"Only one of cases 1 and {row} has the column {listed(case.keys() ^ dicts[0].keys())}. "
+                "Give None for an empty cell."
+            )
+    return {str(name): [case[name] for case in dicts] for name in (dicts[0] if dicts else ())}
+
+
+def _from_pandas(name: str, column: Any) -> Column:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy())
+    cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype.name == "category":
+        return pl.Series(name, texts_in(name, cells), dtype=pl.Categorical)
+    return cells

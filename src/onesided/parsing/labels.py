@@ -1,0 +1,86 @@
+"""Names and categories. Letter case, stray spaces and a final full stop do not make another one."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+import polars as pl
+
+from onesided.utils.errors import InputError, listed, unknown
+
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_SPACES = re.compile(r"[^\S\n\t]+")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|ref|no|nr)$)|[a-z]I[dD]$")
+_MAX_CATEGORIES = 10_000
+
+
+@lru_cache(maxsize=2**16)
+def tidy(text: str) -> str:
+    """Without stray and invisible spaces. Cached, so that the cells of one category share one string in memory."""
+    return _SPACES.sub(" ", _INVISIBLE.sub("", unicodedata.normalize("NFC", text))).strip()
+
+
+@lru_cache(maxsize=2**16)
+def fold(text: str) -> str:
+    """The form in which two spellings of one label are equal.
+
+    >>> fold(" Charged\\u00a0 Off.")
+    'charged off'
+    """
+    folded = " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+    return folded.rstrip(". ") or folded
+
+
+def find(name: str, names: Collection[str], what: str = "column") -> str:
+    """The one of `names` that `name` stands for."""
+    if name in names:
+        return name
+    for candidate in names:
+        if fold(candidate) == fold(name):
+            return candidate
+    raise unknown(what, name, names)
+
+
+def refuse_repeats(names: Collection[str]) -> None:
+    """Columns match by name, so no two may share one."""
+    counts = Counter(map(fold, names))
+    if repeated := dict.fromkeys(name for name in names if counts[fold(name)] > 1):
+        raise InputError(f"More than one column is named {listed(repeated)}. Rename or remove the repeats.")
+
+
+def names_an_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def unified(cells: pl.Series) -> pl.Series:
+    """Each category in its most common spelling. Ids and free text stay as they are.
+
+    >>> unified(pl.Series(["paid", "Paid.", "paid", "Inc."])).to_list()
+    ['paid', 'paid', 'paid', 'Inc.']
+    """
+    if names_an_id(cells.name) or cells.head(2 * _MAX_CATEGORIES).n_unique() > _MAX_CATEGORIES:
+        return cells.str.strip_chars().replace("", None)
+    tally: dict[str, int] = dict(cells.drop_nulls().alias("cell").value_counts().iter_rows())
+    if len(tally) == cells.count() and all(re.search(r"\d", cell) for cell in tally):
+        return cells.str.strip_chars().replace("", None)
+    spellings = _spellings(tally)
+    # A stop after every label, as in Adult's test file, belongs to the export and not to the labels.
+    if 2 * len(spellings) <= len(cells) and all(spelled.endswith(".") for spelled in spellings.values()):
+        spellings = {key: spelled[:-1] or spelled for key, spelled in spellings.items()}
+    changes = {cell: spellings[fold(cell)] or None for cell in tally if spellings[fold(cell)] != cell or not cell}
+    return cells.replace(changes) if changes else cells
+
+
+def _spellings(tally: dict[str, int]) -> dict[str, str]:
+    counts: Counter[str] = Counter()
+    for cell, count in tally.items():
+        counts[tidy(cell)] += count
+    return {fold(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell[-1:] != ".", cell))}
+
+
+def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    """`names`, with those that stand for a `known` one spelled as that."""
+    spellings = {fold(name): name for name in known}
+    return [spellings.get(fold(name), name) for name in names]

@@ -1,0 +1,235 @@
+"""What one column's own cells say about its type."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import polars as pl
+
+from onesided.parsing import dates, numbers
+from onesided.parsing.labels import names_an_id
+
+Kind = Literal["number", "date", "text", "empty"]
+"""A column is "empty" until its first filled cell shows what it holds."""
+
+# These mean "empty" only among numbers and dates: "NA" and "None" are fine names for categories.
+NO_VALUE = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "k.a.", "nan", "nat", "<na>", "null", "(null)", "\\n", "none", "nil", "missing"}
+    | {"unknown", "(blank)", "#n/a", "#nv", "0000-00-00", "?", ".", "-", "--", "---", "\u2013", "\u2014"}
+)
+SPREADSHEET_ERROR = r"^#[\p{L}¡¿][\p{L}/0]*[!?]$|^###+$"
+_TRUTH = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
+_AMOUNT_NAME = re.compile(r"(?i)amount|amnt|amt|income|balance|salary|price|betrag")
+_OPEN_ENDED = r"(?i)^[<>]=? ?\d|\d\+|\b(more|less|over|under|above|below)\b"
+"""Among few distinct numbers, "10+" and "< 1" are names of bands."""
+_CODE_NAME = re.compile(
+    r"(?i)(code|nummer|phone|address)$|(^|[\W_])(zip|plz|iban|nace|sic|wz|house|account)$|[\W_]number$"
+)
+_MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
+_GLIMPSE = 200
+_MOSTLY, _MANY = 0.75, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A column's values under each convention that fits all its cells; under "", if the convention is no matter.
+
+    Attributes:
+        unread: If no convention fits a column of numbers or dates, the rows that are to blame, and why.
+        errors: The rows with a spreadsheet's error, which read as empty.
+        bare: A row that lacks the unit which others have.
+    """
+
+    kind: Kind
+    readings: dict[str, pl.Series] = field(default_factory=dict)
+    unit: str = ""
+    unread: tuple[list[int], str] | None = None
+    errors: tuple[int, ...] = ()
+    bare: int | None = None
+
+
+def has_value(text: pl.Series) -> pl.Series:
+    """Where a cell is neither blank nor one of the usual spellings of "empty"."""
+    lowered = text.str.strip_chars().str.to_lowercase()
+    return (~lowered.is_in(list(NO_VALUE)) & ~lowered.str.contains(SPREADSHEET_ERROR)).fill_null(False)
+
+
+def survey(cells: pl.Series, kind: Kind) -> Survey:
+    """Look at a column of text. Its `kind` is "empty" if that is not known yet."""
+    if kind == "text":
+        return Survey("text")
+    free = kind == "empty"
+    if free and not cells.count():
+        return Survey("empty", {"": cells})
+    if free and _plainly_text(cells):
+        return Survey("text")
+    if free and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
+        return _as_code(cells)
+    if kind == "date" or (
+        free and (dates.names_a_date(cells.name) or cells.head(_GLIMPSE).str.contains(_MONTH).mean() == 1)
+    ):
+        found = _as_dates(cells, serials=True)
+        if not free or found.readings:
+            return found
+    if free and (found := _as_iso_dates(cells)).readings:
+        return found
+    found = _as_numbers(cells, free)
+    if not free or found.readings or found.kind != "number":
+        return found
+    if (truths := _as_truths(cells)).readings:
+        return truths
+    dated = _as_dates(cells, serials=False)
+    if dated.readings or _mostly(cells, dates.readings, serials=False):
+        return dated
+    if _mostly(cells, numbers.readings):
+        return found
+    return Survey("text")
+
+
+def _plainly_text(cells: pl.Series) -> bool:
+    """Whether a glimpse shows that the whole column need not be parsed."""
+    glimpse = cells.gather_every(len(cells) // _GLIMPSE + 1).drop_nulls()
+    words = [cell for cell in glimpse if cell.strip().lower() not in NO_VALUE and cell.strip().lower() not in _TRUTH]
+    if sum(not re.search(r"\d|^#|(?i:^\W*inf)", word) for word in words) > len(glimpse) / 2:
+        return True
+    if len(cells) < 10 * _GLIMPSE or not words or glimpse.cast(pl.Float64, strict=False).count():
+        return False
+    glimpse = pl.Series(words)
+    tables = (numbers.readings(glimpse).drop("unit"), dates.readings(glimpse, serials=False))
+    return len(words) > 20 and not any(column.count() for table in tables for column in table)
+
+
+def _as_code(cells: pl.Series) -> Survey:
+    """An id or a code is a number only if that changes nothing about it."""
+    plain = r"^(0|-?[1-9]\d{0,14})(\.0)?$"
+    if cells.head(_GLIMPSE).str.contains(plain).any() and not has_value(cells.filter(~cells.str.contains(plain))).any():
+        return Survey("number", {"": cells.cast(pl.Float64, strict=False).fill_nan(None)})
+    return (
+        Survey("text")
+        if has_value(cells.head(_GLIMPSE)).any() or has_value(cells).any()
+        else Survey("empty", {"": cells})
+    )
+
+
+def _as_numbers(cells: pl.Series, free: bool) -> Survey:
+    whole = cells.head(_GLIMPSE).cast(pl.Int64, strict=False).count() == cells.head(_GLIMPSE).count()
+    plain = cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
+    all_plain = plain.count() == cells.count()
+    if free and not _AMOUNT_NAME.search(cells.name) and _holds_codes(cells, plain, all_plain):
+        return Survey("text")
+    if all_plain and plain.count() and whole:
+        return Survey("number", {"": plain})
+    if all_plain and plain.count():
+        glimpse = cells.head(_GLIMPSE)
+        if (glimpse.str.contains(".", literal=True) & ~glimpse.str.contains(numbers.IN_DOUBT)).any():
+            return Survey("number", {numbers.POINT: plain.fill_nan(None)})
+
+    distinct, spread = _distinct(cells)
+    if not len(distinct):
+        return Survey("empty" if free else "number", {"": cells if free else cells.clear(len(cells)).cast(pl.Float64)})
+    table = numbers.readings(distinct)
+    units = table["unit"].drop_nulls().unique(maintain_order=True).to_list()
+    lowered = distinct.str.strip_chars().str.to_lowercase()
+    others = lowered.replace_strict(
+        _TRUTH if not free else {"inf": float("inf")}, default=None, return_dtype=pl.Float64
+    )
+    others = others.fill_null(lowered.cast(pl.Float64, strict=False).set(~lowered.str.contains("inf"), None))
+    marks = table.drop("unit").select(pl.all().fill_null(others))
+    if len(units) > 1:
+        rows = spread.rows_of(table["unit"].eq_missing(units[1]))
+        return Survey("number", unread=(rows, f"and another is in {units[0]!r}"))
+    bare = table["unit"].is_null() & (marks.to_series() != 0).fill_null(True)
+    found = spread.survey("number", marks, unit="".join(units))
+    return (
+        replace(found, bare=spread.rows_of(bare)[0])
+        if units and bare.any() and not numbers.is_currency(units[0])
+        else found
+    )
+
+
+def _holds_codes(cells: pl.Series, plain: pl.Series, all_plain: bool) -> bool:
+    if all_plain and plain.dtype == pl.Int64:  # Quicker than a pattern.
+        suspects = cells.filter((cells < "1") & (cells != "0") & (plain >= 0) | (plain >= 10**15))
+    elif all_plain and (plain.head(_GLIMPSE) % 1 > 0).any():
+        return False
+    else:
+        suspects = cells.str.strip_chars()
+    return bool(suspects.str.contains(numbers.CODE).any()) and not suspects.str.contains(r"\d[.,]\d").any()
+
+
+def _as_truths(cells: pl.Series) -> Survey:
+    distinct, spread = _distinct(cells)
+    truths = distinct.str.strip_chars().str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+    return spread.survey("number", truths.to_frame(""))
+
+
+def _as_iso_dates(cells: pl.Series) -> Survey:
+    if cells.count() and cells.head(_GLIMPSE).str.contains(r"^\d{4}-\d\d-\d\d$").all(ignore_nulls=True):
+        days = cells.str.to_date("%Y-%m-%d", strict=False)
+        if days.count() == cells.count() and cells.str.len_bytes().min() == len("2024-01-31"):
+            return Survey("date", {"": days})
+    return Survey("date")
+
+
+def _as_dates(cells: pl.Series, *, serials: bool) -> Survey:
+    if (found := _as_iso_dates(cells)).readings:
+        return found
+    distinct, spread = _distinct(cells)
+    return spread.survey("date", dates.readings(distinct, serials=serials))
+
+
+def _mostly(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) -> bool:
+    """Whether a column is one of quantities with a few stray cells, and not one of categories."""
+    distinct, _ = _distinct(cells)
+    table = read(distinct, **how)
+    one_unit = "unit" not in table.columns or table["unit"].drop_nulls().n_unique() < 2
+    table = table.drop("unit", strict=False)
+    fits = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    strays = distinct.filter(~fits)
+    if one_unit and not len(strays):
+        return True
+    quantities = table.width and table.to_series().dtype == pl.Float64 and (table.to_series().abs() > 999).sum() >= 3
+    if (fits.sum() < _MANY and not quantities) or (
+        len(strays) and strays.str.contains(_OPEN_ENDED).all() and len(distinct) < 30
+    ):
+        return False
+    return int(cells.is_in(distinct.filter(fits).implode()).sum()) >= _MOSTLY * int(has_value(cells).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class _Spread:
+    """Carries what was found of a column's distinct cells back to its rows."""
+
+    cells: pl.Series
+    distinct: pl.Series
+    errors: tuple[int, ...]
+
+    def rows_of(self, among: pl.Series) -> list[int]:
+        return self.cells.is_in(self.distinct.filter(among).implode()).arg_true().to_list()
+
+    def survey(self, kind: Kind, table: pl.DataFrame, unit: str = "") -> Survey:
+        fitting = [column for column in table if not column.has_nulls()]
+        if not fitting:
+            best = max(table, key=pl.Series.count)
+            blamed = table.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            if blamed.any():
+                return Survey(kind, unread=(self.rows_of(blamed), ""))
+            other = self.distinct.filter(
+                best.is_not_null() & table.select(pl.any_horizontal(pl.all().is_null())).to_series()
+            )
+            return Survey(kind, unread=(self.rows_of(best.is_null()), f"and {other[0]!r} is written another way"))
+        if len(fitting) == table.width and fitting[0].equals(fitting[-1]):
+            fitting = [fitting[0].alias("")]
+        place = self.cells.cast(pl.Enum(self.distinct), strict=False).to_physical()
+        readings = {column.name: column.gather(place).alias(self.cells.name) for column in fitting}
+        return Survey(kind, readings, unit, errors=self.errors)
+
+
+def _distinct(cells: pl.Series) -> tuple[pl.Series, _Spread]:
+    """The distinct cells that have a value, in order."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    errors = distinct.filter(distinct.str.strip_chars().str.to_lowercase().str.contains(SPREADSHEET_ERROR))
+    rows = tuple(cells.is_in(errors.implode()).arg_true()) if len(errors) else ()
+    distinct = distinct.filter(has_value(distinct))
+    return distinct, _Spread(cells, distinct, rows)

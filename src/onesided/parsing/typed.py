@@ -1,0 +1,209 @@
+"""A table's columns get their types. Each column's own cells decide; the rest only breaks a tie."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from onesided.options.groups import ReadOptions
+from onesided.parsing import dates, numbers
+from onesided.parsing.parallel import MANY_ROWS, on_all_cores
+from onesided.parsing.survey import Kind, Survey, survey
+from onesided.utils.errors import InputError, RowError
+
+_CONVENTIONS: dict[Kind, tuple[str, str]] = {
+    "number": (numbers.POINT, numbers.COMMA),
+    "date": (dates.DAY_FIRST, dates.MONTH_FIRST),
+}
+_DECIMALS = {"point": numbers.POINT, "comma": numbers.COMMA, None: None}
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a column was written: its decimal mark or its order of day and month, if known; and its unit."""
+
+    convention: str = ""
+    unit: str = ""
+    separator: str = field(default="", repr=False)
+    """That of its file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expectations:
+    """What is known of a table besides its cells.
+
+    Attributes:
+        kinds, styles: Those of the history's columns.
+        place: Names a row, counted from 0, for a message.
+        separator: The name of a text file's separator.
+    """
+
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    styles: Mapping[str, Style] = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    place: Callable[[int], str] = _row_number
+    separator: str = ""
+
+
+@dataclass(eq=False)
+class Typed:
+    """Columns by name. One with a fault stays text, since it does no harm unless it is used."""
+
+    columns: dict[str, pl.Series] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    styles: dict[str, Style] = field(default_factory=dict)
+    faults: dict[str, InputError] = field(default_factory=dict)
+    notices: dict[str, str] = field(default_factory=dict)
+
+
+def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
+    """Columns of text, in the types that their cells have.
+
+    >>> found = typed([pl.Series("amount", ["12.500", "n/a"]), pl.Series("rate", ["3,5", "4"])], Expectations())
+    >>> found.columns["amount"].to_list(), found.styles["amount"]
+    ([12500, None], Style(convention=',', unit=''))
+    """
+    kinds = [expected.kinds.get(column.name, "empty") for column in columns]
+    each = on_all_cores(survey, columns, kinds, worthwhile=bool(columns) and len(columns[0]) >= MANY_ROWS)
+    surveys = dict(zip((column.name for column in columns), each, strict=True))
+    result, shown = Typed(), {kind: _shown(surveys, kind, expected) for kind in _CONVENTIONS}
+    for cells in columns:
+        name, found = cells.name, surveys[cells.name]
+        result.columns[name], result.kinds[name] = cells, "text"
+        if found.unread:
+            result.faults[name] = _unread(cells, found, expected)
+        elif found.readings:
+            _settle(cells, found, shown.get(found.kind, ""), expected, result)
+    return result
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole numbers as integers and midnights as dates, so that `12.0` gives the same table as `12`."""
+    if values.dtype == pl.Datetime and (values == values.dt.truncate("1d")).all():
+        return values.dt.date()
+    if values.dtype == pl.Float64 and all(((v % 1 == 0) & (v.abs() < 1e15)).all() for v in (values.head(50), values)):
+        return values.cast(pl.Int64)
+    return values
+
+
+def check_unit(values: pl.Series, unit: str, expected: Expectations, result: Typed) -> None:
+    """Compare a column's unit with the history's. A spreadsheet holds 10.65% as 0.1065, and saves it as 10.65%."""
+    name, before = values.name, expected.styles.get(values.name, Style())
+    if before.unit == unit or (name not in expected.styles and expected.kinds.get(name) != "number"):
+        return
+    if before.unit and unit:
+        result.faults[name] = InputError(
+            f"Column {name!r} is in {unit!r}, but the earlier cases were in {before.unit!r}.", column=name
+        )
+    elif unit and not numbers.is_currency(unit):
+        result.notices[name] = (
+            f"Column {name!r} is in {unit!r}, and the earlier cases had no unit. 5 {unit} is read as 5."
+        )
+    elif before.unit == "%" and (values.abs() < 1).all() and (values != 0).any():
+        result.notices[name] = f"Column {name!r} was in percent, and now is all below 1. If 0.05 means 5%, write 5."
+
+
+def _shown(surveys: Mapping[str, Survey], kind: Kind, expected: Expectations) -> str:
+    """The convention of the table as a whole. A column that is written as it was in the history says nothing new."""
+    shown = {
+        convention
+        for name, found in surveys.items()
+        if len(found.readings) == 1
+        for convention in found.readings
+        if convention in _CONVENTIONS[kind] and convention != expected.styles.get(name, Style()).convention
+    }
+    return shown.pop() if len(shown) == 1 else ""
+
+
+def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations, result: Typed) -> None:
+    name, options = cells.name, expected.options
+    given = options.dates if found.kind == "date" else _DECIMALS[options.decimal]
+    before = expected.styles.get(name, Style()).convention
+    told = given or shown or before
+    convention = next(iter(found.readings))
+    if len(found.readings) > 1:
+        first, second = found.readings.values()
+        row = (first != second).arg_true()[0]
+        convention = told or _customary(cells, found.kind, expected)
+        doubt = f"Column {name!r}: {cells[row]!r} ({expected.place(row)}) could be {_shown_as(first[row])} or "
+        doubt += f"{_shown_as(second[row])}, and no other cell settles it."
+        how = (
+            "--dates day-first or --dates month-first" if found.kind == "date" else "--decimal point or --decimal comma"
+        )
+        if not convention:
+            result.faults[name] = InputError(f"{doubt} Pass {how}.", column=name)
+            return
+        if found.kind == "number" and not given and _surprising(convention, bool(shown), cells.name, expected):
+            read_as = _shown_as(found.readings[convention][row])
+            result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
+    if found.kind == "date" and convention and not (given or before) and cells.str.contains(dates.YEAR_IN_DOUBT).all():
+        row = cells.is_not_null().arg_true()[0]
+        result.faults[name] = InputError(
+            f"Column {name!r}: in {cells[row]!r} ({expected.place(row)}) the year could be first or last. If it is "
+            "last, pass --dates day-first or --dates month-first; else write it with four digits.",
+            column=name,
+        )
+        return
+    values = result.columns[name] = narrowed(found.readings[convention])
+    result.kinds[name] = found.kind
+    if found.kind != "empty":
+        result.styles[name] = Style(convention or told, found.unit, expected.separator)
+    if found.kind == "date" and name not in expected.kinds and cells.head(200).str.contains(r"^\d{5}([.,]\d+)?$").any():
+        row = values.is_not_null().arg_true()[0]
+        result.notices[name] = (
+            f"Column {name!r} is read as a spreadsheet's dates, so {cells[row]!r} is {_shown_as(values[row])}. "
+            "If it holds plain numbers, pass --as-number with its name."
+        )
+    if found.bare is not None:
+        result.notices[name] = (
+            f"Column {name!r} is in {found.unit!r}, but {expected.place(found.bare)} has only {cells[found.bare]!r}. "
+            "It is taken to be in that unit too."
+        )
+    if found.errors:
+        row = found.errors[0]
+        result.notices[name] = (
+            f"Column {name!r} has {len(found.errors):,} of a spreadsheet's errors, such as {cells[row]!r} "
+            f"({expected.place(row)}). They are read as empty."
+        )
+    if found.kind == "number" and values.dtype != pl.Boolean:
+        check_unit(values, found.unit, expected, result)
+
+
+def _surprising(mark: str, shown: bool, name: str, expected: Expectations) -> bool:
+    """Whether a tie between the decimal marks was broken on weak grounds, or against what the separator suggests."""
+    before = expected.styles.get(name, Style())
+    if before.convention == mark and not shown:
+        return bool(before.separator and expected.separator) and before.separator != expected.separator
+    return not shown or (mark, expected.separator) == (numbers.POINT, "semicolon")
+
+
+def _customary(cells: pl.Series, kind: Kind, expected: Expectations) -> str:
+    if kind == "date":
+        return dates.DAY_FIRST if cells.str.contains(dates.DOTTED).any() else ""
+    return numbers.POINT if expected.separator in ("", "comma") else ""
+
+
+def _unread(cells: pl.Series, found: Survey, expected: Expectations) -> RowError:
+    """The error for the cells that keep a column from being read as numbers or dates."""
+    assert found.unread is not None
+    (rows, why), what = found.unread, "dates" if found.kind == "date" else "numbers"
+
+    def describe(i: int, place: str) -> str:
+        place = expected.place(rows[i]) if place and expected.place is not _row_number else place
+        fault = f"{place or 'it'} has {cells[rows[i]][:60]!r}{', ' * bool(why)}{why}."
+        if expected.kinds.get(cells.name, "empty") != "empty":
+            return f"{cells.name!r} must hold {what}, but {fault}"
+        return (
+            f"Column {cells.name!r} is mostly {what}, but {fault} Correct or empty that cell. If the column holds "
+            "categories, pass --as-text with its name, or give it a categorical type."
+        )
+
+    return RowError(rows, describe, cells.name, cells[rows[0]])
+
+
+def _shown_as(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else f"{value:%d %B %Y}".lstrip("0")

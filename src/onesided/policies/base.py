@@ -1,0 +1,308 @@
+"""The verbs that every policy has."""
+
+import copy
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import field, replace
+from inspect import isroutine
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from onesided.data.excluded_columns import excluded_columns
+from onesided.data.selection import ColumnSelection
+from onesided.engine.decisions import Decisions
+from onesided.engine.guards import Guards
+from onesided.engine.history import PastCases, state_from_history
+from onesided.engine.planner import Planner
+from onesided.engine.reasons import Explanations, explain
+from onesided.engine.rule import Block, Proposal, Rule
+from onesided.models.local import Balls
+from onesided.models.network import Network
+from onesided.models.own import TorchModel, wrapped
+from onesided.models.protocols import Model
+from onesided.models.scorecard import Scorecard
+from onesided.options import text, whole
+from onesided.options.declare import from_options, option_names, option_values
+from onesided.options.groups import ColumnOptions, GuardOptions, PolicyOptions
+from onesided.options.settings import with_settings
+from onesided.parsing.survey import Kind
+from onesided.parsing.typed import Style
+from onesided.policies import saving
+from onesided.storage import archive
+from onesided.training.case_store import CaseStore
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Flags, Floats, Objects
+from onesided.utils.errors import InputError, listed, notify, unknown
+
+_BUILT_IN_MODELS = (Balls, Network, Scorecard)
+_DEFINED: dict[str, type["Policy"]] = {}
+
+
+class Policy(PolicyOptions, ABC):
+    """Decides on cases, and learns from the outcomes of those that it accepted.
+
+    A subclass adds its options as fields, and its rule as `propose`. Options are keyword-only.
+    Bad input raises `InputError` and changes nothing. A policy is not safe to share between threads.
+
+    Args:
+        gain: What a good case earns: a number, a column's name, or arithmetic on columns.
+        loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
+        features: The columns that the model sees; by default, all of the first cases' columns.
+        drop: Columns that the model does not see.
+        maturity: How long a case can take to turn out bad. If it is given, open cases count by their age.
+        good_after: The age at which a case with no report is presumed good. It is also the default maturity.
+        incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
+        prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
+        budget: The most that explored cases may lose. docs/guards.md has this and the other guards: `budget_period`,
+            `exposure`, `explore_floor`, `must_reject`, `must_accept`, `protected`, `audit_rate` and `audit_by`.
+        model: The model of P(good), unfitted: one of ours, a scikit-learn classifier, a PyTorch module, or a `Model`.
+        device: Where a PyTorch module runs, such as "cuda". By default, on the CPU.
+        seed: Fixes every random draw, so that a run can be repeated.
+    """
+
+    default_model: ClassVar[Callable[[], Model]] = Scorecard
+
+    model: Any = None
+    device: str | None = text("Where a PyTorch module runs.", "DEVICE")
+    seed: int = whole(0, "The seed of all random draws.")
+    _planner: Planner = field(init=False, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        for name in vars(cls).get("__annotations__", ()):
+            if isroutine(getattr(Policy, name, None)):
+                raise TypeError(f"{cls.__name__} cannot have an option {name!r}: that is a method of every policy.")
+        super().__init_subclass__()
+        _DEFINED[_stored_name(cls)] = cls
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model is None:
+            if not callable(type(self).default_model):
+                raise InputError("default_model must be a model's class, or a function that returns a model.")
+            object.__setattr__(self, "model", type(self).default_model())
+        own = type(self.model) not in _BUILT_IN_MODELS
+        model = self._prepared(wrapped(self.model, self.device) if own else self.model)
+        rule = Rule(self.propose, self._remember, self._recall, self._review)
+        object.__setattr__(self, "_planner", Planner(self, rule, model, self.seed, own_model=own))
+
+    @classmethod
+    def name(cls) -> str:
+        """The name in results and on the command line: the class's, in kebab case."""
+        return re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @classmethod
+    def from_settings(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """The policy of a settings file. It ignores the columns that a backtest would hide. Keywords override."""
+        settings = with_settings(path, options)
+        named = settings.get("policy", cls.name())
+        if cls.name() not in (names := [named] if isinstance(named, str) else named):
+            notify(f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.")
+        own = {name: value for name, value in settings.items() if name in option_names(cls) or name in options}
+        own["ignore"] = [*from_options(ColumnOptions, settings).ignore, *sorted(excluded_columns(settings))]
+        return cls(**own)
+
+    @abstractmethod
+    def propose(self, block: Block) -> Proposal:
+        """The policy's rule. It must change nothing."""
+
+    def fit(
+        self,
+        cases: Any,
+        good: Any,
+        *,
+        rejected: Any = None,
+        ids: Any = None,
+        at: Any = None,
+        known_at: Any = None,
+        pending: Any = None,
+        pending_ids: Any = None,
+        pending_at: Any = None,
+    ) -> Self:
+        """Start afresh from a history.
+
+        Args:
+            cases: Past accepted cases whose outcome is known.
+            good: Their outcomes, as booleans or 0 and 1.
+            rejected: Past rejected cases.
+            ids: The ids of `cases`; needed only to correct their outcomes later.
+            at: When `cases` were accepted: one time, or one each.
+            known_at: When their outcomes became known.
+            pending: Past accepted cases that are still open.
+            pending_ids: Their ids, under which their outcomes will come. Required with `pending`.
+            pending_at: When they were accepted.
+        """
+        still_open = PastCases([] if pending is None else pending, pending_ids, pending_at)
+        finished, rejected = PastCases(cases, ids, at), [] if rejected is None else rejected
+        state = state_from_history(self._planner, finished, good, known_at, still_open, rejected)
+        if self.budget is not None and (self._planner.state.account.held or self._planner.state.account.lost):
+            notify(
+                "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it."
+            )
+        self._planner.state = state
+        return self
+
+    def decide(self, cases: Any, *, ids: Any = None, at: Any = None, shadow: bool = False) -> Decisions:
+        """Accept or reject each case. Accepted cases stay pending until `observe` or `withdraw`.
+
+        Args:
+            cases: A polars or pandas frame, a 2-D array, a list of dicts, one dict, or a file's path.
+            ids: A string or an integer per case. By default they are generated.
+            at: When the decisions are made: one time, or one per case.
+            shadow: Only say what the policy would do. Nothing is reserved, becomes pending, or changes.
+        """
+        events, decisions = self._planner.decide(cases, ids, at, shadow=shadow)
+        if not shadow:
+            self._planner.state.apply(*events)
+        return decisions
+
+    def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
+        """Take in decisions that were made elsewhere, and return their ids. They spend no budget.
+
+        Accepts become pending, and teach the model once their outcomes come. With the id of a case that the policy
+        decided, this is an override: a rejection can then take an outcome, and an accept is withdrawn.
+
+        Args:
+            accept: What was decided, as booleans or 0 and 1.
+            p_accept: The chance that each case had of being accepted, if known.
+        """
+        events, shown = self._planner.record(cases, accept, ids, at, p_accept)
+        self._planner.state.apply(*events)
+        return shown
+
+    def configure(self, **guards: Any) -> None:
+        """Change `incumbent`, `budget`, the rules or another of the guards. All that has been learned stays.
+
+        A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring.
+        """
+        set_guards(self, checked_guards(self, guards))
+
+    def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
+        """Each column's part in each case's score, and the reasons for rejections. Changes nothing.
+
+        Args:
+            decisions: What `decide` returned for these cases. By default, what it would return now.
+        """
+        return explain(self._planner, cases, decisions)
+
+    @property
+    def budget_left(self) -> float | None:
+        """What further explored cases may reserve, as of the policy's time; None if there is no budget."""
+        return None if self.budget is None else self._planner.state.account.left(self.budget)
+
+    def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> None:
+        """Learn the outcomes of accepted cases: late, in any order, and a few at a time.
+
+        Args:
+            ids: The cases' ids.
+            good: Their outcomes, as booleans or 0 and 1. One that is known already is ignored.
+            profit: What each really earned.
+            correct: Replace outcomes that conflict with these, instead of refusing.
+            at: When the outcomes became known: one time, or one per case.
+        """
+        self._planner.state.apply(*self._planner.observe(ids, good, profit, correct, at))
+
+    def withdraw(self, ids: Any, *, at: Any = None) -> None:
+        """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""
+        self._planner.state.apply(*self._planner.withdraw(ids, at))
+
+    def predict_proba(self, cases: Any) -> Floats:
+        """The model's P(bad) and P(good) for each case, in shape (n, 2). Changes nothing."""
+        return self._planner.probabilities(cases)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the policy, with its options and all that it has learned, for `onesided.load`."""
+        archive.write(path, packed(self), **saving.FORMAT)
+
+    def __copy__(self) -> Self:
+        """A copy that shared its state would change with the original."""
+        return copy.deepcopy(self)
+
+    def __onesided_columns__(self) -> tuple[dict[str, Kind], dict[str, Style]]:
+        """The kind and the style of each column so far, for `read_table(like=...)`."""
+        store = self._planner.store
+        return store.schema.kind if store.schema else {}, store.formats.styles
+
+    # The built-in policies override the rest. `Rule` describes the last three.
+
+    def _prepared(self, model: Model) -> Model:
+        """Check the unfitted model, and return it in the form in which the rule needs it."""
+        if self.device not in (None, "cpu") and not isinstance(model, TorchModel):
+            raise InputError(f"device={self.device!r} needs a PyTorch module as the model; others run on the CPU.")
+        return model
+
+    def _recall(self, memory: Any, update: Update) -> Any:
+        return memory
+
+    def _review(self, decisions: Decisions, store: CaseStore) -> None:
+        return
+
+    def _remember(self, block: Block, accept: Flags) -> Any:
+        remember = self.propose(block).remember
+        return remember(accept) if remember else block.memory
+
+
+def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
+    """Open a saved policy. It goes on exactly as it would have, on the same versions and platform.
+
+    Args:
+        model: If the policy had your own model, that model, unfitted: the file holds its data but no code.
+    """
+    return restored(archive.read(path, **saving.FORMAT), path, model)
+
+
+def restored(value: Any, path: object, model: Any = None) -> Policy:
+    """Rebuild a policy from its `packed` value. `path` names the source in messages."""
+    name, options, state = saving.unpacked(value, path, model)
+    if name not in _DEFINED:
+        raise InputError(f"{path} holds a policy of the class {name}. Import that class before loading it.")
+    policy = _DEFINED[name](**options)
+    planner_of(policy).state = state
+    return policy
+
+
+def packed(policy: Policy) -> dict[str, Any]:
+    """A policy as a value that the archive can store."""
+    planner = planner_of(policy)
+    return saving.packed(_stored_name(type(policy)), option_values(policy), planner.state, own_model=planner.own_model)
+
+
+def planner_of(policy: Policy) -> Planner:
+    """What is behind a policy's verbs. This is a function, so that it takes no name from users' subclasses."""
+    return policy._planner  # noqa: SLF001
+
+
+def checked_guards(policy: Policy, guards: Mapping[str, Any]) -> dict[str, Any]:
+    """Check new guards against the cases so far, and return them in their stored form. Changes nothing."""
+    for name in guards.keys() - option_names(GuardOptions):
+        raise unknown("guard", name, option_names(GuardOptions))
+    old, new = planner_of(policy), planner_of(replace(policy, **guards))
+    if schema := old.store.schema:
+        new.columns.formula_columns(schema.names)
+        if new.columns.features(schema) != old.columns.features(schema):
+            raise InputError("audit_by would change which columns the model sees. That needs a new policy.")
+        new.guards.rules.match(sample := old.store.sample.cases(schema))
+        new.guards.incumbent_accepts(sample)
+    left = new.guards.budget_left(old.state.account)
+    if new.options.budget and left < min(old.guards.budget_left(old.state.account), 0):
+        notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
+    return {name: getattr(new.options, name) for name in guards}
+
+
+def set_guards(policy: Policy, guards: Mapping[str, Any]) -> None:
+    """Put `checked_guards` into force."""
+    planner = planner_of(policy)
+    state, period = planner.state, planner.guards.budget_period
+    for name, value in guards.items():
+        object.__setattr__(policy, name, value)
+    planner.columns, planner.engine = ColumnSelection(policy), replace(planner.engine, guards=Guards(policy))
+    if planner.guards.budget_period != period:  # What has been lost stays lost in the first new period.
+        account = replace(state.account.at(state.time, period), since=np.nan)
+        state.apply(account.at(state.time, planner.guards.budget_period))
+
+
+def _stored_name(cls: type) -> str:
+    """The name has the package but not the module, so that moving a class does not orphan its files."""
+    return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"

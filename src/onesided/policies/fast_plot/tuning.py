@@ -1,0 +1,21 @@
+"""The constants that were tuned for FastPLOT's rule. docs/fastplot.md says what they do together."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RuleTuning:
+    optimism: float = 0.06
+    max_optimism: float = 0.5  # In standard deviations. Where classes separate, a variance can be huge for ever.
+    caution: float = 0.6
+    few_labels: int = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
+    trickle: float = 2.0  # With no history, no case waits until this many times n^(2/3) of n have been accepted.
+    familiar: float = 0.4  # With a maturity or a prior, only a deviation beyond this makes a case wait.
+    neglect: float = 8.0  # With no probes, a bonus goes where labelling everyone would cut the variance this much.
+
+    # A probe costs far less than a false alarm, so it acts on odds this many times the drift detector's.
+    suspicion: float = 80.0
+    suspicion_of_everyone: float = 20.0
+    suspicion_of_return: float = 3.0
+    probing: float = 0.3  # The share of the expected forgone profit that may go into checking it.
+    shift_sd: float = 2.0  # How far a segment with no labels may be from where the model has it, in logits.

@@ -1,0 +1,42 @@
+"""A sweep's page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from onesided.metrics.figures import Figures
+from onesided.report import backtest_text, charts, sweep_text
+from onesided.report.page import Section, html
+from onesided.report.summary import answer
+from onesided.report.sweep_text import Combinations, in_words, shown
+
+
+def figure(options: Combinations, results: Sequence[Figures]) -> Any:
+    """A line runs through the values of the first option, for each combination of the others."""
+    first = next(iter(results[0].books))
+    curves: dict[str, list[tuple[float, float, str]]] = {}
+    for change, result in zip(options, results, strict=True):
+        (_, value), *others = change.items()
+        point = result.policies[first]["worst_loss"] or 0, result.policies[first]["profit"] or 0, shown(value)
+        curves.setdefault(in_words(dict(others)) or first, []).append(point)
+    return charts.trade_off(curves, "Worst loss from exploring, in your money", "Profit, in your money")
+
+
+def page(options: Combinations, results: Sequence[Figures]) -> str:
+    first, evidence = next(iter(results[0].books)), results[0].evidence
+    assert evidence is not None
+    earned, *rest = answer(results[sweep_text.best(results)])
+    opening = f"{sweep_text.verdict(options, results)} {earned}"
+    caption = f"{first}: mean profit, and the worst loss in any run. Points show the {next(iter(options[0]))}."
+    picked = "The best of many combinations looks a little better than it is, since luck helped to pick it."
+    varied = " ".join(f"--vary={n}={','.join(dict.fromkeys(str(o[n]) for o in options))}" for n in options[0])
+    sections = [
+        Section(
+            "Profit against the worst loss from exploring",
+            [(charts.inline(figure(options, results), caption),), sweep_text.table(options, results)],
+        ),
+        Section("The first combination", [results[0].setting]),
+        Section("Warnings", [notices] if (notices := sweep_text.notices(results)) else []),
+        Section("What this cannot tell", [[picked, *backtest_text.limits(results[0])]]),
+        Section("To reproduce this page", [[*evidence.provenance, f"Added to that command: {varied}"]]),
+    ]
+    return html(evidence.title, [opening, *rest], sections)

@@ -1,0 +1,61 @@
+"""A sweep as a table and sentences. Each function takes the combinations of options, and the result of each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onesided.metrics.figures import Figures
+from onesided.report import backtest_text, text
+
+Combinations = Sequence[Mapping[str, Any]]
+
+
+def as_text(options: Combinations, results: Sequence[Figures]) -> str:
+    setting = text.paragraph(f"The first combination: {results[0].setting} Means over seeds: {results[0].seeds}.")
+    warnings = [text.bullets("Warnings", notices(results))] if notices(results) else []
+    limits = text.bullets("How to read this", backtest_text.limits(results[0])[1:])
+    parts = [setting, str(table(options, results)), text.paragraph(verdict(options, results)), *warnings, limits]
+    return "\n\n".join(parts)
+
+
+def best(results: Sequence[Figures]) -> int:
+    """The combination in which the first policy earned most."""
+    profits = [next(iter(result.policies.values()))["profit"] or 0 for result in results]
+    return profits.index(max(profits))
+
+
+def verdict(options: Combinations, results: Sequence[Figures]) -> str:
+    figures = next(iter(results[best(results)].policies.values()))
+    slack = ", a budget that never refused a case" * (figures.get("refused_for_budget") == 0)
+    return f"The best of {len(results)} combinations is {in_words(options[best(results)])}{slack}."
+
+
+def notices(results: Sequence[Figures]) -> list[str]:
+    return list(dict.fromkeys(notice for result in results for notice in result.notices))
+
+
+def table(options: Combinations, results: Sequence[Figures]) -> text.Table:
+    counts = {"explored": "Explored\naccepts"}
+    if any(result.guarded.budget is not None for result in results):
+        counts["refused_for_budget"] = "Refused\nfor budget"
+    rows = [
+        [
+            *map(shown, change.values()),
+            name,
+            *(backtest_text.money(result, figures.get(key)) for key in ("profit", "worst_loss")),
+            *(text.amount(figures.get(key)) for key in counts),
+            text.share(figures["accept_rate"]),
+        ]
+        for change, result in zip(options, results, strict=True)
+        for name, figures in result.policies.items()
+        if "worst_loss" in figures or result is results[0] or figures != results[0].policies.get(name)
+    ]
+    header = [*options[0], "Policy", "Profit", "Worst loss\nfrom exploring", *counts.values(), "Accepted"]
+    return text.Table(header, rows, left=(len(options[0]),))
+
+
+def in_words(change: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {shown(value)}" for name, value in change.items())
+
+
+def shown(value: Any) -> str:
+    return f"{value:,.10g}" if type(value) in (int, float) else "none" if value is None else str(value)

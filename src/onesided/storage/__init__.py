@@ -1,0 +1,1 @@
+"""The archive format of saved policies and ledger entries, and the names under which values are stored."""

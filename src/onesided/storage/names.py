@@ -1,0 +1,115 @@
+"""The name under which each class, and each of its fields, is stored.
+
+The stored names are the file format, and never change. The code's names may: after a rename or a move, edit only
+the class's path, or write the field as "stored=attribute". Only the classes in this table can be read from a file.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple, cast
+
+
+class Stored(NamedTuple):
+    """One class in the format.
+
+    Attributes:
+        path: Where the class is now, below `onesided`.
+        fields: Its stored fields.
+        older: For each field that an earlier version of the format lacks, the value that held then.
+    """
+
+    path: str
+    fields: str
+    older: Mapping[str, Any] = {}
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """The attribute of each stored field."""
+        return {field.partition("=")[0]: field.rpartition("=")[2] for field in self.fields.split()}
+
+    def resolve(self) -> type:
+        module, _, name = self.path.rpartition(".")
+        return cast(type, getattr(import_module(f"onesided.{module}"), name))
+
+    def build(self, values: Mapping[str, Any]) -> Any:
+        """An instance of the class, from the values of its stored fields."""
+        attributes = self.attributes
+        return self.resolve()(**{attributes[name]: value for name, value in {**self.older, **values}.items()})
+
+
+_STATUS_CHANGE = "rows=ids status profit at"
+
+STORED = {
+    # Cases.
+    "Cases": Stored("data.cases.Cases", "schema numbers texts"),
+    "Habits": Stored("data.formats.ColumnFormats", "styles spellings"),
+    "Sample": Stored("data.sample.Sample", "seen rate parts"),
+    "Schema": Stored("data.cases.Schema", "names kinds from_array"),
+    "Style": Stored("parsing.typed.Style", "convention unit separator"),
+    # A policy's state.
+    "Purse": Stored("engine.budget.BudgetAccount", "lost reserved held since worst"),
+    "State": Stored(
+        "policies.saving.SavedState",
+        "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
+        "memory purse=account sample rejected portfolio=accepted version",
+        {"version": 1},
+    ),
+    "Weighing": Stored("training.censoring.CensoringWeights", "number time bad weight bads goods"),
+    # Events.
+    "Arrivals": Stored("training.case_store.CaseBatch", "cases keys gain loss threshold exposure at habits=formats"),
+    "Corrected": Stored("training.status.Corrected", _STATUS_CHANGE),
+    "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
+    "Decisions": Stored("engine.decisions.Decisions", "ids accept p_good explored settled_by p_accept"),
+    "ModelVersion": Stored("training.version.ModelVersion", "number model labels seen features"),
+    "Observed": Stored("training.status.Observed", _STATUS_CHANGE),
+    "Presumed": Stored("training.status.Presumed", _STATUS_CHANGE),
+    "Promoted": Stored("engine.events.Promoted", "version memory refitted"),
+    "Refitted": Stored("engine.replay.RefittedInVersion1", "model memory fitted_on"),
+    "Reopened": Stored("training.status.Reopened", _STATUS_CHANGE),
+    "Waited": Stored("engine.events.TimePassed", "until"),
+    "Withdrawn": Stored("training.status.Withdrawn", _STATUS_CHANGE),
+    # The scorecard.
+    "Basis": Stored(
+        "models.scorecard.basis.Basis",
+        "schema starts knots centre categories pairs ramp_scale empty_scale products_variance",
+        {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0},
+    ),
+    "Card": Stored(
+        "models.scorecard.fitted.FittedScorecard", "layout offset posterior penalty effects fade trees", {"fade": 1.0}
+    ),
+    "Layout": Stored("models.scorecard.fitted.FeatureLayout", "basis shifts"),
+    "Learned": Stored("models.scorecard.model.ScorecardState", "card watch=detector alarm typical"),
+    "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
+    "Scorecard": Stored("models.scorecard.model.Scorecard", "trees _learned"),
+    "Segment": Stored("models.scorecard.change_points.Segment", "column low high value"),
+    "Segments": Stored("models.scorecard.segments.Segments", "column first stop bins shifts"),
+    "Shift": Stored("models.scorecard.change_points.ChangePoint", "segment changes size"),
+    "Trees": Stored("models.scorecard.trees.Trees", "roots child column threshold empty_goes_right value"),
+    "Typical": Stored("models.scorecard.attribution.TypicalCase", "terms beyond"),
+    "Watch": Stored("models.scorecard.drift.DriftDetector", "segments sizes log_odds onset rate origin opens position"),
+    # Other models.
+    "Balls": Stored("models.local.Balls", "radius prior kinds layers"),
+    "Inputs": Stored(
+        "models.network.inputs.Inputs",
+        "schema centre scale measured_on max_deviations gaps categories",
+        {"max_deviations": 5.0},
+    ),
+    "LastLayer": Stored("models.last_layer.LastLayer", "network offset scale posterior"),
+    "Layers": Stored("models.network.model.Layers", "inputs weights"),
+    "Lesson": Stored(
+        "models.own.wrapper.TrainingData",
+        "rows seed sample rejected typical_threshold position seen prior_labels",
+        {"prior_labels": 200.0},
+    ),
+    "Network": Stored("models.network.model.Network", "rate minibatch steps optimistic_steps hidden saturate _layers"),
+    "Tallies": Stored("models.local.Tallies", "points counts"),
+    "TrainingRows": Stored("models.protocols.TrainingRows", "cases target weight position"),
+    "Weights": Stored("models.own.pytorch.Weights", "inputs arrays"),
+    # FastPLOT's memory.
+    "Memory": Stored("policies.fast_plot.memory.Memory", "pending probes ideal"),
+    "Pending": Stored("policies.fast_plot.pending.PendingCovariance", "base factor"),
+    "Probes": Stored("policies.fast_plot.probing.Probes", "segment size value suspicion awaited"),
+}
+
+NAME_OF = {f"onesided.{stored.path}": name for name, stored in STORED.items()}
+"""The stored name of each class, by its module and name."""

@@ -1,1 +1,0 @@
-"""Whole experiments, and their results."""

@@ -1,1 +1,0 @@
-"""Files and frames become typed columns; formulas are evaluated on those."""

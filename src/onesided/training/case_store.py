@@ -1,0 +1,176 @@
+"""All the cases that a policy remembers: every accepted one with what became of it, and samples of the others."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.data.sample import Sample
+from onesided.training.status import Reopened, Status, StatusChange
+from onesided.utils.arrays import Floats, Integers, Objects, Rows
+from onesided.utils.compiled import compiled
+from onesided.utils.errors import refuse_rows
+
+_MAX_TYPICAL_THRESHOLD = 7.0
+
+# What is kept of each accepted case besides its cells: the type, and the default. The names are stored.
+_FACTS: dict[str, tuple[Any, Any]] = {
+    "key": (object, ""),  # The id as text, or "" for a case of the history that came with none.
+    "gain": (float, np.nan),
+    "loss": (float, np.nan),
+    "exposure": (float, np.nan),
+    "position": (np.int64, 0),  # Its number among the decided cases, from 1. The history has 0.
+    "explored": (bool, False),
+    "decided_at": (float, np.nan),
+    "status": (np.int8, Status.PENDING),
+    "known_at": (float, np.nan),
+    "profit": (float, np.nan),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class CaseBatch:
+    """The checked cases of one call, with what is at stake in each.
+
+    Attributes:
+        keys: The ids as text.
+        threshold: The logit of the break-even.
+        at: The time of the decision, in days since 1970.
+        formats: How the columns are written, as far as is known with these cases.
+    """
+
+    cases: Cases
+    keys: Objects
+    gain: Floats
+    loss: Floats
+    threshold: Floats
+    exposure: Floats
+    at: Floats
+    formats: ColumnFormats
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: Rows) -> "CaseBatch":
+        stakes = (self.gain[rows], self.loss[rows], self.threshold[rows], self.exposure[rows])
+        return CaseBatch(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.formats)
+
+
+class CaseStore:
+    """A row per accepted case, in the order of decision. `store["status"]` is one fact about all of them.
+
+    Attributes:
+        row_of: The row of each id.
+        counts: How many cases have each `Status`.
+        decided: How many cases have been decided since the history, whether accepted or not.
+        schema, formats: The columns of the cases so far, and how they are written.
+        sample, rejected: A bounded sample of all cases seen, and one of the history's rejections.
+        thresholds: The sum and the count of the logits of all break-evens seen.
+    """
+
+    def __init__(self) -> None:
+        self.row_of: dict[str, int] = {}
+        self.counts = np.zeros(len(Status.ALL), dtype=np.int64)
+        self.decided = 0
+        self.schema: Schema | None = None
+        self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
+        self.thresholds = (0.0, 0)
+        self._size = 0
+        self._first_open = 0  # No earlier row is pending.
+        self._ordered_from = 0  # From this row on, the times of decision do not fall.
+        self._cells = Cases.blank(Schema((), ()))
+        self._facts = {name: np.empty(0, dtype) for name, (dtype, _) in _FACTS.items()}
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, fact: str) -> NDArray[Any]:
+        return self._facts[fact][: self._size]
+
+    @property
+    def cases(self) -> Cases:
+        return self._cells[: self._size]
+
+    @property
+    def facts(self) -> dict[str, NDArray[Any]]:
+        return {name: self[name] for name in _FACTS}
+
+    def find(self, keys: Collection[str]) -> Integers:
+        """The rows of accepted cases. Refuses an id that belongs to none."""
+        rows = np.array([self.row_of.get(key, -1) for key in keys], dtype=np.intp)
+        advice = "If it was accepted elsewhere, record that first."
+        refuse_rows(rows < 0, keys, lambda key, _: f"{key!r} is not an accepted case. {advice}", "ids")
+        return rows
+
+    def pending_since(self, time: float) -> Integers:
+        """The pending rows that were decided by `time`. While times come in order, the cost is that of the answer."""
+        start, times, status = self._first_open, self["decided_at"], self["status"]
+        ordered = max(start, self._ordered_from)
+        rows = slice(start, ordered + times[ordered:].searchsorted(time, side="right"))
+        return start + np.flatnonzero((status[rows] == Status.PENDING) & (times[rows] <= time))
+
+    def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
+        """`thresholds` with more cases. One case with nothing to lose must not dominate their mean."""
+        total, count = self.thresholds
+        return total + _bounded_sum(threshold), count + len(threshold)
+
+    def counts_after(self, change: StatusChange) -> NDArray[np.int64]:
+        """`counts` as they would be after `change`."""
+        before = self["status"][self.find(change.ids)]
+        return self.counts + _tally(change.status) - _tally(before)
+
+    def see(self, cases: Cases, formats: ColumnFormats, threshold: Floats) -> None:
+        """Take note of cases, whether or not they are accepted."""
+        self.schema, self.formats = cases.schema, formats
+        self.sample = self.sample.plus(cases)
+        self.thresholds = self.thresholds_with(threshold)
+
+    def add(self, batch: CaseBatch, **facts: Any) -> None:
+        """Append accepted cases."""
+        self.append(batch.cases, key=batch.keys, gain=batch.gain, loss=batch.loss, decided_at=batch.at, **facts)
+
+    def append(self, cases: Cases, **facts: Any) -> None:
+        """Append rows, in constant time each on average. Facts that are left out take their defaults."""
+        start, stop = self._size, self._size + len(cases)
+        self._cells = self._cells.select(cases.schema)
+        if stop > len(self._cells):
+            self._grow(max(stop, len(self._cells) * 3 // 2, 64) - len(self._cells))
+        self._cells.numbers[start:stop], self._cells.texts[start:stop] = cases.numbers, cases.texts
+        for name, values in facts.items():
+            self._facts[name][start:stop] = values
+        self.row_of.update(zip(self._facts["key"][start:stop], range(start, stop), strict=True))
+        self.row_of.pop("", None)
+        self.counts += _tally(self._facts["status"][start:stop])
+        self._size = stop
+        times = self["decided_at"][max(start - 1, 0) :]
+        if not (ordered := times[1:] >= times[:-1]).all():
+            self._ordered_from = stop - 1 - int(ordered[::-1].argmin())
+
+    def update(self, change: StatusChange) -> None:
+        """Give distinct cases their new status."""
+        rows, status = self.find(change.ids), self["status"]
+        self.counts = self.counts + _tally(change.status) - _tally(status[rows])
+        status[rows], self["profit"][rows], self["known_at"][rows] = change.status, change.profit, change.at
+        if isinstance(change, Reopened):  # Someone else took the risk, so it is not the budget's.
+            self["explored"][rows] = False
+            self._first_open = int(rows.min(initial=self._first_open))
+        while self._first_open < self._size and status[self._first_open] != Status.PENDING:
+            self._first_open += 1
+
+    def _grow(self, rows: int) -> None:
+        self._cells = Cases.stack([self._cells, Cases.blank(self._cells.schema, rows)])
+        for name, (dtype, default) in _FACTS.items():
+            self._facts[name] = np.concatenate([self._facts[name], np.full(rows, default, dtype)])
+
+
+def _tally(status: Integers) -> NDArray[np.int64]:
+    return np.bincount(status, minlength=len(Status.ALL))
+
+
+@compiled
+def _bounded_sum(logits: Floats) -> float:
+    return float(np.minimum(np.maximum(logits, -_MAX_TYPICAL_THRESHOLD), _MAX_TYPICAL_THRESHOLD).sum())

@@ -1,0 +1,57 @@
+"""Fitting on a book with open cases, for a model that knows only labels and weights.
+
+An open case counts as a good label whose weight depends on its age and on its own risk. The risk comes from the
+model, so the model is fitted again and again until the weights settle.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.models.incremental import IncrementalModel
+from onesided.models.protocols import Model
+from onesided.training.censoring import CensoringWeights, MaturityCurve, good_weight
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.status import Status
+from onesided.training.version import estimate
+from onesided.utils.arrays import Floats
+
+MAX_PASSES = 6
+_TOLERANCE = 0.01
+_RISK_QUANTILES = (0.5, 0.8, 0.95, 0.99)
+
+
+def fit_until_settled(
+    model: Model, fitted: bool, snapshot: TrainingSnapshot, curve: MaturityCurve, now: float
+) -> tuple[Model | None, TrainingSnapshot]:
+    """Return the new model, or None if it has nothing to learn from, and the snapshot with the weights it used."""
+    assert snapshot.weights is not None
+    bad, number = snapshot.status == Status.BAD, snapshot.weights.number + 1
+    (young,) = (~bad & (curve.share > 0) & (curve.share < 1)).nonzero()
+    cases, share = snapshot.store.cases[young].select(snapshot.features), curve.share[young]
+    p_bad = expit(-estimate(model, cases)) if fitted and snapshot.labels else np.full(len(young), curve.bad_rate)
+    for turn in range(MAX_PASSES):
+        weight = np.where(bad, 1, curve.share)
+        weight[young] = good_weight(share, p_bad)
+        weights = CensoringWeights(number, now, bad, weight, int(bad.sum()), float(weight[~bad].sum()))
+        snapshot = replace(snapshot, weights=weights)
+        if not (snapshot.labels or isinstance(model, IncrementalModel)):
+            return None, snapshot
+        if fitted and not turn and isinstance(model, IncrementalModel):
+            model = model.reviewed(snapshot.rows, snapshot.context)
+        model = model.fit(snapshot.rows, snapshot.context)
+        p_bad = expit(-estimate(model, cases))
+        if _settled(weight[young], good_weight(share, p_bad), p_bad):
+            break
+    return model, snapshot
+
+
+def _settled(before: Floats, after: Floats, p_bad: Floats) -> bool:
+    """Compare the weights by groups of risk. Single ones never quite settle, and the total would hide a segment."""
+    if not len(p_bad):
+        return True
+    group = np.searchsorted(np.quantile(p_bad, _RISK_QUANTILES), p_bad)
+    old, new = np.bincount(group, before), np.bincount(group, after)
+    # In the riskiest groups a chance of some points more or less is within the model's own noise.
+    return bool((abs(new - old) <= _TOLERANCE * old + 0.05 * np.sqrt(old)).all())

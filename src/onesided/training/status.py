@@ -1,0 +1,42 @@
+"""The status of an accepted case, and the events that change it."""
+
+from dataclasses import dataclass
+
+from onesided.utils.arrays import Floats, Integers, Objects
+
+
+class Status:
+    """Plain integers, which numpy handles many times faster than the members of an enum."""
+
+    BAD, GOOD, PENDING, WITHDRAWN, PRESUMED = ALL = range(5)
+    """A case is presumed good when it has been silent for `good_after`."""
+
+
+@dataclass(frozen=True, eq=False)
+class StatusChange:
+    """Some accepted cases get a new status at the times `at`. The subclass says why."""
+
+    ids: Objects
+    status: Integers
+    profit: Floats
+    at: Floats
+
+
+class Observed(StatusChange):
+    """Pending cases have their outcomes."""
+
+
+class Corrected(StatusChange):
+    """Outcomes that were already known are revised."""
+
+
+class Presumed(StatusChange):
+    """Pending cases have been silent for so long that they count as good."""
+
+
+class Reopened(StatusChange):
+    """Withdrawn cases were accepted after all, by someone else."""
+
+
+class Withdrawn(StatusChange):
+    """Pending cases were never taken up."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, array types, compilation and safe writing of files."""

@@ -1,0 +1,127 @@
+"""How the library tells its user that something is wrong."""
+
+import difflib
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause, and no state has changed.
+
+    Attributes:
+        column: The column or argument that is at fault, if it is a single one.
+        rows: The rows that are at fault, counted from 0. It is empty if the fault is not in particular rows.
+        value: What the first of those rows holds.
+    """
+
+    def __init__(self, *args: object, column: str | None = None, rows: Iterable[int] = (), value: Any = None) -> None:
+        super().__init__(*args)
+        self.column, self.rows, self.value = column, tuple(map(int, rows)), value
+
+
+class RowError(InputError):
+    """A fault in some rows. The message is about the first, and `reason` can word it for each.
+
+    `describe(i, place)` words the fault of `rows[i]`. Its `place` is such as "row 3", or "" to leave that out.
+    """
+
+    def __init__(self, rows: Iterable[int], describe: Callable[[int, str], str], column: str | None, value: Any):
+        super().__init__(column=column, rows=rows, value=value)
+        self.args, self._describe = (describe(0, f"row {self.rows[0] + 1}"),), describe
+
+    def reasons(self) -> Iterator[tuple[int, str]]:
+        """Each faulty row with its fault, for a caller that names the rows in its own way."""
+        return ((row, self._describe(i, "")) for i, row in enumerate(self.rows))
+
+    def among(self, rows: Sequence[int]) -> "RowError":
+        """The same error for a whole table, of which only `rows` were checked."""
+        return RowError((rows[row] for row in self.rows), self._describe, self.column, self.value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args, {"column": self.column, "rows": self.rows, "value": self.value}
+
+
+def refuse_rows(wrong: Any, values: Any, describe: Callable[[Any, str], str], column: str | None = None) -> None:
+    """Raise a `RowError` if any row is `wrong`. `describe` is given a row's value, and " in row 3" or "".
+
+    >>> refuse_rows([False, True], [5, -1], lambda value, where: f"The amount is {value}{where}.")
+    Traceback (most recent call last):
+    onesided.utils.errors.RowError: The amount is -1 in row 2.
+    """
+    rows = wrong.nonzero()[0] if hasattr(wrong, "nonzero") else [row for row, flag in enumerate(wrong) if flag]
+    if len(rows):
+        raise RowError(
+            rows, lambda i, place: describe(values[rows[i]], place and f" in {place}"), column, values[rows[0]]
+        )
+
+
+@contextmanager
+def rows_among(rows: Any) -> Iterator[None]:
+    """Within this block only `rows` of a table are checked. An error then names its rows in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise error.among(rows) from None
+
+
+class StorageError(RuntimeError):
+    """A desk's database could not be reached or written. The call may be repeated."""
+
+
+class Notice(UserWarning):
+    """The input was used, but there is something that the user should know about it."""
+
+
+def notify(message: str) -> None:
+    """Issue a `Notice`."""
+    warnings.warn(message, Notice, stacklevel=2)
+
+
+class OnceOnly:
+    """Gives the notice on each topic only the first time."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def notify(self, topic: str, message: str) -> None:
+        if topic not in self._given:
+            notify(message)
+            self._given.add(topic)
+
+
+def printable(text: str) -> str:
+    r"""Without anything that a terminal would obey, so that a cell cannot recolour or rewrite what is shown.
+
+    >>> print(printable("a\x1b[31m"))
+    a\x1b[31m
+    """
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    """The first few values, quoted, for a message.
+
+    >>> listed("abc", most=2)
+    "'a', 'b', ..."
+    """
+    shown = [repr(value) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does.
+
+    >>> print(unknown("column", "incme", ["age", "Income"]))
+    There is no column 'incme'. Did you mean 'Income'?
+    """
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    if not nearest:
+        nearest = [candidate for candidate in folded if name and name.casefold() in candidate]
+    if "," in name and all(part.strip().casefold() in folded for part in name.split(",")):
+        return InputError(f"There is no {what} {name!r}. To name several, repeat the flag, or give a list.")
+    hint = f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"There are: {listed(folded.values())}."
+    return InputError(f"There is no {what} {name!r}. {hint}")
