@@ -1,4 +1,4 @@
-"""The checks on ids, outcomes, amounts and times that users pass to a policy's verbs."""
+"""The checks on ids, outcomes, amounts and times that users pass to a policy's methods."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Set
@@ -16,7 +16,7 @@ GENERATED = "onesided:"
 
 
 def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
-    """One value or many as a list; of `count` items, if that is given."""
+    """Turn one value or many into a list, and check that it has `count` items if that is given."""
     if isinstance(values, Mapping | Set):
         raise InputError(f"{name} must be in order, such as a list, not a {type(values).__name__}.")
     if len(getattr(values, "shape", ())) == 2:  # A frame or an array with one column will do.
@@ -33,7 +33,7 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
 
 
 def keys_of(ids: list[Any]) -> list[str]:
-    """Turn ids into text, under which 7 is "7" but not "007"."""
+    """Turn ids into text keys, so that 7 and "7" are the same id but "007" is another."""
     if not {str, int}.issuperset(map(type, ids)):
         wrong = [isinstance(id, bool) or not isinstance(id, str | int | np.integer) for id in ids]
         refuse_rows(wrong, ids, lambda id, _: f"An id must be a string or an integer, not {id!r}.", "ids")
@@ -62,7 +62,7 @@ def new_keys(ids: list[Any], taken: Container[str], *, allow_generated: bool) ->
 
 
 def serial(key: str) -> int:
-    """The number in a generated id; 0 for any other."""
+    """Return the serial number in a generated id, or 0 for any other id."""
     number = key.removeprefix(GENERATED)
     return int(number) if number != key and number.isdecimal() else 0
 
@@ -80,7 +80,7 @@ def outcomes(good: Any, count: int, name: str = "good") -> Floats:
 
 
 def chances(p_accept: Any, accept: Floats) -> Floats:
-    """The chance that each case had of being accepted; NaN where that was not given."""
+    """Check `p_accept`, and return each case's chance of being accepted; NaN where it was not given."""
     if p_accept is None:
         return np.full(len(accept), np.nan)
     items = as_list(p_accept, "p_accept")
@@ -92,7 +92,7 @@ def chances(p_accept: Any, accept: Floats) -> Floats:
 
 
 def profits(profit: Any, count: int) -> Floats:
-    """What each case really earned; NaN where that was not given."""
+    """Check `profit`, and return what each case really earned; NaN where it was not given."""
     if profit is None:
         return np.full(count, np.nan)
     amounts = np.array(numbers_in("profit", as_list(profit, "profit", count)), dtype=float)

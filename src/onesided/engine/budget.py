@@ -28,11 +28,11 @@ class BudgetAccount:
     worst: float = 0.0
 
     def left(self, budget: float) -> float:
-        """What further cases may reserve; negative if a revision has overdrawn the budget."""
+        """Return what further cases may reserve; negative if a revision has overdrawn the budget."""
         return budget - self.lost - self.reserved
 
     def at(self, time: float, period: float) -> "BudgetAccount":
-        """The account at `time`. Periods of whole months follow the calendar; others count from the first day."""
+        """Roll the account on to `time`. Whole-month periods follow the calendar; others count from the first day."""
         if not period or np.isnan(time):
             return self
         if (months := period / _MONTH) >= 1 and abs(months - round(months)) < 1e-6:
@@ -58,19 +58,19 @@ class BudgetAccount:
         for i in time.argsort(kind="stable"):
             account = account.at(time[i], period)
             held = account.held - (not np.isnan(freed[i]))
-            reserved = max(account.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Sheds the sum's rounding.
+            reserved = max(account.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Drops rounding error.
             lost = float(max(account.lost - profit[i], 0))
             account = BudgetAccount(lost, float(reserved), held, account.since, max(account.worst, lost))
         return account
 
 
 def covers(left: float, exposure: float | Floats, budget: float) -> Flags:
-    """A budget of 0 covers nothing, not even a case that has nothing to lose."""
+    """Return whether `left` covers each exposure. A budget of 0 covers nothing, not even an exposure of 0."""
     return np.asarray((exposure <= left + _ROUNDING * budget) & (budget > 0))
 
 
 def funded(candidates: Flags, exposure: Floats, worth: Floats, left: float, budget: float) -> Flags:
-    """The candidates that `left` pays for, those first that teach most per unit of money."""
+    """Choose the candidates that `left` can pay for, starting with those that teach most per unit of money."""
     chosen, (rows,) = np.zeros_like(candidates), candidates.nonzero()
     for i in rows[(exposure[rows] / np.maximum(worth[rows], 1e-300)).argsort(kind="stable")]:
         if covers(left, exposure[i], budget):

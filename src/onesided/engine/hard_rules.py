@@ -15,7 +15,7 @@ UNDECIDED = " (an empty cell leaves it undecided)"
 
 
 class RuleMatches(NamedTuple):
-    """Where a rule rejects, where one accepts, and that rule's name; "" elsewhere."""
+    """Per case: whether a rule rejects it, whether one accepts it, and that rule's name ("" if there is none)."""
 
     reject: Flags
     accept: Flags
@@ -33,12 +33,12 @@ class HardRules:
         return [*self._rejecting.values(), *self._accepting.values()]
 
     def match(self, cases: Cases) -> RuleMatches:
-        """Rejection beats acceptance, a rule that holds beats one that is undecided, and an earlier one a later."""
+        """Find the rule that settles each case. Rejection beats acceptance, true beats undecided, then first wins."""
         name = np.full(len(cases), "", dtype=object)
-        verdicts = {rule: formula.holds(cases) for rule, formula in self._rejecting.items()}
-        for rule, holds in verdicts.items():
+        results = {rule: formula.holds(cases) for rule, formula in self._rejecting.items()}
+        for rule, holds in results.items():
             name[(name == "") & (holds == 1)] = rule
-        for rule, holds in verdicts.items():
+        for rule, holds in results.items():
             name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
         reject = name != ""
         for rule, formula in self._accepting.items():

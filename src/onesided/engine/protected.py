@@ -1,4 +1,4 @@
-"""Protected groups, and whether the other columns give them away."""
+"""Protected groups, and a check for proxies: other columns that predict them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -14,11 +14,11 @@ from onesided.utils.arrays import Objects, halved, thinned
 
 _MAX_VALUES, _MAX_GROUPS, _MAX_CHECKED = 6, 20, 4
 _MIN_ROWS, _MAX_ROWS = 200, 6000
-_TELLING_AUC = 0.8
+_PROXY_AUC = 0.8
 
 
 def groups_of(cases: Cases, column: str) -> Objects:
-    """Each case's group: its category, or its quarter of a column with many numbers. The rarest are pooled."""
+    """Return each case's group: its category, or its quartile if the column has many numbers. Pool the rarest."""
     column = find(column, cases.names)
     cells, texts = cases.column(column), cases.select(cases.schema.only([column])).to_frame().to_series()
     groups = np.array([text or "(empty)" for text in texts_in(column, texts)], dtype=object)
@@ -34,7 +34,7 @@ def groups_of(cases: Cases, column: str) -> Objects:
 
 
 def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator[str]:
-    """A warning for each protected column of which a scorecard on `features` can pick out a large group."""
+    """Yield a warning for each protected column in which a scorecard on `features` can pick out a large group."""
     if len(cases) < _MIN_ROWS:
         return
     some = thinned(cases, _MAX_ROWS)
@@ -47,7 +47,7 @@ def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator
         for name in names[(-counts).argsort(kind="stable")][: min(_MAX_CHECKED, len(names) - 1)]:
             member = groups == name
             found = auc(fitted_on(features[half], member[half], features, rng).logit(features[~half]), member[~half])
-            if found >= _TELLING_AUC:
+            if found >= _PROXY_AUC:
                 yield (
                     f"The other columns predict the protected column {column!r} well: they pick out {name!r} with an "
                     f"AUC of {found:.2f}. Hiding it does not keep decisions from depending on it."

@@ -1,4 +1,4 @@
-"""Why each case got its score, and what may be told to one who was turned down."""
+"""Explanations of scores, and the adverse action reasons for rejections."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -70,7 +70,7 @@ def explain(planner: Planner, data: Any, decisions: Decisions | None) -> Explana
     """Explain `decisions` by the present model; with none, those that the policy would make now."""
     cases, model = planner.read(data, deciding=decisions is None), planner.state.model
     if decisions is None:
-        now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # Any will do.
+        now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
         events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
         model = model or next((event.version.model for event in events if isinstance(event, Promoted)), None)
     elif not isinstance(decisions, Decisions) or len(decisions) != len(cases):
@@ -82,7 +82,7 @@ def explain(planner: Planner, data: Any, decisions: Decisions | None) -> Explana
 def explained(
     planner: Planner, decisions: Decisions, cases: Cases, model: Model | None, logit: Floats | None = None
 ) -> Explanations:
-    """Work out the reasons for decisions. Given the model's `logit`, also share that out among the columns."""
+    """Work out the reasons for decisions. If the model's `logit` is given, also attribute it to the columns."""
     features = planner.features_of(cases)
     names = [planner.columns.prior_name(features.names) if name == PRIOR else name for name in features.names]
     inner = model.fitted if isinstance(model, OwnModel) else model
@@ -102,7 +102,7 @@ def explained(
         elif effects is not None:
             worst = [j for j in effects[i].argsort()[:_MAX_REASONS].tolist() if effects[i, j] < -_MIN_EFFECT]
             reasons[i] = [Reason(names[j], _value(features, i, j), float(effects[i, j])) for j in worst]
-            if not worst:  # Its score is no worse than usual, so it is its own terms that ask for more.
+            if not worst:  # Its score is no worse than usual, so its own gain and loss are the reason.
                 stakes = columns_of(cases.names, planner.options.gain, planner.options.loss)[:_MAX_REASONS]
                 reasons[i] = [Reason(name, _value(cases, i, cases.names.index(name)), 0.0) for name in stakes]
 
@@ -120,7 +120,7 @@ def explained(
 
 
 def _value(cases: Cases, row: int, place: int) -> Any:
-    """A cell as the user gave it."""
+    """Return a cell in the form in which the user gave it."""
     name = cases.names[place]
     cell = cases.column(name)[row]
     if cell == "" or cell != cell:

@@ -8,7 +8,7 @@ _MIN_CASES = 10
 
 
 def auc(score: Floats, good: Flags) -> float:
-    """The chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
+    """Return the chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
     _, rank = np.unique(score, return_inverse=True)
     goods, bads = np.bincount(rank, good), np.bincount(rank, ~good)
     if min(goods.sum(), bads.sum()) < _MIN_CASES:

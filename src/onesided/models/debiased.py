@@ -22,9 +22,9 @@ _RATE, _DISCRIMINATOR_RATE = 1e-4, 5e-4
 def debiased_logit(
     rows: TrainingRows, context: Context, cases: Cases, options: AdOptOptions, device: torch.device
 ) -> Floats:
-    """The logits of `cases`, by three fresh networks.
+    """Train a new encoder, classifier and discriminator, and return the classifier's logits for `cases`.
 
-    The discriminator learns to tell encoded `rows` from encoded `cases`, which weigh as much in all. The encoder
+    The discriminator learns to tell encoded `rows` from encoded `cases`, with equal total weight. The encoder
     and the classifier minimise the loss on the labels, less the discriminator's loss.
     """
     rows = rows[context.rng.permutation(len(rows))[: options.most_labels]]
@@ -50,8 +50,8 @@ def debiased_logit(
         ):
             code = encoder(inputs[batch])
             _descend(adversary, cross_entropy(discriminator(code.detach())[:, 0], new[batch], balance[batch]))
-            told_apart = cross_entropy(discriminator(code)[:, 0], new[batch], balance[batch])
-            _descend(learner, cross_entropy(classifier(code)[:, 0], target[batch], labelled[batch]) - told_apart)
+            domain_loss = cross_entropy(discriminator(code)[:, 0], new[batch], balance[batch])
+            _descend(learner, cross_entropy(classifier(code)[:, 0], target[batch], labelled[batch]) - domain_loss)
     with torch.no_grad():
         return np.asarray(classifier(encoder(inputs[len(rows) :]))[:, 0].cpu().numpy(), dtype=float)
 

@@ -9,7 +9,7 @@ from onesided.utils.arrays import Floats
 
 
 class IncrementalModel(ABC):
-    """A policy fits such a model only as its labels or cases grow by a share, and steps it in between.
+    """A model that is refitted only when its labels or cases have grown by a share, and updated by `step` in between.
 
     It can be fitted on no labels at all, and then holds its prior.
     """
@@ -22,13 +22,13 @@ class IncrementalModel(ABC):
 
     @abstractmethod
     def step(self, rows: TrainingRows) -> Self:
-        """The model after a few more labels."""
+        """Return the model updated with a few more labels."""
 
     def reviewed(self, rows: TrainingRows, context: Context) -> Self:
-        """The same estimates, but `surprised` if `rows` call for that. For when all labels' weights have moved."""
+        """Recheck for drift after all labels' weights have changed. Only `surprised` may change, not the estimates."""
         return self
 
     @property
     def surprised(self) -> bool:
-        """Whether the labels since the last fit call for a new one at once."""
+        """Whether the labels since the last fit call for a refit at once."""
         return False

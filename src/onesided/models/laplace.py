@@ -15,7 +15,7 @@ Chunks = Callable[[], Iterable[tuple[slice, Floats]]]
 
 _CHUNK = 2048
 _MAX_STEPS = 25
-_SETTLED = 0.02
+_TOLERANCE = 0.02
 """Newton's method stops once the log posterior rises by less than this."""
 _MIN_CURVATURE = 1e-4
 
@@ -27,21 +27,21 @@ class Posterior:
     weights: Floats
     covariance: Floats
 
-    def variance(self, terms: Floats) -> Floats:
-        """The variance of each row's logit: z' S z."""
-        return np.asarray(np.maximum(np.vecdot(terms @ self.covariance, terms), 0))
+    def variance(self, features: Floats) -> Floats:
+        """Return the variance z' S z of the logit, for each row z of features."""
+        return np.asarray(np.maximum(np.vecdot(features @ self.covariance, features), 0))
 
-    def after(self, terms: Floats, logit: Floats, target: Floats, weight: Floats) -> "Posterior":
-        """The posterior after k more labels, by one Newton step of rank k."""
-        factor = shrinkage(terms @ self.covariance, terms, curvature(logit) * weight)
+    def after(self, features: Floats, logit: Floats, target: Floats, weight: Floats) -> "Posterior":
+        """Return the posterior after k more labels, by one Newton step of rank k."""
+        factor = shrinkage(features @ self.covariance, features, curvature(logit) * weight)
         covariance = self.covariance - factor.T @ factor
-        slope = (weight * (target - expit(logit))).astype(np.float32) @ terms
+        slope = (weight * (target - expit(logit))).astype(np.float32) @ features
         return Posterior(self.weights + covariance @ slope, covariance)
 
 
 @compiled
 def curvature(logit: Floats) -> Floats:
-    """p (1 - p): the information in one label."""
+    """Return p (1 - p), the Fisher information in one label."""
     odds = np.exp(-np.abs(logit))
     information: Floats = np.maximum(odds / (1 + odds) ** 2, _MIN_CURVATURE)
     return information
@@ -52,19 +52,19 @@ def log_likelihood(logit: Floats, target: Floats) -> Floats:
 
 
 @compiled
-def shrinkage(spread: Floats, terms: Floats, information: Floats) -> Floats:
-    """F such that labels at `terms` take the covariance from S to S - F'F, where `spread` is terms @ S.
+def shrinkage(spread: Floats, features: Floats, information: Floats) -> Floats:
+    """Return F such that labels at `features` take the covariance from S to S - F'F. `spread` is features @ S.
 
     Each label in turn takes off s s' / (1 / h + z' s), with s = S z under the covariance left by those before.
     """
     factor = spread.copy()
     for i in range(len(factor)):
         for j in range(i):
-            overlap = _dot(factor[j], terms[i])
+            overlap = _dot(factor[j], features[i])
             for k in range(factor.shape[1]):
                 factor[i, k] -= overlap * factor[j, k]
         # The small excess keeps rounding from taking a variance below 0.
-        factor[i] /= np.sqrt(1 / information[i] + max(_dot(factor[i], terms[i]), 0) * (1 + 1e-5))
+        factor[i] /= np.sqrt(1 / information[i] + max(_dot(factor[i], features[i]), 0) * (1 + 1e-5))
     return factor
 
 
@@ -77,9 +77,9 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 def inverse(precision: Floats) -> Floats:
-    """The inverse of a matrix that is positive definite, but for rounding.
+    """Invert a matrix that is positive definite up to rounding.
 
-    With hundreds of nearly equal terms, float32's errors can add up to more than `gram` allows for.
+    With hundreds of nearly equal features, float32's errors can add up to more than `gram` allows for.
     """
     for excess in (0, 1e-4, 1e-3, 1e-2):
         root, failed = lapack.dpotrf(precision + np.diag(excess * precision.diagonal()) if excess else precision, True)
@@ -94,13 +94,13 @@ def inverse(precision: Floats) -> Floats:
 
 
 def spans(count: int) -> list[slice]:
-    """`count` rows in pieces whose terms fit in the processor's cache; always at least one piece."""
+    """Split `count` rows into slices whose features fit in the processor's cache. There is always at least one."""
     return [slice(start, start + _CHUNK) for start in range(0, count or 1, _CHUNK)]
 
 
-def gram(terms: Floats, information: Floats) -> Floats:
-    """Z' diag(information) Z."""
-    scaled = terms * np.sqrt(information).astype(terms.dtype)[:, None]
+def gram(features: Floats, information: Floats) -> Floats:
+    """Return Z' diag(information) Z, where Z is `features`."""
+    scaled = features * np.sqrt(information).astype(features.dtype)[:, None]
     total: Floats = (scaled.T @ scaled).astype(float)
     # Covers float32's rounding, which could otherwise outweigh a weak prior when there are many rows.
     total.flat[:: len(total) + 1] *= 1 + 1e-5
@@ -129,11 +129,11 @@ def fit(
 
     def project(values: Floats) -> Floats:
         single = values.astype(np.float32)
-        return sum((single[rows] @ terms).astype(float) for rows, terms in chunks())  # type: ignore[return-value]
+        return sum((single[rows] @ features).astype(float) for rows, features in chunks())  # type: ignore[return-value]
 
     def predict(w: Floats) -> Floats:
         single = w.astype(np.float32)
-        linear: Floats = np.concatenate([terms @ single for _, terms in chunks()]).astype(float)
+        linear: Floats = np.concatenate([features @ single for _, features in chunks()]).astype(float)
         return linear + offset
 
     def objective(w: Floats, logit: Floats) -> float:
@@ -143,10 +143,10 @@ def fit(
     for step in range(_MAX_STEPS):
         information = curvature(logit) * weight
         if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
-            hessian, measured_at = sum(gram(terms, information[rows]) for rows, terms in chunks()), information
+            hessian, measured_at = sum(gram(features, information[rows]) for rows, features in chunks()), information
             covariance = inverse(hessian + np.diag(penalty))
         residual = weight * (target - expit(logit))
-        # The guess need not be one that the terms can give, so the first step is least squares onto it.
+        # The guess need not be one that the features can give, so the first step is least squares onto it.
         pull = project(residual) + hessian @ w if step else project(residual + information * (logit - offset))
         if adapt and step < 2:
             penalty = adapt(penalty, covariance @ pull, covariance.diagonal())
@@ -159,6 +159,6 @@ def fit(
             if (gain := objective(w + size * move, logit + size * change) - before) >= 0:
                 w, logit = w + size * move, logit + size * change
                 break
-        if step > 0 and gain < _SETTLED:
+        if step > 0 and gain < _TOLERANCE:
             break
     return Posterior(w.astype(np.float32), covariance.astype(np.float32)), penalty, logit

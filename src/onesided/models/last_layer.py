@@ -12,12 +12,12 @@ from onesided.models.protocols import Context, TrainingRows
 from onesided.utils.arrays import Floats
 
 _EPOCHS = 5
-_LAYER_SD = _INTERCEPT_SD = 3.0  # Of the prior, in logits.
+_LAYER_SD = _INTERCEPT_SD = 3.0  # The prior's standard deviations, in logits.
 
 
 @dataclass(frozen=True, eq=False)
 class LastLayer(IncrementalModel):
-    """The hidden units are the basis. They are retrained at each fit; a step moves only the output layer."""
+    """A Bayesian regression on a network's hidden units. `fit` retrains those; `step` moves only the output layer."""
 
     network: Network
     offset: float = 0.0

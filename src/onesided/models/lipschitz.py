@@ -18,25 +18,25 @@ from scipy.special import expit
 from onesided.models.local import Ball
 from onesided.utils.arrays import Floats
 
-_LEEWAY = 1e-6
+_SLACK = 1e-6
 """Added to every bound on a difference of logits, so that equal points still leave an interior."""
 _BARRIERS = 10.0 ** -np.arange(1, 9)
 _MAX_STEPS = 50
 
 
 def expected_good(ball: Ball, *, lipschitz: float, threshold: float) -> float:
-    """The right side of the inequality above. Time grows with the cube of the ball's distinct points."""
+    """Return the sum of A_i mu(f_i) in the module's inequality. Time is cubic in the ball's distinct points."""
     table = np.column_stack([ball.accepted, ball.good, lipschitz * ball.offsets])
     return _expected_good(table.tobytes(), len(table), threshold)
 
 
 @lru_cache(maxsize=128)
 def _expected_good(table: bytes, count: int, threshold: float) -> float:
-    """Cached, since a rejection leaves a ball as it is. The method is Newton's, on a logarithmic barrier."""
+    """Solve by Newton's method with a log barrier. The result is cached, since a rejection leaves a ball unchanged."""
     columns = np.frombuffer(table).reshape(count, -1)
     accepted, good = columns[:, 0], columns[:, 1]
     points = np.vstack([np.zeros(columns.shape[1] - 2), columns[:, 2:]])  # The first is x.
-    bound = cdist(points, points) + _LEEWAY
+    bound = cdist(points, points) + _SLACK
     np.fill_diagonal(bound, np.inf)
     f = np.full(count + 1, threshold)
     for barrier in _BARRIERS * accepted.mean() / count:

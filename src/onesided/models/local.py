@@ -14,7 +14,7 @@ from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
 from onesided.utils.arrays import Floats, Integers
 
-_QUERIES = 64
+_QUERY_BATCH = 64
 _HUGE = 1e150
 """Cells are cut off here, so that squared distances stay finite."""
 
@@ -53,8 +53,8 @@ class Balls(IncrementalModel):
     A ball holds only cases that agree with its centre in every category, and in which cells are empty.
 
     Attributes:
-        kinds: A number for each such pattern. It is a last coordinate, on which kinds lie more than `radius` apart.
-        layers: Each less than half the size of the one before, so that adding a label rebuilds only small trees.
+        kinds: A number for each such pattern. As an extra coordinate, it puts patterns more than `radius` apart.
+        layers: The k-d trees, each under half the size of the one before, so a new label rebuilds only small ones.
     """
 
     radius: float
@@ -82,7 +82,7 @@ class Balls(IncrementalModel):
         return np.asarray(np.log(good + prior) - np.log(np.maximum(accepted - good, 0) + 1 - prior))
 
     def counts(self, cases: Cases) -> tuple[Floats, Floats]:
-        """A and D: the labels within the radius of each case, and the good ones among them."""
+        """Count the labels within the radius of each case (A), and the good ones among them (D)."""
         totals = np.zeros((2, len(cases)))
         for layer, centres, members in self._pairs(self.place(cases)):
             for total, counts in zip(totals, layer.counts.T, strict=True):
@@ -90,17 +90,17 @@ class Balls(IncrementalModel):
         return totals[0], totals[1]
 
     def ball(self, case: Cases) -> Ball:
-        """The ball around a single case. It must not be empty."""
+        """Return the ball around a single case, which must have at least one label within the radius."""
         centre = self.place(case)
         found = [(layer.points[members], layer.counts[members]) for layer, _, members in self._pairs(centre)]
         merged = Tallies.of(*map(np.vstack, zip(*found, strict=True)))
         return Ball(merged.points - centre, *merged.counts.T)
 
     def _pairs(self, centres: Floats) -> Iterator[tuple[Tallies, Integers, Integers]]:
-        for start in range(0, len(centres), _QUERIES):
-            asked = KDTree(centres[start : start + _QUERIES])
+        for start in range(0, len(centres), _QUERY_BATCH):
+            queries = KDTree(centres[start : start + _QUERY_BATCH])
             for layer in self.layers:
-                pairs = asked.sparse_distance_matrix(layer.tree, self.radius, output_type="ndarray")
+                pairs = queries.sparse_distance_matrix(layer.tree, self.radius, output_type="ndarray")
                 yield layer, start + pairs["i"], pairs["j"]
 
     def place(self, cases: Cases) -> Floats:

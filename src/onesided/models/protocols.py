@@ -33,7 +33,7 @@ class TrainingRows:
         return TrainingRows(self.cases[rows], self.target[rows], self.weight[rows], self.position[rows])
 
     def plus(self, cases: Cases, target: float, weight: float, position: int | None = None) -> "TrainingRows":
-        """These rows, and then `cases` with a made-up label. By default they come right after the last."""
+        """Return these rows followed by `cases` with a pseudo-label, by default at the next position."""
         position = int(self.position.max(initial=0)) + 1 if position is None else position
         return TrainingRows(
             Cases.stack([self.cases, cases]),
@@ -69,20 +69,20 @@ class Model(Protocol):
     """An estimate of P(good | case). Ours never change; a user's own is copied before each fit."""
 
     def fit(self, rows: TrainingRows, context: Context) -> "Model":
-        """A model, trained on `rows`. There is at least one row, but there may be only one class."""
+        """Return a model trained on `rows`. There is at least one row, but there may be only one class."""
         ...
 
     def logit(self, cases: Cases) -> Floats:
-        """ln(p / (1 - p)) for each case, finite. Called only on what `fit` returned."""
+        """Return a finite ln(p / (1 - p)) for each case. Called only on what `fit` returned."""
         ...
 
 
 @runtime_checkable
 class ExplainableModel(Model, Protocol):
-    """A model that can say exactly how a case came by its logit."""
+    """A model that can attribute a case's logit exactly to its columns."""
 
     def contributions(self, cases: Cases) -> Floats:
-        """A column for each of `cases.names`. A row adds up to the case's logit, less a typical accepted case's."""
+        """Return a column for each of `cases.names`. A row sums to the case's logit minus a typical accepted case's."""
         ...
 
 
@@ -91,11 +91,11 @@ class UncertainModel(Model, Protocol):
     """A model that also knows how unsure it is: the variance of a case's logit is z' S z."""
 
     def basis(self, cases: Cases) -> Floats:
-        """A row z for each case: the gradient of its logit with respect to the weights."""
+        """Return a row z for each case: the gradient of its logit with respect to the weights."""
         ...
 
     def covariance(self) -> Floats:
-        """S, the covariance of the weights: the inverse Hessian of the penalised log loss."""
+        """Return S, the covariance of the weights: the inverse Hessian of the penalised log loss."""
         ...
 
 
@@ -104,7 +104,7 @@ class DoubtingModel(Protocol):
     """A built-in model that can say which columns make it unsure of a case."""
 
     def doubts(self, cases: Cases) -> Floats:
-        """Each column's share in the variance of each case's logit."""
+        """Return each column's share in the variance of each case's logit."""
         ...
 
 

@@ -1,4 +1,4 @@
-"""Policies: a short file for each rule, and in `base` the verbs that they share."""
+"""Policies: a short file for each rule, and in `base` the methods that they share."""
 
 from onesided.engine.decisions import Decisions as Decisions
 from onesided.engine.rule import Block as Block, Proposal as Proposal

@@ -1,4 +1,4 @@
-"""The verbs that every policy has."""
+"""The base class, with the methods that every policy has."""
 
 import copy
 import os
@@ -95,7 +95,7 @@ class Policy(PolicyOptions, ABC):
 
     @classmethod
     def from_settings(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """The policy of a settings file. It ignores the columns that a backtest would hide. Keywords override."""
+        """Build a policy from a settings file, ignoring the columns that a backtest would hide. Keywords override."""
         settings = with_settings(path, options)
         named = settings.get("policy", cls.name())
         if cls.name() not in (names := [named] if isinstance(named, str) else named):
@@ -106,7 +106,7 @@ class Policy(PolicyOptions, ABC):
 
     @abstractmethod
     def propose(self, block: Block) -> Proposal:
-        """The policy's rule. It must change nothing."""
+        """Apply the policy's rule to a block of cases. This must change nothing."""
 
     def fit(
         self,
@@ -180,7 +180,7 @@ class Policy(PolicyOptions, ABC):
         set_guards(self, checked_guards(self, guards))
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
-        """Each column's part in each case's score, and the reasons for rejections. Changes nothing.
+        """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.
 
         Args:
             decisions: What `decide` returned for these cases. By default, what it would return now.
@@ -217,7 +217,7 @@ class Policy(PolicyOptions, ABC):
         archive.write(path, packed(self), **saving.FORMAT)
 
     def __copy__(self) -> Self:
-        """A copy that shared its state would change with the original."""
+        """Make a deep copy, since a copy that shared its state would change with the original."""
         return copy.deepcopy(self)
 
     def __onesided_columns__(self) -> tuple[dict[str, Kind], dict[str, Style]]:
@@ -225,7 +225,7 @@ class Policy(PolicyOptions, ABC):
         store = self._planner.store
         return store.schema.kind if store.schema else {}, store.formats.styles
 
-    # The built-in policies override the rest. `Rule` describes the last three.
+    # The built-in policies override the hooks below. `Rule` describes the last three.
 
     def _prepared(self, model: Model) -> Model:
         """Check the unfitted model, and return it in the form in which the rule needs it."""
@@ -264,13 +264,13 @@ def restored(value: Any, path: object, model: Any = None) -> Policy:
 
 
 def packed(policy: Policy) -> dict[str, Any]:
-    """A policy as a value that the archive can store."""
+    """Turn a policy into a value that the archive can store."""
     planner = planner_of(policy)
     return saving.packed(_stored_name(type(policy)), option_values(policy), planner.state, own_model=planner.own_model)
 
 
 def planner_of(policy: Policy) -> Planner:
-    """What is behind a policy's verbs. This is a function, so that it takes no name from users' subclasses."""
+    """Return a policy's planner. This is not a method, so that it takes no name from users' subclasses."""
     return policy._planner  # noqa: SLF001
 
 
@@ -292,7 +292,7 @@ def checked_guards(policy: Policy, guards: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def set_guards(policy: Policy, guards: Mapping[str, Any]) -> None:
-    """Put `checked_guards` into force."""
+    """Put into force the guards that `checked_guards` returned."""
     planner = planner_of(policy)
     state, period = planner.state, planner.guards.budget_period
     for name, value in guards.items():
@@ -304,5 +304,5 @@ def set_guards(policy: Policy, guards: Mapping[str, Any]) -> None:
 
 
 def _stored_name(cls: type) -> str:
-    """The name has the package but not the module, so that moving a class does not orphan its files."""
+    """Return "package.Class". The module is left out, so that moving a class does not orphan its saved files."""
     return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"

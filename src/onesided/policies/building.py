@@ -16,7 +16,7 @@ INCUMBENT, EVERYONE = "incumbent", "accept-all"
 def build_policies(
     wanted: Any, options: Mapping[str, Any], known: Mapping[str, Callable[..., Policy]] = BUILT_IN
 ) -> dict[str, Policy]:
-    """Policies by name, from `known` names, classes or instances. Each takes those of `options` that it has."""
+    """Build a dict of policies from `known` names, classes or instances. Each takes the `options` that it has."""
     if isinstance(wanted, Mapping) and wanted:
         named: list[tuple[str | None, Any]] = [(str(name), one) for name, one in wanted.items()]
     else:

@@ -14,8 +14,8 @@ from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import InputError, notify
 
 _ROUNDING = 1e-9
-"""A tie accepts, also where the break-even is not exact in binary."""
-_PLENTY = 1000
+"""The tolerance that lets a tie accept, even where the break-even is not exact in binary."""
+_WARN_AT = 1000
 
 
 class LocalPLOT(LocalPLOTOptions, Policy):
@@ -45,9 +45,9 @@ class LocalPLOT(LocalPLOTOptions, Policy):
         balls = block.model
         assert isinstance(balls, Balls)
         accepted, good = balls.counts(block.cases)
-        if not accepted.any() and len(block) == BLOCK and _PLENTY <= block.observed < _PLENTY + BLOCK:
+        if not accepted.any() and len(block) == BLOCK and _WARN_AT <= block.observed < _WARN_AT + BLOCK:
             notify(
-                f"After {_PLENTY:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
+                f"After {_WARN_AT:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
                 "and so accepts them all. Scale the columns, use fewer, or widen the radius."
             )
         break_even = expit(block.threshold).clip(1e-12, 1 - 1e-12)

@@ -15,7 +15,7 @@ from onesided.utils.arrays import Flags
 
 
 class PseudoLabelling(PseudoLabelOptions, Policy):
-    """PLOT, but for the choice of candidates."""
+    """The pseudo-label refit that PLOT and AdOpt share. A subclass chooses the candidates."""
 
     default_model = Network
 
@@ -30,7 +30,7 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
         return Proposal(accept, p_accept)
 
     def _remember(self, block: Block, accept: Flags) -> None:
-        """It has no memory, so there is no need for a refit."""
+        """Do nothing: this rule has no memory, so the default's call of `propose` would waste a refit."""
 
     @property
     def _optimistic(self) -> bool:
@@ -43,12 +43,12 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
     def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
         (rows, context), cases = block.training(), block.cases[candidates]
         focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
-        pretended = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
+        augmented = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
         model = block.model
         assert model is not None
         if isinstance(model, RefittableModel):
             model = model.optimistic()
-        return model.fit(pretended, context).logit(cases) >= block.threshold[candidates]
+        return model.fit(augmented, context).logit(cases) >= block.threshold[candidates]
 
 
 class PLOT(PLOTOptions, PseudoLabelling):

@@ -17,7 +17,7 @@ from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError, notify
 
 FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 2}
-_WITNESSES = 20
+_CHECK_CASES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class SavedState:
 
     Attributes:
         model: For a user's own model, the data of its last fit, and a few cases with their logits.
-        version, fitted_on: The model version's number; and its labels, cases seen and features.
+        version, fitted_on: The model version's number, and the labels, cases seen and features of its fit.
         accepted: The accepted cases, and the facts about each.
     """
 
@@ -48,21 +48,21 @@ class SavedState:
     accepted: tuple[Cases, dict[str, Any]]
 
 
-_OF_STATE = ("events", "time", "issued", "weights", "memory", "account")
-_OF_STORE = ("decided", "schema", "formats", "thresholds", "sample", "rejected")
+_STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account")
+_STORE_FIELDS = ("decided", "schema", "formats", "thresholds", "sample", "rejected")
 
 
 def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool) -> dict[str, Any]:
-    """The value to store for a policy of the class `name`."""
+    """Return the value to store for a policy of the class `name`."""
     store, version, model = state.store, state.version, cast(Any, state.model)
     if own_model:
         options = options | {"model": type(options["model"]).__name__}
         if version:
-            cases = store.cases[:_WITNESSES].select(version.features)
+            cases = store.cases[:_CHECK_CASES].select(version.features)
             model = model.learned, cases, model.logit(cases)
     saved = SavedState(
-        **{name: getattr(state, name) for name in _OF_STATE},
-        **{name: getattr(store, name) for name in _OF_STORE},
+        **{name: getattr(state, name) for name in _STATE_FIELDS},
+        **{name: getattr(store, name) for name in _STORE_FIELDS},
         model=model,
         version=version.number if version else 0,
         fitted_on=(version.labels, version.seen, version.features) if version else (),
@@ -94,9 +94,9 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
     elif own_model is not None:
         raise InputError(f"{path} holds its own {type(options['model']).__name__}, so leave out model=.")
 
-    state = State(**{name: getattr(saved, name) for name in _OF_STATE})
+    state = State(**{name: getattr(saved, name) for name in _STATE_FIELDS})
     state.version = ModelVersion(saved.version, model, *saved.fitted_on) if model else None
-    for name in _OF_STORE:
+    for name in _STORE_FIELDS:
         setattr(state.store, name, getattr(saved, name))
     state.store.append(saved.accepted[0], **saved.accepted[1])
     return value["policy"], options, state

@@ -1,4 +1,4 @@
-"""Typed columns become the network's inputs."""
+"""The encoding of typed columns as a network's inputs."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from onesided.data.cases import Cases, Schema
 from onesided.utils.arrays import Floats
 
 MAX_CATEGORIES = 500
-"""Over all columns. Any further category shares its column's input for unknown values."""
+"""The limit over all columns. Any further category shares its column's input for unknown values."""
 _MAX_DEVIATIONS = 5
-_SETTLED_AFTER = 1000
+_SCALING_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +57,13 @@ class Inputs:
         return places
 
     def covering(self, cases: Cases, sample: Cases) -> "Inputs":
-        """Inputs that also cover what is new in `cases`, on scales measured on `sample`."""
+        """Return inputs extended to the new categories and empty cells in `cases`, with scales measured on `sample`."""
         inputs = self
         if cases.schema != self.schema:
             gaps = tuple(name for name in self.gaps if name in cases.schema.numeric)
             inputs = replace(Inputs.blank(cases.schema), gaps=gaps, categories=self.categories)
-        unsettled = inputs.measured_on < _SETTLED_AFTER and len(sample) >= 2 * inputs.measured_on
-        if unsettled and not cases.schema.from_array:
+        rescale = inputs.measured_on < _SCALING_ROWS and len(sample) >= 2 * inputs.measured_on
+        if rescale and not cases.schema.from_array:
             numbers = np.ma.masked_invalid(sample.select(cases.schema).numbers.clip(-1e150, 1e150))
             centre, spread = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
             scale = np.where(spread > 1e-9 * abs(centre), spread, 1)
@@ -81,7 +81,7 @@ class Inputs:
         return replace(inputs, gaps=inputs.gaps + gaps, categories=inputs.categories + new)
 
     def encode(self, cases: Cases) -> Floats:
-        """A float32 row of inputs for each case."""
+        """Return a float32 row of inputs for each case."""
         cases = cases.select(self.schema)
         numbers = cases.numbers
         if not self.schema.from_array:

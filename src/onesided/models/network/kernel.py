@@ -20,7 +20,7 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 # Moments of idle weights decay into denormal numbers, on which some processors are 100 times slower.
 _TINY = np.float32(1e-30)
-_SETTLED = _SATURATED = np.float32(1e-12)
+_MIN_ERROR = _SATURATED = np.float32(1e-12)
 
 
 class SparseRows(NamedTuple):
@@ -34,7 +34,7 @@ class SparseRows(NamedTuple):
 
 @compiled
 def sparse_rows(dense: Floats, usual: Floats) -> SparseRows:
-    """`dense` as differences from `usual`."""
+    """Store each row of `dense` as its differences from the row `usual`."""
     rows, width = dense.shape
     starts = np.zeros(rows + 1, dtype=np.uint64)
     places = np.empty(rows * width + 1, dtype=np.uint32)
@@ -65,17 +65,17 @@ def gradient(
     """
     usual, starts, places, values = inputs
     size, width = weights.shape[1], len(usual)
-    resting = weights[width].copy()
+    baseline = weights[width].copy()
     for j in range(width):
         if usual[j] != 0:
             for h in range(size):
-                resting[h] += usual[j] * weights[j, h]
+                baseline[h] += usual[j] * weights[j, h]
 
     hidden = np.empty(size, dtype=np.float32)
     total = np.zeros(size, dtype=np.float32)
     for i in batch:
         for h in range(size):
-            hidden[h] = resting[h]
+            hidden[h] = baseline[h]
         for k in range(starts[i], starts[i + 1]):
             place, value = places[k], values[k]
             for h in range(size):
@@ -88,7 +88,7 @@ def gradient(
         error = (p - target[i]) * weight[i] / np.float32(len(batch))
         if saturate:
             error *= min(_ONE, p * (_ONE - p) / _SATURATED)
-        if abs(error) < _SETTLED:
+        if abs(error) < _MIN_ERROR:
             continue
         out[width + 2, 0] += error
         for h in range(size):
@@ -122,7 +122,7 @@ def train(
     rate: float,
     saturate: bool,
 ) -> Floats:
-    """The weights after one step of a fresh Adam on each row of `batches`."""
+    """Return the weights after one step of a fresh Adam on each row of `batches`."""
     weights = start.copy()
     slopes = np.zeros_like(weights)
     w, g = weights.reshape(-1), slopes.reshape(-1)

@@ -25,7 +25,7 @@ class Layers:
 
 
 class Training(Options):
-    """How the paper trains a network."""
+    """The options for training a network, with the paper's defaults."""
 
     rate: float = number(0.01, "Adam's learning rate.", ends="()")
     minibatch: int = whole(32, "The rows in one step.", least=1)
@@ -45,7 +45,7 @@ class Network(Training):
     _layers: Layers | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "Network":
-        """The network after `steps` more steps."""
+        """Return the network after `steps` more steps of training."""
         batches = context.rng.integers(len(rows), size=(self.steps, self.minibatch))
         cases, target, weight = rows.cases, rows.target, rows.weight / rows.weight.mean()
         if batches.size < len(rows):
@@ -62,10 +62,10 @@ class Network(Training):
                 f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
                 "Scale the array to about 1, or pass a frame, whose columns it standardises."
             )
-        glimpse = np.sort(dense[thinned(dense, 32)], axis=0)
+        subsample = np.sort(dense[thinned(dense, 32)], axis=0)
         weights = kernel.train(
             self._start(inputs, context.rng),
-            kernel.sparse_rows(dense, usual=glimpse[len(glimpse) // 2]),
+            kernel.sparse_rows(dense, usual=subsample[len(subsample) // 2]),
             np.full(len(cases), cases.prior_or(0), dtype=np.float32),
             target.astype(np.float32),
             weight.astype(np.float32),
@@ -76,12 +76,12 @@ class Network(Training):
         return replace(self, _layers=Layers(inputs, weights))
 
     def drawn(self, context: Context) -> "Network":
-        """The network before any training."""
+        """Return the network with its initial random weights, before any training."""
         inputs = Inputs.blank(context.sample.schema).covering(context.sample, context.sample)
         return replace(self, _layers=Layers(inputs, self._start(inputs, context.rng)))
 
     def optimistic(self) -> "Network":
-        """This network, set to train for `optimistic_steps`."""
+        """Return this network, set to train for `optimistic_steps`."""
         return replace(self, steps=self.optimistic_steps)
 
     def logit(self, cases: Cases) -> Floats:
@@ -98,7 +98,7 @@ class Network(Training):
         return hidden
 
     def _start(self, inputs: Inputs, rng: Generator) -> Floats:
-        """The present weights; any new ones are drawn as PyTorch draws them, within 1 / sqrt(fan-in)."""
+        """Return the present weights, with any new ones drawn as PyTorch draws them, within 1 / sqrt(fan-in)."""
         if self._layers and self._layers.inputs is inputs:
             return self._layers.weights
         weights = rng.uniform(-1, 1, (len(inputs.terms) + kernel.EXTRA_ROWS, self.hidden)).astype(np.float32)
@@ -106,7 +106,7 @@ class Network(Training):
         weights[-2:] /= np.sqrt(self.hidden)
         if self._layers:
             before, learned = self._layers.inputs.terms, self._layers.weights
-            kept = [term for term in inputs.terms if term in before]
-            weights[[inputs.terms[term] for term in kept]] = learned[[before[term] for term in kept]]
+            kept = [name for name in inputs.terms if name in before]
+            weights[[inputs.terms[name] for name in kept]] = learned[[before[name] for name in kept]]
             weights[-kernel.EXTRA_ROWS :] = learned[-kernel.EXTRA_ROWS :]
         return weights

@@ -9,7 +9,7 @@ from onesided.utils.errors import InputError
 from onesided.utils.extras import derives_from
 
 WrappedModel = OwnModel | TorchModel
-"""Both can be saved without their code: `restored(model.learned)` restores a fitted one."""
+"""A wrapped model can be saved without its code: `restored(model.learned)` restores a fitted one."""
 
 
 def wrapped(model: Any, device: str | None) -> WrappedModel:

@@ -1,4 +1,4 @@
-"""Where PyTorch runs, and with which random numbers."""
+"""PyTorch's device and random state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def usable_device(name: str | None, user: str) -> "torch.device":
-    """The device of that name, by default the CPU, if this machine has it."""
+    """Return the named device, by default the CPU, or refuse it if unusable. `user` says what needs PyTorch."""
     library = require("torch", "torch", user)
     try:
         device: torch.device = library.empty(0, device=name or "cpu").device
@@ -25,7 +25,7 @@ def usable_device(name: str | None, user: str) -> "torch.device":
 
 @contextmanager
 def seeded(rng: Generator, device: "torch.device") -> Iterator[None]:
-    """PyTorch's own draws, as for dropout, follow `rng`. The user's random state is put back afterwards."""
+    """Seed PyTorch's own draws, such as dropout's, from `rng`, and restore the user's random state afterwards."""
     import torch
 
     seed, others = int(rng.integers(2**63)), [] if device.type == "cpu" else [device]

@@ -27,7 +27,7 @@ class Weights:
 
 
 class TorchModel(Training):
-    """A PyTorch module, trained as the paper trains its network. Wrap a module in this only to change how.
+    """A PyTorch module, trained as the paper trains its network. Use it directly only to set training options.
 
     The module gets a row of numbers per case, and returns a logit per case, or two: for bad and for good. An array
     is passed as it is. A frame is standardised and one-hot encoded, by the categories seen up to the first fit.

@@ -19,16 +19,16 @@ from onesided.models.protocols import Context, TrainingRows
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError
 
-_FEW = 10
-_READERS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
+_MIN_PER_CLASS = 10
+_COLUMN_STEPS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """An array reaches the estimator as it is, and so does a frame if a pipeline prepares the columns itself.
+    """An adapter for a scikit-learn classifier. Arrays pass unchanged, as do frames if a pipeline prepares them.
 
     Other frames are standardised and one-hot encoded. While one class is too rare for the estimator, the
-    estimate is their share with one label added at the break-even.
+    estimate is the share of good labels, with one label added at the break-even.
     """
 
     estimator: Any
@@ -51,7 +51,7 @@ class Classifier:
             if good and bad:
                 return self._fitted(rows, context)
         except InputError:  # One that validates on folds needs several cases of each class.
-            if min(rows.target.sum(), (1 - rows.target).sum()) >= _FEW:
+            if min(rows.target.sum(), (1 - rows.target).sum()) >= _MIN_PER_CLASS:
                 raise
         share = (good + expit(context.typical_threshold)) / (good + bad + 1)
         return Classifier(self.estimator, self.weights_keyword, constant=float(logit(share)))
@@ -117,4 +117,4 @@ def _reads_columns(estimator: Any) -> bool:
     first = estimator.steps[0][1]
     if isinstance(first, Pipeline) or len(estimator) == 1:
         return _reads_columns(first)
-    return isinstance(first, _READERS) or not type(first).__module__.startswith("sklearn.")
+    return isinstance(first, _COLUMN_STEPS) or not type(first).__module__.startswith("sklearn.")

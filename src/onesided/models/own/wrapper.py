@@ -16,12 +16,12 @@ _T = TypeVar("_T", Cases, TrainingRows)
 
 
 def _copied(rows: _T) -> _T:
-    """Users' code may well work in place, and must not reach the stored cases."""
+    """Copy the rows, so that user code that works in place cannot alter the stored cases."""
     return rows[np.arange(len(rows))]
 
 
 def checked_logit(answer: Any, count: int, model: str) -> Floats:
-    """What a user's model gave for `count` cases, if it can be used."""
+    """Check the logits that a user's model gave for `count` cases, and clip them to a finite range."""
     logit = np.asarray(answer, dtype=float)
     if logit.shape != (count,) or np.isnan(logit).any():
         raise InputError(
@@ -34,7 +34,7 @@ def checked_logit(answer: Any, count: int, model: str) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """All that one call of `fit` was given."""
+    """The arguments of one call of `fit`, kept so that the fit can be repeated."""
 
     rows: TrainingRows
     seed: int
@@ -59,7 +59,7 @@ class TrainingData:
 
 @dataclass(frozen=True, eq=False)
 class OwnModel:
-    """Every fit starts from the model as it was given, so repeating the last fit restores it exactly."""
+    """A wrapper for a user's model. Each fit starts from `given`, so repeating the last fit restores it exactly."""
 
     given: Model
     learned: TrainingData | None = None

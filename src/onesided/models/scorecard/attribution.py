@@ -1,4 +1,4 @@
-"""A card's logit and its variance, shared out among the columns."""
+"""Attribution of a scorecard's logit, and of its variance, to the columns."""
 
 from dataclasses import dataclass
 
@@ -11,34 +11,34 @@ from onesided.utils.arrays import Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class TypicalCase:
-    """Means over accepted cases: of each term, and of what each column adds through the trees and as the prior."""
+    """The mean accepted case: its features (`terms`), and what each column adds by trees or prior (`beyond`)."""
 
     terms: Floats
     beyond: Floats
 
     @classmethod
     def of(cls, card: FittedScorecard, accepted: Cases) -> "TypicalCase":
-        terms, bins = card.layout.expand(accepted)
+        features, bins = card.layout.expand(accepted)
         count = max(len(accepted), 1)
-        return cls(terms.sum(axis=0) / count, _beyond_terms(card, accepted, bins).sum(axis=0) / count)
+        return cls(features.sum(axis=0) / count, _trees_and_prior(card, accepted, bins).sum(axis=0) / count)
 
 
 def contributions(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
-    """By how much each of `cases.names` moves the logit from that of the typical case."""
-    terms, bins = card.layout.expand(cases)
-    linear = ((terms - typical.terms) * card.posterior.weights) @ _ownership(card)
-    return _in_order(card, cases, linear + _beyond_terms(card, cases, bins) - typical.beyond)
+    """Return how far each of `cases.names` moves the logit from that of the typical case."""
+    features, bins = card.layout.expand(cases)
+    linear = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card)
+    return _in_order(card, cases, linear + _trees_and_prior(card, cases, bins) - typical.beyond)
 
 
 def doubts(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
-    """Each column's share in the variance of the difference between a case's logit and the typical one."""
-    apart = card.layout.expand(cases)[0] - typical.terms
-    variance = np.maximum((apart * (apart @ card.posterior.covariance)) @ _ownership(card), 0)
+    """Return each column's share in the variance of the difference between a case's logit and the typical one."""
+    centred = card.layout.expand(cases)[0] - typical.terms
+    variance = np.maximum((centred * (centred @ card.posterior.covariance)) @ _column_shares(card), 0)
     return _in_order(card, cases, variance / np.maximum(variance.sum(axis=1, keepdims=True), 1e-30))
 
 
-def _ownership(card: FittedScorecard) -> Floats:
-    """A row per term. A product belongs half to each of its columns, and a shift to its segment's."""
+def _column_shares(card: FittedScorecard) -> Floats:
+    """Map features (rows) to columns. A product goes half to each of its two, and a change point to its segment's."""
     basis = card.layout.basis
     owned, plain = np.zeros((len(card.layout), len(basis.names))), basis.starts[-1]
     owned[np.arange(plain), basis.owners[:plain]] = 1
@@ -51,7 +51,7 @@ def _ownership(card: FittedScorecard) -> Floats:
     return owned
 
 
-def _beyond_terms(card: FittedScorecard, cases: Cases, bins: Integers) -> Floats:
+def _trees_and_prior(card: FittedScorecard, cases: Cases, bins: Integers) -> Floats:
     names = card.layout.basis.names
     added = card.trees.by_column(card.tree_cells(cases, bins)) if card.trees else np.zeros((len(cases), len(names)))
     if PRIOR in names:

@@ -1,4 +1,4 @@
-"""Typed columns become the terms of a scorecard."""
+"""The expansion of typed columns into a scorecard's features."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -20,10 +20,10 @@ _CENTRING_ROWS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Every cell falls in one bin, and every bin has one term, at the same index.
+    """A scorecard's features. Every cell falls in one bin, and every bin has one feature, at the same index.
 
     A numeric column with m knots has m + 1 bins: one below the second knot, one from each further knot up,
-    and one for empty cells. Its terms are the m - 1 ramps between knots, their sum, and an indicator of an
+    and one for empty cells. Its features are the m - 1 ramps between knots, their sum, and an indicator of an
     empty cell. A text column has a bin and an indicator for each category, and a last one that pools rare
     and new values. After all those come the products of pairs of sums.
 
@@ -46,7 +46,7 @@ class Basis:
 
     @classmethod
     def of(cls, sample: Cases, importance: Mapping[str, float], tuning: ScorecardTuning) -> "Basis":
-        """Knots at the quantiles of `sample`, and its most common categories, within the limit on terms."""
+        """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features."""
         schema = sample.schema
         counts = [Counter(column).most_common() for column in sample.texts.T.tolist()]
         least = max(2, _MIN_SHARE * len(sample))
@@ -65,12 +65,12 @@ class Basis:
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
 
         flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
-        glimpse = sample[thinned(sample, _CENTRING_ROWS)]
+        subsample = sample[thinned(sample, _CENTRING_ROWS)]
         scales = (tuning.ramp_scale, tuning.empty_scale, tuning.products_variance)
         uncentred = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs, *scales)
-        terms, _ = uncentred.expand(glimpse)
-        filled = np.repeat(np.maximum((~np.isnan(glimpse.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
-        return replace(uncentred, centre=terms[:, : len(flat)].sum(0) / filled / tuning.ramp_scale)
+        features, _ = uncentred.expand(subsample)
+        filled = np.repeat(np.maximum((~np.isnan(subsample.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
+        return replace(uncentred, centre=features[:, : len(flat)].sum(0) / filled / tuning.ramp_scale)
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -82,7 +82,7 @@ class Basis:
 
     @cached_property
     def owners(self) -> Integers:
-        """The column of each term, as an index into `names`; one beyond that for the products."""
+        """The column of each feature, as an index into `names`; one beyond that for the products."""
         return np.repeat(np.arange(len(self.starts)), [*np.diff(self.starts), len(self.pairs)])
 
     @cached_property
@@ -94,10 +94,10 @@ class Basis:
         ]
 
     def expand(self, cases: Cases, spare: int = 0, spare_bins: int = 0) -> tuple[Floats, Integers]:
-        """Each case's terms in float32, followed by `spare` zeros; and its bin in each column."""
+        """Return each case's float32 features, followed by `spare` zeros, and its bin in each column."""
         cases = cases.select(self.schema)
         count, numeric = len(cases), cases.numbers.shape[1]
-        terms = np.zeros((count, len(self) + spare), dtype=np.float32)
+        features = np.zeros((count, len(self) + spare), dtype=np.float32)
         bins = np.empty((count, len(self.starts) - 1 + spare_bins), dtype=np.int32)
         if self.categories:
             columns = zip(self._lookups, cases.texts.T.tolist(), strict=True)
@@ -107,12 +107,12 @@ class Basis:
         product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
         scales = (self.empty_scale, product_scale, self.ramp_scale)
         numbers = np.ascontiguousarray(cases.numbers)
-        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, terms, bins)
-        return terms, bins
+        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, features, bins)
+        return features, bins
 
 
 def _knots(ordered: Floats, levels: Floats) -> Floats:
-    """Distinct values at the quantiles. If most cells have one value, the quantiles are those of the rest."""
+    """Return the distinct quantiles of a sorted column. If one value fills most cells, use those of the rest."""
     cells = ordered[: np.searchsorted(ordered, np.inf)].clip(-_HUGE, _HUGE)
     if not len(cells):
         return np.zeros(1)
@@ -131,7 +131,7 @@ def _expand(
     centre: Floats,
     pairs: Integers,
     scales: tuple[float, float, float],
-    terms: Floats,
+    features: Floats,
     bins: Integers,
 ) -> None:
     empty_scale, product_scale, ramp_scale = scales
@@ -139,7 +139,7 @@ def _expand(
         for j in range(numbers.shape[1]):
             first, last, x = starts[j], starts[j + 1] - 1, numbers[i, j]
             if np.isnan(x):
-                terms[i, last], bins[i, j] = empty_scale, last
+                features[i, last], bins[i, j] = empty_scale, last
                 continue
             at = first
             for k in range(first + 1, last):
@@ -149,10 +149,10 @@ def _expand(
             total = 0.0
             for k in range(np.uint64(first), np.uint64(last - 1)):
                 ramp = (k < at) + (k == at) * rising - centre[k]
-                terms[i, k] = ramp * ramp_scale
+                features[i, k] = ramp * ramp_scale
                 total += ramp
-            terms[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
+            features[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
         for j in range(numbers.shape[1], len(starts) - 1):
-            terms[i, bins[i, j]] = 1
+            features[i, bins[i, j]] = 1
         for k in range(len(pairs)):
-            terms[i, starts[-1] + k] = product_scale * terms[i, pairs[k, 0]] * terms[i, pairs[k, 1]]
+            features[i, starts[-1] + k] = product_scale * features[i, pairs[k, 0]] * features[i, pairs[k, 1]]

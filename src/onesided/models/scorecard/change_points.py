@@ -29,7 +29,7 @@ class Segment:
         return np.asarray(cells == self.value if cells.dtype == object else np.isnan(cells) & (self.value == ""))
 
     def sharpened(self, cases: Cases, evidence: Floats) -> "Segment":
-        """The one-sided range, in any numeric column, that holds the most evidence; unless this holds more.
+        """Return the one-sided range of any numeric column that holds the most evidence, or this segment if better.
 
         Between two cases the bound goes as far out as it can: nothing speaks against the cases in the gap.
         """
@@ -41,13 +41,13 @@ class Segment:
             (gaps,) = (ordered[:-1] < ordered[1:]).nonzero()
             if not len(gaps):
                 continue
-            # Looking through every column must be paid for, or chance would keep changing the segment.
-            price = 0 if name == self.column else np.log(len(gaps))
+            # Penalise the search through other columns, or chance would keep changing the segment.
+            penalty = 0 if name == self.column else np.log(len(gaps))
             upper, lower = gaps[below[gaps].argmax()], gaps[below[gaps].argmin()]
-            if below[upper] - price > most:
-                best, most = Segment(name, high=ordered[upper + 1]), below[upper] - price
-            if below[-1] - below[lower] - price > most:
-                best, most = Segment(name, low=np.nextafter(ordered[lower], np.inf)), below[-1] - below[lower] - price
+            if below[upper] - penalty > most:
+                best, most = Segment(name, high=ordered[upper + 1]), below[upper] - penalty
+            if below[-1] - below[lower] - penalty > most:
+                best, most = Segment(name, low=np.nextafter(ordered[lower], np.inf)), below[-1] - below[lower] - penalty
         return best
 
 

@@ -17,16 +17,16 @@ from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.compiled import compiled
 
-_NONE = -1e3
-"""Log odds of a change that has had no time to happen."""
+_MIN_LOG_ODDS = -1e3
+"""The log odds of a change that has had no time to happen."""
 
 
 @dataclass(frozen=True, eq=False)
 class DriftDetector:
-    """Arrays have a row per segment and a column per size of shift.
+    """The odds of each hypothesis of drift. Arrays have a row per segment and a column per size of shift.
 
     Attributes:
-        log_odds: Of each hypothesis against no change, as of `position`.
+        log_odds: The log odds of each hypothesis against no change, as of `position`.
         onset: The expected position at which the change happened, if it did.
         rate: The prior odds that a hypothesis gains each time the cases since `origin` grow by a factor e.
         origin: Per segment, the position from which its age is counted. The history counts too.
@@ -46,7 +46,7 @@ class DriftDetector:
     def start(
         cls, segments: Segments, shifts: tuple[ChangePoint, ...], history: int, tuning: ScorecardTuning
     ) -> "DriftDetector":
-        """The drift detector before the first decision."""
+        """Return the detector as it is before the first decision, after a history of `history` cases."""
         plain, usual = segments.plain, len(tuning.shift_sizes)
         sizes = np.array([*tuning.shift_sizes, *(shift.reversal for shift in shifts)])
         rate = np.zeros((len(segments), len(sizes)))
@@ -59,7 +59,7 @@ class DriftDetector:
             np.full(plain + 1, -max(history, tuning.youngest)),
             [shift.changes[-1] - tuning.youngest for shift in shifts],
         ]
-        log_odds = np.full(rate.shape, _NONE)
+        log_odds = np.full(rate.shape, _MIN_LOG_ODDS)
         if history:
             log_odds[: plain + 1, :usual] = np.log(rate[: plain + 1, :usual] * tuning.history_folds)
         opens = np.maximum(origin + tuning.youngest, 0.0)
@@ -71,7 +71,7 @@ class DriftDetector:
         return float(most + np.log(np.exp(self.log_odds - most).sum()))
 
     def at(self, position: int) -> "DriftDetector":
-        """The drift detector at a later position, if no label has come."""
+        """Advance the detector to a later position, with no new labels."""
         if position <= self.position:
             return self
         log_odds, onset = _advance(
@@ -80,12 +80,12 @@ class DriftDetector:
         return DriftDetector(self.segments, self.sizes, log_odds, onset, self.rate, self.origin, self.opens, position)
 
     def after(self, position: int, bins: Integers, evidence: Floats) -> "DriftDetector":
-        """The drift detector after labels whose cases were decided around `position`."""
+        """Update the detector with labels whose cases were decided around `position`."""
         detector = self.at(position)
         return replace(detector, log_odds=detector.log_odds + self.segments.totals(bins, evidence))
 
     def after_all(self, position: Integers, bins: Integers, evidence: Floats) -> "DriftDetector":
-        """The drift detector after a whole stream of labels, taken in spans that are shorter the more recent."""
+        """Update the detector with a whole stream of labels, in batches that are smaller the more recent they are."""
         detector, stop = self, len(position)
         cuts = [stop]
         while cuts[-1] > 0 and position[cuts[-1] - 1] > 0:
@@ -95,14 +95,14 @@ class DriftDetector:
         return detector
 
     def evidence(self, logit: Floats, target: Floats, weight: Floats) -> Floats:
-        """Each label's log likelihood ratio for each size of shift."""
+        """Return each label's log likelihood ratio for each size of shift."""
         shifted = log_likelihood(logit[:, None] + self.sizes, target[:, None])
         return weight[:, None] * (shifted - log_likelihood(logit, target)[:, None])
 
 
 @compiled
 def advanced(log_odds: float, onset: float, rate: float, origin: float, then: float, now: float) -> tuple[float, float]:
-    """One hypothesis's log odds and onset, moved on from `then` to `now`."""
+    """Advance one hypothesis from position `then` to `now`, and return its log odds and expected onset."""
     if rate == 0 or now <= then or log_odds > 30:
         return log_odds, onset
     gained = rate * np.log((now - origin) / (then - origin))

@@ -1,4 +1,4 @@
-"""A fitted scorecard, and how it reads cases."""
+"""A fitted scorecard, and how it scores cases."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from onesided.utils.arrays import Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class FeatureLayout:
-    """The terms: those of the basis, the intercept, and for each shift its segment and its change."""
+    """The order of the features: the basis, the intercept, then each change point's segment and its change."""
 
     basis: Basis
     shifts: tuple[ChangePoint, ...]
@@ -26,20 +26,20 @@ class FeatureLayout:
 
     @property
     def changes(self) -> slice:
-        """The terms whose weights are the sizes of the shifts."""
+        """The features whose weights are the sizes of the shifts."""
         return slice(len(self.basis) + 2, None, 2)
 
     def expand(self, cases: Cases, position: Integers | None = None) -> tuple[Floats, Integers]:
-        """Terms and bins (see `Segments`) of cases decided at `position`; by default, now."""
+        """Return the cases' features and bins (see `Segments`), with change points as at `position` (default: now)."""
         at, column, everyone = len(self.basis), len(self.basis.starts) - 1, self.basis.starts[-1]
-        terms, bins = self.basis.expand(cases, 1 + 2 * len(self.shifts), 1 + len(self.shifts))
-        terms[:, at], bins[:, column] = 1, everyone
+        features, bins = self.basis.expand(cases, 1 + 2 * len(self.shifts), 1 + len(self.shifts))
+        features[:, at], bins[:, column] = 1, everyone
         for i, shift in enumerate(self.shifts):
             inside = shift.segment.holds(cases)
             on = shift.on if position is None else shift.on_at(position)
-            terms[:, at + 1 + 2 * i], terms[:, at + 2 + 2 * i] = inside, inside * (on - 0.5)
+            features[:, at + 1 + 2 * i], features[:, at + 2 + 2 * i] = inside, inside * (on - 0.5)
             bins[:, column + 1 + i] = inside + (everyone + 1 + 2 * i)
-        return terms, bins
+        return features, bins
 
 
 class Scores(NamedTuple):
@@ -52,10 +52,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedScorecard:
-    """logit = offset + terms @ weights + trees. A case's prior, if it has one, stands in for the offset.
+    """A scorecard with logit = offset + features @ weights + trees. A case's prior, if any, replaces the offset.
 
     Attributes:
-        effects: The weights when the trees were grown. A category's stands in for it in their splits.
+        effects: The weights when the trees were grown. The trees see each category as its weight here.
         fade: As in the `ScorecardTuning` that it was fitted with.
     """
 
@@ -68,24 +68,24 @@ class FittedScorecard:
     trees: Trees | None = None
 
     def read(self, cases: Cases, position: Integers | None = None) -> Scores:
-        """Cases decided at `position`; by default, now."""
-        terms, bins = self.layout.expand(cases, position)
-        linear = np.add(terms @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
+        """Score the cases, with the change points as they stood at `position` (default: now)."""
+        features, bins = self.layout.expand(cases, position)
+        linear = np.add(features @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
         boost = self.trees.predict(self.tree_cells(cases, bins)) if self.trees else 0
-        return Scores(terms, bins, linear, linear + boost)
+        return Scores(features, bins, linear, linear + boost)
 
     def read_all(self, rows: TrainingRows) -> Scores:
-        """Any number of rows, each as of its decision. Their terms are left out, to save memory."""
+        """Score any number of rows, each as of its decision. The features are left out, to save memory."""
         parts = (self.read(rows.cases[span], rows.position[span])[1:] for span in laplace.spans(len(rows)))
         return Scores(np.empty(0), *map(np.concatenate, zip(*parts, strict=True)))
 
     def tree_cells(self, cases: Cases, bins: Integers) -> Floats:
-        """What the trees split on: the numbers, then the categories' effects."""
+        """Return the trees' inputs: the numeric columns, then the effect of each text column's category."""
         schema = self.layout.basis.schema
         categories = bins[:, len(schema.numeric) : len(schema.names)]
         return np.concatenate([cases.select(schema).numbers, self.effects[categories]], axis=1)
 
-    def contributions(self, terms: Floats) -> Floats:
-        """What each column's own terms add to each case's logit."""
+    def contributions(self, features: Floats) -> Floats:
+        """Return what each column's own features add to each case's logit."""
         starts = self.layout.basis.starts
-        return np.add.reduceat((terms * self.posterior.weights)[:, : starts[-1]], starts[:-1], axis=1)
+        return np.add.reduceat((features * self.posterior.weights)[:, : starts[-1]], starts[:-1], axis=1)

@@ -23,7 +23,7 @@ class ScorecardState:
     card: FittedScorecard
     detector: DriftDetector
     alarm: float
-    """The log odds of some shift at which a refit is due."""
+    """The detector's total log odds of a shift, above which a refit is due."""
     typical: attribution.TypicalCase
 
 
@@ -40,7 +40,7 @@ class Scorecard(Options, IncrementalModel):
     _tuning: ScorecardTuning = field(default=ScorecardTuning(), repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "Scorecard":
-        """A scorecard fitted on all `rows`. This one supplies a first guess, and the shifts found so far."""
+        """Return a scorecard fitted on all `rows`, starting from this one's estimates and change points."""
         before, tuning = self._learned.card if self._learned else None, self._tuning
         shifts, start = revision.revised(before, self.detector if self.surprised else None, rows, context, tuning)
         layout = FeatureLayout(fitting.choose_basis(rows, context, before, tuning), shifts)
@@ -58,7 +58,7 @@ class Scorecard(Options, IncrementalModel):
         return self.card.read(cases).logit
 
     def basis(self, cases: Cases) -> Floats:
-        """Each case's terms z. The variance of its logit is z' S z, where S is `covariance()`."""
+        """Return each case's features z. The variance of its logit is z' S z, where S is `covariance()`."""
         return self.card.layout.expand(cases)[0]
 
     def covariance(self) -> Floats:
@@ -66,7 +66,7 @@ class Scorecard(Options, IncrementalModel):
         return self.card.posterior.covariance
 
     def contributions(self, cases: Cases) -> Floats:
-        """By how much each column moves each case's logit from that of a typical accepted case, trees included."""
+        """Return how far each column moves each case's logit from a typical accepted case's, trees included."""
         assert self._learned is not None, "The scorecard has not been fitted."
         return attribution.contributions(self.card, self._learned.typical, cases)
 
@@ -77,9 +77,9 @@ class Scorecard(Options, IncrementalModel):
     def step(self, rows: TrainingRows) -> "Scorecard":
         assert self._learned is not None
         card, detector = self.card, self.detector
-        terms, bins, linear, logit = card.read(rows.cases, rows.position)
+        features, bins, linear, logit = card.read(rows.cases, rows.position)
         weight = fitting.faded(rows, card.layout.shifts, card.fade)
-        card = replace(card, posterior=card.posterior.after(terms, linear, rows.target, weight))
+        card = replace(card, posterior=card.posterior.after(features, linear, rows.target, weight))
         detector = detector.after(int(rows.position[0]), bins, detector.evidence(logit, rows.target, weight))
         return replace(self, _learned=ScorecardState(card, detector, self._learned.alarm, self._learned.typical))
 
@@ -91,7 +91,7 @@ class Scorecard(Options, IncrementalModel):
         return replace(self, _learned=replace(self._learned, detector=detector))
 
     def optimistic(self) -> "WeightsOnlyRefit":
-        """This scorecard, set to refit only its weights."""
+        """Return this scorecard, set to refit only its weights."""
         return WeightsOnlyRefit(self.card, self._tuning)
 
     @property
@@ -111,7 +111,7 @@ class Scorecard(Options, IncrementalModel):
 
 @dataclass(frozen=True, eq=False)
 class WeightsOnlyRefit:
-    """A card whose terms, penalties and trees stay as they are: the refit that FastPLOT has in closed form."""
+    """A scorecard whose features, penalties and trees stay fixed. FastPLOT computes this refit in closed form."""
 
     card: FittedScorecard
     tuning: ScorecardTuning

@@ -1,4 +1,4 @@
-"""What a rule may ask of a model that looks out for segments whose risk has changed."""
+"""The protocol for a model that detects segments whose risk has changed."""
 
 from typing import Protocol, runtime_checkable
 

@@ -1,4 +1,4 @@
-"""Before a fit, known shifts are sharpened, and after an alarm one more change is adopted."""
+"""Revision of the change points before a fit: known ones are refined, and after an alarm one more is adopted."""
 
 from dataclasses import replace
 
@@ -16,9 +16,9 @@ from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Floats
 
 _MAX_ROWS = 4000
-"""A segment's bounds are settled by this many labels after each change."""
-_SAME = 0.7
-"""Two segments are one if this share of the cases in either is in both."""
+"""The most labels after each change that are used to place a segment's bounds."""
+_OVERLAP = 0.7
+"""Two segments count as the same if this share of the cases in either is in both."""
 
 
 def detector_after(
@@ -29,7 +29,7 @@ def detector_after(
     read: Scores,
     tuning: ScorecardTuning,
 ) -> DriftDetector:
-    """The drift detector after all `rows`."""
+    """Build a new drift detector, and update it with all `rows`."""
     detector = DriftDetector.start(segments, shifts, history=context.seen - context.position, tuning=tuning)
     return detector.after_all(
         rows.position, read.bins, detector.evidence(read.logit, rows.target, faded(rows, shifts, tuning.fade))
@@ -43,27 +43,27 @@ def revised(
     context: Context,
     tuning: ScorecardTuning,
 ) -> tuple[tuple[ChangePoint, ...], Floats]:
-    """The shifts to fit next, and a guess at the rows' logits (without trees) under them."""
+    """Return the change points to fit next, and a guess at the rows' logits (without trees) under them."""
     if card is None:
         return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
     if not (card.layout.shifts or alarmed):
         return (), replace(card, trees=None).read_all(rows).linear
     read, basis = card.read_all(rows), card.layout.basis
-    shifts, logit = _sharpened(card.layout.shifts, rows, read.logit)
+    shifts, logit = _refine(card.layout.shifts, rows, read.logit)
     if alarmed and shifts != card.layout.shifts:
         # A bound that was merely misplaced may have been all that raised the alarm.
         bins = replace(card, layout=FeatureLayout(basis, shifts), trees=None).read_all(rows).bins
         alarmed = detector_after(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit), tuning)
     if alarmed and alarmed.total_log_odds > np.log(tuning.alarm):
-        shifts, logit = _adopted(alarmed, basis, shifts, rows, logit)
+        shifts, logit = _adopt(alarmed, basis, shifts, rows, logit)
     return shifts[-tuning.max_shifts :], read.linear + logit - read.logit
 
 
-def _sharpened(
+def _refine(
     shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
 ) -> tuple[tuple[ChangePoint, ...], Floats]:
-    """The shifts with the segments that now fit best, and the rows' logits under those."""
-    sharper = []
+    """Refit each change point's segment. Return the change points, and the rows' logits under them."""
+    refined = []
     for shift in shifts:
         departure = shift.size * shift.on_at(rows.position)
         without = logit - departure * shift.segment.holds(rows.cases)
@@ -71,15 +71,15 @@ def _sharpened(
         near = np.unique(np.concatenate([np.arange(i, min(i + _MAX_ROWS, len(rows))) for i in firsts]))
         near = near[departure[near] != 0]
         segment = shift.segment.sharpened(rows.cases[near], _gain(rows, without, departure)[near])
-        sharper.append(replace(shift, segment=segment))
+        refined.append(replace(shift, segment=segment))
         logit = without + departure * segment.holds(rows.cases)
-    return tuple(sharper), logit
+    return tuple(refined), logit
 
 
-def _adopted(
+def _adopt(
     detector: DriftDetector, basis: Basis, shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
 ) -> tuple[tuple[ChangePoint, ...], Floats]:
-    """The shifts with the drift detector's likeliest hypothesis as the last, and the rows' logits under those."""
+    """Add the detector's likeliest hypothesis as the last change point. Return them all, and the rows' new logits."""
     k, g = map(int, np.unravel_index(detector.log_odds.argmax(), detector.log_odds.shape))
     size = float(detector.sizes[g])
     known = shifts[k - len(detector.segments)] if k > detector.segments.plain else None
@@ -93,7 +93,7 @@ def _adopted(
         segment = segment.sharpened(rows.cases[since], gain[since])
         inside = segment.holds(rows.cases)
         overlaps = ((shift, shift.segment.holds(rows.cases)) for shift in shifts)
-        known = next((s for s, theirs in overlaps if (inside & theirs).sum() > _SAME * (inside | theirs).sum()), None)
+        known = next((s for s, other in overlaps if (inside & other).sum() > _OVERLAP * (inside | other).sum()), None)
 
     if known is None:
         shift = ChangePoint(segment, (change,), size)

@@ -1,4 +1,4 @@
-"""The simple segments that are watched, as ranges of bins, so that sums over all of them are cheap."""
+"""The segments that the drift detector monitors, held as ranges of bins so that sums over them are cheap."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _MIN_SHARE = 0.02
 class Segments:
     """Segment k is the cases that have a bin in [first[k], stop[k]).
 
-    Bins are those of a basis, then one that holds everyone, then two for each shift: outside, and inside.
+    Bins are those of a basis, then one that holds everyone, then two for each change point: outside and inside.
     """
 
     column: Integers
@@ -27,7 +27,7 @@ class Segments:
 
     @classmethod
     def of(cls, basis: Basis, shifts: int, sample_bins: Integers) -> "Segments":
-        """Each side of each knot, empty cells and categories, unless tiny; everyone; and the known shifts."""
+        """Make a segment of each side of a knot, category and empty cell, unless tiny; everyone; and change points."""
         spans = []
         for j, (start, end) in enumerate(zip(basis.starts.tolist(), basis.starts[1:].tolist(), strict=False)):
             if j < len(basis.schema.numeric):
@@ -48,7 +48,7 @@ class Segments:
 
     @property
     def plain(self) -> int:
-        """How many segments are defined by a column. They come first, then everyone, then the shifts."""
+        """How many segments are defined by a column. They come first, then everyone, then the change points'."""
         return len(self) - self.shifts - 1
 
     @property
@@ -65,7 +65,7 @@ class Segments:
         return self.totals(bins, np.ones((len(bins), 1)))[:, 0] / max(len(bins), 1)
 
     def shortfalls(self, bins: Integers, by_column: Floats) -> Floats:
-        """For each plain segment, by how much its column's value is lower inside it than outside, on average."""
+        """Return how much lower `by_column` is on average inside each plain segment than outside, in its own column."""
         centred = (by_column - by_column.mean(axis=0)).ravel()
         below = np.r_[0, np.bincount(bins[:, : by_column.shape[1]].ravel(), centred, self.bins).cumsum()] / len(bins)
         share = self.shares(bins)
@@ -73,7 +73,7 @@ class Segments:
         return shortfall[: self.plain]
 
     def describe(self, k: int, basis: Basis) -> Segment:
-        """A segment that is not a known shift's, in terms of its column."""
+        """Return segment k as a condition on its column. It must not be the segment of a known change point."""
         first, stop = int(self.first[k]), int(self.stop[k])
         if first == basis.starts[-1]:
             return Segment()
@@ -88,7 +88,7 @@ class Segments:
 
 @compiled
 def contains(segments: tuple[Integers, Integers, Integers], k: int, bins: Integers, i: int) -> bool:
-    """Whether segment k, of the given columns, firsts and stops, holds case i."""
+    """Return whether segment k holds case i. `segments` is `Segments.ranges`."""
     column, first, stop = segments
     at = bins[i, column[k]]
     return bool((first[k] <= at) & (at < stop[k]))

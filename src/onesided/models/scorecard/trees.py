@@ -1,4 +1,4 @@
-"""Boosted trees for what the scorecard's terms cannot express. LightGBM grows them; arrays hold them."""
+"""Boosted trees for what the scorecard's features cannot express. LightGBM grows them; arrays hold them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +31,7 @@ class Trees:
 
     @classmethod
     def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
-        """Boost on from `logit` while held-out rows gain; None if the first few trees bring them nothing."""
+        """Boost from `logit` while the held-out loss falls. Return None if the first few trees do not lower it."""
         try:
             import lightgbm  # Slow to import, and deciding does not need it.
         except OSError as error:  # Going on without trees would change the decisions.
@@ -49,17 +49,17 @@ class Trees:
         }
         held = rng.random(len(target)) < _HELD_OUT
         data = lightgbm.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
-        training, checking = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
+        training, validation = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
         losses: dict[str, Any] = {}
         callbacks: list[Any] = [lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(losses)]
-        booster = lightgbm.train(settings, training, _MAX_TREES, [checking], callbacks=callbacks)
+        booster = lightgbm.train(settings, training, _MAX_TREES, [validation], callbacks=callbacks)
         without = -np.average(log_likelihood(logit[held], target[held]), weights=weight[held])
         helps = min(losses["valid_0"]["binary_logloss"][:_PATIENCE]) < without
         return cls.of(booster.dump_model()) if helps else None
 
     @classmethod
     def of(cls, dump: dict[str, Any]) -> "Trees":
-        """From what LightGBM's `dump_model` gives, for numeric splits."""
+        """Build the arrays from the output of LightGBM's `dump_model`. All splits must be numeric."""
         nodes = [tree["tree_structure"] for tree in dump["tree_info"]]
         roots, flat = np.arange(len(nodes)), []
         for node in nodes:  # The list grows as children are found.
@@ -77,7 +77,7 @@ class Trees:
         return _walk(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
 
     def by_column(self, cells: Floats) -> Floats:
-        """Each split's change in the prediction goes to its column. With the roots' values, that gives `predict`."""
+        """Credit each split's change in the prediction to its column. With the roots' values, they sum to `predict`."""
         return _credit(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ScorecardTuning:
-    """These govern only fitting. A fitted scorecard carries its own copy of those that scoring needs."""
+    """The constants for fitting. A fitted scorecard carries its own copy of those that scoring needs."""
 
     # The features. A feature's scale is the prior standard deviation of its effect, relative to a category's.
     quantiles: tuple[float, ...] = (0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995)
@@ -15,7 +15,7 @@ class ScorecardTuning:
     max_paired: int = 10  # Products are formed among the numeric columns that mattered most in the fit before.
     max_terms: int = 1000
     max_columns: int = 300
-    max_kept_cells: int = 2**26  # Features up to this many are computed once a fit, and beyond it in each pass.
+    max_kept_cells: int = 2**26  # A feature matrix up to this size is cached; a larger one is rebuilt in each pass.
 
     # The prior, in logits.
     intercept_sd: float = 3.0
@@ -33,10 +33,10 @@ class ScorecardTuning:
     shift_sizes: tuple[float, ...] = (-2.5, -1.0, 1.0, 2.5, 5.0)
     segments_rate: float = 0.3  # Shared by all segments.
     everyone_rate: float = 0.015
-    return_rate: float = 0.2  # That a shifted segment goes back: slumps end.
-    relapse_rate: float = 0.02  # That it then shifts again.
-    history_folds: float = 5.0  # The history is of another time: its end counts as this many factors e.
-    youngest: int = 200  # Ages start from this many cases, so that the first few do not count as many factors e.
+    return_rate: float = 0.2  # The rate at which a shifted segment goes back, since slumps end.
+    relapse_rate: float = 0.02  # The rate at which it then shifts again.
+    history_folds: float = 5.0  # The history is from another period, so its end counts as this many e-fold growths.
+    youngest: int = 200  # Ages start from this many cases, so that the first few do not span many e-fold growths.
     alarm: float = 10.0  # The odds at which a change is adopted.
 
     # Change points.

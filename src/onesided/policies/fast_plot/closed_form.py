@@ -14,7 +14,7 @@ _TINY = 1e-12
 
 @compiled
 def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> Any:
-    """A score that reaches `threshold` exactly when a refit with `weight` good pseudo-labels would accept.
+    """Return a score that reaches `threshold` exactly when a refit with `weight` good pseudo-labels would accept.
 
     To second order the pseudo-labels move the logit f by d = W (1 - sigmoid(f + d)) v. At the edge
     f + d = b, so the refit accepts if and only if f + W (1 - p*) v >= b, where p* = sigmoid(b).
@@ -26,16 +26,16 @@ def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> 
 
 
 def judge(
-    block: Block, terms: Floats, now: Floats, later: Floats, ideal: Floats | None, tuning: RuleTuning
+    block: Block, features: Floats, now: Floats, later: Floats, ideal: Floats | None, tuning: RuleTuning
 ) -> tuple[Flags, Floats, Floats]:
     """Return what the inequality accepts, how far each case is below its break-even, and what each would teach.
 
-    `now`, `later` and `ideal` are `terms` times a covariance: the present one, that once the pending cases
-    have reported, and (times the number seen) that had every case been labelled.
+    `now`, `later` and `ideal` are `features` times a covariance: the present one, the one after the pending cases
+    have reported, and the one if every case had been labelled (multiplied by the number of cases seen).
     """
     optimism = tuning.optimism * np.log(block.seen)
-    informed = block.cases.prior is not None
-    caution = tuning.caution * (1 + tuning.few_labels * (not informed) / max(block.observed, 5))
+    has_prior = block.cases.prior is not None
+    caution = tuning.caution * (1 + tuning.few_labels * (not has_prior) / max(block.observed, 5))
     if block.decided == block.seen and block.observed + block.pending < tuning.trickle * block.seen ** (2 / 3):
         caution = 0  # With no history, too little has been tried to be worth waiting for.
     enough = np.inf if ideal is None else tuning.neglect / block.seen
@@ -43,17 +43,17 @@ def judge(
         optimism,
         tuning.max_optimism,
         float(caution),
-        tuning.familiar * (block.ageing or informed),
+        tuning.familiar * (block.ageing or has_prior),
         enough,
     )
-    return _judge(block.logit, block.threshold, terms, now, later, now if ideal is None else ideal, scales)
+    return _judge(block.logit, block.threshold, features, now, later, now if ideal is None else ideal, scales)
 
 
 @compiled
 def _judge(
     logit: Floats,
     threshold: Floats,
-    terms: Floats,
+    features: Floats,
     now: Floats,
     later: Floats,
     ideal: Floats,
@@ -63,11 +63,11 @@ def _judge(
     accept, shortfall, information = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
     for i in range(len(logit)):
         v, u, a = _TINY, _TINY, _TINY
-        for k in range(terms.shape[1]):
-            v, u, a = v + now[i, k] * terms[i, k], u + later[i, k] * terms[i, k], a + ideal[i, k] * terms[i, k]
+        for k in range(features.shape[1]):
+            v, u, a = v + now[i, k] * features[i, k], u + later[i, k] * features[i, k], a + ideal[i, k] * features[i, k]
         v = max(v, _TINY)
         u = min(max(u, _TINY), v)
-        # W (1 - p*), for a weight W that grows with the cases seen, and where labels are scarce among them.
+        # This is W (1 - p*). The pseudo-label weight W grows with the cases seen, and where few of them have labels.
         pull = min(optimism, max_optimism / np.sqrt(u)) + np.sqrt(np.log(max(u / (enough * max(a, _TINY)), 1)) / u)
         f, b = logit[i], threshold[i]
         score = optimistic_logit(f, u, pull * (1 + np.exp(b)), b) - caution * max(np.sqrt(v - u) - familiar, 0)

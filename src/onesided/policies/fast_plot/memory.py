@@ -15,12 +15,12 @@ from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.utils.arrays import Floats, thinned
 
-_GLIMPSE = 512
+_SAMPLE_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """What pending cases will teach, and a way out of a rut: `probes` for a `MonitoredModel`, else `ideal`.
+    """The covariance after pending outcomes, and what drives retries: `probes` if a `MonitoredModel`, else `ideal`.
 
     Attributes:
         ideal: The covariance as it would be had every case seen been labelled, times the number seen.
@@ -32,18 +32,18 @@ class Memory:
 
     @classmethod
     def of(cls, model: UncertainModel, snapshot: TrainingSnapshot, tuning: RuleTuning) -> "Memory":
-        """The memory for a model that has just been fitted, as if nothing were pending."""
+        """Build the memory for a model that has just been fitted, as if nothing were pending."""
         pending, context = PendingCovariance.none(model.covariance()), snapshot.context
         if isinstance(model, MonitoredModel):
             return cls(pending, probes=Probes.of(model.card, model.detector, snapshot.rows, context, tuning))
         # A sample stands in for the cases that have no label, each as informative as one at the break-even.
-        cases = context.sample[thinned(context.sample, _GLIMPSE)]
+        cases = context.sample[thinned(context.sample, _SAMPLE_ROWS)]
         each = (snapshot.seen - snapshot.labels) / len(cases) * laplace.curvature(np.array([context.typical_threshold]))
         weight = each / laplace.curvature(model.logit(cases))
         return cls(pending, ideal=covariance_after(model, cases, weight) * snapshot.seen)
 
     def recounted(self, model: UncertainModel, snapshot: TrainingSnapshot) -> "Memory":
-        """This memory, with the pending cases counted anew from the snapshot."""
+        """Return this memory with the pending cases counted anew from the snapshot."""
         probes = self.probes and replace(self.probes, awaited=np.zeros_like(self.probes.awaited))
         if not (len(snapshot.pending) if snapshot.weights else snapshot.counts[Status.PENDING]):
             return Memory(PendingCovariance.none(model.covariance()), probes, self.ideal)
@@ -52,13 +52,13 @@ class Memory:
         return Memory(pending, _awaiting(probes, model, rows.cases, +1), self.ideal)
 
     def after(self, model: UncertainModel, reported: TrainingRows) -> "Memory":
-        """After some pending cases have reported. `pending` has counted on their labels all along."""
+        """Remove reported cases from the probes' awaited evidence. `pending` already allows for their labels."""
         return replace(self, probes=_awaiting(self.probes, model, reported.cases, -1))
 
 
 def _awaiting(probes: Probes | None, model: UncertainModel, cases: Cases, sign: int) -> Probes | None:
     if probes and isinstance(model, MonitoredModel):
         for span in laplace.spans(len(cases)):
-            reading = model.card.read(cases[span])
-            probes = probes.awaiting(model.detector, reading.bins, reading.logit, sign)
+            scores = model.card.read(cases[span])
+            probes = probes.awaiting(model.detector, scores.bins, scores.logit, sign)
     return probes

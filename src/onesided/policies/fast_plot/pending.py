@@ -13,7 +13,7 @@ _MAX_ROWS = 64
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
-    """(S^-1 + H)^-1, where H is the information that labels for `cases` would bring."""
+    """Return (S^-1 + H)^-1, where S is the model's covariance and H the information in labels for `cases`."""
     covariance = model.covariance()
     information = sum(
         laplace.gram(model.basis(cases[span]), laplace.curvature(model.logit(cases[span])) * weight[span])
@@ -25,7 +25,7 @@ def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Flo
 
 @dataclass(frozen=True, eq=False)
 class PendingCovariance:
-    """The covariance is base - factor' factor. Accepts add rows to `factor`, so that one costs no large copy."""
+    """A covariance held as base - factor' factor. An accept adds a row to `factor`, which avoids a large copy."""
 
     base: Floats
     factor: Floats
@@ -34,14 +34,14 @@ class PendingCovariance:
     def none(cls, covariance: Floats) -> "PendingCovariance":
         return cls(covariance, np.empty((0, len(covariance)), dtype=covariance.dtype))
 
-    def spread(self, terms: Floats, covariance: Floats, known: Floats) -> Floats:
-        """terms @ this covariance, where `known` is terms @ `covariance`."""
-        spread = known if self.base is covariance else terms @ self.base
-        return spread - (terms @ self.factor.T) @ self.factor if len(self.factor) else spread
+    def spread(self, features: Floats, covariance: Floats, known: Floats) -> Floats:
+        """Return features @ this covariance. `known` is features @ `covariance`, and is reused if that is the base."""
+        spread = known if self.base is covariance else features @ self.base
+        return spread - (features @ self.factor.T) @ self.factor if len(self.factor) else spread
 
-    def plus(self, terms: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
-        """With more pending cases."""
-        factor = np.concatenate([self.factor, laplace.shrinkage(spread, terms, laplace.curvature(logit))])
+    def plus(self, features: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
+        """Return the covariance with these cases pending too. `spread` is their features @ this covariance."""
+        factor = np.concatenate([self.factor, laplace.shrinkage(spread, features, laplace.curvature(logit))])
         return (
             PendingCovariance.none(self.base - factor.T @ factor)
             if len(factor) > _MAX_ROWS

@@ -53,16 +53,16 @@ class FastPLOT(Policy):
             accept = np.where(block.blind, np.arange(len(block)) < BLOCK - block.pending, block.pays)
             return Proposal(accept, accept.astype(float))
 
-        terms, bins = (
+        features, bins = (
             model.card.layout.expand(block.cases)
             if memory.probes
             else (model.basis(block.cases), np.empty(0, np.int32))
         )
         covariance = model.covariance()
-        known = terms @ covariance
-        spread = memory.pending.spread(terms, covariance, known)
-        ideal = None if memory.ideal is None else terms @ memory.ideal
-        accept, cost, information = judge(block, terms, known, spread, ideal, self._tuning)
+        known = features @ covariance
+        spread = memory.pending.spread(features, covariance, known)
+        ideal = None if memory.ideal is None else features @ memory.ideal
+        accept, cost, information = judge(block, features, known, spread, ideal, self._tuning)
         if memory.probes:
             accept = memory.probes.widen(accept, cost, model.detector, bins, block.logit, block.decided)
 
@@ -72,7 +72,8 @@ class FastPLOT(Policy):
                 return memory
             logit = block.logit[rows]
             probes = memory.probes and memory.probes.awaiting(model.detector, bins.take(rows, 0), logit)
-            return Memory(memory.pending.plus(terms.take(rows, 0), spread.take(rows, 0), logit), probes, memory.ideal)
+            pending = memory.pending.plus(features.take(rows, 0), spread.take(rows, 0), logit)
+            return Memory(pending, probes, memory.ideal)
 
         return Proposal(accept, accept.astype(float), remember, information)
 

@@ -21,18 +21,18 @@ from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.utils.arrays import Flags, Floats, Integers, thinned
 from onesided.utils.compiled import compiled
 
-_GLIMPSE = 1024
+_SAMPLE_ROWS = 1024
 _NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """An entry for each of the drift detector's hypotheses under which rejections would be forgoing profit.
+    """The drift hypotheses under which rejections would be forgoing profit. Each array has an entry for each.
 
     Attributes:
         segment, size: The hypothesis's row and column in the drift detector.
         value: What may be spent on it per case seen: a share of the profit it would add, in units of gain + loss.
-        suspicion: How many times the drift detector's odds we act on.
+        suspicion: The factor by which the drift detector's odds are multiplied.
         awaited: The evidence against it that pending cases are expected to bring.
     """
 
@@ -46,9 +46,9 @@ class Probes:
     def of(
         cls, card: FittedScorecard, detector: DriftDetector, rows: TrainingRows, context: Context, tuning: RuleTuning
     ) -> "Probes":
-        """Valued on a sample of all cases, at the typical break-even. None is pending yet."""
+        """Value the hypotheses on a sample of all cases, at the typical break-even, with nothing pending yet."""
         segments, threshold = detector.segments, context.typical_threshold
-        sample = card.read(context.sample[thinned(context.sample, _GLIMPSE)])
+        sample = card.read(context.sample[thinned(context.sample, _SAMPLE_ROWS)])
         gain = np.maximum(expit(sample.logit[:, None] + detector.sizes) - expit(threshold), 0)
         value = segments.totals(sample.bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
 
@@ -58,7 +58,7 @@ class Probes:
             threshold - sample.logit.mean(),
             [shift.reversal for shift in card.layout.shifts],
         ]
-        some = thinned(rows, _GLIMPSE)
+        some = thinned(rows, _SAMPLE_ROWS)
         labelled = card.read(rows.cases[some])
         information = some.step * segments.totals(labelled.bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
         handicap += 1 / np.sqrt(information + tuning.shift_sd**-2)
@@ -77,7 +77,7 @@ class Probes:
         return cls(segment, size, value[segment, size], suspicion[segment], np.zeros(len(segment)))
 
     def awaiting(self, detector: DriftDetector, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
-        """With more pending cases; or with fewer, if `sign` is -1."""
+        """Add the evidence that these pending cases are expected to bring, or remove it if `sign` is -1."""
         awaited = _awaited(
             self.awaited, sign, bins, logit, detector.sizes, self.segment, self.size, detector.segments.ranges
         )
@@ -86,10 +86,10 @@ class Probes:
     def widen(
         self, accept: Flags, cost: Floats, detector: DriftDetector, bins: Integers, logit: Floats, position: int
     ) -> Flags:
-        """`accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
+        """Return `accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
         if np.count_nonzero(accept) == len(accept):
             return accept
-        return _widened(
+        return _add_probes(
             accept,
             cost,
             bins,
@@ -104,7 +104,7 @@ class Probes:
 
 @compiled
 def _information(logit: Floats, sizes: Floats) -> Floats:
-    """The evidence against each size of shift that a case's outcome brings on average, if there is no shift."""
+    """Return the expected evidence in each case's outcome against each size of shift, if there is no shift."""
     divergence = np.empty((len(logit), len(sizes)))
     for i in range(len(logit)):
         p = 1 / (1 + np.exp(-logit[i]))
@@ -132,7 +132,7 @@ def _awaited(
 
 
 @compiled
-def _widened(
+def _add_probes(
     accept: Flags,
     cost: Floats,
     bins: Integers,
@@ -143,7 +143,7 @@ def _widened(
     then: int,
     now: int,
 ) -> Flags:
-    """Adds the best probe, counts its expected evidence, and repeats until none pays."""
+    """Accept the best probe, count its expected evidence, and repeat until no probe pays."""
     segment, size, value, suspicion, awaited = probes
     log_odds, onset, rate, origin, opens = detector
     accept, awaited = accept.copy(), awaited.copy()
