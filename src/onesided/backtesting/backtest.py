@@ -1,4 +1,4 @@
-"""What would each policy have earned on a table of past cases?"""
+"""The `backtest` function: what each policy would have earned on a table of past cases."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -16,48 +16,29 @@ from onesided.backtesting.stream import Stream
 from onesided.backtesting.sweeps import Sweep, combinations_of
 from onesided.engine.protected import groups_of
 from onesided.history import reference
-from onesided.history.preparing import Prepared, prepared, read_outcomes
+from onesided.history.preparing import BACKTEST_GROUPS, Prepared, prepared, read_outcomes
 from onesided.history.stakes import notices_of_exposure, stakes_of
 from onesided.history.table import Labelled
 from onesided.io import Table
 from onesided.metrics.figures import Books, Evidence, Guarded
 from onesided.options import rules
 from onesided.options.declare import from_options, option_names
-from onesided.options.groups import (
-    PolicyOptions,
-    ReadOptions,
-    RealisedOptions,
-    ReplayOptions,
-    RunOptions,
-    TargetOptions,
-)
+from onesided.options.groups import PolicyOptions, ReplayOptions, RunOptions
 from onesided.options.settings import with_settings
 from onesided.policies import BUILT_IN, Policy
 from onesided.policies.building import build_policies
 from onesided.report.writing import check_target, write_page
 from onesided.utils.errors import InputError, notify, unknown
 
-_STUDY_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, ReplayOptions, RunOptions)
-_OF_RUNS_ALONE = {
-    "budget",
-    "explore_floor",
-    "audit_rate",
-    "history",
-    "batch",
-    "policy",
-    "model",
-    *option_names(RunOptions),
-}
-_OF_RUNS_ALONE |= {name for group in rules.ALL for name in option_names(group)}
+_RUN_ONLY_OPTIONS = {"budget", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
+_RUN_ONLY_OPTIONS |= {name for group in (RunOptions, *rules.ALL) for name in option_names(group)}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
     "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
     "The check for columns that give the outcome away looks at one column at a time, and cannot catch every "
     "leak. Drop each column that was not known at the time of the decision.",
 )
-
-
-_ONE_PAST = (
+_DATED_LIMIT = (
     "Seeds change only the order within each date, so the intervals do not cover another year's economy. Compare the "
     "years with each other for that."
 )
@@ -99,13 +80,13 @@ def backtest(
     for change in changes:
         _policies(options | change)  # A bad option is refused before any slow work.
     table = read_outcomes(source, options)
-    studies = [_study(source, table, options | change, memo) for change in changes]
-    told = list(dict.fromkeys(notice for _, _, notices in studies for notice in notices))
-    for notice in told:
+    plans = [_plan_backtest(source, table, options | change, memo) for change in changes]
+    announced = list(dict.fromkeys(notice for _, _, notices in plans for notice in notices))
+    for notice in announced:
         notify(notice)
-    ran = compare([comparison for comparison, _, _ in studies], from_options(RunOptions, options), progress)
-    results = [finish(*outcome) for (_, finish, _), outcome in zip(studies, ran, strict=True)]
-    for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in told):
+    ran = compare([comparison for comparison, _, _ in plans], from_options(RunOptions, options), progress)
+    results = [finish(*outcome) for (_, finish, _), outcome in zip(plans, ran, strict=True)]
+    for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in announced):
         notify(notice)
     result = Sweep(changes, results) if vary else results[0]
     write_page(report, result.to_html)
@@ -115,13 +96,14 @@ def backtest(
 _Finish = Callable[[Books, list[str]], BacktestResult]
 
 
-def _study(
+def _plan_backtest(
     source: Any, read: Table, options: Mapping[str, Any], memo: dict[str, Prepared]
 ) -> tuple[Comparison, _Finish, list[str]]:
-    """What to run, how to make a result of the books, and the table's notices."""
+    """Return the comparison to run, a function that turns its books into a result, and the table's notices."""
     policies, replay, runs = _policies(options), from_options(ReplayOptions, options), from_options(RunOptions, options)
     shared, seeds = next(iter(policies.values())), range(runs.seed, runs.seed + runs.seeds)
-    key = repr({name: value for name, value in options.items() if name not in _OF_RUNS_ALONE} | _shape_of(replay))
+    delay = replay.delay if replay.date else None  # A delay changes the prepared table only if there are dates.
+    key = repr({name: value for name, value in options.items() if name not in _RUN_ONLY_OPTIONS} | {"delay": delay})
     if key not in memo:
         memo[key] = prepared(read, options, shared)
     table, reading, hidden, features, notices, leaky = memo[key]
@@ -132,7 +114,7 @@ def _study(
         raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
 
     def finish(books: Books, later: list[str]) -> BacktestResult:
-        # On these a policy advises from part of the table, and all of it has been looked at already.
+        # Drop the policies' notices on these topics: each saw part of the table, and all of it was checked above.
         topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
@@ -142,7 +124,7 @@ def _study(
             books=books,
             setting=setting(name, reading, table, stream, shared, replay),
             notices=(*notices, *(notice for notice in later if not any(topic in notice for topic in topics))),
-            limits=(reference.DESCRIPTION, *[_ONE_PAST] * bool(replay.date), *_LIMITS),
+            limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
             evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin, leaky),
@@ -152,22 +134,17 @@ def _study(
     return Comparison({name: replace(one, drop=hidden) for name, one in policies.items()}, streams), finish, notices
 
 
-def _shape_of(replay: ReplayOptions) -> dict[str, Any]:
-    """Only a delay in time enters the table."""
-    return {"delay": replay.delay if replay.date else None}
-
-
 def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> dict[str, pl.Series]:
-    """Each column's groups, or its cells, at the places that the cases have in the user's table."""
+    """Return each column's protected groups (or its cells, without `groups`), indexed by row of the user's table."""
     blank = pl.Series(dtype=pl.String).clear(int(table.rows.max()) + 1)
     cells = {name: groups_of(table.cases, name) if groups else table.cases.column(name) for name in columns}
     return {name: blank.clone().scatter(table.rows, list(map(str, values))) for name, values in cells.items()}
 
 
 def _policies(given: Mapping[str, Any]) -> dict[str, Policy]:
-    other_names = {"policy", *(name for group in _STUDY_GROUPS for name in option_names(group))}
+    other_names = {"policy", *(name for group in BACKTEST_GROUPS for name in option_names(group))}
     wanted, options = given.get("policy"), {name: value for name, value in given.items() if name not in other_names}
-    for group in _STUDY_GROUPS:
+    for group in BACKTEST_GROUPS:
         from_options(group, given)
     try:
         policies = build_policies(wanted, options)

@@ -1,4 +1,4 @@
-"""Finished runs on disk, so that an interrupted study goes on where it stopped."""
+"""A cache of finished runs on disk, so that an interrupted backtest resumes where it stopped."""
 
 import dataclasses
 from functools import partial
@@ -14,7 +14,7 @@ from onesided.utils.versions import versions
 
 
 class Cache:
-    """A run is known by its arguments' content and by the versions. With no folder, nothing is kept."""
+    """Results keyed by the content of a run's arguments and by library versions. With no folder, nothing is kept."""
 
     def __init__(self, folder: str | None) -> None:
         self._hashes: dict[int, str] = {}
@@ -24,7 +24,7 @@ class Cache:
             raise InputError(f"Cannot use {folder} as a cache: {error.strerror}.") from error
 
     def key(self, run: partial[Any]) -> str | None:
-        """None for a policy or model of the user's own, whose code may have changed unseen."""
+        """Hash a run. Return None if there is no cache, or it runs the user's own code, which may have changed."""
         policies = [argument for argument in run.args if isinstance(argument, Policy)]
         if not self._kept or any(type(one) not in BUILT_IN.values() or planner_of(one).own_model for one in policies):
             return None
@@ -34,7 +34,7 @@ class Cache:
         return str(joblib.hash([versions(), run.func.__qualname__, *(self._hashes[id(a)] for a in run.args)]))
 
     def get(self, key: str | None) -> Any:
-        """A damaged entry is as good as none: joblib then calls the function, which returns None."""
+        """Return the cached result, or None. For a damaged entry joblib calls `_kept`, which returns None too."""
         return self._kept(key, None) if self._kept and key and self._kept.check_call_in_cache(key, None) else None
 
     def put(self, key: str | None, result: Any) -> None:
@@ -47,7 +47,7 @@ def _kept(key: str, result: Any) -> Any:
 
 
 def _content(value: Any) -> Any:
-    """Without what an object merely remembers, and without the identities that a pickle would record."""
+    """Reduce a value to what should be hashed, without the cached attributes and object identities of a pickle."""
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         return [type(value).__name__, *(_content(getattr(value, name)) for name in names)]

@@ -15,7 +15,7 @@ _PATIENCE = 5
 
 @contextmanager
 def on_cluster(cluster: Any, shared: Sequence[Any]) -> Iterator[None]:
-    """`cluster` is a scheduler's address, or a client, which is left open. Each worker is sent `shared` once."""
+    """Run joblib on `cluster`, a scheduler's address or a client (left open). Each worker is sent `shared` once."""
     dask = require("distributed", "cluster", "A cluster")
     if not isinstance(cluster, str | dask.Client):
         raise InputError(f"cluster must be a scheduler's address or a Dask client, not {cluster!r}.")
@@ -37,7 +37,7 @@ def on_cluster(cluster: Any, shared: Sequence[Any]) -> Iterator[None]:
 
 
 def _versions_of(client: Any) -> dict[str, str]:
-    def ask() -> str:  # A nested function travels whole, so a worker that lacks onesided can answer too.
+    def ask() -> str:  # A nested function is pickled by value, so a worker without onesided can run it too.
         try:
             from onesided.utils.versions import versions
         except ImportError as error:

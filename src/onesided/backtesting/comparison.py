@@ -1,4 +1,4 @@
-"""Several policies on the same streams."""
+"""Runs of several policies on the same streams of cases."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ class Comparison(NamedTuple):
 
 
 def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bool) -> list[tuple[Books, list[str]]]:
-    """For each: the books of its policies, of today's rule and of accepting everyone; and any notices."""
+    """Run each comparison, and return its books (with the incumbent rule's and accept-all's) and its notices."""
     runs = [
         partial(replay, replace(policy, seed=seed), table, stream)
         for policies, streams in comparisons

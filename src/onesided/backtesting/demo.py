@@ -41,7 +41,7 @@ _CAVEAT = "This book was built to have a blind spot. Where there is none, explor
 class DemoResult:
     result: BacktestResult
     segment: dict[str, dict[str, float]]
-    """For each policy, what it did about the self-employed: means over the seeds."""
+    """Each policy's figures on the self-employed applicants, as means over the seeds."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"simulated": True, **self.result.to_dict(), "segment": self.segment}

@@ -1,4 +1,4 @@
-"""What was understood of a file."""
+"""The `inspect` command: how a file was read, and which of its columns look like leaks."""
 
 import shlex
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ _CONVENTIONS = {",": "decimal comma", "day-first": "day first", "month-first": "
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """With a target: how often each of its values occurs, and what is suspicious about each column."""
+    """How a table was read. With a target, also the count of each of its values and the suspected leaks by column."""
 
     table: Table
     target: str | None = None
@@ -76,15 +76,12 @@ class Inspection:
 
     def _column(self, column: pl.Series) -> dict[str, Any]:
         found = self.table.found
-        style, kind = found.styles.get(column.name), found.kinds[column.name]
+        style = found.styles.get(column.name)
+        kind = "true or false" if column.dtype == pl.Boolean else found.kinds[column.name]
         written = [_CONVENTIONS.get(style.convention), style.unit and f"in {style.unit}"] if style else []
         examples = dict.fromkeys(str(cell)[:_EXAMPLE_LENGTH] for cell in column.drop_nulls().head(1000).to_list())
         return {
-            "type": "unread"
-            if column.name in found.faults
-            else "true or false"
-            if column.dtype == pl.Boolean
-            else kind,
+            "type": "unread" if column.name in found.faults else kind,
             "written": [note for note in written if note],
             "empty": column.null_count() / max(len(column), 1),
             "examples": list(examples)[:_EXAMPLES],
@@ -92,7 +89,7 @@ class Inspection:
 
 
 def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
-    """Without `good`, the target's two most common values are set against each other."""
+    """Read a table and, given a target, look for leaks. Without `good`, its two commonest values are good and bad."""
     table, outcome = read_outcomes(source, options), from_options(TargetOptions, options)
     if outcome.target is None:
         return Inspection(table)
@@ -109,7 +106,7 @@ def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
         notes.append(f"With no --good, {good_value!r} was taken for good and {listed(bad)} for bad.")
     labels = outcomes_in(frame, outcome).labels
     (rows,) = (~np.isnan(labels)).nonzero()
-    cases, good = typed_cases(table, _shown(table, options) - {target})[rows], labels[rows] == 1
+    cases, good = typed_cases(table, _feature_columns(table, options) - {target})[rows], labels[rows] == 1
     leaks = dict(suspects(cases, good, days_of(table, options["date"])[rows] if options.get("date") else None))
     others, some = cases.select(cases.schema.only(set(cases.names) - leaks.keys())), thinned(rows, _MAX_ROWS)
     if others.names and len(rows) >= _MIN_ROWS:
@@ -120,8 +117,8 @@ def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     return Inspection(table, target, dict(list(values.items())[:_MAX_VALUES]), leaks, tuple(notes))
 
 
-def _shown(table: Table, options: Mapping[str, Any]) -> set[str]:
-    """The readable columns that a model would see under these options."""
+def _feature_columns(table: Table, options: Mapping[str, Any]) -> set[str]:
+    """Return the readable columns that a model would see under these options."""
     names = list(table.found.columns)
     shown = from_options(FeatureOptions, options)
     hidden = set(map(fold, (*shown.ignore, *excluded_columns(options), *(find(name, names) for name in shown.drop))))

@@ -22,11 +22,11 @@ from onesided.options.groups import RunOptions
 from onesided.utils.errors import Notice
 
 Run = partial[Any]
-"""A run is given one more argument: a function to which it reports each piece of work that it has done."""
+"""A call that lacks only its last argument: a function to which it reports its progress."""
 
 
 def run_all(runs: Sequence[Run], options: RunOptions, *, work: int, progress: bool) -> list[tuple[Any, list[str]]]:
-    """Each run's result and notices, in order. `work` is what they report in all."""
+    """Return each run's result and notices, in order. `work` is the total progress that the runs will report."""
     cache = Cache(options.cache)
     keys = [cache.key(run) for run in runs]
     finished = {i: found for i, key in enumerate(keys) if (found := cache.get(key))}

@@ -1,4 +1,4 @@
-"""What it takes to get the same result again."""
+"""The facts needed to reproduce a backtest."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from onesided.utils.versions import versions
 
 
 def provenance(source: Any, options: Mapping[str, Any], seeds: range) -> tuple[str, ...]:
-    """The command, with the file of settings spelled out; the seeds; the versions; and the file's checksum."""
+    """List the command (with its settings file spelled out), the seeds, the versions and the file's checksum."""
     is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
     words = ["onesided", "backtest", Path(source).name if is_file else "TABLE"]
     for name, value in options.items():
@@ -21,7 +21,9 @@ def provenance(source: Any, options: Mapping[str, Any], seeds: range) -> tuple[s
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif value is not None and name not in ("jobs", "cluster", "cache"):
             values = [f"{key}: {rule}" for key, rule in value.items()] if isinstance(value, Mapping) else value
-            words += [f"--{flag}={_spelled(one)}" for one in (values if isinstance(values, list | tuple) else [values])]
+            words += [
+                f"--{flag}={_flag_value(one)}" for one in (values if isinstance(values, list | tuple) else [values])
+            ]
     lines = [f"Command: {shlex.join(words)}", f"Seeds: {seeds[0]} to {seeds[-1]}", versions()]
     if is_file:
         with Path(source).open("rb") as file:
@@ -29,5 +31,5 @@ def provenance(source: Any, options: Mapping[str, Any], seeds: range) -> tuple[s
     return tuple(lines)
 
 
-def _spelled(value: Any) -> str:
+def _flag_value(value: Any) -> str:
     return f"{value / timedelta(days=1):.12g}d" if isinstance(value, timedelta) else str(value)

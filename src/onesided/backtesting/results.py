@@ -22,7 +22,7 @@ class BacktestResult(Figures):
     """
 
     def to_html(self) -> str:
-        """The page that `--report` writes."""
+        """Return the HTML page that `--report` writes."""
         from onesided.report.backtest_page import page  # Drawing is slow to import.
 
         return page(self)

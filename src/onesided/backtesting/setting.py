@@ -1,4 +1,4 @@
-"""A backtest's table, stakes and replay, in words."""
+"""The paragraph that describes a backtest's table, gains and losses, and replay."""
 
 from datetime import timedelta
 

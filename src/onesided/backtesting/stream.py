@@ -12,7 +12,7 @@ from onesided.utils.arrays import Integers
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """Which rows are the past, and the order in which the others arrive.
+    """A replay's schedule: the rows that form the history (`past`), and the order in which the others arrive.
 
     Attributes:
         starts: Where in `arriving` each batch begins.
@@ -26,7 +26,7 @@ class Stream:
 
     @classmethod
     def of(cls, table: Labelled, options: ReplayOptions, seed: int) -> "Stream":
-        """In random order; or by date, and in random order within one."""
+        """Schedule the rows in random order or, if the table has dates, by date and at random within each date."""
         order = np.random.default_rng(seed).permutation(len(table.rows))
         history = options.history
         if table.date is None:

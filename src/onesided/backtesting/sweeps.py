@@ -26,14 +26,16 @@ _FIXED = {
 
 
 def combinations_of(vary: Any) -> list[dict[str, Any]]:
-    """`vary` maps options to their values, or is texts such as "budget=0,1000". With none, there is one, empty.
+    """Expand `vary`, a mapping or texts such as "budget=0,1000", into all combinations. No `vary` gives `[{}]`.
 
     >>> combinations_of(["budget=0,none", "delay=90d"])
     [{'budget': 0, 'delay': '90d'}, {'budget': None, 'delay': '90d'}]
     """
     if not isinstance(vary, Mapping):
         pairs = [str(one).partition("=") for one in ([vary] if isinstance(vary, str) else vary or [])]
-        vary = {name.strip(): [_value(v) for v in values.split(",")] if values else [] for name, _, values in pairs}
+        vary = {
+            name.strip(): [_parse_value(v) for v in values.split(",")] if values else [] for name, _, values in pairs
+        }
         if len(vary) < len(pairs):
             raise InputError("An option is varied twice. Give all its values at once, as in budget=0,1000.")
     lists = {str(name).replace("-", "_"): values for name, values in vary.items()}
@@ -48,7 +50,7 @@ def combinations_of(vary: Any) -> list[dict[str, Any]]:
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
 
-def _value(spelled: str) -> Any:
+def _parse_value(spelled: str) -> Any:
     word = spelled.strip()
     if re.fullmatch(r"0\d\d", word):
         raise InputError(f"{word!r} is no value to vary. Commas part values, so write 1000 and not 1,000.")
@@ -71,18 +73,18 @@ class Sweep:
         """A row for each combination and policy."""
         rows = [
             {**change, "policy": name, **figures}
-            for change, result in zip(self._plain, self.results, strict=True)
+            for change, result in zip(self._json_options, self.results, strict=True)
             for name, figures in result.policies.items()
         ]
         return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        pairs = zip(self._plain, self.results, strict=True)
+        """Return the data that `--json` prints."""
+        pairs = zip(self._json_options, self.results, strict=True)
         return {"rows": self.results[0].rows, "sweep": [{"options": change, **r.to_dict()} for change, r in pairs]}
 
     def to_html(self) -> str:
-        """The page that `--report` writes."""
+        """Return the HTML page that `--report` writes."""
         from onesided.report.sweep_page import page
 
         return page(self.options, self.results)
@@ -100,7 +102,7 @@ class Sweep:
         return sweep_text.as_text(self.options, self.results)
 
     @property
-    def _plain(self) -> list[dict[str, Any]]:
+    def _json_options(self) -> list[dict[str, Any]]:
         return [
             {k: v if isinstance(v, int | float | None) else str(v) for k, v in each.items()} for each in self.options
         ]

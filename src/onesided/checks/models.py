@@ -1,4 +1,4 @@
-"""What policies rely on in a model."""
+"""Checks of the contract that policies rely on in a model."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def check_model(model: Any, cases: Any = None, good: Any = None) -> list[str]:
 
 
 def _fit(model: Any, trial: Trial, weight: Floats | None = None) -> Any:
-    """As a policy holds and fits it."""
+    """Fit the model on the trial's cases, wrapped and called as a policy would do it."""
     cases, count = trial.cases, len(trial.good)
     rows = TrainingRows(cases, 1.0 * trial.good, np.ones(count) if weight is None else weight, np.zeros(count, int))
     return planner_of(Greedy(model=model)).trainer.unfitted.fit(

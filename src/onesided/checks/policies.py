@@ -1,4 +1,4 @@
-"""The promises that a policy's own rule could break. The others are kept by the code that all policies share."""
+"""Checks of the promises that a policy's own rule could break. Code that all policies share keeps the others."""
 
 import pickle
 import tempfile
@@ -44,7 +44,7 @@ def _fitted(policy: Policy, past: Trial, **changes: Any) -> Policy:
 
 
 def _stream(policy: Policy, trial: Trial, batch: int = BLOCK) -> pl.DataFrame:
-    """The decisions, with outcomes reported at once."""
+    """Decide the trial's cases in batches, report outcomes at once, and return the decisions."""
     frames = []
     for start in range(0, len(trial.good), batch):
         part = trial[start : start + batch]
@@ -54,13 +54,13 @@ def _stream(policy: Policy, trial: Trial, batch: int = BLOCK) -> pl.DataFrame:
     return pl.concat(frames)
 
 
-def _alike(first: Policy, second: Policy, trial: Trial) -> bool:
+def _decide_alike(first: Policy, second: Policy, trial: Trial) -> bool:
     return _stream(first, trial).equals(_stream(second, trial))
 
 
 def a_seed_repeats_a_run(policy: Policy, trial: Trial) -> None:
     expect(
-        _alike(replace(policy), replace(policy), trial.halves()[0]),
+        _decide_alike(replace(policy), replace(policy), trial.halves()[0]),
         "two runs differ. Draw only from block.rng, and keep nothing in the class or in a global.",
     )
 
@@ -95,7 +95,7 @@ def looking_changes_nothing(policy: Policy, trial: Trial) -> None:
     looked_at.predict_proba(future.cases)
     looked_at.decide(future.cases, at=_DAY, shadow=True)
     expect(pickle.dumps(planner_of(looked_at).state.memory) == memory, f"a shadow run alters the memory. {advice}")
-    expect(_alike(looked_at, untouched, future), f"decisions differ after a shadow run. {advice}")
+    expect(_decide_alike(looked_at, untouched, future), f"decisions differ after a shadow run. {advice}")
 
 
 def a_restart_changes_no_decision(policy: Policy, trial: Trial) -> None:
@@ -108,7 +108,9 @@ def a_restart_changes_no_decision(policy: Policy, trial: Trial) -> None:
             restarted = load(path, model=policy.model if planner_of(policy).own_model else None)
         for each in (running, restarted):
             each.observe(waiting.ids[waiting.accept][::2], future.good[:40][waiting.accept][::2])
-        expect(_alike(running, restarted, future), "a loaded policy decides otherwise. Only block.memory is saved.")
+        expect(
+            _decide_alike(running, restarted, future), "a loaded policy decides otherwise. Only block.memory is saved."
+        )
 
 
 def it_starts_from_few_or_one_sided_labels(policy: Policy, trial: Trial) -> None:

@@ -1,4 +1,4 @@
-"""The cases on which checks run, and the running of them."""
+"""The sample cases for the checks, and the function that runs checks on them."""
 
 import traceback
 import warnings
@@ -29,7 +29,7 @@ class Trial:
 
     @classmethod
     def of(cls, cases: Any, good: Any) -> "Trial":
-        """The first of the user's cases, or else simulated loans."""
+        """Take the first 500 of the user's cases or, if none are given, simulate loans."""
         if (cases is None) != (good is None):
             raise InputError("Pass both cases and good, or neither.")
         if cases is None:
@@ -48,7 +48,7 @@ class Trial:
 
 
 class Broken(Exception):
-    """A promise does not hold."""
+    """Raised by a check whose promise does not hold."""
 
 
 def expect(holds: Any, otherwise: str) -> None:
@@ -57,7 +57,7 @@ def expect(holds: Any, otherwise: str) -> None:
 
 
 def run(checks: Iterable[Callable[[Any, Trial], None]], subject: Any, trial: Trial) -> list[str]:
-    """The checks' names, if all hold. Else one error names each that does not, and has the first crash as its cause."""
+    """Run the checks and return their names, or raise one error that lists all failures, caused by the first crash."""
     passed, failed, crashes = [], [], []
     for check in checks:
         name = check.__name__.replace("_", " ")

@@ -1,4 +1,4 @@
-"""The commands."""
+"""The entry point, and the commands that need no desk."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from onesided.utils.errors import InputError, Notice, StorageError, printable
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _INTERRUPTED = 130
-"""How typer exits on Ctrl-C."""
+"""The exit status that typer uses for Ctrl-C."""
 _Policies = Annotated[
     list[str] | None,
     typer.Option(

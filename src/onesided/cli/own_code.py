@@ -1,4 +1,4 @@
-"""Policies that a flag names in the user's own file. A file of settings cannot, so reading one never runs code."""
+"""Loading the user's own policies, named by a flag. A settings file cannot name them, so it never runs code."""
 
 import sys
 from importlib import import_module
@@ -9,14 +9,14 @@ from onesided.utils.errors import InputError, unknown
 
 
 def policies_named(names: list[str] | None) -> Any:
-    """What `policy=` takes. The row of "mine.py:bold" is named "bold"."""
+    """Convert `--policy` values to a `policy=` argument. "mine.py:bold" is imported, and reported as "bold"."""
     if not any(":" in name for name in names or []):
         return names
     from onesided.policies import Policy
 
     policies = {}
     for name in names or []:
-        found = _imported(name) if ":" in name else name
+        found = _import_policy(name) if ":" in name else name
         row = found.name() if isinstance(found, type) and issubclass(found, Policy) else name.rpartition(":")[2]
         if row in policies:
             raise InputError(f"Two rows would be named {row!r}.")
@@ -24,7 +24,7 @@ def policies_named(names: list[str] | None) -> Any:
     return policies
 
 
-def _imported(spelled: str) -> Any:
+def _import_policy(spelled: str) -> Any:
     file, _, name = spelled.rpartition(":")
     path = Path(file).resolve()
     if path.suffix != ".py" or not path.is_file():

@@ -1,4 +1,4 @@
-"""What an auditor asks of the ledger: all about one case, and the whole book."""
+"""Audit queries on the ledger: the trail of one case, and the book of all decisions."""
 
 import json
 from typing import Any

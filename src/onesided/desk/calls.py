@@ -1,4 +1,4 @@
-"""Each verb as an entry of the ledger. Nothing here writes or changes anything."""
+"""Planning the ledger entry for each of a desk's methods. Nothing here writes or changes anything."""
 
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple, cast
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
 
 def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any, shadow: bool) -> Plan:
-    """An id that has been decided gets its latest recorded decision. Shadow decisions are a record of their own."""
+    """Plan decisions. A repeated id gets its latest recorded decision; shadow and real ones are looked up apart."""
     planner, received = replica.planner, Received.of(replica.policy, cases, ids)
     if shadow and ids is None:
         raise InputError("A desk's shadow decisions need ids, by which they are set beside the recorded ones.")
@@ -48,7 +48,7 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
         reasons = explained(planner, decisions, batch.cases, refits[-1] if refits else planner.state.model)
     kind, model_entry = "shadow" if shadow else "decision", replica.entry + 1 if refits else replica.model
     whys = journal.whys(reasons, batch, planner.guards)
-    rows = journal.decision_rows(kind, decisions, whys, batch.at, model_entry, sources(received, fresh))
+    rows = journal.decision_rows(kind, decisions, whys, batch.at, model_entry, received, fresh)
     if received.keys is not None:
         known |= {row["id"]: row for row in rows}
         decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])
@@ -57,9 +57,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
 
 
 def observe(_: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> Plan:
-    plan = _reporting(
-        "observe", replica.planner.observe(ids, good, profit, correct, clock.checked(at, replica.planner))
-    )
+    events = replica.planner.observe(ids, good, profit, correct, clock.checked(at, replica.planner))
+    plan = _report_plan("observe", events)
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
         notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
@@ -67,7 +66,7 @@ def observe(_: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any
 
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
-    return _reporting("withdraw", replica.planner.withdraw(ids, clock.checked(at, replica.planner)))
+    return _report_plan("withdraw", replica.planner.withdraw(ids, clock.checked(at, replica.planner)))
 
 
 def configure(_: sa.Connection, replica: Replica, guards: Mapping[str, Any]) -> Plan:
@@ -85,19 +84,19 @@ def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at:
             replica.planner.read_batch(received.only(fresh), some(received.ids, fresh), times)
 
 
-def _reporting(kind: str, events: list[Event]) -> Plan:
-    """The plan for reports on accepted cases. Its answer is how many of them were news."""
+def _report_plan(kind: str, events: list[Event]) -> Plan:
+    """Plan the entry for reports on accepted cases. The plan's answer is how many of them were new."""
     reports = journal.report_rows(events)
     entry = Entry(kind, compacted(events), reports=reports) if events else None
     return Plan(entry, events, sum(report["kind"] != "presumed" for report in reports))
 
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
-    """The latest decision on each id that has one. Refuses an id that has stood for another case."""
+    """Fetch the latest decision on each id that has one. Refuse an id that was used for a different case."""
     rows = ledger.rows_of(connection, DECISIONS, received.keys or [])
-    prints = {row.id: row.fingerprint for row in rows}
+    fingerprints = {row.id: row.fingerprint for row in rows}
     pairs = zip(received.keys or [], received.fingerprints, strict=False)
-    changed = [prints.setdefault(key, fingerprint) != fingerprint for key, fingerprint in pairs]
+    changed = [fingerprints.setdefault(key, fingerprint) != fingerprint for key, fingerprint in pairs]
     advice = "A changed application needs a new id."
     refuse_rows(changed, received.keys, lambda id, _: f"Id {id!r} already stands for another case. {advice}", "ids")
     return {row.id: row._asdict() for row in rows if (row.kind == "shadow") == shadow}
@@ -112,10 +111,6 @@ def first_of_each(received: Received, known: Container[str]) -> Flags:
 
 def some(values: list[Any] | None, rows: Flags) -> list[Any] | None:
     return None if values is None else [values[i] for i in np.flatnonzero(rows)]
-
-
-def sources(received: Received, rows: Flags) -> list[tuple[Any, str]]:
-    return [(received.cells[i], received.fingerprints[i]) for i in np.flatnonzero(rows)]
 
 
 def times_of(at: Any, rows: Flags, planner: Planner) -> Any:

@@ -1,4 +1,4 @@
-"""A desk's times. Unlike a policy it has a clock, and so can tell a mistyped year."""
+"""A desk's times. Unlike a policy, a desk reads the clock, and so can catch a mistyped year."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from onesided.utils.arrays import Floats
 from onesided.utils.errors import notify, refuse_rows
 
 _MAX_DAYS_AHEAD = 366
-"""In days. Up to this a desk can be rehearsed ahead of the calendar."""
+"""How far ahead of the calendar a desk may be run, as in a rehearsal. A desk's time never goes back."""
 
 
 def now() -> datetime:
@@ -19,7 +19,7 @@ def now() -> datetime:
 
 
 def today() -> float:
-    """Now, in days since 1970."""
+    """Return the current time, in days since 1970."""
     return now().timestamp() / 86_400
 
 
@@ -36,7 +36,7 @@ def refuse_far_ahead(times: Floats, present: float) -> None:
 
 
 def checked(at: Any, planner: Planner) -> Any:
-    """`at`, or else now. Time never goes back, so one far ahead would renew the budget and age every case for good."""
+    """Return `at`, or now. Refuse a time far ahead, which would renew the budget and age every case for good."""
     if at is None:
         return now()
     times = arguments.as_list(at, "at")

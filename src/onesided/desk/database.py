@@ -16,14 +16,14 @@ from onesided.utils.extras import require
 VERSIONS = ("1", "2")
 """The revisions in migrations/versions, oldest first."""
 
-_PATIENCE = 600
+_BUSY_TIMEOUT_SECONDS = 600
 _DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX")
 _LOCK = 0x6F6E6573
 """Names this product's advisory lock in PostgreSQL."""
 
 
 class Database:
-    """`name` is the address without its password. `path` is SQLite's file, and None for PostgreSQL."""
+    """A desk's database. `name` is its address without the password; `path` is the SQLite file, or None."""
 
     def __init__(self, address: str | os.PathLike[str]) -> None:
         address, self.path = os.fspath(address), None
@@ -48,26 +48,26 @@ class Database:
         self._secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
         self.name = url.set(query={}).render_as_string(hide_password=True)
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        # At a stricter level, which a server may have as its default, a writer would not see what it had waited for.
+        # At a stricter level, which may be a server's default, a writer would miss commits made while it waited.
         self._engine = sa.create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, hide_parameters=True)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """A transaction that sees the ledger as of one moment."""
-        with self._translated(), self._engine.connect() as connection:
+        with self._translate_errors(), self._engine.connect() as connection:
             connection.exec_driver_sql("BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction that holds the one write lock from its start, and is on disk once the block ends."""
-        with self._translated(), self._turn(), self._engine.begin() as connection:
+        with self._translate_errors(), self._writer_lock(), self._engine.begin() as connection:
             lock = f"SELECT pg_advisory_xact_lock({_LOCK}), set_config('synchronous_commit', 'on', true)"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else lock)
             yield connection
 
     def version(self, connection: sa.Connection) -> str | None:
-        """None if the database holds no desk."""
+        """Return the schema's version, or None if the database holds no desk."""
         if not {"alembic_version", "head"} <= set(sa.inspect(connection).get_table_names()):
             return None
         version = str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar())
@@ -86,8 +86,8 @@ class Database:
         command.upgrade(settings, VERSIONS[-1])
 
     def backup(self, target: Path) -> None:
-        """SQLite's own copy, which is whole even while others write."""
-        with self._translated(), closing(self._sqlite()) as source, closing(sqlite3.connect(target)) as copy:
+        """Copy the file with SQLite's backup API, which gives a consistent copy even while others write."""
+        with self._translate_errors(), closing(self._sqlite()) as source, closing(sqlite3.connect(target)) as copy:
             source.backup(copy)
 
     def close(self) -> None:
@@ -96,29 +96,31 @@ class Database:
     def _sqlite(self) -> sqlite3.Connection:
         assert self.path is not None
         address = f"{self.path.as_uri()}?mode=rw"  # Never creates a file.
-        connection = sqlite3.connect(address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, _BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         for pragma in ("synchronous=FULL", "fullfsync=ON"):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
     def use_write_ahead_log(self) -> None:
-        """So that readers and the writer do not wait for each other. The file remembers it."""
-        with self._translated(), closing(self._sqlite()) as connection:
+        """Switch the file to WAL mode for good, so that readers and the writer do not wait for each other."""
+        with self._translate_errors(), closing(self._sqlite()) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
 
-    def _turn(self) -> AbstractContextManager[Any]:
-        """SQLite's own lock is unfair, so a busy writer could starve another. This one queues them."""
+    def _writer_lock(self) -> AbstractContextManager[Any]:
+        """Return a file lock that queues writers. SQLite's own is unfair, so one writer could starve another."""
         return nullcontext() if self.path is None else locket.lock_file(f"{self.path}-lock")
 
     def _check_file(self) -> None:
-        """An open connection follows a file that is moved, so decisions would go into a desk that was put aside."""
+        """Raise if the file was moved or replaced: an open connection would go on writing to the old one."""
         if self.path and self._file is None:
             self._file = self.path.stat()
         elif self.path and self._file and not (self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
             raise StorageError(f"The desk {self.name} was moved or replaced while it was open. Open it anew.")
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             self._check_file()
             yield

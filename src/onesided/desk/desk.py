@@ -1,4 +1,4 @@
-"""A desk's verbs, as users call them."""
+"""The public `Desk` class."""
 
 import json
 import os
@@ -31,7 +31,7 @@ Address = str | os.PathLike[str]
 class Desk:
     """A policy with an append-only ledger. Get one from `create` or `open`; docs/desk.md is the guide.
 
-    The verbs are those of a `Policy`, and return only once their effect is on disk. Any number of threads and
+    The methods are those of a `Policy`, and return only once their effect is on disk. Any number of threads and
     processes may share a desk. Where `at` is left out, it is now.
     """
 
@@ -40,11 +40,11 @@ class Desk:
 
     @classmethod
     def create(cls, address: Address, policy: Policy, *, table_options: Mapping[str, Any] | None = None) -> Self:
-        """A new desk that starts from a copy of `policy`, fitted or not. It never overwrites one.
+        """Create a desk that starts from a copy of `policy`, fitted or not. It never overwrites an existing desk.
 
         Args:
             address: A file's name, for SQLite, or a postgresql:// address.
-            table_options: What the commands are to remember of your files, such as `target` and `good`.
+            table_options: Options that the commands will reuse to read your files, such as `target` and `good`.
         """
         if not isinstance(policy, Policy) or planner_of(policy).own_model:
             raise InputError(
@@ -53,7 +53,7 @@ class Desk:
         clock.refuse_far_ahead(np.array([planner_of(policy).state.time]), clock.today())
         database = Database(address)
         if database.path is None:
-            _start(database, policy, table_options)
+            _initialise(database, policy, table_options)
         else:  # Built under another name, so that a crash leaves a whole desk or none.
             if Path(f"{database.path}-wal").exists() and not database.path.exists():
                 raise InputError(
@@ -62,14 +62,14 @@ class Desk:
             with whole_file(database.name) as draft:
                 (building := Database(draft)).use_write_ahead_log()
                 try:
-                    _start(building, policy, table_options)
+                    _initialise(building, policy, table_options)
                 finally:
                     Path(f"{draft}-lock").unlink(missing_ok=True)
         return cls.open(address)
 
     @classmethod
     def open(cls, address: Address) -> Self:
-        """An existing desk. One from an earlier release is migrated."""
+        """Open an existing desk, and migrate it if it comes from an earlier release."""
         desk = cls(database := Database(address))
         try:
             if database.path and not database.path.is_file():
@@ -94,10 +94,9 @@ class Desk:
     def record(
         self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None, correct: bool = False
     ) -> Objects:
-        """As `Policy.record`. Known ids may come with `cases=None`. To undo an override takes `correct`."""
-        recorded: Objects = self._session.write(
-            records.record, records.Records(cases, accept, ids, at, p_accept, correct)
-        )[0]
+        """As `Policy.record`. Known ids may come with `cases=None`. Undoing an override needs `correct`."""
+        call = records.Records(cases, accept, ids, at, p_accept, correct)
+        recorded: Objects = self._session.write(records.record, call)[0]
         return recorded
 
     def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
@@ -132,7 +131,7 @@ class Desk:
             replica.policy.save(path)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
-        """All that the ledger holds on one case. `rescore` replays the ledger, to score it by the model of then."""
+        """Return one case's audit trail. `rescore` replays the ledger, to score it with the model of that time."""
         with self._database.reading() as connection:
             return auditing.trail(connection, id, rescore)
 
@@ -165,7 +164,7 @@ class Desk:
             self._database.backup(draft)
 
     def close(self) -> None:
-        """Leave a snapshot, if that would speed up the next opening. Nothing is lost without it."""
+        """Close the desk, first writing a snapshot if that would speed up reopening. Nothing is lost without it."""
         self._session.close()
 
     def __enter__(self) -> Self:
@@ -179,11 +178,11 @@ class Desk:
 
 
 def session_of(desk: Desk) -> Session:
-    """What is behind a desk's verbs, for the commands and the service."""
+    """Return a desk's internal session, for the commands and the service."""
     return desk._session  # noqa: SLF001
 
 
-def _start(database: Database, policy: Policy, table_options: Mapping[str, Any] | None) -> None:
+def _initialise(database: Database, policy: Policy, table_options: Mapping[str, Any] | None) -> None:
     try:
         with database.writing() as connection:
             if tables := sa.inspect(connection).get_table_names():

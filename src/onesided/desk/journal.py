@@ -26,7 +26,7 @@ from onesided.utils.arrays import Flags
 from onesided.utils.errors import refuse_rows
 
 LONGEST_ID = 500
-"""PostgreSQL cannot index much more."""
+"""The longest id allowed, in characters. PostgreSQL cannot index much more."""
 NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": []}
 _REPORTS = {
     Observed: "outcome",
@@ -39,11 +39,11 @@ _REPORTS = {
 
 @dataclass(frozen=True, eq=False)
 class Received:
-    """A call's cases: as they came, and typed.
+    """The cases of one call, both as they were received and as typed `Cases`.
 
     Attributes:
         keys: The ids as text; None if they are to be generated.
-        fingerprints: The same for two cases that the policy cannot tell apart, however they were written.
+        fingerprints: A hash per case, equal for cases that the policy cannot tell apart, however they were written.
     """
 
     data: Any
@@ -64,12 +64,10 @@ class Received:
         columns = named_columns(cases.to_frame() if positional else data)
         cells = [dict(zip(columns, row, strict=True)) for row in zip(*map(list, columns.values()), strict=True)]
         given = None if ids is None else arguments.as_list(ids, "ids", len(cases))
-        return cls(
-            data if not positional else cases, cases, cells, given, given and keys_of(given), _fingerprints(cases)
-        )
+        return cls(cases if positional else data, cases, cells, given, given and keys_of(given), _fingerprints(cases))
 
     def only(self, rows: Flags) -> Any:
-        """Some of the cases, for the policy."""
+        """Select the marked rows, in a form that the policy can read."""
         if rows.all():
             return self.data
         return self.cases[rows] if isinstance(self.data, Cases) else [self.cells[i] for i in np.flatnonzero(rows)]
@@ -84,22 +82,22 @@ def keys_of(ids: list[Any]) -> list[str]:
 
 
 def _fingerprints(cases: Cases) -> list[str]:
-    """Empty cells are left out, since a column may show only later whether it holds numbers or text.
+    """Hash each case. Empty cells are left out, since a column's type may become known only later.
 
     The ledger stores these, so how they are made is part of its format.
     """
-    prints = []
+    fingerprints = []
     for numbers, texts in zip(cases.numbers.tolist(), cases.texts.tolist(), strict=True):
         filled: list[Any] = [
             (n, cell + 0.0) for n, cell in zip(cases.schema.numeric, numbers, strict=True) if cell == cell
         ]
         filled += [(name, fold(cell)) for name, cell in zip(cases.schema.textual, texts, strict=True) if cell]
-        prints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
-    return prints
+        fingerprints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
+    return fingerprints
 
 
 def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict[str, Any]]:
-    """What is kept of why each case was decided so. `failed_rule` is today's rule, where it would have rejected."""
+    """Build each decision's stored reasons, for adverse action. `failed_rule` is the incumbent rule, if it rejects."""
     passed, break_even = guards.incumbent_accepts(batch.cases), expit(batch.threshold).tolist()
     return [
         {
@@ -113,28 +111,26 @@ def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict
 
 
 def decision_rows(
-    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, cases: Sequence[tuple[Any, str]]
+    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, received: Received, fresh: Flags
 ) -> list[dict[str, Any]]:
-    """`cases` has each one's cells as received, and its fingerprint."""
-    rows = []
-    for i, (cells, fingerprint) in enumerate(cases):
-        rows.append(
-            {
-                "id": str(decisions.ids[i]),
-                "kind": kind,
-                "at": float(at[i]),
-                "accept": bool(decisions.accept[i]),
-                "p_good": _number(decisions.p_good[i]),
-                "p_accept": _number(decisions.p_accept[i]),
-                "explored": bool(decisions.explored[i]),
-                "settled_by": decisions.settled_by[i],
-                "model": model,
-                "reasons": _json(why[i]),
-                "fingerprint": fingerprint,
-                "cells": _json({name: _plain(cell) for name, cell in cells.items()}),
-            }
-        )
-    return rows
+    """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
+    return [
+        {
+            "id": str(decisions.ids[i]),
+            "kind": kind,
+            "at": float(at[i]),
+            "accept": bool(decisions.accept[i]),
+            "p_good": _number(decisions.p_good[i]),
+            "p_accept": _number(decisions.p_accept[i]),
+            "explored": bool(decisions.explored[i]),
+            "settled_by": decisions.settled_by[i],
+            "model": model,
+            "reasons": _json(why[i]),
+            "fingerprint": received.fingerprints[row],
+            "cells": _json({name: _json_cell(cell) for name, cell in received.cells[row].items()}),
+        }
+        for i, row in enumerate(np.flatnonzero(fresh))
+    ]
 
 
 def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decisions:
@@ -146,7 +142,7 @@ def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decision
 
 
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
-    """The rows of the table `reports`. A presumption has no outcome, and is never shown as one."""
+    """Build the rows of the table `reports`. A case that is only presumed good is not given an outcome."""
     return [
         {
             "id": id,
@@ -165,7 +161,7 @@ def _number(value: Any) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def _plain(cell: Any) -> Any:
+def _json_cell(cell: Any) -> Any:
     cell = cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell
     cell = cell.item() if isinstance(cell, np.generic) else cell
     return (None if cell != cell else str(cell)) if isinstance(cell, float) and not math.isfinite(cell) else cell

@@ -15,13 +15,13 @@ from onesided.storage import archive
 
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 2}
 _PART_BYTES = 2**25
-_IDS_A_QUERY = 900
+_MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
 
 
 @dataclass(eq=False)
 class Entry:
-    """One call. `events` is what replays it; the rows say the same to people and to SQL."""
+    """The ledger's record of one call. `events` replays it; the rows hold the same facts for people and for SQL."""
 
     kind: str
     events: Any = ()
@@ -35,7 +35,7 @@ def head(connection: sa.Connection) -> sa.Row[Any]:
 
 
 def append(connection: sa.Connection, number: int, entry: Entry) -> None:
-    """The caller holds the write lock, so numbers have no gaps and are committed in order."""
+    """Write an entry. The caller holds the write lock, so numbers have no gaps and are committed in order."""
     note = None if entry.note is None else json.dumps(entry.note, default=str)
     row = {"number": number, "kind": entry.kind, "written_at": clock.today(), "note": note}
     connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events)})
@@ -46,7 +46,7 @@ def append(connection: sa.Connection, number: int, entry: Entry) -> None:
 
 
 def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[int, str, Any]]:
-    """The number, the kind and the events of each, a few at a time."""
+    """Yield the number, kind and events of the entries after `after` up to `until`, fetching 50 at a time."""
     for start in range(after, until, 50):
         wanted = ENTRIES.c.number.between(start + 1, min(start + 50, until))
         for row in connection.execute(ENTRIES.select().where(wanted).order_by(ENTRIES.c.number)).all():
@@ -54,9 +54,9 @@ def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple
 
 
 def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str]) -> list[sa.Row[Any]]:
-    """All decisions or reports on these ids. Those on one id come in order."""
+    """Fetch all decisions or reports on these ids. The rows of any one id come in the ledger's order."""
     query = table.select().where(table.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(table.c.entry)
-    chunks = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
+    chunks = (ids[start : start + _MAX_IDS_PER_QUERY] for start in range(0, len(ids), _MAX_IDS_PER_QUERY))
     return [row for chunk in chunks for row in connection.execute(query, {"ids": chunk})]
 
 
@@ -81,6 +81,6 @@ def decoded(data: bytes, name: str) -> Any:
 
 
 def digest(value: Any) -> list[int]:
-    """The same for equal values. An archive's bytes are not, since they hold the time of writing."""
+    """Compute checksums that match for equal values. An archive's bytes would not: they hold the time of writing."""
     with zipfile.ZipFile(io.BytesIO(encoded(value, compress=False))) as members:
         return [member.CRC for member in members.infolist()]

@@ -1,4 +1,4 @@
-"""How a desk is doing."""
+"""A desk's status: counts, budget, overdue outcomes, calibration and drift."""
 
 import json
 from typing import Any
@@ -26,7 +26,7 @@ _MIN_WAITS = 30
 
 
 def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
-    """Counts are of the desk's own cases, except `pending` and `observed`, which the history's loans may join."""
+    """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
     policy, planner, state = replica.policy, replica.planner, replica.planner.state
     columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "p_good"])
     rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
@@ -56,13 +56,13 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
 
 
 def budget_left(planner: Planner) -> float | None:
-    """As of now, which may be a later period than that of the last call."""
+    """Return the budget left as of now, which may be in a later budget period than the last call."""
     account, budget = planner.state.account.at(today(), planner.guards.budget_period), planner.options.budget
     return None if budget is None else account.left(budget)
 
 
 def _overdue(planner: Planner) -> dict[str, Any]:
-    """Pending for longer than the maturity, or with none, than 99% of the known outcomes took."""
+    """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
     store, limit = planner.store, planner.trainer.maturity
     waits = (store["known_at"] - store["decided_at"])[store["status"] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:

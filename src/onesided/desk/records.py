@@ -1,4 +1,4 @@
-"""Decisions made elsewhere, and overrides, as an entry of the ledger. Nothing here changes anything."""
+"""Planning the ledger entry for decisions made elsewhere, and for overrides. Nothing here writes."""
 
 import json
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from onesided.desk import journal, ledger
-from onesided.desk.calls import Plan, first_of_each, latest_on, some, sources, times_of
+from onesided.desk.calls import Plan, first_of_each, latest_on, some, times_of
 from onesided.desk.journal import Received
 from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
@@ -32,7 +32,7 @@ class Records(NamedTuple):
 
 
 def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
-    """The answer is the ids, and how many records were news."""
+    """Plan a call of `Desk.record`. The plan's answer is the ids, and how many of the records were new."""
     received, accepts, chances, fresh, times = checked(connection, replica, call)
     if not fresh.any():
         return Plan(None, [], (np.array(received.ids or [], dtype=object), 0))
@@ -42,13 +42,13 @@ def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     unknown, settled_by = np.full(len(shown), np.nan), np.full(len(shown), "recorded", dtype=object)
     decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
     days, whys = arguments.times(times, len(shown), np.nan)[0], [journal.NO_WHY] * len(shown)
-    rows = journal.decision_rows("record", decisions, whys, days, replica.model, sources(received, fresh))
+    rows = journal.decision_rows("record", decisions, whys, days, replica.model, received, fresh)
     entry = Entry("record", compacted(events), None, rows, journal.report_rows(events))
     return Plan(entry, events, (shown if received.ids is None else np.array(received.ids, dtype=object), len(rows)))
 
 
 def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple[Received, Floats, Floats, Flags, Any]:
-    """Check a call. Returns its cases, accepts and chances, which rows are news, and the times of those rows."""
+    """Check a call, and return its cases, accepts and their probabilities, which rows are new, and their times."""
     if call.cases is None and call.ids is None:
         raise InputError("record needs the cases, or the ids of cases that the desk has seen.")
     ids = None if call.ids is None else arguments.as_list(call.ids, "ids")
@@ -61,7 +61,7 @@ def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple
     overrides = [key for key, row in known.items() if row["accept"] != said[key]]
     earlier = ledger.rows_of(connection, DECISIONS, [] if call.correct else overrides)
     undone = {row.id for row in earlier if row.kind != "shadow" and row.accept == said[row.id]}
-    advice = "If that is meant, pass correct=True."  # An old file, sent again, would do just this.
+    advice = "If that is meant, pass correct=True."  # Resending an old file would otherwise undo overrides.
     refuse_rows(
         [key in undone for key in keys], keys, lambda id, _: f"This would undo the override of {id!r}. {advice}", "ids"
     )
@@ -70,7 +70,7 @@ def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple
 
 
 def _cells_of(connection: sa.Connection, ids: list[Any]) -> list[dict[str, Any]]:
-    """The cases that came with these ids, with one spelling of each column."""
+    """Look up the stored cases of these ids, using one spelling of each column's name."""
     keys, names, cells = journal.keys_of(ids), dict[str, str](), {}
     for row in ledger.rows_of(connection, DECISIONS, keys):
         cells[row.id] = {names.setdefault(fold(name), name): cell for name, cell in json.loads(row.cells).items()}

@@ -26,7 +26,7 @@ class Replica:
     Attributes:
         model: The entry in which the model last learned, which is its version.
         backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
-        release: The one that began to work out the model's steps, here or in the snapshots that led here.
+        release: The version of onesided that began computing the model's updates. Snapshots carry it forward.
     """
 
     policy: Policy
@@ -64,9 +64,9 @@ class Replica:
                 break
             if kind == "configure":
                 set_guards(self.policy, stored)
-                self._count(())
+                self._advance(())
             else:
-                self._count(replay(self.planner, stored))
+                self._advance(replay(self.planner, stored))
         if self.entry != until:
             raise InputError(f"The ledger lacks entry {self.entry + 1}. Restore a backup.")
 
@@ -75,9 +75,9 @@ class Replica:
         if entry.kind == "configure":
             set_guards(self.policy, entry.events)
         self.planner.state.apply(*events)
-        self._count(events)
+        self._advance(events)
 
-    def _count(self, applied: Sequence[Event]) -> None:
+    def _advance(self, applied: Sequence[Event]) -> None:
         """Note that one more entry has been applied."""
         self.entry += 1
         self.backlog += 1
@@ -88,7 +88,7 @@ class Replica:
                 self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
 
     def wants_snapshot(self, *, closing: bool) -> bool:
-        """A snapshot costs in proportion to the book, so a large book takes them more seldom."""
+        """Say whether a snapshot is due. Its cost grows with the case store, so a large one takes them less often."""
         return self.backlog >= (_MIN_BACKLOG // 3 if closing else max(_MIN_BACKLOG, len(self.planner.store) // 200))
 
     def saved(self) -> tuple[int, int, str, Any]:

@@ -27,7 +27,7 @@ class Session:
     def reading(self) -> Iterator[tuple[sa.Connection, Replica]]:
         """Yield a connection and the replica, both as of one moment."""
         with self._lock, self.database.reading() as connection:
-            yield connection, self._in_step(connection)
+            yield connection, self._synced_replica(connection)
 
     def write(self, plan: Callable[..., Plan], *arguments: Any) -> Any:
         """Call `plan(connection, replica, *arguments)` under the write lock, commit, and return its answer."""
@@ -36,7 +36,7 @@ class Session:
                 with self.reading():
                     pass
             with self.database.writing() as connection:
-                replica = self._in_step(connection)
+                replica = self._synced_replica(connection)
                 entry, events, answer = plan(connection, replica, *arguments)
                 if entry is None:
                     return answer
@@ -48,7 +48,7 @@ class Session:
             return answer
 
     def table_options(self) -> dict[str, Any]:
-        """What the commands remember of the user's files."""
+        """Return the options for reading the user's files that were stored when the desk was created."""
         with self.database.reading() as connection:
             return dict(json.loads(ledger.head(connection).table_options))
 
@@ -57,8 +57,8 @@ class Session:
             self._snapshot(closing=True)
             self.database.close()
 
-    def _in_step(self, connection: sa.Connection) -> Replica:
-        """Catch up. While the replica changes, the session holds none, so an interruption cannot leave half of one."""
+    def _synced_replica(self, connection: sa.Connection) -> Replica:
+        """Bring the replica up to date. It is detached meanwhile, so an interruption cannot leave it half updated."""
         head, replica, self._replica = ledger.head(connection), self._replica, None
         if replica and head.identity == self._identity and replica.entry <= head.entry:
             replica.catch_up(connection, head.entry)

@@ -1,4 +1,4 @@
-"""Whether the ledger, its snapshot and its rows agree."""
+"""Checks that the ledger's events, its snapshot and its rows agree."""
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,6 @@ from onesided.metrics.books import latest
 from onesided.training.status import Status
 from onesided.utils.errors import InputError
 
-_STATUSES = {
-    Status.BAD: "bad",
-    Status.GOOD: "good",
-    Status.PENDING: "pending",
-    Status.WITHDRAWN: "withdrawn",
-    Status.PRESUMED: "presumed good",
-}
-
 
 def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
     found = []
@@ -28,35 +20,35 @@ def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
         found.append(f"SQLite finds the file damaged: {health}")
     last = ledger.head(connection).entry
     try:
-        truth = Replica.rebuilt(connection, last)
+        rebuilt = Replica.rebuilt(connection, last)
     except InputError as error:
         return [*found, str(error)]
-    store = truth.planner.store
+    store = rebuilt.planner.store
     try:
-        quick = Replica.from_snapshot(connection, last)
-        if not _alike(truth, quick):
+        restored = Replica.from_snapshot(connection, last)
+        if not _replicas_agree(rebuilt, restored):
             found.append("The snapshot disagrees with the ledger. Delete the rows of the table snapshot to rebuild it.")
     except InputError as error:
         found.append(f"{error} It is rebuilt from the ledger when the desk is next used.")
 
     real = sa.select(*DECISIONS.c["id", "accept"]).where(DECISIONS.c.kind != "shadow")
     decided = latest(frame_of(connection, real.order_by(DECISIONS.c.entry, DECISIONS.c.place)))
-    held = {key: _STATUSES[status] for key, status in zip(store["key"], store["status"], strict=True)}
+    held = dict(zip(store["key"], store["status"], strict=True))
     wrong = [
         id
         for id, accept in decided.iter_rows()
-        if (id not in held if accept else held.get(id, "withdrawn") != "withdrawn")
+        if (id not in held if accept else held.get(id, Status.WITHDRAWN) != Status.WITHDRAWN)
     ]
     for id, good in latest_reports(connection).select("id", "good").iter_rows():
-        wrong += [id] * (id not in held or good != {"good": True, "bad": False}.get(held[id]))
-    wrong = list(dict.fromkeys([*wrong, *_misquoted(connection, last)]))
+        wrong += [id] * (id not in held or good != {Status.GOOD: True, Status.BAD: False}.get(held[id]))
+    wrong = list(dict.fromkeys([*wrong, *_mismatched_decisions(connection, last)]))
     if wrong:
         found.append(f"The rows on {len(wrong):,} cases, such as {wrong[0]!r}, disagree with the ledger's events.")
     return found
 
 
-def _misquoted(connection: sa.Connection, last: int) -> list[str]:
-    """The ids of decisions whose row is missing, or does not say what the entry does."""
+def _mismatched_decisions(connection: sa.Connection, last: int) -> list[str]:
+    """List the ids of decisions whose row is missing, or differs from the entry's events."""
     query = sa.select(*DECISIONS.c["entry", "id", "accept", "p_good", "explored", "settled_by", "p_accept", "at"])
     rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision"))
     told = [
@@ -68,8 +60,8 @@ def _misquoted(connection: sa.Connection, last: int) -> list[str]:
     return both.filter(both.is_unique())["id"].to_list()
 
 
-def _alike(first: Replica, second: Replica) -> bool:
-    """The facts must be equal. The models may differ by rounding, if they were stepped on different machines."""
+def _replicas_agree(first: Replica, second: Replica) -> bool:
+    """Compare two replicas. Facts must be equal; models may differ by the rounding of different machines."""
     ours, theirs = first.planner.state, second.planner.state
     facts = [
         ledger.digest((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
@@ -77,7 +69,7 @@ def _alike(first: Replica, second: Replica) -> bool:
     ]
     if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):
         return False
-    if ours.store.schema is None or second.release != onesided.__version__:  # Another release may step otherwise.
+    if ours.store.schema is None or second.release != onesided.__version__:  # Releases may update models differently.
         return True
     cases = ours.store.sample.cases(ours.store.schema).without_prior()
     return bool(np.allclose(first.policy.predict_proba(cases), second.policy.predict_proba(cases), atol=1e-3))

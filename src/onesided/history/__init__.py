@@ -1,1 +1,1 @@
-"""A table of past cases with their outcomes: read, and searched for whatever would mislead a model."""
+"""Reading a table of past cases with their outcomes, and checking it for whatever would mislead a model."""

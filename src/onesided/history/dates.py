@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +18,14 @@ from onesided.utils.errors import InputError
 _DAY = timedelta(days=1)
 
 
-def check_options(replay: ReplayOptions, policy: PolicyOptions, *, live: bool) -> None:
+def check_options(replay: ReplayOptions, policy: PolicyOptions, *, for_desk: bool) -> None:
     dated = {
         "--outcome-date": replay.outcome_date,
         "A date as --history": not isinstance(replay.history, float),
         "A time as --delay": isinstance(replay.delay, timedelta),
         "--maturity": policy.maturity,
         "--good-after": policy.good_after,
-        "--budget-period": policy.budget_period and not live,
+        "--budget-period": policy.budget_period and not for_desk,
     }
     for name, given in dated.items():
         if given and not replay.date:
@@ -36,7 +37,7 @@ def check_options(replay: ReplayOptions, policy: PolicyOptions, *, live: bool) -
 def dates_in(
     source: Table, rows: Integers, silent: Flags, replay: ReplayOptions
 ) -> tuple[Floats | None, Floats | None]:
-    """The days of decision and of report. The outcome of a `silent` row is never reported."""
+    """Return each row's day of decision and day of outcome, where known. The latter is NaN for `silent` rows."""
     if replay.date is None:
         return None, None
     date = days_of(source, replay.date)[rows]
@@ -56,6 +57,11 @@ def dates_in(
     return date, np.where(silent, np.nan, known)
 
 
+def as_dates(days: Floats | None, rows: Integers | Flags) -> Any:
+    """Convert the `rows` of `days` since 1970 to dates. Return None if there are no days, or no rows."""
+    return None if days is None or not len(chosen := days[rows]) else chosen.astype("datetime64[D]")
+
+
 def days_of(source: Table, name: str) -> Floats:
     name = find(name, source.found.columns)
     return np.floor(days_in(name, source.found.columns[name]))
@@ -64,7 +70,7 @@ def days_of(source: Table, name: str) -> Floats:
 def notices_of_time(
     table: Labelled, unreported: Flags, replay: ReplayOptions, ageing: MaturityOptions
 ) -> Iterator[str]:
-    """`unreported` marks the rows that count as good only because nothing was heard of them."""
+    """Yield warnings on the timing of outcomes. `unreported` marks rows that count as good only by their silence."""
     if table.date is None:
         return
     if still_open := (~table.finished).sum():

@@ -1,4 +1,4 @@
-"""The search for columns that were not known in time: one at a time, by their dates, and together."""
+"""The search for target leakage: in single columns, in columns of dates, and in all columns together."""
 
 from collections.abc import Iterator
 
@@ -15,13 +15,13 @@ _IMPLAUSIBLE_AUC = 0.98
 
 
 def suspects(cases: Cases, good: Flags, date: Floats | None) -> list[Suspect]:
-    """`date` is that of each decision."""
+    """List the columns that look like leaks or ids, each once. `date` holds the day of each decision."""
     found = find_suspects(cases, good) + ([] if date is None else later_dates(cases, date))
     return list({suspect.column: suspect for suspect in found}.values())
 
 
 def too_good_together(features: Cases, good: Flags, reference: Floats) -> Iterator[str]:
-    """`reference` is cross-fitted on these columns."""
+    """Yield a warning if `reference`, the P(good) cross-fitted on `features`, has an implausibly high AUC."""
     if (together := auc(reference, good)) >= _IMPLAUSIBLE_AUC:
         heaviest = listed(list(importance(features, np.asarray(good, dtype=float)))[:4])
         yield (

@@ -1,4 +1,4 @@
-"""A user's table becomes labelled cases, and is searched for whatever would make a backtest flatter."""
+"""Turning a user's table into labelled cases, with warnings of whatever would make a backtest look too good."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -23,40 +23,37 @@ from onesided.history.stakes import amounts_in, notices_of_units
 from onesided.history.table import Labelled
 from onesided.io import Table, read
 from onesided.options.declare import from_options
-from onesided.options.groups import ReadOptions, RealisedOptions, ReplayOptions, TargetOptions
+from onesided.options.groups import ReadOptions, RealisedOptions, ReplayOptions, RunOptions, TargetOptions
 from onesided.parsing.labels import fold
 from onesided.policies import Policy
 from onesided.utils.errors import InputError, listed, rows_among, unknown
 
+BACKTEST_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, ReplayOptions, RunOptions)
+"""The groups of options that describe the table and its replay, and are not passed to a policy."""
 _MIN_ROWS = 10
 _NEARLY_ALL = 0.95
-_FINE_VALUES = 50
-"""With a column of this many values, equal rows are no coincidence."""
+_HIGH_CARDINALITY = 50
+"""If some column has more distinct values than this, equal rows are taken for duplicates and not for chance."""
 
 
 def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
-    """The table, with its ids exactly as typed, and its dates as dates whatever they look like."""
-    reading, id, replay = (
-        from_options(ReadOptions, options),
-        from_options(TargetOptions, options).id,
-        from_options(ReplayOptions, options),
-    )
-    as_text, as_date = (
-        filter(None, [*reading.as_text, id, options.get("audit_by")]),
-        filter(None, [*reading.as_date, replay.date, replay.outcome_date]),
-    )
+    """Read a table of outcomes, keeping ids exactly as typed and forcing the date columns to be read as dates."""
+    reading, id = from_options(ReadOptions, options), from_options(TargetOptions, options).id
+    replay = from_options(ReplayOptions, options)
+    as_text = filter(None, [*reading.as_text, id, options.get("audit_by")])
+    as_date = filter(None, [*reading.as_date, replay.date, replay.outcome_date])
     return read(source, replace(reading, as_text=as_text, as_date=as_date))
 
 
 def typed_cases(source: Table, used: Collection[str]) -> Cases:
-    """Some of the table's columns. Text that the reader has left as text is not typed a second time."""
+    """Convert the `used` columns to cases. A column that the reader left as text is not parsed a second time."""
     names = tuple(name for name in source.found.columns if name in used)
     schema = Schema(names, tuple("text" if source.found.kinds[name] == "text" else "empty" for name in names))
     return to_cases(source.frame, schema)
 
 
 class Prepared(NamedTuple):
-    """The table; how its target was read; the columns that the model must not see, and its own; warnings."""
+    """A labelled table, how its target was read, the columns hidden from the model, its features, and warnings."""
 
     table: Labelled
     reading: str
@@ -66,18 +63,17 @@ class Prepared(NamedTuple):
     leaky: bool
 
 
-def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live: bool = False) -> Prepared:
-    """The rows that can be replayed, in the columns that `policy` uses; or, if `live`, those that start a desk."""
+def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_desk: bool = False) -> Prepared:
+    """Label and check the rows to replay (or, with `for_desk`, to start a desk), in the columns `policy` uses."""
     frame, outcome = source.frame, from_options(TargetOptions, options)
     replay, real = from_options(ReplayOptions, options), from_options(RealisedOptions, options)
-    check_options(replay, policy, live=live)
+    check_options(replay, policy, for_desk=for_desk)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
-    if live and policy.good_after:  # The desk itself presumes, once a case is old enough.
-        found = found._replace(
-            labels=np.where(found.empty, np.nan, found.labels), still_open=found.still_open | found.empty
-        )
+    if for_desk and policy.good_after:  # The desk itself presumes a silent case good, once it is old enough.
+        labels = np.where(found.empty, np.nan, found.labels)
+        found = found._replace(labels=labels, still_open=found.still_open | found.empty)
     # Leaving out open cases would leave the early defaults of their months, and so a book that looks far too bad.
-    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date or live))).nonzero()
+    (rows,) = (~np.isnan(found.labels) | (found.still_open & bool(replay.date or for_desk))).nonzero()
     labels = found.labels[rows]
     finished = ~np.isnan(labels)
     if finished.sum() < _MIN_ROWS:
@@ -103,16 +99,19 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, live:
         notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
     if roles.too_late:
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
-    leaks = list(_of_leaks(table, features))
-    notices += [*leaks, *_of_repeats(frame[rows], cases.names, roles.id)]
+    leaks = list(_leak_notices(table, features))
+    notices += [*leaks, *_duplicate_notices(frame[rows], cases.names, roles.id)]
     notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
-    notices += () if live else notices_of_time(table, found.empty[rows], replay, policy)
-    notices += [*(() if live else proxies(cases, features, policy.protected)), *_of_rules(policy, cases, live)]
+    notices += () if for_desk else notices_of_time(table, found.empty[rows], replay, policy)
+    notices += [
+        *(() if for_desk else proxies(cases, features, policy.protected)),
+        *_rule_notices(policy, cases, for_desk),
+    ]
     hidden = [name for name in cases.names if name not in features.names]
     return Prepared(table, found.reading, hidden, features, notices, any("outcome" in leak for leak in leaks))
 
 
-def _of_leaks(table: Labelled, features: Cases) -> Iterator[str]:
+def _leak_notices(table: Labelled, features: Cases) -> Iterator[str]:
     done = table.finished
     good = table.outcome[done] == 1
     for column, reason in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
@@ -123,16 +122,18 @@ def _of_leaks(table: Labelled, features: Cases) -> Iterator[str]:
     yield from too_good_together(features[done], good, table.reference[done])
 
 
-def _of_repeats(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:
+def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:
     why = "A policy that has seen one copy knows the outcome of the others, so keep one row per case."
     used = frame.select(pl.selectors.by_name(columns))
     if id and (repeats := frame[id].count() - frame[id].drop_nulls().n_unique()):
         yield f"{repeats:,} of {len(frame):,} rows repeat an id. {why}"
-    elif (repeats := len(used) - used.n_unique()) > len(used) / 3 and any(c.n_unique() > _FINE_VALUES for c in used):
+    elif (repeats := len(used) - used.n_unique()) > len(used) / 3 and any(
+        c.n_unique() > _HIGH_CARDINALITY for c in used
+    ):
         yield f"{repeats:,} of {len(frame):,} rows repeat another row. {why}"
 
 
-def _of_rules(policy: Policy, cases: Cases, live: bool) -> Iterator[str]:
+def _rule_notices(policy: Policy, cases: Cases, for_desk: bool) -> Iterator[str]:
     rules = {f"The rule {name!r}": rule for name, rule in (policy.must_reject | policy.must_accept).items()}
     for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
         formula = parse(rule)
@@ -147,7 +148,7 @@ def _of_rules(policy: Policy, cases: Cases, live: bool) -> Iterator[str]:
         share = (parse(policy.incumbent).holds(cases) == 1).mean()
         if not share:
             yield f"Today's rule, {policy.incumbent!r}, accepts no row. Check its units."
-        if share >= _NEARLY_ALL and not live:
+        if share >= _NEARLY_ALL and not for_desk:
             yield (
                 f"Today's rule accepts {share:.1%} of the rows. A file of funded cases holds nobody whom it declines, "
                 "so this cannot show what exploring is worth. Backtest with a stricter rule, or run a small random "

@@ -1,4 +1,4 @@
-"""The measure of a backtest: what a model would say that had the other rows' labels."""
+"""The reference model against which a backtest measures regret: a scorecard cross-fitted on every label."""
 
 import numpy as np
 from scipy.special import expit
@@ -31,7 +31,7 @@ def cross_fitted(cases: Cases, good: Flags) -> Floats:
 
 
 def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
-    """`mean_effects` in a scorecard that is fitted on the cases with an outcome, or on a sample of many."""
+    """Return the `mean_effects` of a scorecard fitted on the cases with an outcome, or on up to 10,000 of them."""
     (rows,) = (~np.isnan(outcome)).nonzero()
     rows = rows[thinned(rows, 10_000)]
     sample = Sample().plus(cases).cases(cases.schema)
@@ -39,6 +39,6 @@ def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
 
 
 def mean_effects(model: ExplainableModel, cases: Cases) -> dict[str, float]:
-    """The ten columns that move the logit most, and by how much on average."""
+    """Return the mean absolute contribution to the logit of the ten columns that contribute most."""
     sizes = abs(model.contributions(cases)).mean(axis=0)
     return {cases.names[j]: float(sizes[j]) for j in (-sizes).argsort()[:10] if sizes[j] > 0}

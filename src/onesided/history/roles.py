@@ -11,7 +11,7 @@ from onesided.utils.errors import InputError, listed
 
 
 class Roles(NamedTuple):
-    """The columns that a policy is given, those that only the results need, and those of the profit alone."""
+    """Column names by role: `used` by the policy, needed for the `results`, or `too_late` (used only by the profit)."""
 
     columns: ColumnSelection
     used: set[str]

@@ -1,4 +1,4 @@
-"""The money in a table: what is stated, what was really earned, and whether the two can be right."""
+"""A table's gains and losses, as stated and as realised, and checks that they are plausible."""
 
 from collections.abc import Iterator
 
@@ -11,12 +11,12 @@ from onesided.options.declare import MAX_MONEY
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import refuse_rows, rows_among
 
-_EXTREME = 0.005
-_OFF_BY = 3
+_EXTREME_BREAK_EVEN = 0.005
+_MAX_RATIO = 3
 
 
 def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integers, needed: Flags) -> Floats | None:
-    """The option's value for each case. It must have one where it is `needed`."""
+    """Evaluate the formula of the option `name` for each case, and refuse `needed` rows that get no usable amount."""
     if formula is None:
         return None
     amounts = parse(str(formula), cases.names).amounts(cases)
@@ -29,7 +29,7 @@ def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integ
 
 
 def stakes_of(table: Labelled) -> dict[str, float | None]:
-    """The range of break-evens, and the mean gain of good cases and loss of bad ones, as stated and as realised."""
+    """Return the range of break-evens, and the mean gain (if good) and loss (if bad), as stated and as realised."""
     break_even, good, bad = _break_evens(table), table.outcome == 1, table.outcome == 0
     return {
         "lowest_break_even": float(break_even.min()),
@@ -43,7 +43,9 @@ def stakes_of(table: Labelled) -> dict[str, float | None]:
 
 def notices_of_units(table: Labelled) -> Iterator[str]:
     typical, worthwhile = np.median(_break_evens(table)), np.mean(table.reference >= _break_evens(table))
-    if (typical > 1 - 2 * _EXTREME and worthwhile < 0.05) or (typical < _EXTREME and worthwhile > 0.95):
+    if (typical > 1 - 2 * _EXTREME_BREAK_EVEN and worthwhile < 0.05) or (
+        typical < _EXTREME_BREAK_EVEN and worthwhile > 0.95
+    ):
         fate = "rejected" if typical > 0.5 else "accepted"
         yield (
             f"The typical break-even is {typical:.2%}, so nearly everyone is {fate}. "
@@ -52,7 +54,7 @@ def notices_of_units(table: Labelled) -> Iterator[str]:
     stakes = stakes_of(table)
     for name in ("gain", "loss"):
         stated, realised = stakes[f"stated_{name}"], stakes[f"realised_{name}"]
-        if stated is not None and realised is not None and not stated / _OFF_BY <= realised <= stated * _OFF_BY:
+        if stated is not None and realised is not None and not stated / _MAX_RATIO <= realised <= stated * _MAX_RATIO:
             yield (
                 f"The stated {name} is {stated:,.4g} on average, but by --profit it was {realised:,.4g}. Check the "
                 "units, and that --profit is negative for a loss."

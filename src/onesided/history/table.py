@@ -1,4 +1,4 @@
-"""Past cases with the truth about them."""
+"""Past cases with their true outcomes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +11,12 @@ from onesided.utils.arrays import Flags, Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """Cases with the truth about them. A policy is given the cases, and the outcomes that it earns.
+    """Cases with their true outcomes. A replayed policy sees the outcomes only of those that it accepts.
 
     Attributes:
         rows: Where each case stands in the user's table, from 0.
         outcome: 1 for good, 0 for bad, and NaN for a case that is still open.
-        reference: P(good) by the reference.
+        reference: P(good) by the reference model, against which regret is measured.
         profit: What each case really earned, if that is not just its gain or its loss.
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
     """

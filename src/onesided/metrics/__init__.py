@@ -1,1 +1,1 @@
-"""Pure functions over books and tables."""
+"""Pure functions over tables and books. A book is a frame with a row per decision."""

@@ -1,4 +1,4 @@
-"""A shadow run beside the system that really decided."""
+"""The swap set between a shadow run (the challenger) and the system that really decided (the champion)."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _CELLS = {
 
 
 def agreement(book: Any) -> pl.DataFrame:
-    """A row for each of the four cells of agreement.
+    """Tabulate the swap set: a row for each of the four ways in which two systems can agree or disagree.
 
     `bad_rate` is observed, and so exists only where the other system accepted. `estimated_bad_rate` is our model's
     estimate. For the cases that only we would accept there is nothing else, and nothing has tested it.

@@ -1,4 +1,4 @@
-"""How many good cases are being turned away, by the evidence of the random audit."""
+"""Reject inference from the random audit: how many good cases are being turned away."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from onesided.metrics.intervals import share_interval
 
 
 class TurnedAway(NamedTuple):
-    """The good ones among the `rejected` cases that had a chance of being audited, with a 95% interval.
+    """The estimated number of good cases among the `rejected` ones that could have been audited, with a 95% interval.
 
     `estimate` is None until an audited case has an outcome. Of the `no_chance` cases nothing is known.
     """
@@ -39,7 +39,7 @@ class TurnedAway(NamedTuple):
 
 
 def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
-    """Estimate from the audited cases alone. No other outcome is read.
+    """Estimate how many rejected cases were good (reject inference), from the outcomes of audited cases alone.
 
     Args:
         book: A frame of decisions, as from `Decisions.to_frame()`, with a column `good` that is empty where unknown.
@@ -53,12 +53,12 @@ def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
         return TurnedAway(None, 0, count, count, 0, pending, no_chance)
 
     chance, good = ended["p_accept"].to_numpy(), ended["good"].to_numpy()
-    # An audited case stands for those that were not, so for more of them where the rate was lower.
+    # Inverse propensity weights: an audited case stands for more rejected ones where the audit rate was lower.
     weight = (1 - chance) / chance if (chance < 1).all() else np.ones(len(good))
     share = float(weight @ good / weight.sum())
     draw = np.arange(len(good)) if by is None else ended[by].rank("dense").fill_null(0).to_numpy()
     draws = np.bincount(draw, weight)
-    size = draws.sum() ** 2 / (draws**2).sum()  # As if each customer's cases all ended alike.
-    size = 1 / (1 / size + len(good) / size / max(count, 1))  # The rejected cases have luck of their own.
+    size = draws.sum() ** 2 / (draws**2).sum()  # Effective sample size, as if a customer's cases all ended alike.
+    size = 1 / (1 / size + len(good) / size / max(count, 1))  # Add the rejected cases' own sampling variance.
     _, low, high = share_interval(share * size, size) or (0, 0, 1)
     return TurnedAway(share * count, low * count, high * count, count, len(ended), pending, no_chance)

@@ -12,15 +12,15 @@ from onesided.metrics.intervals import Z, share_interval
 from onesided.utils.arrays import Flags, Floats, halved
 
 _MAX_SPOTS, _MIN_CASES, _FIRST_CONDITIONS = 3, 30, 12
-_MOST, _NEARLY_ALL = 0.75, 0.98
-_FALSE_ALARMS = 0.01
-_DOUBT = 2.5
+_MAX_SHARE, _NEARLY_ALL = 0.75, 0.98
+_FALSE_POSITIVE_RATE = 0.01
+_STANDARD_ERRORS = 2.5
 """While searching, a segment's profit is lowered by this many standard errors."""
-_WORTH_A_SECOND_CONDITION = 1.2
+_MIN_PAIR_GAIN = 1.2
 
 
 class BlindSpot(NamedTuple):
-    """Figures are of the half of the cases that played no part in the search, as [value, low, high]."""
+    """A profitable rejected segment. Figures are [value, low, high], measured on cases held out from the search."""
 
     words: str
     measured: Flags
@@ -29,7 +29,7 @@ class BlindSpot(NamedTuple):
 
 
 def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> list[BlindSpot]:
-    """Up to three disjoint segments of the `rejected` cases, each picked out from them by one or two conditions."""
+    """Find up to three disjoint, profitable segments of the `rejected` cases, each defined by one or two conditions."""
     if rejected.sum() < 4 * _MIN_CASES:
         return []
     searched = halved(len(cases)) & rejected
@@ -41,27 +41,27 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
     found: list[BlindSpot] = []
     for _ in range(_MAX_SPOTS if conditions else 0):
         weights = sums * free[searched, None]
-        single = _promise(alone := search @ weights)
-        # A pair may pay though neither half does, so it starts from those that most beat the average.
+        single = _profit_lower_bound(alone := search @ weights)
+        # A pair of conditions may pay though neither does alone, so pairs start from those with the highest lift.
         lift = (alone[:, 1] - alone[:, 0] * amounts.mean()) / np.sqrt(alone[:, 2] + 1e-30)
         best, chosen = single.max(), [int(single.argmax())]
-        needed = best * _WORTH_A_SECOND_CONDITION if best > 0 else 0
+        needed = best * _MIN_PAIR_GAIN if best > 0 else 0
         for first in (-lift).argsort()[:_FIRST_CONDITIONS].tolist():
-            paired = _promise(search @ (weights * search[first, :, None]))
+            paired = _profit_lower_bound(search @ (weights * search[first, :, None]))
             if paired.max() > max(needed, best):
                 best, chosen = paired.max(), [first, int(paired.argmax())]
         if best <= 0:
             break
         inside = free & holds[chosen].all(axis=0)
-        if inside.sum() > _MOST * free.sum() and profit[searched & free & ~inside].sum() >= 0:
+        if inside.sum() > _MAX_SHARE * free.sum() and profit[searched & free & ~inside].sum() >= 0:
             chosen, inside = [], free  # The conditions set nothing apart.
         measured, free = inside & ~searched, free & ~inside
         total, error = profit[measured].sum(), np.sqrt((profit[measured] ** 2).sum())
-        if measured.sum() >= _MIN_CASES and total > ndtri(1 - _FALSE_ALARMS / _MAX_SPOTS) * error:
-            # What sets them apart from the like cases that were accepted belongs in their description.
+        if measured.sum() >= _MIN_CASES and total > ndtri(1 - _FALSE_POSITIVE_RATE / _MAX_SPOTS) * error:
+            # Add to the description a condition that separates the segment from similar cases that were accepted.
             alike, common = holds[chosen].all(axis=0) & ~rejected, holds[:, inside].mean(axis=1) >= _NEARLY_ALL
-            telling = np.where(common, holds[:, alike].sum(axis=1), np.inf)
-            chosen = [int(telling.argmin())] * bool(telling.min() < alike.sum() / 2) + chosen
+            accepted_matches = np.where(common, holds[:, alike].sum(axis=1), np.inf)
+            chosen = [int(accepted_matches.argmin())] * bool(accepted_matches.min() < alike.sum() / 2) + chosen
             words = " and ".join(conditions[i][0] for i in chosen) or "The rejections as a whole"
             words += ", apart from those above" * bool(found)
             rate = share_interval(good[measured].sum(), measured.sum())
@@ -71,9 +71,9 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
     return found
 
 
-def _promise(sums: Floats) -> Floats:
+def _profit_lower_bound(sums: Floats) -> Floats:
     count, total, squares = sums.T
-    return np.where(count >= _MIN_CASES, total - _DOUBT * np.sqrt(squares), -np.inf)
+    return np.where(count >= _MIN_CASES, total - _STANDARD_ERRORS * np.sqrt(squares), -np.inf)
 
 
 def _conditions(cases: Cases, searched: Flags) -> Iterator[tuple[str, Flags]]:

@@ -1,4 +1,4 @@
-"""Books from outside a replay: those that users put together, and a desk's."""
+"""Books of decisions that come from a user or from a desk's ledger, and not from a replay."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,27 +8,27 @@ import polars as pl
 from onesided.parsing.columns import as_series, named_columns, numbers_in
 from onesided.utils.errors import InputError, listed
 
-_TRUTHS = ("accept", "good", "recorded")
+_BOOLEAN_COLUMNS = ("accept", "good", "recorded")
 
 
 def latest(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each id's last row."""
+    """Keep the last row of each id."""
     return rows.unique("id", keep="last", maintain_order=True)
 
 
 def in_force(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of a desk's rows, the decision that stands for each case."""
+    """Keep the decision in force for each case of a desk: the latest that is not a shadow decision."""
     return latest(rows.filter(pl.col("kind") != "shadow"))
 
 
 def beside_records(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of a desk's rows, the shadow decisions, with what was `recorded` on their ids."""
+    """Join a desk's shadow decisions to the decisions made elsewhere on the same ids, as the column `recorded`."""
     shadow, theirs = (latest(rows.filter(kind=kind)) for kind in ("shadow", "record"))
     return shadow.join(theirs.select("id", recorded="accept"), on="id", maintain_order="left")
 
 
 def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
-    """The `needed` columns of any frame. Truth values may be 0 and 1, and empty."""
+    """Read the `needed` columns of any frame. Boolean columns may hold 0 and 1, and `good` may be empty."""
     columns = named_columns(data)
     if missing := [name for name in needed if name not in columns]:
         raise InputError(f"The book lacks the column {listed(missing)}.")
@@ -37,9 +37,9 @@ def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
         column = as_series(name, columns[name])
         if name in ("p_good", "p_accept"):
             column = pl.Series(name, numbers_in(name, column))
-        if name in _TRUTHS:
+        if name in _BOOLEAN_COLUMNS:
             column = pl.Series(name, numbers_in(name, column), nan_to_null=True)
             if not column.drop_nulls().is_in([0.0, 1.0]).all() or (name != "good" and column.has_nulls()):
                 raise InputError(f"The book's column {name!r} must hold True and False, or 1 and 0.")
-        series.append(column.cast(pl.Boolean) if name in _TRUTHS else column)
+        series.append(column.cast(pl.Boolean) if name in _BOOLEAN_COLUMNS else column)
     return pl.DataFrame(series)

@@ -1,4 +1,4 @@
-"""Whether estimates come true."""
+"""Calibration: predicted against observed good rates."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _MIN_CASES = 50
 
 
 def calibration(book: pl.DataFrame, bands: int) -> list[dict[str, Any]]:
-    """The cases with an outcome in bands of equal size, by `p_good`."""
+    """Split the cases with an outcome into equal bands by `p_good`, and give each band's predicted and true rate."""
     ended = book.drop_nulls(["good", "p_good"]).sort("p_good", maintain_order=True)
     count = min(bands, max(len(ended) // _MIN_CASES, 1))
     parts = ended.with_columns(band=pl.int_range(pl.len()) * count // pl.len()).partition_by("band")

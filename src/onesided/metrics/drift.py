@@ -7,11 +7,11 @@ import numpy as np
 from onesided.data.cases import Cases
 
 _MIN_ROWS = 100
-_NOTABLE = 0.2
+_PSI_THRESHOLD = 0.2
 
 
 def drifted(earlier: Cases, recent: Cases) -> dict[str, float]:
-    """The population stability index, where it is 0.2 above what chance gives. Dates always move, and are skipped."""
+    """Return each column's population stability index if it is 0.2 above chance. Dates always drift, so are skipped."""
     found = {}
     for name, kind in earlier.schema.kind.items():
         if kind not in ("number", "text") or min(len(earlier), len(recent)) < _MIN_ROWS:
@@ -25,6 +25,6 @@ def drifted(earlier: Cases, recent: Cases) -> dict[str, float]:
             bins = [np.searchsorted(edges, cells).tolist() for cells in (before, after)]
         old, new = ((np.bincount(each, minlength=12) + 0.5) / (len(each) + 6) for each in bins)
         index = float((new - old) @ np.log(new / old))
-        if index > _NOTABLE + 10 * (1 / len(earlier) + 1 / len(recent)):
+        if index > _PSI_THRESHOLD + 10 * (1 / len(earlier) + 1 / len(recent)):
             found[name] = index
     return dict(sorted(found.items(), key=lambda item: -item[1]))

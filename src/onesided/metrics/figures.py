@@ -25,7 +25,7 @@ _WORST_OF_RUNS = ("worst_loss", "peak_exposure")
 
 
 class Evidence(NamedTuple):
-    """What the page needs besides the books: the first seed's table, as the model saw it, and its origin."""
+    """What the HTML report needs besides the books: the first seed's table, as the model saw it, and its origin."""
 
     title: str
     rows: Integers
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 
 
 class Guarded(NamedTuple):
-    """What the tables on the guards need. The series have an entry for each row of the user's table."""
+    """Inputs to the report's budget, group and audit tables. Each series has an entry per row of the user's table."""
 
     budget: float | None = None
     groups: Mapping[str, pl.Series] = {}
@@ -70,12 +70,12 @@ class Figures:
 
     @cached_property
     def policies(self) -> dict[str, dict[str, float | None]]:
-        """Each policy's figures: means over the seeds, but `worst_loss` and `peak_exposure` are those of the worst."""
+        """Each policy's figures: means over the seeds, except that `worst_loss` and `peak_exposure` are maxima."""
         return {name: _means(runs) for name, runs in self._runs.items()}
 
     @cached_property
     def years(self) -> dict[int, dict[str, dict[str, float | None]]]:
-        """In a replay by date, the same for each year of decision."""
+        """Each policy's figures by vintage (year of decision). It is empty unless the replay was by date."""
         if "date" not in self.books[EVERYONE][0].columns:
             return {}
         runs = {name: [by_year(book) for book in books] for name, books in self.books.items()}
@@ -91,7 +91,7 @@ class Figures:
 
     @cached_property
     def audits(self) -> dict[str, TurnedAway]:
-        """For each policy, what its audit says of the first run, once every audited case has ended."""
+        """For each policy, the random audit's estimate for the first run, once every audited case has ended."""
         customers, audits = self.guarded.customers, {}
         for name, (book, *_) in self.books.items():
             if self.guarded.audited and "settled_by" in book.columns:
@@ -103,7 +103,7 @@ class Figures:
         """How much more `first` earned than `second`, stream by stream: the mean and its 95% interval."""
         for name in {first, second} - self.books.keys():
             raise unknown("policy", name, self.books)
-        # A simulation draws new cases for each seed, so there the seeds show all the luck.
+        # A simulation draws new cases for each seed, so the spread over seeds already includes sampling noise.
         shared = 0 if self.exact else variance_over_cases(self.books[first], self.books[second])
         ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
         return paired_difference(ours, theirs, shared)
@@ -115,7 +115,7 @@ class Figures:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the data that `--json` prints."""
         differences = [
             {"policy": first, "against": second, **gap._asdict(), "within_noise": gap.within_noise}
             for first, second in combinations(self.books, 2)

@@ -9,13 +9,13 @@ import polars as pl
 from onesided.metrics.intervals import Z, share_interval
 
 SMALL = 100
-"""A group with fewer cases is marked, and sets no standard for the others."""
+"""A group with fewer cases is marked as small, and is the benchmark for accept rates only if all are small."""
 
 _accept, _good = pl.col("accept"), pl.col("good")
 
 
 def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str, dict[str, Any]]:
-    """Each group's rates as [value, low, high]. `groups` has an entry for each row of the table.
+    """Compute each group's rates as [value, low, high]. `groups` has an entry for each row of the table.
 
     The books are runs on the same cases, so counts are averaged over them, and the intervals are those of one run.
     """

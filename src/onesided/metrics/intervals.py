@@ -1,4 +1,4 @@
-"""How sure a share, or a difference over seeds, is."""
+"""Confidence intervals for a share, and for a difference over seeds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Difference(NamedTuple):
 def paired_difference(first: Sequence[float], second: Sequence[float], shared_variance: float = 0) -> Difference:
     """Student's interval for the mean of first - second, where each pair saw the same stream.
 
-    `shared_variance` is that of any luck which all pairs share, and which their spread therefore cannot show.
+    `shared_variance` is the variance of noise that is common to all pairs, which their spread cannot show.
 
     >>> [round(value, 2) for value in paired_difference([11, 22, 33], [10, 20, 30])]
     [2.0, -0.48, 4.48]

@@ -12,11 +12,11 @@ from onesided.utils.arrays import Flags, Floats, Integers, halved
 
 _BINS = 20
 _MIN_ROWS = 30
-_TELLING_AUC = 0.92
-_PURER_BY = 50
+_LEAK_AUC = 0.92
+_PURITY_FACTOR = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
-_DUE_DATES = 8
+_MAX_DUE_DATE_LAGS = 8
 
 
 class Suspect(NamedTuple):
@@ -25,27 +25,30 @@ class Suspect(NamedTuple):
 
 
 def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
-    """Look at each column on its own, so a leak that takes two columns, or a weak one, is missed."""
+    """Find columns that look like ids or leaks. Each is tested alone, so a weak or two-column leak is missed."""
     found = []
     for name in cases.names:
         cells = cases.column(name)
-        if reason := _like_an_id(name, cells) or _gives_away(cells, good):
+        if reason := _id_reason(name, cells) or _leak_reason(cells, good):
             found.append(Suspect(name, reason))
     return found
 
 
 def later_dates(cases: Cases, decided: Floats) -> list[Suspect]:
-    """Columns of dates that lie after the decision. One with a few distances from it, as a due date has, passes."""
+    """Find date columns that often lie after the decision. One with few distinct lags, like a due date, passes."""
     found = []
     for name in (name for name, kind in cases.schema.kind.items() if kind == "date"):
         lag = np.floor(cases.column(name)) - decided
         later = lag[lag > 0]
-        if len(later) > 0.2 * np.count_nonzero(~np.isnan(lag)) and len(np.unique(np.round(later / 30.44))) > _DUE_DATES:
+        if (
+            len(later) > 0.2 * np.count_nonzero(~np.isnan(lag))
+            and len(np.unique(np.round(later / 30.44))) > _MAX_DUE_DATE_LAGS
+        ):
             found.append(Suspect(name, f"may give the outcome away: in {len(later):,} rows it is after the decision"))
     return found
 
 
-def _like_an_id(name: str, cells: NDArray[Any]) -> str | None:
+def _id_reason(name: str, cells: NDArray[Any]) -> str | None:
     filled = cells[cells != ""] if cells.dtype == object else cells[~np.isnan(cells)]
     if len(filled) < max(_MIN_ROWS, len(cells) / 2) or len(set(filled.tolist())) < 0.98 * len(filled):
         return None
@@ -56,11 +59,11 @@ def _like_an_id(name: str, cells: NDArray[Any]) -> str | None:
     return "looks like an id: nearly every row has its own value"
 
 
-def _gives_away(cells: NDArray[Any], good: Flags) -> str | None:
+def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
     group, usual = _groups(cells)
     sizes, goods = np.bincount(group), np.bincount(group, good)
     for word, hits, total in (("bad", sizes - goods, (~good).sum()), ("good", goods, good.sum())):
-        allowed = (1 - total / len(good)) / _PURER_BY
+        allowed = (1 - total / len(good)) / _PURITY_FACTOR
         # So many rows that chance would have put several exceptions among them.
         enough = max(_MIN_ROWS, 15 / (1 - total / len(good)))
         unusual, hit = len(good) - sizes[usual], total - hits[usual]
@@ -69,13 +72,13 @@ def _gives_away(cells: NDArray[Any], good: Flags) -> str | None:
         pure = (sizes >= enough) & (sizes - hits <= allowed * sizes)
         if hits[pure].sum() >= _LARGE_SHARE * total and (word == "bad") == (total <= len(good) / 2):
             return f"gives the outcome away: some of its values mark {hits[pure].sum() / total:.0%} of {word} cases"
-    if (auc := _held_out_auc(group, good)) >= _TELLING_AUC:
+    if (auc := _held_out_auc(group, good)) >= _LEAK_AUC:
         return f"may give the outcome away: alone, it ranks cases with an AUC of {auc:.2f}"
     return None
 
 
 def _groups(cells: NDArray[Any]) -> tuple[Integers, int]:
-    """Each cell's category or quantile bin, and the group of the most common value."""
+    """Return each cell's category or quantile bin, and the group of the most common value."""
     if cells.dtype == object:
         codes: dict[str, int] = {}
         group = np.array([codes.setdefault(cell, len(codes)) for cell in cells])
@@ -89,7 +92,7 @@ def _groups(cells: NDArray[Any]) -> tuple[Integers, int]:
 
 
 def _held_out_auc(group: Integers, good: Flags) -> float:
-    """Rank the groups by their good rate in one half of the rows, and measure on the other."""
+    """Rank the groups by their good rate in one half of the rows, and return that ranking's AUC on the other."""
     half, width = halved(len(good)), group.max() + 1
     rate = (np.bincount(group[half], good[half], width) + good.mean()) / (np.bincount(group[half], None, width) + 1)
     return auc(rate[group[~half]], good[~half])

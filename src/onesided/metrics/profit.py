@@ -1,4 +1,4 @@
-"""What a book earned, and how."""
+"""Profit, regret and rates of a book of decisions."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ _accept, _good, _explored = pl.col("accept"), pl.col("good"), pl.col("explored")
 _payoff = pl.col("profit").fill_null(0)
 _expected = pl.col("reference") * pl.col("gain") - (1 - pl.col("reference")) * pl.col("loss")
 WORTHWHILE = _expected >= 0
-"""What the reference accepts."""
+"""True for the cases that the reference model accepts: those whose expected profit is not negative."""
 
 
 def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | None]:
-    """The figures of one run. None stands for a rate over no cases.
+    """Compute the figures of one run. A rate over no cases is None.
 
     With `exact`, the reference holds the true probabilities, which gives the expected regret too.
 
@@ -52,14 +52,14 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
 
 
 def by_year(book: pl.DataFrame) -> dict[int, dict[str, float | None]]:
-    """The figures for each year of decision, with the number of its cases and the share of them that ended bad."""
+    """Compute the figures of each vintage (year of decision), with its number of cases and its overall bad rate."""
     years = book.with_columns(year=pl.col("date").dt.year()).partition_by("year", as_dict=True)
     facts = {"cases": pl.len(), "bad_among_all": (~_good).mean()}
     return {year: part.select(**facts).row(0, named=True) | summarise(part) for (year,), part in years.items()}
 
 
 def variance_over_cases(first: Sequence[pl.DataFrame], second: Sequence[pl.DataFrame]) -> float:
-    """How much the mean difference in profit between two sets of runs on one table owes to that table's luck.
+    """Estimate the variance that the sample of cases gives to the mean profit difference between two sets of runs.
 
     The difference is a sum over cases, so its variance is their number times the variance of one case's part.
     """
@@ -73,7 +73,7 @@ def variance_over_cases(first: Sequence[pl.DataFrame], second: Sequence[pl.DataF
 
 
 def segment_figures(book: pl.DataFrame, member: Flags) -> dict[str, float]:
-    """What a run did about a segment; `member` marks the segment's rows in the table.
+    """Measure how a run treated a segment; `member` marks the segment's rows in the table.
 
     "served" is the share of its worthwhile cases that were accepted in the last quarter of the run, and
     "found" whether that is most of them. "cost" is the expected loss on those accepts, in or outside the

@@ -1,4 +1,4 @@
-"""Regret on a few equally likely points, each alone in its ball, one round at a time.
+"""Simulated regret, round by round, on a few equally likely points (atoms) too far apart to share labels.
 
 A policy takes far too long over the table's 800 million rounds. This loop makes the same decisions as `LocalPLOT`
 from the same weights, and a test holds it to that.
@@ -25,7 +25,11 @@ _ROUNDS, _RUNS = 1_000_000, 100
 
 
 class Rule(NamedTuple):
-    """W is `weight[t]`, times sqrt(max(A, 1)) if `by_count`; or what lifts the ball to `share`, if that is more."""
+    """A schedule for the weight of the optimistic pseudo-label, and for the chance `epsilon` of a random accept.
+
+    The weight is `weight[t]`, times sqrt(max(accepts, 1)) if `by_count`, but at least enough to lift the atom's
+    weighted good rate to `share`.
+    """
 
     weight: Floats
     epsilon: Floats
@@ -58,7 +62,7 @@ class Arrivals(NamedTuple):
 
     @classmethod
     def drawn(cls, rounds: int, seed: int, break_even: float = 0.5) -> "Arrivals":
-        """The true logit of atom x is x plus that of the break-even."""
+        """Draw the rounds. The true logit of atom x is x plus the logit of the break-even."""
         rng = np.random.default_rng(seed)
         atom = rng.integers(len(ATOMS), size=rounds)
         p_good = expit(ATOMS + logit(break_even))[atom]
@@ -129,7 +133,7 @@ def run(options: ExperimentOptions, progress: bool) -> RegretTable:
 
 
 def _run(marks: list[int], seeds: range, advance: Callable[[int], None]) -> dict[str, list[Floats]]:
-    """For each rule and seed: the regret at each mark, then 1 if a good case was rejected."""
+    """Return, for each rule and seed, the regret at each round in `marks`, then 1 if a good case was rejected."""
     table = rules(marks[-1])
     figures: dict[str, list[Floats]] = {name: [] for name in table}
     for seed in seeds:

@@ -28,7 +28,7 @@ _SAMPLED_TEST_ROWS = 1000
 
 @dataclass(frozen=True)
 class Experiment:
-    """With `fixed_sample`, every published run had the same rounds, and scored its baseline on the same test rows."""
+    """A data set's setup. With `fixed_sample`, all published runs shared their rounds and baseline test rows."""
 
     load: Callable[[], Dataset]
     fixed_sample: bool = False
@@ -36,7 +36,7 @@ class Experiment:
     adversary_labels: int = 3200
 
     def policies(self) -> dict[str, Callable[..., Policy]]:
-        """Each policy as the paper sets it up, and FastPLOT on a network too."""
+        """Return a factory for each policy as the paper sets it up, and one for FastPLOT on a network."""
         falling: dict[str, Any] = {"epsilon": 0.2, "final_epsilon": 0.01, "decay_cases": ROUNDS * BATCH}
         return {
             **BUILT_IN,
@@ -98,7 +98,7 @@ def _is_named(wanted: Any, row: str) -> bool:
 
 
 def _baseline(experiment: Experiment, data: Dataset, seed: int, advance: Callable[[int], None]) -> Flags:
-    """Which test rows the paper's network gets right, after training on every label."""
+    """Train the paper's network on every label, and return which test rows it gets right."""
     network = replace(_NETWORK, steps=_BASELINE_STEPS, minibatch=experiment.baseline_minibatch)
     p_good = Greedy(model=network, seed=seed).fit(data.cases, data.good).predict_proba(data.test_cases)[:, 1]
     return np.asarray((p_good >= 0.5) == data.test_good)

@@ -1,4 +1,4 @@
-"""The paper's score, a steadier one, and the published figures."""
+"""The paper's score, a less noisy version of it, and the published figures."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ PUBLISHED = {
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Arrays with a row per round, and the baseline's accuracy on the authors' test rows and on all."""
+    """One run's arrays, with a row per round, and the baseline's accuracy on the authors' test rows and on all."""
 
     accept: Flags
     good: Flags
@@ -43,7 +43,7 @@ class Run:
 
     @property
     def curve(self) -> Floats:
-        """`score_all_rows` after each round."""
+        """The score on all rows after each round: the cumulative shortfall from the baseline's accuracy, over 10."""
         return np.cumsum(self.baseline_all_rows - self.accuracy) / EVERY
 
     def figures(self) -> dict[str, float]:
@@ -64,7 +64,7 @@ class Scores:
     """The policies that the user set up, to which no published figure applies."""
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints. `curve` is the mean `score_all_rows` after every tenth round."""
+        """Return the data that `--json` prints. `curve` is the mean `score_all_rows` after every tenth round."""
         policies: dict[str, dict[str, Any]] = {}
         for name, runs in self.runs.items():
             figures = policies[name] = {}

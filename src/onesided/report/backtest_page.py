@@ -1,4 +1,4 @@
-"""A backtest's page."""
+"""The HTML report of a backtest."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,7 +18,7 @@ from onesided.report.page import Bars, Section, html
 from onesided.report.summary import GREEDY, answer, lead, rivals_of, running
 
 _BANDS = "Lines are means over the seeds, and bands run from the lowest to the highest."
-_NAMES = {
+_POLICY_DESCRIPTIONS = {
     "fast-plot": "a model that is retrained as outcomes come, and also tries a few cases that it is unsure of",
     GREEDY: "plain retraining: the same model, with no such trials",
     "epsilon-greedy": "that, plus accepts at random",
@@ -30,28 +30,33 @@ _NAMES = {
 def page(result: Figures) -> str:
     first, evidence = next(iter(result.books)), result.evidence
     assert evidence is not None
-    shown = charts.inline(
+    calibration_chart = charts.inline(
         charts.calibration(calibration(result.books[first][0], 10)),
         "Estimates at the time of each decision, in the first run, against the outcomes of all cases, accepted or not.",
     )
-    matter = "How far each column moves a typical case's log odds, in a scorecard fitted on every outcome:"
+    importance_caption = "How far each column moves a typical case's log odds, in a scorecard fitted on every outcome:"
     sections = [
         Section(
             "The figures",
             [
                 backtest_text.figures_table(result),
-                " ".join(f"{name} is {meaning}." for name, meaning in _NAMES.items() if name in result.books),
+                " ".join(
+                    f"{name} is {meaning}." for name, meaning in _POLICY_DESCRIPTIONS.items() if name in result.books
+                ),
                 backtest_text.differences(result)[1],
-                *_whose_gain(result),
+                *_gain_attribution(result),
                 f"{result.setting} Means over seeds: {result.seeds}.",
             ],
         ),
         Section("Over time", list(_over_time(result, first))),
         Section("The budget", list(_budget(result, first))),
         Section("Blind spots", list(_blind_spots(result, first))),
-        Section("Who is decided differently", list(_changes(result, first))),
+        Section("Who is decided differently", list(_swap_set(result, first))),
         Section("By period of decision", [backtest_text.years_table(result) if result.years else _quarters(result)]),
-        Section("The model", [(shown,), matter, Bars(importance(evidence.features, evidence.outcome))]),
+        Section(
+            "The model",
+            [(calibration_chart,), importance_caption, Bars(importance(evidence.features, evidence.outcome))],
+        ),
         Section("Protected groups", guards.group_tables(result.groups[first], first) if result.groups else []),
         Section("The random audit", [backtest_text.audits(result)] if result.audits else []),
         Section("Warnings", [list(result.notices) or "Reading the table and checking it for leaks raised none."]),
@@ -61,7 +66,7 @@ def page(result: Figures) -> str:
     return html(evidence.title, answer(result), sections)
 
 
-def clock(result: Figures) -> Any:
+def _time_axis(result: Figures) -> Any:
     book = result.books[EVERYONE][0]
     return book["date"].to_numpy() if "date" in book.columns else np.arange(1, len(book) + 1)
 
@@ -69,17 +74,17 @@ def clock(result: Figures) -> Any:
 def regret_figure(result: Figures) -> Any:
     best = running(result, EVERYONE, WORTHWHILE)
     regrets = {name: best - running(result, name) for name in _charted(result)}
-    return charts.over_time(clock(result), regrets, "Regret so far, in your money")
+    return charts.over_time(_time_axis(result), regrets, "Regret so far, in your money")
 
 
 def _charted(result: Figures) -> list[str]:
-    """Accepting everyone is left out where it is so bad that it would flatten the other lines."""
+    """List the policies to chart, without accept-all if its regret is so large that it would flatten the others."""
     regrets = {name: figures["regret"] or 0 for name, figures in result.policies.items()}
     others = max(abs(regret) for name, regret in regrets.items() if name != EVERYONE)
     return [name for name in regrets if name != EVERYONE or regrets[name] <= 1.5 * others]
 
 
-def _whose_gain(result: Figures) -> Iterator[str]:
+def _gain_attribution(result: Figures) -> Iterator[str]:
     if rivals_of(result).keys() >= {INCUMBENT, GREEDY}:
         first, money = next(iter(result.books)), partial(backtest_text.money, result)
         yield (
@@ -90,10 +95,9 @@ def _whose_gain(result: Figures) -> Iterator[str]:
 
 
 def _over_time(result: Figures, first: str) -> Iterator[Any]:
-    x, ahead = clock(result), lead(result)
-    profits = charts.over_time(
-        x, {name: running(result, name) for name in _charted(result)}, "Profit so far, in your money"
-    )
+    x, ahead = _time_axis(result), lead(result)
+    lines = {name: running(result, name) for name in _charted(result)}
+    profits = charts.over_time(x, lines, "Profit so far, in your money")
     figures = [
         charts.inline(profits, f"Each case's final profit is counted when it is decided. {_BANDS}"),
         charts.inline(
@@ -120,7 +124,10 @@ def _budget(result: Figures, first: str) -> Iterator[Any]:
         np.array([book[name].to_numpy() for book in result.books[first]]) for name in ("lost", "reserved")
     )
     used = charts.over_time(
-        clock(result), {"Lost and reserved": lost + reserved, "Lost": lost}, "At stake, in your money", level=budget
+        _time_axis(result),
+        {"Lost and reserved": lost + reserved, "Lost": lost},
+        "At stake, in your money",
+        level=budget,
     )
     if budget is None:
         yield "No budget was set, so nothing capped exploring. This is how much of one it would have used."
@@ -159,7 +166,8 @@ def _blind_spots(result: Figures, first: str) -> Iterator[Any]:
         )
 
 
-def _changes(result: Figures, first: str) -> Iterator[Any]:
+def _swap_set(result: Figures, first: str) -> Iterator[Any]:
+    """Yield the swap set: the cases that the policy `first` accepts and a baseline rejects, and the reverse."""
     rows, ours = [], pl.concat(result.books[first])
     for name, words in rivals_of(result).items():
         theirs = pl.concat(result.books[name])["accept"]
@@ -178,14 +186,7 @@ def _changes(result: Figures, first: str) -> Iterator[Any]:
 
 
 def _quarters(result: Figures) -> text.Table:
-    ends = np.arange(1, 5) * len(clock(result)) // 4
-    rows = [
-        [
-            name,
-            *map(
-                partial(backtest_text.money, result), np.diff(running(result, name).mean(axis=0)[ends - 1], prepend=0)
-            ),
-        ]
-        for name in result.books
-    ]
+    ends = np.arange(1, 5) * len(_time_axis(result)) // 4
+    profits = {name: np.diff(running(result, name).mean(axis=0)[ends - 1], prepend=0) for name in result.books}
+    rows = [[name, *(backtest_text.money(result, profit) for profit in each)] for name, each in profits.items()]
     return text.Table(["Profit", *(f"{order} quarter" for order in ("First", "Second", "Third", "Last"))], rows)

@@ -19,7 +19,7 @@ _HEADINGS = {
     "explored": "Explored\naccepts",
     "explored_profit": "Their\nprofit",
 }
-_READING = (
+_HOW_TO_READ = (
     "Regret is the reference's profit minus the policy's. An accept is explored if today's rule would not have "
     "made it; with no such rule, if the policy's own model did not yet support it."
 )
@@ -50,7 +50,7 @@ def audits(result: Figures) -> list[str]:
 
 
 def limits(result: Figures) -> list[str]:
-    return [_READING, *result.limits]
+    return [_HOW_TO_READ, *result.limits]
 
 
 def money(result: Figures, value: float | None) -> str:
@@ -93,7 +93,7 @@ def figures_table(result: Figures) -> text.Table:
 
 
 def differences(result: Figures) -> tuple[str, list[str]]:
-    """The first policy against every other row, and each other policy against today's rule."""
+    """Return a heading and lines comparing the first policy with every other row, and the rest with the incumbent."""
     first, *others = result.books
     pairs = [(first, other) for other in others]
     if INCUMBENT in others:

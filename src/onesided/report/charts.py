@@ -25,7 +25,7 @@ _MAX_POINTS = 200
 
 
 def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float | None = 0) -> Figure:
-    """A line for the mean of each name's runs (a row each), in a band from the lowest to the highest."""
+    """Plot the mean of each name's runs (a row per run) as a line, in a band from the lowest run to the highest."""
     dated = np.issubdtype(x.dtype, np.datetime64)
     (ends,) = np.append(x[1:] != x[:-1], True).nonzero()
     shown = ends[np.unique(np.linspace(0, len(ends) - 1, _MAX_POINTS).astype(int))]
@@ -44,7 +44,7 @@ def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float |
 
 
 def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
-    """Each band has its `predicted` share, and the `good_rate` with its interval."""
+    """Plot each band's observed `good_rate`, with its interval, against its `predicted` rate."""
     axes = _axes("Predicted good", "Truly good")
     x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["good_rate"] for band in bands]).T
     ends = [min(*x, *low), max(*x, *high)]
@@ -58,7 +58,7 @@ def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
 
 
 def trade_off(curves: Mapping[str, Sequence[tuple[float, float, str]]], xlabel: str, ylabel: str) -> Figure:
-    """Each curve's points as x, y and a short label."""
+    """Plot curves whose points are each given as x, y and a short label."""
     axes = _axes(xlabel, ylabel)
     for (name, points), colour, dashes, mark in zip(curves.items(), cycle(_COLOURS), cycle(_DASHES), cycle(_MARKS)):
         x, y, _ = zip(*points, strict=True)
@@ -71,7 +71,7 @@ def trade_off(curves: Mapping[str, Sequence[tuple[float, float, str]]], xlabel: 
 
 
 def inline(figure: Figure, caption: str) -> Chart:
-    """Text stays text in the SVG, so the reader's own fonts draw any script."""
+    """Render a figure as SVG. Text stays text, so that the reader's own fonts draw any writing system."""
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": caption}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure.savefig(
@@ -96,7 +96,7 @@ def _short(value: float) -> str:
 
 
 def _label(name: str, width: int = 26) -> str:
-    """matplotlib would hide a label that starts with an underscore."""
+    """Shorten a label to `width`. A leading underscore gets a space before it, or matplotlib would hide the label."""
     name = printable(name)
     return " " * name.startswith("_") + (name if len(name) <= width else textwrap.wrap(name, width - 1)[0] + "…")
 

@@ -1,4 +1,4 @@
-"""A desk's page. It shows only what the ledger holds, so no figure stands for a rejected case's outcome."""
+"""The HTML report of a desk. It shows only what the ledger holds, and so no outcomes of rejected cases."""
 
 import json
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def page(desk: Desk) -> str:
     with session_of(desk).reading() as (_, replica):
         status, rows, policy = desk.status(), desk.to_frame(), replica.policy
         book = _book(rows, policy)
-        matter = _importance(policy)
+        importance = _importance(policy)
     profit, explored = (float(book.filter(part)["earned"].sum()) for part in (True, pl.col("explored")))
     scale = max(abs(profit), status["budget"] or 0)
     answer = [
@@ -53,9 +53,9 @@ def page(desk: Desk) -> str:
     shown = [(charts.inline(charts.calibration(status["calibration"]), calibrated),)] if status["calibration"] else []
     sections = [
         Section("Where it stands", [desk_text.heading(status), desk_text.count_table(status)]),
-        Section("By month of decision", list(_months(book, scale)) if len(book) else []),
-        Section("The shadow run", list(_shadow(rows))),
-        Section("The model", [*shown, *matter]),
+        Section("By month of decision", list(_vintages(book, scale)) if len(book) else []),
+        Section("The shadow run", list(_shadow_swap_set(rows))),
+        Section("The model", [*shown, *importance]),
         Section("Protected groups", list(_groups(book, policy))),
         Section("The random audit", [str(good_turned_away(book))] if policy.audit_rate and not policy.audit_by else []),
         Section("Warnings", [drifted] if drifted else []),
@@ -66,7 +66,7 @@ def page(desk: Desk) -> str:
 
 
 def _book(rows: pl.DataFrame, policy: Policy) -> pl.DataFrame:
-    """The latest real decision on each case, with what it has earned."""
+    """Return the latest decision on each case, ignoring shadow ones, with what the case has earned."""
     held = planner_of(policy).store
     facts = {
         "id": pl.Series(held["key"].tolist(), dtype=pl.String),
@@ -77,7 +77,7 @@ def _book(rows: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     return real.join(pl.DataFrame(facts), on="id", how="left", maintain_order="left")
 
 
-def _months(book: pl.DataFrame, scale: float) -> Iterator[Any]:
+def _vintages(book: pl.DataFrame, scale: float) -> Iterator[Any]:
     good = pl.col("good")
     counts = [pl.len(), pl.sum("accept"), pl.sum("explored"), pl.sum("pending"), good.sum(), (~good).sum().alias("bad")]
     months = book.group_by(month=pl.col("at").dt.strftime("%Y-%m"), maintain_order=True).agg(*counts, pl.sum("earned"))
@@ -89,14 +89,11 @@ def _months(book: pl.DataFrame, scale: float) -> Iterator[Any]:
             "All accepts": profit.cumsum()[None],
             "Explored ones": (profit * book["explored"].to_numpy()).cumsum()[None],
         }
-        yield (
-            charts.inline(
-                charts.over_time(days, lines, "Profit so far, in your money"), "Of the cases that have ended."
-            ),
-        )
+        figure = charts.over_time(days, lines, "Profit so far, in your money")
+        yield (charts.inline(figure, "Of the cases that have ended."),)
 
 
-def _shadow(rows: pl.DataFrame) -> Iterator[Any]:
+def _shadow_swap_set(rows: pl.DataFrame) -> Iterator[Any]:
     if len(both := beside_records(rows)):
         cells = [
             [cell.capitalize(), *map(text.amount, counts), text.share(bad), text.share(estimated)]

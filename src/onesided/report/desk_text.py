@@ -1,4 +1,4 @@
-"""A desk's status, and all about one case, as text."""
+"""A desk's status, and the audit trail of one case, as text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from onesided.report import text
 
 _COUNTS = ("decided", "accepted", "explored", "shadow", "pending", "observed", "withdrawn", "presumed_good")
 _KINDS = {"decision": "", "shadow": "In shadow: ", "record": "Recorded: "}
-_LIMITS = {
+_REJECTION_NOTES = {
     "budget": ", since only exploring could have accepted it, and too little was left for that",
     "floor": ", since only exploring could have accepted it, and its P(good) is too low for that",
     "caution": ", since the outcomes of like cases were still awaited",
@@ -47,9 +47,8 @@ def status(facts: Mapping[str, Any]) -> str:
             for band in facts["calibration"]
         ]
         parts.append(text.table(["Outcomes", "Predicted good", "Truly good"], bands, left=()))
-        parts += [text.paragraph("If bad outcomes come sooner than good ones, those so far look too bad.")] * bool(
-            facts["pending"]
-        )
+        if facts["pending"]:
+            parts.append(text.paragraph("If bad outcomes come sooner than good ones, those so far look too bad."))
     drifted = [f"{name} (stability index {index:.2f})" for name, index in facts["drifted"].items()]
     return "\n\n".join([*parts, text.bullets("Columns whose recent values have drifted", drifted or ["None found."])])
 
@@ -62,7 +61,7 @@ def trail(facts: Mapping[str, Any]) -> str:
             line += f", with P(good) = {made['p_good']:.3f} by the model of entry {made['model_entry']:,}, against a "
             line += f"break-even of {made['break_even']:.3f}"
             line += f". Today's rule does not accept it: {made['failed_rule']}" * bool(made["failed_rule"])
-            line += f". Settled by: {made['settled_by']}{_LIMITS.get(made['settled_by'], '')}"
+            line += f". Settled by: {made['settled_by']}{_REJECTION_NOTES.get(made['settled_by'], '')}"
             line += ". It was explored" * made["explored"]
         line += f". Scored again: {made['rescored']:.3f}." if "rescored" in made else "."
         lists = {

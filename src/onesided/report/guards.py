@@ -1,4 +1,4 @@
-"""The tables that a risk committee asks for."""
+"""Report tables on the exploration budget and on protected groups."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -43,7 +43,7 @@ def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> li
 def group_tables(
     groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str, *, truth: bool = True
 ) -> list[Any]:
-    """`groups` has the figures of each group of each protected column. Without the `truth`, rejections are unknown."""
+    """Lay out a table per protected column. `truth` says whether the outcomes of rejected cases are known."""
     parts: list[Any] = []
     columns = {key: heading for key, heading in _GROUP_COLUMNS.items() if truth or key != "good_rejected_rate"}
     for column, figures in groups.items():

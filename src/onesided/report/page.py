@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else: no script, no font and no request."""
+"""A self-contained HTML page, which needs no script, font or network request."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from onesided.utils.errors import printable
 
 @dataclass(frozen=True)
 class Chart:
-    """`svg` is the only text that is not escaped. `caption` also stands in for it with a screen reader."""
+    """An inline chart. `svg` is the only text on a page that is not escaped; `caption` is also its alt text."""
 
     svg: str
     caption: str
@@ -27,7 +27,7 @@ class Bars:
 
 @dataclass(frozen=True)
 class Section:
-    """A part is a paragraph, a list of points, a `text.Table`, `Bars`, or a tuple of charts side by side."""
+    """A heading over parts: each a paragraph, a list of points, a `text.Table`, `Bars`, or a tuple (row) of charts."""
 
     heading: str
     parts: Sequence[Any]

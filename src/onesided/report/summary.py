@@ -15,22 +15,22 @@ _WORDS = {INCUMBENT: "today's rule", GREEDY: "plain retraining", EVERYONE: "acce
 
 
 def rivals_of(result: Figures) -> dict[str, str]:
-    """What the first policy is set against, and what to call each."""
+    """Return the baselines that the first policy is compared with, each with its name in plain words."""
     first = next(iter(result.books))
     names = [name for name in (INCUMBENT, GREEDY) if name in result.books and name != first]
-    if not names or result.difference(first, EVERYONE).mean < 0:  # Leaving that out would flatter the policy.
+    if not names or result.difference(first, EVERYONE).mean < 0:  # Never hide that accepting everyone did better.
         names.append(EVERYONE)
     return {name: _WORDS[name] for name in names}
 
 
 def running(result: Figures, name: str, accept: pl.Expr | None = None) -> Floats:
-    """The profit so far, after each case: a row per seed."""
+    """Return the cumulative profit after each case, a row per seed. `accept` replaces the policy's decisions."""
     earned = (pl.col("profit") * (pl.col("accept") if accept is None else accept)).fill_null(0).cum_sum()
     return np.array([book.select(earned).to_series().to_numpy() for book in result.books[name]])
 
 
 def lead(result: Figures) -> Floats | None:
-    """How far the first policy is ahead of plain retraining."""
+    """Return the first policy's cumulative profit minus greedy's, or None if greedy is not one of its baselines."""
     first = next(iter(result.books))
     return running(result, first) - running(result, GREEDY) if GREEDY in rivals_of(result) else None
 
@@ -57,10 +57,10 @@ def answer(result: Figures) -> list[str]:
     sure = "From a single run, which gives no interval," if result.seeds == 1 else "With 95% intervals,"
     if result.evidence and result.evidence.leaky:
         earned = f"These figures may be far too good: a column seems to give the outcome away (see Warnings). {earned}"
-    return [earned, f"{sure} it is {', and '.join(verdicts)}.", _of_exploring(result, first)]
+    return [earned, f"{sure} it is {', and '.join(verdicts)}.", _exploration_verdict(result, first)]
 
 
-def _of_exploring(result: Figures, first: str) -> str:
+def _exploration_verdict(result: Figures, first: str) -> str:
     money, ahead = partial(backtest_text.money, result), lead(result)
     lost = f"at their low point in any run, explored cases were {money(result.policies[first]['worst_loss'])} in loss"
     if first == GREEDY:

@@ -1,4 +1,4 @@
-"""A sweep's page."""
+"""The HTML report of a sweep."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from onesided.report.sweep_text import Combinations, in_words, shown
 
 
 def figure(options: Combinations, results: Sequence[Figures]) -> Any:
-    """A line runs through the values of the first option, for each combination of the others."""
+    """Plot profit against worst loss: a line through the first option's values for each combination of the rest."""
     first = next(iter(results[0].books))
     curves: dict[str, list[tuple[float, float, str]]] = {}
     for change, result in zip(options, results, strict=True):

@@ -18,7 +18,7 @@ def as_text(options: Combinations, results: Sequence[Figures]) -> str:
 
 
 def best(results: Sequence[Figures]) -> int:
-    """The combination in which the first policy earned most."""
+    """Return the index of the combination in which the first policy earned most."""
     profits = [next(iter(result.policies.values()))["profit"] or 0 for result in results]
     return profits.index(max(profits))
 

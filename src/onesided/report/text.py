@@ -14,7 +14,7 @@ WIDTH = 100
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:
-    """Aligned columns: those in `left` to the left, the others to the right. A newline splits a heading.
+    """Align columns: those in `left` to the left, the others to the right. A newline splits a heading.
 
     >>> print(table(["Policy", "Profit"], [["greedy", "1,200"]]))
     Policy  Profit
@@ -34,7 +34,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection
 
 
 class Table(NamedTuple):
-    """A table that a page can show too."""
+    """A table that can be printed as text or rendered in an HTML page."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -57,7 +57,7 @@ def bullets(heading: str, items: Sequence[str]) -> str:
 
 
 def amount(value: float | None, scale: float = 1000) -> str:
-    """Money or a count, with decimals only where `scale`, the largest such figure, is small.
+    """Format money or a count, with decimals only if `scale`, the largest figure shown beside it, is small.
 
     >>> amount(-1234.5), amount(0.256, scale=3), amount(None)
     ('-1,234', '0.26', '-')
@@ -69,7 +69,7 @@ def amount(value: float | None, scale: float = 1000) -> str:
 
 
 def spread(values: Floats, form: str) -> str:
-    """The mean, and the standard deviation if there are several values.
+    """Format the mean, with the standard deviation in brackets if there are several values.
 
     >>> spread(np.array([1.0, 3.0]), ".1f")
     '2.0 (1.4)'

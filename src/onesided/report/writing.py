@@ -11,7 +11,7 @@ from onesided.utils.files import whole_file
 
 
 def check_target(report: Any) -> None:
-    """Refuse a page's path before the work that it waits for."""
+    """Refuse a report path that cannot or should not be written, before any slow work is done."""
     if report is None:
         return
     if not Path(report).parent.is_dir() or Path(report).is_dir():
@@ -29,5 +29,5 @@ def write_page(report: Any, page: Callable[[], str]) -> None:
 
 
 def framed(page: str) -> str:
-    """A page inside a notebook, whose styles then leave each other alone."""
+    """Wrap a page in an iframe, so that its styles and a notebook's do not affect each other."""
     return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width: 100%; height: 45rem; border: 0"></iframe>'

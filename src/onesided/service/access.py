@@ -1,4 +1,4 @@
-"""Which requests get in."""
+"""Access control for HTTP requests."""
 
 import hmac
 import ipaddress
@@ -17,7 +17,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 class Access:
-    """With a token, all but the health check needs it. With none, a web page must not get in through a browser."""
+    """Middleware that requires the token, except at /health. With no token, it keeps out other sites' web pages."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._expected = app, token and f"Bearer {token}".encode()

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The HTTP routes."""
 
 import asyncio
 import queue
@@ -30,14 +30,14 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def application(desk: Desk, token: str | None) -> FastAPI:
-    """The service. It closes the desk when it stops."""
+    """Build the FastAPI application for a desk. It closes the desk when it shuts down."""
     with session_of(desk).reading() as (_, replica):
         store = replica.planner.store
         decision_request, record_request = messages.requests_for(store.schema)
-        if store.schema:  # Loads the compiled code now, and not on the first applicant's time.
+        if store.schema:  # Load the compiled code now, so that the first request does not wait for it.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
                 replica.policy.explain(store.sample.cases(store.schema).without_prior()[:32])
-        import_module("lightgbm")  # Likewise: a refit would wait a second for it.
+        import_module("lightgbm")  # Import it now, or the first refit would wait a second for it.
     writer, registry = Writer(desk), prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
@@ -52,7 +52,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         writer.finish()
         desk.close()
 
-    async def done(route: str, work: Applications | Callable[[Desk], Any]) -> Any:
+    async def submit(route: str, work: Applications | Callable[[Desk], Any]) -> Any:
         started = time.perf_counter()
         answer = await asyncio.wrap_future(writer.submit(work))
         seconds.labels(route).observe(time.perf_counter() - started)
@@ -64,14 +64,14 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BYTES)
     app.add_middleware(Access, token=token)
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
-        app.add_exception_handler(kind, _refusal(code))
+        app.add_exception_handler(kind, _error_handler(code))
 
     @app.post("/decisions", response_model=messages.DecisionResponse)
     async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
         cases, ids = [one.case for one in sent.applications], [one.id for one in sent.applications]
-        decisions = await done("decisions", Applications(cases, ids, sent.at, sent.shadow))
+        decisions = await submit("decisions", Applications(cases, ids, sent.at, sent.shadow))
         for decision in decisions:
             answers.labels(str(decision["accept"]).lower()).inc()
         return JSONResponse({"decisions": decisions, "shadow": sent.shadow})
@@ -86,20 +86,20 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         if None in cases and any(cases):
             raise InputError("records: give a case with every record, or with none.")
         made = Records(None if None in cases else cases, accept, ids, sent.at, p_accept, sent.correct)
-        return messages.Taken(new=await done("records", lambda desk: session_of(desk).write(records.record, made)[1]))
+        return messages.Taken(new=await submit("records", lambda desk: session_of(desk).write(records.record, made)[1]))
 
     @app.post("/outcomes")
     async def observe(body: messages.OutcomeRequest) -> messages.Taken:
         """Report outcomes of accepted cases. A repeat is ignored, and a conflict needs `correct`."""
         ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
         at = [one.at or clock.now() for one in body.outcomes] or None
-        new = await done("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
+        new = await submit("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
         return messages.Taken(new=new)
 
     @app.post("/withdrawals")
     async def withdraw(body: messages.WithdrawalRequest) -> messages.Taken:
         """Close accepted cases that were never taken up."""
-        return messages.Taken(new=await done("withdrawals", lambda desk: desk.withdraw(body.ids, at=body.at)))
+        return messages.Taken(new=await submit("withdrawals", lambda desk: desk.withdraw(body.ids, at=body.at)))
 
     @app.get("/decisions/{id:path}")
     def explain_decision(id: str) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     @app.get("/status")
     async def status() -> dict[str, Any]:
         """As `onesided status --json`. Decisions wait while it reads the ledger."""
-        return dict(await done("status", Desk.status))
+        return dict(await submit("status", Desk.status))
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -123,14 +123,14 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        money = await done("metrics", lambda desk: desk.budget_left)
+        money = await submit("metrics", lambda desk: desk.budget_left)
         left.set(float("nan") if money is None else money)
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
     return app
 
 
-def _refusal(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:
+def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:
     async def refuse(request: Request, error: Exception) -> Response:
         detail = "Too many requests are waiting." if isinstance(error, queue.Full) else ""
         if isinstance(error, RequestValidationError):

@@ -1,4 +1,4 @@
-"""What is sent to the service, and what it answers."""
+"""The request and response bodies of the service."""
 
 from datetime import date, datetime
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ class _Timed(_Message):
 
 
 def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel]]:
-    """For decisions, and for records. They show the desk's own columns, but it is the desk that checks those."""
+    """Build the request models for decisions and records. They document the desk's columns; the desk checks them."""
     kinds = {name: kind for name, kind in (schema.kind if schema else {}).items() if name != PRIOR}
     columns: dict[str, Any] = {
         name: {"type": _JSON_TYPES.get(kind, ["string", "number", "boolean", "null"]), "description": kind}

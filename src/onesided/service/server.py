@@ -13,14 +13,16 @@ from onesided.service.app import application
 from onesided.service.writer import MAX_WAITING
 from onesided.utils.errors import InputError
 
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 
 
 def serve(address: str, host: str, port: int) -> None:
-    """Runs until SIGTERM or Ctrl-C, and then finishes the requests that it has taken on."""
+    """Serve a desk until SIGTERM or Ctrl-C, then finish the requests already accepted."""
     token = os.environ.get("ONESIDED_TOKEN", "").strip() or None
-    if (token and len(token) < _SHORTEST_TOKEN) or not (token or is_loopback(host)):
-        raise InputError(f"To listen on {host}, put a token of {_SHORTEST_TOKEN} characters or more in ONESIDED_TOKEN.")
+    if (token and len(token) < _MIN_TOKEN_LENGTH) or not (token or is_loopback(host)):
+        raise InputError(
+            f"To listen on {host}, put a token of {_MIN_TOKEN_LENGTH} characters or more in ONESIDED_TOKEN."
+        )
     app = application(Desk.open(address), token)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -14,13 +14,13 @@ from onesided.desk import Desk
 from onesided.utils.errors import InputError
 
 MAX_WAITING = 256
-_MAX_TOGETHER = 64
+_MAX_BATCH = 64
 _LINGER_SECONDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
 class Applications:
-    """One request's cases. Those of several requests are decided in one call, if they are of the same `sort`."""
+    """One request's cases. Consecutive requests with the same `batch_key` are decided in one call."""
 
     cases: list[dict[str, Any]]
     ids: list[Any]
@@ -28,7 +28,7 @@ class Applications:
     shadow: bool = False
 
     @property
-    def sort(self) -> Any:
+    def batch_key(self) -> Any:
         return self.at, self.shadow
 
 
@@ -49,9 +49,9 @@ class Writer:
         return self._jobs.qsize()
 
     def submit(self, work: Applications | Callable[[Desk], Any]) -> Future[Any]:
-        """Raises `queue.Full` at once if too much is waiting."""
+        """Queue work for the desk's thread. Raise `queue.Full` at once if too many jobs are waiting."""
         job = _Job(work)
-        job.answer.set_running_or_notify_cancel()  # What has been taken on is done, even if its client leaves.
+        job.answer.set_running_or_notify_cancel()  # A queued job runs even if its client disconnects.
         self._jobs.put_nowait(job)
         return job.answer
 
@@ -62,23 +62,23 @@ class Writer:
     def _work(self) -> None:
         expected = 1
         while True:
-            taken = self._gathered(expected)
+            taken = self._next_batch(expected)
             jobs = [job for job in taken if job]
-            for _, alike in groupby(jobs, lambda job: job.work.sort if isinstance(job.work, Applications) else job):
+            for _, alike in groupby(jobs, lambda j: j.work.batch_key if isinstance(j.work, Applications) else j):
                 self._answer(list(alike))
             if len(jobs) < len(taken):
                 return
             expected = len(jobs)
 
-    def _gathered(self, expected: int) -> list[_Job | None]:
-        """What is queued, after a moment's wait for `expected` jobs. With 1 expected, there is no such wait.
+    def _next_batch(self, expected: int) -> list[_Job | None]:
+        """Take the queued jobs, waiting briefly until there are `expected` of them. With 1 expected, do not linger.
 
         Clients that were just answered tend to come straight back, and most of a commit's cost is fixed.
         """
         taken = [self._jobs.get()]
         until = time.monotonic() + _LINGER_SECONDS
         with suppress(queue.Empty):
-            while len(taken) < _MAX_TOGETHER:
+            while len(taken) < _MAX_BATCH:
                 taken.append(self._jobs.get(len(taken) < expected, max(0, until - time.monotonic())))
         return taken
 
@@ -86,18 +86,21 @@ class Writer:
         try:
             work = jobs[0].work
             answers = (
-                self._decided([job.work for job in jobs]) if isinstance(work, Applications) else [work(self._desk)]
+                self._decide_together([job.work for job in jobs])
+                if isinstance(work, Applications)
+                else [work(self._desk)]
             )
         except Exception as error:
             for job in jobs:  # One request's fault must not fail the others.
-                self._answer([job]) if isinstance(error, InputError) and len(jobs) > 1 else job.answer.set_exception(
-                    error
-                )
+                if isinstance(error, InputError) and len(jobs) > 1:
+                    self._answer([job])
+                else:
+                    job.answer.set_exception(error)
         else:
             for job, answer in zip(jobs, answers, strict=True):
                 job.answer.set_result(answer)
 
-    def _decided(self, requests: list[Any]) -> list[Any]:
+    def _decide_together(self, requests: list[Any]) -> list[Any]:
         cases, ids = ([item for request in requests for item in getattr(request, name)] for name in ("cases", "ids"))
         made = self._desk.decide(cases, ids=ids, at=requests[0].at, shadow=requests[0].shadow)
         columns = {"id": ids} | {

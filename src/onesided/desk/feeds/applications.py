@@ -1,4 +1,4 @@
-"""A file of applications, to be decided or decided elsewhere."""
+"""Feeding a desk a file of applications, either to decide or with decisions that were made elsewhere."""
 
 import warnings
 from typing import Any
@@ -12,12 +12,12 @@ from onesided.parsing.labels import fold
 from onesided.policies import Decisions
 from onesided.utils.errors import InputError, listed, notify
 
-_TRUTHS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
-_TRUTHS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
+_ACCEPT_WORDS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
+_ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
 
 
 def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
-    """The cases, their ids and dates, and the rows that can be decided."""
+    """Read and check the file, and return its cases, their ids and dates, and the rows that can be decided."""
     table, ids = feed.table, feed.ids
     roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
     with feed.session.reading() as (connection, replica):
@@ -27,7 +27,7 @@ def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
         for name, notice in table.found.notices.items():
             if name in used:
                 notify(f"{table.name}: {notice}")
-        # A doubt about a whole column is no row's fault.
+        # A fault of a whole column belongs to no row, so it refuses the file even with --skip-bad.
         table.checked([name for name, fault in table.found.faults.items() if name in used and not fault.rows])
         dates = feed.optional("date")
         if len(frame):
@@ -52,10 +52,10 @@ def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
 
 
 def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
-    """A file with none of the policy's columns holds overrides by id, whose cases the desk has."""
+    """Record a file's decisions. One with none of the policy's columns holds overrides of known cases, by id."""
     if (column := feed.column("accept")) is None:
         raise InputError("Name the column that holds the decisions with --accept.")
-    accept, chances = [_TRUTHS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
+    accept, chances = [_ACCEPT_WORDS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
     others = set(map(fold, feed.table.found.columns))
     others -= {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
     with feed.session.reading() as (_, replica):
@@ -68,8 +68,8 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
         cases, when = None if frame is None else frame[part], at or some(dates, part)
         return records.Records(cases, some(accept, part), some(ids, part), when, some(chances, part), correct)
 
-    unclear = {i: f"{column[i]!r} is not one of {listed(_TRUTHS, 14)}." for i in rows if accept[i] is None}
+    unclear = {i: f"{column[i]!r} is not one of {listed(_ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
     with feed.session.reading() as (connection, replica):
         rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
-    _, news = feed.session.write(records.record, call(rows))
-    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}
+    _, new = feed.session.write(records.record, call(rows))
+    return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

@@ -31,7 +31,7 @@ class Feed:
 
     @classmethod
     def of(cls, desk: Desk, source: Any, given: Mapping[str, Any], skip_bad: bool, *, typed: bool = True) -> "Feed":
-        """Unless `typed`, the policy's columns play no part."""
+        """Read a file for a desk. With `typed`, its columns are read in the types and formats that the policy knows."""
         options = session_of(desk).table_options() | dict(given)
         with session_of(desk).reading() as (_, replica):
             history = replica.policy.__onesided_columns__() if typed else None
@@ -53,7 +53,7 @@ class Feed:
             raise InputError(f"{self.table.name}: {error} Name it with --{option.replace('_', '-')}.") from None
 
     def optional(self, option: str) -> pl.Series | None:
-        """A column that the history had is used where a later file has it too."""
+        """Return the column that `option` names, or None if this file lacks it, even though the history had it."""
         name = self.options.get(option)
         return self.column(option) if name and fold(name) in map(fold, self.table.found.columns) else None
 
@@ -64,7 +64,7 @@ class Feed:
         return [id or "" for id in ids.cast(pl.String)]
 
     def taken(self, rows: Rows, attempt: Callable[[Rows], Any], faults: dict[int, str] | None = None) -> Rows:
-        """Those of `rows` on which `attempt` raises nothing. Without `skip_bad`, any fault refuses the file."""
+        """Return the `rows` on which `attempt` raises nothing. Without `skip_bad`, any fault refuses the file."""
         faults = dict(faults or {})
         with warnings.catch_warnings(action="ignore"):
             for row, fault in _faults([row for row in rows if row not in faults], attempt):

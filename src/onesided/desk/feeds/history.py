@@ -1,4 +1,4 @@
-"""A new desk, from a history file that is read and checked as a backtest's is."""
+"""Creating a desk from a history file, which is read and checked as for a backtest."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from onesided.desk import Desk
-from onesided.history.preparing import prepared, read_outcomes
+from onesided.history.dates import as_dates
+from onesided.history.preparing import BACKTEST_GROUPS, prepared, read_outcomes
 from onesided.history.stakes import notices_of_exposure
 from onesided.io import read
 from onesided.options.declare import from_options, option_names
-from onesided.options.groups import ReadOptions, RealisedOptions, ReplayOptions, RunOptions, TargetOptions
+from onesided.options.groups import ReadOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find
 from onesided.policies import Policy
@@ -21,34 +22,30 @@ from onesided.policies.building import build_policies
 from onesided.utils.errors import InputError, notify
 
 _REMEMBERED = (*option_names(TargetOptions), "profit", "date", "outcome_date", "decimal", "dates", "encoding")
-_OF_STUDIES = {
-    name
-    for group in (TargetOptions, ReadOptions, RealisedOptions, ReplayOptions, RunOptions)
-    for name in option_names(group)
-} - {"seed"}
+_BACKTEST_OPTIONS = {name for group in BACKTEST_GROUPS for name in option_names(group)} - {"seed"}
 
 
 def start(address: str, history: str | None, rejected: str | None, options: Mapping[str, Any]) -> dict[str, int]:
-    """Returns the counts of the history. Of several policies in a file of settings, the desk runs the first."""
-    own = {name: value for name, value in options.items() if name not in {*_OF_STUDIES, "policy"}}
+    """Create a desk and return its history's counts. If the settings name several policies, it runs the first."""
+    own = {name: value for name, value in options.items() if name not in {*_BACKTEST_OPTIONS, "policy"}}
     policy = next(iter(build_policies(options.get("policy") or "fast-plot", own).values()))
     remembered = {name: options[name] for name in _REMEMBERED if name in options}
     counts = {"finished": 0, "pending": 0, "rejected": 0}
     if history:
-        policy, counts, remembered["bad"] = _fitted(policy, history, rejected, options)
+        policy, counts, remembered["bad"] = _fit_on_history(policy, history, rejected, options)
     elif rejected:
         raise InputError("--rejected needs --history.")
     Desk.create(address, policy, table_options=remembered).close()
     return counts
 
 
-def _fitted(
+def _fit_on_history(
     policy: Policy, history: str, rejected: str | None, options: Mapping[str, Any]
 ) -> tuple[Policy, dict[str, int], list[str]]:
-    """Also returns the target's bad values."""
+    """Fit the policy on the history, and return it with the history's counts and the target's bad values."""
     options = {name: value for name, value in options.items() if name not in ("history", "delay")}
     source = read_outcomes(history, options)
-    table, _, hidden, _, notices, _ = prepared(source, options, policy, live=True)
+    table, _, hidden, _, notices, _ = prepared(source, options, policy, for_desk=True)
     for notice in (*notices, *notices_of_exposure(table, policy.budget)):
         notify(notice)
     outcome, columns, done = from_options(TargetOptions, options), source.found.columns, table.finished
@@ -57,9 +54,6 @@ def _fitted(
         raise InputError(
             f"{(~done).sum():,} cases are still open. Name their ids with --id, so that outcomes can come."
         )
-
-    def dates(days: Any, rows: Any) -> Any:
-        return None if days is None or not rows.any() else days[rows].astype("datetime64[D]")
 
     cases = source.frame.select(pl.selectors.by_name(table.cases.names))[table.rows]
     cases = cases.with_columns(pl.col(pl.String).cast(pl.Categorical))  # So that no column is typed a second time.
@@ -73,11 +67,11 @@ def _fitted(
         cases.filter(done),
         table.outcome[done],
         ids=None if ids is None else ids[done],
-        at=dates(table.date, done),
-        known_at=dates(table.known, done) if options.get("outcome_date") else None,
+        at=as_dates(table.date, done),
+        known_at=as_dates(table.known, done) if options.get("outcome_date") else None,
         pending=cases.filter(~done),
         pending_ids=None if ids is None else ids[~done],
-        pending_at=dates(table.date, ~done),
+        pending_at=as_dates(table.date, ~done),
         rejected=declined,
     )
     store = planner_of(policy).store

@@ -1,4 +1,4 @@
-"""A file of outcomes or withdrawals."""
+"""Feeding a desk a file of outcomes or withdrawals."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from onesided.parsing.labels import fold
 from onesided.parsing.survey import NO_VALUE
 from onesided.utils.errors import InputError
 
-_SAME = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
+_SYNONYMS = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
 
 
 def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> dict[str, int]:
@@ -26,7 +26,7 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> 
     meanings: dict[str, bool | None] = dict.fromkeys(NO_VALUE - {"none"})
     for meaning, values in ((None, outcome.open), (False, outcome.bad), (True, outcome.good)):
         for text in map(fold, texts_in("value", list(values))):
-            meanings |= dict.fromkeys({text, *_SAME.get(text, ())}, meaning)
+            meanings |= dict.fromkeys({text, *_SYNONYMS.get(text, ())}, meaning)
     texts = list(map(fold, texts_in("target", target)))
     others = sorted(set(texts) - meanings.keys())
     if not outcome.bad and len(others) == 1:  # Of two values, the one that is not good is bad.
@@ -53,8 +53,8 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> 
         if profit:
             profit.columns_among(frame.columns)
         if ignore_unknown:
-            strangers = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
-            seen = {row.id for row in ledger.rows_of(connection, DECISIONS, strangers) if row.kind != "shadow"}
+            unknown_ids = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
+            seen = {row.id for row in ledger.rows_of(connection, DECISIONS, unknown_ids) if row.kind != "shadow"}
             rows = [i for i in ended if ids[i] in held or ids[i] in seen]
         known = len(rows)
 
@@ -64,8 +64,8 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> 
 
         rows = feed.taken(rows, attempt, {i: unnamed[i] for i in rows if i in unnamed})
     ids_, good_, earned, _, when = reports(rows)
-    news = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
-    counts = {"rows": len(ids), "new": news, "repeated": len(rows) - news, "open": len(ids) - len(ended)}
+    new = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
+    counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(ids) - len(ended)}
     return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)}
 
 
@@ -74,5 +74,5 @@ def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
     with feed.session.reading() as (_, replica):
         when = clock.checked(at, replica.planner)
         rows = feed.taken(list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(some(ids, rows), when))
-    news = feed.desk.withdraw(some(ids, rows), at=at)
-    return {"rows": len(ids), "new": news, "repeated": len(rows) - news, "skipped": len(ids) - len(rows)}
+    new = feed.desk.withdraw(some(ids, rows), at=at)
+    return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

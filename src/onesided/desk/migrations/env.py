@@ -2,6 +2,6 @@
 
 from alembic import context
 
-if __name__ == "env_py":  # Alembic's name for it. A mere import does nothing.
+if __name__ == "env_py":  # Alembic loads this file under that name. An ordinary import does nothing.
     context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
     context.run_migrations()
