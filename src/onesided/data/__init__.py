@@ -1,1 +1,1 @@
-"""Typed cases, the one path by which users' data becomes those, and formulas over them."""
+"""Typed cases, the conversion of users' data into them, and formulas over their columns."""

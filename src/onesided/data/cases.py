@@ -32,12 +32,12 @@ class Schema:
 
     @cached_property
     def numeric(self) -> dict[str, int]:
-        """Where in `Cases.numbers` each column is."""
+        """The position of each numeric column in `Cases.numbers`."""
         return {name: j for j, name in enumerate(n for n in self.names if self.kind[n] != "text")}
 
     @cached_property
     def textual(self) -> dict[str, int]:
-        """Where in `Cases.texts` each column is."""
+        """The position of each text column in `Cases.texts`."""
         return {name: j for j, name in enumerate(n for n in self.names if self.kind[n] == "text")}
 
     def only(self, names: Iterable[str]) -> "Schema":
@@ -69,7 +69,7 @@ class Cases:
 
     @classmethod
     def stack(cls, parts: Sequence["Cases"]) -> "Cases":
-        """The rows of all parts, in the schema of the last."""
+        """Concatenate the rows of all parts, in the schema of the last."""
         schema = parts[-1].schema
         alike = [part.select(schema) for part in parts]
         return cls(schema, np.vstack([p.numbers for p in alike]), np.vstack([p.texts for p in alike]))
@@ -106,7 +106,7 @@ class Cases:
         return self if self.prior is None else self.select(self.schema.only(set(self.names) - {PRIOR}))
 
     def select(self, schema: Schema) -> "Cases":
-        """These cases in another schema. A column that is missing, or of another kind, reads as empty."""
+        """Convert the cases to another schema. A column that is missing, or of another kind, reads as empty."""
         if schema is self.schema or schema == self.schema:
             return self
         chosen = Cases.blank(schema, len(self))

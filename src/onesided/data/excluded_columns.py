@@ -1,4 +1,4 @@
-"""The columns that a file of settings marks as known too late, or as no business of the model."""
+"""The columns that a settings file keeps from the model: those known too late, and those that are not features."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from onesided.options.groups import ColumnOptions
 
 
 def excluded_columns(settings: Mapping[str, Any]) -> set[str]:
-    """The outcome, the id, the dates, and the columns that only the profit uses."""
+    """Name the outcome, id and date columns and those that only the profit uses, unless they are listed as features."""
 
     def columns_of(*names: str) -> set[str]:
         texts = [text for name in names if isinstance(text := settings.get(name), str)]

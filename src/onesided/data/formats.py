@@ -7,7 +7,7 @@ from onesided.parsing.labels import fold
 from onesided.parsing.typed import Style
 
 _MAX_SPELLINGS = 2000
-"""Per column. Any further category keeps the spelling that it comes with."""
+"""The most spellings remembered per column. Any further category keeps the spelling that it comes with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,14 +18,14 @@ class ColumnFormats:
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def with_styles(self, styles: Mapping[str, Style]) -> "ColumnFormats":
-        """A style is learned once: one odd file must not change how all later ones are read."""
+        """Add the styles not yet known. A known one stays, so that one odd file cannot change how later ones read."""
         new = {
             n: s for n, s in styles.items() if n not in self.styles or (s.convention and not self.styles[n].convention)
         }
         return ColumnFormats(self.styles | new, self.spellings) if new else self
 
     def respelled(self, name: str, cells: list[str]) -> tuple[list[str], "ColumnFormats"]:
-        """The cells in their known spellings, and the formats with any new ones."""
+        """Rewrite the cells in their known spellings. Also return the formats with any new spellings added."""
         known = self.spellings.get(name, {})
         try:
             return [known[fold(cell)] for cell in cells], self
@@ -34,6 +34,5 @@ class ColumnFormats:
         for cell in dict.fromkeys(cells):
             if len(grown) < _MAX_SPELLINGS:
                 grown.setdefault(fold(cell), cell)
-        return [grown.get(fold(cell), cell) for cell in cells], ColumnFormats(
-            self.styles, self.spellings | {name: grown}
-        )
+        formats = ColumnFormats(self.styles, self.spellings | {name: grown})
+        return [grown.get(fold(cell), cell) for cell in cells], formats

@@ -80,7 +80,7 @@ class Formula:
         return parse, (self.text, self.columns)
 
     def columns_among(self, columns: Collection[str]) -> list[str]:
-        """Those of `columns` that the formula reads. Refuses it if it names another."""
+        """Pick from `columns` those that the formula reads, and raise an error if it names any other."""
         try:
             return [find(name, columns) for name in self.columns]
         except InputError as error:
@@ -91,7 +91,7 @@ class Formula:
         return self._evaluate(cases, _number)
 
     def holds(self, cases: Cases) -> Floats:
-        """1 where the condition holds, 0 where not, and NaN where it is undecided."""
+        """Evaluate the condition for each case: 1 where it holds, 0 where not, and NaN where it is undecided."""
         return self._evaluate(cases, _truth)
 
     def _evaluate(self, cases: Cases, read: Callable[[_Value], Any]) -> Floats:
@@ -219,14 +219,13 @@ def _any(*truths: Any) -> Any:
 
 
 def _read_as(value: _Value, kind: Literal["number", "date"]) -> _Value:
-    """Text that is compared with a number or a date has to spell one."""
+    """Parse text that is compared with a number or a date as that kind. Other values stay as they are."""
     if value.kind != "text":
         return value
     try:
-        cells = (days_in if kind == "date" else numbers_in)("", value.cells.tolist())
+        return _Value((days_in if kind == "date" else numbers_in)("", value.cells.tolist()), kind)
     except InputError:
         raise InputError(f"a {kind} is compared with text, such as {max(value.cells)!r}.") from None
-    return _Value(np.asarray(cells, dtype=float), kind)
 
 
 def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:

@@ -15,16 +15,14 @@ from onesided.parsing.labels import refuse_repeats, respelled
 from onesided.parsing.typed import Expectations
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
 
-_NO_FORMATS = ColumnFormats()
-
 
 def to_cases(data: Any, schema: Schema | None = None) -> Cases:
-    """`intake` with no formats.
+    """Convert `data` to `Cases`, without regard to how earlier cases were written.
 
     >>> to_cases([{"age": 31, "job": "cook"}, {"age": None, "job": "pilot"}]).numbers.tolist()
     [[31.0], [nan]]
     """
-    return intake(data, schema, _NO_FORMATS)[0]
+    return intake(data, schema, ColumnFormats())[0]
 
 
 def intake(
@@ -37,11 +35,11 @@ def intake(
     optional: Collection[str] = (),
     as_text: Collection[str] = (),
 ) -> tuple[Cases, ColumnFormats]:
-    """Type `data`, by `schema` if there is one and else by its own cells. Also returns the formats after it.
+    """Convert `data` to `Cases`, typed by `schema` or else by its own cells. Also return the updated formats.
 
     Args:
         choose: Without a schema, picks the columns to keep from those that there are.
-        on_extra: With a schema, is told of the columns that it lacks. They are left out.
+        on_extra: Is called with the columns that the schema lacks, which are left out.
         optional: Columns of the schema that read as empty if they are missing.
         as_text: Without a schema, the columns that are text whatever they look like.
     """
@@ -74,7 +72,7 @@ def intake(
         columns = dict(zip(respelled(columns, schema.names), columns.values(), strict=True))
         columns = {name: [None] * rows for name in optional} | columns
         _check_names(columns, schema, on_extra)
-    return _typed(columns, schema, formats, rows)
+    return _type_columns(columns, schema, formats, rows)
 
 
 def _from_file(
@@ -88,12 +86,14 @@ def _from_file(
     return table.frame, formats.with_styles(table.found.styles)
 
 
-def _typed(
+def _type_columns(
     columns: Mapping[str, Column], schema: Schema, formats: ColumnFormats, rows: int
 ) -> tuple[Cases, ColumnFormats]:
     numbers: list[Any] = [columns[name] for name in schema.numeric]
     if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
-        ready = {n: c for n in schema.numeric if schema.kind[n] == "number" and (c := _ready(columns[n])) is not None}
+        ready = {
+            n: c for n in schema.numeric if schema.kind[n] == "number" and (c := _plain_numbers(columns[n])) is not None
+        }
         others = {name: columns[name] for name in schema.numeric if name not in ready}
         if others:
             found = parsed(others, Expectations(schema.kind, formats.styles))
@@ -110,11 +110,11 @@ def _typed(
         cases = Cases(schema, _by_row(numbers, rows, float), _by_row(texts, rows, object))
     except OverflowError:
         raise InputError("A cell holds a whole number that is too large for a float.") from None
-    return _finite(cases), formats
+    return _check_finite(cases), formats
 
 
-def _ready(column: Column) -> Any:
-    """The cells, if they fill a float array as they are."""
+def _plain_numbers(column: Column) -> Any:
+    """Return the cells if they need no parsing to go into a float array, and otherwise None."""
     if isinstance(column, list):
         return column if all_plain([column]) else None
     return column.to_numpy() if column.dtype in (pl.Float64, pl.Int64) else None
@@ -124,7 +124,7 @@ def _by_row(columns: list[Any], rows: int, dtype: type) -> Any:
     return np.ascontiguousarray(np.array(columns, dtype=dtype).reshape(len(columns), rows).T)
 
 
-def _finite(cases: Cases) -> Cases:
+def _check_finite(cases: Cases) -> Cases:
     infinite = np.isinf(cases.numbers)
     if np.count_nonzero(infinite):
         name = list(cases.schema.numeric)[np.argwhere(infinite)[0, 1]]
@@ -150,7 +150,7 @@ def _as_array(rows: Sequence[Any]) -> Any:
 
 
 def _from_array(array: Any, schema: Schema | None) -> Cases | list[dict[str, Any]]:
-    """An array has no names, so its columns match by position."""
+    """Convert an array to cases, or to dicts if it needs parsing. It has no names, so columns match by position."""
     if array.ndim != 2:
         raise InputError(f"An array of cases needs 2 dimensions, a row per case; this has shape {array.shape}.")
     width = array.shape[1]
@@ -161,4 +161,4 @@ def _from_array(array: Any, schema: Schema | None) -> Cases | list[dict[str, Any
         return [dict(zip(names, row, strict=True)) for row in array.tolist()]
     schema = schema or Schema(names, ("number",) * width, from_array=True)
     numbers = np.ma.filled(array.astype(float, order="C"), np.nan)
-    return _finite(Cases(schema, numbers, np.empty((len(array), 0), dtype=object)))
+    return _check_finite(Cases(schema, numbers, np.empty((len(array), 0), dtype=object)))

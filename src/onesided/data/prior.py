@@ -11,7 +11,7 @@ _MIN_PROBABILITY = 1e-4
 
 
 def with_prior(cases: Cases, prior: str) -> Cases:
-    """The cases with one more column: the logit of `prior`, and NaN where an empty cell leaves that unknown."""
+    """Add a column with the logit of the formula `prior`, which is NaN where an empty cell leaves it unknown."""
     if not cases.names:
         return cases
     if PRIOR in cases.names:
@@ -28,8 +28,5 @@ def with_prior(cases: Cases, prior: str) -> Cases:
         "prior",
     )
     schema = Schema((*cases.names, PRIOR), (*cases.schema.kinds, "number"), cases.schema.from_array)
-    return Cases(
-        schema,
-        np.column_stack([cases.numbers, logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))]),
-        cases.texts,
-    )
+    offset = logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+    return Cases(schema, np.column_stack([cases.numbers, offset]), cases.texts)

@@ -14,7 +14,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Case n is kept while the fraction of n times the golden ratio is below `rate`.
+    """A sample that keeps case n while the fractional part of n times the golden ratio is below `rate`.
 
     That spreads the sample evenly, also over a stream that repeats a pattern, and needs no random state.
     """
@@ -25,7 +25,7 @@ class Sample:
     """Kept cases with their fractions, in pieces, so that adding one case does not copy the rest."""
 
     def plus(self, cases: Cases) -> "Sample":
-        """The sample once `cases` have been seen too."""
+        """Return the sample extended with `cases`, halving the rate as needed to stay near `MAX_CASES`."""
         seen, rate, parts = self.seen + len(cases), self.rate, self.parts
         while seen * rate > MAX_CASES:
             rate /= 2

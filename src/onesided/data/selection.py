@@ -17,7 +17,7 @@ class ColumnSelection:
     """Reads cases under one policy's options. It remembers nothing that could change a decision."""
 
     def __init__(self, options: PolicyOptions, columns: ColumnOptions | None = None) -> None:
-        """`columns` stand in for those of the options."""
+        """Use the column options in `columns` if given, and otherwise those in `options`."""
         self._options, self._columns = options, (columns := columns or options)
         self._noticed = set(map(fold, (*columns.drop, *columns.ignore)))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
@@ -25,7 +25,7 @@ class ColumnSelection:
     def read(
         self, data: Any, schema: Schema | None, formats: ColumnFormats, *, deciding: bool = True
     ) -> tuple[Cases, ColumnFormats]:
-        """Type cases, keeping the columns that the model and the formulas need; the latter only if `deciding`."""
+        """Convert `data` to cases with the model's columns. The formulas' columns are required only if `deciding`."""
         optional: set[str] = set()
         if schema and (self._columns.protected or not deciding):
             optional = schema.kind.keys() - self.features(schema).kind.keys() - self._prior_columns(schema.names)
@@ -38,7 +38,7 @@ class ColumnSelection:
         return with_prior(cases, self._columns.prior) if self._columns.prior else cases, formats
 
     def needed(self, names: Sequence[str]) -> set[str]:
-        """Those of `names` that are in use. Refuses options that name a column which is not there."""
+        """Pick the columns in use from `names`, and refuse options that name a column which is not there."""
         for name in (*self._columns.features, *self._columns.drop):
             find(name, names)
         if not (visible := self._visible(names)) and not self._columns.prior:
@@ -54,7 +54,7 @@ class ColumnSelection:
         return known[1]
 
     def formula_columns(self, names: Sequence[str]) -> set[str]:
-        """Those of `names` that amounts, rules, the prior and the audit read."""
+        """Pick from `names` the columns that amounts, rules, the prior and the audit read."""
         options = self._options
         rules = [*options.must_reject.values(), *options.must_accept.values(), *filter(None, [options.incumbent])]
         columns = {*columns_of(names, options.gain, options.loss, options.exposure), *self._prior_columns(names)}
@@ -62,11 +62,11 @@ class ColumnSelection:
         return columns | {find(options.audit_by, names)} if options.audit_by else columns
 
     def prior_name(self, features: Collection[str]) -> str:
-        """The prior as the user wrote it, unless a column of the model has that name."""
+        """Name the prior for display: as the user wrote it, or `PRIOR` if a feature has that name."""
         return PRIOR if self._columns.prior in features else str(self._columns.prior)
 
     def require(self, names: Sequence[str], schema: Schema | None) -> None:
-        """Refuse cases with these columns, if their cells could not matter."""
+        """Raise an error if `names` lacks a column that the model or a formula needs."""
         if schema is None:
             self.needed(names)
         else:
@@ -74,11 +74,11 @@ class ColumnSelection:
                 find(name, names)
 
     def ignore(self, names: Sequence[str]) -> None:
-        """Give no notice if these columns come, and are not needed."""
+        """Suppress the notice that these columns would get for being unexpected."""
         self._noticed.update(map(fold, names))
 
     def _visible(self, names: Sequence[str]) -> list[str]:
-        """A customer's number, and the one column that holds a prior, are shown only if named as features."""
+        """List the model's columns. `audit_by` and a prior's sole column are among them only if named as features."""
         columns, source = self._columns, self._prior_columns(names)
         unasked = {*(source if len(source) == 1 else ()), *filter(None, [self._options.audit_by])}
         shown = set(map(fold, columns.features)) or set(map(fold, names)) - set(map(fold, unasked))
@@ -98,6 +98,6 @@ class ColumnSelection:
 
 
 def columns_of(names: Sequence[str], *amounts: float | str | None) -> list[str]:
-    """Those of `names` that the amounts read."""
+    """Pick from `names` the columns that the formulas in `amounts` read."""
     formulas = (parse(amount, tuple(names)) for amount in amounts if isinstance(amount, str))
     return list(dict.fromkeys(name for formula in formulas for name in formula.columns_among(names)))

@@ -15,7 +15,7 @@ from onesided.utils.errors import InputError, listed
 
 
 class Outcomes(NamedTuple):
-    """1 for good, 0 for bad and NaN for no outcome; that reading in words; and which rows are open, or empty."""
+    """Labels (1 good, 0 bad, NaN no outcome), a description of that coding, and masks of open and empty rows."""
 
     labels: Floats
     reading: str
@@ -24,7 +24,7 @@ class Outcomes(NamedTuple):
 
 
 def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good: bool = False) -> Outcomes:
-    """Among more than two values, none is taken for bad by omission.
+    """Read the target column as labels. If it has more than two values, each must be named good, bad or open.
 
     >>> table = pl.DataFrame({"status": ["paid", "lost", None]})
     >>> outcomes_in(table, TargetOptions(target="status", good="paid"))[:2]
@@ -34,9 +34,8 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
     if target is None:
         raise InputError(f"Name the column that holds the outcome with --target: {listed(table.columns)}.")
     target = find(target, table.columns)
-    cells = pl.Series(ColumnFormats().respelled(target, texts_in(target, table[target]))[0], dtype=pl.String).replace(
-        "", None
-    )
+    texts, _ = ColumnFormats().respelled(target, texts_in(target, table[target]))
+    cells = pl.Series(texts, dtype=pl.String).replace("", None)
     tally = cells.drop_nulls().alias("value").value_counts().sort(["count", "value"], descending=[True, False])
     counts: dict[str, int] = dict(tally.iter_rows())
     if not counts:
@@ -52,7 +51,7 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
     good, bad, still_open = (set(filter(None, spelled.values())) for spelled in found.values())
     unnamed = has_value(pl.Series(list(counts.keys() - good - bad - still_open), dtype=pl.String)).any()
     for name, spelled in found.items():
-        # A status may be yet to occur. But while one that does occur has no meaning, this is likely its misspelling.
+        # A named status may not have occurred yet. But if the column has an unnamed one, this is likely a typo.
         for value in (value for value in spelled if not spelled[value] and (unnamed or name == "good")):
             raise InputError(f"--{name} {str(value)!r} never occurs in column {target!r}. It holds {_tally(counts)}.")
     if both := (good & bad) | (still_open & (good | bad)):
@@ -79,7 +78,7 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
 
 
 def _find(value: Any, column: pl.Series, counts: dict[str, int]) -> str | None:
-    """The target's own spelling of `value`. Flags give text, also for a target of numbers or booleans."""
+    """Find `value` as the target column spells it. Flags give text, even for a target of numbers or booleans."""
     (text,) = texts_in(column.name, [value])
     spellings = [text]
     if column.dtype != pl.String:
@@ -90,6 +89,6 @@ def _find(value: Any, column: pl.Series, counts: dict[str, int]) -> str | None:
     return next((known[spelling] for spelling in map(fold, spellings) if spelling in known), None)
 
 
-def _tally(counts: dict[str, int], most: int = 12) -> str:
-    shown = [f"{value!r} ({count:,})" for value, count in list(counts.items())[:most]]
-    return ", ".join(shown + ["..."] * (len(counts) > most))
+def _tally(counts: dict[str, int], max_shown: int = 12) -> str:
+    shown = [f"{value!r} ({count:,})" for value, count in list(counts.items())[:max_shown]]
+    return ", ".join(shown + ["..."] * (len(counts) > max_shown))

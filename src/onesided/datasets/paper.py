@@ -92,7 +92,7 @@ def mnist() -> Dataset:
 
 
 def clusters(*, rows: int = 100_000, seed: int = 0) -> Dataset:
-    """`rows` points, and as many for testing, from four Gaussians. No line parts the two good from the two bad."""
+    """Draw `rows` points, and as many for testing, from two good and two bad Gaussians that no line separates."""
     rng = np.random.default_rng(seed)
     cluster = rng.choice(len(_SHARES), 2 * rows, p=_SHARES)
     points = rng.normal(_CENTRES[cluster], _VARIANCE**0.5).astype(np.float32)

@@ -17,13 +17,13 @@ from onesided.utils.errors import InputError
 _UCI = "https://archive.ics.uci.edu/static/public"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
 _REMARK = re.compile(rb"\A\|.*\n")
-"""Adult's test file starts with such a line, which many copies leave out."""
+"""The comment line that starts Adult's test file, and which many copies leave out."""
 _DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, KeyError)
 
 
 @dataclass(frozen=True)
 class Source:
-    """`members` lead through the zip files at `url` to the content. Archives get repacked, so `sha256` is of that."""
+    """A download, and the path through its nested zips. `sha256` is of the inner file, as archives get repacked."""
 
     url: str
     members: tuple[str, ...]
@@ -54,7 +54,7 @@ SOURCES = {
 
 
 def content(name: str) -> bytes:
-    """The checked content of one of `SOURCES`."""
+    """Read one of `SOURCES` from `ONESIDED_DATA` or else download it, and verify its checksum."""
     source, folder = SOURCES[name], os.environ.get("ONESIDED_DATA")
     for path in (Path(folder, name), Path(folder, f"{name}.gz")) if folder else ():
         if path.is_file():

@@ -1,4 +1,4 @@
-"""What every format is reduced to, before its columns are typed."""
+"""The common form into which every file format is read, before its columns are typed."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,12 @@ from onesided.utils.arrays import Integers
 
 @dataclass(eq=False)
 class Cells:
-    """Named columns: text, unless the format itself says what a column holds.
+    """A file's named columns. They are text, unless the format itself says what a column holds.
 
     Attributes:
         lines: Where each row is in the file, counted in `unit` from 1.
-        sources: For each place in a row of the file, the column that it went into.
-        facts: What was understood of the file, for `onesided inspect`.
+        sources: The name given to each of the file's columns, by its position.
+        facts: The detected format, separator and so on, for `onesided inspect`.
         skipped: The number and the content of each row that was left out, though not empty.
     """
 

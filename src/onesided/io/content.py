@@ -1,4 +1,4 @@
-"""From a path to bytes, and from bytes to text."""
+"""Reading of a file's bytes, and decoding them to text."""
 
 import gzip
 import sys
@@ -15,7 +15,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
 def unpacked(path: str) -> bytes:
-    """The file's content; for a name that ends in .gz or .zip, that of the one file inside."""
+    """Read a file or standard input. For a name that ends in .gz or .zip, read the one file inside."""
     suffix = Path(path).suffix.lower()
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
@@ -41,7 +41,7 @@ def unpacked(path: str) -> bytes:
 
 
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text, and its encoding."""
+    """Decode `content`, and return the text with its encoding, which is detected unless given."""
     encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
     if encoding is None:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")

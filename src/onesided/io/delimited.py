@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""The reader of CSV and other delimited text."""
 
 import re
 from collections import Counter
@@ -17,19 +17,19 @@ from onesided.parsing.parallel import on_all_cores
 from onesided.utils.errors import InputError
 
 _NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", None: "none"}
-"""In order of precedence: where two fit equally, the comma is more likely to be part of the cells."""
+"""Separators in order of precedence: where two fit equally, the comma is more likely to be part of the cells."""
 _SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,; \t]*(?=[\r\n])', re.IGNORECASE)
-_GLIMPSE_BYTES, _GLIMPSE_ROWS = 2**20, 200
+_SAMPLE_BYTES, _SAMPLE_ROWS = 2**20, 200
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Cells:
-    """`content` is in UTF-8."""
+    """Split UTF-8 `content` into named columns of text, detecting the separator unless it is given."""
     stated = _SEP_LINE.match(content)
     content = content[stated.end() :] if stated else content
     if options.separator:
-        separator: str | None = _given(options.separator)
+        separator: str | None = _parse_separator(options.separator)
     else:
-        separator = stated[1].decode() if stated else _likeliest(content[:_GLIMPSE_BYTES])
+        separator = stated[1].decode() if stated else _detect_separator(content[:_SAMPLE_BYTES])
     scans = scan_in_pieces(content, separator)
     if scans[0].open_quote_line:
         raise InputError(f"A quote in line {scans[0].open_quote_line} is not closed where its cell ends.")
@@ -54,18 +54,18 @@ def _split(found: Scan, width: int) -> pl.DataFrame:
     return pl.read_csv(text, separator=chr(CELL_END), eol_char=chr(ROW_END), quote_char=None, infer_schema=False)
 
 
-def _given(separator: str) -> str | None:
-    spelled = {"\\t": "\t"} | {name: character for character, name in _NAMES.items()}
-    if separator not in spelled and not re.fullmatch(r"[\t !#-~]", separator):
+def _parse_separator(separator: str) -> str | None:
+    by_name = {"\\t": "\t"} | {name: character for character, name in _NAMES.items()}
+    if separator not in by_name and not re.fullmatch(r"[\t !#-~]", separator):
         raise InputError(f"--separator must be one character, or tab, space or none, not {separator!r}.")
-    return spelled.get(separator, separator)
+    return by_name.get(separator, separator)
 
 
-def _likeliest(start: bytes) -> str | None:
-    """The separator that gives the most rows the same number of cells; None for a single column."""
-    best, most = None, 0.0
+def _detect_separator(start: bytes) -> str | None:
+    """Pick the separator that gives the most rows the same number of cells, or None for a single column."""
+    best, best_share = None, 0.0
     for separator in filter(None, _NAMES):
-        widths = scan(start, separator).widths[:_GLIMPSE_ROWS]
+        widths = scan(start, separator).widths[:_SAMPLE_ROWS]
         tally = Counter(widths[widths > 1].tolist())
         if not tally or (separator == " " and best):
             continue
@@ -75,12 +75,12 @@ def _likeliest(start: bytes) -> str | None:
             viable = share > 0.7 and (width > 2 or (widths[0] == 2 and bool(re.search(rb"\d", start))))
         else:
             viable = widths[0] > 1 or (share >= 0.5 and not _one_number_a_line(start))
-        if viable and share > most:
-            best, most = separator, share
+        if viable and share > best_share:
+            best, best_share = separator, share
     return best
 
 
 def _one_number_a_line(start: bytes) -> bool:
     lines = [line for line in start[:10_000].decode(errors="ignore").splitlines()[1:] if line.strip()]
     grouped = re.compile(r"\D*\d+(\.\d{3})*(,\d+|(,\d{3})+(\.\d+)?)?\D*")
-    return bool(np.all([like_a_number(line) and bool(grouped.fullmatch(line)) for line in lines[:_GLIMPSE_ROWS]]))
+    return all(like_a_number(line) and grouped.fullmatch(line) for line in lines[:_SAMPLE_ROWS])

@@ -1,4 +1,4 @@
-"""Which format a file has, and what its libraries' errors mean."""
+"""Detection of a file's format, and translation of its reader's exceptions into `InputError`."""
 
 import lzma
 import zipfile
@@ -32,7 +32,7 @@ _DAMAGED = (
 
 
 def cells_in(path: str, options: ReadOptions) -> Cells:
-    """The cells of the file at `path`. Errors do not name the file."""
+    """Read the cells of the file at `path`. Errors do not name the file."""
     try:
         return _cells(unpacked(path), path, options)
     except InputError:

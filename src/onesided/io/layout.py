@@ -15,7 +15,7 @@ from onesided.parsing.survey import NO_VALUE
 from onesided.utils.arrays import Flags, Integers
 from onesided.utils.errors import InputError
 
-_GLIMPSE, _MAX_NOTES = 200, 40
+_SAMPLE_ROWS, _MAX_NOTES = 200, 40
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|(in )?([^\w\s]{1,3}|usd|eur|gbp|chf"
     r"|years?|yrs|months?|days?|percent|[dmy]{2,4}([-/.][dmy]{2,4})+)"
@@ -25,7 +25,7 @@ _NOTE = re.compile(r"[#(*`]|\w+: ")
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Rows of text that are not empty. In a text file, `widths` is how many cells each really had."""
+    """The non-empty rows of a file as text, with their line numbers. `widths` counts the cells of each text line."""
 
     frame: pl.DataFrame
     lines: Integers
@@ -34,8 +34,8 @@ class Grid:
 
 
 def table_in(grid: Grid, header: bool | None) -> Cells:
-    """The named columns. With `header` None, the first row of the table is a header unless it looks like data."""
-    top = [_filled(row) for row in grid.frame.head(_GLIMPSE).iter_rows()]
+    """Extract the table's named columns. If `header` is None, its first row is a header unless it looks like data."""
+    top = [_filled(row) for row in grid.frame.head(_SAMPLE_ROWS).iter_rows()]
     numeric = _numeric_columns(top)
     first = _first_row(top, grid.lines, numeric)
     notices = []
@@ -45,12 +45,12 @@ def table_in(grid: Grid, header: bool | None) -> Cells:
             "are named column_1, column_2 and so on. Pass --no-header to confirm that, or --header if it holds names."
         )
     start = first + bool(header)
-    while header and start + 1 < len(top) and (_like_units(top[start], numeric) or _like_a_rule(top[start])):
+    while header and start + 1 < len(top) and (_like_units(top[start], numeric) or _like_an_underline(top[start])):
         start += 1
     names = top[first] if header else {}
 
     kept = np.zeros(len(grid.lines), dtype=bool)
-    kept[start : _end(grid, start)] = True
+    kept[start : _table_end(grid, start)] = True
     kept[start + totals_in(grid.frame[start : start + kept.sum()])] = False
     body = grid.frame.filter(kept) if not kept[start:].all() else grid.frame[start:]
     used = [j for j, column in enumerate(body) if j in names or column.count()]
@@ -92,11 +92,13 @@ def _numeric_columns(top: list[dict[int, str]]) -> set[int]:
 
 
 def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) -> int:
-    """The first row that fills most columns; or a later one that fills more, and has words above all numbers."""
-    most = max(map(len, top))
-    remark = [_like_a_remark(list(row.values()), most) for row in top]
+    """Find the table's first row: the first to fill most columns, or a fuller one with words above all numbers."""
+    widest = max(map(len, top))
+    remark = [_like_a_remark(list(row.values()), widest) for row in top]
     # pandas leaves the name of its index empty, which matters where there are only two columns.
-    full = [len(row) > most / 2 or (most == 2 and row.keys() == {1} and 1 in top[-1] and 0 in top[-1]) for row in top]
+    full = [
+        len(row) > widest / 2 or (widest == 2 and row.keys() == {1} and 1 in top[-1] and 0 in top[-1]) for row in top
+    ]
     first = next((i for i in range(len(top)) if full[i] and not remark[i]), 0)
     if not numeric.isdisjoint(top[first]) and not any(_is_word(top[first].get(j, "")) for j in numeric):
         # With no header, a first case that is mostly empty is still a case.
@@ -111,41 +113,47 @@ def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) ->
     return first
 
 
-def _like_a_remark(cells: list[str], most: int) -> bool:
+def _like_a_remark(cells: list[str], widest: int) -> bool:
     stated = len(cells) <= 2 and [cell.endswith(":") for cell in cells] in ([], [True], [True, False])
-    return stated or (len(cells) < most and cells[0].startswith("#") and cells[0] != "#")
+    return stated or (len(cells) < widest and cells[0].startswith("#") and cells[0] != "#")
 
 
 def _like_data(row: dict[int, str], below: list[dict[int, str]], numeric: set[int]) -> bool:
     if all(cell == str(j) for j, cell in row.items()) and len(row) > 1:  # pandas numbers columns that have no names.
         return False
     if numeric & row.keys():
-        words = sum(_is_word(row[j]) or _unlike(row[j], [r.get(j, "") for r in below]) for j in numeric & row.keys())
+        words = sum(
+            _is_word(row[j]) or _is_heading(row[j], [r.get(j, "") for r in below]) for j in numeric & row.keys()
+        )
         recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
         years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in numeric & row.keys())
         return not words and (any(recurring) or not (years and recurring))
     return len(row) > 1 and all(any(other.get(j) == cell for other in below) for j, cell in row.items())
 
 
-def _unlike(cell: str, below: list[str]) -> bool:
-    """Whether a cell such as "30 days" or "2023-01" names the plain numbers below it."""
-    dressed = re.compile(r"[^\W\deE]|\d[-/]\d")
-    return cell.lower() not in NO_VALUE and bool(below and dressed.search(cell)) and not any(map(dressed.search, below))
+def _is_heading(cell: str, below: list[str]) -> bool:
+    """Whether a cell such as "30 days" or "2023-01" is a heading for the plain numbers below it."""
+    not_plain = re.compile(r"[^\W\deE]|\d[-/]\d")
+    return (
+        cell.lower() not in NO_VALUE
+        and bool(below and not_plain.search(cell))
+        and not any(map(not_plain.search, below))
+    )
 
 
 def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
-    telling = any(cell.lower() not in NO_VALUE and not cell.strip("()[] ")[-1:].isdigit() for cell in row.values())
+    has_unit = any(cell.lower() not in NO_VALUE and not cell.strip("()[] ")[-1:].isdigit() for cell in row.values())
     units = all(_UNIT.fullmatch(cell) and not like_a_number(cell) for cell in row.values())
-    return units and telling and not numeric.isdisjoint(row)
+    return units and has_unit and not numeric.isdisjoint(row)
 
 
-def _like_a_rule(row: dict[int, str]) -> bool:
-    """The line that SQL tools draw under the header."""
+def _like_an_underline(row: dict[int, str]) -> bool:
+    """Whether a row is the line that SQL tools draw under the header."""
     return all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
 
 
-def _end(grid: Grid, start: int) -> int:
-    """Where the notes below the table begin. A lone cell that could be the start of a case is not taken for one."""
+def _table_end(grid: Grid, start: int) -> int:
+    """Find the row where the notes below the table begin. A lone cell that could start a case is not a note."""
     end = stop = len(grid.lines)
     if grid.frame.width < 2:
         return end
@@ -154,7 +162,7 @@ def _end(grid: Grid, start: int) -> int:
     for i in range(end, stop):
         ((j, cell),) = _filled(grid.frame.row(i)).items()
         whole_row = grid.widths is not None and grid.widths[i] > 1
-        above = grid.frame.to_series(j)[start:end].head(_GLIMPSE)
+        above = grid.frame.to_series(j)[start:end].head(_SAMPLE_ROWS)
         prose = " " in cell and not like_a_number(cell) and not above.str.contains(" ").any()
         prose &= not whole_row or cell.count(" ") > 1
         spaced = grid.lines[i] > grid.lines[i - 1] + 1 and grid.lines[end - 1] - grid.lines[start] == end - 1 - start
@@ -174,7 +182,7 @@ def _check_widths(grid: Grid, kept: Flags, header_width: int | None, named: int)
         last_filled[grid.frame.to_series(j).is_not_null().to_numpy()] = j + 1
     needed = named or min(usual, int(last_filled[kept].max()))
     short = grid.widths < needed
-    # A separator inside a cell pushes the row's last value past the last name, also where all rows end in one.
+    # A separator inside a cell pushes the row's last value past the last name, even if all rows end in a separator.
     long = (last_filled > (header_width or usual)) | ((grid.widths > usual) & (last_filled > needed))
     if (wrong := kept & (short | long)).any():
         i = wrong.argmax()

@@ -1,4 +1,4 @@
-"""A file or a frame becomes one typed table."""
+"""Reading of a file or a frame into one typed table."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -32,7 +32,7 @@ class _HasHistory(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A typed table, and all that was found out on the way. `name` is the file's, or "" for a frame."""
+    """A typed table with its raw cells, faults and notices. `name` is the file's, or "" for a frame."""
 
     name: str
     cells: Cells
@@ -43,7 +43,7 @@ class Table:
         return pl.DataFrame(list(self.found.columns.values()))
 
     def checked(self, used: Collection[str] | None = None) -> list[str]:
-        """The notices on the file and on the `used` columns, by default all. A fault in one of those is raised."""
+        """Return the notices on the file and the `used` columns (by default all), or raise a used column's fault."""
         used, prefix = self.found.columns if used is None else used, f"{self.name}: " if self.name else ""
         for column, fault in self.found.faults.items():
             if column in used:
@@ -83,30 +83,32 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
 
 
 def read(source: Any, options: ReadOptions, history: History | None = None, verbatim: Collection[str] = ()) -> Table:
-    """As `read_table`, but faults in single columns and notices are left to the caller."""
+    """Read and type a table, leaving notices and faults in single columns for `Table.checked` to report."""
     options = replace(options, as_text=(*options.as_text, *verbatim))
     if not isinstance(source, str | os.PathLike):
         columns = named_columns(source)
         refuse_repeats(columns)
-        # A frame's own columns stay as they are, also one of lists, since nothing needs to use it.
+        # A frame's columns stay as they are, even a column of lists, since it may never be used.
         cells = Cells(pl.DataFrame([c if isinstance(c, pl.Series) else as_series(n, c) for n, c in columns.items()]))
-        return Table("", cells, _typed(cells, options, history or ({}, {}), from_file=False))
+        return Table("", cells, _type_columns(cells, options, history or ({}, {}), from_file=False))
     path = os.fspath(source)
     name = "standard input" if path == STANDARD_INPUT else path
     try:
         cells = cells_in(path, options)
-        return Table(name, cells, _typed(cells, options, history or ({}, {}), cells.facts["format"] != "Parquet"))
+        return Table(
+            name, cells, _type_columns(cells, options, history or ({}, {}), cells.facts["format"] != "Parquet")
+        )
     except InputError as error:
         raise InputError(f"{name}: {error}") from error.__cause__
 
 
-def _typed(cells: Cells, options: ReadOptions, history: History, from_file: bool) -> Typed:
+def _type_columns(cells: Cells, options: ReadOptions, history: History, from_file: bool) -> Typed:
     names = respelled(cells.frame.columns, history[0])
     forced: dict[str, Kind] = {find(name, names): "text" for name in options.as_text}
     verbatim = set(forced)
     forced |= {find(name, names): "number" for name in options.as_number}
     forced |= {find(name, names): "date" for name in options.as_date}
-    # That the ids so far were numbers says nothing about the next.
+    # Later ids may be text even if all earlier ones were numbers.
     kinds = {name: kind for name, kind in history[0].items() if kind != "number" or not names_an_id(name)}
     expected = Expectations(kinds | forced, history[1], options, cells.place, cells.facts.get("separator", ""))
     columns = [
@@ -133,7 +135,7 @@ def _typed(cells: Cells, options: ReadOptions, history: History, from_file: bool
 
 
 def _prepared(column: pl.Series, expected: Expectations, from_file: bool) -> pl.Series:
-    """A column that came as numbers goes back to text if it is to be read as codes or as dates."""
+    """Turn a column that is already typed back into text, if it is to be read as codes or as dates."""
     if column.dtype == pl.String or column.dtype.is_nested():
         return column
     column = narrowed(column.fill_nan(None)) if from_file and column.dtype == pl.Float64 else column

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""The reader of JSON and JSON Lines."""
 
 import json
 import re
@@ -20,8 +20,8 @@ _TOO_DEEP = f"It is nested deeper than the limit of {limits.NESTING} levels."
 
 
 def read_records(text: str, *, one_a_line: bool) -> Cells:
-    """A missing key is an empty cell, and a nested one is named as in `address.city`."""
-    values = list(_values(text))
+    """Read a row per JSON object. A missing key is an empty cell, and a nested one is named as in `address.city`."""
+    values = list(_json_values(text))
     notices: list[str] = []
     whole = len(values) == 1 and (isinstance(values[0], list) or not one_a_line)
     records = _records_in(values[0], notices) if whole else values
@@ -43,8 +43,8 @@ def read_records(text: str, *, one_a_line: bool) -> Cells:
     return Cells(frame, unit="record", facts={"format": "JSON" if whole else "JSON Lines"}, notices=notices)
 
 
-def _values(text: str) -> Iterator[Any]:
-    decoder, at = json.JSONDecoder(object_pairs_hook=_object), 0
+def _json_values(text: str) -> Iterator[Any]:
+    decoder, at = json.JSONDecoder(object_pairs_hook=_dict_without_repeats), 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         try:
             value, at = decoder.raw_decode(text, space.end())
@@ -59,19 +59,19 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _dict_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         refuse_repeats([name for name, _ in pairs])
     return found
 
 
 def _records_in(value: Any, notices: list[str]) -> list[Any]:
-    """A list as it is; the one list of objects in a wrapper; pandas' layouts; or else a single case."""
+    """Find the records in a list, in a wrapper's one list of objects, or in pandas' layouts. Else it is one record."""
     match value:
         case list():
             return value
         case {"columns": list(names), "data": list(rows)} if all(_is_list(row, len(names)) for row in rows):
-            return [_object(list(zip(map(str, names), row, strict=True))) for row in rows]
+            return [_dict_without_repeats(list(zip(map(str, names), row, strict=True))) for row in rows]
         case dict() if value:
             first, *_ = parts = list(value.values())
             tables = [
@@ -101,11 +101,11 @@ def _flattened(record: dict[str, Any], prefix: str, depth: int) -> Iterator[tupl
         if isinstance(cell, dict):
             yield from _flattened(cell, f"{prefix}{name}.", depth + 1)
         else:
-            yield prefix + name, _listing(cell, depth) if isinstance(cell, list) else cell
+            yield prefix + name, _list_as_json(cell, depth) if isinstance(cell, list) else cell
 
 
-def _listing(cell: list[Any], depth: int) -> str:
-    """A list stays one cell, as its JSON text."""
+def _list_as_json(cell: list[Any], depth: int) -> str:
+    """Serialise a list as JSON text for a single cell, and refuse it if it is nested too deeply."""
     level: list[Any] = [cell]
     for _ in range(depth, limits.NESTING + 1):
         parts = (part.values() if isinstance(part, dict) else part for part in level)

@@ -19,7 +19,7 @@ _TAB, _LF, _CR, _SPACE, _QUOTE = 9, 10, 13, 32, 34
 
 
 class Scan(NamedTuple):
-    """For each row that is not empty, its first line and its number of cells."""
+    """Text stripped of quotes (`plain`), with the first line and the number of cells of each non-empty row."""
 
     plain: Integers
     lines: Integers
@@ -32,7 +32,7 @@ class Scan(NamedTuple):
 
 
 def scan_in_pieces(content: bytes, separator: str | None) -> list[Scan]:
-    """As `scan`, on all cores. If a cut falls inside quotes, the text is scanned again as one piece."""
+    """Scan pieces of the text in parallel. If a cut falls inside quotes, scan the text again as one piece."""
     cuts = [0]
     while cut := content.find(b"\n", cuts[-1] + _PIECE) + 1:
         cuts.append(cut)
@@ -45,7 +45,7 @@ def scan_in_pieces(content: bytes, separator: str | None) -> list[Scan]:
 
 
 def scan(content: bytes | memoryview, separator: str | None) -> Scan:
-    """Cells lose the spaces around them, unless quoted. A run of spaces is one separator, if a space is."""
+    """Find the rows and cells, and strip unquoted cells. If the separator is a space, a run of spaces counts as one."""
     data = np.frombuffer(content, np.uint8)
     return _scan(data, -1 if separator is None else ord(separator), _count_line_ends(data) + 1)
 
@@ -59,13 +59,10 @@ def _count_line_ends(data: Integers) -> int:
 
 
 @compiled
-def _scan(data: Integers, separator: int, most_rows: int) -> Scan:
+def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
     size, one = np.uint64(len(data)), np.uint64(1)  # Unsigned, since a signed index costs a test for wrapping.
-    plain, lines, widths = (
-        np.empty(len(data) + 1, np.uint8),
-        np.empty(most_rows, np.int64),
-        np.empty(most_rows, np.int64),
-    )
+    plain = np.empty(len(data) + 1, np.uint8)
+    lines, widths = np.empty(max_rows, np.int64), np.empty(max_rows, np.int64)
     i = out = row_start = np.uint64(0)
     rows = width = longest = longest_line = open_quote_line = 0
     line = first_line = 1

@@ -1,4 +1,4 @@
-"""Rows of totals, which would otherwise become huge loans."""
+"""Detection of rows of totals, which would otherwise be read as huge loans."""
 
 import re
 from functools import cache
@@ -17,16 +17,16 @@ _LAST_ROWS, _GROUP_COLUMNS = 3, 3
 
 
 def totals_in(body: pl.DataFrame) -> Integers:
-    """The rows that hold the sum, mean or count of those above, and that a word or a gap sets apart from the cases.
+    """Find the rows that hold the sum, mean or count of those above, and are marked by a label or an empty cell.
 
-    A last row with a gap and no word but "Total" needs no true sum, since rows may have been filtered out.
+    A last row with an empty cell and no word but "Total" need not add up, since rows may have been filtered out.
     """
     filled = [column for column in body if column.count()]
     if len(body) < 2 or not filled:
         return np.empty(0, dtype=int)
     last = range(max(len(body) - _LAST_ROWS, 1), len(body))
     grouped = (column for column in filled[:_GROUP_COLUMNS] if not numbers.like_a_number(column.drop_nulls()[0]))
-    suspects = sorted(
+    candidates = sorted(
         {*last, *(i for column in (filled[0], *grouped) for i in column.str.contains(_SUBTOTAL).arg_true())}
     )
 
@@ -35,18 +35,18 @@ def totals_in(body: pl.DataFrame) -> Integers:
         return [reading.to_numpy() for reading in numbers.readings(body[name]).drop("unit")]
 
     totals: list[int] = []
-    for i in suspects[-len(body) // 2 - 1 :]:
+    for i in candidates[-len(body) // 2 - 1 :]:
         cells = {n: c for n, c in body.row(i, named=True).items() if c and c.strip().lower() not in NO_VALUE}
         words = [cell for cell in cells.values() if not numbers.like_a_number(cell)]
         others = [word for word in words if not _LABEL.search(word) and word.lower() != "all"]
         if others or len(words) == len(cells):
-            continue  # A case has other text, also if its employer is called Total.
+            continue  # A real case has other text too, even if its employer is called Total.
         gap = any(n not in cells and body[n].null_count() <= len(totals) + _LAST_ROWS for n in (c.name for c in filled))
         if not (words or (gap and i == len(body) - 1 > 2)):
             continue
         sums = (_summarises(amounts(n), i, totals, labelled=bool(words)) for n, c in cells.items() if c not in words)
-        plainly = gap and i in last and len(words) == 1 and re.fullmatch(rf"(?i)\W*{_TOTAL}\W*", words[0])
-        if plainly or (any(sums) if words else all(sums)):
+        says_total = gap and i in last and len(words) == 1 and re.fullmatch(rf"(?i)\W*{_TOTAL}\W*", words[0])
+        if says_total or (any(sums) if words else all(sums)):
             totals.append(i)
     return np.array(totals, dtype=int)
 

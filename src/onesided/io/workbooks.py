@@ -1,4 +1,4 @@
-"""Excel's workbooks."""
+"""The reader of Excel workbooks."""
 
 import io
 import re
@@ -22,9 +22,9 @@ _ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^<>]{0,40} t="e"')
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Cells:
-    notices = _look_inside(content) if content.startswith(b"PK") else []
+    notices = _check_archive(content) if content.startswith(b"PK") else []
     book = fastexcel.read_excel(content)
-    name, frame = _sheet(book, options.sheet, notices)
+    name, frame = _load_sheet(book, options.sheet, notices)
     frame = frame.select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series() if frame.width else pl.Series([False])
     if not filled.any():
@@ -38,8 +38,8 @@ def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     return cells
 
 
-def _look_inside(content: bytes) -> list[str]:
-    """fastexcel sets no limits, and reads an error such as #DIV/0! as empty without a word."""
+def _check_archive(content: bytes) -> list[str]:
+    """Check the size limits, which fastexcel lacks, and warn of errors such as #DIV/0!, which it reads as empty."""
     errors = []
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         limits.check_size(sum(member.file_size for member in archive.infolist()))
@@ -53,8 +53,8 @@ def _look_inside(content: bytes) -> list[str]:
     return [f"The workbook has an error in {len(errors):,} cells, such as {errors[0].decode()}. They read as empty."]
 
 
-def _sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str, pl.DataFrame]:
-    """The sheet that was asked for, by name or number; else the one that holds by far the most."""
+def _load_sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str, pl.DataFrame]:
+    """Load the `wanted` sheet, by name or number. By default, load the one with by far the most filled cells."""
     names: list[str] = book.sheet_names
     if wanted is not None:
         numbered = {str(number): name for number, name in enumerate(names, start=1)}
@@ -74,20 +74,20 @@ def _sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str, pl.D
 
 
 def _restore_numbers(cells: Cells, text: pl.DataFrame, book: Any, name: str) -> None:
-    """Columns of true numbers are taken as they are: as text they lose digits, and 1.234 could be misread."""
+    """Reread numeric cells as numbers, since as text they lose digits and 1.234 could be misread."""
     assert cells.lines is not None
     first, rows = int(cells.lines[0]) - 1, cells.lines - cells.lines[0]
     blank = {j: "string" for j, column in enumerate(text[first : first + int(rows[-1]) + 1]) if not column.count()}
-    own = book.load_sheet(
+    native = book.load_sheet(
         name, header_row=None, skip_rows=first, n_rows=int(rows[-1]) + 1, schema_sample_rows=None, dtypes=blank or None
     ).to_polars()
-    truths = None
-    for j, name_there in cells.sources.items() if own.width == text.width else ():
-        column, spelled = own.to_series(j).gather(rows).alias(name_there), cells.frame[name_there]
+    booleans = None
+    for j, label in cells.sources.items() if native.width == text.width else ():
+        column, as_text = native.to_series(j).gather(rows).alias(label), cells.frame[label]
         if not column.dtype.is_numeric():
-            if not spelled.str.contains(r"^-?\d+\.\d+$").any():
+            if not as_text.str.contains(r"^-?\d+\.\d+$").any():
                 continue
-            if truths is None:  # Only a true number can be read as a truth value.
-                truths = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
-            column = among_text(spelled, truths.to_series(j).gather(first + rows).is_not_null().to_list())
+            if booleans is None:  # Only numeric cells convert to booleans, which tells them from text.
+                booleans = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+            column = among_text(as_text, booleans.to_series(j).gather(first + rows).is_not_null().to_list())
         cells.frame = cells.frame.with_columns(column)

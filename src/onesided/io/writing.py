@@ -1,13 +1,13 @@
-"""CSV in which users' text stays text in a spreadsheet, and reads back as it was."""
+"""CSV output whose text a spreadsheet will not run as a formula, and which reads back unchanged."""
 
 import polars as pl
 
-_ACTIVE = r"'*\s*[-=+@]|'*[\t\r]"
-"""A spreadsheet would run a cell that starts so. Apostrophes in front count too, so that escaping can be undone."""
+_FORMULA_START = r"'*\s*[-=+@]|'*[\t\r]"
+"""The start of a cell that a spreadsheet would run. Leading apostrophes match too, so that escaping can be undone."""
 
 
 def to_csv(frame: pl.DataFrame) -> str:
-    """Text that could be taken for a formula gets an apostrophe in front. Numbers stay numbers.
+    """Format `frame` as CSV, with an apostrophe before any text that looks like a formula. Numbers stay numbers.
 
     >>> print(to_csv(pl.DataFrame({"id": ["=1+1"], "profit": [-5]})), end="")
     id,profit
@@ -22,11 +22,11 @@ def to_csv(frame: pl.DataFrame) -> str:
 
 
 def unescaped(cells: pl.Series) -> pl.Series:
-    """Undoes `to_csv`, and the `="000417"` by which exports keep Excel from dropping zeros."""
+    """Undo the escaping of `to_csv`, and unwrap the `="000417"` by which exports keep Excel from dropping zeros."""
     if not (cells.str.starts_with("'") | cells.str.starts_with("=")).any():
         return cells
-    return cells.str.replace(r'^="(.*)"$', "${1}").str.replace(rf"^'({_ACTIVE})", "${1}")
+    return cells.str.replace(r'^="(.*)"$', "${1}").str.replace(rf"^'({_FORMULA_START})", "${1}")
 
 
 def _escaped(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(rf"^({_ACTIVE})", "'${1}")
+    return cells.str.replace(rf"^({_FORMULA_START})", "'${1}")

@@ -76,7 +76,7 @@ def real_in(value: Any) -> float:
 
 
 def number(default: float | None, help: str, *, least: float = 0, most: float = math.inf, ends: str = "[)") -> Any:
-    """A real option in an interval; `ends` says in the usual brackets which ends belong to it."""
+    """Declare a real option from `least` to `most`. `ends`, such as "[)", says which bounds are included."""
 
     def clean(value: Any) -> float:
         real = real_in(value)
@@ -122,7 +122,7 @@ def text(help: str, metavar: str) -> Any:
 
 
 def path(help: str, metavar: str) -> Any:
-    """A file's or a folder's name."""
+    """An option that holds the path of a file or a folder."""
 
     def clean(value: Any) -> str:
         return _text(os.fspath(value) if isinstance(value, os.PathLike) else value)
@@ -131,12 +131,12 @@ def path(help: str, metavar: str) -> Any:
 
 
 def anything(help: str, metavar: str) -> Any:
-    """Text on the command line, and in Python an object that its user checks."""
+    """An unchecked option: text on the command line, and any object in Python. The code that uses it checks it."""
     return declared(None, Declaration(help, "", lambda value: value, str, metavar))
 
 
 def label(help: str, metavar: str) -> Any:
-    """As `text`, but it may be blank, and a whole number stands for its digits."""
+    """An option that holds text, which may be blank. A whole number is converted to its digits."""
 
     def clean(value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int):
@@ -187,7 +187,7 @@ _NAMED = re.compile(r"""([^:'"`]+):(.+)""")
 
 
 def named(help: str) -> Any:
-    """Rules by name: a dict, or one or more texts such as "under age: age < 18". A bare rule is its own name."""
+    """An option of named rules: a dict, or texts such as "under age: age < 18". A bare rule is its own name."""
 
     def clean(value: Any) -> dict[str, str]:
         if isinstance(value, Mapping):

@@ -21,7 +21,7 @@ from onesided.options.times import cases_or_time, duration, share_or_date
 
 
 class EconomicsOptions(Options):
-    """What is at stake. Accepting pays where P(good) reaches loss / (gain + loss)."""
+    """The gain and loss of a case. Accepting pays where P(good) reaches loss / (gain + loss)."""
 
     gain: float | str = money(1.0, "What a good case earns: a number, a column, or arithmetic on columns.")
     loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
@@ -36,7 +36,7 @@ class FeatureOptions(Options):
 
 
 class ColumnOptions(FeatureOptions):
-    """Also those with a part of their own."""
+    """Which columns the model sees, which are protected, and which give the prior."""
 
     protected: Any = several("A column that the model must not see, and by which results are reported.", "COLUMN")
     prior: str | None = text('Your own model\'s P(good), such as "1 - pd". Ours learns where it is wrong.', "FORMULA")
@@ -52,7 +52,7 @@ class MaturityOptions(Options):
 
 
 class GuardOptions(Options):
-    """What surrounds a policy's own rule."""
+    """The incumbent rule, hard rules, exploration limits and audits that apply on top of a policy's own rule."""
 
     incumbent: str | None = text(
         "Today's rule, such as \"income > 30000 and region != 'north'\". An accept beyond it is explored.",
@@ -70,11 +70,11 @@ class GuardOptions(Options):
 
 
 class PolicyOptions(GuardOptions, MaturityOptions, ColumnOptions, EconomicsOptions):
-    """What every policy has, whatever its rule."""
+    """The options that every policy has, whatever its rule."""
 
 
 class ReadOptions(Options):
-    """What settles a file that could be read in more than one way."""
+    """How to read a file that could be read in more than one way."""
 
     sheet: str | None = label("The workbook's sheet: its name, or its number from 1. By default the fullest.", "SHEET")
     header: bool | None = switch(
@@ -115,7 +115,7 @@ class TargetOptions(IdOptions):
 
 
 class RealisedOptions(ProfitOptions):
-    """The money that really moved."""
+    """The amount that was really lent on each case, and the profit that it made."""
 
     amount: float | str | None = money(None, "How much was lent, so that the return on it can be shown.")
 

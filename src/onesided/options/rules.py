@@ -40,8 +40,6 @@ class LocalPLOTOptions(Options):
 
 
 class NeuralUCBOptions(Options):
-    """The parameters of NeuralUCB."""
-
     bonus: float = number(4.0, "How many confidence widths NeuralUCB adds to the logit.")
     ridge: float = number(0.1, "What NeuralUCB adds to the diagonal of its design matrix.", ends="()")
     discount: float = number(0.9, "The share of that matrix that outlasts a report of outcomes.", most=1, ends="[]")

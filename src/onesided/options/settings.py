@@ -1,4 +1,4 @@
-"""One file that holds any of the options."""
+"""The TOML settings file, which may hold any of the options."""
 
 import os
 import tomllib
@@ -21,7 +21,7 @@ _GROUPS = (
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The options in a TOML file. A key is an option's name, with hyphens or underscores."""
+    """Read and check the options in a TOML file. A key is an option's name, with hyphens or underscores."""
     known = sorted({"policy", *(name for group in _GROUPS for name in option_names(group))})
     try:
         settings: dict[str, Any] = {}
@@ -47,11 +47,10 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def with_settings(settings: str | os.PathLike[str] | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The file's options, overridden by those that are given. A rule replaces only the one of its own name."""
-    filed = {} if settings is None else read_settings(settings)
-    merged = filed | options
-    for kind in {"must_reject", "must_accept"} & filed.keys() & options.keys():
-        merged[kind] = getattr(from_options(groups.GuardOptions, filed), kind) | getattr(
-            from_options(groups.GuardOptions, options), kind
-        )
+    """Merge the file's options with `options`, which win. A hard rule replaces only the file's rule of that name."""
+    from_file = {} if settings is None else read_settings(settings)
+    merged = from_file | options
+    for kind in {"must_reject", "must_accept"} & from_file.keys() & options.keys():
+        earlier, later = (getattr(from_options(groups.GuardOptions, source), kind) for source in (from_file, options))
+        merged[kind] = earlier | later
     return merged

@@ -12,8 +12,8 @@ _SPANS = "a timedelta, or text such as 90d, 36m or 3y"
 
 
 def _span(value: Any) -> timedelta:
-    if isinstance(value, str) and (spelled := _SPAN.fullmatch(value.strip())):
-        value = timedelta(days=min(float(spelled[1]) * _DAYS[spelled[2][0].lower()], 1e6))
+    if isinstance(value, str) and (parts := _SPAN.fullmatch(value.strip())):
+        value = timedelta(days=min(float(parts[1]) * _DAYS[parts[2][0].lower()], 1e6))
     if not isinstance(value, timedelta) or value < timedelta():
         raise ValueError
     return timedelta(value.days, value.seconds, value.microseconds)  # Not pandas' subclass.
@@ -43,17 +43,16 @@ def share_or_date(help: str) -> Any:
     """A share below 1, by default 0, or a date."""
 
     def clean(value: Any) -> float | date:
-        if isinstance(value, str) and (spelled := re.fullmatch(r"(\d{4})(-\d\d)?(-\d\d)?", value.strip())):
-            return date.fromisoformat(spelled[1] + (spelled[2] or "-01") + (spelled[3] or "-01"))
+        if isinstance(value, str) and (parts := re.fullmatch(r"(\d{4})(-\d\d)?(-\d\d)?", value.strip())):
+            return date.fromisoformat(parts[1] + (parts[2] or "-01") + (parts[3] or "-01"))
         if isinstance(value, date):
             return date(value.year, value.month, value.day)
         if not 0 <= (share := real_in(float(value) if isinstance(value, str) else value)) < 1:
             raise ValueError
         return share
 
-    return declared(
-        0.0, Declaration(help, "a number in [0, 1), or a date such as 2010-01-01", clean, str, "SHARE|DATE")
-    )
+    allowed = "a number in [0, 1), or a date such as 2010-01-01"
+    return declared(0.0, Declaration(help, allowed, clean, str, "SHARE|DATE"))
 
 
 def in_days(span: timedelta | None) -> float:

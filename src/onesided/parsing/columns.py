@@ -1,7 +1,6 @@
-"""The columns of a frame, a dict or a list of dicts, and the cells of one column as an array."""
+"""Conversion of frames and dicts into columns, and of one column into an array."""
 
 import datetime as dt
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -30,7 +29,7 @@ _EXACT_BELOW = 1e15
 
 
 def named_columns(data: Any) -> dict[str, Column]:
-    """The columns, not yet typed."""
+    """Split a frame, an array, a dict or a list of dicts into columns by name, without typing them."""
     if isinstance(data, Mapping):
         return {str(name): [cell] for name, cell in data.items()}
     if isinstance(data, pl.LazyFrame):
@@ -57,16 +56,16 @@ def kind_of(series: pl.Series) -> Kind:
 
 
 def all_plain(columns: list[Column]) -> bool:
-    """Whether the columns are lists of numbers that fill a float array as they are."""
+    """Whether all columns are lists of numbers that need no parsing to go into a float array."""
     return {list}.issuperset(map(type, columns)) and _PLAIN_NUMBERS.issuperset(map(type, chain(*columns)))
 
 
 def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
-    """Each column as a series of its expected kind, if it has one. Faults are raised, and notices given."""
+    """Convert each column to a series of its expected kind, if it has one. Raise any fault, and issue notices."""
     series = {name: as_series(name, column) for name, column in columns.items()}
     for name, cells in series.items():
         if cells.dtype != pl.String and expected.kinds.get(name, "empty") not in (kind_of(cells), "empty"):
-            series[name] = as_series(name, [_spelled(name, cell) for cell in cells])
+            series[name] = as_series(name, [_to_text(name, cell) for cell in cells])
     found = typed([cells for cells in series.values() if cells.dtype == pl.String], expected)
     for fault in found.faults.values():
         raise fault
@@ -78,7 +77,7 @@ def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
 
 
 def as_floats(series: pl.Series) -> Floats:
-    """Numbers as they are, and times and durations in days (since 1970, UTC); NaN where empty."""
+    """Convert a series to floats, with NaN where empty. Durations become days, and times days since 1970 in UTC."""
     if series.dtype in (pl.Date, pl.Datetime):
         series = series.dt.epoch("us") / MICROSECONDS_A_DAY
     elif series.dtype == pl.Duration:
@@ -87,12 +86,12 @@ def as_floats(series: pl.Series) -> Floats:
 
 
 def numbers_in(name: str, column: Column) -> Floats:
-    """The cells of a column that must hold numbers."""
+    """Parse a column that must hold numbers."""
     return as_floats(parsed({name: column}, Expectations({name: "number"})).columns[name])
 
 
 def days_in(name: str, column: Column) -> Floats:
-    """The cells of a column that must hold dates or times. A bare number is not taken for one."""
+    """Parse a column that must hold dates or times into days since 1970. Bare numbers are refused."""
     if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
         naive = (t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in column)
         return np.array(list(naive), dtype="datetime64[us]").astype(np.int64) / MICROSECONDS_A_DAY
@@ -103,13 +102,13 @@ def days_in(name: str, column: Column) -> Floats:
 
 
 def texts_in(name: str, column: Column) -> list[str]:
-    """The cells of a text column; "" where empty."""
+    """Convert a column's cells to text, with "" where empty."""
     cells = column if isinstance(column, list) else column.to_list()
-    return [tidy(cell) if type(cell) is str else _spelled(name, cell) for cell in cells]
+    return [tidy(cell) if type(cell) is str else _to_text(name, cell) for cell in cells]
 
 
 def as_series(name: str, column: Column) -> pl.Series:
-    """The column as a series of one simple type, with nulls for empty cells. Mixed cells become text."""
+    """Convert a column to a series of one simple type, with nulls for empty cells. Mixed cells become text."""
     if not isinstance(column, list):
         if column.dtype.is_float():
             return column.fill_nan(None)
@@ -127,12 +126,12 @@ def as_series(name: str, column: Column) -> pl.Series:
         if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, int | np.integer) for cell in cells):
             floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
             return floats.cast(pl.Int64) if whole else floats
-    texts = [cell if type(cell) is str else _spelled(name, cell) or None for cell in cells]
+    texts = [cell if type(cell) is str else _to_text(name, cell) or None for cell in cells]
     return among_text(pl.Series(name, texts, pl.String), [isinstance(cell, _NUMBERS) for cell in cells])
 
 
 def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
-    """A column of text, some of whose cells were numbers. If all are read as numbers, those must stay the same."""
+    """Protect the cells that began as numbers from a misread decimal mark, if the whole column looks numeric."""
     if not any(true_number):
         return cells
     if not all(numbers.like_a_number(cell) for cell in cells.filter(has_value(cells)).unique()):
@@ -147,8 +146,8 @@ def _is_empty(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType"  # pandas' own, without importing pandas
 
 
-def _spelled(name: str, cell: Any) -> str:
-    """A cell as text that `spelling` reads back as the same value. 7 and 7.0 are one category."""
+def _to_text(name: str, cell: Any) -> str:
+    """Write a cell as text that parses back to the same value. 7 and 7.0 give the same text, so are one category."""
     if isinstance(cell, str):
         return tidy(str(cell))
     if _is_empty(cell):
@@ -163,11 +162,7 @@ def _spelled(name: str, cell: Any) -> str:
         return str(cell)
     if isinstance(cell, _NUMBERS):
         number = float(cell)
-        return (
-            str(int(number))
-            if math.isfinite(number) and number % 1 == 0 and abs(number) < _EXACT_BELOW
-            else repr(number)
-        )
+        return str(int(number)) if number.is_integer() and abs(number) < _EXACT_BELOW else repr(number)
     if isinstance(cell, Iterable):
         raise InputError(f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a single value.")
     return str(cell)

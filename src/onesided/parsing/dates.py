@@ -51,9 +51,9 @@ _SERIALS = (10_000, 73_050)
 _SERIAL_OF_1970 = 25_569
 
 DOTTED = r"^\d\d?\.\d\d?\.\d+"
-"""Hardly anyone puts the month first between dots."""
+"""A date written with dots, in which hardly anyone puts the month first."""
 YEAR_IN_DOUBT = r"^\d\d-\d\d-\d\d$"
-"""The year could as well be the first part."""
+"""A date whose two-digit year could be first or last."""
 
 
 def names_a_date(name: str) -> bool:
@@ -62,7 +62,7 @@ def names_a_date(name: str) -> bool:
 
 
 def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
-    """A column for each order of day and month, in UTC, and null where a cell is no date under it.
+    """Parse the cells as UTC times under each order of day and month, giving a column per order, null where it fails.
 
     A year of two digits is one from 1950 to 2049, or 30 years earlier for a birth and later for a maturity.
 
@@ -80,14 +80,14 @@ def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
         pl.coalesce(pl.col(f"shape{i}").struct.field(part) for i in range(len(_ONE_ORDER)))
         for part in ("year", "month", "day")
     )
-    sure = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
+    unambiguous = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
     if serials:
         number = pl.when(~date.str.starts_with("0")).then(date).str.replace(",", ".").cast(pl.Float64, strict=False)
         seconds = (pl.when(number.is_between(*_SERIALS)).then(number - _SERIAL_OF_1970) * 86_400).round()
-        sure.append((seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
+        unambiguous.append((seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
     year, month, day = (pl.col("either").struct.field(part) for part in ("year", "month", "day"))
     orders = {DAY_FIRST: _day(year, month, day, pivot), MONTH_FIRST: _day(year, day, month, pivot)}
-    return parts.select(**{order: pl.coalesce(*sure, found) + _time_of_day() for order, found in orders.items()})
+    return parts.select(**{order: pl.coalesce(*unambiguous, found) + _time_of_day() for order, found in orders.items()})
 
 
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr, pivot: int) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""Names and categories. Letter case, stray spaces and a final full stop do not make another one."""
+"""Matching of column names and categories, which ignores letter case, stray spaces and a final full stop."""
 
 import re
 import unicodedata
@@ -18,13 +18,13 @@ _MAX_CATEGORIES = 10_000
 
 @lru_cache(maxsize=2**16)
 def tidy(text: str) -> str:
-    """Without stray and invisible spaces. Cached, so that the cells of one category share one string in memory."""
+    """Remove stray and invisible spaces. It is cached, so that the cells of a category share one string in memory."""
     return _SPACES.sub(" ", _INVISIBLE.sub("", unicodedata.normalize("NFC", text))).strip()
 
 
 @lru_cache(maxsize=2**16)
 def fold(text: str) -> str:
-    """The form in which two spellings of one label are equal.
+    """Normalise a label, so that its different spellings compare equal.
 
     >>> fold(" Charged\\u00a0 Off.")
     'charged off'
@@ -34,7 +34,7 @@ def fold(text: str) -> str:
 
 
 def find(name: str, names: Collection[str], what: str = "column") -> str:
-    """The one of `names` that `name` stands for."""
+    """Find `name` among `names`, ignoring case and stray spaces, or raise an error that suggests the nearest."""
     if name in names:
         return name
     for candidate in names:
@@ -44,7 +44,7 @@ def find(name: str, names: Collection[str], what: str = "column") -> str:
 
 
 def refuse_repeats(names: Collection[str]) -> None:
-    """Columns match by name, so no two may share one."""
+    """Raise an error if two columns share a name, since columns are matched by name."""
     counts = Counter(map(fold, names))
     if repeated := dict.fromkeys(name for name in names if counts[fold(name)] > 1):
         raise InputError(f"More than one column is named {listed(repeated)}. Rename or remove the repeats.")
@@ -55,7 +55,7 @@ def names_an_id(name: str) -> bool:
 
 
 def unified(cells: pl.Series) -> pl.Series:
-    """Each category in its most common spelling. Ids and free text stay as they are.
+    """Rewrite each category in its most common spelling. Ids and free text stay as they are.
 
     >>> unified(pl.Series(["paid", "Paid.", "paid", "Inc."])).to_list()
     ['paid', 'paid', 'paid', 'Inc.']
@@ -81,6 +81,6 @@ def _spellings(tally: dict[str, int]) -> dict[str, str]:
 
 
 def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
-    """`names`, with those that stand for a `known` one spelled as that."""
+    """Replace each of `names` that matches a `known` name with that name's spelling."""
     spellings = {fold(name): name for name in known}
     return [spellings.get(fold(name), name) for name in names]

@@ -16,7 +16,7 @@ _PARTS = (
 )
 _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
 _NO_UNIT = r"^(st|nd|rd|th|mn|bn|mio|mrd|tsd|teur|keur|tusd|kusd|thousand|million|billion|lakh|crore|am|pm|cr|dr)$"
-"""Words that change a number's meaning."""
+"""Suffixes that change a number's meaning, and so cannot be dropped as a unit."""
 _SIGNS = {"eur": "€", "usd": "$", "us$": "$", "gbp": "£"}
 _ACCOUNTANTS_ZERO = rf"^{_CURRENCY} ?-$|^- ?{_CURRENCY}$"
 
@@ -32,7 +32,7 @@ def is_currency(unit: str) -> bool:
 
 
 def beyond_doubt(text: str) -> str:
-    """A true number's text, in a form that means the same under either decimal mark.
+    """Rewrite a number's text in a form that means the same under either decimal mark.
 
     >>> beyond_doubt("3.125")
     '3125e-3'
@@ -42,12 +42,12 @@ def beyond_doubt(text: str) -> str:
 
 
 def like_a_number(cell: str) -> bool:
-    """A quick, loose test that also passes most dates."""
+    """Whether a cell looks like a number, by a quick, loose test that most dates pass too."""
     return len(cell) < 50 and _LIKE_A_NUMBER.fullmatch(cell) is not None
 
 
 def readings(cells: pl.Series) -> pl.DataFrame:
-    """A column for each decimal mark, null where a cell is no number under it; and each cell's "unit".
+    """Parse the cells under each decimal mark, giving a column per mark (null where it fails) and a "unit" column.
 
     >>> readings(pl.Series(["(1,200)", "3,5 %", " 36 months"])).rows()
     [(-1200.0, -1.2, None), (None, 3.5, '%'), (36.0, 36.0, 'month')]
@@ -64,13 +64,15 @@ def readings(cells: pl.Series) -> pl.DataFrame:
 
     negatives, unit = count("-") + count("("), pl.coalesce("prefix", "suffix").str.replace(r"\.$", "")
     unit = unit.str.strip_chars().str.replace(r"^(\p{L}{3,}?)(s|e|en)$", "${1}").replace(_SIGNS)
-    sound = (count("(") == count(")")) & (negatives <= 1) & ~unit.str.contains(_NO_UNIT).fill_null(False)
-    sound &= pl.col("prefix").is_null() | pl.col("suffix").is_null()
-    values = {mark: pl.when(sound).then(_size(mark) * (1 - 2 * negatives.cast(pl.Int8))) for mark in (POINT, COMMA)}
+    valid = (count("(") == count(")")) & (negatives <= 1) & ~unit.str.contains(_NO_UNIT).fill_null(False)
+    valid &= pl.col("prefix").is_null() | pl.col("suffix").is_null()
+    values = {
+        mark: pl.when(valid).then(_magnitude(mark) * (1 - 2 * negatives.cast(pl.Int8))) for mark in (POINT, COMMA)
+    }
     return parts.select(**values, unit=unit)
 
 
-def _size(decimal: str) -> pl.Expr:
+def _magnitude(decimal: str) -> pl.Expr:
     digits, marks = pl.col("digits"), "[,' ]" if decimal == POINT else "[.' ]"
     # In India the groups before the last are of two digits.
     whole = rf"\d*|[1-9]\d{{0,2}}({marks}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"

@@ -1,4 +1,4 @@
-"""What one column's own cells say about its type."""
+"""Type inference for one column, from its own cells alone."""
 
 import re
 from collections.abc import Callable
@@ -27,15 +27,16 @@ _CODE_NAME = re.compile(
     r"(?i)(code|nummer|phone|address)$|(^|[\W_])(zip|plz|iban|nace|sic|wz|house|account)$|[\W_]number$"
 )
 _MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
-_GLIMPSE = 200
-_MOSTLY, _MANY = 0.75, 8
+_SAMPLE = 200
+_MIN_SHARE, _MIN_DISTINCT = 0.75, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A column's values under each convention that fits all its cells; under "", if the convention is no matter.
+    """A column's kind, and its values under each convention (decimal mark or date order) that fits all its cells.
 
     Attributes:
+        readings: The values by convention. The key is "" if all conventions agree.
         unread: If no convention fits a column of numbers or dates, the rows that are to blame, and why.
         errors: The rows with a spreadsheet's error, which read as empty.
         bare: A row that lacks the unit which others have.
@@ -50,122 +51,119 @@ class Survey:
 
 
 def has_value(text: pl.Series) -> pl.Series:
-    """Where a cell is neither blank nor one of the usual spellings of "empty"."""
+    """Mark the cells that are neither blank nor one of the usual spellings of "empty"."""
     lowered = text.str.strip_chars().str.to_lowercase()
     return (~lowered.is_in(list(NO_VALUE)) & ~lowered.str.contains(SPREADSHEET_ERROR)).fill_null(False)
 
 
 def survey(cells: pl.Series, kind: Kind) -> Survey:
-    """Look at a column of text. Its `kind` is "empty" if that is not known yet."""
+    """Parse a column of text as `kind`, or infer its kind if that is "empty"."""
     if kind == "text":
         return Survey("text")
-    free = kind == "empty"
-    if free and not cells.count():
+    infer = kind == "empty"
+    if infer and not cells.count():
         return Survey("empty", {"": cells})
-    if free and _plainly_text(cells):
+    if infer and _clearly_text(cells):
         return Survey("text")
-    if free and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
+    if infer and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
         return _as_code(cells)
     if kind == "date" or (
-        free and (dates.names_a_date(cells.name) or cells.head(_GLIMPSE).str.contains(_MONTH).mean() == 1)
+        infer and (dates.names_a_date(cells.name) or cells.head(_SAMPLE).str.contains(_MONTH).mean() == 1)
     ):
         found = _as_dates(cells, serials=True)
-        if not free or found.readings:
+        if not infer or found.readings:
             return found
-    if free and (found := _as_iso_dates(cells)).readings:
+    if infer and (found := _as_iso_dates(cells)).readings:
         return found
-    found = _as_numbers(cells, free)
-    if not free or found.readings or found.kind != "number":
+    found = _as_numbers(cells, infer)
+    if not infer or found.readings or found.kind != "number":
         return found
-    if (truths := _as_truths(cells)).readings:
-        return truths
+    if (booleans := _as_booleans(cells)).readings:
+        return booleans
     dated = _as_dates(cells, serials=False)
-    if dated.readings or _mostly(cells, dates.readings, serials=False):
+    if dated.readings or _mostly_parses(cells, dates.readings, serials=False):
         return dated
-    if _mostly(cells, numbers.readings):
+    if _mostly_parses(cells, numbers.readings):
         return found
     return Survey("text")
 
 
-def _plainly_text(cells: pl.Series) -> bool:
-    """Whether a glimpse shows that the whole column need not be parsed."""
-    glimpse = cells.gather_every(len(cells) // _GLIMPSE + 1).drop_nulls()
-    words = [cell for cell in glimpse if cell.strip().lower() not in NO_VALUE and cell.strip().lower() not in _TRUTH]
-    if sum(not re.search(r"\d|^#|(?i:^\W*inf)", word) for word in words) > len(glimpse) / 2:
+def _clearly_text(cells: pl.Series) -> bool:
+    """Whether a sample shows that the column is text, so that the rest need not be parsed."""
+    sample = cells.gather_every(len(cells) // _SAMPLE + 1).drop_nulls()
+    words = [cell for cell in sample if cell.strip().lower() not in NO_VALUE and cell.strip().lower() not in _TRUTH]
+    if sum(not re.search(r"\d|^#|(?i:^\W*inf)", word) for word in words) > len(sample) / 2:
         return True
-    if len(cells) < 10 * _GLIMPSE or not words or glimpse.cast(pl.Float64, strict=False).count():
+    if len(cells) < 10 * _SAMPLE or not words or sample.cast(pl.Float64, strict=False).count():
         return False
-    glimpse = pl.Series(words)
-    tables = (numbers.readings(glimpse).drop("unit"), dates.readings(glimpse, serials=False))
+    sample = pl.Series(words)
+    tables = (numbers.readings(sample).drop("unit"), dates.readings(sample, serials=False))
     return len(words) > 20 and not any(column.count() for table in tables for column in table)
 
 
 def _as_code(cells: pl.Series) -> Survey:
-    """An id or a code is a number only if that changes nothing about it."""
+    """Read a column of ids or codes as numbers if that loses nothing, and otherwise as text."""
     plain = r"^(0|-?[1-9]\d{0,14})(\.0)?$"
-    if cells.head(_GLIMPSE).str.contains(plain).any() and not has_value(cells.filter(~cells.str.contains(plain))).any():
+    if cells.head(_SAMPLE).str.contains(plain).any() and not has_value(cells.filter(~cells.str.contains(plain))).any():
         return Survey("number", {"": cells.cast(pl.Float64, strict=False).fill_nan(None)})
-    return (
-        Survey("text")
-        if has_value(cells.head(_GLIMPSE)).any() or has_value(cells).any()
-        else Survey("empty", {"": cells})
-    )
+    if has_value(cells.head(_SAMPLE)).any() or has_value(cells).any():
+        return Survey("text")
+    return Survey("empty", {"": cells})
 
 
-def _as_numbers(cells: pl.Series, free: bool) -> Survey:
-    whole = cells.head(_GLIMPSE).cast(pl.Int64, strict=False).count() == cells.head(_GLIMPSE).count()
+def _as_numbers(cells: pl.Series, infer: bool) -> Survey:
+    whole = cells.head(_SAMPLE).cast(pl.Int64, strict=False).count() == cells.head(_SAMPLE).count()
     plain = cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
     all_plain = plain.count() == cells.count()
-    if free and not _AMOUNT_NAME.search(cells.name) and _holds_codes(cells, plain, all_plain):
+    if infer and not _AMOUNT_NAME.search(cells.name) and _holds_codes(cells, plain, all_plain):
         return Survey("text")
     if all_plain and plain.count() and whole:
         return Survey("number", {"": plain})
     if all_plain and plain.count():
-        glimpse = cells.head(_GLIMPSE)
-        if (glimpse.str.contains(".", literal=True) & ~glimpse.str.contains(numbers.IN_DOUBT)).any():
+        sample = cells.head(_SAMPLE)
+        if (sample.str.contains(".", literal=True) & ~sample.str.contains(numbers.IN_DOUBT)).any():
             return Survey("number", {numbers.POINT: plain.fill_nan(None)})
 
-    distinct, spread = _distinct(cells)
-    if not len(distinct):
-        return Survey("empty" if free else "number", {"": cells if free else cells.clear(len(cells)).cast(pl.Float64)})
-    table = numbers.readings(distinct)
+    distinct = _Distinct(cells)
+    if not len(distinct.values):
+        nulls = cells.clear(len(cells)).cast(pl.Float64)
+        return Survey("empty", {"": cells}) if infer else Survey("number", {"": nulls})
+    table = numbers.readings(distinct.values)
     units = table["unit"].drop_nulls().unique(maintain_order=True).to_list()
-    lowered = distinct.str.strip_chars().str.to_lowercase()
+    lowered = distinct.values.str.strip_chars().str.to_lowercase()
     others = lowered.replace_strict(
-        _TRUTH if not free else {"inf": float("inf")}, default=None, return_dtype=pl.Float64
+        _TRUTH if not infer else {"inf": float("inf")}, default=None, return_dtype=pl.Float64
     )
     others = others.fill_null(lowered.cast(pl.Float64, strict=False).set(~lowered.str.contains("inf"), None))
     marks = table.drop("unit").select(pl.all().fill_null(others))
     if len(units) > 1:
-        rows = spread.rows_of(table["unit"].eq_missing(units[1]))
+        rows = distinct.rows_of(table["unit"].eq_missing(units[1]))
         return Survey("number", unread=(rows, f"and another is in {units[0]!r}"))
     bare = table["unit"].is_null() & (marks.to_series() != 0).fill_null(True)
-    found = spread.survey("number", marks, unit="".join(units))
-    return (
-        replace(found, bare=spread.rows_of(bare)[0])
-        if units and bare.any() and not numbers.is_currency(units[0])
-        else found
-    )
+    found = distinct.survey("number", marks, unit="".join(units))
+    if units and bare.any() and not numbers.is_currency(units[0]):
+        return replace(found, bare=distinct.rows_of(bare)[0])
+    return found
 
 
 def _holds_codes(cells: pl.Series, plain: pl.Series, all_plain: bool) -> bool:
     if all_plain and plain.dtype == pl.Int64:  # Quicker than a pattern.
         suspects = cells.filter((cells < "1") & (cells != "0") & (plain >= 0) | (plain >= 10**15))
-    elif all_plain and (plain.head(_GLIMPSE) % 1 > 0).any():
+    elif all_plain and (plain.head(_SAMPLE) % 1 > 0).any():
         return False
     else:
         suspects = cells.str.strip_chars()
     return bool(suspects.str.contains(numbers.CODE).any()) and not suspects.str.contains(r"\d[.,]\d").any()
 
 
-def _as_truths(cells: pl.Series) -> Survey:
-    distinct, spread = _distinct(cells)
-    truths = distinct.str.strip_chars().str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
-    return spread.survey("number", truths.to_frame(""))
+def _as_booleans(cells: pl.Series) -> Survey:
+    distinct = _Distinct(cells)
+    lowered = distinct.values.str.strip_chars().str.to_lowercase()
+    return distinct.survey("number", lowered.replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean).to_frame(""))
 
 
 def _as_iso_dates(cells: pl.Series) -> Survey:
-    if cells.count() and cells.head(_GLIMPSE).str.contains(r"^\d{4}-\d\d-\d\d$").all(ignore_nulls=True):
+    if cells.count() and cells.head(_SAMPLE).str.contains(r"^\d{4}-\d\d-\d\d$").all(ignore_nulls=True):
         days = cells.str.to_date("%Y-%m-%d", strict=False)
         if days.count() == cells.count() and cells.str.len_bytes().min() == len("2024-01-31"):
             return Survey("date", {"": days})
@@ -175,13 +173,13 @@ def _as_iso_dates(cells: pl.Series) -> Survey:
 def _as_dates(cells: pl.Series, *, serials: bool) -> Survey:
     if (found := _as_iso_dates(cells)).readings:
         return found
-    distinct, spread = _distinct(cells)
-    return spread.survey("date", dates.readings(distinct, serials=serials))
+    distinct = _Distinct(cells)
+    return distinct.survey("date", dates.readings(distinct.values, serials=serials))
 
 
-def _mostly(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) -> bool:
+def _mostly_parses(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) -> bool:
     """Whether a column is one of quantities with a few stray cells, and not one of categories."""
-    distinct, _ = _distinct(cells)
+    distinct = _Distinct(cells).values
     table = read(distinct, **how)
     one_unit = "unit" not in table.columns or table["unit"].drop_nulls().n_unique() < 2
     table = table.drop("unit", strict=False)
@@ -190,23 +188,24 @@ def _mostly(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) ->
     if one_unit and not len(strays):
         return True
     quantities = table.width and table.to_series().dtype == pl.Float64 and (table.to_series().abs() > 999).sum() >= 3
-    if (fits.sum() < _MANY and not quantities) or (
+    if (fits.sum() < _MIN_DISTINCT and not quantities) or (
         len(strays) and strays.str.contains(_OPEN_ENDED).all() and len(distinct) < 30
     ):
         return False
-    return int(cells.is_in(distinct.filter(fits).implode()).sum()) >= _MOSTLY * int(has_value(cells).sum())
+    return int(cells.is_in(distinct.filter(fits).implode()).sum()) >= _MIN_SHARE * int(has_value(cells).sum())
 
 
-@dataclass(frozen=True, eq=False)
-class _Spread:
-    """Carries what was found of a column's distinct cells back to its rows."""
+class _Distinct:
+    """A column's distinct non-empty cells, in order. Each is parsed once, and the result mapped back to its rows."""
 
-    cells: pl.Series
-    distinct: pl.Series
-    errors: tuple[int, ...]
+    def __init__(self, cells: pl.Series) -> None:
+        unique = cells.drop_nulls().unique(maintain_order=True)
+        errors = unique.filter(unique.str.strip_chars().str.to_lowercase().str.contains(SPREADSHEET_ERROR))
+        self.cells, self.values = cells, unique.filter(has_value(unique))
+        self.errors = tuple(cells.is_in(errors.implode()).arg_true()) if len(errors) else ()
 
     def rows_of(self, among: pl.Series) -> list[int]:
-        return self.cells.is_in(self.distinct.filter(among).implode()).arg_true().to_list()
+        return self.cells.is_in(self.values.filter(among).implode()).arg_true().to_list()
 
     def survey(self, kind: Kind, table: pl.DataFrame, unit: str = "") -> Survey:
         fitting = [column for column in table if not column.has_nulls()]
@@ -215,21 +214,12 @@ class _Spread:
             blamed = table.select(pl.all_horizontal(pl.all().is_null())).to_series()
             if blamed.any():
                 return Survey(kind, unread=(self.rows_of(blamed), ""))
-            other = self.distinct.filter(
+            other = self.values.filter(
                 best.is_not_null() & table.select(pl.any_horizontal(pl.all().is_null())).to_series()
             )
             return Survey(kind, unread=(self.rows_of(best.is_null()), f"and {other[0]!r} is written another way"))
         if len(fitting) == table.width and fitting[0].equals(fitting[-1]):
             fitting = [fitting[0].alias("")]
-        place = self.cells.cast(pl.Enum(self.distinct), strict=False).to_physical()
+        place = self.cells.cast(pl.Enum(self.values), strict=False).to_physical()
         readings = {column.name: column.gather(place).alias(self.cells.name) for column in fitting}
         return Survey(kind, readings, unit, errors=self.errors)
-
-
-def _distinct(cells: pl.Series) -> tuple[pl.Series, _Spread]:
-    """The distinct cells that have a value, in order."""
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    errors = distinct.filter(distinct.str.strip_chars().str.to_lowercase().str.contains(SPREADSHEET_ERROR))
-    rows = tuple(cells.is_in(errors.implode()).arg_true()) if len(errors) else ()
-    distinct = distinct.filter(has_value(distinct))
-    return distinct, _Spread(cells, distinct, rows)

@@ -1,4 +1,4 @@
-"""A table's columns get their types. Each column's own cells decide; the rest only breaks a tie."""
+"""Type inference for a table. Each column's own cells decide; options, other columns and history only break ties."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Style:
     convention: str = ""
     unit: str = ""
     separator: str = field(default="", repr=False)
-    """That of its file."""
+    """The separator of the file that the column came from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Expectations:
     """What is known of a table besides its cells.
 
     Attributes:
-        kinds, styles: Those of the history's columns.
+        kinds, styles: The kind and style of each column in earlier cases.
         place: Names a row, counted from 0, for a message.
         separator: The name of a text file's separator.
     """
@@ -51,7 +51,7 @@ class Expectations:
 
 @dataclass(eq=False)
 class Typed:
-    """Columns by name. One with a fault stays text, since it does no harm unless it is used."""
+    """Typed columns and what was found, by name. A faulty column stays text, since it is harmless unless used."""
 
     columns: dict[str, pl.Series] = field(default_factory=dict)
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Typed:
 
 
 def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
-    """Columns of text, in the types that their cells have.
+    """Convert each column of text to the type that its cells have.
 
     >>> found = typed([pl.Series("amount", ["12.500", "n/a"]), pl.Series("rate", ["3,5", "4"])], Expectations())
     >>> found.columns["amount"].to_list(), found.styles["amount"]
@@ -70,19 +70,19 @@ def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
     kinds = [expected.kinds.get(column.name, "empty") for column in columns]
     each = on_all_cores(survey, columns, kinds, worthwhile=bool(columns) and len(columns[0]) >= MANY_ROWS)
     surveys = dict(zip((column.name for column in columns), each, strict=True))
-    result, shown = Typed(), {kind: _shown(surveys, kind, expected) for kind in _CONVENTIONS}
+    result, shown = Typed(), {kind: _table_convention(surveys, kind, expected) for kind in _CONVENTIONS}
     for cells in columns:
         name, found = cells.name, surveys[cells.name]
         result.columns[name], result.kinds[name] = cells, "text"
         if found.unread:
-            result.faults[name] = _unread(cells, found, expected)
+            result.faults[name] = _parse_error(cells, found, expected)
         elif found.readings:
-            _settle(cells, found, shown.get(found.kind, ""), expected, result)
+            _resolve_column(cells, found, shown.get(found.kind, ""), expected, result)
     return result
 
 
 def narrowed(values: pl.Series) -> pl.Series:
-    """Whole numbers as integers and midnights as dates, so that `12.0` gives the same table as `12`."""
+    """Cast whole numbers to integers and midnights to dates, so that `12.0` gives the same table as `12`."""
     if values.dtype == pl.Datetime and (values == values.dt.truncate("1d")).all():
         return values.dt.date()
     if values.dtype == pl.Float64 and all(((v % 1 == 0) & (v.abs() < 1e15)).all() for v in (values.head(50), values)):
@@ -91,7 +91,7 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 
 def check_unit(values: pl.Series, unit: str, expected: Expectations, result: Typed) -> None:
-    """Compare a column's unit with the history's. A spreadsheet holds 10.65% as 0.1065, and saves it as 10.65%."""
+    """Record a fault or notice if a column's unit has changed. A spreadsheet holds 0.1065, but exports 10.65%."""
     name, before = values.name, expected.styles.get(values.name, Style())
     if before.unit == unit or (name not in expected.styles and expected.kinds.get(name) != "number"):
         return
@@ -107,8 +107,8 @@ def check_unit(values: pl.Series, unit: str, expected: Expectations, result: Typ
         result.notices[name] = f"Column {name!r} was in percent, and now is all below 1. If 0.05 means 5%, write 5."
 
 
-def _shown(surveys: Mapping[str, Survey], kind: Kind, expected: Expectations) -> str:
-    """The convention of the table as a whole. A column that is written as it was in the history says nothing new."""
+def _table_convention(surveys: Mapping[str, Survey], kind: Kind, expected: Expectations) -> str:
+    """Find the one convention that the table's columns show, or "". Columns written as before do not count."""
     shown = {
         convention
         for name, found in surveys.items()
@@ -119,26 +119,26 @@ def _shown(surveys: Mapping[str, Survey], kind: Kind, expected: Expectations) ->
     return shown.pop() if len(shown) == 1 else ""
 
 
-def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations, result: Typed) -> None:
+def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expectations, result: Typed) -> None:
     name, options = cells.name, expected.options
     given = options.dates if found.kind == "date" else _DECIMALS[options.decimal]
     before = expected.styles.get(name, Style()).convention
-    told = given or shown or before
+    hint = given or shown or before
     convention = next(iter(found.readings))
     if len(found.readings) > 1:
         first, second = found.readings.values()
         row = (first != second).arg_true()[0]
-        convention = told or _customary(cells, found.kind, expected)
-        doubt = f"Column {name!r}: {cells[row]!r} ({expected.place(row)}) could be {_shown_as(first[row])} or "
-        doubt += f"{_shown_as(second[row])}, and no other cell settles it."
+        convention = hint or _default_convention(cells, found.kind, expected)
+        doubt = f"Column {name!r}: {cells[row]!r} ({expected.place(row)}) could be {_display(first[row])} or "
+        doubt += f"{_display(second[row])}, and no other cell settles it."
         how = (
             "--dates day-first or --dates month-first" if found.kind == "date" else "--decimal point or --decimal comma"
         )
         if not convention:
             result.faults[name] = InputError(f"{doubt} Pass {how}.", column=name)
             return
-        if found.kind == "number" and not given and _surprising(convention, bool(shown), cells.name, expected):
-            read_as = _shown_as(found.readings[convention][row])
+        if found.kind == "number" and not given and _needs_notice(convention, bool(shown), cells.name, expected):
+            read_as = _display(found.readings[convention][row])
             result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
     if found.kind == "date" and convention and not (given or before) and cells.str.contains(dates.YEAR_IN_DOUBT).all():
         row = cells.is_not_null().arg_true()[0]
@@ -151,11 +151,11 @@ def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations,
     values = result.columns[name] = narrowed(found.readings[convention])
     result.kinds[name] = found.kind
     if found.kind != "empty":
-        result.styles[name] = Style(convention or told, found.unit, expected.separator)
+        result.styles[name] = Style(convention or hint, found.unit, expected.separator)
     if found.kind == "date" and name not in expected.kinds and cells.head(200).str.contains(r"^\d{5}([.,]\d+)?$").any():
         row = values.is_not_null().arg_true()[0]
         result.notices[name] = (
-            f"Column {name!r} is read as a spreadsheet's dates, so {cells[row]!r} is {_shown_as(values[row])}. "
+            f"Column {name!r} is read as a spreadsheet's dates, so {cells[row]!r} is {_display(values[row])}. "
             "If it holds plain numbers, pass --as-number with its name."
         )
     if found.bare is not None:
@@ -173,7 +173,7 @@ def _settle(cells: pl.Series, found: Survey, shown: str, expected: Expectations,
         check_unit(values, found.unit, expected, result)
 
 
-def _surprising(mark: str, shown: bool, name: str, expected: Expectations) -> bool:
+def _needs_notice(mark: str, shown: bool, name: str, expected: Expectations) -> bool:
     """Whether a tie between the decimal marks was broken on weak grounds, or against what the separator suggests."""
     before = expected.styles.get(name, Style())
     if before.convention == mark and not shown:
@@ -181,14 +181,14 @@ def _surprising(mark: str, shown: bool, name: str, expected: Expectations) -> bo
     return not shown or (mark, expected.separator) == (numbers.POINT, "semicolon")
 
 
-def _customary(cells: pl.Series, kind: Kind, expected: Expectations) -> str:
+def _default_convention(cells: pl.Series, kind: Kind, expected: Expectations) -> str:
     if kind == "date":
         return dates.DAY_FIRST if cells.str.contains(dates.DOTTED).any() else ""
     return numbers.POINT if expected.separator in ("", "comma") else ""
 
 
-def _unread(cells: pl.Series, found: Survey, expected: Expectations) -> RowError:
-    """The error for the cells that keep a column from being read as numbers or dates."""
+def _parse_error(cells: pl.Series, found: Survey, expected: Expectations) -> RowError:
+    """Build the error for the cells that keep a column from being read as numbers or dates."""
     assert found.unread is not None
     (rows, why), what = found.unread, "dates" if found.kind == "date" else "numbers"
 
@@ -205,5 +205,5 @@ def _unread(cells: pl.Series, found: Survey, expected: Expectations) -> RowError
     return RowError(rows, describe, cells.name, cells[rows[0]])
 
 
-def _shown_as(value: object) -> str:
+def _display(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else f"{value:%d %B %Y}".lstrip("0")

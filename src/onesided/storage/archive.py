@@ -1,4 +1,4 @@
-"""Values in a zip file of JSON and arrays. Reading one never runs code that the file chooses."""
+"""Storage of values in a zip file of JSON and arrays. Reading one never runs code that the file chooses."""
 
 import io
 import json
@@ -40,7 +40,7 @@ def dump(file: IO[bytes], value: object, *, kind: str, version: int, compress: b
 
 
 def read(source: str | os.PathLike[str] | IO[bytes], *, kind: str, version: int, name: str = "") -> Any:
-    """The value that `write` or `dump` stored. `name` stands for the source in messages."""
+    """Load the value that `write` or `dump` stored. Messages call the source `name`, if that is given."""
     path = name or source
     try:
         with zipfile.ZipFile(source) as archive:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 
 class Stored(NamedTuple):
-    """One class in the format.
+    """The record of how one class is stored.
 
     Attributes:
         path: Where the class is now, below `onesided`.

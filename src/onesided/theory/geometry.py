@@ -10,7 +10,7 @@ from onesided.utils.arrays import Integers
 
 
 def printed_radius(*, tau: float, lipschitz: float) -> float:
-    """R = tau^2 / (128 L).
+    """The radius as the paper prints it: R = tau^2 / (128 L).
 
     >>> printed_radius(tau=0.5, lipschitz=1)
     0.001953125
@@ -21,14 +21,14 @@ def printed_radius(*, tau: float, lipschitz: float) -> float:
 
 
 def repaired_radius(*, tau: float, lipschitz: float) -> float:
-    """R = tau / (2 L). The constant fit needs only R < 2 tau / L, and the exact fit R < tau / L."""
+    """The repaired radius R = tau / (2 L). The constant fit needs only R < 2 tau / L, and the exact fit R < tau / L."""
     fractions(tau=tau)
     positive(lipschitz=lipschitz)
     return tau / (2 * lipschitz)
 
 
 def disjoint_cover(points: ArrayLike, radius: float) -> Integers:
-    """Each point's cell. A cell is a closed ball around a point, less the cells before it.
+    """Assign each point to a cell. A cell is a closed ball around a point, less the cells before it.
 
     Balls have `radius`, so cells have a diameter of at most twice that: the theorem passes R / 2.
 
@@ -47,7 +47,7 @@ def disjoint_cover(points: ArrayLike, radius: float) -> Integers:
 
 
 def least_mass(points: ArrayLike, radius: float) -> float:
-    """m: the least share of the points that one cell of their `disjoint_cover` holds."""
+    """The mass m: the smallest share of the points that one cell of their `disjoint_cover` holds."""
     cell = disjoint_cover(points, radius)
     return float(np.bincount(cell).min() / len(cell))
 

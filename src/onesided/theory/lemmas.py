@@ -27,7 +27,7 @@ def pinsker_bound(p: ArrayLike, q: ArrayLike) -> Floats:
 
 
 def cross_entropy(p: ArrayLike, q: ArrayLike) -> Floats:
-    """-p ln q - (1 - p) ln(1 - q). It is KL(p, q) plus a term without q, so the truth minimises it."""
+    """The cross-entropy -p ln q - (1 - p) ln(1 - q). It is KL(p, q) plus a term without q, so q = p minimises it."""
     return np.asarray(-xlogy(p, q) - xlogy(np.subtract(1, p), np.subtract(1, q)))
 
 
@@ -50,7 +50,7 @@ def logarithm_time(c1: float, c2: float) -> float:
 
 
 def arrival_time(*, mass: float, delta: float) -> float:
-    """Lemma 7: 256 / m^2 ln(768 / (m^2 delta)).
+    """The round of Lemma 7, by which a ball has had enough arrivals: 256 / m^2 ln(768 / (m^2 delta)).
 
     From then on, with probability 1 - delta, at least m t / 2 cases have arrived in a ball of mass m. They
     need not have been accepted.
@@ -61,7 +61,7 @@ def arrival_time(*, mass: float, delta: float) -> float:
 
 
 def settling_time(*, tau: float, mass: float, delta: float) -> float:
-    """Corollaries 1 and 2, and Lemma 8: 256 / k ln(768 / (k delta)), with k = (m (mu(tau) / 4 - 1/8))^2.
+    """The round of Corollaries 1 and 2 and Lemma 8: 256 / k ln(768 / (k delta)), with k = (m (mu(tau) / 4 - 1/8))^2.
 
     From then on the shares of good outcomes obey `settled_shares`.
     """

@@ -1,4 +1,4 @@
-"""The ranges outside which the formulas mean nothing."""
+"""Checks that the formulas' arguments are in range."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -20,12 +20,12 @@ def regret(p_good: ArrayLike, accept: ArrayLike, *, break_even: float = 0.5) -> 
 
 
 def is_optimistic(estimate: ArrayLike, truth: ArrayLike) -> bool:
-    """Definition 2: f_t(x_t) >= f*(x_t) in every round. Both are logits."""
+    """Whether the estimate is optimistic by Definition 2: f_t(x_t) >= f*(x_t) in every round. Both are logits."""
     return bool(np.all(np.greater_equal(estimate, truth)))
 
 
 def is_sign_optimistic(estimate: ArrayLike, truth: ArrayLike, *, break_even: float = 0.5) -> bool:
-    """The weaker property that the proof aims at: f_t(x_t) >= b wherever f*(x_t) > b."""
+    """Whether f_t(x_t) >= b wherever f*(x_t) > b. The proof aims at this property, which is weaker than optimism."""
     fractions(break_even=break_even)
     threshold = logit(break_even)
     return bool(np.all(np.greater_equal(estimate, threshold) | np.less_equal(truth, threshold)))

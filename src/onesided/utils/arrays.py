@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between layers, and a way to pick from their rows."""
+"""Array type aliases, and ways to subsample rows."""
 
 from collections.abc import Sized
 from typing import Any
@@ -14,7 +14,7 @@ Rows = slice | Integers | Flags
 
 
 def thinned(rows: Sized, most: int) -> slice:
-    """Evenly spaced rows, no more than `most`.
+    """Select at most `most` evenly spaced rows.
 
     >>> "abcdefg"[thinned("abcdefg", 3)]
     'adg'
@@ -23,5 +23,5 @@ def thinned(rows: Sized, most: int) -> slice:
 
 
 def halved(count: int) -> Flags:
-    """A fixed random half of `count` rows. Its seed is odd, so that it is not the draw of a user's own simulation."""
+    """Mark a fixed random half of `count` rows. The seed is unusual, so as not to repeat a user's simulated draws."""
     return np.random.default_rng(0x6F6E6573).random(count) < 0.5

@@ -1,4 +1,4 @@
-"""One way to compile the inner loops."""
+"""The numba decorator that all inner loops use."""
 
 from collections.abc import Callable
 from contextlib import suppress

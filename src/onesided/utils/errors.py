@@ -23,7 +23,7 @@ class InputError(ValueError):
 
 
 class RowError(InputError):
-    """A fault in some rows. The message is about the first, and `reason` can word it for each.
+    """A fault in some rows. The message is about the first, and `reasons` gives one for each.
 
     `describe(i, place)` words the fault of `rows[i]`. Its `place` is such as "row 3", or "" to leave that out.
     """
@@ -33,11 +33,11 @@ class RowError(InputError):
         self.args, self._describe = (describe(0, f"row {self.rows[0] + 1}"),), describe
 
     def reasons(self) -> Iterator[tuple[int, str]]:
-        """Each faulty row with its fault, for a caller that names the rows in its own way."""
+        """Yield each faulty row with its fault, for a caller that names the rows in its own way."""
         return ((row, self._describe(i, "")) for i, row in enumerate(self.rows))
 
     def among(self, rows: Sequence[int]) -> "RowError":
-        """The same error for a whole table, of which only `rows` were checked."""
+        """Renumber the error's rows for the whole table, of which only `rows` were checked."""
         return RowError((rows[row] for row in self.rows), self._describe, self.column, self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +60,7 @@ def refuse_rows(wrong: Any, values: Any, describe: Callable[[Any, str], str], co
 
 @contextmanager
 def rows_among(rows: Any) -> Iterator[None]:
-    """Within this block only `rows` of a table are checked. An error then names its rows in the whole table."""
+    """Renumber a `RowError` for the whole table, if it comes from a block that checks only `rows` of it."""
     try:
         yield
     except RowError as error:
@@ -81,7 +81,7 @@ def notify(message: str) -> None:
 
 
 class OnceOnly:
-    """Gives the notice on each topic only the first time."""
+    """A notifier that issues only the first notice on each topic."""
 
     def __init__(self) -> None:
         self._given: set[str] = set()
@@ -93,7 +93,7 @@ class OnceOnly:
 
 
 def printable(text: str) -> str:
-    r"""Without anything that a terminal would obey, so that a cell cannot recolour or rewrite what is shown.
+    r"""Escape control characters, so that a cell cannot recolour or rewrite what a terminal shows.
 
     >>> print(printable("a\x1b[31m"))
     a\x1b[31m
@@ -102,7 +102,7 @@ def printable(text: str) -> str:
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:
-    """The first few values, quoted, for a message.
+    """Quote and join the first few values, for a message.
 
     >>> listed("abc", most=2)
     "'a', 'b', ..."
@@ -112,7 +112,7 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does.
+    """Build the error for a name that does not exist, suggesting the nearest one that does.
 
     >>> print(unknown("column", "incme", ["age", "Income"]))
     There is no column 'incme'. Did you mean 'Income'?

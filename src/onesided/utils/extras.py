@@ -7,7 +7,7 @@ from onesided.utils.errors import InputError
 
 
 def require(module: str, extra: str, user: str) -> Any:
-    """Import `module`, which `user` needs and which comes with `extra`."""
+    """Import the optional `module`, or raise an error that says that `user` needs it and which `extra` to install."""
     try:
         return import_module(module)
     except ImportError as error:

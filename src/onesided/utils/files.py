@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writing of files."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from onesided.utils.errors import InputError
 
 @contextmanager
 def whole_file(path: str | os.PathLike[str], *, replace: bool = False) -> Iterator[Path]:
-    """Yields an empty draft, which becomes `path`, on disk, if the block succeeds."""
+    """Yield an empty temporary file, which is flushed to disk and becomes `path` if the block succeeds."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:

@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 
 def one_thread() -> AbstractContextManager[None]:
-    """On matrices of a few hundred rows, threads cost more than they save, and numpy's and scipy's compete."""
+    """Limit BLAS to one thread. On a few hundred rows more cost extra time, and numpy's and scipy's compete."""
     return cast(AbstractContextManager[None], _blas().limit(limits=1))
 
 

@@ -13,7 +13,7 @@ _LIBRARIES = ("numpy", "scipy", "numba", "lightgbm", "polars")
 
 @cache
 def versions() -> str:
-    """With a checksum of our own source, since a checkout changes more often than its version."""
+    """List the versions in use, with a checksum of our source, since a checkout changes more often than its version."""
     source = hashlib.sha256()
     for path in sorted(Path(onesided.__file__).parent.rglob("*.py")):
         source.update(path.read_text(encoding="utf-8").encode())
