@@ -194,6 +194,7 @@ def test_leaks_and_ids_are_named_and_honest_columns_are_not():
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*read as categories")
+@pytest.mark.slow
 def test_the_leak_check_on_real_tables(data, file, target, good, named, spared):
     table = read_table(data / file)
     outcomes = table[target].cast(pl.String).str.ends_with(good).to_numpy()
@@ -202,6 +203,7 @@ def test_the_leak_check_on_real_tables(data, file, target, good, named, spared):
     assert not spared & found
 
 
+@pytest.mark.slow
 def test_plot_ends_with_a_profit_on_taiwan(data):
     table = read_table(data / "default-of-credit-card-clients.csv.gz")[:6000]
     result = run(table, target="default payment next month", good=0, gain=1, loss=4, id="ID", policy="plot")

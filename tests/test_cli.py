@@ -11,6 +11,8 @@ from helpers import loans
 import onesided
 from onesided.backtesting.inspecting import inspect
 
+pytestmark = pytest.mark.slow
+
 
 def command(*arguments):
     return subprocess.run([sys.executable, "-m", "onesided", *map(str, arguments)], capture_output=True, text=True)

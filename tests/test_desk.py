@@ -172,6 +172,7 @@ def test_a_desk_that_is_put_aside_takes_nothing_more(tmp_path):
             desk.decide(CASES)
 
 
+@pytest.mark.slow
 def test_writers_that_are_killed_lose_and_double_nothing(address):
     assert kills.run(address, kills=6) > 0
 
@@ -241,7 +242,7 @@ def test_the_migrations_give_the_schema_and_a_newer_desk_is_refused(address):
         assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     with pytest.raises(InputError, match=r"exists already|already holds a desk"):
         new(address)
-    sql(address, "UPDATE alembic_version SET version_num = '2'")
+    sql(address, "UPDATE alembic_version SET version_num = '99'")
     with pytest.raises(InputError, match="Upgrade onesided"):
         Desk.open(address)
 
@@ -277,6 +278,7 @@ def test_what_is_no_desk_is_refused_and_left_alone(tmp_path):
     "form",
     ["postgresql://me:hunter2@/db?host={}", "postgresql:///db?password=hunter2&host={}", "mysql://me:hunter2@/{}"],
 )
+@pytest.mark.slow
 def test_a_password_appears_in_no_message(form, tmp_path):
     arguments = [sys.executable, "-m", "onesided", "status", form.format(tmp_path)]
     done = subprocess.run(arguments, capture_output=True, text=True)

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import re
+import socket
 import subprocess
 import sys
+from collections.abc import Sized
 from pathlib import Path
 
 import httpx
@@ -39,7 +41,8 @@ def labelled(count):
 
 
 @pytest.mark.parametrize("page", sorted(name for name in PAGES if blocks(name, "python")))
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys, request):
+@pytest.mark.slow
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
     for name in re.findall(r'read_table\("(.*?\.gz)"', PAGES[page]):
         (tmp_path / name).symlink_to((request.getfixturevalue("data") / name).resolve())
     for name, code in blocks(page, r"python file=(\S+)"):
@@ -47,12 +50,17 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys, request):
     labelled(400).write_csv(tmp_path / "loans.csv")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    exec("\n".join(blocks(page, "python")), {"__name__": "example"})
-    assert capsys.readouterr().out.strip()
+    code, shown = "\n".join(blocks(page, "python")), []
+    exec(code, {"__name__": "example", "print": lambda *values: shown.append(values)})
+    assert len(shown) >= code.count("print(") > 0
+    for value in (value for values in shown for value in values):  # No example shows a result that is missing.
+        assert value is not None
+        assert np.isfinite(value) if isinstance(value, float) else not isinstance(value, Sized) or len(value)
     if page in ("getting-started.md", "extending.md"):
         assert "accept-all" in shell(blocks(page, "sh"), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
     (tmp_path / "club.toml").write_text(blocks("loan-books.md", "toml")[0])
     table = onesided.read_table(data / "lending-club-2007-2011.csv.gz").gather_every(30)
@@ -72,6 +80,7 @@ def test_the_guide_to_the_guards_runs(data, tmp_path):
     assert list(result.groups["fast-plot"]) == ["SEX", "AGE", "MARRIAGE"]
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_desks_guide_run(tmp_path):
     table = labelled(400).with_columns(loan=pl.format("A-{}", pl.int_range(400)))
     monday = table[:50].with_columns(approved=pl.col("score") > 680)
@@ -88,7 +97,15 @@ def test_the_commands_of_the_desks_guide_run(tmp_path):
     with onesided.Desk.open(tmp_path / "desk.db") as desk:
         status = desk.status()
     assert [status[name] for name in ("shadow", "decided", "observed")] == [50, 100, (table["score"][:100] > 680).sum()]
-    assert serving.startswith("onesided serve")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    command = [sys.executable, "-m", *serving.replace("8000", port).split()]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
+        try:
+            with httpx.Client(transport=httpx.HTTPTransport(retries=8), timeout=60) as client:
+                assert client.get(f"http://127.0.0.1:{port}/status").json()["decided"] == 100
+        finally:
+            server.terminate()
 
 
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
@@ -150,3 +167,9 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
 def test_the_tests_that_the_manual_names_exist():
     tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
     assert [name for name in re.findall(r"`(test_\w+)`", PAGES["paper-map.md"]) if f"def {name}(" not in tests] == []
+
+
+def test_the_files_that_the_manual_names_exist():
+    named = {name for text in PAGES.values() for name in re.findall(r"`([\w/]+/\w+\.py)`", text)}
+    assert len(named) > 10
+    assert [name for name in named if not ((ROOT / name).exists() or (ROOT / "src/onesided" / name).exists())] == []

@@ -56,6 +56,7 @@ def long_run():
     [lambda truth, rng: rng.normal(1, 1.5, len(truth)), lambda truth, rng: 3 * truth, lambda truth, rng: truth - 2],
     ids=["useless", "too sure", "shifted"],
 )
+@pytest.mark.slow
 def test_a_wrong_prior_costs_little_in_the_long_run(prior, long_run):
     attainable = 3 * 4000 * (5 * expit(scored(10**5, 0)[1]) - 4).clip(0).mean()
     assert regret(prior, 8000, 4000) < long_run + 0.03 * attainable

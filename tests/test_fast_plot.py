@@ -6,8 +6,8 @@ import pytest
 from helpers import Shares, lesson, loans, stream
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
-from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, logit, rel_entr
 
 from onesided import PLOT, FastPLOT, Greedy, InputError, Network, Notice, Scorecard, load
 from onesided.data.intake import to_cases
@@ -21,14 +21,14 @@ def lost(policy, cases, p_good, break_even, seed=0):
     return 1 - margin[accept].sum() / margin.clip(0).sum()
 
 
-@pytest.mark.parametrize(("weight", "break_even"), [(1, 0.5), (4, 0.5), (4, 0.8)])
-def test_the_closed_form_decides_as_a_true_refit_with_pseudo_labels(weight, break_even):
+@pytest.mark.parametrize("break_even", [0.5, 0.8])
+def test_the_closed_form_needs_as_many_pseudo_labels_as_a_true_refit(break_even):
     b, (rows, context) = logit(break_even), lesson(*loans(200), threshold=logit(break_even))
     model, new = Scorecard().fit(rows, context), to_cases(loans(400, seed=1)[0])
-    new = new[model.logit(new) < b][:80]
+    new = new[abs(model.logit(new) - b + 0.3) < 0.15][:8]
     z, penalty = np.float64(model.basis(rows.cases)), model.card.penalty
 
-    def refitted(pseudo):
+    def refitted(weight, pseudo):
         terms, y, weights = np.vstack([z, pseudo]), np.r_[rows.target, 1], np.r_[rows.weight, weight]
 
         def loss(w):
@@ -36,12 +36,12 @@ def test_the_closed_form_decides_as_a_true_refit_with_pseudo_labels(weight, brea
             slope = terms.T @ (weights * (expit(f) - y)) + penalty * w
             return weights @ (np.logaddexp(0, f) - y * f) + penalty @ w**2 / 2, slope
 
-        return pseudo @ minimize(loss, model.card.posterior.weights, jac=True, method="L-BFGS-B").x + b
+        return pseudo @ minimize(loss, model.card.posterior.weights, jac=True, method="L-BFGS-B").x
 
-    true = np.array([refitted(pseudo) for pseudo in model.basis(new)]) >= b
-    closed = optimistic_logit(model.logit(new), model.card.posterior.variance(model.basis(new)), weight, b) >= b
-    assert 3 <= true.sum() <= len(true) - 3
-    assert (closed == true).mean() >= 0.95
+    needed = np.array([brentq(refitted, 0, 500, (pseudo,), rtol=1e-3) for pseudo in model.basis(new)])
+    f, v = model.logit(new), model.card.posterior.variance(model.basis(new))
+    assert len(needed) == 8
+    assert_allclose(optimistic_logit(f, v, needed, b) - f, b - f, rtol=0.1)
 
 
 def test_plot_refits_a_scorecard_too():
@@ -76,10 +76,11 @@ def test_five_good_outcomes_start_no_run_of_blind_accepts():
         assert 0 < decisions.accept.mean() < 0.9
 
 
-def test_a_large_first_call_waits_and_says_so():
+@pytest.mark.parametrize(("cases", "accepts"), [(1000, 200), (10_000, 930)])
+def test_a_large_first_call_accepts_as_many_as_the_manual_says_and_then_waits(cases, accepts):
     with pytest.warns(Notice, match="accepted only"):
-        decisions = FastPLOT().decide(loans(5000)[0])
-    assert decisions.accept.sum() == pytest.approx(2 * 5000 ** (2 / 3), abs=32)
+        decisions = FastPLOT().decide(loans(cases)[0])
+    assert decisions.accept.sum() == pytest.approx(accepts, abs=32)
     assert set(decisions.settled_by[~decisions.accept]) == {"caution"}
 
 
@@ -126,6 +127,37 @@ def test_probing_a_segment_that_stays_bad_costs_little_and_does_not_pile_up_whil
     probed = stream(told, cases[3000:], good[3000:])["accept"].to_numpy()[inside[3000:]]
     assert 0 < probed.mean() < 0.04
     assert 0 < untold.decide(cases[3000:5500]).accept[inside[3000:5500]].sum() < 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_probes_are_those_of_a_plain_search(seed):
+    """The manual's inequality, for each hypothesis and case in turn, with the evidence taken from scipy."""
+    cases, p_good, inside = segment_book(3400, seed)
+    good = np.random.default_rng(seed).random(3400) < np.where(inside, 0.4 * p_good, p_good)
+    state = FastPLOT(loss=3, model=Scorecard()).fit(cases[:3000], good[:3000])._planner.state
+    probes, detector, now = state.memory.probes, state.model.detector.at(2000), 2000
+    scores = state.model.card.read(to_cases(cases[3000:3060]))
+    p = expit(scores.logit)
+    cost, (column, first, stop) = 0.75 - p, detector.segments.ranges
+
+    accept = p >= 0.75
+    while True:
+        offers = []
+        for k, g, value, suspicion in zip(probes.segment, probes.size, probes.value, probes.suspicion, strict=True):
+            member = (first[k] <= scores.bins[:, column[k]]) & (scores.bins[:, column[k]] < stop[k])
+            shifted = expit(scores.logit + detector.sizes[g])
+            evidence = rel_entr(p, shifted) + rel_entr(1 - p, 1 - shifted)
+            odds = suspicion * np.exp(detector.log_odds[k, g] - evidence[member & accept].sum())
+            forgone = value * (now - detector.onset[k, g]) * odds / (1 + odds)
+            offers += [(forgone * evidence[i] / cost[i], i) for i in np.flatnonzero(member & ~accept)]
+        if max(offers)[0] <= 1:
+            break
+        accept[max(offers)[1]] = True
+
+    assert (p >= 0.75).sum() < accept.sum() < len(accept)
+    assert_array_equal(
+        probes.widen(p >= 0.75, cost, state.model.detector.at(2000), scores.bins, scores.logit, now), accept
+    )
 
 
 def test_a_bad_start_does_not_shut_it_for_good():
@@ -205,10 +237,11 @@ class ByRegion:
 
 def test_a_users_uncertain_model_follows_the_formula(tmp_path):
     cases = [{"region": "north"}] * 9
-    for good in range(10):
-        policy = FastPLOT(model=ByRegion(), loss=1.55).fit(cases, np.arange(9) < good)
+    for good in (2, 5, 7):
         f, v = np.log((1 + good) / (10 - good)), 1 / (1 + good) + 1 / (10 - good)
-        assert policy.decide(cases[0]).accept[0] == (f + min(0.06 * np.log(10) * v, 0.5 * np.sqrt(v)) >= np.log(1.55))
+        for share, accepted in ((0.97, True), (1.03, False)):  # The break-even is just within the bonus, or beyond.
+            policy = FastPLOT(model=ByRegion(), loss=np.exp(f + share * 0.06 * np.log(10) * v))
+            assert policy.fit(cases, np.arange(9) < good).decide(cases[0]).accept[0] == accepted
     policy.save(tmp_path / "p")
     future = (loans(100)[0].select("region"), loans(100)[1])
     assert_frame_equal(stream(load(tmp_path / "p", model=ByRegion()), *future), stream(policy, *future))

@@ -123,6 +123,7 @@ def test_the_table_of_stored_names_has_every_field(stored):
 
 
 @pytest.mark.parametrize("name", ["fast-plot", "fast-plot-ageing", "fast-plot-network", "plot"])
+@pytest.mark.slow
 def test_a_stored_model_scores_the_same_in_a_release_with_other_constants(name, tmp_path):
     """Every tuned number in a copy of the models' source is changed, as a later release might."""
     copy = Path(

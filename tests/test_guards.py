@@ -124,6 +124,7 @@ def test_trying_again_buys_no_second_draw(tmp_path):
 
 
 @pytest.mark.parametrize("by", [None, "card"])
+@pytest.mark.slow
 def test_the_interval_for_good_cases_turned_away_covers_the_truth(by):
     covered = []
     for seed in range(150):

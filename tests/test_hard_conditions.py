@@ -18,7 +18,7 @@ from helpers import loans, stream
 import onesided
 from onesided import PLOT, Desk, FastPLOT, InputError, LocalPLOT, NeuralUCB
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")]
 
 ROOT = os.name == "posix" and os.geteuid() == 0
 CASES, GOOD = loans(600)

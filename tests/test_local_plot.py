@@ -39,6 +39,7 @@ def test_a_ball_holds_one_category_and_one_pattern_of_empty_cells():
 
 
 @pytest.mark.parametrize(("schedule", "break_even"), [("count", 0.5), ("gap", 0.8), ("printed", 0.5)])
+@pytest.mark.slow
 def test_the_policy_decides_as_the_loop_behind_the_regret_table(schedule, break_even):
     arrivals = atoms.Arrivals.drawn(1500, seed=1, break_even=break_even)
     policy = LocalPLOT(schedule=schedule, gain=1 - break_even, loss=break_even)

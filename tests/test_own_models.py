@@ -146,6 +146,7 @@ def test_a_bare_module_takes_a_frame():
         Greedy(model=nn.Linear(3, 1), device="cuda:99")
 
 
+@pytest.mark.slow
 def test_all_else_works_without_pytorch_and_scikit_learn():
     script = """
 import sys

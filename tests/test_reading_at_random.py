@@ -62,6 +62,7 @@ def random_file(rng):
 
 
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
+@pytest.mark.slow
 def test_a_random_table_in_a_random_dialect_reads_back(first_seed, tmp_path):
     for seed in range(first_seed, first_seed + 50):
         rows, content = random_file(random.Random(seed))
@@ -80,6 +81,7 @@ def test_a_file_reads_the_same_in_pieces(tmp_path, monkeypatch):
         read_table(tmp_path / "a.csv")
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path):
     rng, read = random.Random(0), 0
     for _ in range(200):
@@ -94,6 +96,7 @@ def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_takes_little_memory(tmp_path):
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"0" * 2**24) * (limits.BYTES // 2**24 + 1))
     with (tmp_path / "large.csv").open("wb") as file:

@@ -41,7 +41,7 @@ def test_the_fit_is_scikit_learns_and_the_covariance_the_inverse_hessian():
 
 def test_ramps_are_those_of_plain_interpolation():
     x = np.random.default_rng(0).lognormal(size=(500, 1))
-    basis = Basis.of(to_cases(x), {})
+    basis = Basis.of(to_cases(x), {}, ScorecardTuning())
     knots, (terms, bins) = basis.knots[:-1], basis.expand(to_cases(x))
     ramps = np.column_stack([np.interp(x[:, 0], knots[k : k + 2], [0, 1]) for k in range(len(knots) - 1)])
     ramps -= ramps.mean(axis=0)
@@ -52,7 +52,7 @@ def test_ramps_are_those_of_plain_interpolation():
 
 def test_a_column_that_is_mostly_one_value_gets_knots_on_the_rest():
     x = np.r_[np.zeros(950), np.arange(1.0, 51)][:, None]
-    assert len(Basis.of(to_cases(x), {}).knots) > 10
+    assert len(Basis.of(to_cases(x), {}, ScorecardTuning()).knots) > 10
 
 
 def test_flat_trees_predict_what_lightgbm_does():
@@ -113,10 +113,10 @@ def test_the_basis_is_capped():
     assert "column_599" in model.card.layout.basis.names
 
 
-def test_the_watch_is_shiryaevs_sum_over_all_times_of_change():
+def test_the_drift_detector_is_shiryaevs_sum_over_all_times_of_change():
     rows, context = lesson(*loans(400))
     model = Scorecard(trees=False).fit(rows, context)
-    watch, new = model.watch, lesson(*loans(60, seed=1))[0]
+    watch, new = model.detector, lesson(*loans(60, seed=1))[0]
     reading = model.card.read(new.cases)
     evidence = watch.evidence(reading.logit, new.target, new.weight)
     after = watch

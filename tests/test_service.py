@@ -111,6 +111,7 @@ def test_other_addresses_need_a_token(monkeypatch, tmp_path):
         server.serve(str(tmp_path / "none.db"), "example.test", 0)
 
 
+@pytest.mark.slow
 def test_a_token_is_checked_and_sigterm_finishes_what_was_taken_on(tmp_path):
     def send(i):
         if i == 60:

@@ -74,6 +74,7 @@ def test_a_bad_sweep_is_refused(vary, message):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_though_a_worker_dies(sweep, tmp_path, monkeypatch):
     dask = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}

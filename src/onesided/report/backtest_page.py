@@ -21,7 +21,7 @@ _BANDS = "Lines are means over the seeds, and bands run from the lowest to the h
 _POLICY_DESCRIPTIONS = {
     "fast-plot": "a model that is retrained as outcomes come, and also tries a few cases that it is unsure of",
     GREEDY: "plain retraining: the same model, with no such trials",
-    "epsilon-greedy": "that, plus accepts at random",
+    "epsilon-greedy": "plain retraining, plus accepts at random",
     INCUMBENT: "today's rule",
     EVERYONE: "accepting everyone",
 }
