@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from helpers import Shares, stream
+from helpers import Shares, dated_loans, stream
 from scipy.special import expit
 
 import onesided
@@ -46,7 +46,7 @@ def policies():
         "fast-plot-network": FastPLOT(model=SMALL),
         "plot": PLOT(model=SMALL),
         "local-plot": LocalPLOT(radius=50),
-        "greedy": Greedy(),
+        "greedy": Greedy(model=onesided.Scorecard()),
         "epsilon-greedy": EpsilonGreedy(),
         "neural-ucb": NeuralUCB(model=SMALL),
         "ad-opt": AdOpt(model=SMALL, epochs=1),
@@ -61,6 +61,28 @@ def trained(policy, size, slump):
     stream(policy, *loans(size if slump else 32, 2, slump))
     made = policy.decide(loans(32, 3)[0], ids=[f"open-{i}" for i in range(32)], at=START + dt.timedelta(60))
     return made.ids[made.accept].tolist()
+
+
+def piloted(path):
+    """A desk with all that a loan book can bring: a maturity each, ids, weights, signals and a paced budget."""
+    book = dated_loans(1500, level=0.5).with_columns(shop=pl.format("s{}", pl.int_range(1500) % 90), term=360)
+    cases, done = book.select("x", "z", "shop", "term"), book["ended"] < book["made"].max()
+    policy = FastPLOT(maturity="term", incumbent="x > 0", budget=20, budget_pace="12m").fit(
+        cases.filter(done),
+        book["good"].filter(done),
+        at=book["made"].filter(done),
+        known_at=book["ended"].filter(done),
+        weights=np.full(done.sum(), 2),
+        pending=cases.filter(~done),
+        pending_ids=np.flatnonzero(~done),
+        pending_at=book["made"].filter(~done),
+    )
+    with Desk.create(path, policy) as desk:
+        made = desk.decide(cases[:40], at="2022-01-01")
+        desk.signal(made.ids[made.accept], [{"days late": 0}] * made.accept.sum(), at="2022-02-01")
+        desk.observe([], [], at="2022-02-02")
+        desk.configure(budget=30)
+        desk.save(path.with_suffix(".saved"))
 
 
 def used(desk):
@@ -99,6 +121,8 @@ def freeze(folder):
                 "A-0": desk.explain_decision("A-0"),
             }
         (folder / f"{name}.db-lock").unlink(missing_ok=True)
+    piloted(folder / "pilot.desk")
+    (folder / "pilot.desk-lock").unlink(missing_ok=True)
     lines = (
         f"{json.dumps(key)}: {json.dumps(value)}" for key, value in {"cases": cases.to_dicts(), **expected}.items()
     )

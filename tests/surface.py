@@ -36,10 +36,18 @@ ONLY = {
     ],
     "Cases": ["column", "names", "numbers", "prior", "texts", "to_frame"],
     "Scorecard": ["basis", "contributions", "covariance", "fit", "logit"],
+    "BoostedScorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "Network": ["fit", "logit"],
     "TorchModel": ["fit", "logit"],
 }
-BUILT_BY_USERS = (onesided.Policy, onesided.Proposal, onesided.Scorecard, onesided.Network, onesided.TorchModel)
+BUILT_BY_USERS = (
+    onesided.Policy,
+    onesided.Proposal,
+    onesided.BoostedScorecard,
+    onesided.Scorecard,
+    onesided.Network,
+    onesided.TorchModel,
+)
 
 
 def members(cls):

@@ -47,7 +47,7 @@ def test_the_incidence_is_that_of_a_plain_loop():
         total += alive * ((leaves == age) & (how == 0)).sum() / at_risk
         alive *= 1 - ((leaves == age) & (how < 2)).sum() / at_risk
         expected.append(total)
-    assert_allclose(incidence(leaves, how == 0, how == 1), expected)
+    assert_allclose(incidence(leaves, how == 0, how == 1, np.ones(500)), expected)
 
 
 DELAYS = {
@@ -95,6 +95,7 @@ def test_a_book_too_young_to_show_all_defaults_errs_on_the_harsh_side_and_says_s
 
 
 @YOUNG_BOOK
+@pytest.mark.filterwarnings("ignore:No outcome has been reported")
 @pytest.mark.parametrize("age", [100, 500])
 def test_silence_alone_is_not_success(age):
     cases, _ = loans(500)
@@ -104,7 +105,8 @@ def test_silence_alone_is_not_success(age):
     assert (decisions.explored == decisions.accept).all()
 
 
-def test_time_alone_renews_the_model_and_a_few_defaults_do_not():
+@pytest.mark.filterwarnings("ignore:The latest reports")
+def test_empty_reports_renew_the_model_and_a_few_defaults_do_not():
     book = dated_loans(4000)
     policy, cases = fitted(FastPLOT(maturity=YEAR), book, day(720)), book.select("x", "z")[:200]
     estimates = [policy.predict_proba(cases)[:, 1].mean()]

@@ -127,13 +127,14 @@ def test_recorded_accepts_teach_the_model_and_spend_no_budget(make):
         policy.observe(ids[:1], [True])
 
 
-def test_recorded_accepts_make_unfamiliar_cases_wait():
-    newcomers = pl.DataFrame({"score": np.arange(620.0, 700), "income": 4e4, "region": "moon"})
-    policy = FastPLOT(loss=3).fit(PAST, REPAID)
-    marginal = newcomers.filter(policy.predict_proba(newcomers)[:, 1] > 0.75)[0]
-    assert policy.decide(marginal, shadow=True).accept[0]
-    policy.record(newcomers, [True] * 80)
-    assert policy.decide(marginal).settled_by[0] == "caution"
+def test_recorded_accepts_take_the_place_of_exploring():
+    newcomers = pl.DataFrame({"score": np.arange(600.0, 700, 0.25), "income": 4e4, "region": "moon"})
+    policy, told = (FastPLOT(loss=3).fit(PAST, REPAID) for _ in range(2))
+    told.record(newcomers, [True] * 400)
+    alone, beside = (
+        sum(each.decide(newcomers[i], shadow=True).explored[0] for i in range(400)) for each in (policy, told)
+    )
+    assert alone > 2 * beside
 
 
 @pytest.mark.parametrize("make", [FastPLOT, EpsilonGreedy])

@@ -97,8 +97,8 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
 
 
 def indexes_in(folder):
-    archives = [path.read_bytes() for path in folder.glob("**/*.onesided")]
-    for path in folder.glob("**/*.db"):
+    archives = [path.read_bytes() for path in (*folder.glob("**/*.onesided"), *folder.glob("**/*.saved"))]
+    for path in (*folder.glob("**/*.db"), *folder.glob("**/*.desk")):
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as desk:
             archives += [events for (events,) in desk.execute("SELECT events FROM entries")]
     return "".join(zipfile.Path(io.BytesIO(content), "index.json").read_text("utf-8") for content in archives)

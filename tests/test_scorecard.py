@@ -32,7 +32,9 @@ def test_the_fit_is_scikit_learns_and_the_covariance_the_inverse_hessian():
     def chunks():
         return [(span, z[span]) for span in laplace.spans(len(z))]
 
-    posterior, _, logit = laplace.fit(chunks, 1.0 * y, weight, offset=0, start=np.zeros(3000), penalty=np.full(12, 5.0))
+    posterior, _, logit = laplace.fit(
+        chunks, laplace.Labels(1.0 * y, weight), offset=0, start=np.zeros(3000), penalty=np.full(12, 5.0)
+    )
     theirs = LogisticRegression(fit_intercept=False, tol=1e-8).fit(np.float64(z), y, sample_weight=weight / 5)
     assert_allclose(posterior.weights, theirs.coef_[0], atol=5e-3)
     hessian = z.T * (weight * expit(logit) * expit(-logit)) @ z + 5 * np.eye(12)

@@ -14,6 +14,7 @@ from .engine.rule import Block as Block, Proposal as Proposal
 from .io import read_table as read_table
 from .metrics.agreement import agreement as agreement
 from .metrics.audit import good_turned_away as good_turned_away
+from .models.boosted import BoostedScorecard as BoostedScorecard
 from .models.network import Network as Network
 from .models.own import TorchModel as TorchModel
 from .models.protocols import (

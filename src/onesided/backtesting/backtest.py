@@ -14,9 +14,11 @@ from onesided.backtesting.results import BacktestResult
 from onesided.backtesting.setting import setting
 from onesided.backtesting.stream import Stream
 from onesided.backtesting.sweeps import Sweep, combinations_of
+from onesided.data.maturities import with_unit
 from onesided.engine.protected import groups_of
 from onesided.history import reference
-from onesided.history.preparing import BACKTEST_GROUPS, Prepared, prepared, read_outcomes
+from onesided.history.preparing import BACKTEST_GROUPS, Prepared, prepared
+from onesided.history.reading import read_outcomes
 from onesided.history.stakes import notices_of_exposure, stakes_of
 from onesided.history.table import Labelled
 from onesided.io import Table
@@ -30,7 +32,7 @@ from onesided.policies.building import build_policies
 from onesided.report.writing import check_target, write_page
 from onesided.utils.errors import InputError, notify, unknown
 
-_RUN_ONLY_OPTIONS = {"budget", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
+_RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
 _RUN_ONLY_OPTIONS |= {name for group in (RunOptions, *rules.ALL) for name in option_names(group)}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
@@ -131,7 +133,8 @@ def _plan_backtest(
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
-    return Comparison({name: replace(one, drop=hidden) for name, one in policies.items()}, streams), finish, notices
+    changes = {"drop": hidden, "maturity": with_unit(shared.maturity, read.found.styles)}
+    return Comparison({name: replace(one, **changes) for name, one in policies.items()}, streams), finish, notices
 
 
 def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> dict[str, pl.Series]:

@@ -51,6 +51,8 @@ def _content(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.init]
         return [type(value).__name__, *(_content(getattr(value, name)) for name in names)]
+    if isinstance(value, tuple):
+        return list(map(_content, value))
     if isinstance(value, np.ndarray):
         return repr(value.tolist()) if value.dtype == object else value
     return repr(value)

@@ -10,9 +10,8 @@ import polars as pl
 
 from onesided.data.excluded_columns import excluded_columns
 from onesided.data.targets import outcomes_in
-from onesided.history.dates import days_of
 from onesided.history.leaks import suspects, too_good_together
-from onesided.history.preparing import read_outcomes, typed_cases
+from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.io import Table
 from onesided.options.declare import from_options

@@ -32,4 +32,6 @@ def provenance(source: Any, options: Mapping[str, Any], seeds: range) -> tuple[s
 
 
 def _flag_value(value: Any) -> str:
+    if hasattr(value, "columns"):  # A frame of signals.
+        return "TABLE"
     return f"{value / timedelta(days=1):.12g}d" if isinstance(value, timedelta) else str(value)

@@ -1,6 +1,7 @@
 """One run of a policy over a table: cases arrive in batches, and only accepted ones report an outcome."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from onesided.backtesting.stream import Stream
-from onesided.history.dates import as_dates
-from onesided.history.table import Labelled
+from onesided.history.signals import PastSignals
+from onesided.history.table import Labelled, as_dates
 from onesided.policies import Policy
 from onesided.policies.base import planner_of
 from onesided.utils.arrays import Flags
@@ -30,10 +31,17 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     account = {name: np.zeros(count) for name in ("reserved", "lost", "worst")}
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
         rows, due = stream.arriving[start:stop], due[accepted[due]]
+        if start and table.date is not None:
+            since = table.date[stream.arriving[start - 1]]
+            if signals := _signals_between(table, since, rows[0], accepted):
+                policy.signal(signals.case, signals.cells, at=signals.at.astype("datetime64[D]"))
         if len(due):
             profit = None if table.profit is None else table.profit[due]
             policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due))
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
+        if table.weight is not None:  # Live cases are never a sample, so `decide` has no argument for this.
+            store, taken = planner_of(policy).store, rows[decided.accept]
+            store["weight"][len(store) - len(taken) :] = table.weight[taken]
         for source, columns in ((decided, record), (planner_of(policy).state.account, account)):
             for name, cells in columns.items():
                 cells[rows] = getattr(source, name)
@@ -56,17 +64,19 @@ def _final_worst_loss(policy: Policy, table: Labelled, stream: Stream, explored:
 
 def _fit_on_history(policy: Policy, table: Labelled, stream: Stream, funded: Flags) -> None:
     past = stream.past[funded[stream.past]]
-    finished, still_open = past[stream.due[past] < 0], past[stream.due[past] >= 0]
-    policy.fit(
-        table.cases[finished],
-        table.outcome[finished],
-        at=as_dates(table.date, finished),
-        known_at=as_dates(table.known, finished),
-        pending=table.cases[still_open],
-        pending_ids=still_open,
-        pending_at=as_dates(table.date, still_open),
-        rejected=table.cases[stream.past[~funded[stream.past]]],
-    )
+    finished, pending = past[stream.due[past] < 0], past[stream.due[past] >= 0]
+    known = replace(table, signals=_signals_between(table, -np.inf, stream.arriving[0], funded))
+    cases, rejected = table.cases, table.cases[stream.past[~funded[stream.past]]]
+    arguments = known.history(finished, pending, np.arange(len(cases)))
+    policy.fit(cases[finished], pending=cases[pending], rejected=rejected, **arguments)
+
+
+def _signals_between(table: Labelled, since: float, row: int, accepted: Flags) -> PastSignals | None:
+    """The signals, if any, on accepted cases from the day `since` until the day before `row` is decided."""
+    if table.signals is None or table.date is None:
+        return None
+    signals = table.signals.only(slice(*table.signals.at.searchsorted([since, table.date[row]])))
+    return signals.only(theirs) if (theirs := accepted[signals.case]).any() else None
 
 
 def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.DataFrame:
@@ -85,6 +95,9 @@ def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.D
         "amount": table.amount,
         "reference": table.reference,
     }
+    if table.weight is not None:
+        money = (name for name in ("gain", "loss", "profit", "amount") if columns[name] is not None)
+        columns |= {name: columns[name] * table.weight for name in money}
     rows = {name: cells[stream.arriving] for name, cells in columns.items() if cells is not None}
     frame = pl.DataFrame({n: c.tolist() if c.dtype == object else c for n, c in rows.items()}, nan_to_null=True)
     return frame.with_columns(pl.col("good").cast(pl.Boolean))

@@ -56,7 +56,8 @@ def _outcomes(policy: Policy, replay: ReplayOptions) -> list[str]:
         )
     sentences = [f"Outcomes of accepted cases come {wait}."]
     if maturity := policy.maturity or policy.good_after:
-        sentences.append(f"Open cases count by their age, with a maturity of {maturity / _DAY:,.0f} days.")
+        shown = repr(maturity) if isinstance(maturity, str) else f"{maturity / _DAY:,.0f} days"
+        sentences.append(f"Open cases count by their age, with a maturity of {shown}.")
     if policy.good_after:
         sentences.append(f"One still silent after {policy.good_after / _DAY:,.0f} days is presumed good.")
     return sentences

@@ -60,7 +60,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
 @app.command()
 @with_flags(
     {
-        "The table": (groups.TargetOptions, groups.ColumnOptions),
+        "The table": (groups.TargetOptions, groups.ColumnOptions, groups.HistoryOptions),
         "Reading the file": (groups.ReadOptions,),
         "Money": (groups.EconomicsOptions, groups.RealisedOptions),
         "Today's rule, and the guards": (groups.GuardOptions,),
@@ -103,6 +103,39 @@ def inspect(
     result = inspect(file, with_settings(settings, given(options)))
     _show(result, as_json)
     result.table.checked()
+
+
+@app.command()
+@with_flags(
+    {
+        "The table": (
+            groups.TargetOptions,
+            groups.ColumnOptions,
+            groups.DateOptions,
+            groups.OutcomeDateOptions,
+            groups.HistoryOptions,
+        ),
+        "Reading the files": (groups.ReadOptions,),
+        "Money": (groups.EconomicsOptions,),
+        "Today's rule, and the guards": (groups.GuardOptions,),
+        "The pilot": (groups.MaturityOptions, groups.PilotOptions),
+    }
+)
+def plan(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The funded cases, finished or open.")],
+    rejected: Annotated[str, typer.Option(metavar="FILE", help="The rejected applications. They need no outcomes.")],
+    budgets: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="The budgets to compare. By default --budget, its half and its double."),
+    ] = None,
+    settings: SettingsFlag = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Show what a pilot would cost, whom it would try, and when it would tell."""
+    from onesided.backtesting.pilot import plan_pilot
+
+    _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options))), as_json)
 
 
 @app.command()

@@ -38,7 +38,13 @@ def _print_csv(text: str) -> None:
 @_command
 @with_flags(
     {
-        "The table": (groups.TargetOptions, groups.ColumnOptions, groups.DateOptions, groups.OutcomeDateOptions),
+        "The table": (
+            groups.TargetOptions,
+            groups.ColumnOptions,
+            groups.DateOptions,
+            groups.OutcomeDateOptions,
+            groups.HistoryOptions,
+        ),
         **_READING,
         "Money": (groups.EconomicsOptions, groups.RealisedOptions),
         "Today's rule, and the guards": (groups.GuardOptions,),
@@ -113,6 +119,9 @@ def observe(
     file: _File,
     correct: Annotated[bool, typer.Option("--correct", help="Replace outcomes that conflict with these.")] = False,
     ignore_unknown: Annotated[bool, typer.Option("--ignore-unknown", help="Skip ids that the desk never saw.")] = False,
+    signal: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="An early signal on open cases; may repeat.")
+    ] = None,
     at: _At = None,
     skip_bad: _SkipBad = False,
     as_json: JsonFlag = False,
@@ -123,7 +132,7 @@ def observe(
 
     with onesided.Desk.open(desk) as opened:
         fed = feed.Feed.of(opened, file, given(options), skip_bad, typed=False)
-        _print(outcomes.observe(fed, at, correct, ignore_unknown), as_json)
+        _print(outcomes.observe(fed, at, correct, ignore_unknown, signal or []), as_json)
 
 
 @_command

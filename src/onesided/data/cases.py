@@ -40,6 +40,11 @@ class Schema:
         """The position of each text column in `Cases.texts`."""
         return {name: j for j, name in enumerate(n for n in self.names if self.kind[n] == "text")}
 
+    def plus(self, names: Iterable[str], kind: Kind) -> "Schema":
+        """This schema with more columns of one kind at its end."""
+        names = tuple(names)
+        return Schema((*self.names, *names), (*self.kinds, *[kind] * len(names)), self.from_array)
+
     def only(self, names: Iterable[str]) -> "Schema":
         """The schema of some of the columns, in their present order."""
         wanted = set(names)

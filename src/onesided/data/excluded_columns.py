@@ -17,6 +17,6 @@ def excluded_columns(settings: Mapping[str, Any]) -> set[str]:
         # With no table at hand, a bare name with spaces has to be told from a formula by its looks.
         return {c for text in texts for c in ([text] if re.fullmatch(r"[\w .]+", text) else parse(text).columns)}
 
-    roles = {settings[name] for name in ("target", "id", "date", "outcome_date") if name in settings}
+    roles = {settings[name] for name in ("target", "id", "date", "outcome_date", "sample_weight") if name in settings}
     late = columns_of("profit") - columns_of("gain", "loss", "exposure", "amount", "incumbent", "prior")
     return (roles | late) - set(from_options(ColumnOptions, settings).features)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from onesided.data.cases import PRIOR, Cases, Schema
+from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import parse
 from onesided.utils.errors import InputError, refuse_rows
 
@@ -27,6 +27,6 @@ def with_prior(cases: Cases, prior: str) -> Cases:
         ),
         "prior",
     )
-    schema = Schema((*cases.names, PRIOR), (*cases.schema.kinds, "number"), cases.schema.from_array)
+    schema = cases.schema.plus([PRIOR], "number")
     offset = logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
     return Cases(schema, np.column_stack([cases.numbers, offset]), cases.texts)

@@ -7,6 +7,7 @@ from onesided.data.cases import PRIOR, Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.formulas import parse
 from onesided.data.intake import intake
+from onesided.data.maturities import maturity_formula
 from onesided.data.prior import with_prior
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.parsing.labels import find, fold
@@ -58,6 +59,8 @@ class ColumnSelection:
         options = self._options
         rules = [*options.must_reject.values(), *options.must_accept.values(), *filter(None, [options.incumbent])]
         columns = {*columns_of(names, options.gain, options.loss, options.exposure), *self._prior_columns(names)}
+        if maturity := maturity_formula(options.maturity, names):
+            columns |= set(columns_of(names, maturity[0]))
         columns |= {name for rule in rules for name in parse(rule).columns_among(names)}
         return columns | {find(options.audit_by, names)} if options.audit_by else columns
 

@@ -12,10 +12,11 @@ from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
-from onesided.engine.events import Decided, Event, Promoted
+from onesided.engine.events import Decided, Event, Promoted, SignalsReceived
 from onesided.engine.planner import Planner
 from onesided.engine.reasons import explained
 from onesided.engine.replay import compacted
+from onesided.engine.signals import plan_signals
 from onesided.policies.base import checked_guards
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify, refuse_rows, rows_among
@@ -67,6 +68,12 @@ def observe(_: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
     return _report_plan("withdraw", replica.planner.withdraw(ids, clock.checked(at, replica.planner)))
+
+
+def signal(_: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) -> Plan:
+    events = plan_signals(replica.planner, ids, signals, clock.checked(at, replica.planner))
+    new = sum(len(event.ids) for event in events if isinstance(event, SignalsReceived))
+    return Plan(Entry("signal", tuple(events)) if events else None, events, new)
 
 
 def configure(_: sa.Connection, replica: Replica, guards: Mapping[str, Any]) -> Plan:

@@ -103,6 +103,10 @@ class Desk:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
         return int(self._session.write(calls.observe, ids, good, profit, correct, at))
 
+    def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
+        """As `Policy.signal`. Returns how many signals were not known already."""
+        return int(self._session.write(calls.signal, ids, signals, at))
+
     def withdraw(self, ids: Any, *, at: Any = None) -> int:
         """As `Policy.withdraw`. Returns how many cases were not withdrawn already."""
         return int(self._session.write(calls.withdraw, ids, at))

@@ -18,6 +18,7 @@ from onesided.metrics.books import in_force, latest
 from onesided.metrics.calibration import calibration
 from onesided.metrics.drift import drifted
 from onesided.parsing.labels import fold
+from onesided.training.feed_health import FeedHealth
 from onesided.training.status import Status
 
 _RECENT = 1000
@@ -34,6 +35,7 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
     reports = latest_reports(connection)
     scored = latest(rows.drop_nulls("p_good")).join(reports, on="id", maintain_order="left")
     scored = scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
+    health = health_of_reports(planner)
     return {
         "policy": policy.name(),
         "entries": replica.entry,
@@ -50,6 +52,8 @@ def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
         "budget": policy.budget,
         "budget_left": budget_left(planner),
         **_overdue(planner),
+        "reports": None if health is None else health._asdict(),
+        "warnings": list(health.warnings().values()) if health else [],
         "calibration": calibration(scored, _BANDS),
         "drifted": _drifted(connection, planner),
     }
@@ -61,15 +65,24 @@ def budget_left(planner: Planner) -> float | None:
     return None if budget is None else account.left(budget)
 
 
+def health_of_reports(planner: Planner) -> FeedHealth | None:
+    """Check whether outcomes still come in, as of now. Without a maturity silence teaches nothing, so this is None."""
+    if not (planner.trainer.maturity and len(planner.store)):
+        return None
+    return planner.trainer.feed_health(planner.snapshot(), float(np.fmax(today(), planner.state.time)))
+
+
 def _overdue(planner: Planner) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
-    store, limit = planner.store, planner.trainer.maturity
+    store, limit = planner.store, planner.trainer.typical_maturity(planner.store)
     waits = (store["known_at"] - store["decided_at"])[store["status"] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
         limit = max(float(np.quantile(waits, 0.99)), 1)
     if not limit:
         return {"overdue": None, "overdue_after_days": None}
-    return {"overdue": len(store.pending_since(today() - limit)), "overdue_after_days": limit}
+    limits = np.where(np.isnan(store["maturity"]), limit, store["maturity"])
+    overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= today() - limits)
+    return {"overdue": int(overdue.sum()), "overdue_after_days": limit}
 
 
 def _drifted(connection: sa.Connection, planner: Planner) -> dict[str, float]:

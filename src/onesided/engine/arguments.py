@@ -11,6 +11,7 @@ from onesided.parsing.columns import days_in, numbers_in
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, refuse_rows
 
+_MAX_WEIGHT = 1e6
 GENERATED = "onesided:"
 """Generated ids start with this, and users' ids may not, so the two cannot collide."""
 
@@ -99,6 +100,18 @@ def profits(profit: Any, count: int) -> Floats:
     allowed = f"profit must be finite and below {MAX_MONEY:g}"
     refuse_rows(abs(amounts) >= MAX_MONEY, amounts, lambda _, where: f"{allowed}, unlike that{where}.", "profit")
     return amounts
+
+
+def weights(given: Any, count: int, name: str) -> Floats:
+    """Check how many cases each row stands for. By default each stands for one."""
+    if given is None:
+        return np.ones(count)
+    values = np.array(numbers_in(name, as_list(given, name, count)), dtype=float)
+    allowed = f"{name} must be above 0 and below {_MAX_WEIGHT:g}"
+    refuse_rows(
+        ~((values > 0) & (values < _MAX_WEIGHT)), values, lambda found, where: f"{allowed}, not {found:g}{where}.", name
+    )
+    return values
 
 
 def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool = False) -> tuple[Floats, float]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from onesided.engine.pacing import Pace
 from onesided.utils.arrays import Flags, Floats
 
 _MONTH = 365.25 / 12
@@ -19,6 +20,7 @@ class BudgetAccount:
         reserved: The exposure of the explored cases that are pending, and `held` their number.
         since: The day on which the period began.
         worst: The most that `lost` has ever been.
+        pace: With `budget_pace`, what is needed to release the budget bit by bit.
     """
 
     lost: float = 0.0
@@ -26,6 +28,7 @@ class BudgetAccount:
     held: int = 0
     since: float = np.nan
     worst: float = 0.0
+    pace: Pace | None = None
 
     def left(self, budget: float) -> float:
         """Return what further cases may reserve; negative if a revision has overdrawn the budget."""
@@ -48,9 +51,7 @@ class BudgetAccount:
     def reserving(self, exposure: Floats) -> "BudgetAccount":
         if not len(exposure):
             return self
-        return BudgetAccount(
-            self.lost, self.reserved + float(exposure.sum()), self.held + len(exposure), self.since, self.worst
-        )
+        return replace(self, reserved=self.reserved + float(exposure.sum()), held=self.held + len(exposure))
 
     def after(self, freed: Floats, profit: Floats, time: Floats, period: float) -> "BudgetAccount":
         """Book reports in order of `time`. Each frees a reserve (NaN for none), and brings a profit or a loss."""
@@ -60,7 +61,7 @@ class BudgetAccount:
             held = account.held - (not np.isnan(freed[i]))
             reserved = max(account.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Drops rounding error.
             lost = float(max(account.lost - profit[i], 0))
-            account = BudgetAccount(lost, float(reserved), held, account.since, max(account.worst, lost))
+            account = BudgetAccount(lost, float(reserved), held, account.since, max(account.worst, lost), account.pace)
         return account
 
 

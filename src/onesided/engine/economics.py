@@ -62,3 +62,13 @@ def _threshold(gain: Floats, loss: Floats) -> Floats:
     ratio = np.log(loss + _MIN_STAKE) - np.log(gain + _MIN_STAKE)
     bounded: Floats = np.minimum(np.maximum(ratio, -100), 100)
     return bounded
+
+
+def stakes_or_typical(cases: Cases, options: PolicyOptions) -> tuple[Floats, Floats]:
+    """Return each case's gain plus loss, and the logit of its break-even. A missing amount is taken to be typical."""
+    amounts = []
+    for amount in (options.gain, options.loss):
+        cells = parse(amount, cases.names).amounts(cases) if isinstance(amount, str) else np.full(len(cases), amount)
+        usable = (cells >= 0) & (cells < MAX_MONEY)
+        amounts.append(np.where(usable, cells, np.median(cells[usable]) if usable.any() else 1.0))
+    return amounts[0] + amounts[1], _threshold(*amounts)

@@ -47,7 +47,7 @@ class Engine:
         assert batch is not None
         cases, threshold = batch.cases.select(snapshot.features), batch.threshold
         logit = estimate(model, cases, snapshot.typical_threshold if model is None else 0)
-        pays, count = logit >= threshold, len(cases)
+        pays, count, stakes = logit >= threshold, len(cases), batch.gain + batch.loss
         incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
         guards = self.guards.for_batch(batch, incumbent, snapshot.seed) if count else None
         has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
@@ -60,13 +60,13 @@ class Engine:
         for rows, stop in _blocks(count, skipped):
             part = cases if count <= BLOCK and not guards else cases[rows]
             seen = snapshot.store.sample.seen + stop
-            block = Block(part, logit[rows].copy(), threshold[rows].copy(), model, memory, seen, pending, snapshot)
+            block = Block(
+                part, logit[rows].copy(), threshold[rows].copy(), model, memory, seen, pending, stakes[rows], snapshot
+            )
             if not isinstance(proposal := self.rule.propose(block), Proposal):
                 raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
             if guards and overruled is not None:
-                account = account.at(np.fmin.reduce(batch.at[rows]), self.guards.budget_period)
-                left = self.guards.budget_left(account)
-                result = guards.apply(rows, proposal, logit[rows], baseline[rows], left, snapshot.rng)
+                result, account = guards.apply(rows, proposal, logit[rows], baseline[rows], account, snapshot.rng)
                 accept[rows], p_accept[rows], overruled[rows] = result
             else:
                 accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
@@ -99,7 +99,15 @@ class Engine:
         logit, pending = estimate(model, cases, snapshot.typical_threshold), int(snapshot.counts[Status.PENDING])
         for rows, stop in _blocks(len(cases), skipped):
             block = Block(
-                cases[rows], logit[rows], batch.threshold[rows], model, memory, seen + stop, pending, snapshot
+                cases[rows],
+                logit[rows],
+                batch.threshold[rows],
+                model,
+                memory,
+                seen + stop,
+                pending,
+                (batch.gain + batch.loss)[rows],
+                snapshot,
             )
             memory, pending = self.rule.remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
         return logit, memory

@@ -14,16 +14,17 @@ from onesided.training.case_store import CaseBatch
 from onesided.training.censoring import CensoringWeights
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
 
 @dataclass(frozen=True, eq=False)
 class HistoryLoaded:
-    """Cases that were accepted before the policy began, and the status of each."""
+    """Cases that were accepted before the policy began, with the status and the weight of each."""
 
     batch: CaseBatch
     status: Integers
     known_at: Floats
+    weight: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,32 @@ class TimePassed:
     until: float
 
 
+@dataclass(frozen=True, eq=False)
+class ReportsReceived:
+    """Outcomes have been reported up to this time. So a case that was not among them had none by then."""
+
+    until: float
+
+
+@dataclass(frozen=True, eq=False)
+class SignalsReceived:
+    """Early signals have come on accepted cases."""
+
+    ids: Objects
+    at: Floats
+    cells: Cases
+    formats: ColumnFormats
+
+
 Event = (
-    HistoryLoaded | RejectionsLoaded | Decided | StatusChange | BudgetAccount | CensoringWeights | Promoted | TimePassed
+    HistoryLoaded
+    | RejectionsLoaded
+    | Decided
+    | StatusChange
+    | BudgetAccount
+    | CensoringWeights
+    | Promoted
+    | TimePassed
+    | ReportsReceived
+    | SignalsReceived
 )

@@ -5,7 +5,7 @@ To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from onesided.data.cases import Cases
 from onesided.data.formulas import parse
 from onesided.engine.budget import BudgetAccount, covers, funded
 from onesided.engine.hard_rules import HardRules, RuleMatches
+from onesided.engine.pacing import Pace
 from onesided.engine.rule import Proposal
 from onesided.models.laplace import curvature
 from onesided.options.groups import GuardOptions
@@ -36,16 +37,18 @@ class GuardResult(NamedTuple):
 
 
 class Guards:
-    """A policy's guards, parsed from its options. `budget_period` is in days, and 0 if it is not set."""
+    """A policy's guards, parsed from its options. `budget_period` and `budget_pace` are in days, or 0."""
 
     def __init__(self, options: GuardOptions) -> None:
         self.options, self.budget_period = options, in_days(options.budget_period)
+        self.budget_pace = in_days(options.budget_pace)
         self.rules = HardRules(options.must_reject, options.must_accept)
         self._incumbent = parse(options.incumbent) if options.incumbent else None
         if options.keep_incumbent and not options.incumbent:
             raise InputError("keep_incumbent needs incumbent, today's rule.")
-        if options.budget_period and options.budget is None:
-            raise InputError("budget_period needs a budget.")
+        for name in ("budget_period", "budget_pace"):
+            if getattr(options, name) and options.budget is None:
+                raise InputError(f"{name} needs a budget.")
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
@@ -53,6 +56,13 @@ class Guards:
 
     def budget_left(self, account: BudgetAccount) -> float:
         return np.inf if self.options.budget is None else account.left(self.options.budget)
+
+    def released(self, account: BudgetAccount, now: float) -> float:
+        """What explored cases may reserve at this time: what is left of the budget, less what its pace withholds."""
+        if not (self.budget_pace and self.options.budget):
+            return self.budget_left(account)
+        withheld = (account.pace or Pace(now, now)).withheld(now, account.since, self.budget_pace)
+        return self.budget_left(account) - withheld * self.options.budget
 
     def for_batch(self, batch: CaseBatch, incumbent: Flags | None, seed: int) -> "BatchGuards | None":
         """Evaluate the guards' formulas on a call's cases. Returns None if no guard could overrule anything."""
@@ -63,7 +73,7 @@ class Guards:
         if not (switched_on or self.rules.formulas):
             return None
         draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
-        return BatchGuards(options, self.rules.match(batch.cases), incumbent, batch.exposure, draws)
+        return BatchGuards(self, self.rules.match(batch.cases), incumbent, batch.exposure, batch.at, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,35 +84,46 @@ class BatchGuards:
         draw: For the audit, each customer's fixed draw, or NaN for an unknown customer. None if cases draw singly.
     """
 
-    options: GuardOptions
+    guards: Guards
     matches: RuleMatches
     incumbent: Flags | None
     exposure: Floats
+    at: Floats
     draw: Floats | None
 
+    @property
+    def options(self) -> GuardOptions:
+        return self.guards.options
+
     def apply(
-        self, rows: Rows, proposal: Proposal, logit: Floats, baseline: Flags, left: float, rng: Generator
-    ) -> GuardResult:
-        """Apply each guard in turn to the proposal for one block.
+        self, rows: Rows, proposal: Proposal, logit: Floats, baseline: Flags, account: BudgetAccount, rng: Generator
+    ) -> tuple[GuardResult, BudgetAccount]:
+        """Apply each guard in turn to the proposal for one block. Also returns the account, as of the block's time.
 
         Args:
             rows: The block's place in the call. It holds no case that a hard rule rejects.
             baseline: The cases whose accept would not count as explored.
-            left: What is left of the budget.
         """
         accept, p_accept = np.array(proposal.accept, dtype=bool), np.array(proposal.p_accept, dtype=float)
         result, exposure = GuardResult(accept, p_accept, self.matches.name[rows].copy()), self.exposure[rows]
+        now, budget = float(np.fmin.reduce(self.at[rows])), self.options.budget
+        account = account.at(now, self.guards.budget_period)
+        left = self.guards.released(account, now)
+
         self._force_accepts(result, rows)
         barred = ~baseline & (expit(logit) < self.options.explore_floor)
-        result.settled_by[barred & accept] = "floor"
-        accept[barred], p_accept[barred] = False, 0
-        if self.options.budget is not None:
-            worth = curvature(logit) if proposal.priority is None else proposal.priority
-            _keep_within_budget(result, baseline, exposure, worth, left, self.options.budget)
+        _reject(result, barred, "floor")
+        if budget is not None:
+            worth = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
+            if days := self.guards.budget_pace:
+                pace, wanted = account.pace or Pace(now, now), accept & ~baseline
+                account = replace(account, pace=pace.after(exposure[wanted], worth[wanted], now, days))
+                _reject(result, ~baseline & (worth < pace.price(left, budget) * exposure), "budget")
+            _keep_within_budget(result, baseline, exposure, worth, left, budget)
         if self.options.audit_rate:
             draw = rng.random(len(accept)) if self.draw is None else self.draw[rows]
             self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)
-        return result
+        return result, account
 
     def _force_accepts(self, result: GuardResult, rows: Rows) -> None:
         forced = self.matches.accept[rows]
@@ -122,6 +143,11 @@ class BatchGuards:
                 if not accept[i] and draw[i] < rate:
                     accept[i], settled_by[i] = True, "audit"
                     left -= 0 if baseline[i] else exposure[i]
+
+
+def _reject(result: GuardResult, barred: Flags, guard: str) -> None:
+    result.settled_by[barred & result.accept] = guard
+    result.accept[barred], result.p_accept[barred] = False, 0
 
 
 def _keep_within_budget(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.engine import arguments
-from onesided.engine.events import HistoryLoaded, RejectionsLoaded
+from onesided.engine.events import HistoryLoaded, RejectionsLoaded, ReportsReceived
 from onesided.engine.planner import Planner
 from onesided.engine.protected import proxies
+from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
 from onesided.training.censoring import CensoringWeights
 from onesided.training.status import Status
@@ -16,43 +17,60 @@ from onesided.utils.errors import InputError, notify, refuse_rows
 
 
 class PastCases(NamedTuple):
-    """Accepted cases of a history, with their ids and the times of their decisions, all as the user gave them."""
+    """Accepted cases of a history, with their ids, times of decision and weights, all as the user gave them."""
 
     cases: Any
     ids: Any
     at: Any
+    weights: Any
 
 
 def state_from_history(
-    planner: Planner, finished: PastCases, good: Any, known_at: Any, pending: PastCases, rejected: Any
+    planner: Planner,
+    finished: PastCases,
+    good: Any,
+    known_at: Any,
+    pending: PastCases,
+    rejected: Any,
+    signals: tuple[Any, Any, Any],
 ) -> State:
-    """Build a new state, with a model that is fitted on the history. The planner's own state is left as it is."""
+    """Build a new state, with a model that is fitted on the history. `signals` are their ids, cells and times."""
     planner = copy.copy(planner)
     weights = CensoringWeights() if planner.trainer.maturity else None
     state = planner.state = State(weights=weights, issued=planner.state.issued)
 
-    batch, _, last_decided = planner.read_batch(*finished, allow_generated=True)
+    batch, _, last_decided = planner.read_batch(*finished[:3], allow_generated=True)
     if finished.ids is None:
         batch.keys[:] = ""
     status = arguments.outcomes(good, len(batch)).astype(np.int8)
     ended, last_ended = arguments.times(known_at, len(batch), np.nan, "known_at", gaps=True)
     refuse_rows(ended <= batch.at - 1, ended, lambda _, where: f"known_at is before at{where}.", "known_at")
     if len(batch):
-        state.apply(HistoryLoaded(batch, status, ended))
+        state.apply(HistoryLoaded(batch, status, ended, arguments.weights(finished.weights, len(batch), "weights")))
 
-    batch, _, last_pending = planner.read_batch(*pending, prefix="pending_", allow_generated=True)
+    batch, _, last_pending = planner.read_batch(*pending[:3], prefix="pending_", allow_generated=True)
     if len(batch):
         if pending.ids is None:
             raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
         planner.require_times(batch, "pending_at")
-        state.apply(HistoryLoaded(batch, np.full(len(batch), Status.PENDING, np.int8), np.full(len(batch), np.nan)))
+        weight = arguments.weights(pending.weights, len(batch), "pending_weights")
+        state.apply(
+            HistoryLoaded(batch, np.full(len(batch), Status.PENDING, np.int8), np.full(len(batch), np.nan), weight)
+        )
 
     store = state.store
     cases, formats = planner.columns.read(rejected, store.schema, store.formats, deciding=False)
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))
 
-    time = float(np.fmax.reduce([last_decided, last_ended, last_pending]))
+    if signals[1] is not None:
+        if signals[0] is None or signals[2] is None:
+            raise InputError("signals needs signal_ids and signal_at: which case each is about, and when it came.")
+        state.apply(*plan_signals(planner, *signals, prefix="signal_"))
+
+    time = float(np.fmax.reduce([last_decided, last_ended, last_pending, state.time]))
+    if (store["status"] != Status.PENDING).any():
+        state.apply(ReportsReceived(time if np.isnan(last_ended) else last_ended))
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
         state.apply(*planner.train((), time))
         seen = store.sample.cases(store.schema)

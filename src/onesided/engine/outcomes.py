@@ -13,7 +13,7 @@ from onesided.utils.arrays import Flags, Floats, Integers, Objects
 from onesided.utils.errors import refuse_rows, rows_among
 
 # A date without an hour means midnight, which may fall before a decision made on that day.
-_DAYS_OF_GRACE = 1
+DAYS_OF_GRACE = 1
 
 
 def plan_outcomes(
@@ -96,7 +96,7 @@ def _change(event: type[StatusChange], ids: Objects, status: int, at: Floats) ->
 
 
 def _refuse_early(store: CaseStore, rows: Integers, at: Floats) -> None:
-    early = at <= store["decided_at"][rows] - _DAYS_OF_GRACE
+    early = at <= store["decided_at"][rows] - DAYS_OF_GRACE
     _refuse(store["key"][rows], early, "is reported at a time before it was accepted. Check at=.")
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from scipy.special import expit
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.maturities import maturities_in
 from onesided.data.selection import ColumnSelection
 from onesided.engine import arguments
 from onesided.engine.decisions import Decisions
 from onesided.engine.economics import stakes_in, thresholds_in
 from onesided.engine.engine import Engine, Start
-from onesided.engine.events import Event, Promoted
+from onesided.engine.events import Event, Promoted, ReportsReceived
 from onesided.engine.guards import Guards
 from onesided.engine.notices import check_cold_start, check_dates, check_overdraft
 from onesided.engine.outcomes import account_after, plan_outcomes, plan_overrides, plan_presumptions, plan_withdrawals
@@ -42,7 +43,7 @@ class Planner:
     """Everything behind a policy's verbs. Times are in days, and `good_after` is 0 if it is not set."""
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
-        if options.maturity and options.good_after and options.maturity > options.good_after:
+        if options.good_after and in_days(options.maturity) > in_days(options.good_after):
             raise InputError("maturity must not be longer than good_after, at which a silent case counts as good.")
         self.options, self.seed, self.own_model = options, seed, own_model
         self.columns, self.notices = ColumnSelection(options), OnceOnly()
@@ -65,6 +66,8 @@ class Planner:
         self.require_times(batch, "at")
         if self.guards.budget_period and np.isnan(batch.at).any():
             raise InputError("With budget_period, the budget is renewed by the dates of decisions. Pass them in at=.")
+        if self.guards.budget_pace and np.isnan(batch.at).any():
+            raise InputError("With budget_pace, the budget is released by the dates of decisions. Pass them in at=.")
         check_dates(batch.at, self.state.time, self.options, self.notices)
         events, start = self._advance([], time, batch)
         with self.threads(len(batch)):
@@ -93,7 +96,11 @@ class Planner:
         return events, ids
 
     def observe(self, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> list[Event]:
-        return self._advance(*self.check_outcomes(ids, good, profit, correct, at))[0]
+        changes, time = self.check_outcomes(ids, good, profit, correct, at)
+        reported_at = time if at is None else arguments.times(at, len(arguments.as_list(at, "at")), np.nan)[1]
+        if not self.trainer.maturity or not reported_at > np.fmax(self.store.reported_at, -np.inf):
+            return self._advance(changes, time)[0]
+        return [ReportsReceived(reported_at), *self._advance(changes, time, reported_at=reported_at)[0]]
 
     def withdraw(self, ids: Any, at: Any) -> list[Event]:
         return self._advance(*self.check_withdrawals(ids, at))[0]
@@ -147,23 +154,33 @@ class Planner:
             ids, taken = arguments.as_list(ids, prefix + "ids", len(cases)), () if allow_known else self.store.row_of
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
-        batch = CaseBatch(cases, np.array(keys, dtype=object), *stakes_in(cases, self.options), times, formats)
+        maturity = maturities_in(cases, self.options.maturity, formats.styles)
+        maturity = maturity.clip(max=self.good_after) if self.good_after and maturity is not None else maturity
+        batch = CaseBatch(
+            cases, np.array(keys, dtype=object), *stakes_in(cases, self.options), times, formats, maturity
+        )
         return batch, np.array(ids, dtype=object), time
 
     def require_times(self, batch: CaseBatch, name: str) -> None:
         if self.trainer.maturity and np.isnan(batch.at).any():
             raise InputError(f"With maturity or good_after, a case counts by its age. Pass its date in {name}=.")
 
-    def snapshot(self, changes: Sequence[StatusChange] = (), batch: CaseBatch | None = None) -> TrainingSnapshot:
+    def snapshot(
+        self, changes: Sequence[StatusChange] = (), batch: CaseBatch | None = None, reported_at: float = np.nan
+    ) -> TrainingSnapshot:
         """The store as it will be after `changes`, with `batch` about to be decided."""
         schema = batch.cases.schema if batch is not None else self.store.schema or Schema((), ())
         features, state = self.columns.features(schema), self.state
-        return TrainingSnapshot(self.store, features, self.seed, state.events, tuple(changes), batch, state.weights)
+        reported_at = float(np.fmax(reported_at, self.store.reported_at))
+        return TrainingSnapshot(
+            self.store, features, self.seed, state.events, tuple(changes), batch, state.weights, reported_at
+        )
 
-    def train(self, changes: Sequence[StatusChange], time: float) -> list[Event]:
+    def train(self, changes: Sequence[StatusChange], time: float, reported_at: float = np.nan) -> list[Event]:
         """Plan what the model learns from reports, and from the time's moving on."""
         with self.threads():
-            update = self.trainer.after_reports(self.state.version, self.snapshot(changes), time)
+            snapshot = self.snapshot(changes, reported_at=reported_at)
+            update = self.trainer.after_reports(self.state.version, snapshot, time)
             weights = update.snapshot.weights
             return [*([weights] if weights and weights is not self.state.weights else []), *self.promote(update)]
 
@@ -187,7 +204,7 @@ class Planner:
         return plan_overrides(self.store, rows, accept, batch.at)
 
     def _advance(
-        self, changes: list[StatusChange], time: float, batch: CaseBatch | None = None
+        self, changes: list[StatusChange], time: float, batch: CaseBatch | None = None, reported_at: float = np.nan
     ) -> tuple[list[Event], Start]:
         """Plan all that follows from reports and falls due by `time`, and say what `batch` is then decided with.
 
@@ -204,7 +221,7 @@ class Planner:
         if (renewed := account.at(time, period)) is not state.account:
             events.append(renewed)
         if self.store.schema and (changes or self.trainer.maturity):
-            events += self.train(changes, time)
+            events += self.train(changes, time, reported_at)
         events += state.until(time)
 
         snapshot, version, memory = self.snapshot(changes, batch), state.version, state.memory
@@ -215,7 +232,7 @@ class Planner:
                 version, memory = event.version, event.memory
         if batch and self.trainer.is_outgrown(version, snapshot):
             with self.threads():
-                (promoted,) = self.promote(self.trainer.refit(version, snapshot))
+                (promoted,) = self.promote(self.trainer.refit(version, snapshot, time))
             events.append(promoted)
             version, memory = promoted.version, promoted.memory
         # The account is not yet renewed, since each block moves it on to its own time.

@@ -12,6 +12,7 @@ from onesided.engine.events import Decided, Event, Promoted
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
 from onesided.models.protocols import Model
+from onesided.training.censoring import CensoringWeights
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 
@@ -36,10 +37,7 @@ def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
     state, events = planner.state, list[Event]()
     for event in stored:
         if event is None:
-            assert state.version is not None
-            snapshot = planner.snapshot([change for change in events if isinstance(change, StatusChange)])
-            with planner.threads():
-                events += planner.promote(planner.trainer.step(state.version, snapshot))
+            events += _repeated(planner, events)
         else:
             events.append(_upgraded(event, state, events))
     decided = events.pop() if events and isinstance(events[-1], Decided) else None
@@ -51,6 +49,18 @@ def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
         events.append(replace(decided, memory=memory))
         state.apply(events[-1])
     return events
+
+
+def _repeated(planner: Planner, earlier: list[Event]) -> list[Promoted]:
+    """Work out again the step that the model took after a call's `earlier` events."""
+    version, trainer = planner.state.version, planner.trainer
+    assert version is not None
+    snapshot = planner.snapshot([change for change in earlier if isinstance(change, StatusChange)])
+    with planner.threads():
+        if isinstance(weights := earlier[-1], CensoringWeights):
+            snapshot = replace(snapshot, weights=weights, reported_at=weights.reported_at)
+            return planner.promote(trainer.catch_up(version, snapshot, weights.time))
+        return planner.promote(trainer.step(version, snapshot))
 
 
 def _upgraded(event: Any, state: State, earlier: list[Event]) -> Event:

@@ -32,6 +32,7 @@ class Block:
         memory: What the rule asked to remember after the block before, or None.
         seen: How many cases the policy has seen, with the history and this block.
         pending: How many accepted cases have no outcome yet, with those of earlier blocks.
+        stakes: Each case's gain plus its loss.
     """
 
     cases: Cases
@@ -41,6 +42,7 @@ class Block:
     memory: Any
     seen: int
     pending: int
+    stakes: Floats
     _snapshot: TrainingSnapshot
 
     def __len__(self) -> int:

@@ -8,7 +8,16 @@ import numpy as np
 from onesided.engine.arguments import serial
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
-from onesided.engine.events import Decided, Event, HistoryLoaded, Promoted, RejectionsLoaded, TimePassed
+from onesided.engine.events import (
+    Decided,
+    Event,
+    HistoryLoaded,
+    Promoted,
+    RejectionsLoaded,
+    ReportsReceived,
+    SignalsReceived,
+    TimePassed,
+)
 from onesided.models.protocols import Model
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
@@ -46,9 +55,9 @@ class State:
         store = self.store
         for event in events:
             match event:
-                case HistoryLoaded(batch, status, known_at):
+                case HistoryLoaded(batch, status, known_at, weight):
                     store.see(batch.cases, batch.formats, batch.threshold)
-                    store.add(batch, status=status, known_at=known_at)
+                    store.add(batch, status=status, known_at=known_at, weight=weight)
                     self.issued = max(self.issued, *map(serial, batch.keys))
                 case RejectionsLoaded(cases, formats):
                     store.see(cases, formats, np.empty(0))
@@ -69,8 +78,12 @@ class State:
                     self.account = event
                 case TimePassed(until):
                     self.time = until
-            # Giving times must not change what is drawn at random.
-            self.events += not isinstance(event, BudgetAccount | TimePassed)
+                case SignalsReceived(ids, at, cells, formats):
+                    store.signals = store.signals.plus(store.find(ids), at, cells, formats)
+                case ReportsReceived(until):
+                    store.reported_at = until
+            # Giving times or signals must not change what is drawn at random.
+            self.events += not isinstance(event, BudgetAccount | TimePassed | ReportsReceived | SignalsReceived)
 
     def until(self, time: float) -> list[Event]:
         """The event, if any is needed, that brings the policy's time to `time`."""

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
 
+from onesided.history.reading import days_of
 from onesided.history.table import Labelled
 from onesided.io import Table
 from onesided.options.groups import MaturityOptions, PolicyOptions, ReplayOptions
-from onesided.parsing.columns import days_in
-from onesided.parsing.labels import find
 from onesided.training.advice import early_outcomes_worse
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import InputError
@@ -25,6 +23,7 @@ def check_options(replay: ReplayOptions, policy: PolicyOptions, *, for_desk: boo
         "A time as --delay": isinstance(replay.delay, timedelta),
         "--maturity": policy.maturity,
         "--good-after": policy.good_after,
+        "--budget-pace": policy.budget_pace and not for_desk,
         "--budget-period": policy.budget_period and not for_desk,
     }
     for name, given in dated.items():
@@ -55,16 +54,6 @@ def dates_in(
     else:
         return date, None
     return date, np.where(silent, np.nan, known)
-
-
-def as_dates(days: Floats | None, rows: Integers | Flags) -> Any:
-    """Convert the `rows` of `days` since 1970 to dates. Return None if there are no days, or no rows."""
-    return None if days is None or not len(chosen := days[rows]) else chosen.astype("datetime64[D]")
-
-
-def days_of(source: Table, name: str) -> Floats:
-    name = find(name, source.found.columns)
-    return np.floor(days_in(name, source.found.columns[name]))
 
 
 def notices_of_time(

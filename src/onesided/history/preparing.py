@@ -1,55 +1,48 @@
 """Turning a user's table into labelled cases, with warnings of whatever would make a backtest look too good."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from onesided.data.cases import Cases, Schema
+from onesided.data.cases import Cases
 from onesided.data.formulas import parse
-from onesided.data.intake import to_cases
+from onesided.data.maturities import maturities_in
 from onesided.data.prior import with_prior
 from onesided.data.targets import outcomes_in
+from onesided.engine.arguments import weights
 from onesided.engine.economics import stakes_in
 from onesided.engine.guards import Guards
 from onesided.engine.protected import proxies
 from onesided.history.dates import check_options, dates_in, notices_of_time
 from onesided.history.leaks import suspects, too_good_together
+from onesided.history.reading import typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.history.roles import roles_of
+from onesided.history.signals import read_signals
 from onesided.history.stakes import amounts_in, notices_of_units
 from onesided.history.table import Labelled
-from onesided.io import Table, read
+from onesided.io import Table
 from onesided.options.declare import from_options
-from onesided.options.groups import ReadOptions, RealisedOptions, ReplayOptions, RunOptions, TargetOptions
+from onesided.options.groups import (
+    HistoryOptions,
+    ReadOptions,
+    RealisedOptions,
+    ReplayOptions,
+    RunOptions,
+    TargetOptions,
+)
 from onesided.parsing.labels import fold
 from onesided.policies import Policy
 from onesided.utils.errors import InputError, listed, rows_among, unknown
 
-BACKTEST_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, ReplayOptions, RunOptions)
+BACKTEST_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, HistoryOptions, ReplayOptions, RunOptions)
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
 _MIN_ROWS = 10
 _NEARLY_ALL = 0.95
 _HIGH_CARDINALITY = 50
 """If some column has more distinct values than this, equal rows are taken for duplicates and not for chance."""
-
-
-def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
-    """Read a table of outcomes, keeping ids exactly as typed and forcing the date columns to be read as dates."""
-    reading, id = from_options(ReadOptions, options), from_options(TargetOptions, options).id
-    replay = from_options(ReplayOptions, options)
-    as_text = filter(None, [*reading.as_text, id, options.get("audit_by")])
-    as_date = filter(None, [*reading.as_date, replay.date, replay.outcome_date])
-    return read(source, replace(reading, as_text=as_text, as_date=as_date))
-
-
-def typed_cases(source: Table, used: Collection[str]) -> Cases:
-    """Convert the `used` columns to cases. A column that the reader left as text is not parsed a second time."""
-    names = tuple(name for name in source.found.columns if name in used)
-    schema = Schema(names, tuple("text" if source.found.kinds[name] == "text" else "empty" for name in names))
-    return to_cases(source.frame, schema)
 
 
 class Prepared(NamedTuple):
@@ -67,6 +60,7 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_d
     """Label and check the rows to replay (or, with `for_desk`, to start a desk), in the columns `policy` uses."""
     frame, outcome = source.frame, from_options(TargetOptions, options)
     replay, real = from_options(ReplayOptions, options), from_options(RealisedOptions, options)
+    past = from_options(HistoryOptions, options)
     check_options(replay, policy, for_desk=for_desk)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
     if for_desk and policy.good_after:  # The desk itself presumes a silent case good, once it is old enough.
@@ -79,19 +73,34 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_d
     if finished.sum() < _MIN_ROWS:
         raise InputError(f"A backtest needs at least {_MIN_ROWS} rows with an outcome; there are {finished.sum()}.")
 
-    roles = roles_of(frame.columns, outcome, replay, real, policy)
+    roles = roles_of(frame.columns, outcome, replay, real, policy, past.sample_weight)
     notices = source.checked(roles.used | roles.results)
     cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
     with rows_among(rows):
         gain, loss, _, exposure = stakes_in(cases, policy)
+        maturities_in(cases, policy.maturity, source.found.styles)
+        weight = (
+            weights(results.column(past.sample_weight), len(rows), "--sample-weight") if past.sample_weight else None
+        )
         shown = with_prior(cases, policy.prior) if policy.prior else cases
     features, reference = shown.select(roles.columns.features(shown.schema)), np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
     amount = amounts_in("--amount", real.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
-    reference[finished] = cross_fitted(features[finished], labels[finished] == 1)
+    reference[finished] = cross_fitted(
+        features[finished], labels[finished] == 1, None if weight is None else weight[finished]
+    )
     incumbent = Guards(policy).incumbent_accepts(cases)
-    table = Labelled(rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure)
+    signals = None
+    if past.signals is not None:
+        ids = frame[roles.id].cast(pl.String).gather(rows).to_list() if roles.id else []
+        signals, more = read_signals({**options, "maturity": policy.maturity or policy.good_after}, ids, dates[0])
+        notices += more
+    table = Labelled(
+        rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure, weight, signals
+    )
+    if weight is not None and not for_desk:
+        notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
 
     if left_out := len(frame) - len(rows):
         biased = bool(found.still_open.any()) and not replay.date
@@ -108,7 +117,7 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_d
         *_rule_notices(policy, cases, for_desk),
     ]
     hidden = [name for name in cases.names if name not in features.names]
-    return Prepared(table, found.reading, hidden, features, notices, any("outcome" in leak for leak in leaks))
+    return Prepared(table, found.reading, hidden, features, notices, any("the outcome" in leak for leak in leaks))
 
 
 def _leak_notices(table: Labelled, features: Cases) -> Iterator[str]:

@@ -19,13 +19,15 @@ DESCRIPTION = (
 )
 
 
-def cross_fitted(cases: Cases, good: Flags) -> Floats:
+def cross_fitted(cases: Cases, good: Flags, weight: Floats | None = None) -> Floats:
     """P(good) for each case, from a model that did not see that case's label."""
     rng, sample = np.random.default_rng(0), Sample().plus(cases).cases(cases.schema)
     fold, logit = rng.permutation(len(cases)) % FOLDS, np.empty(len(cases))
     with one_thread():
         for held_out in (fold == k for k in range(FOLDS)):
             logit[held_out] = estimate(fitted_on(cases[~held_out], good[~held_out], sample, rng), cases[held_out], 0)
+    if weight is not None and 0 < good.sum() < len(good):  # Undo the sampling by outcome.
+        logit += np.log(weight[good].mean() / weight[~good].mean())
     p_good: Floats = expit(logit)
     return p_good
 

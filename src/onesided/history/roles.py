@@ -21,11 +21,17 @@ class Roles(NamedTuple):
 
 
 def roles_of(
-    names: Sequence[str], outcome: TargetOptions, replay: ReplayOptions, real: RealisedOptions, policy: Policy
+    names: Sequence[str],
+    outcome: TargetOptions,
+    replay: ReplayOptions,
+    real: RealisedOptions,
+    policy: Policy,
+    weight: str | None,
 ) -> Roles:
     target, id, date, ended = (
         n and find(n, names) for n in (outcome.target, outcome.id, replay.date, replay.outcome_date)
     )
+    weight = weight and find(weight, names)
     features = {find(name, names) for name in policy.features}
     if both := features & {target, id, ended}:
         raise InputError(f"Column {listed(sorted(both))} is the target, its date or the id, so it cannot be a feature.")
@@ -39,6 +45,7 @@ def roles_of(
         set(columns_of(names, real.profit)) - formulas - features - {*columns_of(names, real.amount), target, ended}
     )
     hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
+    hidden |= {weight} if weight else set()  # In a table that was sampled by outcome, it gives that away.
     columns = ColumnSelection(
         policy,
         ColumnOptions(
@@ -49,6 +56,6 @@ def roles_of(
             prior=policy.prior,
         ),
     )
-    results = {*columns_of(names, real.profit, real.amount), *filter(None, (date, ended))}
+    results = {*columns_of(names, real.profit, real.amount), *filter(None, (date, ended, weight))}
     dropped = {find(name, names) for name in policy.drop}
     return Roles(columns, columns.needed(names), results, sorted(too_late - dropped), id)

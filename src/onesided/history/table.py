@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.history.signals import PastSignals
 from onesided.utils.arrays import Flags, Floats, Integers
 
 
@@ -19,6 +21,7 @@ class Labelled:
         reference: P(good) by the reference model, against which regret is measured.
         profit: What each case really earned, if that is not just its gain or its loss.
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
+        weight: How many cases each stands for, if the table is a sample.
     """
 
     rows: Integers
@@ -33,12 +36,36 @@ class Labelled:
     date: Floats | None = None
     known: Floats | None = None
     exposure: Floats | None = None
+    weight: Floats | None = None
+    signals: PastSignals | None = None
 
     @cached_property
     def finished(self) -> Flags:
         return ~np.isnan(self.outcome)
 
+    def history(self, finished: Integers, pending: Integers, ids: Any) -> dict[str, Any]:
+        """The arguments of `Policy.fit`, other than the cases, for these finished and pending ones among `ids`."""
+        arguments = {
+            "good": self.outcome[finished],
+            "ids": None if ids is None else ids[finished],
+            "at": as_dates(self.date, finished),
+            "known_at": as_dates(self.known, finished),
+            "pending_ids": None if ids is None else ids[pending],
+            "pending_at": as_dates(self.date, pending),
+        }
+        if self.weight is not None:
+            arguments |= {"weights": self.weight[finished], "pending_weights": self.weight[pending]}
+        if self.signals and (theirs := np.isin(self.signals.case, np.r_[finished, pending])).any():
+            case, known, cells = self.signals.only(theirs)
+            arguments |= {"signals": cells, "signal_ids": ids[case], "signal_at": known.astype("datetime64[D]")}
+        return arguments
+
     @cached_property
     def earned(self) -> Floats:
         stated = np.where(self.outcome == 1, self.gain, -self.loss)
         return np.where(self.finished, stated if self.profit is None else self.profit, np.nan)
+
+
+def as_dates(days: Floats | None, rows: Integers | Flags) -> Any:
+    """Convert the `rows` of `days` since 1970 to dates. Return None if there are no days, or no rows."""
+    return None if days is None or not len(chosen := days[rows]) else chosen.astype("datetime64[D]")

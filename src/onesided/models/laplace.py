@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -107,17 +108,39 @@ def gram(features: Floats, information: Floats) -> Floats:
     return total
 
 
+class Likelihood(Protocol):
+    def log_likelihood(self, logit: Floats) -> float:
+        """The log likelihood of all rows at these logits."""
+        ...
+
+    def gradient(self, logit: Floats) -> tuple[Floats, Floats]:
+        """The slope of each row's log likelihood, and the information in the row."""
+        ...
+
+
+class Labels(NamedTuple):
+    """The likelihood of weighted labels."""
+
+    target: Floats
+    weight: Floats
+
+    def log_likelihood(self, logit: Floats) -> float:
+        return float(self.weight @ log_likelihood(logit, self.target))
+
+    def gradient(self, logit: Floats) -> tuple[Floats, Floats]:
+        return self.weight * (self.target - expit(logit)), curvature(logit) * self.weight
+
+
 def fit(
     chunks: Chunks,
-    target: Floats,
-    weight: Floats,
+    likelihood: Likelihood,
     *,
     offset: float | Floats,
     start: Floats,
     penalty: Floats,
     adapt: Callable[[Floats, Floats, Floats], Floats] | None = None,
 ) -> tuple[Posterior, Floats, Floats]:
-    """Maximise sum weight * ln P(target | offset + Z w) - sum penalty * w^2 / 2 by damped Newton steps.
+    """Maximise ln L(offset + Z w) - sum penalty * w^2 / 2 by damped Newton steps.
 
     Args:
         start: A guess at each row's logit. A good one saves most steps.
@@ -137,22 +160,21 @@ def fit(
         return linear + offset
 
     def objective(w: Floats, logit: Floats) -> float:
-        return float(weight @ log_likelihood(logit, target) - penalty @ w**2 / 2)
+        return float(likelihood.log_likelihood(logit) - penalty @ w**2 / 2)
 
     w, logit, measured_at = np.zeros(len(penalty)), start, None
     for step in range(_MAX_STEPS):
-        information = curvature(logit) * weight
+        residual, information = likelihood.gradient(logit)
         if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
             hessian, measured_at = sum(gram(features, information[rows]) for rows, features in chunks()), information
             covariance = inverse(hessian + np.diag(penalty))
-        residual = weight * (target - expit(logit))
         # The guess need not be one that the features can give, so the first step is least squares onto it.
         pull = project(residual) + hessian @ w if step else project(residual + information * (logit - offset))
         if adapt and step < 2:
             penalty = adapt(penalty, covariance @ pull, covariance.diagonal())
             covariance = inverse(hessian + np.diag(penalty))
         if step == 0:
-            logit = np.full(len(target), offset, dtype=float)
+            logit = np.full(len(start), offset, dtype=float)
         move = covariance @ pull - w
         change, before = predict(w + move) - logit, objective(w, logit)
         for size in 0.5 ** np.arange(12):

@@ -35,8 +35,7 @@ class LastLayer(IncrementalModel):
         parts = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
         posterior, _, _ = laplace.fit(
             lambda: parts,
-            rows.target,
-            rows.weight,
+            laplace.Labels(rows.target, rows.weight),
             offset=rows.cases.prior_or(model.offset),
             start=np.full(len(rows), rows.cases.prior_or(model.offset)),
             penalty=np.r_[np.ones(network.hidden), _INTERCEPT_SD**-2],

@@ -17,7 +17,7 @@ from onesided.options.declare import (
     text,
     whole,
 )
-from onesided.options.times import cases_or_time, duration, share_or_date
+from onesided.options.times import cases_or_time, duration, duration_or_formula, share_or_date
 
 
 class EconomicsOptions(Options):
@@ -45,7 +45,9 @@ class ColumnOptions(FeatureOptions):
 class MaturityOptions(Options):
     """How cases that are still open count."""
 
-    maturity: Any = duration("How long a case can take to turn out bad, such as 36m. Open cases then teach too.")
+    maturity: Any = duration_or_formula(
+        "How long a case can take to turn out bad: 36m, or 'term months'. Open cases then teach too."
+    )
     good_after: Any = duration(
         "The age at which a case with no report is presumed good. It is also the default maturity."
     )
@@ -63,6 +65,7 @@ class GuardOptions(Options):
     must_accept: Any = named("A rule that accepts, unless one rejects; repeat it.")
     budget: float | None = number(None, "The most that explored cases may lose. Other losses are not capped.")
     budget_period: Any = duration("How often the budget is renewed, such as 1m. By default, never.")
+    budget_pace: Any = duration("Spread the budget over this time, such as 12m, and spend it on what teaches most.")
     exposure: float | str | None = money(None, "The most that one case can lose. By default, its loss.")
     explore_floor: float = number(0.0, "Never explore a case whose P(good) is below this.", most=1, ends="[]")
     audit_rate: float = number(0.0, "The share of would-be rejections that is accepted at random.", most=1)
@@ -114,6 +117,14 @@ class TargetOptions(IdOptions):
     open: Any = several("A value that means no outcome yet, such as Current; may repeat.", "VALUE", each=lambda v: v)
 
 
+class HistoryOptions(Options):
+    """What may come with a table of past cases."""
+
+    sample_weight: str | None = text("If the table is a sample: how many cases each row stands for.", "COLUMN")
+    signals: Any = anything("A table of early signals on its cases: their id, a date, and any columns.", "FILE")
+    signal_date: str | None = text("The signals' column of dates. By default it has the name in --date.", "COLUMN")
+
+
 class RealisedOptions(ProfitOptions):
     """The amount that was really lent on each case, and the profit that it made."""
 
@@ -138,6 +149,13 @@ class RunOptions(Options):
     jobs: int | None = whole(None, "How many processes to use. By default, one per core.", least=1)
     cluster: Any = anything("A Dask scheduler to send the runs to, such as tcp://host:8786.", "ADDRESS")
     cache: str | None = path("A folder in which finished runs are kept, and from which they are taken.", "DIR")
+
+
+class PilotOptions(Options):
+    """The pilots that `plan` compares."""
+
+    months: int | None = whole(None, "How long the pilot runs. By default the budget's pace, or 12.", least=1)
+    seeds: int = whole(5, "How many futures to simulate for each budget.", least=1)
 
 
 class ExperimentOptions(RunOptions):

@@ -14,6 +14,7 @@ _GROUPS = (
     groups.TargetOptions,
     groups.ReadOptions,
     groups.RealisedOptions,
+    groups.HistoryOptions,
     groups.ReplayOptions,
     groups.RunOptions,
     *rules.ALL,

@@ -1,5 +1,6 @@
 """Options that hold a length of time or a date."""
 
+import math
 import re
 from datetime import date, timedelta
 from typing import Any
@@ -30,6 +31,29 @@ def duration(help: str) -> Any:
     return declared(None, Declaration(help, f"{_SPANS}, above 0", clean, str, "TIME"))
 
 
+def duration_or_formula(help: str) -> Any:
+    """A length of time, or a formula that gives one for each case."""
+
+    def clean(value: Any) -> timedelta | str:
+        if isinstance(value, str) and value.strip() and not re.fullmatch(r"[-+]?[\d.,]+ ?\w*", value.strip()):
+            return value.strip()
+        if not (span := _span(value)):
+            raise ValueError
+        return span
+
+    return declared(None, Declaration(help, f"{_SPANS}, above 0; or a column or formula", clean, str, "TIME"))
+
+
+def formula_and_unit(text: str) -> tuple[str, float | None]:
+    """Split a formula for a length of time from the unit at its end, which is given in days.
+
+    >>> formula_and_unit("term + 1 weeks"), formula_and_unit("term")
+    (('term + 1', 7), ('term', None))
+    """
+    found = re.fullmatch(r"(.*[\w)`])\s+(hours?|days?|weeks?|months?|years?)", text, re.IGNORECASE)
+    return (found[1], _DAYS[found[2][0].lower()]) if found else (text, None)
+
+
 def cases_or_time(help: str) -> Any:
     """A number of cases, by default 0, or a length of time."""
 
@@ -55,6 +79,6 @@ def share_or_date(help: str) -> Any:
     return declared(0.0, Declaration(help, allowed, clean, str, "SHARE|DATE"))
 
 
-def in_days(span: timedelta | None) -> float:
-    """A length of time in days, or 0 if it is not set."""
-    return span / timedelta(days=1) if span else 0.0
+def in_days(span: timedelta | str | None) -> float:
+    """A length of time in days. It is 0 if not set, and NaN for a formula."""
+    return math.nan if isinstance(span, str) else span / timedelta(days=1) if span else 0.0

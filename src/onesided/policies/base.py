@@ -19,6 +19,8 @@ from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.planner import Planner
 from onesided.engine.reasons import Explanations, explain
 from onesided.engine.rule import Block, Proposal, Rule
+from onesided.engine.signals import plan_signals
+from onesided.models.boosted.model import BoostedScorecard
 from onesided.models.local import Balls
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, wrapped
@@ -37,7 +39,7 @@ from onesided.training.trainer import Update
 from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
 
-_BUILT_IN_MODELS = (Balls, Network, Scorecard)
+_BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, Scorecard)
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -52,18 +54,20 @@ class Policy(PolicyOptions, ABC):
         loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
         features: The columns that the model sees; by default, all of the first cases' columns.
         drop: Columns that the model does not see.
-        maturity: How long a case can take to turn out bad. If it is given, open cases count by their age.
+        maturity: How long a case can take to turn out bad: a time such as "36m", or a formula such as
+            "term months". If it is given, open cases count by their age.
         good_after: The age at which a case with no report is presumed good. It is also the default maturity.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
         prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
         budget: The most that explored cases may lose. docs/guards.md has this and the other guards: `budget_period`,
-            `exposure`, `explore_floor`, `must_reject`, `must_accept`, `protected`, `audit_rate` and `audit_by`.
+            `budget_pace`, `exposure`, `explore_floor`, `must_reject`, `must_accept`, `protected`, `audit_rate` and
+            `audit_by`.
         model: The model of P(good), unfitted: one of ours, a scikit-learn classifier, a PyTorch module, or a `Model`.
         device: Where a PyTorch module runs, such as "cuda". By default, on the CPU.
         seed: Fixes every random draw, so that a run can be repeated.
     """
 
-    default_model: ClassVar[Callable[[], Model]] = Scorecard
+    default_model: ClassVar[Callable[[], Model]] = BoostedScorecard
 
     model: Any = None
     device: str | None = text("Where a PyTorch module runs.", "DEVICE")
@@ -72,7 +76,8 @@ class Policy(PolicyOptions, ABC):
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("__annotations__", ()):
-            if isroutine(getattr(Policy, name, None)):
+            # An option with the name of a verb that came after the first release keeps working, and hides that verb.
+            if isroutine(getattr(Policy, name, None)) and name != "signal":
                 raise TypeError(f"{cls.__name__} cannot have an option {name!r}: that is a method of every policy.")
         super().__init_subclass__()
         _DEFINED[_stored_name(cls)] = cls
@@ -120,6 +125,11 @@ class Policy(PolicyOptions, ABC):
         pending: Any = None,
         pending_ids: Any = None,
         pending_at: Any = None,
+        weights: Any = None,
+        pending_weights: Any = None,
+        signals: Any = None,
+        signal_ids: Any = None,
+        signal_at: Any = None,
     ) -> Self:
         """Start afresh from a history.
 
@@ -133,10 +143,14 @@ class Policy(PolicyOptions, ABC):
             pending: Past accepted cases that are still open.
             pending_ids: Their ids, under which their outcomes will come. Required with `pending`.
             pending_at: When they were accepted.
+            weights, pending_weights: If the history is a sample, how many cases each row stands for.
+            signals: Past early signals on those cases, as for `signal`, with their `signal_ids` and `signal_at`.
         """
-        still_open = PastCases([] if pending is None else pending, pending_ids, pending_at)
-        finished, rejected = PastCases(cases, ids, at), [] if rejected is None else rejected
-        state = state_from_history(self._planner, finished, good, known_at, still_open, rejected)
+        still_open = PastCases([] if pending is None else pending, pending_ids, pending_at, pending_weights)
+        finished, rejected = PastCases(cases, ids, at, weights), [] if rejected is None else rejected
+        state = state_from_history(
+            self._planner, finished, good, known_at, still_open, rejected, (signal_ids, signals, signal_at)
+        )
         if self.budget is not None and (self._planner.state.account.held or self._planner.state.account.lost):
             notify(
                 "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it."
@@ -203,6 +217,18 @@ class Policy(PolicyOptions, ABC):
             at: When the outcomes became known: one time, or one per case.
         """
         self._planner.state.apply(*self._planner.observe(ids, good, profit, correct, at))
+
+    def signal(self, ids: Any, signals: Any, *, at: Any = None) -> None:
+        """Take early signals on open cases, such as a missed payment. They sharpen what those cases teach the model.
+
+        A signal is never an outcome, never enters the decision on its own case, and frees no budget.
+
+        Args:
+            ids: The cases' ids.
+            signals: A row per id, in any form that `decide` takes, with any columns.
+            at: When the signals were known: one time, or one per row.
+        """
+        self._planner.state.apply(*plan_signals(self._planner, ids, signals, at))
 
     def withdraw(self, ids: Any, *, at: Any = None) -> None:
         """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""
@@ -294,10 +320,12 @@ def checked_guards(policy: Policy, guards: Mapping[str, Any]) -> dict[str, Any]:
 def set_guards(policy: Policy, guards: Mapping[str, Any]) -> None:
     """Put into force the guards that `checked_guards` returned."""
     planner = planner_of(policy)
-    state, period = planner.state, planner.guards.budget_period
+    state, period, pace = planner.state, planner.guards.budget_period, planner.guards.budget_pace
     for name, value in guards.items():
         object.__setattr__(policy, name, value)
     planner.columns, planner.engine = ColumnSelection(policy), replace(planner.engine, guards=Guards(policy))
+    if planner.guards.budget_pace != pace:  # A new pace starts with the next decision.
+        state.apply(replace(state.account, pace=None))
     if planner.guards.budget_period != period:  # What has been lost stays lost in the first new period.
         account = replace(state.account.at(state.time, period), since=np.nan)
         state.apply(account.at(state.time, planner.guards.budget_period))

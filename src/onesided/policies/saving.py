@@ -1,8 +1,9 @@
 """A policy's options and state as a value for the archive. docs/formats.md describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import numpy as np
 from scipy.special import expit
 
 from onesided.data.cases import Cases, Schema
@@ -13,6 +14,8 @@ from onesided.engine.state import State
 from onesided.models.own import wrapped
 from onesided.storage.names import STORED
 from onesided.training.censoring import CensoringWeights
+from onesided.training.signal_log import SignalLog
+from onesided.training.status import Status
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError, notify
 
@@ -26,7 +29,7 @@ class SavedState:
 
     Attributes:
         model: For a user's own model, the data of its last fit, and a few cases with their logits.
-        version, fitted_on: The model version's number, and the labels, cases seen and features of its fit.
+        version, fitted_on: The model version's number, and the labels, cases seen, features and time of its fit.
         accepted: The accepted cases, and the facts about each.
     """
 
@@ -46,10 +49,12 @@ class SavedState:
     sample: Sample
     rejected: Sample
     accepted: tuple[Cases, dict[str, Any]]
+    reported_at: float
+    signals: SignalLog
 
 
 _STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account")
-_STORE_FIELDS = ("decided", "schema", "formats", "thresholds", "sample", "rejected")
+_STORE_FIELDS = ("decided", "schema", "formats", "thresholds", "sample", "rejected", "reported_at", "signals")
 
 
 def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool) -> dict[str, Any]:
@@ -65,7 +70,7 @@ def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool)
         **{name: getattr(store, name) for name in _STORE_FIELDS},
         model=model,
         version=version.number if version else 0,
-        fitted_on=(version.labels, version.seen, version.features) if version else (),
+        fitted_on=(version.labels, version.seen, version.features, version.trained_at) if version else (),
         accepted=(store.cases, store.facts),
     )
     return {"policy": name, "options": options, "state": saved}
@@ -78,6 +83,9 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
     options, saved = value["options"], value["state"]
     if isinstance(saved, dict):  # Version 1 of the format.
         saved = STORED["State"].build(saved)
+        facts = saved.accepted[1]
+        reported = np.where(np.isnan(facts["known_at"]), saved.time, facts["known_at"])[facts["status"] <= Status.GOOD]
+        saved = replace(saved, reported_at=float(np.fmax.reduce(reported, initial=np.nan)), signals=SignalLog())
     model = saved.model
     if isinstance(options["model"], str):
         if own_model is None:

@@ -58,7 +58,7 @@ def page(desk: Desk) -> str:
         Section("The model", [*shown, *importance]),
         Section("Protected groups", list(_groups(book, policy))),
         Section("The random audit", [str(good_turned_away(book))] if policy.audit_rate and not policy.audit_by else []),
-        Section("Warnings", [drifted] if drifted else []),
+        Section("Warnings", [warnings] if (warnings := status["warnings"] + drifted) else []),
         Section("What this cannot tell", [_LIMITS]),
         Section("Source", [[f"{session_of(desk).database.name}, up to entry {status['entries']:,}.", versions()]]),
     ]

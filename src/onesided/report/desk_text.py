@@ -37,6 +37,8 @@ def heading(facts: Mapping[str, Any]) -> str:
 
 def status(facts: Mapping[str, Any]) -> str:
     parts = [text.paragraph(heading(facts)), str(count_table(facts))]
+    if facts["warnings"]:
+        parts.append(text.bullets("Warnings", facts["warnings"]))
     if facts["calibration"]:
         bands = [
             [

@@ -16,16 +16,24 @@ from fastapi.responses import JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import onesided
-from onesided.desk import Desk, clock, records
+from onesided.desk import Desk, clock, overview, records
 from onesided.desk.desk import session_of
 from onesided.desk.records import Records
 from onesided.service import messages
 from onesided.service.access import Access
 from onesided.service.writer import Applications, Writer
+from onesided.training.feed_health import FeedHealth
 from onesided.utils.errors import InputError, StorageError, printable
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     code: {"model": messages.Problem} for code in (400, 401, 403, 404, 413, 422, 503)
+}
+_HEALTH = {
+    "silent_days": "Days since outcomes were last reported; NaN with no maturity",
+    "stalled": "1 if outcomes are overdue",
+    "recent_bad": "Bad outcomes among the latest reports",
+    "expected_bad": "Bad outcomes that were expected among those",
+    "too_few_bad": "1 if far fewer bad outcomes came than were expected",
 }
 
 
@@ -42,6 +50,10 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
     left = prometheus.Gauge("onesided_budget_left", "NaN with no budget", registry=registry)
+    gauges = {
+        name: prometheus.Gauge(f"onesided_reports_{name}", meaning, registry=registry)
+        for name, meaning in _HEALTH.items()
+    }
     prometheus.Gauge("onesided_waiting", "Requests in the queue", registry=registry).set_function(
         lambda: writer.waiting
     )
@@ -96,6 +108,13 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         new = await submit("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
         return messages.Taken(new=new)
 
+    @app.post("/signals")
+    async def signal(body: messages.SignalRequest) -> messages.Taken:
+        """Report early signals on open cases. They are no outcomes, and a repeat is ignored."""
+        ids, names = [one.id for one in body.signals], {name: None for one in body.signals for name in one.signal}
+        cells = [names | one.signal for one in body.signals]
+        return messages.Taken(new=await submit("signals", lambda desk: desk.signal(ids, cells, at=body.at)))
+
     @app.post("/withdrawals")
     async def withdraw(body: messages.WithdrawalRequest) -> messages.Taken:
         """Close accepted cases that were never taken up."""
@@ -123,11 +142,18 @@ def application(desk: Desk, token: str | None) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        money = await submit("metrics", lambda desk: desk.budget_left)
+        money, reports = await submit("metrics", _gauges)
         left.set(float("nan") if money is None else money)
+        for name, gauge in gauges.items():
+            gauge.set(getattr(reports, name, float("nan")))
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
     return app
+
+
+def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None]:
+    with session_of(desk).reading() as (_, replica):
+        return overview.budget_left(replica.planner), overview.health_of_reports(replica.planner)
 
 
 def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:

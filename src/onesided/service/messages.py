@@ -76,6 +76,15 @@ class OutcomeRequest(_Message):
     correct: StrictBool = False
 
 
+class Signal(_Message):
+    id: _Id
+    signal: dict[str, _Cell] = Field(description="Any columns about the case, such as its days past due.")
+
+
+class SignalRequest(_Timed):
+    signals: Annotated[list[Signal], Field(max_length=MAX_ITEMS)]
+
+
 class WithdrawalRequest(_Timed):
     ids: Annotated[list[_Id], Field(max_length=MAX_ITEMS)]
 

@@ -4,6 +4,7 @@ The stored names are the file format, and never change. The code's names may: af
 the class's path, or write the field as "stored=attribute". Only the classes in this table can be read from a file.
 """
 
+import math
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, cast
@@ -47,25 +48,37 @@ STORED = {
     "Schema": Stored("data.cases.Schema", "names kinds from_array"),
     "Style": Stored("parsing.typed.Style", "convention unit separator"),
     # A policy's state.
-    "Purse": Stored("engine.budget.BudgetAccount", "lost reserved held since worst"),
+    "Pace": Stored("engine.pacing.Pace", "started at demand mean square"),
+    "Purse": Stored("engine.budget.BudgetAccount", "lost reserved held since worst pace", {"pace": None}),
+    "SignalLog": Stored("training.signal_log.SignalLog", "parts formats"),
     "State": Stored(
         "policies.saving.SavedState",
         "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
-        "memory purse=account sample rejected portfolio=accepted version",
-        {"version": 1},
+        "memory purse=account sample rejected portfolio=accepted version reported_at signals",
+        {"version": 1, "reported_at": math.nan, "signals": None},
     ),
-    "Weighing": Stored("training.censoring.CensoringWeights", "number time bad weight bads goods"),
+    "Weighing": Stored(
+        "training.censoring.CensoringWeights",
+        "number time bad weight bads goods reported_at",
+        {"reported_at": math.nan},
+    ),
     # Events.
-    "Arrivals": Stored("training.case_store.CaseBatch", "cases keys gain loss threshold exposure at habits=formats"),
+    "Arrivals": Stored(
+        "training.case_store.CaseBatch",
+        "cases keys gain loss threshold exposure at habits=formats maturity",
+        {"maturity": None},
+    ),
     "Corrected": Stored("training.status.Corrected", _STATUS_CHANGE),
     "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
     "Decisions": Stored("engine.decisions.Decisions", "ids accept p_good explored settled_by p_accept"),
-    "ModelVersion": Stored("training.version.ModelVersion", "number model labels seen features"),
+    "ModelVersion": Stored("training.version.ModelVersion", "number model labels seen features trained_at"),
     "Observed": Stored("training.status.Observed", _STATUS_CHANGE),
     "Presumed": Stored("training.status.Presumed", _STATUS_CHANGE),
     "Promoted": Stored("engine.events.Promoted", "version memory refitted"),
     "Refitted": Stored("engine.replay.RefittedInVersion1", "model memory fitted_on"),
     "Reopened": Stored("training.status.Reopened", _STATUS_CHANGE),
+    "ReportsReceived": Stored("engine.events.ReportsReceived", "until"),
+    "SignalsReceived": Stored("engine.events.SignalsReceived", "ids at cells formats"),
     "Waited": Stored("engine.events.TimePassed", "until"),
     "Withdrawn": Stored("training.status.Withdrawn", _STATUS_CHANGE),
     # The scorecard.
@@ -77,8 +90,8 @@ STORED = {
     "Card": Stored(
         "models.scorecard.fitted.FittedScorecard", "layout offset posterior penalty effects fade trees", {"fade": 1.0}
     ),
-    "Layout": Stored("models.scorecard.fitted.FeatureLayout", "basis shifts"),
-    "Learned": Stored("models.scorecard.model.ScorecardState", "card watch=detector alarm typical"),
+    "Layout": Stored("models.scorecard.fitted.FeatureLayout", "basis shifts encoder", {"encoder": None}),
+    "Learned": Stored("models.scorecard.base.ScorecardState", "card watch=detector alarm typical"),
     "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
     "Scorecard": Stored("models.scorecard.model.Scorecard", "trees _learned"),
     "Segment": Stored("models.scorecard.change_points.Segment", "column low high value"),
@@ -87,6 +100,11 @@ STORED = {
     "Trees": Stored("models.scorecard.trees.Trees", "roots child column threshold empty_goes_right value"),
     "Typical": Stored("models.scorecard.attribution.TypicalCase", "terms beyond"),
     "Watch": Stored("models.scorecard.drift.DriftDetector", "segments sizes log_odds onset rate origin opens position"),
+    # The default model.
+    "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_level"),
+    "Delays": Stored("models.boosted.delays.Delays", "weights hazard marginal"),
+    "Level": Stored("models.boosted.model.Level", "logits slowness delays mean variance"),
+    "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records"),
     # Other models.
     "Balls": Stored("models.local.Balls", "radius prior kinds layers"),
     "Inputs": Stored(
@@ -106,7 +124,10 @@ STORED = {
     "TrainingRows": Stored("models.protocols.TrainingRows", "cases target weight position"),
     "Weights": Stored("models.own.pytorch.Weights", "inputs arrays"),
     # FastPLOT's memory.
-    "Memory": Stored("policies.fast_plot.memory.Memory", "pending probes ideal"),
+    "Memory": Stored("policies.fast_plot.memory.Memory", "pending probes ideal value", {"value": None}),
+    "InformationValue": Stored(
+        "policies.fast_plot.value.InformationValue", "matrix reach typical_stakes typical variance"
+    ),
     "Pending": Stored("policies.fast_plot.pending.PendingCovariance", "base factor"),
     "Probes": Stored("policies.fast_plot.probing.Probes", "segment size value suspicion awaited"),
 }

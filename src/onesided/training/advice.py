@@ -21,13 +21,13 @@ def suggest_maturity(snapshot: TrainingSnapshot, notices: OnceOnly) -> None:
 
 def check_maturity(curve: MaturityCurve, snapshot: TrainingSnapshot, maturity: float, notices: OnceOnly) -> None:
     """Warn if the maturity is too short for the book, or the book too young for the maturity."""
-    if curve.late > max(5, (bads := int(snapshot.counts[Status.BAD])) / 4):
+    if (late := int((curve.delay > 1).sum())) > max(5, (bads := int(snapshot.counts[Status.BAD])) / 4):
         notices.notify(
             "short maturity",
-            f"{curve.late:,} of {bads:,} bad outcomes came after the maturity of {maturity:,.0f} days, when "
+            f"{late:,} of {bads:,} bad outcomes came after the maturity of {maturity:,.0f} days, when "
             "their cases already counted as good. That makes the model too lenient: set a longer one.",
         )
-    if curve.known_until < maturity and not np.isnan(snapshot.store["decided_at"]).all():
+    if curve.known_until < 1 and not np.isnan(snapshot.store["decided_at"]).all():
         notices.notify(
             "young book",
             f"At first, too few cases with dated outcomes have reached the maturity of {maturity:,.0f} days to show "

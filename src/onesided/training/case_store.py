@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
-from onesided.training.status import Reopened, Status, StatusChange
+from onesided.training.signal_log import SignalLog
+from onesided.training.status import Observed, Reopened, Status, StatusChange
 from onesided.utils.arrays import Floats, Integers, Objects, Rows
 from onesided.utils.compiled import compiled
 from onesided.utils.errors import refuse_rows
@@ -29,6 +30,8 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "status": (np.int8, Status.PENDING),
     "known_at": (float, np.nan),
     "profit": (float, np.nan),
+    "maturity": (float, np.nan),  # In days, where each case has its own.
+    "weight": (float, 1.0),  # How many cases it stands for, in a history that was sampled.
 }
 
 
@@ -41,6 +44,7 @@ class CaseBatch:
         threshold: The logit of the break-even.
         at: The time of the decision, in days since 1970.
         formats: How the columns are written, as far as is known with these cases.
+        maturity: Each case's own, in days, if the policy's maturity is a formula.
     """
 
     cases: Cases
@@ -51,13 +55,15 @@ class CaseBatch:
     exposure: Floats
     at: Floats
     formats: ColumnFormats
+    maturity: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, rows: Rows) -> "CaseBatch":
         stakes = (self.gain[rows], self.loss[rows], self.threshold[rows], self.exposure[rows])
-        return CaseBatch(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.formats)
+        maturity = None if self.maturity is None else self.maturity[rows]
+        return CaseBatch(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.formats, maturity)
 
 
 class CaseStore:
@@ -70,6 +76,8 @@ class CaseStore:
         schema, formats: The columns of the cases so far, and how they are written.
         sample, rejected: A bounded sample of all cases seen, and one of the history's rejections.
         thresholds: The sum and the count of the logits of all break-evens seen.
+        reported_at: The latest time up to which outcomes have been reported.
+        signals: The early signals on accepted cases.
     """
 
     def __init__(self) -> None:
@@ -79,6 +87,7 @@ class CaseStore:
         self.schema: Schema | None = None
         self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
         self.thresholds = (0.0, 0)
+        self.reported_at, self.signals = np.nan, SignalLog()
         self._size = 0
         self._first_open = 0  # No earlier row is pending.
         self._ordered_from = 0  # From this row on, the times of decision do not fall.
@@ -131,6 +140,7 @@ class CaseStore:
 
     def add(self, batch: CaseBatch, **facts: Any) -> None:
         """Append accepted cases."""
+        facts |= {} if batch.maturity is None else {"maturity": batch.maturity}
         self.append(batch.cases, key=batch.keys, gain=batch.gain, loss=batch.loss, decided_at=batch.at, **facts)
 
     def append(self, cases: Cases, **facts: Any) -> None:
@@ -155,6 +165,8 @@ class CaseStore:
         rows, status = self.find(change.ids), self["status"]
         self.counts = self.counts + _tally(change.status) - _tally(status[rows])
         status[rows], self["profit"][rows], self["known_at"][rows] = change.status, change.profit, change.at
+        if isinstance(change, Observed):
+            self.reported_at = float(np.fmax.reduce(change.at, initial=self.reported_at))
         if isinstance(change, Reopened):  # Someone else took the risk, so it is not the budget's.
             self["explored"][rows] = False
             self._first_open = int(rows.min(initial=self._first_open))

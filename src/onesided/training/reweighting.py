@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from onesided.models.dated import good_weight
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Model
-from onesided.training.censoring import CensoringWeights, MaturityCurve, good_weight
+from onesided.training.censoring import CensoringWeights, MaturityCurve
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import estimate
@@ -26,16 +27,14 @@ def fit_until_settled(
     model: Model, fitted: bool, snapshot: TrainingSnapshot, curve: MaturityCurve, now: float
 ) -> tuple[Model | None, TrainingSnapshot]:
     """Return the new model, or None if it has nothing to learn from, and the snapshot with the weights it used."""
-    assert snapshot.weights is not None
-    bad, number = snapshot.status == Status.BAD, snapshot.weights.number + 1
+    bad, before = snapshot.status == Status.BAD, snapshot
     (young,) = (~bad & (curve.share > 0) & (curve.share < 1)).nonzero()
     cases, share = snapshot.store.cases[young].select(snapshot.features), curve.share[young]
     p_bad = expit(-estimate(model, cases)) if fitted and snapshot.labels else np.full(len(young), curve.bad_rate)
     for turn in range(MAX_PASSES):
-        weight = np.where(bad, 1, curve.share)
+        weight = curve.share.copy()
         weight[young] = good_weight(share, p_bad)
-        weights = CensoringWeights(number, now, bad, weight, int(bad.sum()), float(weight[~bad].sum()))
-        snapshot = replace(snapshot, weights=weights)
+        snapshot = reweighted(before, weight, now)
         if not (snapshot.labels or isinstance(model, IncrementalModel)):
             return None, snapshot
         if fitted and not turn and isinstance(model, IncrementalModel):
@@ -45,6 +44,15 @@ def fit_until_settled(
         if _settled(weight[young], good_weight(share, p_bad), p_bad):
             break
     return model, snapshot
+
+
+def reweighted(snapshot: TrainingSnapshot, weight: Floats, now: float) -> TrainingSnapshot:
+    """The snapshot with new weights for the cases that have not turned bad."""
+    assert snapshot.weights is not None
+    bad, number = snapshot.status == Status.BAD, snapshot.weights.number + 1
+    totals = int(bad.sum()), float(weight[~bad].sum())
+    weights = CensoringWeights(number, now, bad, np.where(bad, 1, weight), *totals, snapshot.reported_at)
+    return replace(snapshot, weights=weights)
 
 
 def _settled(before: Floats, after: Floats, p_bad: Floats) -> bool:

@@ -1,7 +1,7 @@
 """What a model may learn from: the case store as it will be once a call's events are applied."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,11 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from onesided.data.cases import Schema
+from onesided.data.sample import Sample
+from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context, TrainingRows
 from onesided.training.case_store import CaseBatch, CaseStore
-from onesided.training.censoring import CensoringWeights
+from onesided.training.censoring import CensoringWeights, MaturityCurve
 from onesided.training.status import Status, StatusChange
 from onesided.utils.arrays import Floats, Integers
 
@@ -39,6 +41,7 @@ class TrainingSnapshot:
         changes: The reports of this call, which the store does not have yet.
         batch: The cases that this call is about to decide.
         weights: With a maturity, how much each case counts.
+        reported_at: The time up to which outcomes have been reported, with this call's.
     """
 
     store: CaseStore
@@ -48,6 +51,7 @@ class TrainingSnapshot:
     changes: tuple[StatusChange, ...] = ()
     batch: CaseBatch | None = None
     weights: CensoringWeights | None = None
+    reported_at: float = np.nan
 
     @cached_property
     def rng(self) -> Generator:
@@ -96,6 +100,16 @@ class TrainingSnapshot:
         target, weight, _ = weigh(self.status, self.weights)
         return self._rows(np.arange(len(weight)), target, weight)
 
+    def dated_rows(self, now: float, curve: MaturityCurve | None = None) -> DatedRows:
+        """The rows for a `DatedModel`: every label with its date or, given the maturity curve, every accepted case."""
+        store, status = self.store, self.status
+        if curve is None:
+            return DatedRows.of(self.rows, store["decided_at"][status <= Status.GOOD], now)
+        weight = store["weight"] * (status != Status.WITHDRAWN)
+        rows = TrainingRows(store.cases.select(self.features), 1.0 * (status != Status.BAD), weight, store["position"])
+        dated = DatedRows.of(rows, store["decided_at"], now)
+        return replace(dated, shown=curve.share, age=curve.age, delay=curve.delay)
+
     @cached_property
     def pending(self) -> TrainingRows:
         """The cases of which more will be learned, with the weight that is still to come."""
@@ -109,10 +123,18 @@ class TrainingSnapshot:
         target, weight, _ = weigh(change.status[order])
         return self._rows(rows[order], target, weight)
 
+    @property
+    def schema(self) -> Schema:
+        """All columns, also those that the model does not see."""
+        return self.batch.cases.schema if self.batch else self.store.schema or self.features
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.store.sample.plus(self.batch.cases) if self.batch else self.store.sample
+
     @cached_property
     def context(self) -> Context:
-        store = self.store
-        sample = store.sample.plus(self.batch.cases) if self.batch else store.sample
+        store, sample = self.store, self.sample
         samples = (sample.cases(self.features), store.rejected.cases(self.features))
         decided = store.decided + sample.seen - store.sample.seen
         return Context(self.rng, *samples, self.typical_threshold, decided, sample.seen)
@@ -127,4 +149,5 @@ class TrainingSnapshot:
         store, counted = self.store, weight > 0
         rows = rows[counted]
         cases = store.cases if len(rows) == len(store) else store.cases[rows]
-        return TrainingRows(cases.select(self.features), target[counted], weight[counted], store["position"][rows])
+        weight = weight[counted] * store["weight"][rows]
+        return TrainingRows(cases.select(self.features), target[counted], weight, store["position"][rows])

@@ -17,6 +17,7 @@ class ModelVersion:
     Attributes:
         number: Counts from 1, and rises whenever the model learns.
         labels, seen, features: How many labels and cases there were at the last full fit, and in which columns.
+        trained_at: The policy's time then.
     """
 
     number: int
@@ -24,10 +25,11 @@ class ModelVersion:
     labels: int
     seen: int
     features: Schema
+    trained_at: float = np.nan
 
     def updated(self, model: Model) -> "ModelVersion":
         """The next version, for a model that has learned without a full fit."""
-        return ModelVersion(self.number + 1, model, self.labels, self.seen, self.features)
+        return ModelVersion(self.number + 1, model, self.labels, self.seen, self.features, self.trained_at)
 
 
 def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:

@@ -9,17 +9,20 @@ from onesided.data.intake import to_cases
 from onesided.desk import clock, journal, ledger
 from onesided.desk.feeds.feed import Feed, Rows, some
 from onesided.desk.schema import DECISIONS
+from onesided.engine.planner import Planner
+from onesided.engine.signals import plan_signals
 from onesided.options.declare import from_options
 from onesided.options.groups import RealisedOptions, TargetOptions
 from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import fold
+from onesided.parsing.labels import find, fold
 from onesided.parsing.survey import NO_VALUE
 from onesided.utils.errors import InputError
 
 _SYNONYMS = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
 
 
-def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> dict[str, int]:
+def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, signals: list[str]) -> dict[str, int]:
+    """Report the file's outcomes. Of the cases that are still open, the columns in `signals` are taken as signals."""
     outcome, ids, frame = from_options(TargetOptions, feed.options), feed.ids, feed.table.frame
     if (target := feed.column("target")) is None or not (outcome.good or outcome.bad):
         raise InputError("Name the column of outcomes with --target, and its values with --good and --bad.")
@@ -63,10 +66,27 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool) -> 
             replica.planner.check_outcomes(*given, at=clock.checked(when, replica.planner))  # type: ignore[misc]
 
         rows = feed.taken(rows, attempt, {i: unnamed[i] for i in rows if i in unnamed})
+        still_open = [i for i in range(len(ids)) if good[i] is None and i not in unnamed] if signals else []
+        signalled, cells = _checked_signals(feed, replica.planner, still_open, signals, at, ignore_unknown)
+
+    # Signals go first, so that the model's update on the outcomes can use them.
+    more = {"signals": feed.desk.signal(some(ids, signalled), cells[signalled], at=at)} if signals else {}
     ids_, good_, earned, _, when = reports(rows)
     new = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
     counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(ids) - len(ended)}
-    return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)}
+    return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)} | more
+
+
+def _checked_signals(
+    feed: Feed, planner: Planner, rows: Rows, names: list[str], at: str | None, ignore_unknown: bool
+) -> tuple[Rows, pl.DataFrame]:
+    """Return those of the open `rows` whose signals can be taken, and the signals of all rows."""
+    ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in names))
+    if fold(feed.options["target"]) in map(fold, names):
+        raise InputError("The target cannot be a signal: a signal comes before the outcome.")
+    cells, when = feed.table.frame.select(pl.selectors.by_name(names)), clock.checked(at, planner)
+    rows = [i for i in rows if ids[i] in planner.store.row_of] if ignore_unknown else rows
+    return feed.taken(rows, lambda part: plan_signals(planner, some(ids, part), cells[part], when)), cells
 
 
 def withdraw(feed: Feed, at: str | None) -> dict[str, int]:

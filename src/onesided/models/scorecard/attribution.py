@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onesided.data.cases import PRIOR, Cases
+from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.utils.arrays import Floats, Integers
 
@@ -62,5 +63,5 @@ def _trees_and_prior(card: FittedScorecard, cases: Cases, bins: Integers) -> Flo
 def _in_order(card: FittedScorecard, cases: Cases, by_column: Floats) -> Floats:
     place = {name: j for j, name in enumerate(cases.names)}
     ordered = np.zeros((len(cases), len(place)))
-    ordered[:, [place[name] for name in card.layout.basis.names]] = by_column
+    np.add.at(ordered.T, [place[source_of(name)] for name in card.layout.basis.names], by_column.T)
     return ordered

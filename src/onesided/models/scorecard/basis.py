@@ -1,7 +1,7 @@
 """The expansion of typed columns into a scorecard's features."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -14,7 +14,8 @@ from onesided.utils.arrays import Floats, Integers, thinned
 from onesided.utils.compiled import compiled
 
 _HUGE = 1e300
-_MIN_SHARE = 0.00125
+_MIN_SHARE, _MIN_ID_SHARE = 0.00125, 0.01
+"""A rarer category gets no feature of its own. Ids have track records, so they need fewer."""
 _CENTRING_ROWS = 1024
 
 
@@ -45,12 +46,14 @@ class Basis:
     products_variance: float
 
     @classmethod
-    def of(cls, sample: Cases, importance: Mapping[str, float], tuning: ScorecardTuning) -> "Basis":
+    def of(
+        cls, sample: Cases, importance: Mapping[str, float], tuning: ScorecardTuning, ids: Collection[str] = ()
+    ) -> "Basis":
         """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features."""
         schema = sample.schema
         counts = [Counter(column).most_common() for column in sample.texts.T.tolist()]
-        least = max(2, _MIN_SHARE * len(sample))
-        ranked = sorted((-n, j, value) for j, tally in enumerate(counts) for value, n in tally if n >= least)
+        least = [max(2, (_MIN_ID_SHARE if name in ids else _MIN_SHARE) * len(sample)) for name in schema.textual]
+        ranked = sorted((-n, j, value) for j, tally in enumerate(counts) for value, n in tally if n >= least[j])
         common = ranked[: min(tuning.max_terms // 2, tuning.max_terms - 3 * len(schema.numeric))]
         categories = tuple(tuple(value for _, at, value in common if at == j) for j in range(len(counts)))
 

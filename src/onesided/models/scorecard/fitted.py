@@ -10,6 +10,7 @@ from onesided.models import laplace
 from onesided.models.protocols import TrainingRows
 from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.change_points import ChangePoint
+from onesided.models.scorecard.encoding import RiskEncoder
 from onesided.models.scorecard.trees import Trees
 from onesided.utils.arrays import Floats, Integers
 
@@ -20,6 +21,7 @@ class FeatureLayout:
 
     basis: Basis
     shifts: tuple[ChangePoint, ...]
+    encoder: RiskEncoder | None = None
 
     def __len__(self) -> int:
         return len(self.basis) + 1 + 2 * len(self.shifts)
@@ -29,8 +31,12 @@ class FeatureLayout:
         """The features whose weights are the sizes of the shifts."""
         return slice(len(self.basis) + 2, None, 2)
 
+    def encoded(self, cases: Cases) -> Cases:
+        return self.encoder.encode(cases) if self.encoder else cases
+
     def expand(self, cases: Cases, position: Integers | None = None) -> tuple[Floats, Integers]:
         """Return the cases' features and bins (see `Segments`), with change points as at `position` (default: now)."""
+        cases = self.encoded(cases)
         at, column, everyone = len(self.basis), len(self.basis.starts) - 1, self.basis.starts[-1]
         features, bins = self.basis.expand(cases, 1 + 2 * len(self.shifts), 1 + len(self.shifts))
         features[:, at], bins[:, column] = 1, everyone
@@ -40,6 +46,12 @@ class FeatureLayout:
             features[:, at + 1 + 2 * i], features[:, at + 2 + 2 * i] = inside, inside * (on - 0.5)
             bins[:, column + 1 + i] = inside + (everyone + 1 + 2 * i)
         return features, bins
+
+    def tree_cells(self, cases: Cases, bins: Integers, effects: Floats) -> Floats:
+        """Return what trees split on: the numbers, then the effect of the category in each text column."""
+        schema = self.basis.schema
+        categories = bins[:, len(schema.numeric) : len(schema.names)]
+        return np.concatenate([self.encoded(cases).select(schema).numbers, effects[categories]], axis=1)
 
 
 class Scores(NamedTuple):
@@ -69,6 +81,7 @@ class FittedScorecard:
 
     def read(self, cases: Cases, position: Integers | None = None) -> Scores:
         """Score the cases, with the change points as they stood at `position` (default: now)."""
+        cases = self.layout.encoded(cases)
         features, bins = self.layout.expand(cases, position)
         linear = np.add(features @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
         boost = self.trees.predict(self.tree_cells(cases, bins)) if self.trees else 0
@@ -80,10 +93,7 @@ class FittedScorecard:
         return Scores(np.empty(0), *map(np.concatenate, zip(*parts, strict=True)))
 
     def tree_cells(self, cases: Cases, bins: Integers) -> Floats:
-        """Return the trees' inputs: the numeric columns, then the effect of each text column's category."""
-        schema = self.layout.basis.schema
-        categories = bins[:, len(schema.numeric) : len(schema.names)]
-        return np.concatenate([cases.select(schema).numbers, self.effects[categories]], axis=1)
+        return self.layout.tree_cells(cases, bins, self.effects)
 
     def contributions(self, features: Floats) -> Floats:
         """Return what each column's own features add to each case's logit."""

@@ -1,6 +1,6 @@
 """Fitting a scorecard on all its labels."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +25,11 @@ _PRODUCTS = None
 
 
 def choose_basis(
-    rows: TrainingRows, context: Context, before: FittedScorecard | None, tuning: ScorecardTuning
+    rows: TrainingRows,
+    context: Context,
+    before: FittedScorecard | None,
+    tuning: ScorecardTuning,
+    ids: Collection[str] = (),
 ) -> Basis:
     """Build a basis on the sample of all cases. If numeric columns are too many, keep the most predictive."""
     sample, most = context.sample, tuning.max_columns
@@ -33,7 +37,7 @@ def choose_basis(
         names = np.array(list(sample.schema.numeric))
         kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
         sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
-    return Basis.of(sample, {name: 1 / penalty for name, penalty in _penalties(before).items() if name}, tuning)
+    return Basis.of(sample, {name: 1 / penalty for name, penalty in _penalties(before).items() if name}, tuning, ids)
 
 
 def faded(rows: TrainingRows, shifts: tuple[ChangePoint, ...], fade: float) -> Floats:
@@ -58,9 +62,14 @@ def fit_weights(
     """Fit a scorecard to `rows`. `start` is a guess at their logits, and `before` supplies the first penalties."""
     chunks, target, weight, start = _regression(rows, layout, context, before, start, tuning)
     offset = context.typical_threshold
-    penalty, adapt = _first_penalty(layout, before, tuning), partial(_new_penalty, layout.basis, tuning)
+    penalty, adapt = first_penalty(layout, before, tuning), partial(new_penalty, layout.basis, tuning)
     posterior, penalty, fitted = laplace.fit(
-        chunks, target, weight, offset=rows.cases.prior_or(offset), start=start, penalty=penalty, adapt=adapt
+        chunks,
+        laplace.Labels(target, weight),
+        offset=rows.cases.prior_or(offset),
+        start=start,
+        penalty=penalty,
+        adapt=adapt,
     )
 
     sizes, errors = posterior.weights[layout.changes], np.sqrt(posterior.covariance.diagonal()[layout.changes])
@@ -89,7 +98,11 @@ def refit_weights(
     """Refit only the scorecard's weights, and keep its features, penalties and trees."""
     chunks, target, weight, start = _regression(rows, card.layout, context, card, card.read_all(rows).linear, tuning)
     posterior, _, _ = laplace.fit(
-        chunks, target, weight, offset=rows.cases.prior_or(card.offset), start=start, penalty=card.penalty
+        chunks,
+        laplace.Labels(target, weight),
+        offset=rows.cases.prior_or(card.offset),
+        start=start,
+        penalty=card.penalty,
     )
     return replace(card, posterior=posterior)
 
@@ -115,10 +128,10 @@ def _regression(
     guess = before.read(cases).linear if before else soft_logit
     target = np.r_[rows.target, rejected.target]
     weight = np.r_[faded(rows, layout.shifts, tuning.fade), rejected.weight]
-    return _chunks(layout, (rows, rejected), tuning), target, weight, np.r_[start, guess]
+    return feature_chunks(layout, (rows, rejected), tuning), target, weight, np.r_[start, guess]
 
 
-def _chunks(layout: FeatureLayout, parts: tuple[TrainingRows, ...], tuning: ScorecardTuning) -> laplace.Chunks:
+def feature_chunks(layout: FeatureLayout, parts: tuple[TrainingRows, ...], tuning: ScorecardTuning) -> laplace.Chunks:
     def expand() -> Iterator[tuple[slice, Floats]]:
         done = 0
         for rows in parts:
@@ -153,7 +166,7 @@ def _prior_trust(basis: Basis, tuning: ScorecardTuning) -> float:
     return tuning.prior_trust if PRIOR in basis.names else 1
 
 
-def _first_penalty(layout: FeatureLayout, before: FittedScorecard | None, tuning: ScorecardTuning) -> Floats:
+def first_penalty(layout: FeatureLayout, before: FittedScorecard | None, tuning: ScorecardTuning) -> Floats:
     known = _penalties(before)
     known.setdefault(PRIOR, tuning.first_penalty)
     usual = tuning.first_penalty * _prior_trust(layout.basis, tuning)
@@ -163,7 +176,7 @@ def _first_penalty(layout: FeatureLayout, before: FittedScorecard | None, tuning
     return np.concatenate([by_column[layout.basis.owners], deviations**-2])
 
 
-def _new_penalty(basis: Basis, tuning: ScorecardTuning, penalty: Floats, weights: Floats, variances: Floats) -> Floats:
+def new_penalty(basis: Basis, tuning: ScorecardTuning, penalty: Floats, weights: Floats, variances: Floats) -> Floats:
     """Update the penalties by MacKay's rule: the number of well-determined weights, over their sum of squares.
 
     Each column's penalty is drawn toward that of all columns, and that toward the first penalty.

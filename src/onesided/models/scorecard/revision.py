@@ -9,7 +9,7 @@ from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.drift import DriftDetector
-from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard, Scores
+from onesided.models.scorecard.fitted import FittedScorecard, Scores
 from onesided.models.scorecard.fitting import faded
 from onesided.models.scorecard.segments import Segments
 from onesided.models.scorecard.tuning import ScorecardTuning
@@ -52,7 +52,7 @@ def revised(
     shifts, logit = _refine(card.layout.shifts, rows, read.logit)
     if alarmed and shifts != card.layout.shifts:
         # A bound that was merely misplaced may have been all that raised the alarm.
-        bins = replace(card, layout=FeatureLayout(basis, shifts), trees=None).read_all(rows).bins
+        bins = replace(card, layout=replace(card.layout, shifts=shifts), trees=None).read_all(rows).bins
         alarmed = detector_after(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit), tuning)
     if alarmed and alarmed.total_log_odds > np.log(tuning.alarm):
         shifts, logit = _adopt(alarmed, basis, shifts, rows, logit)

@@ -1,6 +1,7 @@
 """Boosted trees for what the scorecard's features cannot express. LightGBM grows them; arrays hold them."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,23 @@ from onesided.utils.errors import InputError
 
 _HELD_OUT, _MAX_TREES, _PATIENCE = 0.2, 200, 8
 _SETTINGS = {"num_leaves": 24, "learning_rate": 0.1, "min_data_in_leaf": 10, "max_bin": 127, "feature_fraction": 0.7}
+
+REPEATABLE: dict[str, Any] = {
+    "verbose": -1,
+    "num_threads": 1,
+    "force_col_wise": True,
+    "feature_pre_filter": False,
+    "bin_construct_sample_cnt": 8000,
+}
+"""The settings under which LightGBM is quiet, and gives the same trees every time."""
+
+
+def lightgbm() -> Any:
+    """Import LightGBM, which is slow, and which deciding does not need."""
+    try:
+        return import_module("lightgbm")
+    except OSError as error:  # Going on without trees would change the decisions.
+        raise InputError(f"LightGBM needs OpenMP: apt install libgomp1, or brew install libomp. {error}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +50,14 @@ class Trees:
     @classmethod
     def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
         """Boost from `logit` while the held-out loss falls. Return None if the first few trees do not lower it."""
-        try:
-            import lightgbm  # Slow to import, and deciding does not need it.
-        except OSError as error:  # Going on without trees would change the decisions.
-            raise InputError(f"LightGBM needs OpenMP: apt install libgomp1, or brew install libomp. {error}") from error
-
-        settings: dict[str, Any] = {
-            "objective": "binary",
-            "verbose": -1,
-            "num_threads": 1,
-            "force_col_wise": True,
-            "feature_pre_filter": False,
-            "bin_construct_sample_cnt": 8000,
-            "seed": int(rng.integers(2**31)),
-            **_SETTINGS,
-        }
+        library = lightgbm()
+        settings = REPEATABLE | _SETTINGS | {"objective": "binary", "seed": int(rng.integers(2**31))}
         held = rng.random(len(target)) < _HELD_OUT
-        data = lightgbm.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
+        data = library.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
         training, validation = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
         losses: dict[str, Any] = {}
-        callbacks: list[Any] = [lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(losses)]
-        booster = lightgbm.train(settings, training, _MAX_TREES, [validation], callbacks=callbacks)
+        callbacks: list[Any] = [library.early_stopping(_PATIENCE, verbose=False), library.record_evaluation(losses)]
+        booster = library.train(settings, training, _MAX_TREES, [validation], callbacks=callbacks)
         without = -np.average(log_likelihood(logit[held], target[held]), weights=weight[held])
         helps = min(losses["valid_0"]["binary_logloss"][:_PATIENCE]) < without
         return cls.of(booster.dump_model()) if helps else None

@@ -26,7 +26,14 @@ def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> 
 
 
 def judge(
-    block: Block, features: Floats, now: Floats, later: Floats, ideal: Floats | None, tuning: RuleTuning
+    block: Block,
+    features: Floats,
+    now: Floats,
+    later: Floats,
+    ideal: Floats | None,
+    tuning: RuleTuning,
+    *,
+    valued: bool,
 ) -> tuple[Flags, Floats, Floats]:
     """Return what the inequality accepts, how far each case is below its break-even, and what each would teach.
 
@@ -36,6 +43,8 @@ def judge(
     optimism = tuning.optimism * np.log(block.seen)
     has_prior = block.cases.prior is not None
     caution = tuning.caution * (1 + tuning.few_labels * (not has_prior) / max(block.observed, 5))
+    if valued:  # The value of the outcome then sets the pseudo-labels' weight, and caution is only for a cold start.
+        optimism, caution = 0.0, caution * tuning.settled / (tuning.settled + block.observed)
     if block.decided == block.seen and block.observed + block.pending < tuning.trickle * block.seen ** (2 / 3):
         caution = 0  # With no history, too little has been tried to be worth waiting for.
     enough = np.inf if ideal is None else tuning.neglect / block.seen

@@ -11,11 +11,12 @@ from onesided.models.scorecard.monitored import MonitoredModel
 from onesided.policies.fast_plot.pending import PendingCovariance, covariance_after
 from onesided.policies.fast_plot.probing import Probes
 from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.policies.fast_plot.value import InformationValue
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.utils.arrays import Floats, thinned
 
-_SAMPLE_ROWS = 512
+_SAMPLE_ROWS, _MAX_PENDING = 512, 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,13 @@ class Memory:
 
     Attributes:
         ideal: The covariance as it would be had every case seen been labelled, times the number seen.
+        value: For a `MonitoredModel`, what an outcome is worth.
     """
 
     pending: PendingCovariance
     probes: Probes | None = None
     ideal: Floats | None = None
+    value: InformationValue | None = None
 
     @classmethod
     def of(cls, model: UncertainModel, snapshot: TrainingSnapshot, tuning: RuleTuning) -> "Memory":
@@ -46,10 +49,13 @@ class Memory:
         """Return this memory with the pending cases counted anew from the snapshot."""
         probes = self.probes and replace(self.probes, awaited=np.zeros_like(self.probes.awaited))
         if not (len(snapshot.pending) if snapshot.weights else snapshot.counts[Status.PENDING]):
-            return Memory(PendingCovariance.none(model.covariance()), probes, self.ideal)
+            return Memory(PendingCovariance.none(model.covariance()), probes, self.ideal, self.value)
         rows = snapshot.pending
+        if snapshot.weights:  # Most of a book may be open, and a sample of that will do.
+            rows = rows[some := thinned(rows, _MAX_PENDING)]
+            rows = replace(rows, weight=rows.weight * some.step)
         pending = PendingCovariance.none(covariance_after(model, rows.cases, rows.weight))
-        return Memory(pending, _awaiting(probes, model, rows.cases, +1), self.ideal)
+        return Memory(pending, _awaiting(probes, model, rows.cases, +1), self.ideal, self.value)
 
     def after(self, model: UncertainModel, reported: TrainingRows) -> "Memory":
         """Remove reported cases from the probes' awaited evidence. `pending` already allows for their labels."""

@@ -1,6 +1,6 @@
 """PLOT's refit in closed form, aware of outcomes that are still pending."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,12 +10,14 @@ from onesided.engine.rule import BLOCK, Block, Proposal
 from onesided.models.last_layer import LastLayer
 from onesided.models.network import Network
 from onesided.models.protocols import Model, UncertainModel
+from onesided.models.scorecard.monitored import MonitoredModel
 from onesided.policies.base import Policy
 from onesided.policies.fast_plot.closed_form import judge
 from onesided.policies.fast_plot.memory import Memory
 from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.policies.fast_plot.value import InformationValue
 from onesided.training.case_store import CaseStore
-from onesided.training.status import Status
+from onesided.training.status import Reopened, Status, Withdrawn
 from onesided.training.trainer import Update
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify
@@ -24,16 +26,12 @@ from onesided.utils.errors import InputError, notify
 class FastPLOT(Policy):
     """The default policy: PLOT without the refits, for outcomes that come late and a world that moves.
 
-    With f the model's logit, v its variance, u the variance that will be left once the pending cases have
-    reported, b the logit of the break-even and n the number of cases seen, it accepts if
+    It accepts a case if the model does once it has been refitted with some good pseudo-labels for that case. Their
+    weight is set by what the case's outcome is worth: the profit that it is expected to add to the decisions made
+    after it shows. So a case is explored if that value covers its expected loss. It also probes rejected segments now
+    and then, in case they have changed. docs/fastplot.md derives the rule.
 
-        f + min(0.06 ln(n) u, 0.5 sqrt(u)) - 0.6 sqrt(v - u) >= b
-
-    The first term is PLOT's pseudo-label refit in closed form. The second holds a case back if outcomes that are on
-    their way will say much about it. With a `Scorecard` it also probes rejected segments now and then, in case they
-    have changed. docs/fastplot.md explains all three.
-
-    `model` is a `Scorecard` (the default), a `Network`, or your own `UncertainModel`.
+    `model` is a `BoostedScorecard` (the default), a `Scorecard`, a `Network`, or your own `UncertainModel`.
     """
 
     _tuning: RuleTuning = field(default=RuleTuning(), repr=False)
@@ -62,7 +60,17 @@ class FastPLOT(Policy):
         known = features @ covariance
         spread = memory.pending.spread(features, covariance, known)
         ideal = None if memory.ideal is None else features @ memory.ideal
-        accept, cost, information = judge(block, features, known, spread, ideal, self._tuning)
+        accept, cost, information = judge(
+            block, features, known, spread, ideal, self._tuning, valued=bool(memory.value)
+        )
+        if memory.value:
+            variance = np.vecdot(spread, features).clip(0)
+            information = memory.value.of_outcomes(spread, variance, block.logit)
+            # The second-order value means nothing far from the break-even, as where the classes separate.
+            near = block.logit + self._tuning.max_optimism * np.sqrt(variance) >= block.threshold
+            cost = cost * block.stakes - information * near
+            accept |= cost < 0
+            cost = cost / (memory.value.typical_stakes * memory.value.reach + 1e-300)
         if memory.probes:
             accept = memory.probes.widen(accept, cost, model.detector, bins, block.logit, block.decided)
 
@@ -73,7 +81,7 @@ class FastPLOT(Policy):
             logit = block.logit[rows]
             probes = memory.probes and memory.probes.awaiting(model.detector, bins.take(rows, 0), logit)
             pending = memory.pending.plus(features.take(rows, 0), spread.take(rows, 0), logit)
-            return Memory(pending, probes, memory.ideal)
+            return Memory(pending, probes, memory.ideal, memory.value)
 
         return Proposal(accept, accept.astype(float), remember, information)
 
@@ -83,11 +91,16 @@ class FastPLOT(Policy):
 
     def _recall(self, memory: Memory, update: Update) -> Memory:
         model, snapshot = cast(Any, update.version).model, update.snapshot
-        if update.refitted:
-            memory = Memory.of(model, snapshot, self._tuning)
+        withdrawn = any(isinstance(change, Withdrawn | Reopened) for change in snapshot.changes)
+        if update.refitted or (memory.value and snapshot.weights and not memory.value.holds_for(model)):
+            memory = Memory.of(model, snapshot, self._tuning).recounted(model, snapshot)
+            if not isinstance(model, MonitoredModel):
+                return memory
+            return replace(memory, value=InformationValue.of(model, memory.pending.base, snapshot, self, self._tuning))
         if update.stepped_on and snapshot.counts[Status.PENDING]:
             return memory.after(model, update.stepped_on)
-        return memory.recounted(model, snapshot)
+        # With a maturity only the level has moved, and the pending cases will teach what they would have before.
+        return memory if snapshot.weights and not withdrawn else memory.recounted(model, snapshot)
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:
         counts, accepted = store.counts, int(np.count_nonzero(decisions.accept))

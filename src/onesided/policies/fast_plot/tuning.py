@@ -5,9 +5,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class RuleTuning:
+    # The value of an outcome.
+    horizon: float = 1.0  # As many cases are expected to come as this many times those seen.
+    learned_anyway: float = 0.5  # The share of those whose outcomes will be known in time, if they are accepted.
+    tail: float = 0.7  # The scale of the logistic distribution of a logit's error, in standard deviations.
+    worth: float = 0.6  # The share of the value that is acted on, since each case is valued as if it were the only one.
+
+    # For a model whose outcomes are not valued.
     optimism: float = 0.06
     max_optimism: float = 0.5  # In standard deviations. Where classes separate, a variance can be huge for ever.
+
     caution: float = 0.6
+    settled: float = 30  # Where outcomes are valued, caution has halved by this many labels.
     few_labels: int = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
     trickle: float = 2.0  # With no history, no case waits until trickle * n^(2/3) of the n seen are accepted.
     familiar: float = 0.4  # With a maturity or a prior, only the part of sqrt(v - u) above this makes a case wait.

@@ -1,0 +1,141 @@
+"""What a pilot would cost, whom it would try, and when it would tell. docs/pilots.md has the method."""
+
+import copy
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.backtesting.sweeps import combinations_of
+from onesided.data.cases import Cases
+from onesided.data.maturities import maturities_in
+from onesided.engine.economics import stakes_in
+from onesided.history.fitting import fit_on_file, policy_of
+from onesided.metrics.pilot import Explored, PilotOutlook
+from onesided.options.declare import MAX_MONEY, from_options
+from onesided.options.groups import PilotOptions
+from onesided.options.times import in_days
+from onesided.parsing.columns import days_in
+from onesided.parsing.labels import fold
+from onesided.policies.base import Policy, planner_of
+from onesided.report import pilot_text
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.trainer import Trainer, Update
+from onesided.training.version import ModelVersion
+from onesided.utils.errors import InputError, Notice
+
+_MONTH = 365.25 / 12
+_CALLS_A_MONTH = 4
+_YEAR = 365.25
+
+
+@dataclass(frozen=True, eq=False)
+class _FrozenTrainer(Trainer):
+    """No outcome is known of the rejected, so the simulated pilot goes on with the model that it starts with."""
+
+    def after_reports(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
+        return Update(None, snapshot)
+
+    def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class PilotPlan:
+    facts: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.facts
+
+    def __str__(self) -> str:
+        return pilot_text.as_text(self.facts)
+
+
+def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping[str, Any]) -> PilotPlan:
+    """Fit the policy on the two files, and let it decide on applicants who are drawn from them, under each budget."""
+    pilot, amounts = from_options(PilotOptions, options), _budgets(budgets, options.get("budget"))
+    options = {name: value for name, value in options.items() if name != "months"} | {"budget": amounts[0]}
+    if not (options.get("date") and (options.get("maturity") or options.get("good_after"))):
+        raise InputError("plan needs --date and --maturity, to know how fast applicants come and outcomes show.")
+    policy, table, declined, _ = fit_on_file(policy_of(options), funded, rejected, options, need_ids=False)
+    planner, pace = planner_of(policy), in_days(policy.budget_pace)
+    months = pilot.months or (math.ceil(round(pace / _MONTH, 3)) if pace else 12)
+    assert declined is not None
+    assert table.date is not None
+    if not len(declined):
+        raise InputError("The file of rejected applications has no rows, so there is nobody to explore.")
+
+    days = min(_YEAR, np.ptp(table.date) + np.diff(np.unique(table.date)).max(initial=1))
+    recent = table.date > table.date.max() - days
+    weight = np.ones(len(recent)) if table.weight is None else table.weight
+    declined, rejected_a_day = _latest_rejections(declined, options["date"], weight[recent].sum() / days / weight.sum())
+    try:
+        pool = planner.read(declined.select(pl.selectors.by_name(table.cases.names, require_all=False)))
+        stakes, maturity = stakes_in(pool, policy), maturities_in(pool, policy.maturity, {})
+    except InputError as error:
+        raise InputError(f"The rejected applications: {error}") from None
+    accepted = planner.read(table.cases[recent])
+    flows = (accepted.without_prior(), weight[recent].sum() / days), (pool.without_prior(), rejected_a_day)
+    outlook = PilotOutlook(
+        pool,
+        policy.predict_proba(flows[1][0])[:, 0],
+        stakes,
+        np.full(len(pool), planner.trainer.maturity) if maturity is None else maturity,
+        planner.features_of(accepted).without_prior(),
+        policy.predict_proba(flows[0][0])[:, 0],
+        planner.trainer.curve(planner.snapshot()),
+    )
+    with warnings.catch_warnings(action="ignore", category=Notice):
+        runs = {
+            budget: [_explored(policy, budget, flows, months, seed) for seed in range(pilot.seeds)]
+            for budget in amounts
+        }
+    volumes = {f"{name}_a_month": rate * _MONTH for name, (_, rate) in zip(("funded", "rejected"), flows, strict=True)}
+    pilots = [{"budget": budget, **outlook.figures(each)} for budget, each in runs.items()]
+    return PilotPlan({"months": months, "paced": bool(pace), "seeds": pilot.seeds, **volumes, "pilots": pilots})
+
+
+def _budgets(listed: str | None, budget: float | None) -> list[float]:
+    if listed is None and not budget:
+        raise InputError("Name the budgets to compare, as in --budgets 100000,500000, or give one with --budget.")
+    values: list[Any] = (
+        [each["budget"] for each in combinations_of(f"budget={listed}")] if listed is not None else [budget]
+    )
+    if not all(type(value) in (int, float) and 0 < value < MAX_MONEY for value in values):
+        raise InputError(
+            f"Each budget must be an amount above 0, as in --budgets 100000,500000; not {listed or budget!r}."
+        )
+    return sorted(map(float, values)) if listed else [float(values[0] * share) for share in (0.5, 1, 2)]
+
+
+def _latest_rejections(rejected: pl.DataFrame, date: str, share_a_day: float) -> tuple[pl.DataFrame, float]:
+    """Return the last year's rejections, and how many came a day. Undated ones are spread as the funded cases are."""
+    names = [name for name in rejected.columns if fold(name) == fold(date)]
+    days = days_in(date, rejected[names[0]]) if names else np.full(1, np.nan)
+    if np.isnan(days).any():
+        return rejected, len(rejected) * share_a_day
+    span = min(_YEAR, np.ptp(days) + np.diff(np.unique(days)).max(initial=1))
+    recent = rejected.filter(days > days.max() - span)
+    return recent, len(recent) / span
+
+
+def _explored(fitted: Policy, budget: float, flows: Sequence[tuple[Cases, float]], months: int, seed: int) -> Explored:
+    """Simulate one pilot. Funded applicants are funded as before, and the policy decides on the rejected."""
+    policy, rng = copy.deepcopy(fitted), np.random.default_rng(seed)
+    policy.configure(budget=budget, incumbent=policy.incumbent or "0 > 1")
+    planner = planner_of(policy)
+    planner.trainer, planner.seed = _FrozenTrainer(planner.trainer.unfitted, planner.trainer.maturity), seed
+    planner.good_after, start, rows, days = 0.0, planner.state.time, [], []
+    for day in np.arange(months * _CALLS_A_MONTH) * _MONTH / _CALLS_A_MONTH:
+        at = np.datetime64(int(start + day) + 1, "D")
+        funded, rejected = (
+            rng.integers(len(pool), size=rng.poisson(rate * _MONTH / _CALLS_A_MONTH)) for pool, rate in flows
+        )
+        policy.record(flows[0][0][funded], np.ones(len(funded)), at=at)
+        rows.append(rejected[policy.decide(flows[1][0][rejected], at=at).explored])
+        days.append(np.full(len(rows[-1]), day))
+    return Explored(np.concatenate(rows), np.concatenate(days))

@@ -1,0 +1,51 @@
+"""Taking in early signals on accepted cases."""
+
+import os
+from typing import Any
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.data.intake import intake
+from onesided.engine import arguments
+from onesided.engine.events import Event, SignalsReceived
+from onesided.engine.outcomes import DAYS_OF_GRACE
+from onesided.engine.planner import Planner
+from onesided.io.reading import read_table
+from onesided.models.dated import DatedModel
+from onesided.parsing.columns import named_columns
+from onesided.parsing.labels import respelled
+from onesided.training.signal_log import SignalLog
+from onesided.utils.errors import InputError, refuse_rows
+
+
+def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
+    """Check signals, and return the events for those that are news. They teach from the model's next update on."""
+    if not planner.trainer.maturity:
+        raise InputError("Signals sharpen what open cases teach, and those teach only with a maturity. Set maturity=.")
+    if not isinstance(planner.trainer.unfitted, DatedModel):
+        raise InputError("Signals need the default model, BoostedScorecard.")
+    store, log = planner.store, planner.store.signals
+    cells, formats = _typed(data, log)
+    keys = arguments.keys_of(arguments.as_list(ids, prefix + "ids", len(cells)))
+    rows, (times, time) = store.find(keys), arguments.times(at, len(cells), planner.state.time, prefix + "at")
+    early = times <= store["decided_at"][rows] - DAYS_OF_GRACE
+    refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
+    if not (new := log.is_new(rows, times, cells)).any():
+        return []
+    return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
+
+
+def _typed(data: Any, log: SignalLog) -> tuple[Cases, ColumnFormats]:
+    """Type signals as the earlier ones were. Columns may come and go."""
+    if isinstance(data, Cases):
+        return data, log.formats
+    if isinstance(data, str | os.PathLike):
+        data = read_table(data)
+    known = log.schema or Schema((), ())
+    schema = known.plus(
+        (name for name in respelled(named_columns(data), known.names) if name not in known.kind), "empty"
+    )
+    cells, formats = intake(data, schema, log.formats, optional=known.names)
+    if len(cells) and not schema.names:
+        raise InputError("The signals have no column.")
+    return cells, formats

@@ -1,0 +1,55 @@
+"""From a book's cases to the features that the default model is fitted on."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.data.cases import Cases
+from onesided.models.boosted.screening import useful_columns
+from onesided.models.boosted.track_records import fit_encoder
+from onesided.models.boosted.tuning import BoostingTuning
+from onesided.models.boosted.walks import level_walk
+from onesided.models.dated import DatedRows
+from onesided.models.protocols import Context
+from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.encoding import RiskEncoder
+from onesided.models.scorecard.fitted import FittedScorecard
+from onesided.models.scorecard.fitting import choose_basis
+from onesided.utils.arrays import Floats, Integers, Rows, thinned
+
+_MAX_ROWS = 250_000
+
+
+def choose_features(
+    rows: DatedRows, context: Context, before: FittedScorecard | None, tuning: BoostingTuning
+) -> tuple[Basis, RiskEncoder, DatedRows]:
+    """Add track records, leave out useless columns, and bin the rest. Also returns the rows with their records."""
+    offset = np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
+    by_time = offset + level_walk(rows, offset, context.position, tuning).then
+    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time), tuning)
+    rows, sample = replace(rows, cases=cases), encoder.encode(context.sample)
+    if encoder.columns:  # The rows' own records are smaller than today's, and the bins must suit both.
+        sample = Cases.stack([sample, cases[thinned(cases, len(sample) + 1)]])
+    sample = sample.select(sample.schema.only(useful_columns(rows, *rows.gradient(by_time), tuning.always_kept)))
+    some = rows[thinned(rows, 4096)]
+    some, context = replace(some, cases=some.cases.select(sample.schema)), replace(context, sample=sample)
+    return choose_basis(some, context, before, tuning.scorecard, encoder.columns), encoder, rows
+
+
+def in_order_of_time(rows: DatedRows, context: Context) -> Integers:
+    """Rows of one time come in random order, since a history without dates may be sorted by anything."""
+    return np.lexsort((context.rng.random(len(rows)), rows.clock(context.position)[0]))
+
+
+def sample_of(rows: DatedRows, width: int, tuning: BoostingTuning) -> tuple[Rows, Floats]:
+    """Choose the rows to fit on, and their weights: all or, if they are too many, a sample with the rarer outcomes."""
+    room = min(tuning.max_cells // width, _MAX_ROWS)
+    if len(rows) <= room:
+        return slice(None), rows.weight
+    rarer, commoner = sorted((np.flatnonzero(rows.target == target) for target in (0, 1)), key=len)
+    stands_for = np.zeros(len(rows))
+    for members, most in ((rarer, room // 2), (commoner, room - min(len(rarer), room // 2))):
+        kept = members[thinned(members, most)]
+        stands_for[kept] = len(members) / max(len(kept), 1)
+    return stands_for > 0, (rows.weight * stands_for)[stands_for > 0]

@@ -1,0 +1,148 @@
+"""The default model's full fit: a scorecard, its change over time, and trees. docs/model.md has the method."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided.models import laplace
+from onesided.models.boosted.boosting import HELD_OUT, boost
+from onesided.models.boosted.delays import Delays
+from onesided.models.boosted.features import in_order_of_time
+from onesided.models.boosted.rejections import old_score
+from onesided.models.boosted.tuning import BoostingTuning
+from onesided.models.boosted.walks import column_walk, level_walk
+from onesided.models.dated import DatedRows
+from onesided.models.protocols import Context
+from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard, Scores
+from onesided.models.scorecard.fitting import faded, first_penalty, new_penalty
+from onesided.utils.arrays import Floats, Integers, thinned
+
+_MAX_DIRECTIONS, _LEVEL_SHAPES = 32, 16
+_MIN_RARER_OUTCOMES = 20
+
+
+class Fit(NamedTuple):
+    """A fitted card that lacks only the book's level, its scores of the rows as of their times, and their delays."""
+
+    card: FittedScorecard
+    scores: Scores
+    delays: Delays | None
+    slowness: Floats
+
+
+def fit_card(
+    layout: FeatureLayout,
+    given: DatedRows,
+    context: Context,
+    before: FittedScorecard | None,
+    guess: Floats,
+    tuning: BoostingTuning,
+) -> Fit:
+    """Fit the model on the `given` rows, starting from a `guess` at their logits."""
+    design, bins = _design(layout, given)
+    width, linear = len(layout), tuning.scorecard
+    features = design[:, :width]
+    delays = Delays.fit(given, layout) if tuning.own_delays else None
+    slowness = delays.slowness(features) if delays else np.empty(0, np.float32)
+    rows = delays.applied(given, slowness) if delays else given
+    rows = replace(rows, weight=faded(rows, layout.shifts, linear.fade))
+
+    # The scorecard. It is fitted together with the old lender's score and with the level of each period, so that a new
+    # kind of case is not mistaken for a change in the times.
+    old = old_score(rows, context, layout)
+    design[:, width], trust = features @ old.weights.astype(np.float32), old.judged_risk * tuning.old_score_mean
+    walk = level_walk(rows, guess, context.position, tuning, _LEVEL_SHAPES)
+    design[:, width + 1 :] = walk.shapes
+    posterior, penalty, logit = laplace.fit(
+        lambda: [(span, design[span]) for span in laplace.spans(len(rows))],
+        rows,
+        offset=rows.cases.prior_or(context.typical_threshold) + trust * design[:, width],
+        start=guess + walk.then,
+        penalty=np.r_[first_penalty(layout, before, linear), tuning.old_score_sd**-2, np.ones(_LEVEL_SHAPES)],
+        adapt=partial(new_penalty, layout.basis, linear),
+    )
+    level = design[:, width + 1 :] @ posterior.weights[width + 1 :]
+    effects, errors = posterior.weights[:width], np.sqrt(posterior.covariance.diagonal()[:width])
+    shifts = [replace(s, size=float(size)) for s, size in zip(layout.shifts, effects[layout.changes], strict=True)]
+    significant = [
+        s for s, error in zip(shifts, errors[layout.changes], strict=True) if abs(s.size) >= linear.min_z * error
+    ]
+    layout = replace(layout, shifts=tuple(significant))
+    if significant != shifts:
+        return fit_card(layout, given, context, before, logit - level, tuning)
+    card = FittedScorecard(layout, context.typical_threshold, posterior, penalty[:width], effects, linear.fade)
+
+    # Change over time.
+    logit = logit - level
+    level = level_walk(rows, logit, context.position, tuning).then
+    directions = _drift_directions(card, features)
+    walk = column_walk(rows, logit + level, features @ directions, context.position, tuning)
+    logit = logit + level + walk.then
+
+    # The trees start from all but the columns' steady effects, and take over a share of those.
+    weights, steady, trees = effects.astype(float), slice(len(layout.basis)), None
+    bads = np.count_nonzero(rows.target == 0)
+    if rows.known.sum() >= tuning.trees_from and min(bads, rows.known.sum() - bads) >= _MIN_RARER_OUTCOMES:
+        latest, order = np.zeros(len(rows), dtype=bool), in_order_of_time(rows, context)
+        latest[order] = rows.known[order].cumsum() > (1 - HELD_OUT) * rows.known.sum()
+        own = features[:, steady] @ effects[steady]
+        constant, cells = _best_constant(rows, logit - own), card.tree_cells(rows.cases, bins)
+        rival = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
+        trees, share = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning)
+        weights[steady] *= 1 - share
+        weights[steady.stop] += share * constant
+        logit = logit + share * (constant - own) + (trees.predict(cells) if trees else 0)
+
+    # The old score and the walk are sums of features, so they fold into the features' own weights.
+    weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
+    fold = np.column_stack([np.eye(width), old.weights, np.zeros((width, _LEVEL_SHAPES))]).astype(np.float32)
+    covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
+    posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
+    scores = Scores(np.empty(0), bins, logit - level, logit - level)
+    return Fit(replace(card, posterior=posterior, trees=trees), scores, delays, slowness)
+
+
+def _design(layout: FeatureLayout, rows: DatedRows) -> tuple[Floats, Integers]:
+    """Return the rows' features with spare columns at the end, and their bins."""
+    design, bins = np.zeros((len(rows), len(layout) + 1 + _LEVEL_SHAPES), np.float32), []
+    for span in laplace.spans(len(rows)):
+        design[span, : len(layout)], some = layout.expand(rows.cases[span], rows.position[span])
+        bins.append(some)
+    return design, np.concatenate(bins)
+
+
+def _drift_directions(card: FittedScorecard, features: Floats) -> Floats:
+    """Choose the directions in which the weights may drift: a column of weights each, whose sum is standardised.
+
+    They are the trends of the numeric columns and the common categories that matter most, and last the whole score.
+    """
+    basis, some = card.layout.basis, features[thinned(features, 2000)]
+    if not len(some):
+        return np.zeros((features.shape[1], 1), np.float32)
+    deviation, numeric = some.std(axis=0), len(basis.schema.numeric)
+    trends, categories = basis.starts[1 : numeric + 1] - 2, np.arange(basis.starts[numeric], basis.starts[-1])
+    chosen = np.r_[trends[deviation[trends] > 0.05], categories[deviation[categories] > 0.3]]
+    chosen = chosen[card.penalty[chosen].argsort(kind="stable")[:_MAX_DIRECTIONS]]
+    directions = np.zeros((features.shape[1], len(chosen) + 1), np.float32)
+    directions[chosen, np.arange(len(chosen))] = 1 / deviation[chosen]
+    directions[:, -1] = card.effects / max((some @ card.effects).std(), 0.5)
+    directions[len(basis)] -= some.mean(axis=0) @ directions
+    return directions
+
+
+def _best_constant(rows: DatedRows, logit: Floats) -> float:
+    constant = 0.0
+    for _ in range(6):
+        slope, information = rows.gradient(logit + constant)
+        constant += np.clip(slope.sum() / information.sum(), -1, 1)
+    return constant
+
+
+def _held_out_logits(rows: DatedRows, design: Floats, logit: Floats, posterior: laplace.Posterior) -> Floats:
+    """The logits that these rows would have had the scorecard not seen them, by one Newton step backwards."""
+    slope, information = rows.gradient(logit)
+    # The logits have moved a little since the fit, so not quite all of the rows' information is taken out.
+    rest = laplace.inverse(posterior.covariance.astype(float)) - 0.97 * laplace.gram(design, information)
+    return np.asarray(logit - design @ np.linalg.solve(rest, slope.astype(np.float32) @ design).astype(np.float32))

@@ -1,0 +1,62 @@
+"""Leaving out columns that show no sign of mattering, where there are many."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from onesided.data.cases import PRIOR
+from onesided.models.protocols import TrainingRows
+from onesided.utils.arrays import Floats, Integers, thinned
+
+_MAX_ROWS, _MAX_CATEGORIES = 20_000, 16
+_WEAK_COLUMNS_Z = 1.5
+_FALSE_DISCOVERY_RATE, _SIGNIFICANCE = 0.3, 0.002
+
+
+def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, always_kept: int) -> list[str]:
+    """Keep the columns that pass Benjamini and Hochberg's test, and in any case the `always_kept` best."""
+    names = rows.cases.names
+    if len(names) <= always_kept or not len(rows):
+        return list(names)
+    p_values = _p_values(rows, residual, variance)
+    order = p_values.argsort(kind="stable")
+    # Many weak columns look like noise one by one, but not together.
+    weak = p_values[(p_values > 1 / len(names)) & (p_values < 1)]
+    if (0.5 - weak.mean() if len(weak) else 0) * np.sqrt(12 * len(weak)) > _WEAK_COLUMNS_Z:
+        return list(names)
+    passed = p_values[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
+    return [PRIOR, *(names[j] for j in order[: max(always_kept, np.flatnonzero(passed).max(initial=0) + 1)])]
+
+
+def significant_columns(rows: TrainingRows, residual: Floats, variance: Floats) -> list[str]:
+    """Keep only the columns that matter beyond reasonable doubt, by Bonferroni's test."""
+    passed = _p_values(rows, residual, variance) * len(rows.cases.names) < _SIGNIFICANCE
+    return [name for name, keep in zip(rows.cases.names, passed, strict=True) if keep]
+
+
+def _p_values(rows: TrainingRows, residual: Floats, variance: Floats) -> Floats:
+    """For each column, a chi-squared test of whether the labels' `residual` differs between its bins."""
+    some = thinned(rows, _MAX_ROWS)
+    cases, residual, variance = rows.cases[some], residual[some], variance[some]
+    return np.array([_p_value(_bins(cases.column(name)), residual, variance) for name in cases.names])
+
+
+def _bins(cells: NDArray[Any]) -> Integers:
+    """Thirds of a numeric column and its empty cells, or the commonest categories and the rest."""
+    if cells.dtype == object:
+        common = {value: i + 1 for i, (value, _) in enumerate(Counter(cells.tolist()).most_common(_MAX_CATEGORIES))}
+        return np.array([common.get(cell, 0) for cell in cells.tolist()])
+    filled = np.sort(cells[thinned(cells, 1000)])
+    filled = filled[~np.isnan(filled)]
+    low, high = filled[[len(filled) // 3, 2 * len(filled) // 3]] if len(filled) else (0, 0)
+    return np.asarray((cells >= low) * 1 + (cells > high) + 3 * np.isnan(cells))
+
+
+def _p_value(bins: Integers, residual: Floats, variance: Floats) -> float:
+    total, spread = np.bincount(bins, residual), np.bincount(bins, variance)
+    total -= spread * total.sum() / max(spread.sum(), 1e-9)
+    freedom = np.count_nonzero(spread) - 1
+    return float(chdtrc(freedom, (total**2 / (spread + 0.5)).sum())) if freedom > 0 else 1.0

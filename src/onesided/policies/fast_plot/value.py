@@ -1,0 +1,93 @@
+"""What one more outcome is worth: the profit that it is expected to add to the decisions made after it shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from onesided.engine.economics import stakes_or_typical
+from onesided.models import laplace
+from onesided.models.protocols import UncertainModel
+from onesided.options.groups import PolicyOptions
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.training.snapshot import TrainingSnapshot, weigh
+from onesided.training.status import Status
+from onesided.utils.arrays import Floats, thinned
+
+_SAMPLE_ROWS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class InformationValue:
+    """An outcome with information h, at a case with features z, is worth s' A s h / (1 + h u) typical stakes.
+
+    Here s is U z and u is z' U z, for the covariance U that the pending cases will leave.
+
+    Attributes:
+        matrix: A.
+        reach: The share of the coming cases that will come after the outcome has shown.
+        typical_stakes: The mean of gain plus loss.
+        typical, variance: The features of a typical case, and the variance of its logit when this was worked out.
+    """
+
+    matrix: Floats
+    reach: float
+    typical_stakes: float
+    typical: Floats
+    variance: float
+
+    @classmethod
+    def of(
+        cls,
+        model: UncertainModel,
+        covariance: Floats,
+        snapshot: TrainingSnapshot,
+        options: PolicyOptions,
+        tuning: RuleTuning,
+    ) -> "InformationValue":
+        """Value outcomes for a future that is like the cases seen so far."""
+        cases = snapshot.sample.cases(snapshot.schema)
+        cases = cases[thinned(cases, _SAMPLE_ROWS)]
+        stakes, threshold = stakes_or_typical(cases, options)
+        cases = cases.select(snapshot.features)
+        features, logit = model.basis(cases), model.logit(cases)
+        reach = float(np.exp(-_delay(snapshot) / tuning.horizon))
+        each = tuning.horizon * snapshot.seen * reach / len(cases)
+
+        # Cases that are accepted anyway will teach much of it, at no cost.
+        free = laplace.gram(features, laplace.curvature(logit) * (logit >= threshold) * each * tuning.learned_anyway)
+        left = np.linalg.inv(np.eye(len(free)) + covariance @ free).astype(np.float32)
+        # A case gains by the chance that it is near enough to its break-even for the news to change its decision.
+        deviation = np.sqrt(np.vecdot(features @ covariance, features).clip(1e-6)) * tuning.tail
+        gap = (logit - threshold) / deviation
+        near = expit(gap) * expit(-gap) / deviation
+        typical_stakes = float(stakes.mean()) or 1.0
+        gain = each * stakes / typical_stakes * laplace.curvature(threshold) * near / 2
+        return cls(
+            laplace.gram(features @ left, gain * tuning.worth).astype(np.float32),
+            reach,
+            typical_stakes,
+            (z := features.mean(axis=0)),
+            float(z @ model.covariance() @ z),
+        )
+
+    def holds_for(self, model: UncertainModel) -> bool:
+        """Whether the model is about as unsure of a typical case as it was."""
+        return bool(
+            abs(np.log((self.typical @ model.covariance() @ self.typical + 0.02) / (self.variance + 0.02))) < 0.3
+        )
+
+    def of_outcomes(self, spread: Floats, variance: Floats, logit: Floats) -> Floats:
+        information = laplace.curvature(logit)
+        value = np.vecdot(spread @ self.matrix, spread).clip(0) * information / (1 + information * variance)
+        return np.asarray(value * self.typical_stakes)
+
+
+def _delay(snapshot: TrainingSnapshot) -> float:
+    """How long an outcome takes, as a share of the time that the book has run."""
+    waiting = float(weigh(snapshot.status, snapshot.weights)[2].sum())
+    at = snapshot.store["decided_at"]
+    waits = (snapshot.known_at - at)[snapshot.status == Status.BAD]
+    span = np.fmax.reduce(at, initial=np.nan) - np.fmin.reduce(at, initial=np.nan)
+    by_dates = np.nanmean(waits) / span if span > 0 and np.isfinite(waits).any() else 0
+    return float(max(waiting / (snapshot.labels + 1), by_dates))

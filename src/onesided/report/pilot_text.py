@@ -1,0 +1,74 @@
+"""The plan of a pilot as tables and sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from onesided.report import text
+
+_ASSUMPTIONS = {
+    "as_the_model_expects": "As the model expects",
+    "twice_as_bad": "Twice as bad",
+    "as_the_marginal_accept": "As the marginal accept",
+}
+_LIMITS = (
+    "Nobody has seen an outcome of the rejected, so each line is an assumption, and the truth may be worse than all "
+    "three. Only the worst loss, in which every explored case loses its whole exposure, does not rest on one.",
+    "The marginal accept is the tenth of last year's funded cases that the model finds riskiest.",
+    "A segment shows itself once its bad outcomes are so few that it is above break-even with 90% confidence. The "
+    "month is the one by which that happens four times in five, if it is as good as your average funded case. Early "
+    "signals can bring it forward.",
+    "The model is held as it is today, and no reserve comes back during the pilot. A real one learns as outcomes come, "
+    "and lends again what is repaid. So this is closest for outcomes that take longer than the pilot.",
+)
+
+
+def as_text(facts: Mapping[str, Any]) -> str:
+    pilots = facts["pilots"]
+
+    def money(value: float) -> str:
+        return text.amount(value, pilots[-1]["budget"])
+
+    def size(part: Mapping[str, Any]) -> list[str]:
+        return [f"{part['explored']:,.0f}", money(part["exposure"]), str(part["shows_by_month"] or "too few")]
+
+    opening = (
+        f"A pilot of {facts['months']} months, with about {facts['funded_a_month']:,.0f} funded and "
+        f"{facts['rejected_a_month']:,.0f} rejected applicants a month, as in your files. Figures are means over "
+        f"{facts['seeds']} simulated pilots. "
+    ) + ("The budget is paced." if facts["paced"] else "The budget is spent as fast as cases come; see --budget-pace.")
+    results = [
+        [
+            money(pilot["budget"]),
+            _ASSUMPTIONS[name],
+            text.share(result["bad_rate"]),
+            money(result["expected_loss"]),
+            money(result["expected_profit"]),
+            " to ".join(map(money, result["profit_range"])),
+        ]
+        for pilot in pilots
+        for name, result in pilot["assumptions"].items()
+    ]
+    sizes = ["Explored\naccepts", "Exposure", "Shows itself\nby month"]
+    segments = [
+        [money(pilot["budget"]), part["segment"], *size(part)] for pilot in pilots for part in pilot["segments"]
+    ]
+    parts = [
+        text.paragraph(opening),
+        text.table(
+            ["Budget", *sizes, "Worst loss"],
+            [[money(p["budget"]), *size(p), money(p["worst_loss"])] for p in pilots],
+            left=(),
+        ),
+        "What the explored accepts would earn in the end",
+        text.table(
+            ["Budget", "If the rejected are", "Bad", "Lost on\nbad cases", "Net profit", "9 pilots in 10"],
+            results,
+            left=(1,),
+        ),
+        "Whom it would try",
+        text.table(["Budget", "Segment", *sizes], segments, left=(1,))
+        if segments
+        else "Nobody: no rejected case is worth a try.",
+        text.bullets("How to read this", _LIMITS),
+    ]
+    return "\n\n".join(parts)

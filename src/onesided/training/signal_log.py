@@ -1,0 +1,50 @@
+"""The early signals that have come on accepted cases."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.utils.arrays import Flags, Floats, Integers
+
+_MAX_PARTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class SignalLog:
+    """Signals in the order in which they came, in parts: the cases' rows in the store, the times, and the cells."""
+
+    parts: tuple[tuple[Integers, Floats, Cases], ...] = ()
+    formats: ColumnFormats = field(default_factory=ColumnFormats)
+
+    @property
+    def schema(self) -> Schema | None:
+        """The columns of all signals so far."""
+        return self.parts[-1][2].schema if self.parts else None
+
+    @cached_property
+    def whole(self) -> tuple[Integers, Floats, Cases]:
+        rows, at, cells = zip(*self.parts, strict=True)
+        return np.concatenate(rows), np.concatenate(at), Cases.stack(cells)
+
+    def plus(self, rows: Integers, at: Floats, cells: Cases, formats: ColumnFormats) -> "SignalLog":
+        parts = (self.whole,) if len(self.parts) >= _MAX_PARTS else self.parts
+        return SignalLog((*parts, (rows, at, cells)), formats)
+
+    def is_new(self, rows: Integers, at: Floats, cells: Cases) -> Flags:
+        """Mark the signals that do not repeat an earlier one's case, time and cells."""
+
+        def keys(rows: Integers, at: Floats, cells: Cases) -> Iterator[tuple[Any, ...]]:
+            return zip(
+                rows.tolist(), at.tolist(), map(bytes, cells.numbers + 0.0), map(tuple, cells.texts), strict=True
+            )
+
+        seen: set[tuple[Any, ...]] = set()
+        for old_rows, old_at, old_cells in self.parts:
+            same = np.isin(old_at, at)
+            seen.update(keys(old_rows[same], old_at[same], old_cells[same].select(cells.schema)))
+        return np.array([key not in seen for key in keys(rows, at, cells)], dtype=bool)
