@@ -84,7 +84,7 @@ def test_a_young_risky_segment_is_not_judged_by_the_books_average(model):
     first = np.datetime64(START)
     book = pl.DataFrame({"new": new, "good": good, "made": first + made, "ended": first + ended})
     policy = fitted(Greedy(maturity=YEAR, model=model), book, day(900), ["new"])
-    assert_allclose(policy.predict_proba([{"new": False}, {"new": True}])[:, 0], [0.05, 0.5], atol=0.05)
+    assert_allclose(policy.predict_proba([{"new": False}, {"new": True}])[:, 0], [0.05, 0.5], rtol=0.15)
 
 
 def test_a_book_too_young_to_show_all_defaults_errs_on_the_harsh_side_and_says_so():

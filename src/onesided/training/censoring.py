@@ -16,7 +16,8 @@ SLACK = 1e-6
 
 _BINS = 360
 _MIN_MATURE_CASES, _MIN_MATURE_BADS = 20, 5
-_POWERS = np.geomspace(0.1, 4, 100)
+_POWERS = np.geomspace(0.1, 2.5, 100)
+"""A steeper curve would let a young book's first few defaults condemn it all."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,9 @@ from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard, Sco
 from onesided.models.scorecard.fitting import faded, first_penalty, new_penalty
 from onesided.utils.arrays import Floats, Integers, thinned
 
-_MAX_DIRECTIONS, _LEVEL_SHAPES = 32, 16
+_MAX_DIRECTIONS = 32
+_MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
+"""The scorecard and the level are fitted in turn, until the level moves by less than this many logits."""
 _MIN_RARER_OUTCOMES = 20
 
 
@@ -49,21 +51,28 @@ def fit_card(
     rows = delays.applied(given, slowness) if delays else given
     rows = replace(rows, weight=faded(rows, layout.shifts, linear.fade))
 
-    # The scorecard. It is fitted together with the old lender's score and with the level of each period, so that a new
-    # kind of case is not mistaken for a change in the times.
+    # The scorecard, whose last feature is the old lender's score. It takes turns with the level of each period, so
+    # that a new kind of case is not mistaken for a change in the times.
     old = old_score(rows, context, layout)
     design[:, width], trust = features @ old.weights.astype(np.float32), old.judged_risk * tuning.old_score_mean
-    walk = level_walk(rows, guess, context.position, tuning, _LEVEL_SHAPES)
-    design[:, width + 1 :] = walk.shapes
-    posterior, penalty, logit = laplace.fit(
-        lambda: [(span, design[span]) for span in laplace.spans(len(rows))],
-        rows,
-        offset=rows.cases.prior_or(context.typical_threshold) + trust * design[:, width],
-        start=guess + walk.then,
-        penalty=np.r_[first_penalty(layout, before, linear), tuning.old_score_sd**-2, np.ones(_LEVEL_SHAPES)],
-        adapt=partial(new_penalty, layout.basis, linear),
-    )
-    level = design[:, width + 1 :] @ posterior.weights[width + 1 :]
+    offset = rows.cases.prior_or(context.typical_threshold) + trust * design[:, width]
+    penalty, chunks = np.r_[first_penalty(layout, before, linear), tuning.old_score_sd**-2], laplace.spans(len(rows))
+    share = rows.known / max(rows.known.sum(), 1e-9)
+    logit, level = guess, level_walk(rows, guess, context.position, tuning).then
+    for _ in range(_MAX_ROUNDS):
+        held, start = level - level @ share, logit + level
+        posterior, penalty, logit = laplace.fit(
+            lambda: [(span, design[span]) for span in chunks],
+            rows,
+            offset=offset + held,
+            start=start,
+            penalty=penalty,
+            adapt=partial(new_penalty, layout.basis, linear),
+        )
+        logit = logit - held
+        level = level_walk(rows, logit, context.position, tuning).then
+        if (level - level @ share - held) ** 2 @ share < _LEVEL_TOLERANCE**2:
+            break
     effects, errors = posterior.weights[:width], np.sqrt(posterior.covariance.diagonal()[:width])
     shifts = [replace(s, size=float(size)) for s, size in zip(layout.shifts, effects[layout.changes], strict=True)]
     significant = [
@@ -71,12 +80,10 @@ def fit_card(
     ]
     layout = replace(layout, shifts=tuple(significant))
     if significant != shifts:
-        return fit_card(layout, given, context, before, logit - level, tuning)
+        return fit_card(layout, given, context, before, logit, tuning)
     card = FittedScorecard(layout, context.typical_threshold, posterior, penalty[:width], effects, linear.fade)
 
     # Change over time.
-    logit = logit - level
-    level = level_walk(rows, logit, context.position, tuning).then
     directions = _drift_directions(card, features)
     walk = column_walk(rows, logit + level, features @ directions, context.position, tuning)
     logit = logit + level + walk.then
@@ -97,7 +104,7 @@ def fit_card(
 
     # The old score and the walk are sums of features, so they fold into the features' own weights.
     weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
-    fold = np.column_stack([np.eye(width), old.weights, np.zeros((width, _LEVEL_SHAPES))]).astype(np.float32)
+    fold = np.column_stack([np.eye(width), old.weights]).astype(np.float32)
     covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     scores = Scores(np.empty(0), bins, logit - level, logit - level)
@@ -105,8 +112,8 @@ def fit_card(
 
 
 def _design(layout: FeatureLayout, rows: DatedRows) -> tuple[Floats, Integers]:
-    """Return the rows' features with spare columns at the end, and their bins."""
-    design, bins = np.zeros((len(rows), len(layout) + 1 + _LEVEL_SHAPES), np.float32), []
+    """Return the rows' features with a spare column at the end, and their bins."""
+    design, bins = np.zeros((len(rows), len(layout) + 1), np.float32), []
     for span in laplace.spans(len(rows)):
         design[span, : len(layout)], some = layout.expand(rows.cases[span], rows.position[span])
         bins.append(some)

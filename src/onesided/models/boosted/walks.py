@@ -22,8 +22,6 @@ class Walk(NamedTuple):
     then: Floats
     now: Floats
     covariance: Floats
-    shapes: Floats | None = None
-    """For the level, a column for each of the main ways in which it may have moved, each with a prior variance of 1."""
 
 
 class Periods(NamedTuple):
@@ -55,7 +53,7 @@ class Periods(NamedTuple):
         return np.asarray(less_mean @ self.kernel @ less_mean.T)
 
 
-def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTuning, shapes: int = 0) -> Walk:
+def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTuning) -> Walk:
     """Estimate how the level of the whole book has moved, beyond what `logit` says of each row.
 
     The level is a constant, a random walk, a shock to each period that does not last, and an error in young periods
@@ -64,7 +62,7 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
     """
     time, now = rows.clock(decided)
     if not len(rows):
-        return Walk(np.empty(0), np.zeros(1), np.zeros((1, 1)), np.empty((0, shapes)))
+        return Walk(np.empty(0), np.zeros(1), np.zeros((1, 1)))
     periods = Periods.of(time, now, _LEVEL_PERIODS)
     size, walk = len(periods.kernel), periods.centred(rows.weight * rows.known) * (now > time.min())
     shocks = np.diag(np.r_[np.ones(size - 1), 0]) * (size > 2)
@@ -89,15 +87,10 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
             break
     variance = chances @ (covariances[:, -1, -1] + (means[:, -1] - level[-1]) ** 2)
     variance -= 1 / (information.sum() + 1 / _STEADY_VARIANCE)  # The scorecard's intercept has this part already.
-    found = np.zeros((size, shapes), np.float32)
-    if shapes:
-        prior = np.tensordot(chances, priors, 1) - _STEADY_VARIANCE + tuning.doubt_of_good_news**2 * error
-        values, vectors = np.linalg.eigh(prior[:-1, :-1])
-        found[:-1, : size - 1] = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :shapes]
     if youth.any():  # Young cases that look bad are half believed, since lending on through a downturn costs most.
         means, _, chances = _posteriors(priors + tuning.doubt_of_bad_news**2 * error, *likelihood)
         level[-1] += min(chances @ means[:, -1] - level[-1], 0) / 2
-    return Walk(level[periods.of_row], level[-1:], np.array([[max(variance, 0)]]), found[periods.of_row])
+    return Walk(level[periods.of_row], level[-1:], np.array([[max(variance, 0)]]))
 
 
 def column_walk(rows: DatedRows, logit: Floats, directions: Floats, decided: int, tuning: BoostingTuning) -> Walk:
