@@ -44,7 +44,7 @@ def taiwan(start, rng):
 
 
 def loans(start, rng, *, same_slopes, count=24_000):
-    """Loans of 36 months. The old lender had four years, and banned a trade that is riskier, or has other risk factors."""
+    """Loans of 36 months. For four years the old lender banned a trade that is riskier, or has other risk factors."""
     month = rng.integers(0 if start != "cold" else 48, 72, size=count // (3 if start == "cold" else 1))
     x, trade = rng.normal(size=(len(month), 4)), rng.random(len(month)) < 0.3
     score = x[:, 0] + 0.5 * x[:, 1]

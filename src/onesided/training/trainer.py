@@ -30,7 +30,7 @@ _STEP_ROWS = 256
 
 # A `DatedModel` is fitted sooner, since its trees and its track records learn only then.
 _DATED_LABEL_GROWTH, _DATED_CASE_GROWTH = 1.2, 1.12
-_MAX_DAYS, _MAX_DAYS_IF_BUSY, _BUSY_LABELS = 90, 7, 5000
+_MAX_DAYS, _MAX_DAYS_WITH_SIGNALS, _MAX_DAYS_IF_BUSY, _BUSY_LABELS = 90, 27, 7, 5000
 
 
 class Update(NamedTuple):
@@ -190,11 +190,12 @@ def _step_is_enough(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
 
 def _is_recent(version: ModelVersion, snapshot: TrainingSnapshot, days: float, maturity: float) -> bool:
     """Whether a `DatedModel` that was fitted so many `days` ago can do without a full fit."""
+    longest = _MAX_DAYS_WITH_SIGNALS if snapshot.store.signals.parts else max(_MAX_DAYS, maturity / 4)
     busy = snapshot.labels - version.labels >= _BUSY_LABELS
     return (
         snapshot.labels < version.labels * _DATED_LABEL_GROWTH
         and snapshot.seen < version.seen * _DATED_CASE_GROWTH
-        and not days > (_MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, maturity / 4))
+        and not days > (_MAX_DAYS_IF_BUSY if busy else longest)
         and not any(isinstance(change, Corrected) for change in snapshot.changes)
     )
 

@@ -14,6 +14,8 @@ from onesided.utils.arrays import Flags, Floats
 
 HELD_OUT = 0.2
 _MAX_TREES, _PATIENCE = 300, 10
+_MIN_COLUMNS = 8
+"""Each tree sees at least this many columns, or it could find no interaction in a narrow table."""
 _SHARES = np.linspace(0, 1, 11)
 _EVEN_BLEND = 8.0
 """A share s for the trees costs this times (s - 1/2)^2 in log likelihood, so a few cases cannot decide it."""
@@ -29,6 +31,7 @@ def boost(
     """
     library, later = lightgbm(), rows[latest]
     settings = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
+    settings["feature_fraction"] = min(max(settings["feature_fraction"], _MIN_COLUMNS / cells.shape[1]), 1)
     everything = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
 
     def grow(data: Any, part: DatedRows, count: int, **more: Any) -> Any:

@@ -31,7 +31,7 @@ def choose_features(
     rows, sample = replace(rows, cases=cases), encoder.encode(context.sample)
     if encoder.columns:  # The rows' own records are smaller than today's, and the bins must suit both.
         sample = Cases.stack([sample, cases[thinned(cases, len(sample) + 1)]])
-    sample = sample.select(sample.schema.only(useful_columns(rows, *rows.gradient(by_time), tuning.always_kept)))
+    sample = sample.select(sample.schema.only(useful_columns(rows, *rows.gradient(by_time), tuning.max_unscreened)))
     some = rows[thinned(rows, 4096)]
     some, context = replace(some, cases=some.cases.select(sample.schema)), replace(context, sample=sample)
     return choose_basis(some, context, before, tuning.scorecard, encoder.columns), encoder, rows

@@ -12,14 +12,15 @@ from onesided.models.protocols import TrainingRows
 from onesided.utils.arrays import Floats, Integers, thinned
 
 _MAX_ROWS, _MAX_CATEGORIES = 20_000, 16
-_WEAK_COLUMNS_Z = 1.5
-_FALSE_DISCOVERY_RATE, _SIGNIFICANCE = 0.3, 0.002
+_MIN_KEPT = 8
+_WEAK_COLUMNS_Z = 2.0
+_FALSE_DISCOVERY_RATE, _SIGNIFICANCE = 0.1, 0.002
 
 
-def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, always_kept: int) -> list[str]:
-    """Keep the columns that pass Benjamini and Hochberg's test, and in any case the `always_kept` best."""
+def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, max_unscreened: int) -> list[str]:
+    """Of more than `max_unscreened` columns, keep those that pass Benjamini and Hochberg's test, or the best few."""
     names = rows.cases.names
-    if len(names) <= always_kept or not len(rows):
+    if len(names) <= max_unscreened or not len(rows):
         return list(names)
     p_values = _p_values(rows, residual, variance)
     order = p_values.argsort(kind="stable")
@@ -28,7 +29,7 @@ def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, alway
     if (0.5 - weak.mean() if len(weak) else 0) * np.sqrt(12 * len(weak)) > _WEAK_COLUMNS_Z:
         return list(names)
     passed = p_values[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
-    return [PRIOR, *(names[j] for j in order[: max(always_kept, np.flatnonzero(passed).max(initial=0) + 1)])]
+    return [PRIOR, *(names[j] for j in order[: max(_MIN_KEPT, np.flatnonzero(passed).max(initial=0) + 1)])]
 
 
 def significant_columns(rows: TrainingRows, residual: Floats, variance: Floats) -> list[str]:

@@ -13,7 +13,7 @@ class BoostingTuning:
     scorecard: ScorecardTuning = field(default_factory=ScorecardTuning)
     max_categories: float = 64  # A text column with more values than this gets track records.
     min_codes: float = 20  # So may a column of whole numbers with more than this.
-    always_kept: int = 40  # Columns beyond this many must show that they matter.
+    max_unscreened: int = 40  # In a table with more columns than this, each must show that it matters.
     max_cells: int = 2**26  # A book with more features than this in all is fitted on a sample.
 
     # How far the level and the columns' effects may have walked over the whole life of the book, in logits.

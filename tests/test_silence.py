@@ -1,0 +1,68 @@
+"""A feed of outcomes that stops, or loses its bad ones, must not pass for good news."""
+
+import asyncio
+import warnings
+
+import httpx
+import numpy as np
+import polars as pl
+import pytest
+from helpers import dated_loans
+from test_ageing import YEAR, day, fitted
+
+from onesided import Desk, FastPLOT, Notice, Scorecard
+from onesided.service.app import application
+
+BOOK = dated_loans(6000, days=1500)
+CASES = BOOK["x", "z"][:300]
+
+
+@pytest.mark.parametrize("model", [None, Scorecard()])
+def test_a_year_of_silence_changes_no_estimate_and_is_noticed_once(model):
+    policy = fitted(FastPLOT(maturity=YEAR, model=model), BOOK, day(1000))
+    before = policy.predict_proba(CASES)[:, 0].mean()
+    with pytest.warns(Notice, match="No outcome has been reported") as caught:
+        after = [1 - policy.decide(CASES, at=day(1000 + 90 * i)).p_good.mean() for i in range(1, 5)]
+    assert len(caught) == 1
+    assert after == pytest.approx([before] * 4, abs=0.015)
+
+
+def test_cases_that_fall_due_between_two_files_do_not_count_as_good():
+    rng = np.random.default_rng(0)
+    made = np.datetime64(day(0)) + np.arange(3000) // 100
+    book = pl.DataFrame({"x": rng.normal(size=3000), "good": rng.random(3000) < 0.1, "made": made, "ended": made + 5})
+    policy = fitted(FastPLOT(maturity="5d"), book, day(29), ["x"])
+    assert policy.decide(book["x"].to_frame()[:100], at=day(32)).p_good.mean() == pytest.approx(0.1, abs=0.025)
+
+
+def monthly(policy, lose_bad_from):
+    """Feed the book from day 1,000 on, and return the notices."""
+    ids = np.arange(len(BOOK))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for today in range(30, 1500, 30):
+            new = (BOOK["made"].is_between(day(today - 30), day(today), "left")).to_numpy()
+            policy.record(BOOK["x", "z"].filter(new), np.ones(new.sum()), ids=ids[new], at=BOOK["made"].filter(new))
+            due = BOOK["ended"].is_between(day(today - 30), day(today), "left") & (
+                BOOK["good"] | (today < lose_bad_from)
+            )
+            due &= ~BOOK["good"] | (policy.good_after is None)
+            policy.observe(ids[due.to_numpy()], BOOK["good"].filter(due), at=day(today))
+    return [str(each.message) for each in caught if "reports" in str(each.message)]
+
+
+@pytest.mark.parametrize("option", ["maturity", "good_after"])
+def test_a_feed_that_loses_its_bad_outcomes_is_noticed_and_a_sound_one_is_not(option):
+    assert monthly(FastPLOT(**{option: "400d"}), lose_bad_from=np.inf) == []
+    assert "were expected" in monthly(FastPLOT(**{option: "400d"}), lose_bad_from=1200)[0]
+
+
+def test_a_desk_shows_a_stalled_feed_in_its_status_and_its_metrics(tmp_path):
+    with Desk.create(tmp_path / "desk.db", fitted(FastPLOT(maturity=YEAR), BOOK, day(1000))) as desk:
+        status = desk.status()
+        transport = httpx.ASGITransport(application(desk, None))
+        metrics = asyncio.run(httpx.AsyncClient(transport=transport).get("http://127.0.0.1/metrics")).text
+    assert status["reports"]["stalled"]
+    assert "No outcome has been reported" in status["warnings"][0]
+    assert "onesided_reports_stalled 1.0" in metrics
+    assert "onesided_reports_too_few_bad 0.0" in metrics
