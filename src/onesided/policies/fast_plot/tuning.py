@@ -26,5 +26,5 @@ class RuleTuning:
     suspicion: float = 80.0
     suspicion_of_everyone: float = 20.0
     suspicion_of_return: float = 3.0
-    probing: float = 0.3  # The share of the expected forgone profit that may go into checking it.
+    probing: float = 0.2  # The share of the expected forgone profit that may go into checking it.
     shift_sd: float = 2.0  # How far a segment with no labels may be from where the model has it, in logits.
