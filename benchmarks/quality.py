@@ -20,6 +20,7 @@ from scipy import special
 import onesided
 from onesided.data.intake import to_cases
 from onesided.history.reference import cross_fitted
+from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.report import text
@@ -35,14 +36,13 @@ SITUATIONS = {
     "late": "as banned, and outcomes come a quarter of the stream late",
 }
 SWITCHES = {
-    "optimism": ({"optimism": 0}, {}),
-    "caution": ({"caution": 0}, {}),
-    "probing": ({"probing": 0}, {}),
-    "shifts and probing": ({"probing": 0}, {"alarm": np.inf}),
-    "fading of outdated labels": ({}, {"fade": 0}),
-    "trees": ({}, {"trees_from": np.inf}),
-    "products": ({}, {"max_paired": 0}),
-    "past rejections": ({}, {"rejected_labels": 0}),
+    "the value of outcomes": ({"worth": 0}, {}, {}),
+    "caution": ({"caution": 0}, {}, {}),
+    "probes": ({"probing": 0}, {}, {}),
+    "change points and probes": ({"probing": 0}, {"alarm": np.inf}, {}),
+    "fading of outdated labels": ({}, {"fade": 0}, {}),
+    "products": ({}, {"max_paired": 0}, {}),
+    "trees": ({}, {}, {"trees_from": np.inf}),
 }
 BATCH = 32
 
@@ -121,11 +121,10 @@ def lost(make_policy, table, situation, seed):
     return 100 * (1 - payoff[np.concatenate(accepted)].sum() / payoff[reference[past:] >= break_even].sum())
 
 
-def without(rule, model):
-    """FastPLOT with some of its own constants changed, and some of its model's."""
-    return partial(
-        onesided.FastPLOT, model=onesided.Scorecard(_tuning=ScorecardTuning(**model)), _tuning=RuleTuning(**rule)
-    )
+def without(rule, scorecard, model):
+    """FastPLOT with some constants changed: its own, its scorecard's, and those of the rest of its model."""
+    boosted = onesided.BoostedScorecard(_tuning=BoostingTuning(scorecard=ScorecardTuning(**scorecard), **model))
+    return partial(onesided.FastPLOT, model=boosted, _tuning=RuleTuning(**rule))
 
 
 def losses(make_policy, tables, seeds):

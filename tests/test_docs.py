@@ -56,6 +56,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     for value in (value for values in shown for value in values):  # No example shows a result that is missing.
         assert value is not None
         assert np.isfinite(value) if isinstance(value, float) else not isinstance(value, Sized) or len(value)
+    if page == "pilots.md":
+        (tmp_path / "pilot.toml").write_text(blocks(page, "toml")[0])
+        shown = shell(blocks(page, "sh"), tmp_path)
+        assert "trade builder" in shown
+        assert re.search(r"signals: \d,\d{3}", shown)
+        assert 0 < pl.read_csv(tmp_path / "decisions.csv")["explored"].sum() < 45
     if page in ("getting-started.md", "extending.md"):
         assert "accept-all" in shell(blocks(page, "sh"), tmp_path)
 
@@ -109,7 +115,7 @@ def test_the_commands_of_the_desks_guide_run(tmp_path):
 
 
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
-    desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT().fit(*loans(300)))
+    desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT(maturity="1y").fit(*loans(300)))
     app = application(desk, None)
     requests = re.findall(r"`POST (\S+)` \| `(.*?)`", PAGES["http.md"])
 
@@ -118,7 +124,7 @@ def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
             return [(await client.post(route, json=json.loads(body))).status_code for route, body in requests]
 
     with desk:
-        assert asyncio.run(post_all()) == [200] * 4
+        assert asyncio.run(post_all()) == [200] * 5
         missing = {*desk.status(), *desk.to_frame().columns}
     assert missing - quoted("commands.md") == set()
 

@@ -45,7 +45,9 @@ def fit_on_file(
     """Fit a copy of `policy`. Unless it will `need_ids` to take outcomes later, open cases may lack them."""
     options = {name: value for name, value in options.items() if name not in ("history", "delay")}
     source = read_outcomes(history, options)
-    table, _, hidden, _, notices, _ = prepared(source, options, policy, for_desk=True)
+    table, _, hidden, _, notices, _ = prepared(
+        source, options, policy, for_desk=True, has_rejected=rejected is not None
+    )
     for notice in (*notices, *notices_of_exposure(table, policy.budget)):
         notify(notice)
     outcome, columns, done = from_options(TargetOptions, options), source.found.columns, table.finished

@@ -56,7 +56,9 @@ class Prepared(NamedTuple):
     leaky: bool
 
 
-def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_desk: bool = False) -> Prepared:
+def prepared(
+    source: Table, options: Mapping[str, Any], policy: Policy, *, for_desk: bool = False, has_rejected: bool = False
+) -> Prepared:
     """Label and check the rows to replay (or, with `for_desk`, to start a desk), in the columns `policy` uses."""
     frame, outcome = source.frame, from_options(TargetOptions, options)
     replay, real = from_options(ReplayOptions, options), from_options(RealisedOptions, options)
@@ -114,7 +116,7 @@ def prepared(source: Table, options: Mapping[str, Any], policy: Policy, *, for_d
     notices += () if for_desk else notices_of_time(table, found.empty[rows], replay, policy)
     notices += [
         *(() if for_desk else proxies(cases, features, policy.protected)),
-        *_rule_notices(policy, cases, for_desk),
+        *_rule_notices(policy, cases, for_desk, has_rejected),
     ]
     hidden = [name for name in cases.names if name not in features.names]
     return Prepared(table, found.reading, hidden, features, notices, any("the outcome" in leak for leak in leaks))
@@ -142,11 +144,12 @@ def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | 
         yield f"{repeats:,} of {len(frame):,} rows repeat another row. {why}"
 
 
-def _rule_notices(policy: Policy, cases: Cases, for_desk: bool) -> Iterator[str]:
+def _rule_notices(policy: Policy, cases: Cases, for_desk: bool, has_rejected: bool) -> Iterator[str]:
     rules = {f"The rule {name!r}": rule for name, rule in (policy.must_reject | policy.must_accept).items()}
     for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
         formula = parse(rule)
-        for column, text in formula.literals:
+        # What today's rule turns away is in the file of rejections, and not in this one.
+        for column, text in () if has_rejected and rule == policy.incumbent else formula.literals:
             cells = cases.column(column)
             if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
                 yield f"{name} tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"

@@ -113,5 +113,5 @@ class PilotOutlook:
         first, *others = sorted(distance, key=lambda name: -distance[name])[:2] or [""]
         columns = [name for name in (first, *others) if name and (name == first or distance[name] >= _MIN_DISTANCE)]
         names = [", ".join(f"{name} {groups[name][i]}" for name in columns) for i in range(len(rows))]
-        common = dict(Counter(names).most_common(_MAX_SEGMENTS))
+        common = {name for name, count in Counter(names).most_common(_MAX_SEGMENTS) if count >= len(rows) / 20}
         return np.array([name if name and name in common else "(all others)" for name in names], dtype=object)

@@ -21,9 +21,7 @@ class BoostingTuning:
     level_shocks: tuple[float, ...] = (0.02, 0.15, 0.4)
     column_paces: tuple[float, ...] = (0.0, 0.6, 1.8)
     score_paces: tuple[float, ...] = (0.1, 0.8)
-    # How wrong the youngest cases may look, in logits, if the maturity curve is off: when they look good, and when bad.
-    doubt_of_good_news: float = 1.0
-    doubt_of_bad_news: float = 0.2
+    youth_error: float = 0.3  # How wrong the youngest cases may look, in logits, if the maturity curve is off.
 
     own_delays: bool = True  # Whether each kind of case has its own pace of turning bad.
 

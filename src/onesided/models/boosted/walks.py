@@ -74,22 +74,18 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
         ]
     )
     youth = periods.totals(1 - rows.known) / periods.totals(np.ones(len(rows))).clip(1)
-    error = np.outer(youth, youth) + np.diag(youth**2)
+    priors += tuning.youth_error**2 * (np.outer(youth, youth) + np.diag(youth**2))
 
     level = np.zeros(size)
     for _ in range(_MAX_STEPS):
         slope, information = map(periods.totals, rows.gradient(logit + level[periods.of_row]))
-        likelihood = np.diag(information), slope + information * level
-        means, covariances, chances = _posteriors(priors + tuning.doubt_of_good_news**2 * error, *likelihood)
+        means, covariances, chances = _posteriors(priors, np.diag(information), slope + information * level)
         move = chances @ means - level
         level += move / max(1, abs(move).max())
         if abs(move).max() < _TOLERANCE:
             break
     variance = chances @ (covariances[:, -1, -1] + (means[:, -1] - level[-1]) ** 2)
     variance -= 1 / (information.sum() + 1 / _STEADY_VARIANCE)  # The scorecard's intercept has this part already.
-    if youth.any():  # Young cases that look bad are half believed, since lending on through a downturn costs most.
-        means, _, chances = _posteriors(priors + tuning.doubt_of_bad_news**2 * error, *likelihood)
-        level[-1] += min(chances @ means[:, -1] - level[-1], 0) / 2
     return Walk(level[periods.of_row], level[-1:], np.array([[max(variance, 0)]]))
 
 

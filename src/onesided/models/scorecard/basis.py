@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, repeat
 
 import numpy as np
 
@@ -105,7 +105,7 @@ class Basis:
         if self.categories:
             columns = zip(self._lookups, cases.texts.T.tolist(), strict=True)
             bins.T[numeric : len(self.starts) - 1] = [
-                [known.get(cell, other) for cell in cells] for (known, other), cells in columns
+                list(map(known.get, cells, repeat(other))) for (known, other), cells in columns
             ]
         product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
         scales = (self.empty_scale, product_scale, self.ramp_scale)

@@ -68,7 +68,10 @@ class FastPLOT(Policy):
             information = memory.value.of_outcomes(spread, variance, block.logit)
             # The second-order value means nothing far from the break-even, as where the classes separate.
             near = block.logit + self._tuning.max_optimism * np.sqrt(variance) >= block.threshold
-            cost = cost * block.stakes - information * near
+            loss = cost * block.stakes
+            cost = loss - information * near
+            # A tight budget goes to what teaches most, after what the lesson is expected to cost.
+            information = np.maximum(information - loss.clip(0), information / 20)
             accept |= cost < 0
             cost = cost / (memory.value.typical_stakes * memory.value.reach + 1e-300)
         if memory.probes:
