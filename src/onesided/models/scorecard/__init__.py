@@ -1,3 +1,3 @@
-"""The default model: a Bayesian scorecard, with boosted trees on top and a drift detector for segments that shift."""
+"""A Bayesian scorecard, with boosted trees on top and a drift detector for segments that shift."""
 
 from onesided.models.scorecard.model import Scorecard as Scorecard
