@@ -58,7 +58,8 @@ def trained(policy, size, slump):
     cases, good = loans(size, 0)
     written = cases.with_columns(pl.format("{},0", pl.col("score").cast(int)))
     policy.fit(written, good, rejected=loans(20, 1)[0], at=START, known_at=START + dt.timedelta(30))
-    stream(policy, *loans(size if slump else 32, 2, slump))
+    if not policy.good_after:  # Under a maturity, outcomes that take no time at all would spell disaster.
+        stream(policy, *loans(size if slump else 32, 2, slump))
     made = policy.decide(loans(32, 3)[0], ids=[f"open-{i}" for i in range(32)], at=START + dt.timedelta(60))
     return made.ids[made.accept].tolist()
 

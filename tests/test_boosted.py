@@ -172,3 +172,20 @@ def test_plot_can_refit_it():
     for weight, accepted in ((0.01, False), (30, True)):
         policy = PLOT(model=BoostedScorecard(), epsilon=1, weight=weight, loss=2.5).fit(past, repaid)
         assert policy.decide(past[-1]).accept[0] == accepted
+
+
+def test_a_ban_is_no_cut_off_because_most_accepted_cases_are_still_open():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 6))
+    good, banned = rng.random(3000) < expit(1 + x[:, :4].sum(axis=1) / 2), (x[:, 4] > 0) & (x[:, 5] > -0.5)
+    done, waiting = np.split(np.flatnonzero(~banned), [330])
+    told, untold = (
+        Greedy().fit(x[done], good[done], pending=x[waiting], pending_ids=waiting, rejected=rejected)
+        for rejected in (x[banned], None)
+    )
+    assert abs((logit(p_good(untold, x[banned])) - logit(p_good(told, x[banned]))).mean()) < 0.2
+
+
+def test_a_table_in_which_nothing_varies_gives_the_base_rate():
+    good = np.arange(1000) % 5 > 0
+    assert p_good(Greedy().fit(np.ones((1000, 1)), good), np.ones((1, 1))) == pytest.approx(0.8, abs=0.01)

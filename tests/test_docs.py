@@ -72,7 +72,13 @@ def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
     table = onesided.read_table(data / "lending-club-2007-2011.csv.gz").gather_every(30)
     with pytest.warns(onesided.Notice):
         result = onesided.backtest(
-            table, settings=tmp_path / "club.toml", budget=1e5, policy="fast-plot", seeds=1, jobs=1
+            table,
+            settings=tmp_path / "club.toml",
+            budget=1e5,
+            incumbent="annual_inc > 5e4",
+            policy="fast-plot",
+            seeds=1,
+            jobs=1,
         )
     assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 1e5
     assert not any("outcome away" in notice for notice in result.notices)
@@ -114,6 +120,7 @@ def test_the_commands_of_the_desks_guide_run(tmp_path):
             server.terminate()
 
 
+@pytest.mark.filterwarnings("ignore:At first, too few cases")
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
     desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT(maturity="1y").fit(*loans(300)))
     app = application(desk, None)

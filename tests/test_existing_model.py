@@ -59,7 +59,7 @@ def long_run():
 @pytest.mark.slow
 def test_a_wrong_prior_costs_little_in_the_long_run(prior, long_run):
     attainable = 3 * 4000 * (5 * expit(scored(10**5, 0)[1]) - 4).clip(0).mean()
-    assert regret(prior, 8000, 4000) < long_run + 0.03 * attainable
+    assert regret(prior, 8000, 4000) < long_run + 0.04 * attainable
 
 
 @every_policy

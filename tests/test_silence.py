@@ -11,6 +11,7 @@ from helpers import dated_loans
 from test_ageing import YEAR, day, fitted
 
 from onesided import Desk, FastPLOT, Notice, Scorecard
+from onesided.policies.base import planner_of
 from onesided.service.app import application
 
 BOOK = dated_loans(6000, days=1500)
@@ -66,3 +67,46 @@ def test_a_desk_shows_a_stalled_feed_in_its_status_and_its_metrics(tmp_path):
     assert "No outcome has been reported" in status["warnings"][0]
     assert "onesided_reports_stalled 1.0" in metrics
     assert "onesided_reports_too_few_bad 0.0" in metrics
+
+
+def health(policy):
+    planner = planner_of(policy)
+    return planner.trainer.feed_health(planner.snapshot(), planner.state.time)
+
+
+def history(book, undate_goods=False, weight=1):
+    """Fit on the book as it stood on day 1,000. A case that will turn out good has the given weight."""
+    book = book.filter(pl.col("made") <= day(1000)).with_columns(weight=pl.when("good").then(weight).otherwise(1))
+    done, waiting = book.filter(pl.col("ended") <= day(1000)), book.filter(pl.col("ended") > day(1000))
+    return FastPLOT(maturity=YEAR).fit(
+        done["x", "z"],
+        done["good"],
+        at=done["made"],
+        known_at=done.select(pl.when(~pl.col("good") | (not undate_goods)).then("ended")).to_series(),
+        weights=done["weight"],
+        pending=waiting["x", "z"],
+        pending_ids=range(len(waiting)),
+        pending_at=waiting["made"],
+    )
+
+
+def test_good_outcomes_need_no_dates():
+    dated, undated = history(BOOK), history(BOOK, undate_goods=True)
+    assert undated.predict_proba(CASES)[:, 0] == pytest.approx(dated.predict_proba(CASES)[:, 0], abs=0.03)
+    assert health(undated).expected_bad == pytest.approx(health(dated).expected_bad, rel=0.02)
+
+
+def test_a_history_with_one_good_case_in_five_expects_as_many_bad_outcomes_as_the_whole():
+    kept = ~pl.col("good") | (pl.col("ended") > day(1000)) | (pl.int_range(pl.len()) % 5 == 0)
+    whole, sampled = health(history(BOOK)), health(history(BOOK.filter(kept), weight=5))
+    assert sampled.expected_bad == pytest.approx(whole.expected_bad, rel=0.1)
+
+
+def test_a_correction_is_learned_at_once_and_a_revised_profit_is_not():
+    policy = history(BOOK)
+    policy.observe([0], [True], at=day(1000))
+    before = policy.predict_proba(CASES)
+    policy.observe([0], [True], profit=[3], at=day(1000), correct=True)
+    assert (policy.predict_proba(CASES) == before).all()
+    policy.observe([0], [False], at=day(1000), correct=True)
+    assert (policy.predict_proba(CASES) != before).any()

@@ -26,6 +26,7 @@ from onesided.report import pilot_text
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import ModelVersion
+from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import InputError, Notice
 
 _MONTH = 365.25 / 12
@@ -78,7 +79,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
         stakes, maturity = stakes_in(pool, policy), maturities_in(pool, policy.maturity, {})
     except InputError as error:
         raise InputError(f"The rejected applications: {error}") from None
-    accepted = planner.read(table.cases[recent])
+    accepted = planner.read(table.cases[_as_in_the_book(np.flatnonzero(recent), weight[recent])])
     flows = (accepted.without_prior(), weight[recent].sum() / days), (pool.without_prior(), rejected_a_day)
     outlook = PilotOutlook(
         pool,
@@ -110,6 +111,11 @@ def _budgets(listed: str | None, budget: float | None) -> list[float]:
             f"Each budget must be an amount above 0, as in --budgets 100000,500000; not {listed or budget!r}."
         )
     return sorted(map(float, values)) if listed else [float(values[0] * share) for share in (0.5, 1, 2)]
+
+
+def _as_in_the_book(rows: Integers, weight: Floats) -> Integers:
+    """As many rows again, each about as often as its sample weight says. With even weights they stay as they are."""
+    return rows[weight.cumsum().searchsorted((np.arange(len(rows)) + 0.5) * weight.mean())]
 
 
 def _latest_rejections(rejected: pl.DataFrame, date: str, share_a_day: float) -> tuple[pl.DataFrame, float]:

@@ -34,7 +34,7 @@ class State:
         memory: Whatever the rule keeps between calls.
         weights: With a maturity, how much each accepted case counts.
         time: The latest time that the policy was given, in days since 1970.
-        events: How many events have been applied. Random draws derive from this and the seed.
+        events: How many events have been applied. Without a maturity, random draws derive from this and the seed.
         issued: The number in the latest generated id. It outlasts `fit`, so that an old id never names a new case.
     """
 

@@ -54,6 +54,7 @@ class Context:
         typical_threshold: The mean logit of the break-even.
         position: How many cases have been decided since the history.
         seen: How many cases have been seen in all.
+        rejections: How many cases the history rejected.
     """
 
     rng: Generator
@@ -62,6 +63,7 @@ class Context:
     typical_threshold: float
     position: int
     seen: int
+    rejections: int = 0
 
 
 @runtime_checkable

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
-from onesided.utils.arrays import Floats, Integers, thinned
+from onesided.utils.arrays import Floats, thinned
 
 _AGE_BINS = 12
 _MAX_ROWS = 5000
@@ -43,30 +44,31 @@ class FeedHealth(NamedTuple):
         return ({"stalled": silence} if self.stalled else {}) | ({"few bad": shortfall} if self.too_few_bad else {})
 
 
-def feed_health(
-    status: Integers, at: Floats, known_at: Floats, maturity: float, reported_at: float, now: float
-) -> FeedHealth:
+def feed_health(snapshot: TrainingSnapshot, maturity: float, now: float) -> FeedHealth:
     """Compare the reports with the rate at which cases of each age turned bad before. Times are in days."""
-    dated = ~np.isnan(at) & (status != Status.WITHDRAWN) & ((status > Status.GOOD) | ~np.isnan(known_at))
-    status, at, known_at = status[dated], at[dated], known_at[dated]
-    reported_at = float(at.min(initial=now) if np.isnan(reported_at) else reported_at)
+    at, status, known_at = snapshot.store["decided_at"], snapshot.status, snapshot.known_at
+    # The history's open cases count in any event, since reports on them are awaited.
+    dated = (status != Status.WITHDRAWN) & (snapshot.timed | (~np.isnan(at) & (status > Status.GOOD)))
+    status, at, known_at, weight = status[dated], at[dated], known_at[dated], snapshot.store["weight"][dated]
+    reported_at = float(at.min(initial=now) if np.isnan(snapshot.reported_at) else snapshot.reported_at)
     start = reported_at - max(_WINDOW * maturity, 7)
     edges, some = np.linspace(0, maturity * (1 + 1e-6), _AGE_BINS + 1), thinned(at, _MAX_ROWS)
 
     def days_at_each_age(since: float, until: float) -> Floats:
         ages = (time - at[some, None] for time in (since, until))
         younger, older = (age.clip(edges[:-1], edges[1:]) for age in ages)
-        return np.asarray((older - younger).sum(axis=0) * some.step)
+        return np.asarray(weight[some] @ (older - younger) * some.step)
 
     bad, long_ago = status == Status.BAD, start - 2 * max(maturity, 30)
     earlier = bad & (known_at > long_ago) & (known_at <= start)
     counts = np.histogram((known_at - at)[earlier], edges)[0]
-    rate = counts / np.maximum(days_at_each_age(long_ago, start), 1e-9)
-    expected, recent = float(rate @ days_at_each_age(start, reported_at)), int((bad & (known_at > start)).sum())
+    rate = np.histogram((known_at - at)[earlier], edges, weights=weight[earlier])[0]
+    rate = rate / np.maximum(days_at_each_age(long_ago, start), 1e-9)
+    expected, recent = float(rate @ days_at_each_age(start, reported_at)), round(weight @ (bad & (known_at > start)))
     noise = np.sqrt(expected * (1 + expected / max(counts.sum(), 1)))
 
     silent = max(now - reported_at, 0)
-    gaps = np.diff(np.unique(np.floor(known_at[status <= Status.GOOD]))[-12:])
+    gaps = np.diff(np.unique(np.floor(known_at[(status <= Status.GOOD) & ~np.isnan(known_at)]))[-12:])
     unusual = silent > max(min(_LONGEST_USUAL_GAP, maturity), 3 * np.median(gaps) if len(gaps) else maturity)
     overdue = np.count_nonzero((status > Status.GOOD) & (at + maturity > reported_at) & (at + maturity < now))
     due = rate @ days_at_each_age(reported_at, now) >= 5 if counts.any() else overdue >= 50

@@ -47,4 +47,8 @@ class SignalLog:
         for old_rows, old_at, old_cells in self.parts:
             same = np.isin(old_at, at)
             seen.update(keys(old_rows[same], old_at[same], old_cells[same].select(cells.schema)))
-        return np.array([key not in seen for key in keys(rows, at, cells)], dtype=bool)
+        new = np.zeros(len(rows), dtype=bool)
+        for row, key in enumerate(keys(rows, at, cells)):
+            new[row] = key not in seen
+            seen.add(key)
+        return new

@@ -28,7 +28,7 @@ _MAX_ROWS = 6000
 _MIN_OUTCOMES = 15
 _MAX_LOG_RATIO = 5.0
 _TUNING = ScorecardTuning(quantiles=(0.01, 0.25, 0.5, 0.75, 0.99), max_paired=0, max_terms=400, max_columns=60)
-_PREFIX = "\0signal "
+_PREFIX, _MEAN_PREFIX = "\0signal ", "\0mean signal "
 
 
 def with_signals(
@@ -119,7 +119,7 @@ def _with_running_means(cells: Cases, case: Integers) -> Cases:
     with np.errstate(invalid="ignore"):
         means = (sums[1:] - sums[first]) / (counts[1:] - counts[first])
     schema = Schema(tuple(_PREFIX + name for name in cells.names), cells.schema.kinds)
-    schema = schema.plus((f"{_PREFIX}mean {name}" for name in cells.schema.numeric), "number")
+    schema = schema.plus((_MEAN_PREFIX + name for name in cells.schema.numeric), "number")
     return Cases(schema, np.column_stack([cells.numbers, means.round(6)]), cells.texts)
 
 

@@ -15,14 +15,14 @@ from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context, TrainingRows
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights, MaturityCurve
-from onesided.training.status import Status, StatusChange
-from onesided.utils.arrays import Floats, Integers
+from onesided.training.status import Corrected, Status, StatusChange
+from onesided.utils.arrays import Flags, Floats, Integers
 
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
     """Give each accepted case a target, a weight as a label, and the weight that is still to come.
 
-    Models see accepted cases only through this function.
+    Only a `DatedModel` under a maturity sees accepted cases in another way, which is `TrainingSnapshot.dated_rows`.
     """
     if weights is None:
         return 1.0 * (status == Status.GOOD), 1.0 * (status <= Status.GOOD), 1.0 * (status == Status.PENDING)
@@ -94,6 +94,20 @@ class TrainingSnapshot:
     def known_at(self) -> Floats:
         return self._after_changes("known_at", "at")
 
+    @property
+    def corrected(self) -> bool:
+        """Whether this call turns a known outcome around. A revised profit alone teaches a model nothing."""
+        store, corrections = self.store, (change for change in self.changes if isinstance(change, Corrected))
+        return any((store["status"][store.find(change.ids)] != change.status).any() for change in corrections)
+
+    @cached_property
+    def timed(self) -> Flags:
+        """The cases from which to learn how soon bad outcomes show. A good outcome needs no date for that."""
+        dated = ~np.isnan(self.store["decided_at"])
+        undated_bad = dated & (self.status == Status.BAD) & np.isnan(self.known_at)
+        # Without its bad outcomes, the history would stand for a book in which nothing goes wrong.
+        return dated & ~undated_bad & (self.store["position"] > 0 if undated_bad.any() else True)
+
     @cached_property
     def rows(self) -> TrainingRows:
         """Every label."""
@@ -137,7 +151,7 @@ class TrainingSnapshot:
         store, sample = self.store, self.sample
         samples = (sample.cases(self.features), store.rejected.cases(self.features))
         decided = store.decided + sample.seen - store.sample.seen
-        return Context(self.rng, *samples, self.typical_threshold, decided, sample.seen)
+        return Context(self.rng, *samples, self.typical_threshold, decided, sample.seen, store.rejected.seen)
 
     def _after_changes(self, fact: str, field: str) -> NDArray[Any]:
         values = self.store[fact].copy()

@@ -15,7 +15,7 @@ from onesided.training.feed_health import FeedHealth, feed_health
 from onesided.training.reweighting import fit_until_settled, reweighted
 from onesided.training.signals import with_signals
 from onesided.training.snapshot import TrainingSnapshot
-from onesided.training.status import Corrected, Observed, Reopened, Status, Withdrawn
+from onesided.training.status import Observed, Reopened, Status, Withdrawn
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import OnceOnly
@@ -116,21 +116,17 @@ class Trainer:
         return float(np.median(store["maturity"][-256:])) if len(store) else 0.0
 
     def feed_health(self, snapshot: TrainingSnapshot, now: float) -> FeedHealth:
-        store, maturity = snapshot.store, self.typical_maturity(snapshot.store)
-        return feed_health(snapshot.status, store["decided_at"], snapshot.known_at, maturity, snapshot.reported_at, now)
+        return feed_health(snapshot, self.typical_maturity(snapshot.store), now)
 
     def curve(self, snapshot: TrainingSnapshot) -> MaturityCurve:
         """Estimate the maturity curve. Cases age only up to the last report of outcomes, since silence is no news."""
-        store, status, known_at = snapshot.store, snapshot.status, snapshot.known_at
-        # If the history's outcomes have no dates, its open cases would stand for a book in which nothing ever ends.
-        undated = (status <= Status.GOOD) & np.isnan(known_at) & ~np.isnan(store["decided_at"])
-        timed = ~undated & (store["position"] > 0 if (undated & (status == Status.BAD)).any() else True)
+        store = snapshot.store
         maturity = self._maturities(store) if len(store) else 1.0
         return shown_by_age(
-            status,
+            snapshot.status,
             store["decided_at"],
-            known_at,
-            timed=timed,
+            snapshot.known_at,
+            timed=snapshot.timed,
             now=snapshot.reported_at,
             maturity=maturity,
             weight=store["weight"],
@@ -151,12 +147,12 @@ class Trainer:
             model, snapshot = fit_until_settled(before, version is not None, snapshot, curve, now)
             return _refitted(version, model, snapshot, now) if model else Update(None, snapshot)
         snapshot = reweighted(snapshot, good_weight(curve.share, curve.bad_rate), now)
-        if version and _is_recent(version, snapshot, now - version.trained_at, maturity):
+        if version and self._is_recent(version, snapshot, now):
             return self.catch_up(version, snapshot, now)
         return self.refit(version, snapshot, now)
 
     def _is_due(self, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Learning is due at each tick of the calendar, after a late report, and if bad outcomes have jumped."""
+        """Learning is due at each tick of the calendar, after a late report or a correction, and if bads jump."""
         last = snapshot.weights
         assert last is not None
         if not len(snapshot.store):
@@ -165,7 +161,22 @@ class Trainer:
         ticked = now // tick > np.fmax(last.time // tick, -np.inf)
         late = snapshot.reported_at > np.fmax(last.reported_at, -np.inf) + 2 * tick
         surprise = abs(snapshot.counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
-        return bool(not last.number or ticked or late or surprise)
+        corrected = isinstance(self.unfitted, DatedModel) and snapshot.corrected
+        return bool(not last.number or ticked or late or surprise or corrected)
+
+    def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, now: float) -> bool:
+        """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""
+        days, store = now - version.trained_at, snapshot.store
+        busy = snapshot.labels - version.labels >= _BUSY_LABELS
+        return (
+            snapshot.labels < version.labels * _DATED_LABEL_GROWTH
+            and snapshot.seen < version.seen * _DATED_CASE_GROWTH
+            and not days > (_MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(store) / 4))
+            and not snapshot.corrected
+            and not (
+                store.signals.parts and days > _MAX_DAYS_WITH_SIGNALS and self._dated_rows(snapshot, now).strength.any()
+            )
+        )
 
     def _dated_rows(self, snapshot: TrainingSnapshot, now: float) -> DatedRows:
         if not self.maturity:
@@ -185,18 +196,6 @@ def _step_is_enough(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
         and snapshot.labels < version.labels * growth
         and snapshot.seen < version.seen * _CASE_GROWTH_IN_OBSERVE
         and _same_columns(version, snapshot)
-    )
-
-
-def _is_recent(version: ModelVersion, snapshot: TrainingSnapshot, days: float, maturity: float) -> bool:
-    """Whether a `DatedModel` that was fitted so many `days` ago can do without a full fit."""
-    longest = _MAX_DAYS_WITH_SIGNALS if snapshot.store.signals.parts else max(_MAX_DAYS, maturity / 4)
-    busy = snapshot.labels - version.labels >= _BUSY_LABELS
-    return (
-        snapshot.labels < version.labels * _DATED_LABEL_GROWTH
-        and snapshot.seen < version.seen * _DATED_CASE_GROWTH
-        and not days > (_MAX_DAYS_IF_BUSY if busy else longest)
-        and not any(isinstance(change, Corrected) for change in snapshot.changes)
     )
 
 

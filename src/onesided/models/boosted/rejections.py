@@ -56,6 +56,6 @@ def old_score(rows: TrainingRows, context: Context, layout: FeatureLayout) -> Ol
     settings = REPEATABLE | {"num_leaves": _RULE_LEAVES, "learning_rate": 1, "min_data_in_leaf": 5}
     matched = library.train(settings, library.Dataset(cells, target, params=settings), 1).predict(cells, num_threads=1)
     error = np.count_nonzero((matched > 0.5) != target) / min(map(len, parts))
-    share = 1 - len(accepted) / max(context.seen - context.position, len(accepted) + len(rejected))
+    share = context.rejections / max(context.seen - context.position, 1)
     judged_risk = max(np.interp(error, [_RULE_ERROR, _SCORE_ERROR], [0, 1]), np.interp(share, _CUT_OFF_SHARES, [0, 1]))
     return OldScore(weights / max(score.std(), 1), float(judged_risk))

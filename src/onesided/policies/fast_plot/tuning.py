@@ -9,7 +9,7 @@ class RuleTuning:
     horizon: float = 1.0  # As many cases are expected to come as this many times those seen.
     learned_anyway: float = 0.5  # The share of those whose outcomes will be known in time, if they are accepted.
     tail: float = 0.7  # The scale of the logistic distribution of a logit's error, in standard deviations.
-    worth: float = 0.6  # The share of the value that is acted on, since each case is valued as if it were the only one.
+    worth: float = 0.3  # The share of the value that is acted on, since each case is valued as if it were the only one.
 
     # For a model whose outcomes are not valued.
     optimism: float = 0.06
