@@ -110,3 +110,11 @@ def test_a_correction_is_learned_at_once_and_a_revised_profit_is_not():
     assert (policy.predict_proba(CASES) == before).all()
     policy.observe([0], [False], at=day(1000), correct=True)
     assert (policy.predict_proba(CASES) != before).any()
+
+
+@pytest.mark.filterwarnings("ignore:At first, too few cases")
+@pytest.mark.parametrize("model", [None, Scorecard()])
+def test_a_young_book_in_which_every_case_has_ended_expects_no_further_bad_outcomes(model):
+    good = np.arange(500) % 5 > 0
+    policy = FastPLOT(maturity=YEAR, model=model).fit(BOOK["x", "z"][:500], good, at=day(0), known_at=day(30))
+    assert policy.predict_proba(CASES)[:, 1].mean() == pytest.approx(0.8, abs=0.03)

@@ -116,7 +116,8 @@ def _bin(age: Floats) -> Integers:
 def _curve(age: Floats, ended: Floats, bad: Flags, weight: Floats) -> tuple[Floats, float, float]:
     """Return F per bin, the eventual bad rate, and the oldest age with enough cases. Ages are in maturities."""
     bad, good = bad & (ended <= 1), ~bad & (ended < 1 - SLACK)
-    total = incidence(_bin(np.where(bad | good, ended, age)), bad, good, weight)
+    leaves = _bin(np.where(bad | good, ended, age))
+    total = incidence(leaves, bad, good, weight)
     enough = min(max(_MIN_MATURE_CASES, _MIN_MATURE_BADS * len(age) / bad.sum()), len(age) / 4)
     last = max(int(_bin(np.sort(age)[[-int(enough) - 1]])[0]), int(_bin(ended[bad]).min()), 1)
     chain = total[last] * _chain_ladder(_bin(ended[bad]), _bin(age[bad]), last)
@@ -130,7 +131,10 @@ def _curve(age: Floats, ended: Floats, bad: Flags, weight: Floats) -> tuple[Floa
         curves = 1 - (1 - (np.arange(_BINS + 1) / _BINS) ** _POWERS[:, None]) ** 2
         halfway = 1 - (1 - (last / 2 / _BINS) ** _POWERS) ** 2
         curve = curves[abs(np.log(curves[:, last] / halfway) - growth).argmin()]
-        total[last:] = total[last] * curve[last:] / curve[last]
+        to_come = total[last] * (curve[last:] / curve[last] - 1)
+        # No more cases can go bad than are still open at that age.
+        still_open = max(1 - incidence(leaves, bad | good, good, weight)[last], 0)
+        total[last:] = total[last] + to_come * min(still_open / max(to_come[-1], 1e-12), 1)
     return total / total[-1], min(float(total[-1]), 0.9), last / _BINS
 
 
