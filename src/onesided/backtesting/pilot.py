@@ -115,7 +115,7 @@ def _budgets(listed: str | None, budget: float | None) -> list[float]:
 
 def _as_in_the_book(rows: Integers, weight: Floats) -> Integers:
     """As many rows again, each about as often as its sample weight says. With even weights they stay as they are."""
-    return rows[weight.cumsum().searchsorted((np.arange(len(rows)) + 0.5) * weight.mean())]
+    return np.asarray(rows[weight.cumsum().searchsorted((np.arange(len(rows)) + 0.5) * weight.mean())])
 
 
 def _latest_rejections(rejected: pl.DataFrame, date: str, share_a_day: float) -> tuple[pl.DataFrame, float]:

@@ -106,7 +106,7 @@ class TrainingSnapshot:
         dated = ~np.isnan(self.store["decided_at"])
         undated_bad = dated & (self.status == Status.BAD) & np.isnan(self.known_at)
         # Without its bad outcomes, the history would stand for a book in which nothing goes wrong.
-        return dated & ~undated_bad & (self.store["position"] > 0 if undated_bad.any() else True)
+        return np.asarray(dated & ~undated_bad & (self.store["position"] > 0 if undated_bad.any() else True))
 
     @cached_property
     def rows(self) -> TrainingRows:

@@ -30,7 +30,7 @@ def boost(
     the scorecard's logits for those rows, likewise without having seen them. The trees are then grown on all rows.
     """
     library, later = lightgbm(), rows[latest]
-    settings = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
+    settings: dict[str, Any] = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
     settings["feature_fraction"] = min(max(settings["feature_fraction"], _MIN_COLUMNS / cells.shape[1]), 1)
     everything = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
 

@@ -97,10 +97,10 @@ def fit_card(
         own = features[:, steady] @ effects[steady]
         constant, cells = _best_constant(rows, logit - own), card.tree_cells(rows.cases, bins)
         rival = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
-        trees, share = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning)
-        weights[steady] *= 1 - share
-        weights[steady.stop] += share * constant
-        logit = logit + share * (constant - own) + (trees.predict(cells) if trees else 0)
+        trees, blend = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning)
+        weights[steady] *= 1 - blend
+        weights[steady.stop] += blend * constant
+        logit = logit + blend * (constant - own) + (trees.predict(cells) if trees else 0)
 
     # The old score and the walk are sums of features, so they fold into the features' own weights.
     weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
