@@ -23,7 +23,7 @@ COLUMNS = ["x", "trade", "amount"]
 
 
 def applicants(count, seed, *, first=0, days=1460, handicap=0.0, term=720):
-    """Builders are `handicap` logits worse. Most loans that will go bad have missed a payment by day 60."""
+    """Builders are `handicap` logits worse. Most loans that will go bad have missed a payment by day 20."""
     rng = np.random.default_rng(seed)
     x, builder, made = rng.normal(size=count), rng.random(count) < 0.3, np.sort(first + rng.integers(days, size=count))
     good = rng.random(count) < expit(2.3 + x - handicap * builder)
@@ -41,9 +41,9 @@ MONEY = {"gain": "0.1 * amount", "loss": "0.5 * amount", "maturity": "720d"}
 
 def lender(make=FastPLOT, funded=FUNDED, signals=None, **options):
     done, waiting = funded.filter(pl.col("ended") <= TODAY), funded.filter(pl.col("ended") > TODAY)
-    told = funded.filter(pl.col("made") + pl.duration(days=60) <= TODAY)
+    told = funded.filter(pl.col("made") + pl.duration(days=20) <= TODAY)
     past = (
-        {"signals": told.select(signals), "signal_ids": told["id"], "signal_at": told["made"].dt.offset_by("60d")}
+        {"signals": told.select(signals), "signal_ids": told["id"], "signal_at": told["made"].dt.offset_by("20d")}
         if signals
         else {}
     )
@@ -100,14 +100,14 @@ def test_the_value_of_an_outcome_is_the_profit_that_it_adds_to_later_decisions()
 
 
 def builders_risk_after(signals, handicap):
-    """The estimate for a typical builder, three months into a pilot of 600 of them."""
+    """The estimate for a typical builder, seven weeks into a pilot of 600 of them."""
     policy = lender(Greedy, FUNDED.with_columns(noise=pl.int_range(pl.len()) % 7), signals)
     pilot = applicants(2000, 1, first=1461, days=30, handicap=handicap)
     pilot = pilot.with_columns(noise=pl.int_range(pl.len()) % 7)
     policy.record(pilot[COLUMNS], np.ones(len(pilot)), ids=pilot["id"], at=pilot["made"])
     if signals:
-        policy.signal(pilot["id"], pilot.select(signals), at=pilot["made"].dt.offset_by("60d"))
-    due = pl.concat([FUNDED, pilot.drop("noise")]).filter(pl.col("ended").is_between(TODAY, TODAY + 92, "right"))
+        policy.signal(pilot["id"], pilot.select(signals), at=pilot["made"].dt.offset_by("20d"))
+    due = pl.concat([FUNDED, pilot.drop("noise")]).filter(pl.col("ended").is_between(TODAY, TODAY + 52, "right"))
     policy.observe(due["id"], due["good"], at=due["ended"])
     pilot = pilot.filter(trade="builder")
     return policy.predict_proba(pilot[COLUMNS])[:, 0].mean(), 1 - pilot["good"].mean()
@@ -116,7 +116,7 @@ def builders_risk_after(signals, handicap):
 @pytest.mark.parametrize("handicap", [0, 1.5])
 def test_signals_show_a_segments_risk_long_before_its_outcomes(handicap):
     estimate, truth = builders_risk_after("missed", handicap)
-    assert estimate == pytest.approx(truth, rel=0.25)
+    assert estimate == pytest.approx(truth, abs=0.06)
     if handicap:
         assert builders_risk_after(None, handicap)[0] < truth - 0.12
 
@@ -165,7 +165,7 @@ def test_bad_signals_are_refused(options, id, at, message):
 
 def test_a_backtest_uses_no_signal_before_its_date():
     table, cut = applicants(3000, 3, handicap=1.5), START + 1200
-    signals = table.select("id", "missed", made=pl.col("made").dt.offset_by("60d"))
+    signals = table.select("id", "missed", made=pl.col("made").dt.offset_by("20d"))
     flipped = signals.with_columns(missed=pl.col("missed") ^ (pl.col("made") >= cut))
     options = {"target": "good", "good": True, "id": "id", "date": "made", "outcome_date": "ended", "drop": "missed"}
     options |= {"history": 0.6, "policy": "greedy", "seeds": 1, "jobs": 1, **MONEY}
