@@ -9,7 +9,7 @@ from .checks.policies import check_policy as check_policy
 from .data.cases import Cases as Cases
 from .desk import Desk as Desk
 from .engine.decisions import Decisions as Decisions
-from .engine.reasons import Explanations as Explanations
+from .engine.explanations import Explanations as Explanations
 from .engine.rule import Block as Block, Proposal as Proposal
 from .io import read_table as read_table
 from .metrics.agreement import agreement as agreement
@@ -17,6 +17,7 @@ from .metrics.audit import good_turned_away as good_turned_away
 from .models.boosted import BoostedScorecard as BoostedScorecard
 from .models.network import Network as Network
 from .models.own import TorchModel as TorchModel
+from .models.points import PointsScorecard as PointsScorecard
 from .models.protocols import (
     Context as Context,
     ExplainableModel as ExplainableModel,

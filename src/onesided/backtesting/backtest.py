@@ -25,7 +25,7 @@ from onesided.io import Table
 from onesided.metrics.figures import Books, Evidence, Guarded
 from onesided.options import rules
 from onesided.options.declare import from_options, option_names
-from onesided.options.groups import PolicyOptions, ReplayOptions, RunOptions
+from onesided.options.groups import ModelOptions, PolicyOptions, ReplayOptions, RunOptions
 from onesided.options.settings import with_settings
 from onesided.policies import BUILT_IN, Policy
 from onesided.policies.building import build_policies
@@ -33,7 +33,7 @@ from onesided.report.writing import check_target, write_page
 from onesided.utils.errors import InputError, notify, unknown
 
 _RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
-_RUN_ONLY_OPTIONS |= {name for group in (RunOptions, *rules.ALL) for name in option_names(group)}
+_RUN_ONLY_OPTIONS |= {name for group in (RunOptions, ModelOptions, *rules.ALL) for name in option_names(group)}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
     "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
@@ -95,7 +95,7 @@ def backtest(
     return result
 
 
-_Finish = Callable[[Books, list[str]], BacktestResult]
+_Finish = Callable[[Books, list[str], dict[str, float]], BacktestResult]
 
 
 def _plan_backtest(
@@ -115,7 +115,7 @@ def _plan_backtest(
     if not table.finished[stream.arriving].any():
         raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
 
-    def finish(books: Books, later: list[str]) -> BacktestResult:
+    def finish(books: Books, later: list[str], effects: dict[str, float]) -> BacktestResult:
         # Drop the policies' notices on these topics: each saw part of the table, and all of it was checked above.
         topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
@@ -129,7 +129,7 @@ def _plan_backtest(
             limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-            evidence=Evidence(f"Backtest of {name}", table.rows, features, table.outcome, origin, leaky),
+            evidence=Evidence(f"Backtest of {name}", table.rows, features, effects, origin, leaky),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
@@ -152,7 +152,7 @@ def _policies(given: Mapping[str, Any]) -> dict[str, Policy]:
     try:
         policies = build_policies(wanted, options)
     except InputError:
-        known = other_names.union(*(option_names(policy) for policy in BUILT_IN.values()))
+        known = other_names.union(option_names(ModelOptions), *(option_names(policy) for policy in BUILT_IN.values()))
         for name in options.keys() - known:
             raise unknown("option", name, sorted(known)) from None
         raise

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onesided.backtesting.parallel import run_all
-from onesided.backtesting.replay import book, replay
+from onesided.backtesting.replay import book, replay_and_describe
 from onesided.backtesting.stream import Stream
 from onesided.history.table import Labelled
 from onesided.metrics.figures import Books
@@ -24,10 +24,18 @@ class Comparison(NamedTuple):
     streams: Mapping[int, tuple[Labelled, Stream]]
 
 
-def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bool) -> list[tuple[Books, list[str]]]:
-    """Run each comparison, and return its books (with the incumbent rule's and accept-all's) and its notices."""
+class Compared(NamedTuple):
+    """The books, with today's rule's and accept-all's; the notices; and the main effects in the very first run."""
+
+    books: Books
+    notices: list[str]
+    effects: dict[str, float]
+
+
+def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bool) -> list[Compared]:
+    """Run each comparison."""
     runs = [
-        partial(replay, replace(policy, seed=seed), table, stream)
+        partial(replay_and_describe, replace(policy, seed=seed), table, stream)
         for policies, streams in comparisons
         for policy in policies.values()
         for seed, (table, stream) in streams.items()
@@ -36,11 +44,12 @@ def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bo
     results = []
     for policies, streams in comparisons:
         outcomes = {name: [next(finished) for _ in streams] for name in policies}
-        books = {name: [found for found, _ in each] for name, each in outcomes.items()}
+        books = {name: [found for (found, _), _ in each] for name, each in outcomes.items()}
         for table, stream in streams.values():
             if table.incumbent is not None:
                 books.setdefault(INCUMBENT, []).append(book(table, stream, table.incumbent))
             books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
         notices = (notice for each in outcomes.values() for _, told in each for notice in told)
-        results.append((books, list(dict.fromkeys(notices))))
+        (_, effects), _ = next(iter(outcomes.values()))[0]
+        results.append(Compared(books, list(dict.fromkeys(notices)), effects))
     return results

@@ -75,14 +75,14 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
     stream = Stream.in_order(np.arange(PAST + ARRIVING), PAST, ReplayOptions(delay=DELAY))
     tables = {seed: _simulate(np.random.default_rng(seed)) for seed in range(runs.seed, runs.seed + runs.seeds)}
     streams = {seed: (table, stream) for seed, table in tables.items()}
-    ((books, notices),) = compare([Comparison(build_policies(policy, shared), streams)], runs, progress)
+    ((books, notices, effects),) = compare([Comparison(build_policies(policy, shared), streams)], runs, progress)
     members = [table.cases.column("employment") == "self-employed" for table in tables.values()]
     segment = {}
     for name in (name for name in books if name != EVERYONE):
         each = [segment_figures(book, member) for book, member in zip(books[name], members, strict=True)]
         segment[name] = {key: fmean(figures[key] for figures in each) for key in each[0]}
     first, origin = tables[runs.seed], (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
-    evidence = Evidence("A simulated loan book", first.rows, first.cases, first.outcome, origin)
+    evidence = Evidence("A simulated loan book", first.rows, first.cases, effects, origin)
     result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, evidence=evidence)
     return DemoResult(result, segment)
 

@@ -23,26 +23,12 @@ from onesided.parsing.columns import days_in
 from onesided.parsing.labels import fold
 from onesided.policies.base import Policy, planner_of
 from onesided.report import pilot_text
-from onesided.training.snapshot import TrainingSnapshot
-from onesided.training.trainer import Trainer, Update
-from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import InputError, Notice
 
 _MONTH = 365.25 / 12
 _CALLS_A_MONTH = 4
 _YEAR = 365.25
-
-
-@dataclass(frozen=True, eq=False)
-class _FrozenTrainer(Trainer):
-    """No outcome is known of the rejected, so the simulated pilot goes on with the model that it starts with."""
-
-    def after_reports(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        return Update(None, snapshot)
-
-    def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
-        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +74,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
         np.full(len(pool), planner.trainer.maturity) if maturity is None else maturity,
         planner.features_of(accepted).without_prior(),
         policy.predict_proba(flows[0][0])[:, 0],
-        planner.trainer.curve(planner.snapshot()),
+        planner.snapshot().curve,
     )
     with warnings.catch_warnings(action="ignore", category=Notice):
         runs = {
@@ -134,7 +120,8 @@ def _explored(fitted: Policy, budget: float, flows: Sequence[tuple[Cases, float]
     policy, rng = copy.deepcopy(fitted), np.random.default_rng(seed)
     policy.configure(budget=budget, incumbent=policy.incumbent or "0 > 1")
     planner = planner_of(policy)
-    planner.trainer, planner.seed = _FrozenTrainer(planner.trainer.unfitted, planner.trainer.maturity), seed
+    # No outcome is known of the rejected, so the pilot goes on with the model that it starts with.
+    planner.deferring, planner.seed = True, seed
     planner.good_after, start, rows, days = 0.0, planner.state.time, [], []
     for day in np.arange(months * _CALLS_A_MONTH) * _MONTH / _CALLS_A_MONTH:
         at = np.datetime64(int(start + day) + 1, "D")

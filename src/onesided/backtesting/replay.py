@@ -11,6 +11,7 @@ import polars as pl
 from onesided.backtesting.stream import Stream
 from onesided.history.signals import PastSignals
 from onesided.history.table import Labelled, as_dates
+from onesided.metrics.effects import main_effects
 from onesided.policies import Policy
 from onesided.policies.base import planner_of
 from onesided.utils.arrays import Flags
@@ -52,6 +53,13 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
         record["budget_spent"] = policy.budget - account["reserved"] - account["lost"] < exposure
     record |= account
     return book(table, stream, **record)
+
+
+def replay_and_describe(
+    policy: Policy, table: Labelled, stream: Stream, advance: Callable[[int], None]
+) -> tuple[pl.DataFrame, dict[str, float]]:
+    """As `replay`. Also returns the `main_effects` of the version that was active at the end."""
+    return replay(policy, table, stream, advance), main_effects(planner_of(policy))
 
 
 def _final_worst_loss(policy: Policy, table: Labelled, stream: Stream, explored: Flags) -> float:

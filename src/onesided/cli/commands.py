@@ -2,16 +2,18 @@
 
 import io
 import json
+import os
 import sys
 import warnings
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, cast
 
 import typer
 
 import onesided
-from onesided.cli import desk
+from onesided.cli import approving, keeping, loading
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
-from onesided.cli.own_code import policies_named
+from onesided.cli.own_code import model_named, policies_named
 from onesided.options import groups, rules
 from onesided.options.settings import with_settings
 from onesided.utils.errors import InputError, Notice, StorageError, printable
@@ -64,6 +66,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
         "Reading the file": (groups.ReadOptions,),
         "Money": (groups.EconomicsOptions, groups.RealisedOptions),
         "Today's rule, and the guards": (groups.GuardOptions,),
+        "The model": (groups.ModelOptions, groups.ApprovalOptions),
         "The replay": (groups.ReplayOptions, groups.MaturityOptions, groups.RunOptions),
         "The policies' own options": rules.ALL,
     }
@@ -80,6 +83,7 @@ def backtest(
     **options: Any,
 ) -> None:
     """Show what each policy would have earned on past cases."""
+    options["model"] = model_named(options["model"])
     options = given(options | {"policy": policies_named(policy), "settings": settings, "vary": vary, "report": report})
     _show(onesided.backtest(file, progress=True, **options), as_json)
 
@@ -150,7 +154,8 @@ def reproduce(
     _show(onesided.reproduce(name, policy=policies_named(policy), progress=True, **given(options)), as_json)
 
 
-app.add_typer(desk.app)
+for _commands in (loading, approving, keeping):
+    app.add_typer(_commands.app)
 
 
 def _show(result: Any, as_json: bool) -> None:
@@ -158,16 +163,21 @@ def _show(result: Any, as_json: bool) -> None:
 
 
 def main() -> None:
-    """Run a command. Notices go to stderr, bad input exits with 2, and a failing database with 1."""
+    """Run a command. Notices go to stderr, bad input exits with 2, and a failing database or disk with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        if isinstance(raw := sys.stdout.buffer, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
+            sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
+        cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     # The list of commands needs no panels, and drawing them would take longer than all else.
     app.rich_markup_mode = None if sys.argv[1:] in ([], ["--help"]) else "rich"
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
         try:
-            app(prog_name="onesided")
+            try:
+                app(prog_name="onesided")
+            finally:
+                sys.stdout.flush()
         except SystemExit as stop:
             if stop.code == _INTERRUPTED:
                 print("Interrupted. Nothing is half written, and the same command can be run again.", file=sys.stderr)
@@ -175,3 +185,11 @@ def main() -> None:
         except (InputError, StorageError) as error:
             print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 1)
+        except OSError as error:  # Most likely the disk is full, or the reader of the output has gone.
+            cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
+            print(
+                f"Error: {printable(cause)}. The output is incomplete; the command can be run again.", file=sys.stderr
+            )
+            with suppress(OSError):  # Or else Python would fail again as it exits, on what is left in the buffer.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)

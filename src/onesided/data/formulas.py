@@ -117,6 +117,25 @@ def parse(text: str, known: tuple[str, ...] = ()) -> Formula:
     return Formula(text, tuple(parser.columns), tuple(parser.literals), term)
 
 
+@lru_cache(maxsize=16)
+def conditions(text: str) -> tuple[Formula, ...]:
+    """Split a rule into the conditions that its outermost `and` joins, each as it was written.
+
+    >>> [part.text for part in conditions("`net pay` > 500 and (age >= 21 or guarantor)")]
+    ['`net pay` > 500', 'age >= 21 or guarantor']
+    """
+    parser = _Parser()
+    source = _QUOTED.sub(parser.alias, text).strip()
+
+    def parts(node: ast.expr) -> list[str]:
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            return [part for value in node.values for part in parts(value)]
+        written = " ".join((ast.get_source_segment(source, node) or "").splitlines())
+        return [re.sub(r" ?(__column_\d+) ?", lambda found: f"`{parser.aliases[found[1]]}`", written)]
+
+    return tuple(map(parse, parts(ast.parse(source, mode="eval").body)))
+
+
 class _Parser:
     """Turns each allowed node into a function of the cases, and refuses all others."""
 

@@ -37,5 +37,11 @@ class Sample:
             parts = ((Cases.stack([part[0] for part in parts])[draws < rate], draws[draws < rate]),)
         return Sample(seen, rate, parts)
 
+    def without_blanks(self) -> "Sample":
+        """Drop the cases whose every cell is empty, as an erased one's are."""
+        kept = (np.isfinite(cases.numbers).any(axis=1) | (cases.texts != "").any(axis=1) for cases, _ in self.parts)
+        parts = tuple((cases[rows], draws[rows]) for (cases, draws), rows in zip(self.parts, kept, strict=True))
+        return Sample(self.seen, self.rate, parts)
+
     def cases(self, schema: Schema) -> Cases:
         return Cases.stack([*(part[0] for part in self.parts), Cases.blank(schema)])

@@ -1,9 +1,10 @@
 """Which columns a policy keeps, and which of those its model sees."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from onesided.data.cases import PRIOR, Cases, Schema
+from onesided.data.constraints import Constraints
 from onesided.data.formats import ColumnFormats
 from onesided.data.formulas import parse
 from onesided.data.intake import intake
@@ -12,6 +13,20 @@ from onesided.data.prior import with_prior
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
+
+_UNCONSTRAINED = Constraints()
+
+
+class Needs(NamedTuple):
+    """What a call needs of its cases.
+
+    Attributes:
+        features: The columns of the version that scores them; None for those that the options name.
+        stakes: The gain and the loss, if the cases are to be decided. The rules' columns are then needed too.
+    """
+
+    features: Schema | None
+    stakes: tuple[float | str, float | str] | None
 
 
 class ColumnSelection:
@@ -22,26 +37,59 @@ class ColumnSelection:
         self._options, self._columns = options, (columns := columns or options)
         self._noticed = set(map(fold, (*columns.drop, *columns.ignore)))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
+        self._optional: tuple[Schema | None, Needs | None, set[str]] = (None, None, set())
 
     def read(
-        self, data: Any, schema: Schema | None, formats: ColumnFormats, *, deciding: bool = True
+        self, data: Any, schema: Schema | None, formats: ColumnFormats, needs: Needs | None = None
     ) -> tuple[Cases, ColumnFormats]:
-        """Convert `data` to cases with the model's columns. The formulas' columns are required only if `deciding`."""
-        optional: set[str] = set()
-        if schema and (self._columns.protected or not deciding):
-            optional = schema.kind.keys() - self.features(schema).kind.keys() - self._prior_columns(schema.names)
-            optional -= self.formula_columns(schema.names) if deciding else set()
+        """Convert `data` to cases. A column that is not among the `needs` may be missing, and then reads as empty."""
         given = schema.only(schema.kind.keys() - {PRIOR}) if schema and self._columns.prior else schema
+        optional = self.optional(schema, needs) if schema and needs else ()
         customers = [self._options.audit_by] if self._options.audit_by else []
         cases, formats = intake(
             data, given, formats, choose=self.needed, on_extra=self._notice_extra, optional=optional, as_text=customers
         )
         return with_prior(cases, self._columns.prior) if self._columns.prior else cases, formats
 
+    def optional(self, schema: Schema, needs: Needs) -> set[str]:
+        """The columns of `schema` that a call with these needs can do without."""
+        known = self._optional
+        if known[0] is not schema or known[1] != needs:
+            names = schema.kind.keys() - (needs.features or self.features(schema)).kind.keys()
+            names -= {PRIOR, *self._prior_columns(schema.names)}
+            names -= self.formula_columns(schema.names, needs.stakes) if needs.stakes else set()
+            known = self._optional = schema, needs, names
+        return known[2]
+
+    def constraints(self, features: Schema) -> Constraints:
+        """Match the options `monotone` and `special` to the model's columns, and refuse what cannot be kept."""
+        options = self._options
+        if not (features.names and (options.monotone or options.special)):
+            return _UNCONSTRAINED
+
+        def column(option: str, name: str) -> str:
+            try:
+                name = find(name, features.names, "column in the model named")
+            except InputError as error:
+                raise InputError(f"In {option}: {error}") from None
+            if features.kind[name] == "text":
+                raise InputError(f"{option} needs a column of numbers, but {name!r} holds text.")
+            return name
+
+        monotone = {column("monotone", name): 1 if way == "up" else -1 for name, way in options.monotone.items()}
+        read_by_prior = set(map(fold, parse(options.prior, features.names).columns)) if options.prior else set()
+        if both := [name for name in monotone if fold(name) in read_by_prior]:
+            raise InputError(f"The prior reads {listed(both)}, so the model alone cannot keep P(good) monotone in it.")
+        return Constraints(monotone, {column("special", name): codes for name, codes in options.special.items()})
+
     def needed(self, names: Sequence[str]) -> set[str]:
         """Pick the columns in use from `names`, and refuse options that name a column which is not there."""
         for name in (*self._columns.features, *self._columns.drop):
             find(name, names)
+        options = self._options
+        known = {*map(fold, (*names, *options.must_reject, *options.must_refer, *options.drop, *options.ignore))}
+        if strange := [name for name in options.reason_codes if fold(name) not in known]:
+            notify(f"reason_codes names {listed(strange)}, which is neither a column nor a rule.")
         if not (visible := self._visible(names)) and not self._columns.prior:
             raise InputError("The cases have no column for the model to learn from.")
         return self.formula_columns(names).union(visible, (find(name, names) for name in self._columns.protected))
@@ -54,11 +102,13 @@ class ColumnSelection:
             known = self._features = schema, schema if visible == schema else visible
         return known[1]
 
-    def formula_columns(self, names: Sequence[str]) -> set[str]:
+    def formula_columns(self, names: Sequence[str], stakes: tuple[float | str, float | str] | None = None) -> set[str]:
         """Pick from `names` the columns that amounts, rules, the prior and the audit read."""
         options = self._options
-        rules = [*options.must_reject.values(), *options.must_accept.values(), *filter(None, [options.incumbent])]
-        columns = {*columns_of(names, options.gain, options.loss, options.exposure), *self._prior_columns(names)}
+        rules = [*(options.must_reject | options.must_refer | options.must_accept).values()]
+        rules += [options.incumbent] if options.incumbent else []
+        amounts = (*(stakes or (options.gain, options.loss)), options.exposure)
+        columns = {*columns_of(names, *amounts), *self._prior_columns(names)}
         if maturity := maturity_formula(options.maturity, names):
             columns |= set(columns_of(names, maturity[0]))
         columns |= {name for rule in rules for name in parse(rule).columns_among(names)}
@@ -68,12 +118,12 @@ class ColumnSelection:
         """Name the prior for display: as the user wrote it, or `PRIOR` if a feature has that name."""
         return PRIOR if self._columns.prior in features else str(self._columns.prior)
 
-    def require(self, names: Sequence[str], schema: Schema | None) -> None:
+    def require(self, names: Sequence[str], schema: Schema | None, needs: Needs) -> None:
         """Raise an error if `names` lacks a column that the model or a formula needs."""
         if schema is None:
             self.needed(names)
         else:
-            for name in self.features(schema).kind.keys() - {PRIOR} | self.formula_columns(schema.names):
+            for name in schema.kind.keys() - {PRIOR} - self.optional(schema, needs):
                 find(name, names)
 
     def ignore(self, names: Sequence[str]) -> None:

@@ -1,43 +1,52 @@
 """Audit queries on the ledger: the trail of one case, and the book of all decisions."""
 
 import json
+from functools import partial
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from scipy.special import expit
 
 from onesided.desk import journal, ledger
 from onesided.desk.clock import moment
-from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS, REPORTS
-from onesided.metrics.books import latest
-from onesided.parsing.columns import MICROSECONDS_A_DAY
-from onesided.policies.base import planner_of
+from onesided.engine.planner import Planner
+from onesided.engine.versions import look_up
+from onesided.metrics.books import in_force, latest
+from onesided.parsing.columns import as_times
 from onesided.utils.errors import InputError
 
 _TYPES: dict[type, Any] = {int: pl.Int64, str: pl.String, float: pl.Float64, bool: pl.Boolean}
 _DECIDED = ("accept", "p_good", "explored", "settled_by", "p_accept")
 
 
-def trail(connection: sa.Connection, id: str | int, rescore: bool) -> dict[str, Any]:
+def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> dict[str, Any]:
+    """Gather all that the ledger has on one case. Given the desk's planner, also score it again."""
     keys = journal.keys_of([id])
     decisions, reports = (ledger.rows_of(connection, table, keys) for table in (DECISIONS, REPORTS))
     if not (decisions or reports):
         raise InputError(f"The desk has no decision or report on the id {keys[0]!r}. Loans of its history have none.")
     shown = []
     for row in decisions:
-        case = json.loads(row.cells)
-        facts = {name: getattr(row, name) for name in ("entry", "kind", *_DECIDED)}
-        facts |= {"model_entry": row.model, "at": moment(row.at), "case": case, **json.loads(row.reasons)}
-        if rescore and row.kind == "decision":
-            policy = Replica.rebuilt(connection, row.entry).policy
-            planner_of(policy).columns.ignore(list(case))
-            facts["rescored"] = float(policy.predict_proba(case)[0, 1])
+        facts = {name: getattr(row, name) for name in ("entry", "kind", *_DECIDED, "version", "referred")}
+        facts |= {"model_entry": row.model, "at": moment(row.at), "case": json.loads(row.cells)}
+        facts |= {"erased": journal.is_erased(row._asdict()), **_why(row.reasons)}
+        if planner and facts["erased"]:
+            raise InputError(f"Case {keys[0]!r} was erased, so it cannot be scored again.")
+        if planner and row.version:
+            version = look_up(planner, row.version, partial(ledger.record, connection))
+            facts["rescored"] = float(expit(version.logit(journal.cases_in([row.cells], planner)))[0])
         shown.append(facts)
     reported = [
         {"entry": r.entry, "kind": r.kind, "at": moment(r.at), "good": r.good, "profit": r.profit} for r in reports
     ]
     return {"id": keys[0], "decisions": shown, "reports": reported}
+
+
+def _why(stored: str) -> dict[str, Any]:
+    why: dict[str, Any] = json.loads(stored)
+    return {"codes": [reason["name"] for reason in why["reasons"]]} | why  # Version 1 of the format had no codes.
 
 
 def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
@@ -47,28 +56,53 @@ def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
     return pl.concat(parts) if parts else pl.DataFrame(schema=schema)
 
 
-def latest_reports(connection: sa.Connection) -> pl.DataFrame:
-    reports = frame_of(connection, REPORTS.select().order_by(REPORTS.c.entry, REPORTS.c.place))
+def latest_reports(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
+    reports = frame_of(connection, REPORTS.select().where(*conditions).order_by(REPORTS.c.entry, REPORTS.c.place))
     return latest(reports).select("id", "good", "profit", report="kind", known_at="at")
 
 
-def book(connection: sa.Connection) -> pl.DataFrame:
-    frame = frame_of(connection, DECISIONS.select().order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    texts = ["; ".join(reason["text"] for reason in json.loads(why)["reasons"]) for why in frame["reasons"]]
-    frame = frame.with_columns(reasons=pl.Series(texts, dtype=pl.String))
-    frame = frame.join(latest_reports(connection), on="id", how="left", maintain_order="left")
-    times = (pl.col("at", "known_at") * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
-    return frame.with_columns(times).select(
-        "id",
-        *_DECIDED,
-        "reasons",
-        "kind",
-        "at",
-        "good",
-        "profit",
-        "report",
-        "known_at",
-        "entry",
+def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
+    """Build the export: a row for each decision that meets the conditions, with the latest report on its case."""
+    frame = frame_of(connection, DECISIONS.select().where(*conditions).order_by(DECISIONS.c.entry, DECISIONS.c.place))
+    whys = list(map(_why, frame["reasons"]))
+    frame = frame.with_columns(
+        reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in whys], dtype=pl.String),
+        reason_codes=pl.Series(["; ".join(why["codes"]) for why in whys], dtype=pl.String),
+    )
+    about = [REPORTS.c.id.in_(sa.select(DECISIONS.c.id).where(*conditions))] if conditions else []
+    frame = frame.join(latest_reports(connection, *about), on="id", how="left", maintain_order="left")
+    return frame.with_columns(as_times(pl.col("at", "known_at"))).select(
+        *("id", *_DECIDED, "reasons", "kind", "at", "good", "profit", "report", "known_at", "entry"),
         model_entry="model",
         case="cells",
+        version=pl.col("version").fill_null(0),
+        referred="referred",
+        reason_codes="reason_codes",
+        erased=pl.col("salt") == "",
     )
+
+
+def referrals(connection: sa.Connection) -> pl.DataFrame:
+    """List the referred cases on which no underwriter has decided yet, oldest first."""
+    later = DECISIONS.alias()
+    closed = sa.exists().where(
+        later.c.id == DECISIONS.c.id, later.c.entry > DECISIONS.c.entry, later.c.kind != "shadow"
+    )
+    waiting = book(connection, DECISIONS.c.referred == sa.true(), DECISIONS.c.kind != "shadow", ~closed)
+    return waiting.select("id", "at", "p_good", "settled_by", "reasons", "version", "case")
+
+
+def totals(connection: sa.Connection) -> dict[str, int]:
+    """Count the decisions from their rows. The ledger's head keeps the same totals as it goes."""
+    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "referred"])
+    rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
+    real = in_force(rows)
+    flags = {"accepted": "accept", "explored": "explored", "referred": "referred"}
+    counts = {"decided": len(real), "shadow": int((rows["kind"] == "shadow").sum())}
+    return counts | {total: int(real[flag].sum()) for total, flag in flags.items()}
+
+
+def latest_cells(connection: sa.Connection, count: int) -> list[str]:
+    """Fetch the cells of the latest applications, each once, and leave out the erased ones."""
+    newest = sa.select(*DECISIONS.c["id", "cells", "salt"]).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc())
+    return list({id: cells for id, cells, salt in connection.execute(newest.limit(count)) if salt}.values())

@@ -1,6 +1,7 @@
 """Planning the ledger entry for each of a desk's methods. Nothing here writes or changes anything."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,12 +13,14 @@ from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
-from onesided.engine.events import Decided, Event, Promoted, SignalsReceived
-from onesided.engine.planner import Planner
-from onesided.engine.reasons import explained
+from onesided.engine.events import Change, Decided, Event, Learned, SignalsReceived
+from onesided.engine.explanations import explained, models_after
 from onesided.engine.replay import compacted
 from onesided.engine.signals import plan_signals
-from onesided.policies.base import checked_guards
+from onesided.engine.versions import logged, plan_promotion
+from onesided.policies.base import planned_options
+from onesided.training.registry import record_of
+from onesided.training.status import Status
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify, refuse_rows, rows_among
 
@@ -26,8 +29,15 @@ class Plan(NamedTuple):
     """What to write, if anything; what to apply once it is written; and what to return."""
 
     entry: Entry | None
-    events: list[Event]
+    events: Sequence[Event] = ()
     answer: Any = None
+
+
+def entry_of(kind: str, events: Sequence[Event], replica: Replica, **more: Any) -> Entry:
+    """Build the entry for these events, with the rows of the reports and the model versions among them."""
+    state = replica.planner.state
+    versions = [record_of(e.version) for e in events if isinstance(e, Learned) and e.version.number > state.numbered]
+    return Entry(kind, compacted(events, state), reports=journal.report_rows(events), versions=versions, **more)
 
 
 def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any, shadow: bool) -> Plan:
@@ -36,30 +46,38 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     if shadow and ids is None:
         raise InputError("A desk's shadow decisions need ids, by which they are set beside the recorded ones.")
     known = latest_on(connection, received, shadow)
+    _refuse_withdrawn(replica, received, {} if shadow else known)
     fresh = first_of_each(received, known)
     if not fresh.any():
         return Plan(None, [], journal.decisions_in([known[key] for key in received.keys or []], received.ids or []))
 
-    times = times_of(at, fresh, planner)
-    with rows_among(np.flatnonzero(fresh)):
-        events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
-    batch = cast(Decided, events[-1]).batch
-    refits = [event.version.model for event in events if isinstance(event, Promoted)]
-    with planner.threads(len(decisions)):
-        reasons = explained(planner, decisions, batch.cases, refits[-1] if refits else planner.state.model)
-    kind, model_entry = "shadow" if shadow else "decision", replica.entry + 1 if refits else replica.model
-    whys = journal.whys(reasons, batch, planner.guards)
+    times = times_of(at, fresh, replica)
+    # A shadow decision keeps nothing that it learns, so it is made by the active version as that stands.
+    deferring, planner.deferring = planner.deferring, planner.deferring or shadow
+    try:
+        with rows_among(np.flatnonzero(fresh)):
+            events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
+    finally:
+        planner.deferring = deferring
+    batch, (version, learner) = cast(Decided, events[-1]).batch, models_after(planner, events)
+    whys = journal.whys(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
+    model_entry = replica.model if version is planner.state.version else replica.entry + 1
+    if shadow and version is not planner.state.version:
+        decisions = replace(decisions, version=0 * decisions.version)
+    kind = "shadow" if shadow else "decision"
     rows = journal.decision_rows(kind, decisions, whys, batch.at, model_entry, received, fresh)
     if received.keys is not None:
         known |= {row["id"]: row for row in rows}
         decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])
     events = [] if shadow else events
-    return Plan(Entry(kind, compacted(events), None, rows, journal.report_rows(events)), events, decisions)
+    return Plan(entry_of(kind, events, replica, decisions=rows, counts=journal.tally(rows, {})), events, decisions)
 
 
-def observe(_: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any) -> Plan:
-    events = replica.planner.observe(ids, good, profit, correct, clock.checked(at, replica.planner))
-    plan = _report_plan("observe", events)
+def observe(
+    _: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any, reopen: Any = ()
+) -> Plan:
+    events = replica.planner.observe(ids, good, profit, correct, replica.checked_times(at), reopen)
+    plan = report_plan("observe", events, replica)
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
         notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
@@ -67,46 +85,76 @@ def observe(_: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any
 
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
-    return _report_plan("withdraw", replica.planner.withdraw(ids, clock.checked(at, replica.planner)))
+    return report_plan("withdraw", replica.planner.withdraw(ids, replica.checked_times(at)), replica)
 
 
 def signal(_: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) -> Plan:
-    events = plan_signals(replica.planner, ids, signals, clock.checked(at, replica.planner))
+    events = plan_signals(replica.planner, ids, signals, replica.checked_times(at))
     new = sum(len(event.ids) for event in events if isinstance(event, SignalsReceived))
-    return Plan(Entry("signal", tuple(events)) if events else None, events, new)
+    return Plan(entry_of("signal", events, replica, note={"signals": new}) if events else None, events, new)
 
 
-def configure(_: sa.Connection, replica: Replica, guards: Mapping[str, Any]) -> Plan:
-    values = checked_guards(replica.policy, guards)
-    return Plan(Entry("configure", values, note=values), [])
+def configure(_: sa.Connection, replica: Replica, values: Mapping[str, Any], by: Any, note: Any) -> Plan:
+    """Plan a change of options. The plan's answer is whether a new version must now be trained."""
+    events, retrain = planned_options(replica.policy, logged(clock.today(), by, note, **values))
+    shown = {**cast(Change, events[0]).values, **({"by": by, "note": note} if by or note else {})}
+    return Plan(entry_of("configure", events, replica, note=shown), events, retrain)
 
 
-def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any) -> None:
+def promote(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
+    version = replica.look_up(connection, number)
+    events = plan_promotion(replica.planner, version, logged(clock.today(), by, note, version=version.number))
+    return Plan(entry_of("promote", events, replica, note={"version": version.number, "by": by, "note": note}), events)
+
+
+def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any, *, shadow: bool = False) -> None:
     """Raise what `decide` would for these cases, without deciding."""
     received = Received.of(replica.policy, cases, ids)
-    fresh = first_of_each(received, latest_on(connection, received, shadow=False))
+    fresh = first_of_each(received, known := latest_on(connection, received, shadow=False))
+    _refuse_withdrawn(replica, received, {} if shadow else known)
     if fresh.any():
-        times = times_of(at, fresh, replica.planner)
+        times = times_of(at, fresh, replica)
         with rows_among(np.flatnonzero(fresh)):
             replica.planner.read_batch(received.only(fresh), some(received.ids, fresh), times)
 
 
-def _report_plan(kind: str, events: list[Event]) -> Plan:
+def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:
     """Plan the entry for reports on accepted cases. The plan's answer is how many of them were new."""
-    reports = journal.report_rows(events)
-    entry = Entry(kind, compacted(events), reports=reports) if events else None
-    return Plan(entry, events, sum(report["kind"] != "presumed" for report in reports))
+    entry = entry_of(kind, events, replica, **more)
+    return Plan(entry if events else None, events, sum(report["kind"] != "presumed" for report in entry.reports))
 
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
     """Fetch the latest decision on each id that has one. Refuse an id that was used for a different case."""
-    rows = ledger.rows_of(connection, DECISIONS, received.keys or [])
-    fingerprints = {row.id: row.fingerprint for row in rows}
+    rows = [row._asdict() for row in ledger.rows_of(connection, DECISIONS, received.keys or [])]
+    fingerprints, advice = {row["id"]: row["fingerprint"] for row in rows}, "A changed application needs a new id."
+    if erased := {row["id"] for row in rows if journal.is_erased(row)}:
+        gone = [key in erased for key in received.keys or []]
+        refuse_rows(gone, received.keys, lambda id, _: f"Case {id!r} was erased, and its id stays taken.", "ids")
     pairs = zip(received.keys or [], received.fingerprints, strict=False)
     changed = [fingerprints.setdefault(key, fingerprint) != fingerprint for key, fingerprint in pairs]
-    advice = "A changed application needs a new id."
     refuse_rows(changed, received.keys, lambda id, _: f"Id {id!r} already stands for another case. {advice}", "ids")
-    return {row.id: row._asdict() for row in rows if (row.kind == "shadow") == shadow}
+    return {row["id"]: row for row in rows if (row["kind"] == "shadow") == shadow}
+
+
+def is_withdrawn(replica: Replica, key: str) -> bool:
+    store = replica.planner.store
+    return key in store.row_of and bool(store["status"][store.row_of[key]] == Status.WITHDRAWN)
+
+
+def _refuse_withdrawn(replica: Replica, received: Received, known: Mapping[str, Mapping[str, Any]]) -> None:
+    """An explored accept that was withdrawn has given up its reserve, so it must not be handed out again."""
+    if known and replica.policy.budget is not None:
+        store = replica.planner.store
+        lapsed = [
+            key in known
+            and known[key]["accept"]
+            and is_withdrawn(replica, key)
+            and store["explored"][store.row_of[key]]
+            for key in received.keys or []
+        ]
+        advice = "To take it up, record it as accepted, which reserves for it again; or decide it under a new id."
+        refuse_rows(lapsed, received.keys, lambda id, _: f"Case {id!r} was explored, then withdrawn. {advice}", "ids")
 
 
 def first_of_each(received: Received, known: Container[str]) -> Flags:
@@ -120,6 +168,6 @@ def some(values: list[Any] | None, rows: Flags) -> list[Any] | None:
     return None if values is None else [values[i] for i in np.flatnonzero(rows)]
 
 
-def times_of(at: Any, rows: Flags, planner: Planner) -> Any:
-    times = arguments.as_list(clock.checked(at, planner), "at")
+def times_of(at: Any, rows: Flags, replica: Replica) -> Any:
+    times = arguments.as_list(replica.checked_times(at), "at")
     return times if len(times) == 1 else some(arguments.as_list(times, "at", len(rows)), rows)

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from onesided.engine import arguments
-from onesided.engine.planner import Planner
 from onesided.utils.arrays import Floats
-from onesided.utils.errors import notify, refuse_rows
+from onesided.utils.errors import refuse_rows
 
-_MAX_DAYS_AHEAD = 366
-"""How far ahead of the calendar a desk may be run, as in a rehearsal. A desk's time never goes back."""
+_MAX_DAYS_AHEAD = 1
+"""Enough for any time zone, and for a clock that is a little fast."""
+_MAX_SIMULATED_STEP = 366
+_EARLIEST, _LATEST = -25_567, 2_932_000
+"""The year 1900, before which a date can only be a program's way to write an empty one; and the year 9997."""
 
 
 def now() -> datetime:
@@ -29,19 +31,27 @@ def moment(days: float | None) -> str | None:
     return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days)).isoformat(timespec="seconds")
 
 
-def refuse_far_ahead(times: Floats, present: float) -> None:
-    advice = "Check it: a desk's time never goes back."
-    wrong = times > present + _MAX_DAYS_AHEAD
-    refuse_rows(wrong, times, lambda time, _: f"The time {moment(time)} is over a year ahead. {advice}", "at")
+def refuse_implausible(times: Floats, desk_time: float, *, simulated: bool) -> None:
+    """Refuse a time in the future, which would renew the budget and age every case for good."""
+
+    def shown(time: float) -> str:
+        return str(np.datetime64(round(time * 86_400), "s"))
+
+    if simulated:
+        latest, fault = np.fmax(today(), desk_time) + _MAX_SIMULATED_STEP, "is over a year ahead. Check it"
+    else:
+        latest = np.fmax(today() + _MAX_DAYS_AHEAD, desk_time)
+        fault = "is in the future. Only a desk created with --simulated (simulated=True) takes that"
+    ahead = times > min(latest, _LATEST)
+    refuse_rows(ahead, times, lambda time, _: f"The time {shown(time)} {fault}: a desk's time never goes back.", "at")
+    advice = "If the date is unknown, leave it out."
+    refuse_rows(times < _EARLIEST, times, lambda time, _: f"The time {shown(time)} is before 1900. {advice}", "at")
 
 
-def checked(at: Any, planner: Planner) -> Any:
-    """Return `at`, or now. Refuse a time far ahead, which would renew the budget and age every case for good."""
+def checked(at: Any, desk_time: float, *, simulated: bool) -> Any:
+    """Return `at` as a list of plausible times, or else now."""
     if at is None:
         return now()
     times = arguments.as_list(at, "at")
-    days, latest = arguments.times(times, len(times), -np.inf)
-    refuse_far_ahead(days, np.fmax(today(), planner.state.time))
-    if latest > np.fmax(today() + 1, planner.state.time) and (planner.guards.budget_period or planner.trainer.maturity):
-        notify(f"The time {moment(latest)} is in the future. The budget's period and cases' ages now count from then.")
+    refuse_implausible(arguments.times(times, len(times), -np.inf)[0], desk_time, simulated=simulated)
     return times

@@ -2,8 +2,8 @@
 
 import json
 import os
-import uuid
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,16 +11,17 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.desk import auditing, calls, clock, ledger, overview, records, verifying
-from onesided.desk.database import VERSIONS, Database
-from onesided.desk.ledger import Entry
-from onesided.desk.replica import Replica
-from onesided.desk.schema import HEAD
+from onesided.desk import auditing, batches, calls, clock, erasing, learning, ledger, overview, records, verifying
+from onesided.desk.database import Database
+from onesided.desk.opening import initialise, opened
+from onesided.desk.schema import VERSIONS
 from onesided.desk.session import Session
-from onesided.engine.reasons import Explanations
-from onesided.options.declare import option_values
+from onesided.engine.explanations import Explanations, explain
+from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.policies import Decisions, Policy
-from onesided.policies.base import packed, planner_of
+from onesided.policies.base import planner_of
+from onesided.training.registry import Registry
+from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects
 from onesided.utils.errors import InputError
 from onesided.utils.files import whole_file
@@ -35,25 +36,36 @@ class Desk:
     processes may share a desk. Where `at` is left out, it is now.
     """
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._session = database, Session(database)
+    def __init__(self, database: Database, model: Any = None) -> None:
+        self._database, self._session = database, Session(database, model)
 
     @classmethod
-    def create(cls, address: Address, policy: Policy, *, table_options: Mapping[str, Any] | None = None) -> Self:
+    def create(
+        cls,
+        address: Address,
+        policy: Policy,
+        *,
+        table_options: Mapping[str, Any] | None = None,
+        simulated: bool = False,
+    ) -> Self:
         """Create a desk that starts from a copy of `policy`, fitted or not. It never overwrites an existing desk.
 
         Args:
             address: A file's name, for SQLite, or a postgresql:// address.
             table_options: Options that the commands will reuse to read your files, such as `target` and `good`.
+            simulated: Let the desk take dates in the future, for a rehearsal.
         """
-        if not isinstance(policy, Policy) or planner_of(policy).own_model:
-            raise InputError(
-                "A desk needs a policy with a built-in model: the ledger could not hold the code of yours."
-            )
-        clock.refuse_far_ahead(np.array([planner_of(policy).state.time]), clock.today())
+        if not isinstance(policy, Policy):
+            raise InputError(f"A desk needs a policy, such as FastPLOT(), not {policy!r}.")
+        planner = planner_of(policy)
+        if not simulated:
+            clock.refuse_implausible(np.array([planner.state.time]), np.nan, simulated=False)
+        model = policy.model if planner.own_model else None
+        settings: dict[str, Any] = {"table_options": dict(table_options or {}), "simulated": bool(simulated)}
+        settings |= {"own_model": type(model).__name__} if planner.own_model else {}
         database = Database(address)
         if database.path is None:
-            _initialise(database, policy, table_options)
+            initialise(database, policy, settings)
         else:  # Built under another name, so that a crash leaves a whole desk or none.
             if Path(f"{database.path}-wal").exists() and not database.path.exists():
                 raise InputError(
@@ -61,29 +73,23 @@ class Desk:
                 )
             with whole_file(database.name) as draft:
                 (building := Database(draft)).use_write_ahead_log()
-                try:
-                    _initialise(building, policy, table_options)
-                finally:
-                    Path(f"{draft}-lock").unlink(missing_ok=True)
-        return cls.open(address)
+                initialise(building, policy, settings)
+        return cls.open(address, model=model)
 
     @classmethod
-    def open(cls, address: Address) -> Self:
-        """Open an existing desk, and migrate it if it comes from an earlier release."""
-        desk = cls(database := Database(address))
-        try:
-            if database.path and not database.path.is_file():
-                raise InputError(f"There is no desk at {database.name}. Create one with onesided init.")
-            with database.reading() as connection:
-                version = database.version(connection)
-            if version is None:
-                raise InputError(f"{database.name} holds no desk: it is empty, or has other tables.")
-            if version != VERSIONS[-1]:
-                with database.writing() as connection:
-                    database.migrate(connection)
-        except BaseException:
+    def open(cls, address: Address, *, model: Any = None) -> Self:
+        """Open an existing desk, and migrate it if it comes from an earlier release.
+
+        Args:
+            model: If the desk has your own model, that model, unfitted: the ledger holds its data but no code.
+        """
+        desk = cls(database := opened(address), model)
+        if (own := desk._session.head().settings.get("own_model")) and model is None:
             database.close()
-            raise
+            raise InputError(
+                f"{database.name} has your own model, whose code is not in the ledger. "
+                f"Pass it: model={own}(...) in Python, or --model module:name to a command."
+            )
         return desk
 
     def decide(self, cases: Any, *, ids: Any = None, at: Any = None, shadow: bool = False) -> Decisions:
@@ -111,33 +117,80 @@ class Desk:
         """As `Policy.withdraw`. Returns how many cases were not withdrawn already."""
         return int(self._session.write(calls.withdraw, ids, at))
 
-    def configure(self, **guards: Any) -> None:
+    def configure(self, *, by: str | None = None, note: str | None = None, **guards: Any) -> None:
         """As `Policy.configure`. The ledger keeps the change and its time."""
-        self._session.write(calls.configure, guards)
+        if self._session.write(calls.configure, guards, by, note):
+            learning.train(self._session, allow_blank=True)
 
-    def predict_proba(self, cases: Any) -> Floats:
+    def train(self) -> int:
+        """As `Policy.train`. Other processes go on deciding meanwhile."""
+        return learning.train(self._session)
+
+    def promote(self, version: int, *, by: str | None = None, note: str | None = None) -> None:
+        """As `Policy.promote`."""
+        self._session.write(calls.promote, version, by, note)
+
+    def versions(self) -> pl.DataFrame:
+        """As `Policy.versions`."""
+        state = self._session.current().planner.state
+        with self._database.reading() as connection:
+            return versions_frame(map(json.loads, connection.scalars(sa.select(VERSIONS.c.summary))), state)
+
+    def changes(self) -> pl.DataFrame:
+        """As `Policy.changes`."""
+        return changes_frame(self._session.current().planner.state)
+
+    def points_table(self, version: int | None = None) -> pl.DataFrame:
+        """As `Policy.points_table`."""
+        return points_table(self._version(version))
+
+    def batches(self) -> pl.DataFrame:
+        """A row for each load of outcomes, withdrawals, signals or records, with the number that `reverse` takes."""
+        with self._database.reading() as connection:
+            return batches.listing(connection)
+
+    def reverse(self, batch: int, *, by: str | None = None, note: str | None = None) -> int:
+        """Take a batch back by a new entry, and return how many cases that changes."""
+        return int(self._session.write(batches.reverse, batch, by, note))
+
+    def erase(self, ids: Any = None, *, older_than: Any = None, by: str | None = None, note: str | None = None) -> int:
+        """Remove cases' cells for good, and return how many cases that were. docs/desk.md says what is left.
+
+        Args:
+            older_than: Also erase every case that was decided longer ago than this, such as "7y".
+        """
+        return erasing.erase(self._session, ids, older_than, by, note, dry_run=False)
+
+    def referrals(self) -> pl.DataFrame:
+        """The referred cases that wait for an underwriter, oldest first. `record` closes one."""
+        with self._database.reading() as connection:
+            return auditing.referrals(connection)
+
+    def predict_proba(self, cases: Any, *, version: int | None = None) -> Floats:
         """As `Policy.predict_proba`."""
-        with self._session.reading() as (_, replica):
-            return replica.policy.predict_proba(cases)
+        return self._session.current().planner.probabilities(cases, self._version(version))
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
-        """As `Policy.explain`, by the present model. For the reasons that a decision had, see `explain_decision`."""
+        """As `Policy.explain`. For the reasons that were recorded with a decision, see `explain_decision`."""
         if isinstance(cases, int) or (isinstance(cases, str) and not Path(cases).exists()):
             raise InputError(f"explain takes cases, and there is no file {cases!r}. For an id, use explain_decision.")
-        with self._session.reading() as (_, replica):
-            return replica.policy.explain(cases, decisions)
+        with self._session.reading() as (connection, replica):
+            return explain(replica.planner, cases, decisions, partial(replica.look_up, connection))
 
     def save(self, path: Address) -> None:
-        """Write the policy as it is now, without the ledger."""
+        """Write the policy as it is now, with its model versions but without the ledger."""
         if Path(path).resolve() == self._database.path:
             raise InputError(f"{path} is the desk itself. Pick another name.")
-        with self._session.reading() as (_, replica):
+        with self._session.reading() as (connection, replica):
+            numbers = connection.scalars(sa.select(VERSIONS.c.version).order_by(VERSIONS.c.version)).all()
+            replica.planner.state.registry = Registry(ledger.record(connection, number) for number in numbers)
             replica.policy.save(path)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
-        """Return one case's audit trail. `rescore` replays the ledger, to score it with the model of that time."""
+        """Return one case's audit trail. `rescore` scores it again, with the version that decided it."""
+        planner = self._session.current().planner if rescore else None
         with self._database.reading() as connection:
-            return auditing.trail(connection, id, rescore)
+            return auditing.trail(connection, id, planner)
 
     @property
     def budget_left(self) -> float | None:
@@ -147,24 +200,32 @@ class Desk:
 
     def status(self) -> dict[str, Any]:
         """Counts, the budget left, overdue outcomes, calibration, and columns that have drifted."""
-        with self._session.reading() as (connection, replica):
-            return overview.status(connection, replica)
+        return overview.status(self._session)
 
     def to_frame(self) -> pl.DataFrame:
         """A row per decision, with its reasons, the case's latest report, and the case as JSON."""
         with self._database.reading() as connection:
             return auditing.book(connection)
 
-    def verify(self) -> list[str]:
-        """Replay the whole ledger, and list where the snapshot or the rows disagree with it."""
+    def verify(self, *, head: str | None = None) -> list[str]:
+        """Replay the whole ledger and check its chain of digests. Returns a sentence for each thing that is amiss.
+
+        Args:
+            head: A digest that `head` gave earlier, and that was kept elsewhere. The chain must still hold it.
+        """
         with self._database.reading() as connection:
-            return verifying.discrepancies(connection, sqlite=self._database.path is not None)
+            return verifying.discrepancies(connection, self._session.model, head, sqlite=bool(self._database.path))
+
+    @property
+    def head(self) -> str:
+        """The digest at the head of the ledger's chain. It vouches for every row so far."""
+        return self._session.head().digest
 
     def backup(self, path: Address) -> None:
         """Copy a SQLite desk to a new file, also while it is in use."""
         if self._database.path is None:
             raise InputError("Back up a desk on PostgreSQL with pg_dump.")
-        with whole_file(path) as draft:
+        with whole_file(path, like=self._database.path) as draft:
             self._database.backup(draft)
 
     def close(self) -> None:
@@ -180,24 +241,14 @@ class Desk:
     def __repr__(self) -> str:
         return f"Desk({self._database.name!r})"
 
+    def _version(self, number: int | None) -> ModelVersion | None:
+        replica = self._session.current()
+        if number is None:
+            return replica.planner.state.version
+        with self._database.reading() as connection:
+            return replica.look_up(connection, number)
+
 
 def session_of(desk: Desk) -> Session:
     """Return a desk's internal session, for the commands and the service."""
     return desk._session  # noqa: SLF001
-
-
-def _initialise(database: Database, policy: Policy, table_options: Mapping[str, Any] | None) -> None:
-    try:
-        with database.writing() as connection:
-            if tables := sa.inspect(connection).get_table_names():
-                what = "a desk" if database.version(connection) else f"other tables, such as {tables[0]!r}"
-                raise InputError(f"{database.name} already holds {what}. A new desk needs an empty database or schema.")
-            database.migrate(connection)
-            options = json.dumps(dict(table_options or {}), default=str)
-            connection.execute(HEAD.insert(), {"identity": uuid.uuid4().hex, "entry": 0, "table_options": options})
-            ledger.append(
-                connection, 1, Entry("start", packed(policy), note={"policy": policy.name(), **option_values(policy)})
-            )
-            ledger.write_snapshot(connection, ledger.encoded(Replica(policy).saved(), compress=False))
-    finally:
-        database.close()

@@ -3,37 +3,42 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from onesided.data.cases import Cases
+from onesided.data.cases import PRIOR, Cases
 from onesided.engine import arguments
 from onesided.engine.events import Event
+from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
-from onesided.engine.reasons import Explanations
+from onesided.engine.planner import Planner
 from onesided.io import read_table
 from onesided.parsing.columns import named_columns
 from onesided.parsing.labels import fold
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
 from onesided.training.case_store import CaseBatch
-from onesided.training.status import Corrected, Observed, Presumed, Reopened, Status, StatusChange, Withdrawn
+from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import refuse_rows
 
 LONGEST_ID = 500
 """The longest id allowed, in characters. PostgreSQL cannot index much more."""
-NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": []}
+NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
+ERASED = {"cells": "{}", "reasons": json.dumps(NO_WHY), "fingerprint": "", "salt": ""}
+"""What erasure leaves of the personal part of a decision's row."""
 _REPORTS = {
     Observed: "outcome",
     Corrected: "correction",
     Withdrawn: "withdrawal",
     Presumed: "presumed",
     Reopened: "reopened",
+    Reversed: "reversal",
 }
 
 
@@ -105,6 +110,7 @@ def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict
             "failed_rule": None if passed is None or passed[i] else guards.options.incumbent,
             "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
             "unfamiliar": explained.unfamiliar[i],
+            "codes": explained.codes[i],
         }
         for i, reasons in enumerate(explained.reasons)
     ]
@@ -125,6 +131,8 @@ def decision_rows(
             "explored": bool(decisions.explored[i]),
             "settled_by": decisions.settled_by[i],
             "model": model,
+            "version": int(decisions.version[i]) or None,
+            "referred": bool(decisions.referred[i]),
             "reasons": _json(why[i]),
             "fingerprint": received.fingerprints[row],
             "cells": _json({name: _json_cell(cell) for name, cell in received.cells[row].items()}),
@@ -138,7 +146,37 @@ def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decision
         return np.array([row[name] for row in rows], dtype=dtype)
 
     flags = (column("accept", bool), column("p_good", float), column("explored", bool))
-    return Decisions(np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float))
+    later = (np.array([row["version"] or 0 for row in rows], dtype=np.int64), column("referred", bool))
+    return Decisions(
+        np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float), *later
+    )
+
+
+def tally(rows: Iterable[Mapping[str, Any]], before: Mapping[str, Mapping[str, Any]]) -> Counter[str]:
+    """Work out how new rows of decisions change the desk's totals. `before` has the row that each id had in force."""
+    counts = Counter[str]()
+    for row in rows:
+        if row["kind"] == "shadow":
+            counts["shadow"] += 1
+            continue
+        old = before.get(row["id"])
+        counts["decided"] += old is None
+        for total, flag in (("accepted", "accept"), ("explored", "explored"), ("referred", "referred")):
+            counts[total] += bool(row[flag]) - bool(old and old[flag])
+    return counts
+
+
+def is_erased(row: Mapping[Any, Any]) -> bool:
+    return row.get("salt") == ""
+
+
+def cases_in(cells: Iterable[str], planner: Planner) -> Cases:
+    """Type the stored cells of decisions. A column that a case lacked reads as empty."""
+    schema = planner.store.schema
+    assert schema is not None
+    names = [name for name in schema.names if name != PRIOR]
+    folded = ({fold(name): cell for name, cell in json.loads(text).items()} for text in cells)
+    return planner.read([{name: case.get(fold(name)) for name in names} for case in folded])
 
 
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:

@@ -1,22 +1,47 @@
-"""Reading and appending the ledger's entries, and keeping its snapshot."""
+"""Reading and appending the ledger's entries."""
 
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
-from onesided.desk import clock
-from onesided.desk.schema import DECISIONS, ENTRIES, HEAD, REPORTS, SNAPSHOT
+from onesided.desk import chain, clock
+from onesided.desk.schema import DECISIONS, ENTRIES, HEAD, REPORTS, VERSIONS
+from onesided.engine.versions import summary
 from onesided.storage import archive
+from onesided.training.registry import Record
+from onesided.utils.errors import InputError
 
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 2}
-_PART_BYTES = 2**25
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
+
+
+class Head(NamedTuple):
+    """The one row that says how far the ledger goes.
+
+    Attributes:
+        identity: Tells this desk from any other.
+        entry, digest: The number and the digest of the last entry.
+        settings: What was fixed when the desk was created.
+        counts: Running totals of the decisions, so that a status need not read them all.
+        erased: The last entry that erased cases, or 0.
+        trainer_until: The clock's time, in seconds, until which a service has promised to do the slow learning.
+    """
+
+    identity: str
+    entry: int
+    settings: dict[str, Any]
+    digest: str
+    counts: dict[str, int]
+    erased: int
+    trainer_until: float
 
 
 @dataclass(eq=False)
@@ -25,50 +50,85 @@ class Entry:
 
     kind: str
     events: Any = ()
-    note: Any = None
+    note: dict[str, Any] | None = None
     decisions: list[dict[str, Any]] = field(default_factory=list)
     reports: list[dict[str, Any]] = field(default_factory=list)
+    versions: Sequence[Record] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
 
 
-def head(connection: sa.Connection) -> sa.Row[Any]:
-    return connection.execute(HEAD.select()).one()
+def head(connection: sa.Connection) -> Head:
+    identity, entry, settings, digest, counts, erased, until = connection.execute(HEAD.select()).one()
+    return Head(
+        identity, entry, json.loads(settings), digest or "", json.loads(counts or "{}"), erased or 0, until or 0
+    )
 
 
-def append(connection: sa.Connection, number: int, entry: Entry) -> None:
+def append(connection: sa.Connection, last: Head, entry: Entry) -> Head:
     """Write an entry. The caller holds the write lock, so numbers have no gaps and are committed in order."""
-    note = None if entry.note is None else json.dumps(entry.note, default=str)
+    number, note = last.entry + 1, None if entry.note is None else json.dumps(entry.note, default=str)
     row = {"number": number, "kind": entry.kind, "written_at": clock.today(), "note": note}
-    connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events)})
-    for table, rows in ((DECISIONS, entry.decisions), (REPORTS, entry.reports)):
+    decisions, versions = (
+        [each if each.get("salt") == "" else each | chain.sealed(each) for each in entry.decisions],
+        version_rows(entry.versions, number),
+    )
+    digest = chain.link(last.digest, row, decisions, entry.reports, versions)
+    connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events), "digest": digest})
+    for table, rows in ((DECISIONS, decisions), (REPORTS, entry.reports)):
         if rows:
             connection.execute(table.insert(), [row | {"entry": number, "place": i} for i, row in enumerate(rows)])
-    connection.execute(HEAD.update(), {"entry": number})
+    if versions:
+        connection.execute(VERSIONS.insert(), versions)
+    counts = Counter(last.counts)
+    counts.update(entry.counts)
+    connection.execute(HEAD.update(), {"entry": number, "digest": digest, "counts": json.dumps(counts)})
+    return last._replace(entry=number, digest=digest, counts=counts)
 
 
-def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[int, str, Any]]:
-    """Yield the number, kind and events of the entries after `after` up to `until`, fetching 50 at a time."""
+def version_rows(records: Sequence[Record], entry: int) -> list[dict[str, Any]]:
+    return [
+        {"version": each.number, "entry": entry, "summary": json.dumps(summary(each)), "model": encoded(each)}
+        for each in records
+    ]
+
+
+def record(connection: sa.Connection, number: int) -> Record:
+    """Fetch a model version, as the registry keeps it."""
+    data = connection.scalar(sa.select(VERSIONS.c.model).where(VERSIONS.c.version == number))
+    if data is None:
+        raise InputError(f"Version {number} is from before the desk was created, and its policy had not kept it.")
+    found: Record = decoded(data, f"Version {number} of the model")
+    return found
+
+
+def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[sa.Row[Any], Any]]:
+    """Yield the row and the events of the entries after `after` up to `until`, fetching 50 at a time."""
     for start in range(after, until, 50):
         wanted = ENTRIES.c.number.between(start + 1, min(start + 50, until))
         for row in connection.execute(ENTRIES.select().where(wanted).order_by(ENTRIES.c.number)).all():
-            yield row.number, row.kind, decoded(row.events, f"Entry {row.number} of the ledger")
+            yield row, decoded(row.events, f"Entry {row.number} of the ledger")
 
 
-def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str]) -> list[sa.Row[Any]]:
+def events_of(connection: sa.Connection, number: int) -> Any:
+    for _, events in entries(connection, number - 1, number):
+        return events
+    raise InputError(f"The ledger lacks entry {number}. Restore a backup.")
+
+
+def digest_of(connection: sa.Connection, number: int) -> str | None:
+    return cast(str | None, connection.scalar(sa.select(ENTRIES.c.digest).where(ENTRIES.c.number == number)))
+
+
+def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str], *columns: str) -> list[sa.Row[Any]]:
     """Fetch all decisions or reports on these ids. The rows of any one id come in the ledger's order."""
-    query = table.select().where(table.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(table.c.entry)
     chunks = (ids[start : start + _MAX_IDS_PER_QUERY] for start in range(0, len(ids), _MAX_IDS_PER_QUERY))
-    return [row for chunk in chunks for row in connection.execute(query, {"ids": chunk})]
+    return [row for chunk in chunks for row in connection.execute(_by_ids(table, columns), {"ids": chunk})]
 
 
-def read_snapshot(connection: sa.Connection) -> Any:
-    parts = connection.execute(sa.select(SNAPSHOT.c.data).order_by(SNAPSHOT.c.part)).scalars()
-    return decoded(b"".join(parts), "The snapshot")
-
-
-def write_snapshot(connection: sa.Connection, data: bytes) -> None:
-    connection.execute(SNAPSHOT.delete())
-    for part, start in enumerate(range(0, len(data), _PART_BYTES)):
-        connection.execute(SNAPSHOT.insert(), {"part": part, "data": data[start : start + _PART_BYTES]})
+@cache
+def _by_ids(table: sa.Table, columns: tuple[str, ...]) -> sa.Select[Any]:
+    query = sa.select(*table.c[columns]) if columns else table.select()
+    return query.where(table.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(table.c.entry, table.c.place)
 
 
 def encoded(value: Any, *, compress: bool = True) -> bytes:
@@ -80,7 +140,7 @@ def decoded(data: bytes, name: str) -> Any:
     return archive.read(io.BytesIO(data), name=name, **_FORMAT)
 
 
-def digest(value: Any) -> list[int]:
+def checksums(value: Any) -> list[int]:
     """Compute checksums that match for equal values. An archive's bytes would not: they hold the time of writing."""
     with zipfile.ZipFile(io.BytesIO(encoded(value, compress=False))) as members:
         return [member.CRC for member in members.infolist()]

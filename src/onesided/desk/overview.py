@@ -1,62 +1,55 @@
-"""A desk's status: counts, budget, overdue outcomes, calibration and drift."""
+"""A desk's status: counts, budget, overdue outcomes, calibration and drift. Its cost does not grow with the ledger."""
 
-import json
 from typing import Any
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.data.cases import Cases
-from onesided.data.intake import intake
-from onesided.desk.auditing import frame_of, latest_reports
+from onesided.desk import auditing, journal, ledger
 from onesided.desk.clock import moment, today
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
+from onesided.desk.session import Session
 from onesided.engine.planner import Planner
-from onesided.metrics.books import in_force, latest
 from onesided.metrics.calibration import calibration
 from onesided.metrics.drift import drifted
-from onesided.parsing.labels import fold
+from onesided.training.case_store import CaseStore
 from onesided.training.feed_health import FeedHealth
 from onesided.training.status import Status
+from onesided.utils.arrays import thinned
 
-_RECENT = 1000
+_RECENT, _CALIBRATED, _MAX_WAITS = 1000, 3000, 20_000
 _BANDS = 5
 _MIN_WAITS = 30
 
 
-def status(connection: sa.Connection, replica: Replica) -> dict[str, Any]:
+def status(session: Session) -> dict[str, Any]:
     """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
-    policy, planner, state = replica.policy, replica.planner, replica.planner.state
-    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "p_good"])
-    rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    real = in_force(rows)
-    reports = latest_reports(connection)
-    scored = latest(rows.drop_nulls("p_good")).join(reports, on="id", maintain_order="left")
-    scored = scored.with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True)))
-    health = health_of_reports(planner)
-    return {
-        "policy": policy.name(),
-        "entries": replica.entry,
-        "model_entry": replica.model,
-        "time": moment(state.time),
-        "decided": len(real),
-        "accepted": int(real["accept"].sum()),
-        "explored": int(real["explored"].sum()),
-        "shadow": int((rows["kind"] == "shadow").sum()),
-        "pending": int(state.store.counts[Status.PENDING]),
-        "observed": reports["good"].count(),
-        "withdrawn": int(state.store.counts[Status.WITHDRAWN]),
-        "presumed_good": int(state.store.counts[Status.PRESUMED]),
-        "budget": policy.budget,
-        "budget_left": budget_left(planner),
-        **_overdue(planner),
-        "reports": None if health is None else health._asdict(),
-        "warnings": list(health.warnings().values()) if health else [],
-        "calibration": calibration(scored, _BANDS),
-        "drifted": _drifted(connection, planner),
-    }
+    with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
+        planner, state, head = replica.planner, replica.planner.state, ledger.head(connection)
+        health, outcomes = health_of_reports(replica), _some_outcomes(state.store)
+        facts = {
+            "policy": replica.policy.name(),
+            "entries": head.entry,
+            "model_entry": replica.model,
+            "version": state.version.number if state.version else 0,
+            "latest_version": state.numbered,
+            "approval": planner.options.approval,
+            "time": moment(state.time),
+            **{name: head.counts.get(name, 0) for name in ("decided", "accepted", "explored", "shadow", "referred")},
+            "pending": int(state.store.counts[Status.PENDING]),
+            "observed": max(state.store.outcomes - head.counts["outcomes_at_start"], 0),
+            "withdrawn": int(state.store.counts[Status.WITHDRAWN]),
+            "presumed_good": int(state.store.counts[Status.PRESUMED]),
+            "budget": planner.options.budget,
+            "budget_left": budget_left(planner),
+            **_overdue(replica),
+            "reports": None if health is None else health._asdict(),
+            "warnings": list(health.warnings().values()) if health else [],
+        }
+    with session.database.reading() as connection:
+        return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, planner)}
 
 
 def budget_left(planner: Planner) -> float | None:
@@ -65,35 +58,49 @@ def budget_left(planner: Planner) -> float | None:
     return None if budget is None else account.left(budget)
 
 
-def health_of_reports(planner: Planner) -> FeedHealth | None:
-    """Check whether outcomes still come in, as of now. Without a maturity silence teaches nothing, so this is None."""
+def health_of_reports(replica: Replica) -> FeedHealth | None:
+    """Check whether outcomes still come in. Without a maturity silence teaches nothing, so this is None."""
+    planner = replica.planner
     if not (planner.trainer.maturity and len(planner.store)):
         return None
-    return planner.trainer.feed_health(planner.snapshot(), float(np.fmax(today(), planner.state.time)))
+    return planner.trainer.feed_health(planner.snapshot(), replica.present())
 
 
-def _overdue(planner: Planner) -> dict[str, Any]:
+def _overdue(replica: Replica) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
-    store, limit = planner.store, planner.trainer.typical_maturity(planner.store)
-    waits = (store["known_at"] - store["decided_at"])[store["status"] <= Status.GOOD]
+    store, trainer = replica.planner.store, replica.planner.trainer
+    limit, some = trainer.typical_maturity(store), thinned(store, _MAX_WAITS)
+    waits = (store["known_at"][some] - store["decided_at"][some])[store["status"][some] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
         limit = max(float(np.quantile(waits, 0.99)), 1)
     if not limit:
         return {"overdue": None, "overdue_after_days": None}
-    limits = np.where(np.isnan(store["maturity"]), limit, store["maturity"])
-    overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= today() - limits)
-    return {"overdue": int(overdue.sum()), "overdue_after_days": limit}
+    due = replica.present() - (store["maturity"] if np.isnan(trainer.maturity) else limit)
+    overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= due)
+    return {"overdue": int(np.count_nonzero(overdue)), "overdue_after_days": limit}
+
+
+def _some_outcomes(store: CaseStore) -> dict[str, bool]:
+    """An even sample of the outcomes of the cases since the history, by id. Presumed ones count as good."""
+    first = int(store["position"].searchsorted(1))
+    rows = first + np.flatnonzero(
+        (store["status"][first:] <= Status.GOOD) | (store["status"][first:] == Status.PRESUMED)
+    )
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CALIBRATED)).astype(int)]
+    return dict(zip(store["key"][rows].tolist(), (store["status"][rows] != Status.BAD).tolist(), strict=True))
+
+
+def _calibration(connection: sa.Connection, outcomes: dict[str, bool]) -> list[dict[str, Any]]:
+    rows = ledger.rows_of(connection, DECISIONS, list(outcomes), "id", "p_good")
+    p_good = {row.id: row.p_good for row in rows if row.p_good is not None}
+    scored = {"p_good": list(p_good.values()), "good": [outcomes[id] for id in p_good]}
+    return calibration(pl.DataFrame(scored, {"p_good": pl.Float64, "good": pl.Boolean}), _BANDS)
 
 
 def _drifted(connection: sa.Connection, planner: Planner) -> dict[str, float]:
-    store = planner.store
-    newest = sa.select(DECISIONS.c.cells).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc()).limit(_RECENT)
-    cells = [{fold(name): cell for name, cell in json.loads(text).items()} for text in connection.scalars(newest)]
-    if store.schema is None or not cells:
+    schema, sample, cells = planner.store.schema, planner.store.sample, auditing.latest_cells(connection, _RECENT)
+    if schema is None or not cells:
         return {}
-    seen: Cases = store.sample.cases(planner.columns.features(store.schema)).without_prior()
-    recent, _ = intake(
-        [{name: case.get(fold(name)) for name in seen.names} for case in cells], seen.schema, store.formats
-    )
-    earlier = seen[: max(len(seen) - int(len(recent) * store.sample.rate), 0)]
-    return drifted(earlier, recent)
+    seen = sample.cases(planner.columns.features(schema)).without_prior()
+    earlier = seen[: max(len(seen) - int(len(cells) * sample.rate), 0)]
+    return drifted(earlier, journal.cases_in(cells, planner).select(seen.schema))

@@ -1,19 +1,18 @@
 """Planning the ledger entry for decisions made elsewhere, and for overrides. Nothing here writes."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from onesided.desk import journal, ledger
-from onesided.desk.calls import Plan, first_of_each, latest_on, some, times_of
+from onesided.desk.calls import Plan, entry_of, first_of_each, is_withdrawn, latest_on, some, times_of
 from onesided.desk.journal import Received
-from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
-from onesided.engine.replay import compacted
 from onesided.parsing.labels import fold
 from onesided.policies import Decisions
 from onesided.utils.arrays import Flags, Floats
@@ -33,7 +32,7 @@ class Records(NamedTuple):
 
 def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     """Plan a call of `Desk.record`. The plan's answer is the ids, and how many of the records were new."""
-    received, accepts, chances, fresh, times = checked(connection, replica, call)
+    received, accepts, chances, fresh, times, known = checked(connection, replica, call)
     if not fresh.any():
         return Plan(None, [], (np.array(received.ids or [], dtype=object), 0))
     made = (accepts[fresh], some(received.ids, fresh), times, chances[fresh])
@@ -43,12 +42,17 @@ def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
     days, whys = arguments.times(times, len(shown), np.nan)[0], [journal.NO_WHY] * len(shown)
     rows = journal.decision_rows("record", decisions, whys, days, replica.model, received, fresh)
-    entry = Entry("record", compacted(events), None, rows, journal.report_rows(events))
+    entry = entry_of("record", events, replica, decisions=rows, counts=journal.tally(rows, known))
     return Plan(entry, events, (shown if received.ids is None else np.array(received.ids, dtype=object), len(rows)))
 
 
-def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple[Received, Floats, Floats, Flags, Any]:
-    """Check a call, and return its cases, accepts and their probabilities, which rows are new, and their times."""
+def checked(
+    connection: sa.Connection, replica: Replica, call: Records
+) -> tuple[Received, Floats, Floats, Flags, Any, dict[str, Any]]:
+    """Check a call, and return its cases, accepts and their probabilities, which rows are new, and their times.
+
+    Last comes the decision that each id has in force.
+    """
     if call.cases is None and call.ids is None:
         raise InputError("record needs the cases, or the ids of cases that the desk has seen.")
     ids = None if call.ids is None else arguments.as_list(call.ids, "ids")
@@ -58,21 +62,38 @@ def checked(connection: sa.Connection, replica: Replica, call: Records) -> tuple
     keys, said = received.keys or [], dict[str, float]()
     both = [said.setdefault(key, accept) != accept for key, accept in zip(keys, accepts, strict=False)]
     refuse_rows(both, keys, lambda id, _: f"Id {id!r} is recorded both as accepted and as rejected.", "ids")
-    overrides = [key for key, row in known.items() if row["accept"] != said[key]]
-    earlier = ledger.rows_of(connection, DECISIONS, [] if call.correct else overrides)
-    undone = {row.id for row in earlier if row.kind != "shadow" and row.accept == said[row.id]}
+    overrides = [key for key, row in known.items() if _is_news(replica, row, said[key] == 1, call.correct)]
+    doubted = [key for key in overrides if not call.correct and known[key]["kind"] == "record"]
+    undone = {
+        row.id
+        for row in ledger.rows_of(connection, DECISIONS, doubted)
+        if row.kind != "shadow" and not row.referred and row.accept == said[row.id]
+    }
     advice = "If that is meant, pass correct=True."  # Resending an old file would otherwise undo overrides.
     refuse_rows(
         [key in undone for key in keys], keys, lambda id, _: f"This would undo the override of {id!r}. {advice}", "ids"
     )
     fresh = first_of_each(received, known.keys() - overrides)
-    return received, accepts, chances, fresh, times_of(call.at, fresh, replica.planner)
+    return received, accepts, chances, fresh, times_of(call.at, fresh, replica), known
+
+
+def _is_news(replica: Replica, latest: Mapping[str, Any], accept: bool, correct: bool) -> bool:
+    """Whether a record changes anything about a case whose decision in force is `latest`."""
+    if latest["accept"] != accept or latest["referred"] or latest["settled_by"] == "reversal":
+        return True
+    if not (accept and is_withdrawn(replica, latest["id"])):
+        return False
+    # The offer is taken up after all, unless this is merely an old file of records that is sent again.
+    store = replica.planner.store
+    return bool(correct or latest["kind"] != "record" or store["explored"][store.row_of[latest["id"]]])
 
 
 def _cells_of(connection: sa.Connection, ids: list[Any]) -> list[dict[str, Any]]:
     """Look up the stored cases of these ids, using one spelling of each column's name."""
     keys, names, cells = journal.keys_of(ids), dict[str, str](), {}
     for row in ledger.rows_of(connection, DECISIONS, keys):
+        if journal.is_erased(row._asdict()):
+            raise InputError(f"Case {row.id!r} was erased, so it can take no record. It can still be withdrawn.")
         cells[row.id] = {names.setdefault(fold(name), name): cell for name, cell in json.loads(row.cells).items()}
     advice = "so it needs the case's columns too."
     strange = [key not in cells for key in keys]

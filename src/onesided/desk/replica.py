@@ -1,95 +1,140 @@
 """One process's copy of the policy, kept in step with the ledger."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 import onesided
-from onesided.desk import ledger
-from onesided.engine.events import Decided, Event, Promoted
+from onesided.desk import clock, ledger, snapshots
+from onesided.engine.events import Change, Decided, Event, Learned, Promoted, TimePassed
 from onesided.engine.planner import Planner
 from onesided.engine.replay import replay
+from onesided.engine.versions import look_up
 from onesided.policies import Policy
-from onesided.policies.base import packed, planner_of, restored, set_guards
+from onesided.policies.base import packed, planned_options, planner_of, restored, set_options
+from onesided.training.registry import Registry
 from onesided.training.status import StatusChange
+from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
 
 _MIN_BACKLOG = 300
+_OWN_MODEL_GROWTH = 1.05
+"""The ledger holds a user's own model as the data of its fit. So it is refitted only once the labels have grown so."""
 
 
 @dataclass(eq=False)
 class Replica:
-    """The policy after the entry numbered `entry`.
+    """The policy after the entry numbered `entry`. Its registry stays empty, since the ledger has the versions.
 
     Attributes:
-        model: The entry in which the model last learned, which is its version.
-        backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
+        digest: That entry's digest, by which a restored database is told from the one that was left.
+        model: The entry in which the active version took over.
+        timed_at: The clock's time, in days, when an entry last moved the desk's time.
         release: The version of onesided that began computing the model's updates. Snapshots carry it forward.
+        backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
+        simulated: Whether the desk may run ahead of the clock.
     """
 
     policy: Policy
     entry: int = 1
+    digest: str | None = None
     model: int = 1
-    backlog: int = 0
+    timed_at: float = 0.0
     release: str = onesided.__version__
+    backlog: int = 0
+    simulated: bool = False
+
+    def __post_init__(self) -> None:
+        if self.planner.own_model:
+            self.planner.trainer = replace(self.planner.trainer, min_growth=_OWN_MODEL_GROWTH)
 
     @property
     def planner(self) -> Planner:
         return planner_of(self.policy)
 
     @classmethod
-    def rebuilt(cls, connection: sa.Connection, until: int) -> "Replica":
-        """Replay the ledger from its first entry."""
-        for _, _, saved in ledger.entries(connection, 0, 1):
-            replica = cls(restored(saved, "The desk"), backlog=_MIN_BACKLOG)
-            replica.catch_up(connection, until)
-            return replica
+    def at_start(cls, connection: sa.Connection, model: Any) -> "Replica":
+        """The policy that the desk was created with. `model` is the user's own, if the desk has one."""
+        for row, saved in ledger.entries(connection, 0, 1):
+            policy = restored(saved, "The desk", model)
+            return cls(policy, digest=row.digest, timed_at=row.written_at, backlog=_MIN_BACKLOG)
         raise InputError("The ledger lacks its first entry. Restore a backup.")
 
     @classmethod
-    def from_snapshot(cls, connection: sa.Connection, until: int) -> "Replica":
+    def rebuilt(cls, connection: sa.Connection, until: int, model: Any) -> "Replica":
+        """Replay the ledger from its first entry."""
+        (replica := cls.at_start(connection, model)).catch_up(connection, until)
+        return replica
+
+    @classmethod
+    def from_snapshot(cls, connection: sa.Connection, until: int, model: Any) -> "Replica":
         """Start from the snapshot. Raises `InputError` if there is none that can be used."""
-        entry, model, release, saved = ledger.read_snapshot(connection)
-        if entry > until:
-            raise InputError("The snapshot is ahead of the ledger.")
-        replica = cls(restored(saved, "The snapshot"), entry, model, release=release)
+        saved, *facts = snapshots.read(connection)
+        replica = cls(restored(saved, "The snapshot", model), *facts)
+        if not replica.belongs_to(connection, until):
+            raise InputError("The snapshot is not of this ledger.")
         replica.catch_up(connection, until)
         return replica
 
+    def belongs_to(self, connection: sa.Connection, until: int) -> bool:
+        return self.entry <= until and self.digest == ledger.digest_of(connection, self.entry)
+
     def catch_up(self, connection: sa.Connection, until: int) -> None:
-        for number, kind, stored in ledger.entries(connection, self.entry, until):
-            if number != self.entry + 1:
+        for _ in self.replaying(connection, until):
+            pass
+
+    def replaying(self, connection: sa.Connection, until: int) -> Iterator[tuple[sa.Row[Any], list[Event]]]:
+        """Replay the entries up to `until`, and yield each with its events once they are applied."""
+        for row, stored in ledger.entries(connection, self.entry, until):
+            if row.number != self.entry + 1:
                 break
-            if kind == "configure":
-                set_guards(self.policy, stored)
-                self._advance(())
-            else:
-                self._advance(replay(self.planner, stored))
+            if isinstance(stored, dict):  # Version 1 of the format stored only the changed guards.
+                with warnings.catch_warnings(action="ignore"):
+                    stored = planned_options(self.policy, Change(row.written_at, None, None, stored))[0]
+            set_options(self.policy, stored)
+            self._advance(events := replay(self.planner, stored), row.digest, row.written_at)
+            yield row, events
         if self.entry != until:
             raise InputError(f"The ledger lacks entry {self.entry + 1}. Restore a backup.")
 
-    def apply(self, entry: ledger.Entry, events: Sequence[Event]) -> None:
-        """Apply an entry that this process has just written."""
-        if entry.kind == "configure":
-            set_guards(self.policy, entry.events)
+    def apply(self, events: Sequence[Event], digest: str) -> None:
+        """Apply the entry that this process has just written."""
+        set_options(self.policy, events)
         self.planner.state.apply(*events)
-        self._advance(events)
+        self._advance(events, digest, clock.today())
 
-    def _advance(self, applied: Sequence[Event]) -> None:
-        """Note that one more entry has been applied."""
-        self.entry += 1
-        self.backlog += 1
-        for event in applied:
-            if isinstance(event, Promoted):
-                self.model, self.backlog = self.entry, self.backlog + 5
-            elif isinstance(event, Decided | StatusChange):
-                self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
+    def checked_times(self, at: Any) -> Any:
+        return clock.checked(at, self.planner.state.time, simulated=self.simulated)
+
+    def present(self) -> float:
+        """The desk's time, plus that which has passed since it was set. In a replay of the past it is not today."""
+        time = self.planner.state.time
+        return clock.today() if np.isnan(time) else time + max(clock.today() - self.timed_at, 0)
+
+    def look_up(self, connection: sa.Connection, number: Any) -> ModelVersion:
+        return look_up(self.planner, number, partial(ledger.record, connection))
 
     def wants_snapshot(self, *, closing: bool) -> bool:
         """Say whether a snapshot is due. Its cost grows with the case store, so a large one takes them less often."""
         return self.backlog >= (_MIN_BACKLOG // 3 if closing else max(_MIN_BACKLOG, len(self.planner.store) // 200))
 
-    def saved(self) -> tuple[int, int, str, Any]:
-        return self.entry, self.model, self.release, packed(self.policy)
+    def saved(self) -> tuple[Any, ...]:
+        self.planner.state.registry = Registry()
+        return packed(self.policy), self.entry, self.digest, self.model, self.timed_at, self.release
+
+    def _advance(self, applied: Sequence[Event], digest: str | None, written_at: float) -> None:
+        """Note that one more entry has been applied."""
+        self.entry, self.digest, self.backlog = self.entry + 1, digest, self.backlog + 1
+        for event in applied:
+            if isinstance(event, Learned | Promoted):
+                self.model = self.entry if isinstance(event, Promoted) or event.takes_over else self.model
+                self.backlog, self.planner.state.registry = self.backlog + 5, Registry()
+            elif isinstance(event, Decided | StatusChange):
+                self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
+            elif isinstance(event, TimePassed):
+                self.timed_at = written_at

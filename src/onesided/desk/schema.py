@@ -9,7 +9,11 @@ HEAD = Table(
     METADATA,
     Column("identity", Text, primary_key=True),
     Column("entry", BigInteger, nullable=False),
-    Column("table_options", Text, nullable=False),
+    Column("settings", Text, nullable=False),
+    Column("digest", Text),
+    Column("counts", Text),
+    Column("erased", BigInteger),
+    Column("trainer_until", Double),
 )
 ENTRIES = Table(
     "entries",
@@ -19,6 +23,7 @@ ENTRIES = Table(
     Column("written_at", Double, nullable=False),
     Column("note", Text),
     Column("events", LargeBinary, nullable=False),
+    Column("digest", Text),
 )
 DECISIONS = Table(
     "decisions",
@@ -37,6 +42,10 @@ DECISIONS = Table(
     Column("reasons", Text, nullable=False),
     Column("fingerprint", Text, nullable=False),
     Column("cells", Text, nullable=False),
+    Column("version", BigInteger),
+    Column("referred", Boolean, index=True),
+    Column("salt", Text),
+    Column("digest", Text),
 )
 REPORTS = Table(
     "reports",
@@ -49,9 +58,18 @@ REPORTS = Table(
     Column("good", Boolean),
     Column("profit", Double),
 )
+VERSIONS = Table(
+    "versions",
+    METADATA,
+    Column("version", BigInteger, primary_key=True, autoincrement=False),
+    Column("entry", BigInteger, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("model", LargeBinary, nullable=False),
+)
 SNAPSHOT = Table(
     "snapshot",
     METADATA,
+    Column("entry", BigInteger, primary_key=True, autoincrement=False),
     Column("part", Integer, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
 )

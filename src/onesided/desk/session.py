@@ -1,80 +1,131 @@
 """One process's use of a desk: catch up with the ledger, plan, commit, and only then apply."""
 
-import json
+import os
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from onesided.desk import ledger
+from onesided.desk import ledger, snapshots
 from onesided.desk.calls import Plan
 from onesided.desk.database import Database
+from onesided.desk.ledger import Head
 from onesided.desk.replica import Replica
+from onesided.models.protocols import Model
+from onesided.policies.saving import MissingModelError
 from onesided.utils.errors import InputError, StorageError, notify
 
 
-class Session:
-    """Keeps a `Replica` in step with the database. Any number of threads may share it."""
+class Written(NamedTuple):
+    """A plan that was carried out, and the number of its entry; None if nothing was written."""
 
-    def __init__(self, database: Database) -> None:
-        self.database, self._lock = database, threading.RLock()
+    plan: Plan
+    number: int | None
+
+
+class Session:
+    """Keeps a `Replica` in step with the database. Any number of threads may share it.
+
+    Attributes:
+        model: The user's own model, unfitted, if the desk has one.
+        lock: Is held while the replica is in use.
+        handed_over: As in `Planner`.
+    """
+
+    def __init__(self, database: Database, model: Any = None) -> None:
+        self.database, self.model = database, model
+        self.handed_over: dict[int, Model] = {}
         self._replica: Replica | None = None
-        self._identity = ""
+        self._lock, self._process = threading.RLock(), os.getpid()
+
+    @property
+    def lock(self) -> threading.RLock:
+        if self._process != os.getpid():  # After a fork, the thread that held the lock is gone.
+            self._lock, self._process = threading.RLock(), os.getpid()
+        return self._lock
 
     @contextmanager
     def reading(self) -> Iterator[tuple[sa.Connection, Replica]]:
-        """Yield a connection and the replica, both as of one moment."""
-        with self._lock, self.database.reading() as connection:
-            yield connection, self._synced_replica(connection)
+        """Yield a connection and the replica, both as of one moment. This process's other calls wait meanwhile."""
+        with self.lock, self.database.reading() as connection:
+            yield connection, self.synced(connection, ledger.head(connection))
+
+    def current(self) -> Replica:
+        """Return the replica, brought up to date. Without the `lock`, read only those parts that never change."""
+        with self.reading() as (_, replica):
+            return replica
 
     def write(self, plan: Callable[..., Plan], *arguments: Any) -> Any:
         """Call `plan(connection, replica, *arguments)` under the write lock, commit, and return its answer."""
-        with self._lock:
-            if self._replica is None:  # The slow part of opening must not hold up other writers.
-                with self.reading():
-                    pass
-            with self.database.writing() as connection:
-                replica = self._synced_replica(connection)
-                entry, events, answer = plan(connection, replica, *arguments)
-                if entry is None:
-                    return answer
-                ledger.append(connection, replica.entry + 1, entry)
-            self._replica = None
-            replica.apply(entry, events)
-            self._replica = replica
-            self._snapshot(closing=False)
-            return answer
+        return self.load(plan, *arguments).plan.answer
 
-    def table_options(self) -> dict[str, Any]:
-        """Return the options for reading the user's files that were stored when the desk was created."""
+    def load(
+        self, plan: Callable[..., Plan], *arguments: Any, note: Mapping[str, Any] | None = None, dry_run: bool = False
+    ) -> Written:
+        """As `write`, with more for the entry's note. A dry run only plans."""
+        with self.lock:
+            if self._replica is None or dry_run:  # The slow part of opening must not hold up other writers.
+                with self.reading() as (connection, replica):
+                    if dry_run:
+                        replica.planner.deferring = True
+                        return Written(plan(connection, replica, *arguments), None)
+            with self.database.writing() as connection:
+                replica = self.synced(connection, head := ledger.head(connection))
+                planned = plan(connection, replica, *arguments)
+                if planned.entry is None:
+                    return Written(planned, None)
+                planned.entry.note = {**(planned.entry.note or {}), **note} if note else planned.entry.note
+                head = ledger.append(connection, head, planned.entry)
+            self._replica = None
+            replica.apply(planned.events, head.digest)
+            self._replica = replica
+            if not is_served(head):
+                self.snapshot()
+            return Written(planned, head.entry)
+
+    def head(self) -> Head:
         with self.database.reading() as connection:
-            return dict(json.loads(ledger.head(connection).table_options))
+            return ledger.head(connection)
+
+    def snapshot(self, *, closing: bool = False) -> None:
+        """Write a snapshot, if one is due."""
+        with self.lock:
+            if (replica := self._replica) and replica.wants_snapshot(closing=closing):
+                replica.backlog = 0
+                try:
+                    snapshots.write(self.database.writing, replica.entry, replica.saved())
+                except StorageError as error:
+                    notify(f"All is recorded, but no snapshot could be written, so opening may be slow. {error}")
 
     def close(self) -> None:
-        with self._lock:
-            self._snapshot(closing=True)
+        with self.lock:
+            if self._replica and not self._replica.planner.deferring:
+                self.snapshot(closing=True)
             self.database.close()
 
-    def _synced_replica(self, connection: sa.Connection) -> Replica:
+    def synced(self, connection: sa.Connection, head: Head) -> Replica:
         """Bring the replica up to date. It is detached meanwhile, so an interruption cannot leave it half updated."""
-        head, replica, self._replica = ledger.head(connection), self._replica, None
-        if replica and head.identity == self._identity and replica.entry <= head.entry:
-            replica.catch_up(connection, head.entry)
-        else:
+        replica, self._replica = self._replica, None
+        if replica and replica.digest != head.digest:
+            if head.erased <= replica.entry and replica.belongs_to(connection, head.entry):
+                replica.catch_up(connection, head.entry)
+            else:
+                replica = None
+        if replica is None:
             try:
-                replica = Replica.from_snapshot(connection, head.entry)
+                replica = Replica.from_snapshot(connection, head.entry, self.model)
+            except MissingModelError:
+                raise
             except InputError:
-                replica = Replica.rebuilt(connection, head.entry)
-        self._replica, self._identity = replica, head.identity
+                replica = Replica.rebuilt(connection, head.entry, self.model)
+            replica.simulated, replica.planner.handed_over = head.settings.get("simulated", False), self.handed_over
+        replica.planner.deferring, self._replica = is_served(head), replica
         return replica
 
-    def _snapshot(self, *, closing: bool) -> None:
-        if self._replica and self._replica.wants_snapshot(closing=closing):
-            self._replica.backlog, data = 0, ledger.encoded(self._replica.saved(), compress=False)
-            try:
-                with self.database.writing() as connection:
-                    ledger.write_snapshot(connection, data)
-            except StorageError as error:
-                notify(f"All is recorded, but no snapshot could be written, so opening may be slow. {error}")
+
+def is_served(head: Head) -> bool:
+    """Whether a service is doing the slow learning and the snapshots, so that no call need."""
+    return head.trainer_until > time.time()

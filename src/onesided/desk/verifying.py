@@ -1,31 +1,44 @@
 """Checks that the ledger's events, its snapshot and its rows agree."""
 
+from collections.abc import Container, Mapping
+from itertools import groupby
+from typing import Any
+
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
 import onesided
-from onesided.desk import ledger
-from onesided.desk.auditing import frame_of, latest_reports
+from onesided.desk import chain, journal, ledger
+from onesided.desk.auditing import frame_of, latest_reports, totals
+from onesided.desk.ledger import Head
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS
+from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.metrics.books import latest
 from onesided.training.status import Status
 from onesided.utils.errors import InputError
 
+_ENTRIES_AT_ONCE = 100
 
-def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
+
+def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sqlite: bool) -> list[str]:
+    """List what is amiss. `kept` is a digest that the chain had as its head at some earlier time."""
     found = []
     if sqlite and (health := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         found.append(f"SQLite finds the file damaged: {health}")
-    last = ledger.head(connection).entry
+    last = (head := ledger.head(connection)).entry
+    found += _broken_links(connection, head)
+    if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept.strip().lower())):
+        found.append(f"No entry has the digest {kept}. The ledger has been rewritten or cut short, or is another one.")
+    if any(head.counts.get(name, 0) != count for name, count in totals(connection).items()):
+        found.append("The totals in the table head disagree with the decisions.")
     try:
-        rebuilt = Replica.rebuilt(connection, last)
+        rebuilt = Replica.rebuilt(connection, last, model)
     except InputError as error:
         return [*found, str(error)]
     store = rebuilt.planner.store
     try:
-        restored = Replica.from_snapshot(connection, last)
+        restored = Replica.from_snapshot(connection, last, model)
         if not _replicas_agree(rebuilt, restored):
             found.append("The snapshot disagrees with the ledger. Delete the rows of the table snapshot to rebuild it.")
     except InputError as error:
@@ -47,14 +60,59 @@ def discrepancies(connection: sa.Connection, *, sqlite: bool) -> list[str]:
     return found
 
 
+def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
+    """Work out every digest again. Each entry is checked against the stored one before it, so each fault shows."""
+    erasures = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "erase")).all()
+    erased = {id for number in erasures for id in ledger.events_of(connection, number)[0].ids}
+    before, entries, cases = "", [], []
+
+    def by_entry(table: sa.Table, start: int, order: str) -> dict[int, list[Any]]:
+        wanted = sa.select(*(c for c in table.c if c is not VERSIONS.c.model))
+        wanted = wanted.where(table.c.entry.between(start, start + _ENTRIES_AT_ONCE - 1))
+        rows = connection.execute(wanted.order_by(table.c.entry, table.c[order])).mappings()
+        return {number: list(each) for number, each in groupby(rows, lambda row: row["entry"])}
+
+    for start in range(1, head.entry + 1, _ENTRIES_AT_ONCE):
+        tables = (
+            by_entry(DECISIONS, start, "place"),
+            by_entry(REPORTS, start, "place"),
+            by_entry(VERSIONS, start, "version"),
+        )
+        wanted = sa.select(*ENTRIES.c["number", "kind", "written_at", "note", "digest"]).order_by(ENTRIES.c.number)
+        for entry in connection.execute(
+            wanted.where(ENTRIES.c.number.between(start, start + _ENTRIES_AT_ONCE - 1))
+        ).mappings():
+            decisions, reports, versions = (table.get(entry["number"], []) for table in tables)
+            entries += [entry["number"]] * (chain.link(before, entry, decisions, reports, versions) != entry["digest"])
+            cases += [row["id"] for row in decisions if not _is_intact(row, erased)]
+            before = entry["digest"] or ""
+    beyond = any(
+        connection.scalar(sa.select(t.c.entry).where(~t.c.entry.between(1, head.entry)).limit(1)) is not None
+        for t in (DECISIONS, REPORTS)
+    )
+    found = ["The table head disagrees with the last entry."] * (before != head.digest or beyond)
+    found += (
+        [f"The rows of {len(entries):,} entries, such as entry {entries[0]}, have been changed."] if entries else []
+    )
+    return found + (
+        [f"The cells or reasons of {len(cases):,} cases, such as {cases[0]!r}, have been changed."] if cases else []
+    )
+
+
+def _is_intact(row: Mapping[Any, Any], erased: Container[str]) -> bool:
+    if journal.is_erased(row):
+        return row["id"] in erased and all(row[name] == value for name, value in journal.ERASED.items())
+    return bool(chain.personal_digest(row, row["salt"] or "") == row["digest"])
+
+
 def _mismatched_decisions(connection: sa.Connection, last: int) -> list[str]:
     """List the ids of decisions whose row is missing, or differs from the entry's events."""
     query = sa.select(*DECISIONS.c["entry", "id", "accept", "p_good", "explored", "settled_by", "p_accept", "at"])
     rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision"))
     told = [
-        events[-1].decisions.to_frame().with_columns(entry=number, at=events[-1].batch.at).fill_nan(None)
-        for number, kind, events in ledger.entries(connection, 1, last)
-        if kind == "decision"
+        events[-1].decisions.to_frame().with_columns(entry=entry.number, at=events[-1].batch.at).fill_nan(None)
+        for entry, events in ledger.entries(connection, 1, last)
+        if entry.kind == "decision"
     ]
     both = pl.concat([rows, *(frame.select(rows.columns).cast(rows.schema) for frame in told)])
     return both.filter(both.is_unique())["id"].to_list()
@@ -64,7 +122,7 @@ def _replicas_agree(first: Replica, second: Replica) -> bool:
     """Compare two replicas. Facts must be equal; models may differ by the rounding of different machines."""
     ours, theirs = first.planner.state, second.planner.state
     facts = [
-        ledger.digest((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
+        ledger.checksums((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
         for s in (ours, theirs)
     ]
     if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):

@@ -1,13 +1,15 @@
 """What `decide` returns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from typing import Any, cast
 
+import numpy as np
 import polars as pl
 
 from onesided.io.writing import to_csv
-from onesided.utils.arrays import Flags, Floats, Objects
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
-SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "audit", "recorded")
+SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "audit", "refer_band", "recorded")
 """What `settled_by` can hold, other than the name of a rule."""
 
 
@@ -22,8 +24,10 @@ class Decisions:
         explored: Accepted, though the baseline would not have accepted it.
         settled_by: "model" where the decision follows from `p_good` and the break-even, "exploration" for
             an accept that does not, and "caution" for a rejection that does not. Or else the guard that overruled
-            the policy: a rule's name, "incumbent", "floor", "budget" or "audit".
+            the policy: a rule's name, "incumbent", "floor", "budget", "audit" or "refer_band".
         p_accept: The chance that the policy would accept this case; NaN where that is unknown.
+        version: The model version that gave `p_good`; 0 if there was none yet.
+        referred: Not accepted, but left for an underwriter, whose decision comes through `record`.
     """
 
     ids: Objects
@@ -32,6 +36,13 @@ class Decisions:
     explored: Flags
     settled_by: Objects
     p_accept: Floats
+    version: Integers = field(default=cast(Any, None))
+    referred: Flags = field(default=cast(Any, None))
+
+    def __post_init__(self) -> None:
+        for name, dtype in (("version", np.int64), ("referred", bool)):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.zeros(len(self.accept), dtype))
 
     def __len__(self) -> int:
         return len(self.accept)
@@ -42,7 +53,7 @@ class Decisions:
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per case. If ids are of mixed types, or huge, they become text."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        columns = {each.name: getattr(self, each.name) for each in fields(self)}
         ids = columns.pop("ids").tolist()
         whole = bool(ids) and not any(isinstance(id, str) or abs(int(id)) >= 2**63 for id in ids)
         columns["settled_by"] = pl.Series(self.settled_by.tolist(), dtype=pl.String)

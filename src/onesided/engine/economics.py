@@ -16,6 +16,14 @@ from onesided.utils.errors import refuse_rows
 _MIN_STAKE = 1e-300
 
 
+class Economics(NamedTuple):
+    """The options that say what is at stake."""
+
+    gain: float | str
+    loss: float | str
+    exposure: float | str | None
+
+
 class Stakes(NamedTuple):
     """Each case's gain and loss, the logit of its break-even, and the most that it can lose."""
 
@@ -25,14 +33,14 @@ class Stakes(NamedTuple):
     exposure: Floats
 
 
-def stakes_in(cases: Cases, options: PolicyOptions) -> Stakes:
+def stakes_in(cases: Cases, options: Economics | PolicyOptions) -> Stakes:
     """Evaluate the options `gain`, `loss` and `exposure` for each case."""
     gain, loss = _amounts("gain", options.gain, cases), _amounts("loss", options.loss, cases)
     exposure = loss if options.exposure is None else _amounts("exposure", options.exposure, cases)
     return Stakes(gain, loss, _threshold(gain, loss), exposure)
 
 
-def thresholds_in(cases: Cases, options: PolicyOptions) -> Floats:
+def thresholds_in(cases: Cases, options: Economics | PolicyOptions) -> Floats:
     """The logit of each case's break-even, which is ln(loss / gain)."""
     return _threshold(_amounts("gain", options.gain, cases), _amounts("loss", options.loss, cases))
 
@@ -64,7 +72,7 @@ def _threshold(gain: Floats, loss: Floats) -> Floats:
     return bounded
 
 
-def stakes_or_typical(cases: Cases, options: PolicyOptions) -> tuple[Floats, Floats]:
+def stakes_or_typical(cases: Cases, options: Economics | PolicyOptions) -> tuple[Floats, Floats]:
     """Return each case's gain plus loss, and the logit of its break-even. A missing amount is taken to be typical."""
     amounts = []
     for amount in (options.gain, options.loss):

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from onesided.data.cases import Cases
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Decided
 from onesided.engine.guards import Guards
 from onesided.engine.rule import BLOCK, Block, Proposal, Rule
-from onesided.models.protocols import Model
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
-from onesided.training.version import estimate
+from onesided.training.version import ModelVersion, estimate
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
 from onesided.utils.errors import InputError
 
@@ -27,44 +27,61 @@ _SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=objec
 
 
 class Start(NamedTuple):
-    """What a call's decisions start from. The snapshot holds the cases."""
+    """What a call's decisions start from. The snapshot holds the cases; `version` and `learner` are as in `State`."""
 
     snapshot: TrainingSnapshot
-    model: Model | None
+    version: ModelVersion | None
+    learner: ModelVersion | None
     memory: Any
     account: BudgetAccount
+
+    def scores(self) -> tuple[Cases, Floats, Floats]:
+        """Return the cases in the newest model's columns, their logits by the active version, and by the newest."""
+        snapshot, version, learner = self[:3]
+        assert snapshot.batch is not None
+        cases = snapshot.batch.cases.select(learner.features if learner else snapshot.features)
+        logit = version.logit(snapshot.batch.cases) if version else estimate(None, cases, snapshot.typical_threshold)
+        return cases, logit, logit if learner is version or not learner else estimate(learner.model, cases)
 
 
 @dataclass(frozen=True, eq=False)
 class Engine:
     rule: Rule
     guards: Guards
+    approval: bool
 
     def decide(self, start: Start, ids: Objects) -> Decided:
         """Decide block by block. Only a count, the rule's memory and the budget's account pass from one to the next."""
-        snapshot, model, memory, account = start
-        batch = snapshot.batch
+        snapshot, version, learner, memory, account = start
+        batch, (cases, logit, latest) = snapshot.batch, start.scores()
         assert batch is not None
-        cases, threshold = batch.cases.select(snapshot.features), batch.threshold
-        logit = estimate(model, cases, snapshot.typical_threshold if model is None else 0)
-        pays, count, stakes = logit >= threshold, len(cases), batch.gain + batch.loss
+        threshold, count, stakes = batch.threshold, len(cases), batch.gain + batch.loss
+        pays, model = logit >= threshold, learner.model if learner else None
+        # A version that a person chose knows only its own labels, and alone decides where nothing is explored.
+        chosen = self.approval or version is not learner
+        goods, labels = (snapshot.goods, snapshot.labels) if not chosen else _labels_of(version)
         incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
         guards = self.guards.for_batch(batch, incumbent, snapshot.seed) if count else None
         has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
-        baseline = incumbent if incumbent is not None else pays & (has_prior | (snapshot.goods >= MIN_GOOD_OUTCOMES))
+        baseline = incumbent if incumbent is not None else pays & (has_prior | (goods >= MIN_GOOD_OUTCOMES))
         baseline = baseline | guards.matches.accept if guards else baseline
+        shown = np.where(pays & ~baseline, latest, logit) if chosen else logit
 
         accept, p_accept = np.zeros(count, dtype=bool), np.zeros(count)
         overruled, skipped = (guards.matches.name.copy(), guards.matches.reject) if guards else (None, None)
         pending = int(snapshot.counts[Status.PENDING])
         for rows, stop in _blocks(count, skipped):
             part = cases if count <= BLOCK and not guards else cases[rows]
-            seen = snapshot.store.sample.seen + stop
+            seen, own = snapshot.store.sample.seen + stop, shown[rows].copy()
+            newest = latest[rows].copy() if chosen else own
             block = Block(
-                part, logit[rows].copy(), threshold[rows].copy(), model, memory, seen, pending, stakes[rows], snapshot
+                part, own, threshold[rows].copy(), model, memory, seen, pending, stakes[rows], newest, snapshot
             )
             if not isinstance(proposal := self.rule.propose(block), Proposal):
                 raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
+            if chosen:
+                fixed = (np.where(baseline[rows], pays[rows], each) for each in (proposal.accept, proposal.p_accept))
+                proposal = Proposal(next(fixed), next(fixed), proposal.remember, proposal.priority)
             if guards and overruled is not None:
                 result, account = guards.apply(rows, proposal, logit[rows], baseline[rows], account, snapshot.rng)
                 accept[rows], p_accept[rows], overruled[rows] = result
@@ -76,10 +93,13 @@ class Engine:
                 memory = proposal.remember(accept[rows])
 
         # With no outcome and no prior the model has no view, so each accept is exploration and each rejection caution.
-        settled_by = _SETTLED_BY[2 * (pays if snapshot.labels else np.where(has_prior, pays, ~accept)) + accept]
-        if overruled is not None:
+        settled_by = _SETTLED_BY[2 * (pays if labels else np.where(has_prior, pays, ~accept)) + accept]
+        referred = np.zeros(count, dtype=bool)
+        if guards and overruled is not None:
             settled_by = np.where(overruled == "", settled_by, overruled)
-        decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept)
+            referred = guards.matches.refer | (overruled == "refer_band")
+        number = np.full(count, version.number if version else 0)
+        decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept, number, referred)
         return Decided(batch, decisions, memory, account, skipped)
 
     def record(self, start: Start, ids: Objects, accept: Flags, p_accept: Floats) -> Decided:
@@ -92,25 +112,21 @@ class Engine:
 
     def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
         """Score cases whose decisions stand already. Returns their logits, and the rule's memory after them."""
-        snapshot, model, memory, _ = start
-        batch = snapshot.batch
+        snapshot, _, learner, memory, _ = start
+        batch, (cases, logit, latest) = snapshot.batch, start.scores()
         assert batch is not None
-        cases, seen = batch.cases.select(snapshot.features), snapshot.store.sample.seen
-        logit, pending = estimate(model, cases, snapshot.typical_threshold), int(snapshot.counts[Status.PENDING])
+        model, stakes = learner.model if learner else None, batch.gain + batch.loss
+        seen, pending = snapshot.store.sample.seen, int(snapshot.counts[Status.PENDING])
         for rows, stop in _blocks(len(cases), skipped):
-            block = Block(
-                cases[rows],
-                logit[rows],
-                batch.threshold[rows],
-                model,
-                memory,
-                seen + stop,
-                pending,
-                (batch.gain + batch.loss)[rows],
-                snapshot,
-            )
+            scored = (cases[rows], logit[rows], batch.threshold[rows])
+            block = Block(*scored, model, memory, seen + stop, pending, stakes[rows], latest[rows], snapshot)
             memory, pending = self.rule.remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
         return logit, memory
+
+
+def _labels_of(version: ModelVersion | None) -> tuple[float, float]:
+    """The weight of a version's good labels, and of all of them."""
+    return (version.goods, version.goods + version.lineage.bad) if version else (0, 0)
 
 
 def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:

@@ -3,10 +3,11 @@
 Besides the classes here, a `StatusChange` is an event, and so are a new `BudgetAccount` and new `CensoringWeights`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onesided.data.cases import Cases
+from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
@@ -51,12 +52,81 @@ class Decided:
 
 
 @dataclass(frozen=True, eq=False)
-class Promoted:
-    """A model version takes over, with the rule's memory for it. It is `refitted` if it comes from a full fit."""
+class Learned:
+    """The policy has a newer model, and the rule's memory for it. Under approval it guides only the exploring.
+
+    Attributes:
+        kind: As in the trainer's `Update`.
+        takes_over: Whether it also becomes the active version.
+        lasting: Whether the registry must keep it for good, as it does the first version and those asked for.
+    """
 
     version: ModelVersion
     memory: Any
-    refitted: bool
+    kind: str
+    takes_over: bool
+    lasting: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Promoted:
+    """A person makes a version the active one."""
+
+    version: ModelVersion
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A line in the change log: who set which options, or promoted which "version", when and why."""
+
+    at: float
+    by: str | None
+    note: str | None
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Reconfigured:
+    """What the store must know after a change of columns, stakes or maturity.
+
+    Attributes:
+        schema: All columns, with the new ones.
+        thresholds: The store's `thresholds` under the new stakes.
+        maturities: Each accepted case's own, if the new maturity is a formula.
+        ageing: Whether there is a maturity from now on.
+    """
+
+    schema: Schema | None
+    thresholds: tuple[float, int]
+    maturities: Floats | None
+    ageing: bool
+
+
+@dataclass(frozen=True, eq=False)
+class ReservesReleased:
+    """Cases that are presumed good have been silent for so long that no late report is expected."""
+
+    ids: Objects
+
+
+@dataclass(frozen=True, eq=False)
+class SignalsReversed:
+    """Signals that were sent by mistake are taken back."""
+
+    ids: Objects
+    at: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Erased:
+    """The cells of these cases are gone. Not all of them need have been accepted.
+
+    Attributes:
+        unnamed: The store's rows of further cases, from a history that came without ids.
+    """
+
+    ids: Objects
+    unnamed: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +160,13 @@ Event = (
     | StatusChange
     | BudgetAccount
     | CensoringWeights
+    | Learned
     | Promoted
+    | Change
+    | Reconfigured
+    | ReservesReleased
+    | SignalsReversed
+    | Erased
     | TimePassed
     | ReportsReceived
     | SignalsReceived

@@ -42,8 +42,8 @@ class Guards:
     def __init__(self, options: GuardOptions) -> None:
         self.options, self.budget_period = options, in_days(options.budget_period)
         self.budget_pace = in_days(options.budget_pace)
-        self.rules = HardRules(options.must_reject, options.must_accept)
-        self._incumbent = parse(options.incumbent) if options.incumbent else None
+        self.rules = HardRules(options)
+        self.incumbent = parse(options.incumbent) if options.incumbent else None
         if options.keep_incumbent and not options.incumbent:
             raise InputError("keep_incumbent needs incumbent, today's rule.")
         for name in ("budget_period", "budget_pace"):
@@ -52,7 +52,7 @@ class Guards:
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
-        return self._incumbent.holds(cases) == 1 if self._incumbent else None
+        return self.incumbent.holds(cases) == 1 if self.incumbent else None
 
     def budget_left(self, account: BudgetAccount) -> float:
         return np.inf if self.options.budget is None else account.left(self.options.budget)
@@ -70,7 +70,7 @@ class Guards:
         switched_on = (
             options.budget is not None or options.explore_floor or options.audit_rate or options.keep_incumbent
         )
-        if not (switched_on or self.rules.formulas):
+        if not (switched_on or options.refer_band or self.rules.formulas):
             return None
         draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
         return BatchGuards(self, self.rules.match(batch.cases), incumbent, batch.exposure, batch.at, draws)
@@ -110,9 +110,13 @@ class BatchGuards:
         account = account.at(now, self.guards.budget_period)
         left = self.guards.released(account, now)
 
-        self._force_accepts(result, rows)
+        forced = self._force_accepts(result, rows)
         barred = ~baseline & (expit(logit) < self.options.explore_floor)
         _reject(result, barred, "floor")
+        if band := self.options.refer_band:
+            referred = ~forced & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
+            accept[referred], p_accept[referred], result.settled_by[referred] = False, 0, "refer_band"
+            barred |= referred
         if budget is not None:
             worth = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
             if days := self.guards.budget_pace:
@@ -125,13 +129,14 @@ class BatchGuards:
             self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)
         return result, account
 
-    def _force_accepts(self, result: GuardResult, rows: Rows) -> None:
+    def _force_accepts(self, result: GuardResult, rows: Rows) -> Flags:
         forced = self.matches.accept[rows]
         if self.options.keep_incumbent:
             assert self.incumbent is not None
             result.settled_by[self.incumbent[rows] & ~result.accept & ~forced] = "incumbent"
             forced = forced | self.incumbent[rows]
         result.accept[forced], result.p_accept[forced] = True, 1
+        return forced
 
     def _audit(self, result: GuardResult, draw: Floats, baseline: Flags, exposure: Floats, left: float) -> None:
         """Accept rejections at random. The cases take turns, so that each one's chance of being funded is exact."""

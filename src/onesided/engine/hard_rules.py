@@ -1,6 +1,8 @@
 """Named rules that no model and no exploring can overrule."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.data.formulas import Formula, parse
 from onesided.engine.decisions import SETTLERS
+from onesided.options.groups import GuardOptions
 from onesided.utils.arrays import Flags, Objects
 from onesided.utils.errors import InputError
 
@@ -15,39 +18,52 @@ UNDECIDED = " (an empty cell leaves it undecided)"
 
 
 class RuleMatches(NamedTuple):
-    """Per case: whether a rule rejects it, whether one accepts it, and that rule's name ("" if there is none)."""
+    """Per case: whether a rule keeps it from being accepted, or accepts it, and that rule's name ("" if there is none).
+
+    `refer` marks those among `reject` that go to an underwriter.
+    """
 
     reject: Flags
     accept: Flags
     name: Objects
+    refer: Flags
 
 
 class HardRules:
-    def __init__(self, must_reject: Mapping[str, str], must_accept: Mapping[str, str]) -> None:
-        self._rejecting, self._accepting = _parsed(must_reject), _parsed(must_accept)
-        for name in (must_reject.keys() & must_accept.keys()) | ({*must_reject, *must_accept} & set(SETTLERS)):
-            raise InputError(f"The name {name!r} is taken, so a decision could not say what settled it. Pick another.")
+    def __init__(self, options: GuardOptions) -> None:
+        kinds = (options.must_reject, options.must_refer, options.must_accept)
+        self._rejecting, self._referring, self._accepting = map(_parsed, kinds)
+        for name, count in Counter(chain(SETTLERS, *kinds)).items():
+            if count > 1:
+                raise InputError(
+                    f"The name {name!r} is taken, so a decision could not say what settled it. Pick another."
+                )
 
     @property
     def formulas(self) -> list[Formula]:
-        return [*self._rejecting.values(), *self._accepting.values()]
+        return [*self._rejecting.values(), *self._referring.values(), *self._accepting.values()]
 
     def match(self, cases: Cases) -> RuleMatches:
-        """Find the rule that settles each case. Rejection beats acceptance, true beats undecided, then first wins."""
-        name = np.full(len(cases), "", dtype=object)
-        results = {rule: formula.holds(cases) for rule, formula in self._rejecting.items()}
-        for rule, holds in results.items():
-            name[(name == "") & (holds == 1)] = rule
-        for rule, holds in results.items():
-            name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
-        reject = name != ""
+        """Find the rule that settles each case.
+
+        Rejection beats referral, which beats acceptance. Within a kind, true beats undecided, and then the first wins.
+        """
+        name, settled = np.full(len(cases), "", dtype=object), []
+        for formulas in (self._rejecting, self._referring):
+            results = {rule: formula.holds(cases) for rule, formula in formulas.items()}
+            for rule, holds in results.items():
+                name[(name == "") & (holds == 1)] = rule
+            for rule, holds in results.items():
+                name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
+            settled.append(name != "")
+        rejected, barred = settled
         for rule, formula in self._accepting.items():
             name[(name == "") & (formula.holds(cases) == 1)] = rule
-        return RuleMatches(reject, (name != "") & ~reject, name)
+        return RuleMatches(barred, (name != "") & ~barred, name, barred & ~rejected)
 
     def rejecting(self, settled_by: str) -> Formula | None:
-        """The rejection rule that a decision names, if any."""
-        return self._rejecting.get(settled_by.removesuffix(UNDECIDED))
+        """The rule of rejection or referral that a decision names, if any."""
+        return (self._rejecting | self._referring).get(settled_by.removesuffix(UNDECIDED))
 
 
 def _parsed(rules: Mapping[str, str]) -> dict[str, Formula]:

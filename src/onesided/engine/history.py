@@ -59,7 +59,7 @@ def state_from_history(
         )
 
     store = state.store
-    cases, formats = planner.columns.read(rejected, store.schema, store.formats, deciding=False)
+    cases, formats = planner.columns.read(rejected, store.schema, store.formats, planner.needs(None, deciding=False))
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))
 
@@ -72,7 +72,7 @@ def state_from_history(
     if (store["status"] != Status.PENDING).any():
         state.apply(ReportsReceived(time if np.isnan(last_ended) else last_ended))
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
-        state.apply(*planner.train((), time))
+        state.apply(*planner.learn((), time))
         seen = store.sample.cases(store.schema)
         for notice in proxies(seen, planner.features_of(seen), planner.options.protected):
             notify(notice)

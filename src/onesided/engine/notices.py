@@ -34,6 +34,6 @@ def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnl
 def check_overdraft(before: BudgetAccount, after: BudgetAccount, budget: float | None) -> None:
     if budget is not None and after.left(budget) < min(before.left(budget), -1e-9 * budget):
         notify(
-            f"The budget is overdrawn by {-after.left(budget):,.6g}, through a correction or a loss above a case's "
-            "exposure. Exploring stops until it has been refilled or renewed."
+            f"The budget is overdrawn by {-after.left(budget):,.6g}, through a correction, a late report or a loss "
+            "above a case's exposure. Exploring stops until it has been refilled or renewed."
         )

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onesided.engine.budget import BudgetAccount
+from onesided.engine.budget import BudgetAccount, covers
 from onesided.engine.economics import earned
+from onesided.engine.events import ReservesReleased
 from onesided.training.case_store import CaseStore
 from onesided.training.censoring import SLACK
-from onesided.training.status import Corrected, Observed, Presumed, Reopened, Status, StatusChange, Withdrawn
+from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
 from onesided.utils.errors import refuse_rows, rows_among
 
 # A date without an hour means midnight, which may fall before a decision made on that day.
 DAYS_OF_GRACE = 1
+LATE_REPORTS = 180
+"""The default of the option `late_reports`, in days."""
 
 
 def plan_outcomes(
@@ -60,6 +63,12 @@ def plan_overrides(store: CaseStore, rows: Integers, accept: Flags, at: Floats) 
     return withdrawn + _change(Reopened, store["key"][again], Status.PENDING, np.full(len(again), np.nan))
 
 
+def plan_reopenings(store: CaseStore, rows: Integers) -> list[StatusChange]:
+    """Return the event that takes back the outcomes of those of `rows` that have one."""
+    rows = np.unique(rows[store["status"][rows] <= Status.GOOD])
+    return _change(Reversed, store["key"][rows], Status.PENDING, np.full(len(rows), np.nan))
+
+
 def plan_presumptions(
     store: CaseStore, reported: Sequence[StatusChange], time: float, good_after: float
 ) -> list[StatusChange]:
@@ -70,25 +79,52 @@ def plan_presumptions(
     return _change(Presumed, store["key"][rows], Status.PRESUMED, store["decided_at"][rows] + good_after)
 
 
+def plan_releases(store: CaseStore, changes: Sequence[StatusChange], until: float) -> list[ReservesReleased]:
+    """Return the event for the reserves of cases that are presumed good after `changes`, if decided by `until`."""
+    rows = store.silent
+    for change in changes:
+        changed = store.find(change.ids)
+        presumed = isinstance(change, Presumed)
+        rows = np.union1d(rows, changed[store["reserved"][changed]]) if presumed else np.setdiff1d(rows, changed)
+    rows = rows[store["decided_at"][rows] <= until + SLACK]
+    return [ReservesReleased(store["key"][rows])] if len(rows) else []
+
+
 def account_after(
-    account: BudgetAccount, store: CaseStore, changes: Sequence[StatusChange], then: float, now: float, period: float
+    account: BudgetAccount,
+    store: CaseStore,
+    events: Sequence[StatusChange | ReservesReleased],
+    then: float,
+    now: float,
+    period: float,
 ) -> BudgetAccount:
     """Book the reports on explored cases. None counts in a period that had closed by `then`, when the call began."""
     entries = []
-    for change in changes:
-        rows = store.find(change.ids)
-        if (explored := store["explored"][rows]).any():
-            rows = rows[explored]
-            status, gain, loss = store["status"][rows], store["gain"][rows], store["loss"][rows]
-            before = earned(status, store["profit"][rows], gain, loss)
-            after = earned(change.status[explored], change.profit[explored], gain, loss)
-            freed = np.where(status == Status.PENDING, store["exposure"][rows], np.nan)
-            earliest = now if isinstance(change, Corrected) else then  # A revised profit keeps its outcome's date.
-            entries.append((freed, after - before, np.fmax(change.at[explored], earliest)))
+    for event in events:
+        rows = store.find(event.ids)
+        if isinstance(event, ReservesReleased):
+            entries.append((store["exposure"][rows], np.zeros(len(rows)), np.full(len(rows), then)))
+        elif (explored := store["explored"][rows]).any() and not isinstance(event, Presumed):
+            rows, status = rows[explored], event.status[explored]
+            gain, loss, exposure, reserved = (store[fact][rows] for fact in ("gain", "loss", "exposure", "reserved"))
+            before = earned(store["status"][rows], store["profit"][rows], gain, loss)
+            after = earned(status, event.profit[explored], gain, loss)
+            account = account.reserving(exposure[~reserved & (status == Status.PENDING)])
+            freed = np.where(reserved & (status != Status.PENDING), exposure, np.nan)
+            earliest = now if isinstance(event, Corrected | Reversed) else then  # These keep the outcome's own date.
+            entries.append((freed, after - before, np.fmax(event.at[explored], earliest)))
     if not entries:
         return account
     freed, profit, time = map(np.concatenate, zip(*entries, strict=True))
     return account.after(freed, profit, time, period)
+
+
+def refuse_unfunded(store: CaseStore, rows: Integers, accept: Flags, left: float, budget: float) -> None:
+    """Refuse to take up withdrawn explored cases, unless what is `left` of the budget can reserve for them again."""
+    again = accept & store["explored"][rows] & (store["status"][rows] == Status.WITHDRAWN)
+    unfunded = again & ~covers(left, (store["exposure"][rows] * again).cumsum(), budget)
+    why = "was explored and then withdrawn, and too little of the budget is left to take it up. Raise the budget first."
+    _refuse(store["key"][rows], unfunded, why)
 
 
 def _change(event: type[StatusChange], ids: Objects, status: int, at: Floats) -> list[StatusChange]:

@@ -1,29 +1,27 @@
-"""Explanations of scores, and the adverse action reasons for rejections."""
+"""The adverse action reasons for declines: what really declined each case, in the lender's own codes."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.special import expit
 
 from onesided.data.cases import PRIOR, Cases
+from onesided.data.formulas import Formula, conditions
 from onesided.data.selection import columns_of
 from onesided.engine.decisions import SETTLERS, Decisions
-from onesided.engine.events import Promoted
-from onesided.engine.planner import Planner
-from onesided.models.laplace import spans
-from onesided.models.own import OwnModel
-from onesided.models.protocols import DoubtingModel, ExplainableModel, Model
+from onesided.engine.economics import Economics, stakes_or_typical
+from onesided.engine.guards import Guards
+from onesided.engine.hard_rules import UNDECIDED
+from onesided.options.groups import PolicyOptions
 from onesided.parsing.columns import texts_in
-from onesided.training.version import estimate
+from onesided.parsing.labels import fold
 from onesided.utils.arrays import Floats
-from onesided.utils.errors import InputError
 
-BASE = "(typical accepted case)"
-_MAX_REASONS, _MAX_UNFAMILIAR = 4, 3
-_MIN_EFFECT, _MIN_SHARE = 0.01, 0.15
+INCUMBENT = "today's rule requires"
+MAX_REASONS = 4
+_MIN_EFFECT = 0.01
 
 
 class Reason(NamedTuple):
@@ -40,88 +38,94 @@ class Reason(NamedTuple):
         return f"{self.name} is {shown or 'empty'}"
 
 
-@dataclass(frozen=True, eq=False)
-class Explanations:
-    """What `explain` returns: an entry per case.
-
-    Attributes:
-        decisions: The decisions that are explained.
-        contributions: A frame whose rows add up to the logits: that of a typical accepted case, and by how much each
-            column moves this case from there. None if the model has no exact attribution.
-        reasons: For a rejection, the rule that made it, or up to four columns that lowered its score the most.
-        unfamiliar: For an explored accept or a case made to wait, the columns that the model is least sure of.
-        note: Why there are no contributions, if there are none.
-    """
-
-    decisions: Decisions
-    contributions: pl.DataFrame | None
-    reasons: list[list[Reason]]
-    unfamiliar: list[list[str]]
-    note: str = ""
-
-    def to_frame(self) -> pl.DataFrame:
-        """The decisions, with the reasons and the unfamiliar columns as text."""
-        lists: dict[str, list[list[Any]]] = {"reasons": self.reasons, "unfamiliar": self.unfamiliar}
-        texts = (pl.Series(name, ["; ".join(map(str, row)) for row in rows], pl.String) for name, rows in lists.items())
-        return self.decisions.to_frame().with_columns(*texts)
+_UNPROVEN = Reason("experience", "too few outcomes of like cases speak for it", None)
+_LOW_SCORE = Reason("P(good)", "below the break-even, though no column stands out", None)
+_IN_BAND = Reason("P(good)", "in the range that an underwriter reviews", None)
 
 
-def explain(planner: Planner, data: Any, decisions: Decisions | None) -> Explanations:
-    """Explain `decisions` by the present model; with none, those that the policy would make now."""
-    cases, model = planner.read(data, deciding=decisions is None), planner.state.model
-    if decisions is None:
-        now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
-        events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
-        model = model or next((event.version.model for event in events if isinstance(event, Promoted)), None)
-    elif not isinstance(decisions, Decisions) or len(decisions) != len(cases):
-        raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
-    with planner.threads():
-        return explained(planner, decisions, cases, model, estimate(model, planner.features_of(cases)))
+class Effects(NamedTuple):
+    """What each of a version's columns adds to each case's logit. `names` are as a reader should see them."""
+
+    features: Cases
+    names: Sequence[str]
+    values: Floats
 
 
-def explained(
-    planner: Planner, decisions: Decisions, cases: Cases, model: Model | None, logit: Floats | None = None
-) -> Explanations:
-    """Work out the reasons for decisions. If the model's `logit` is given, also attribute it to the columns."""
-    features = planner.features_of(cases)
-    names = [planner.columns.prior_name(features.names) if name == PRIOR else name for name in features.names]
-    inner = model.fitted if isinstance(model, OwnModel) else model
-    effects, note = None, ""
-    if isinstance(inner, ExplainableModel):
-        effects = np.vstack([inner.contributions(features[rows]) for rows in spans(len(cases))])
-    elif model is None:
-        note = "The model has not been fitted yet, so no column has moved any score."
-    else:
-        note = "This model has no exact attribution to columns, so none is given. A Scorecard has one."
+def reasons_for(
+    decisions: Decisions,
+    cases: Cases,
+    effects: Effects | None,
+    options: PolicyOptions,
+    guards: Guards,
+    economics: Economics,
+) -> list[dict[str, Reason]]:
+    """Return each case's reasons by their codes, the real cause first. An accepted case has none."""
+    found: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
+    if decisions.accept.all():
+        return found
+    codes = _Codes({fold(name): code for name, code in options.reason_codes.items()})
+    protected = set(map(fold, options.protected))
+    stakes = [name for name in columns_of(cases.names, economics.gain, economics.loss) if fold(name) not in protected]
+    pays = decisions.p_good >= expit(stakes_or_typical(cases, economics)[1])
+    required = [(part, part.holds(cases) == 1) for part in conditions(options.incumbent)] if options.incumbent else []
 
-    reasons: list[list[Reason]] = [[] for _ in range(len(cases))]
+    def causes(i: int) -> Iterator[tuple[str, Reason]]:
+        settled_by = decisions.settled_by[i]
+        if settled_by not in SETTLERS:
+            rule, name = guards.rules.rejecting(settled_by), settled_by.removesuffix(UNDECIDED)
+            yield codes.of_rule(name, rule), Reason(settled_by, rule.text if rule else "no longer in force", None)
+            return
+        if settled_by == "refer_band":
+            yield codes.of(_IN_BAND.name), _IN_BAND
+        elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
+            failed = [part for part, passed in required if not passed[i]]
+            yield from ((codes.of_rule(part.text, part), Reason(INCUMBENT, part.text, None)) for part in failed)
+            if pays[i] or settled_by == "caution":
+                yield from [] if failed else [(codes.of(_UNPROVEN.name), _UNPROVEN)]
+                return
+        if effects:
+            # If its score is no worse than usual, then its own gain and loss are the reason.
+            own = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stakes]
+            yield from _model_reasons(effects, i, codes, protected) or own or [(codes.of(_LOW_SCORE.name), _LOW_SCORE)]
+
     for i in np.flatnonzero(~decisions.accept).tolist():
-        if (settled_by := decisions.settled_by[i]) not in SETTLERS:
-            rule = planner.guards.rules.rejecting(settled_by)
-            reasons[i] = [Reason(settled_by, rule.text if rule else "no longer in force", None)]
-        elif effects is not None:
-            worst = [j for j in effects[i].argsort()[:_MAX_REASONS].tolist() if effects[i, j] < -_MIN_EFFECT]
-            reasons[i] = [Reason(names[j], _value(features, i, j), float(effects[i, j])) for j in worst]
-            if not worst:  # Its score is no worse than usual, so its own gain and loss are the reason.
-                stakes = columns_of(cases.names, planner.options.gain, planner.options.loss)[:_MAX_REASONS]
-                reasons[i] = [Reason(name, _value(cases, i, cases.names.index(name)), 0.0) for name in stakes]
-
-    unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]
-    if isinstance(model, DoubtingModel):
-        (unsure,) = (decisions.explored | (decisions.settled_by == "caution")).nonzero()
-        for span in spans(len(unsure)):
-            for i, shares in zip(unsure[span], model.doubts(features[unsure[span]]), strict=True):
-                unfamiliar[i] = [names[j] for j in (-shares).argsort()[:_MAX_UNFAMILIAR] if shares[j] > _MIN_SHARE]
-
-    if effects is None or logit is None:
-        return Explanations(decisions, None, reasons, unfamiliar, note)
-    columns = {BASE: logit - effects.sum(axis=1), **dict(zip(names, effects.T, strict=True))}
-    return Explanations(decisions, pl.DataFrame(columns), reasons, unfamiliar)
+        for code, reason in causes(i):
+            if len(found[i]) < MAX_REASONS:
+                found[i].setdefault(code, reason)
+    return found
 
 
-def _value(cases: Cases, row: int, place: int) -> Any:
+class _Codes(NamedTuple):
+    """The option `reason_codes`, by folded names. What it leaves out is its own code."""
+
+    known: Mapping[str, str]
+
+    def of(self, name: str) -> str:
+        return self.known.get(fold(name), name) if self.known else name
+
+    def of_rule(self, name: str, rule: Formula | None) -> str:
+        names = map(fold, (name, *(rule.columns if rule else ())))
+        return next((self.known[each] for each in names if each in self.known), name)
+
+
+def _model_reasons(effects: Effects, row: int, codes: _Codes, protected: set[str]) -> list[tuple[str, Reason]]:
+    """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
+    totals, worst, values = dict[str, float](), dict[str, int](), effects.values[row].tolist()
+    for j in effects.values[row].argsort(kind="stable").tolist():
+        if not (protected and fold(effects.names[j]) in protected):
+            code = codes.of(effects.names[j])
+            totals[code] = totals.get(code, 0) + values[j]
+            worst.setdefault(code, j)
+    ranked = sorted((code for code in totals if totals[code] < -_MIN_EFFECT), key=totals.__getitem__)[:MAX_REASONS]
+    cases = effects.features
+    return [
+        (code, Reason(effects.names[j], cell_of(cases, row, cases.names[j]), values[j]))
+        for code, j in zip(ranked, map(worst.__getitem__, ranked), strict=True)
+    ]
+
+
+def cell_of(cases: Cases, row: int, name: str) -> Any:
     """Return a cell in the form in which the user gave it."""
-    name = cases.names[place]
     cell = cases.column(name)[row]
     if cell == "" or cell != cell:
         return None

@@ -6,44 +6,84 @@ from typing import Any, cast
 
 import numpy as np
 
-from onesided.data.cases import Schema
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
 from onesided.engine.engine import Start
-from onesided.engine.events import Decided, Event, Promoted
+from onesided.engine.events import Decided, Event, Learned, Promoted, ReportsReceived, SignalsReceived
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
+from onesided.models.dated import DatedModel
 from onesided.models.protocols import Model
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.censoring import CensoringWeights
+from onesided.training.registry import with_code, without_code
+from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
-from onesided.training.version import ModelVersion
+from onesided.training.trainer import lineage_of
+from onesided.training.version import Lineage, ModelVersion
+from onesided.utils.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Stepped:
+    """Stands for a step on one call's reports. A scorecard's `weights` are kept, so that its scores never vary."""
+
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class LevelMoved:
+    """Stands for an update of the book's level. `memory` is None if the rule's memory stays as it was."""
+
+    level: tuple[float, float]
+    goods: float
+    lineage: Lineage
+    memory: Any
 
 
 @dataclass(frozen=True, eq=False)
 class RefittedInVersion1:
-    """What version 1 of the format stored in place of `Promoted`. `fitted_on` is the labels, cases and columns."""
+    """What version 1 of the format stored for a full fit. `fitted_on` is the labels, cases and columns."""
 
     model: Model
     memory: Any
     fitted_on: tuple[int, int, Schema]
 
 
-def compacted(events: Sequence[Event]) -> tuple[Event | None, ...]:
-    """Keep full fits, but replace a mere step of the model by None, and drop the rule's memory after decisions."""
-    light = (replace(event, memory=None) if isinstance(event, Decided) else event for event in events)
-    return tuple(None if isinstance(event, Promoted) and not event.refitted else event for event in light)
+def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
+    """Reduce the events that are about to be applied to `state` to what the ledger must keep."""
+    stepped = any(isinstance(event, StatusChange) for event in events)
+
+    def compact(event: Event) -> Any:
+        match event:
+            case Decided(batch=batch):  # The spellings follow from the cases.
+                return replace(event, batch=replace(batch, formats=ColumnFormats(batch.formats.styles)), memory=None)
+            case SignalsReceived(formats=formats):
+                return replace(event, formats=ColumnFormats(formats.styles))
+            case Learned(version, memory, "level"):
+                level = cast(DatedModel, version.model).level
+                return LevelMoved(level, version.goods, version.lineage, None if memory is state.memory else memory)
+            case Learned(version, _, "step") if stepped:
+                changed = isinstance(version.model, BaseScorecard) and version is not state.learner
+                return Stepped(cast(BaseScorecard, version.model).weights if changed else None)
+            case Learned(version) | Promoted(version):
+                scoring = isinstance(event, Promoted) and isinstance(version.model, BaseScorecard)
+                model = cast(BaseScorecard, version.model).for_scoring() if scoring else version.model
+                return replace(event, version=without_code(replace(version, model=model)))
+        return event
+
+    return tuple(map(compact, events))
 
 
 def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
-    """Apply one call's `compacted` events, and return them whole. Nothing is decided or fitted anew."""
+    """Apply one call's `compacted` events, and return them whole. Nothing is decided anew."""
     state, events = planner.state, list[Event]()
     for event in stored:
-        if event is None:
-            events += _repeated(planner, events)
-        else:
-            events.append(_upgraded(event, state, events))
+        events.append(_expanded(planner, Stepped() if event is None else event, events))
     decided = events.pop() if events and isinstance(events[-1], Decided) else None
     state.apply(*events)
     if isinstance(decided, Decided):
-        start = Start(planner.snapshot((), decided.batch), state.model, state.memory, state.account)
+        start = Start(planner.snapshot((), decided.batch), state.version, state.learner, state.memory, state.account)
         with planner.threads(len(decided.batch)):
             _, memory = planner.engine.remember(start, decided.decisions.accept, decided.skipped)
         events.append(replace(decided, memory=memory))
@@ -51,25 +91,51 @@ def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
     return events
 
 
-def _repeated(planner: Planner, earlier: list[Event]) -> list[Promoted]:
-    """Work out again the step that the model took after a call's `earlier` events."""
-    version, trainer = planner.state.version, planner.trainer
-    assert version is not None
-    snapshot = planner.snapshot([change for change in earlier if isinstance(change, StatusChange)])
-    with planner.threads():
-        if isinstance(weights := earlier[-1], CensoringWeights):
-            snapshot = replace(snapshot, weights=weights, reported_at=weights.reported_at)
-            return planner.promote(trainer.catch_up(version, snapshot, weights.time))
-        return planner.promote(trainer.step(version, snapshot))
-
-
-def _upgraded(event: Any, state: State, earlier: list[Event]) -> Event:
-    """Version 1 of the format named cases by their rows in the store, and did not number its models."""
-    if isinstance(event, StatusChange) and event.ids.dtype != object:
-        return replace(event, ids=state.store["key"][event.ids.astype(np.intp)])
-    if isinstance(event, RefittedInVersion1):
-        before = next((each.version for each in reversed(earlier) if isinstance(each, Promoted)), state.version)
-        return Promoted(
-            ModelVersion(before.number + 1 if before else 1, event.model, *event.fitted_on), event.memory, True
-        )
+def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
+    """Turn a stored event back into the one that was planned after the call's `earlier` events."""
+    state, learner = planner.state, planner.state.learner
+    match event:
+        case Decided(batch=batch):
+            return replace(
+                event, batch=replace(batch, formats=_respelled(batch.formats, batch.cases, state.store.formats))
+            )
+        case SignalsReceived(cells=cells, formats=formats):
+            return replace(event, formats=_respelled(formats, cells, state.store.signals.formats))
+        case StatusChange(ids=ids) if ids.dtype != object:  # Version 1 named cases by their rows in the store.
+            return replace(event, ids=state.store["key"][ids.astype(np.intp)])
+        case Learned(version) if ready := planner.handed_over.pop(getattr(version.model, "seed", -1), None):
+            return replace(event, version=replace(version, model=ready))
+        case Learned(version) | Promoted(version):
+            return replace(event, version=with_code(version, planner.trainer.unfitted))
+        case LevelMoved(level, goods, lineage, memory) if learner:
+            model = cast(DatedModel, learner.model).at_level(*level)
+            version = replace(learner, number=0, model=model, goods=goods, lineage=lineage)
+            return planner.numbered(Learned(version, state.memory if memory is None else memory, "level", False))
+        case Stepped(weights) if learner:
+            with planner.threads():
+                update = planner.trainer.step(learner, _snapshot_after(planner, earlier))
+                if weights is not None and update.version:
+                    pinned = cast(BaseScorecard, update.version.model).with_weights(weights)
+                    update = update._replace(version=replace(update.version, model=pinned))
+                return planner.adopt(update)[-1]
+        case RefittedInVersion1(model, memory, fitted_on):
+            snapshot, settings = _snapshot_after(planner, earlier), planner.trainer.settings
+            lineage = lineage_of(snapshot, float(np.fmax(state.time, snapshot.reported_at)))
+            version = ModelVersion(0, model, *fitted_on, goods=snapshot.goods, settings=settings, lineage=lineage)
+            after = max((each.version.number for each in earlier if isinstance(each, Learned)), default=0)
+            return planner.numbered(Learned(version, memory, "fit", False), after=after)
     return cast(Event, event)
+
+
+def _snapshot_after(planner: Planner, earlier: list[Event]) -> TrainingSnapshot:
+    weights = next((each for each in earlier if isinstance(each, CensoringWeights)), planner.state.weights)
+    reported_at = next((each.until for each in earlier if isinstance(each, ReportsReceived)), np.nan)
+    changes = [each for each in earlier if isinstance(each, StatusChange)]
+    return replace(planner.snapshot(changes, reported_at=reported_at), weights=weights)
+
+
+def _respelled(stored: ColumnFormats, cases: Cases, known: ColumnFormats) -> ColumnFormats:
+    formats = ColumnFormats(stored.styles, known.spellings)
+    for name in cases.schema.textual:
+        formats = formats.respelled(name, cases.column(name).tolist())[1]
+    return formats

@@ -26,9 +26,10 @@ class Block:
 
     Attributes:
         cases: The columns that the model sees.
-        logit: The model's estimate. Before the first fit it is the prior, or else the typical threshold.
+        logit: The active version's estimate. Before the first fit it is the prior, or else the typical threshold.
         threshold: The logit of each case's break-even.
-        model: The fitted model, with a user's own in a wrapper. It may be None until there is an outcome.
+        latest_logit: The newest model's estimate. It differs from `logit` only under approval.
+        model: The newest fitted model, with a user's own in a wrapper. It may be None until there is an outcome.
         memory: What the rule asked to remember after the block before, or None.
         seen: How many cases the policy has seen, with the history and this block.
         pending: How many accepted cases have no outcome yet, with those of earlier blocks.
@@ -43,6 +44,7 @@ class Block:
     seen: int
     pending: int
     stakes: Floats
+    latest_logit: Floats
     _snapshot: TrainingSnapshot
 
     def __len__(self) -> int:

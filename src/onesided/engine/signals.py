@@ -30,7 +30,7 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     rows, (times, time) = store.find(keys), arguments.times(at, len(cells), planner.state.time, prefix + "at")
     early = times <= store["decided_at"][rows] - DAYS_OF_GRACE
     refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
-    if not (new := log.is_new(rows, times, cells)).any():
+    if not (new := log.is_new(rows, times, cells) & ~store["erased"][rows]).any():
         return []
     return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
 

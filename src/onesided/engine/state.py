@@ -9,20 +9,30 @@ from onesided.engine.arguments import serial
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import (
+    Change,
     Decided,
+    Erased,
     Event,
     HistoryLoaded,
+    Learned,
     Promoted,
+    Reconfigured,
     RejectionsLoaded,
     ReportsReceived,
+    ReservesReleased,
     SignalsReceived,
+    SignalsReversed,
     TimePassed,
 )
 from onesided.models.protocols import Model
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
+from onesided.training.registry import Registry
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
+
+_COUNTED = (HistoryLoaded, RejectionsLoaded, Decided, StatusChange, CensoringWeights, Learned)
+"""The events that move the random draws on. Giving times, signals or settings must not."""
 
 
 @dataclass(eq=False)
@@ -30,7 +40,11 @@ class State:
     """Only `apply` changes it, and that cannot fail.
 
     Attributes:
-        version: The model that decides.
+        version: The active version, which gives every `p_good`.
+        learner: The newest model, from which the next is trained and which guides the exploring. It is the active
+            version, unless a person has a say in which that is.
+        registry, numbered: The versions so far, and the highest number among them.
+        changes: The change log.
         memory: Whatever the rule keeps between calls.
         weights: With a maturity, how much each accepted case counts.
         time: The latest time that the policy was given, in days since 1970.
@@ -40,6 +54,10 @@ class State:
 
     store: CaseStore = field(default_factory=CaseStore)
     version: ModelVersion | None = None
+    learner: ModelVersion | None = None
+    registry: Registry = field(default_factory=Registry)
+    numbered: int = 0
+    changes: tuple[Change, ...] = ()
     memory: Any = None
     account: BudgetAccount = field(default_factory=BudgetAccount)
     weights: CensoringWeights | None = None
@@ -72,8 +90,25 @@ class State:
                     store.update(event)
                 case CensoringWeights():
                     self.weights = event
-                case Promoted(version, memory):
-                    self.version, self.memory = version, memory
+                case Learned(version, memory, _, takes_over, lasting):
+                    self.learner, self.memory, self.version = version, memory, version if takes_over else self.version
+                    if version.number > self.numbered:
+                        self.numbered = version.number
+                        self.registry.add(version, lasting=lasting)
+                case Promoted(version):
+                    self.version = self.learner if self.learner and self.learner.number == version.number else version
+                    self.registry.passing.pop(version.number, None)
+                case Change():
+                    self.changes += (event,)
+                case Reconfigured():
+                    self._reconfigure(event)
+                case ReservesReleased(ids):
+                    store.set_reserved(store.find(ids), False)
+                case SignalsReversed(ids, at):
+                    store.signals = store.signals.without(store.find(ids), at)
+                case Erased(ids, unnamed):
+                    store.erase(np.r_[store.find([id for id in ids if id in store.row_of]), unnamed])
+                    store.sample, store.rejected = store.sample.without_blanks(), store.rejected.without_blanks()
                 case BudgetAccount():
                     self.account = event
                 case TimePassed(until):
@@ -82,8 +117,7 @@ class State:
                     store.signals = store.signals.plus(store.find(ids), at, cells, formats)
                 case ReportsReceived(until):
                     store.reported_at = until
-            # Giving times or signals must not change what is drawn at random.
-            self.events += not isinstance(event, BudgetAccount | TimePassed | ReportsReceived | SignalsReceived)
+            self.events += isinstance(event, _COUNTED)
 
     def until(self, time: float) -> list[Event]:
         """The event, if any is needed, that brings the policy's time to `time`."""
@@ -94,4 +128,15 @@ class State:
         if len(rows):
             accepted = batch if len(rows) == len(batch) else batch[rows]
             position = rows + (self.store.decided + 1)
-            self.store.add(accepted, exposure=accepted.exposure, position=position, explored=decisions.explored[rows])
+            explored = decisions.explored[rows]
+            self.store.add(
+                accepted, exposure=accepted.exposure, position=position, explored=explored, reserved=explored
+            )
+
+    def _reconfigure(self, event: Reconfigured) -> None:
+        store = self.store
+        if event.schema:
+            store.widen(event.schema)
+        store.thresholds = event.thresholds
+        store["maturity"][:] = np.nan if event.maturities is None else event.maturities
+        self.weights = (self.weights or CensoringWeights()) if event.ageing else None

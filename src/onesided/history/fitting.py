@@ -75,6 +75,8 @@ def fit_on_file(
         **dated.history(np.flatnonzero(done), np.flatnonzero(~done), ids),
     )
     store = planner_of(policy).store
+    if table.profit is not None:  # So that the same file, sent again, is no news.
+        store["profit"][: done.sum()] = table.profit[done]
     store.formats = replace(store.formats, styles=dict(source.found.styles))
     target = columns[find(str(outcome.target), columns)]
     bad = sorted(set(texts_in("target", target[table.rows[table.outcome == 0]])))

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.data.sample import Sample
-from onesided.models.protocols import ExplainableModel
+from onesided.metrics.effects import importance
 from onesided.models.scorecard.offline import fitted_on
 from onesided.training.version import estimate
 from onesided.utils.arrays import Flags, Floats, thinned
@@ -32,15 +32,10 @@ def cross_fitted(cases: Cases, good: Flags, weight: Floats | None = None) -> Flo
     return p_good
 
 
-def importance(cases: Cases, outcome: Floats) -> dict[str, float]:
-    """Return the `mean_effects` of a scorecard fitted on the cases with an outcome, or on up to 10,000 of them."""
+def weightiest(cases: Cases, outcome: Floats) -> list[str]:
+    """Rank the columns by their importance in a scorecard fitted on up to 10,000 of the cases with an outcome."""
     (rows,) = (~np.isnan(outcome)).nonzero()
     rows = rows[thinned(rows, 10_000)]
     sample = Sample().plus(cases).cases(cases.schema)
-    return mean_effects(fitted_on(cases[rows], outcome[rows], sample, np.random.default_rng(0)), sample)
-
-
-def mean_effects(model: ExplainableModel, cases: Cases) -> dict[str, float]:
-    """Return the mean absolute contribution to the logit of the ten columns that contribute most."""
-    sizes = abs(model.contributions(cases)).mean(axis=0)
-    return {cases.names[j]: float(sizes[j]) for j in (-sizes).argsort()[:10] if sizes[j] > 0}
+    model = fitted_on(cases[rows], outcome[rows], sample, np.random.default_rng(0))
+    return [name for name, size in importance(model, model.logit, sample).items() if size > 0]

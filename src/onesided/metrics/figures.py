@@ -15,7 +15,7 @@ from onesided.metrics.groups import group_figures
 from onesided.metrics.intervals import Difference, paired_difference
 from onesided.metrics.profit import by_year, summarise, variance_over_cases
 from onesided.policies.building import EVERYONE
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Integers
 from onesided.utils.errors import unknown
 
 Books = dict[str, list[pl.DataFrame]]
@@ -25,12 +25,12 @@ _WORST_OF_RUNS = ("worst_loss", "peak_exposure")
 
 
 class Evidence(NamedTuple):
-    """What the HTML report needs besides the books: the first seed's table, as the model saw it, and its origin."""
+    """What the HTML report needs besides the books: the first run's table and main effects, and its origin."""
 
     title: str
     rows: Integers
     features: Cases
-    outcome: Floats
+    effects: dict[str, float]
     provenance: tuple[str, ...]
     leaky: bool = False
 

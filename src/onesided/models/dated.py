@@ -97,6 +97,15 @@ class DatedModel(IncrementalModel):
     def updated(self, rows: DatedRows, context: Context) -> Self:
         """Bring the model up to date cheaply. `rows` are those of its last fit, aged, and then any newer ones."""
 
+    @property
+    @abstractmethod
+    def level(self) -> tuple[float, float]:
+        """The mean and the variance of the book's level, in logits. They are all that `updated` changes."""
+
+    @abstractmethod
+    def at_level(self, mean: float, variance: float) -> Self:
+        """Return the model moved to this `level`."""
+
 
 def good_weight(shown: Floats, p_bad: Floats | float) -> Floats:
     """Return F (1 - q) / (1 - q F), the weight as a good label of a case that has not turned bad yet.

@@ -184,3 +184,15 @@ def fit(
         if step > 0 and gain < _TOLERANCE:
             break
     return Posterior(w.astype(np.float32), covariance.astype(np.float32)), penalty, logit
+
+
+@compiled
+def weighted_sums(features: Floats, weights: Floats) -> Floats:
+    """Return features @ weights in float64. Unlike with BLAS, a row's result does not depend on the other rows."""
+    sums = np.empty(len(features))
+    for i in range(len(features)):
+        total = 0.0
+        for k in range(len(weights)):
+            total += np.float64(features[i, k]) * np.float64(weights[k])
+        sums[i] = total
+    return sums

@@ -1,12 +1,13 @@
 """What a policy asks of a model, and what it gives the model to learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
 
 from onesided.data.cases import Cases
+from onesided.data.constraints import Constraints
 from onesided.utils.arrays import Floats, Integers, Rows
 
 
@@ -55,6 +56,7 @@ class Context:
         position: How many cases have been decided since the history.
         seen: How many cases have been seen in all.
         rejections: How many cases the history rejected.
+        constraints: The policy's `monotone` and `special`. Only the built-in models that can keep them get any.
     """
 
     rng: Generator
@@ -64,6 +66,7 @@ class Context:
     position: int
     seen: int
     rejections: int = 0
+    constraints: Constraints = field(default_factory=Constraints)
 
 
 @runtime_checkable

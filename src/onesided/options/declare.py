@@ -202,3 +202,33 @@ def named(help: str) -> Any:
 
     allowed = "a dict of rules by distinct names, such as {'under age': 'age < 18'}"
     return declared((), Declaration(help, allowed, clean, list[str], "'NAME: RULE'"))
+
+
+def by_column(help: str, metavar: str, each: Callable[[Any], Any]) -> Any:
+    """An option with a value for each of some columns: a dict, or texts such as "income=up". `each` checks a value."""
+
+    def clean(value: Any) -> dict[str, Any]:
+        if isinstance(value, Mapping):
+            pairs = list(value.items())
+        else:
+            texts = map(_text, value if isinstance(value, list | tuple) else [value])
+            pairs = [(name, setting) for name, setting in (text.split("=", 1) for text in texts)]
+        cleaned = {_text(name).strip(): each(setting) for name, setting in pairs}
+        if len(cleaned) < len(pairs):
+            raise ValueError
+        return cleaned
+
+    return declared((), Declaration(help, f"a dict with each column once, as in {metavar}", clean, list[str], metavar))
+
+
+def band(help: str) -> Any:
+    """An option that holds a range of probabilities: a pair, or a text such as "0.7,0.8"."""
+
+    def clean(value: Any) -> tuple[float, float]:
+        ends = map(float, value.split(",")) if isinstance(value, str) else value if isinstance(value, Iterable) else ()
+        low, high = map(real_in, ends)
+        if not 0 <= low < high <= 1:
+            raise ValueError
+        return low, high
+
+    return declared(None, Declaration(help, "two rising numbers from 0 to 1, such as 0.7,0.8", clean, str, "LOW,HIGH"))

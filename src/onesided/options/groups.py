@@ -1,23 +1,47 @@
 """The groups of options."""
 
+import math
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from onesided.options.declare import (
     Options,
     anything,
+    band,
+    by_column,
     choice,
     label,
     money,
     named,
     number,
     path,
+    real_in,
     several,
     switch,
     text,
     whole,
 )
 from onesided.options.times import cases_or_time, duration, duration_or_formula, share_or_date
+
+
+def _direction(value: Any) -> str:
+    if (word := str(value).strip().lower()) not in ("up", "down"):
+        raise ValueError
+    return word
+
+
+def _codes(value: Any) -> tuple[float, ...]:
+    values = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    return tuple(sorted({real_in(float(code) if isinstance(code, str) else code) for code in values}))
+
+
+def _wording(value: Any) -> str:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        return ": ".join(map(_wording, value))
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError
+    return str(value).strip()
 
 
 class EconomicsOptions(Options):
@@ -53,6 +77,36 @@ class MaturityOptions(Options):
     )
 
 
+class ReasonOptions(Options):
+    """How a decline's reasons are worded."""
+
+    reason_codes: Any = by_column(
+        "The reason code, or its wording, of a column or a rule; repeat it.", "COLUMN=TEXT", _wording
+    )
+
+
+class ApprovalOptions(Options):
+    """What a model must satisfy, and who lets it decide."""
+
+    approval: bool = switch(False, "Keep the active model version until a person promotes another.")
+    monotone: Any = by_column(
+        "A column with which P(good) may only go up, or only down; repeat it.", "COLUMN=up|down", _direction
+    )
+    special: Any = by_column(
+        "Values of a numeric column that are codes and not amounts; repeat it.", "COLUMN=-9,-8", _codes
+    )
+
+
+class PointsOptions(Options):
+    """The scale of a points scorecard."""
+
+    base_score: float = number(
+        600.0, "The score at which the odds of good are the base odds.", least=-math.inf, ends="()"
+    )
+    base_odds: float = number(50.0, "How many good cases there are for each bad one at the base score.", ends="()")
+    pdo: float = number(20.0, "The points that double the odds.", ends="()")
+
+
 class GuardOptions(Options):
     """The incumbent rule, hard rules, exploration limits and audits that apply on top of a policy's own rule."""
 
@@ -63,17 +117,30 @@ class GuardOptions(Options):
     keep_incumbent: bool = switch(False, "Let every accept of today's rule stand, and only add to it.")
     must_reject: Any = named("A rule that rejects whatever the model says; repeat it.")
     must_accept: Any = named("A rule that accepts, unless one rejects; repeat it.")
+    must_refer: Any = named("A rule that refers a case to an underwriter, unless one rejects; repeat it.")
+    refer_band: Any = band("Refer a case to an underwriter if its P(good) is in this range.")
     budget: float | None = number(None, "The most that explored cases may lose. Other losses are not capped.")
     budget_period: Any = duration("How often the budget is renewed, such as 1m. By default, never.")
     budget_pace: Any = duration("Spread the budget over this time, such as 12m, and spend it on what teaches most.")
+    late_reports: Any = duration("How long a case that is presumed good keeps its reserve. Default: 180d.")
     exposure: float | str | None = money(None, "The most that one case can lose. By default, its loss.")
     explore_floor: float = number(0.0, "Never explore a case whose P(good) is below this.", most=1, ends="[]")
     audit_rate: float = number(0.0, "The share of would-be rejections that is accepted at random.", most=1)
     audit_by: str | None = text("The column of customers or cards, each of which gets one draw only.", "COLUMN")
 
 
-class PolicyOptions(GuardOptions, MaturityOptions, ColumnOptions, EconomicsOptions):
+class PolicyOptions(ReasonOptions, ApprovalOptions, GuardOptions, MaturityOptions, ColumnOptions, EconomicsOptions):
     """The options that every policy has, whatever its rule."""
+
+
+class RetentionOptions(Options):
+    older_than: Any = duration("Erase every case that was decided longer ago than this, such as 7y.")
+
+
+class ModelOptions(PointsOptions):
+    model: str | None = text(
+        "The model: boosted (the default), points, scorecard, or your own as MODULE:NAME.", "MODEL"
+    )
 
 
 class ReadOptions(Options):

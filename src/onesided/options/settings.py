@@ -11,6 +11,7 @@ from onesided.utils.errors import InputError, unknown
 
 _GROUPS = (
     groups.PolicyOptions,
+    groups.ModelOptions,
     groups.TargetOptions,
     groups.ReadOptions,
     groups.RealisedOptions,
@@ -51,7 +52,11 @@ def with_settings(settings: str | os.PathLike[str] | None, options: dict[str, An
     """Merge the file's options with `options`, which win. A hard rule replaces only the file's rule of that name."""
     from_file = {} if settings is None else read_settings(settings)
     merged = from_file | options
-    for kind in {"must_reject", "must_accept"} & from_file.keys() & options.keys():
-        earlier, later = (getattr(from_options(groups.GuardOptions, source), kind) for source in (from_file, options))
+    for kind in (
+        {"must_reject", "must_accept", "must_refer", "monotone", "special", "reason_codes"}
+        & from_file.keys()
+        & options.keys()
+    ):
+        earlier, later = (getattr(from_options(groups.PolicyOptions, source), kind) for source in (from_file, options))
         merged[kind] = earlier | later
     return merged

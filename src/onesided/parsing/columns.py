@@ -26,6 +26,7 @@ _SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a
 _PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
 _NUMBERS = (Real, Decimal, np.bool_)
 _EXACT_BELOW = 1e15
+_EPOCH, _DAY = (dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)), dt.timedelta(days=1)
 
 
 def named_columns(data: Any) -> dict[str, Column]:
@@ -93,8 +94,9 @@ def numbers_in(name: str, column: Column) -> Floats:
 def days_in(name: str, column: Column) -> Floats:
     """Parse a column that must hold dates or times into days since 1970. Bare numbers are refused."""
     if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
-        naive = (t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in column)
-        return np.array(list(naive), dtype="datetime64[us]").astype(np.int64) / MICROSECONDS_A_DAY
+        times = (t if type(t) is dt.datetime else dt.datetime(t.year, t.month, t.day) for t in column)
+        # Subtracting cannot overflow in the years 1 and 9999, as converting to UTC can.
+        return np.array([(t - _EPOCH[t.utcoffset() is not None]) / _DAY for t in times], dtype=float)
     series = as_series(name, column)
     if series.dtype.is_numeric() and series.count():
         raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")
@@ -187,3 +189,8 @@ def _from_pandas(name: str, column: Any) -> Column:
     if column.dtype.name == "category":
         return pl.Series(name, texts_in(name, cells), dtype=pl.Categorical)
     return cells
+
+
+def as_times(days: pl.Expr) -> pl.Expr:
+    """Turn days since 1970 into times in UTC."""
+    return (days * MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
@@ -107,3 +108,12 @@ def _time_of_day() -> pl.Expr:
     return pl.when(hour <= 24, minute < 60, second < 61).then(
         microseconds.round().cast(pl.Int64).cast(pl.Duration("us"))
     )
+
+
+def shown_day(days: float) -> str:
+    """Write a time, given in days since 1970, as its date.
+
+    >>> shown_day(19723.5)
+    '2024-01-01'
+    """
+    return str(np.datetime64(int(np.floor(days)), "D"))

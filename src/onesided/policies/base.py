@@ -4,31 +4,44 @@ import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import field, replace
+from functools import partial
 from inspect import isroutine
 from typing import Any, ClassVar, Self
 
-import numpy as np
+import polars as pl
 
 from onesided.data.excluded_columns import excluded_columns
-from onesided.data.selection import ColumnSelection
 from onesided.engine.decisions import Decisions
-from onesided.engine.guards import Guards
+from onesided.engine.events import Change, Event
+from onesided.engine.explanations import Explanations, explain
 from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.planner import Planner
-from onesided.engine.reasons import Explanations, explain
+from onesided.engine.reconfiguring import CHANGEABLE, plan_options
 from onesided.engine.rule import Block, Proposal, Rule
 from onesided.engine.signals import plan_signals
+from onesided.engine.versions import (
+    candidate,
+    changes_frame,
+    logged,
+    look_up,
+    plan_promotion,
+    points_table,
+    summary,
+    versions_frame,
+)
 from onesided.models.boosted.model import BoostedScorecard
 from onesided.models.local import Balls
+from onesided.models.named import with_model
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, wrapped
+from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
 from onesided.options import text, whole
 from onesided.options.declare import from_options, option_names, option_values
-from onesided.options.groups import ColumnOptions, GuardOptions, PolicyOptions
+from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.options.settings import with_settings
 from onesided.parsing.survey import Kind
 from onesided.parsing.typed import Style
@@ -39,7 +52,8 @@ from onesided.training.trainer import Update
 from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
 
-_BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, Scorecard)
+_BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, PointsScorecard, Scorecard)
+_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table")
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -60,8 +74,10 @@ class Policy(PolicyOptions, ABC):
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
         prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
         budget: The most that explored cases may lose. docs/guards.md has this and the other guards: `budget_period`,
-            `budget_pace`, `exposure`, `explore_floor`, `must_reject`, `must_accept`, `protected`, `audit_rate` and
-            `audit_by`.
+            `budget_pace`, `exposure`, `explore_floor`, `must_reject`, `must_accept`, `must_refer`, `refer_band`,
+            `late_reports`, `protected`, `audit_rate` and `audit_by`.
+        approval: Keep the active model version until a person promotes another. docs/approval.md has this,
+            `monotone`, `special` and `reason_codes`.
         model: The model of P(good), unfitted: one of ours, a scikit-learn classifier, a PyTorch module, or a `Model`.
         device: Where a PyTorch module runs, such as "cuda". By default, on the CPU.
         seed: Fixes every random draw, so that a run can be repeated.
@@ -77,7 +93,7 @@ class Policy(PolicyOptions, ABC):
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("__annotations__", ()):
             # An option with the name of a verb that came after the first release keeps working, and hides that verb.
-            if isroutine(getattr(Policy, name, None)) and name != "signal":
+            if isroutine(getattr(Policy, name, None)) and name not in _LATER_VERBS:
                 raise TypeError(f"{cls.__name__} cannot have an option {name!r}: that is a method of every policy.")
         super().__init_subclass__()
         _DEFINED[_stored_name(cls)] = cls
@@ -105,6 +121,7 @@ class Policy(PolicyOptions, ABC):
         named = settings.get("policy", cls.name())
         if cls.name() not in (names := [named] if isinstance(named, str) else named):
             notify(f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.")
+        settings = with_model(settings)
         own = {name: value for name, value in settings.items() if name in option_names(cls) or name in options}
         own["ignore"] = [*from_options(ColumnOptions, settings).ignore, *sorted(excluded_columns(settings))]
         return cls(**own)
@@ -186,20 +203,59 @@ class Policy(PolicyOptions, ABC):
         self._planner.state.apply(*events)
         return shown
 
-    def configure(self, **guards: Any) -> None:
-        """Change `incumbent`, `budget`, the rules or another of the guards. All that has been learned stays.
+    def configure(self, *, by: str | None = None, note: str | None = None, **guards: Any) -> None:
+        """Change options such as `incumbent`, `budget` and the rules. All that has been learned stays.
 
-        A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring.
+        A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring. A change of the columns,
+        `gain`, `loss`, the maturity or the constraints trains a new version, which under approval waits as a candidate.
+
+        Args:
+            by, note: Who makes the change, and why. `changes` lists them.
         """
-        set_guards(self, checked_guards(self, guards))
+        planner = self._planner
+        events, retrain = planned_options(self, logged(planner.state.time, by, note, **guards))
+        set_options(self, events)
+        planner.state.apply(*events)
+        if retrain:
+            planner.state.apply(*planner.adopt(candidate(planner, allow_blank=True), asked_for=True))
+
+    def train(self) -> int:
+        """Fit a new version on all that is known, and return its number. Under approval it waits to be promoted."""
+        self._planner.state.apply(*self._planner.adopt(candidate(self._planner), asked_for=True))
+        return self._planner.state.numbered
+
+    def promote(self, version: int, *, by: str | None = None, note: str | None = None) -> None:
+        """Make a version the active one. It may be an earlier one, so this is also the way back.
+
+        Args:
+            by, note: Who approves it, and why.
+        """
+        planner, chosen = self._planner, look_up(self._planner, version)
+        planner.state.apply(
+            *plan_promotion(planner, chosen, logged(planner.state.time, by, note, version=chosen.number))
+        )
+
+    def versions(self) -> pl.DataFrame:
+        """A row per model version: whether it is `active`, when and on what it was trained, and who promoted it."""
+        state = self._planner.state
+        return versions_frame(map(summary, state.registry.records.values()), state)
+
+    def changes(self) -> pl.DataFrame:
+        """The change log: a row for each option that `configure` set and each promotion, with when, who and why."""
+        return changes_frame(self._planner.state)
+
+    def points_table(self, version: int | None = None) -> pl.DataFrame:
+        """The bins and points of a `PointsScorecard`, in the active version or in another."""
+        return points_table(self._planner.state.version if version is None else look_up(self._planner, version))
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.
 
         Args:
-            decisions: What `decide` returned for these cases. By default, what it would return now.
+            decisions: What `decide` returned for these cases; each is explained by the version that made it. By
+                default, what it would return now.
         """
-        return explain(self._planner, cases, decisions)
+        return explain(self._planner, cases, decisions, partial(look_up, self._planner))
 
     @property
     def budget_left(self) -> float | None:
@@ -234,9 +290,9 @@ class Policy(PolicyOptions, ABC):
         """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""
         self._planner.state.apply(*self._planner.withdraw(ids, at))
 
-    def predict_proba(self, cases: Any) -> Floats:
-        """The model's P(bad) and P(good) for each case, in shape (n, 2). Changes nothing."""
-        return self._planner.probabilities(cases)
+    def predict_proba(self, cases: Any, *, version: int | None = None) -> Floats:
+        """P(bad) and P(good) for each case, in shape (n, 2), by the active version or by another. Changes nothing."""
+        return self._planner.probabilities(cases, None if version is None else look_up(self._planner, version))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, with its options and all that it has learned, for `onesided.load`."""
@@ -281,11 +337,12 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
 
 def restored(value: Any, path: object, model: Any = None) -> Policy:
     """Rebuild a policy from its `packed` value. `path` names the source in messages."""
-    name, options, state = saving.unpacked(value, path, model)
+    name, options, saved = saving.unpacked(value, path, model)
     if name not in _DEFINED:
         raise InputError(f"{path} holds a policy of the class {name}. Import that class before loading it.")
     policy = _DEFINED[name](**options)
-    planner_of(policy).state = state
+    planner = planner_of(policy)
+    planner.state = saving.state_of(saved, planner, path)
     return policy
 
 
@@ -300,35 +357,25 @@ def planner_of(policy: Policy) -> Planner:
     return policy._planner  # noqa: SLF001
 
 
-def checked_guards(policy: Policy, guards: Mapping[str, Any]) -> dict[str, Any]:
-    """Check new guards against the cases so far, and return them in their stored form. Changes nothing."""
-    for name in guards.keys() - option_names(GuardOptions):
-        raise unknown("guard", name, option_names(GuardOptions))
-    old, new = planner_of(policy), planner_of(replace(policy, **guards))
-    if schema := old.store.schema:
-        new.columns.formula_columns(schema.names)
-        if new.columns.features(schema) != old.columns.features(schema):
-            raise InputError("audit_by would change which columns the model sees. That needs a new policy.")
-        new.guards.rules.match(sample := old.store.sample.cases(schema))
-        new.guards.incumbent_accepts(sample)
-    left = new.guards.budget_left(old.state.account)
-    if new.options.budget and left < min(old.guards.budget_left(old.state.account), 0):
-        notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
-    return {name: getattr(new.options, name) for name in guards}
+def planned_options(policy: Policy, change: Change) -> tuple[list[Event], bool]:
+    """Check a change of options. Returns its events, and whether it calls for a new version. Changes nothing."""
+    for name in change.values.keys() - set(CHANGEABLE):
+        if name in option_names(policy):
+            raise InputError(f"{name} cannot be changed. That needs a new policy.")
+        raise unknown("guard", name, CHANGEABLE)
+    new = replace(policy, **change.values)
+    change = replace(change, values={name: getattr(new, name) for name in change.values})
+    events, retrain = plan_options(planner_of(policy), planner_of(new), change.values)
+    return [change, *events], retrain
 
 
-def set_guards(policy: Policy, guards: Mapping[str, Any]) -> None:
-    """Put into force the guards that `checked_guards` returned."""
-    planner = planner_of(policy)
-    state, period, pace = planner.state, planner.guards.budget_period, planner.guards.budget_pace
-    for name, value in guards.items():
-        object.__setattr__(policy, name, value)
-    planner.columns, planner.engine = ColumnSelection(policy), replace(planner.engine, guards=Guards(policy))
-    if planner.guards.budget_pace != pace:  # A new pace starts with the next decision.
-        state.apply(replace(state.account, pace=None))
-    if planner.guards.budget_period != period:  # What has been lost stays lost in the first new period.
-        account = replace(state.account.at(state.time, period), since=np.nan)
-        state.apply(account.at(state.time, planner.guards.budget_period))
+def set_options(policy: Policy, events: Iterable[Any]) -> None:
+    """Put into force the options that these events set. Applying the events is left to the caller."""
+    for event in events:
+        if isinstance(event, Change) and "version" not in event.values:
+            for name, value in event.values.items():
+                object.__setattr__(policy, name, value)
+            planner_of(policy).take_options(policy)
 
 
 def _stored_name(cls: type) -> str:

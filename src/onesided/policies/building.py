@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from onesided.models.named import with_model
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.policies import BUILT_IN
 from onesided.policies.base import Policy
@@ -17,6 +18,7 @@ def build_policies(
     wanted: Any, options: Mapping[str, Any], known: Mapping[str, Callable[..., Policy]] = BUILT_IN
 ) -> dict[str, Policy]:
     """Build a dict of policies from `known` names, classes or instances. Each takes the `options` that it has."""
+    options = with_model(options)
     if isinstance(wanted, Mapping) and wanted:
         named: list[tuple[str | None, Any]] = [(str(name), one) for name, one in wanted.items()]
     else:

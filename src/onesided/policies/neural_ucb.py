@@ -9,7 +9,6 @@ from onesided.models.laplace import spans
 from onesided.models.network import Network
 from onesided.options.rules import NeuralUCBOptions
 from onesided.policies.base import Policy
-from onesided.training.status import Observed
 from onesided.training.trainer import Update
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError
@@ -44,7 +43,7 @@ class NeuralUCB(NeuralUCBOptions, Policy):
         network, snapshot = update.version and update.version.model, update.snapshot
         assert isinstance(network, Network)
         design: Floats = memory
-        reported = [snapshot.rows_of(change) for change in snapshot.changes if isinstance(change, Observed)]
+        reported = [snapshot.news] if not snapshot.weights and len(snapshot.news) else []
         if design is None or snapshot.weights:  # With a maturity, every case's weight moves.
             design, reported = np.zeros((network.hidden,) * 2), [snapshot.rows]
         for rows in reported:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from onesided.history.reference import importance
 from onesided.metrics.blind_spots import blind_spots
 from onesided.metrics.calibration import calibration
 from onesided.metrics.figures import Figures
@@ -34,7 +33,9 @@ def page(result: Figures) -> str:
         charts.calibration(calibration(result.books[first][0], 10)),
         "Estimates at the time of each decision, in the first run, against the outcomes of all cases, accepted or not.",
     )
-    importance_caption = "How far each column moves a typical case's log odds, in a scorecard fitted on every outcome:"
+    importance_caption = (
+        f"How far each column moves a case's log odds, in the model with which {first} ended the first run:"
+    )
     sections = [
         Section(
             "The figures",
@@ -55,7 +56,7 @@ def page(result: Figures) -> str:
         Section("By period of decision", [backtest_text.years_table(result) if result.years else _quarters(result)]),
         Section(
             "The model",
-            [(calibration_chart,), importance_caption, Bars(importance(evidence.features, evidence.outcome))],
+            [(calibration_chart,), *([importance_caption, Bars(evidence.effects)] if evidence.effects else [])],
         ),
         Section("Protected groups", guards.group_tables(result.groups[first], first) if result.groups else []),
         Section("The random audit", [backtest_text.audits(result)] if result.audits else []),

@@ -14,6 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from onesided.metrics.effects import EffectCurve
 from onesided.report.page import Chart
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import printable
@@ -55,6 +56,29 @@ def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return _with_legend(axes)
+
+
+def effect(curve: EffectCurve, reach: float, *, dates: bool) -> Figure:
+    """Plot a column's effect within plus or minus `reach`: a line over its numbers, and a bar for each other value."""
+    figure = Figure(figsize=(5, 2.6), layout="constrained")
+    widths = [width for width in (8 * bool(len(curve.numbers)), len(curve.apart)) if width] or [1]
+    panels = figure.subplots(1, len(widths), sharey=True, width_ratios=widths, squeeze=False)[0]
+    if len(curve.numbers):
+        x = curve.numbers.astype("datetime64[D]") if dates else curve.numbers
+        panels[0].plot(x, curve.along, color=_COLOURS[0], marker="o" if len(x) < 12 else "", markersize=4)
+        panels[0].xaxis.set_major_locator(MaxNLocator(3 if dates else 4))
+        if not dates:
+            panels[0].xaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    if curve.apart:
+        panels[-1].bar(range(len(curve.apart)), list(curve.apart.values()), color=_COLOURS[0], width=0.6)
+        labels, upright = [_label(value or "empty", 16) for value in curve.apart], len(curve.apart) <= 4
+        slant: dict[str, Any] = {} if upright else {"rotation": 35, "ha": "right"}
+        panels[-1].set_xticks(range(len(labels)), labels, parse_math=False, fontsize=9, **slant)
+    for axes in panels:
+        axes.axhline(0, color="black", linewidth=0.7)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set(ylim=(-1.1 * reach, 1.1 * reach), ylabel="Log odds of good")
+    return figure
 
 
 def trade_off(curves: Mapping[str, Sequence[tuple[float, float, str]]], xlabel: str, ylabel: str) -> Figure:

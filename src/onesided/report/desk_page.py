@@ -13,12 +13,11 @@ from onesided.desk import Desk
 from onesided.desk.desk import session_of
 from onesided.engine.economics import earned
 from onesided.engine.protected import groups_of
-from onesided.history.reference import mean_effects
 from onesided.metrics.agreement import agreement
 from onesided.metrics.audit import good_turned_away
 from onesided.metrics.books import beside_records, in_force
+from onesided.metrics.effects import main_effects
 from onesided.metrics.groups import group_figures
-from onesided.models.protocols import ExplainableModel
 from onesided.parsing.labels import find, fold
 from onesided.policies import Policy
 from onesided.policies.base import planner_of
@@ -104,11 +103,8 @@ def _shadow_swap_set(rows: pl.DataFrame) -> Iterator[Any]:
 
 
 def _importance(policy: Policy) -> list[Any]:
-    model, store = planner_of(policy).state.model, planner_of(policy).store
-    if not (isinstance(model, ExplainableModel) and store.schema):
-        return []
-    effects = mean_effects(model, planner_of(policy).features_of(store.sample.cases(store.schema)))
-    return ["How far each column moves the present model's log odds, on average:", Bars(effects)] if effects else []
+    effects = main_effects(planner_of(policy))
+    return ["How far each column moves the active version's log odds, on average:", Bars(effects)] if effects else []
 
 
 def _groups(book: pl.DataFrame, policy: Policy) -> Iterator[Any]:

@@ -1,16 +1,31 @@
 """A desk's status, and the audit trail of one case, as text."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from onesided.desk.session import Written
 from onesided.report import text
 
-_COUNTS = ("decided", "accepted", "explored", "shadow", "pending", "observed", "withdrawn", "presumed_good")
-_KINDS = {"decision": "", "shadow": "In shadow: ", "record": "Recorded: "}
+_COUNTS = ("decided", "accepted", "explored", "shadow", "referred", "pending", "observed", "withdrawn", "presumed_good")
+_KINDS = {"decision": "", "shadow": "In shadow: ", "record": "Recorded: ", "reversal": "After a reversal: "}
+_MAX_BATCHES = 50
+_CHANGES = {
+    ("outcome", True): "good outcomes",
+    ("outcome", False): "bad outcomes",
+    ("correction", True): "corrections that leave a case good",
+    ("correction", False): "corrections that leave a case bad",
+    ("withdrawal", None): "withdrawals",
+    ("presumed", None): "cases presumed good",
+    ("reopened", None): "offers taken up after all",
+    ("reversal", None): "cases that are open again",
+    ("reversal", True): "cases that are good again",
+    ("reversal", False): "cases that are bad again",
+}
 _REJECTION_NOTES = {
     "budget": ", since only exploring could have accepted it, and too little was left for that",
     "floor": ", since only exploring could have accepted it, and its P(good) is too low for that",
-    "caution": ", since the outcomes of like cases were still awaited",
+    "caution": ", since too few outcomes of like cases spoke for it",
 }
 
 
@@ -31,7 +46,9 @@ def heading(facts: Mapping[str, Any]) -> str:
         left, whole = (text.amount(facts[name], facts["budget"]) for name in ("budget_left", "budget"))
         budget = f"{left} of the budget of {whole} is left." + " Exploring has stopped." * (facts["budget_left"] <= 0)
     time = f" Its time is {facts['time']}." if facts["time"] else ""
-    model = f"with the model of entry {facts['model_entry']:,}"
+    model = f"with version {facts['version']:,} of the model" if facts["version"] else "with no model yet"
+    if facts["latest_version"] > facts["version"]:
+        model += f" (the latest is {facts['latest_version']:,})"
     return f"{facts['policy']}, after {facts['entries']:,} entries, {model}.{time} {budget}"
 
 
@@ -58,16 +75,20 @@ def status(facts: Mapping[str, Any]) -> str:
 def trail(facts: Mapping[str, Any]) -> str:
     parts = []
     for made in facts["decisions"]:
-        line = f"{_KINDS[made['kind']]}{facts['id']} was {'accepted' if made['accept'] else 'rejected'} at {made['at']}"
+        verdict = "accepted" if made["accept"] else "referred" if made["referred"] else "rejected"
+        line = f"{_KINDS[made['kind']]}{facts['id']} was {verdict} at {made['at']}"
         if made["p_good"] is not None:
-            line += f", with P(good) = {made['p_good']:.3f} by the model of entry {made['model_entry']:,}, against a "
-            line += f"break-even of {made['break_even']:.3f}"
+            line += f", with P(good) = {made['p_good']:.3f}" + (
+                f" by version {made['version']:,}" if made["version"] else ""
+            )
+            line += f", against a break-even of {made['break_even']:.3f}" if made["break_even"] is not None else ""
             line += f". Today's rule does not accept it: {made['failed_rule']}" * bool(made["failed_rule"])
             line += f". Settled by: {made['settled_by']}{_REJECTION_NOTES.get(made['settled_by'], '')}"
             line += ". It was explored" * made["explored"]
         line += f". Scored again: {made['rescored']:.3f}." if "rescored" in made else "."
+        line += " Its cells and reasons have been erased." * made["erased"]
         lists = {
-            "Reasons, the weightiest first": [reason["text"] for reason in made["reasons"]],
+            "Reasons, the weightiest first": list(map(_reason, made["reasons"], made["codes"])),
             "Unfamiliar": made["unfamiliar"],
             "The case, as received": [f"{name}: {'' if cell is None else cell}" for name, cell in made["case"].items()],
         }
@@ -79,3 +100,43 @@ def trail(facts: Mapping[str, Any]) -> str:
         for report in facts["reports"]
     ]
     return "\n\n".join([*parts, text.bullets("Reports", reports or ["None."])])
+
+
+def _reason(reason: Mapping[str, Any], code: str) -> str:
+    return str(reason["text"]) if code in reason["text"] else f"{code} ({reason['text']})"
+
+
+def loaded(written: Sequence[Written], *, dry_run: bool) -> Iterator[str]:
+    """Say what each of a load's batches changed or, in a dry run, would change."""
+    for plan, number in written:
+        if plan.entry:
+            kinds = Counter(_CHANGES.get((row["kind"], row["good"]), row["kind"]) for row in plan.entry.reports)
+            kinds += Counter("accepts" if row["accept"] else "rejections" for row in plan.entry.decisions)
+            kinds += Counter(signals=(plan.entry.note or {}).get("signals", 0))
+            what = ", ".join(f"{name}: {count:,}" for name, count in kinds.items()) or "no change to any case"
+            yield f"This would record {what}." if dry_run else f"Batch {number} has {what}."
+    if dry_run:
+        yield "This was a dry run, so nothing was recorded."
+
+
+def batches(rows: Sequence[Mapping[str, Any]]) -> str:
+    def remark(row: Mapping[str, Any]) -> str:
+        if row["reverses"]:
+            return ": ".join(filter(None, [f"reverses batch {row['reverses']}", row["by"], row["note"]]))
+        return f"reversed by batch {row['reversed_by']}" if row["reversed_by"] else ""
+
+    cells = [
+        [
+            str(r["batch"]),
+            r["written_at"][:16].replace("T", " "),
+            r["kind"],
+            r["file"] or "",
+            f"{r['cases']:,}",
+            f"{r['bad']:,}",
+            remark(r),
+        ]
+        for r in rows[-_MAX_BATCHES:]
+    ]
+    table = text.table(["Batch", "Loaded (UTC)", "Kind", "File", "Cases", "Bad", ""], cells, left=(1, 2, 3, 6))
+    older = f"\n\nThese are the latest {_MAX_BATCHES} of {len(rows):,}; --json has all." * (len(rows) > _MAX_BATCHES)
+    return table + older if rows else "Nothing has been loaded yet."

@@ -80,3 +80,8 @@ def spread(values: Floats, form: str) -> str:
 
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def day(moment: str | None) -> str:
+    """The date of a time that is written in ISO's form."""
+    return moment[:10] if moment else "-"

@@ -6,7 +6,9 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from onesided.service.messages import MAX_BYTES
 
 
 def is_loopback(host: str | None) -> bool:
@@ -46,3 +48,23 @@ class Access:
         return (
             None if ours else JSONResponse({"detail": "Without a token, Host and Origin must be this machine's."}, 403)
         )
+
+
+class TooLargeAsJson:
+    """Middleware that words the refusal of too large a body as every other refusal is."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refused = False
+
+        async def reworded(message: Message) -> None:
+            nonlocal refused
+            if message.get("status") == 413:
+                refused, detail = True, f"The body is over {MAX_BYTES // 2**20} MB. Send it in several requests."
+                await JSONResponse({"detail": detail}, 413)(scope, receive, send)
+            elif not refused:
+                await send(message)
+
+        await self._app(scope, receive, reworded)

@@ -1,12 +1,12 @@
 """The HTTP routes."""
 
 import asyncio
+import json
 import queue
 import time
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from importlib import import_module
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any
 
 import prometheus_client as prometheus
@@ -17,10 +17,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import onesided
 from onesided.desk import Desk, clock, overview, records
+from onesided.desk.background import BackgroundTrainer
 from onesided.desk.desk import session_of
 from onesided.desk.records import Records
 from onesided.service import messages
-from onesided.service.access import Access
+from onesided.service.access import Access, TooLargeAsJson
 from onesided.service.writer import Applications, Writer
 from onesided.training.feed_health import FeedHealth
 from onesided.utils.errors import InputError, StorageError, printable
@@ -37,15 +38,14 @@ _HEALTH = {
 }
 
 
-def application(desk: Desk, token: str | None) -> FastAPI:
-    """Build the FastAPI application for a desk. It closes the desk when it shuts down."""
+def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> FastAPI:
+    """Build the FastAPI application for a desk, which it closes at the end. `learn_aside` runs the trainer with it."""
     with session_of(desk).reading() as (_, replica):
         store = replica.planner.store
         decision_request, record_request = messages.requests_for(store.schema)
         if store.schema:  # Load the compiled code now, so that the first request does not wait for it.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
                 replica.policy.explain(store.sample.cases(store.schema).without_prior()[:32])
-        import_module("lightgbm")  # Import it now, or the first refit would wait a second for it.
     writer, registry = Writer(desk), prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
@@ -60,8 +60,9 @@ def application(desk: Desk, token: str | None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        writer.finish()
+        with BackgroundTrainer(session_of(desk)) if learn_aside else nullcontext():
+            yield
+            writer.finish()
         desk.close()
 
     async def submit(route: str, work: Applications | Callable[[Desk], Any]) -> Any:
@@ -74,6 +75,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
         title="onesided", version=onesided.__version__, lifespan=lifespan, responses=_PROBLEMS, redoc_url=None
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BYTES)
+    app.add_middleware(TooLargeAsJson)
     app.add_middleware(Access, token=token)
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
         app.add_exception_handler(kind, _error_handler(code))
@@ -129,20 +131,30 @@ def application(desk: Desk, token: str | None) -> FastAPI:
             raise HTTPException(404, printable(str(error))) from None
 
     @app.get("/status")
-    async def status() -> dict[str, Any]:
-        """As `onesided status --json`. Decisions wait while it reads the ledger."""
-        return dict(await submit("status", Desk.status))
+    def status() -> dict[str, Any]:
+        """As `onesided status --json`."""
+        return desk.status()
+
+    @app.get("/versions")
+    def versions() -> list[dict[str, Any]]:
+        """As `onesided versions --json`. No route can train or promote one."""
+        return list(json.loads(desk.versions().write_json()))
+
+    @app.get("/referrals")
+    def referrals() -> list[dict[str, Any]]:
+        """The cases that wait for an underwriter, oldest first. `POST /records` closes one."""
+        return [row | {"case": json.loads(row["case"])} for row in json.loads(desk.referrals().write_json())]
 
     @app.get("/health")
     def health() -> dict[str, str]:
         """Whether the database answers. It needs no token."""
-        session_of(desk).table_options()
+        session_of(desk).head()
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
+    def metrics() -> Response:
         """For Prometheus."""
-        money, reports = await submit("metrics", _gauges)
+        money, reports = _gauges(desk)
         left.set(float("nan") if money is None else money)
         for name, gauge in gauges.items():
             gauge.set(getattr(reports, name, float("nan")))
@@ -153,7 +165,7 @@ def application(desk: Desk, token: str | None) -> FastAPI:
 
 def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None]:
     with session_of(desk).reading() as (_, replica):
-        return overview.budget_left(replica.planner), overview.health_of_reports(replica.planner)
+        return overview.budget_left(replica.planner), overview.health_of_reports(replica)
 
 
 def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:

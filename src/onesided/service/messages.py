@@ -1,9 +1,20 @@
 """The request and response bodies of the service."""
 
+import re
 from datetime import date, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    create_model,
+)
 
 from onesided.data.cases import PRIOR, Schema
 from onesided.desk.journal import LONGEST_ID
@@ -13,8 +24,17 @@ MAX_ITEMS = 1000
 
 _Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
 _Cell = Annotated[StrictStr, Field(max_length=10_000)] | StrictBool | StrictInt | StrictFloat | None
-_Time = datetime | date | None
 _JSON_TYPES = {"number": ["number", "boolean", "string", "null"], "date": ["string", "null"]}
+
+
+def _not_a_date_in_digits(value: Any) -> Any:
+    """A number is read as Unix time. One with nine digits or fewer is far more likely a date such as 20241226."""
+    if isinstance(value, int | float | str) and re.fullmatch(r"[-+]?\d{1,9}(\.\d*)?", str(value).strip()):
+        raise ValueError("write a date as 2024-12-26, and a time as 2024-12-26T09:30:00Z")
+    return value
+
+
+_Time = Annotated[datetime | date | None, BeforeValidator(_not_a_date_in_digits)]
 
 
 class _Message(BaseModel):
@@ -57,6 +77,8 @@ class Decision(BaseModel):
     explored: bool
     settled_by: str
     p_accept: float | None
+    version: int = Field(description="The model version that gave p_good; 0 if there was none yet.")
+    referred: bool = Field(description="Not accepted, but left for an underwriter.")
 
 
 class DecisionResponse(BaseModel):

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import sys
+from collections.abc import Callable
 
 import uvicorn
 
@@ -16,14 +17,14 @@ from onesided.utils.errors import InputError
 _MIN_TOKEN_LENGTH = 16
 
 
-def serve(address: str, host: str, port: int) -> None:
+def serve(open_desk: Callable[[], Desk], host: str, port: int) -> None:
     """Serve a desk until SIGTERM or Ctrl-C, then finish the requests already accepted."""
     token = os.environ.get("ONESIDED_TOKEN", "").strip() or None
     if (token and len(token) < _MIN_TOKEN_LENGTH) or not (token or is_loopback(host)):
         raise InputError(
             f"To listen on {host}, put a token of {_MIN_TOKEN_LENGTH} characters or more in ONESIDED_TOKEN."
         )
-    app = application(Desk.open(address), token)
+    app = application(open_desk(), token, learn_aside=True)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

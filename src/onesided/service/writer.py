@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
@@ -103,9 +103,7 @@ class Writer:
     def _decide_together(self, requests: list[Any]) -> list[Any]:
         cases, ids = ([item for request in requests for item in getattr(request, name)] for name in ("cases", "ids"))
         made = self._desk.decide(cases, ids=ids, at=requests[0].at, shadow=requests[0].shadow)
-        columns = {"id": ids} | {
-            name: getattr(made, name).tolist() for name in ("accept", "p_good", "explored", "settled_by", "p_accept")
-        }
+        columns = {"id": ids} | {each.name: getattr(made, each.name).tolist() for each in fields(made)[1:]}
         rows = [
             {n: cell if cell == cell else None for n, cell in zip(columns, row, strict=True)}
             for row in zip(*columns.values(), strict=True)

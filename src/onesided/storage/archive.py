@@ -18,6 +18,8 @@ from onesided.utils.files import whole_file
 _INDEX = "index.json"
 _INLINE = 64
 """An array this small goes into the JSON, since a member of its own would cost more than its cells."""
+_Arrays = dict[int, tuple[int, np.ndarray]]
+"""Each array and its number, by its identity, so that one that occurs twice is stored once."""
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -28,13 +30,13 @@ def write(path: str | os.PathLike[str], value: object, *, kind: str, version: in
 
 
 def dump(file: IO[bytes], value: object, *, kind: str, version: int, compress: bool = True) -> None:
-    arrays: list[np.ndarray] = []
+    arrays: _Arrays = {}
     index = json.dumps({"kind": kind, "version": version, "value": _pack(value, arrays)}, allow_nan=False)
     with zipfile.ZipFile(
         file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, compresslevel=1
     ) as archive:
         archive.writestr(_INDEX, index)
-        for number, array in enumerate(arrays):
+        for number, array in arrays.values():
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
@@ -61,7 +63,7 @@ def read(source: str | os.PathLike[str] | IO[bytes], *, kind: str, version: int,
         raise InputError(f"{path} is not a saved {kind}, or it is damaged ({error}).") from error
 
 
-def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+def _pack(value: Any, arrays: _Arrays) -> Any:
     match value:
         case np.generic():
             return _pack(value.item(), arrays)
@@ -94,10 +96,7 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
                 **_pack(positions, arrays),
             }
         case np.ndarray():
-            known = [number for number, array in enumerate(arrays) if array is value]
-            if not known:
-                arrays.append(value)
-            return {"array": known[0] if known else len(arrays) - 1}
+            return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
     name = NAME_OF.get(f"{type(value).__module__}.{type(value).__qualname__}")
     if name is None:
         raise InputError(

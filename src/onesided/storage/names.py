@@ -54,14 +54,34 @@ STORED = {
     "State": Stored(
         "policies.saving.SavedState",
         "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
-        "memory purse=account sample rejected portfolio=accepted version reported_at signals",
-        {"version": 1, "reported_at": math.nan, "signals": None},
+        "memory purse=account sample rejected portfolio=accepted reported_at signals reports corrected learner "
+        "version numbered registry changes check",
+        {
+            "reported_at": math.nan,
+            "signals": None,
+            "reports": 0,
+            "corrected": 0,
+            "learner": None,
+            "version": True,
+            "numbered": 0,
+            "registry": ((), ()),
+            "changes": (),
+            "check": None,
+        },
     ),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
         "number time bad weight bads goods reported_at",
         {"reported_at": math.nan},
     ),
+    # Model versions.
+    "Change": Stored("engine.events.Change", "at by note values"),
+    "Lineage": Stored("training.version.Lineage", "time reports good bad open"),
+    "ModelVersion": Stored(
+        "training.version.ModelVersion",
+        "number model labels seen features trained_at fit goods period settings lineage",
+    ),
+    "SmallUpdate": Stored("training.registry.SmallUpdate", "number fit goods lineage weights"),
     # Events.
     "Arrivals": Stored(
         "training.case_store.CaseBatch",
@@ -70,13 +90,26 @@ STORED = {
     ),
     "Corrected": Stored("training.status.Corrected", _STATUS_CHANGE),
     "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
-    "Decisions": Stored("engine.decisions.Decisions", "ids accept p_good explored settled_by p_accept"),
-    "ModelVersion": Stored("training.version.ModelVersion", "number model labels seen features trained_at"),
+    "Decisions": Stored(
+        "engine.decisions.Decisions",
+        "ids accept p_good explored settled_by p_accept version referred",
+        {"version": None, "referred": None},
+    ),
+    "Erased": Stored("engine.events.Erased", "ids unnamed"),
+    "LevelMoved": Stored("engine.replay.LevelMoved", "level goods lineage memory"),
+    "ModelLearned": Stored("engine.events.Learned", "version memory kind takes_over lasting"),
     "Observed": Stored("training.status.Observed", _STATUS_CHANGE),
-    "Presumed": Stored("training.status.Presumed", _STATUS_CHANGE),
-    "Promoted": Stored("engine.events.Promoted", "version memory refitted"),
+    "Presumed": Stored("training.status.PresumedInVersion1", _STATUS_CHANGE),
+    "PresumedGood": Stored("training.status.Presumed", _STATUS_CHANGE),
+    "Promoted": Stored("engine.events.Promoted", "version"),
+    "Reconfigured": Stored("engine.events.Reconfigured", "schema thresholds maturities ageing"),
     "Refitted": Stored("engine.replay.RefittedInVersion1", "model memory fitted_on"),
-    "Reopened": Stored("training.status.Reopened", _STATUS_CHANGE),
+    "Reopened": Stored("training.status.ReopenedInVersion1", _STATUS_CHANGE),
+    "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),
+    "Reversed": Stored("training.status.Reversed", _STATUS_CHANGE),
+    "SignalsReversed": Stored("engine.events.SignalsReversed", "ids at"),
+    "Stepped": Stored("engine.replay.Stepped", "weights"),
+    "TakenUp": Stored("training.status.Reopened", _STATUS_CHANGE),
     "ReportsReceived": Stored("engine.events.ReportsReceived", "until"),
     "SignalsReceived": Stored("engine.events.SignalsReceived", "ids at cells formats"),
     "Waited": Stored("engine.events.TimePassed", "until"),
@@ -84,13 +117,15 @@ STORED = {
     # The scorecard.
     "Basis": Stored(
         "models.scorecard.basis.Basis",
-        "schema starts knots centre categories pairs ramp_scale empty_scale products_variance",
-        {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0},
+        "schema starts knots centre categories pairs ramp_scale empty_scale products_variance steps",
+        {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0, "steps": False},
     ),
     "Card": Stored(
         "models.scorecard.fitted.FittedScorecard", "layout offset posterior penalty effects fade trees", {"fade": 1.0}
     ),
-    "Layout": Stored("models.scorecard.fitted.FeatureLayout", "basis shifts encoder", {"encoder": None}),
+    "Layout": Stored(
+        "models.scorecard.fitted.FeatureLayout", "basis shifts encoder monotone", {"encoder": None, "monotone": {}}
+    ),
     "Learned": Stored("models.scorecard.base.ScorecardState", "card watch=detector alarm typical"),
     "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
     "Scorecard": Stored("models.scorecard.model.Scorecard", "trees _learned"),
@@ -103,8 +138,11 @@ STORED = {
     # The default model.
     "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_level"),
     "Delays": Stored("models.boosted.delays.Delays", "weights hazard marginal"),
-    "Level": Stored("models.boosted.model.Level", "logits slowness delays mean variance"),
-    "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records"),
+    "Level": Stored("models.boosted.model.Level", "logits slowness delays mean variance intercept"),
+    "PointsScorecard": Stored(
+        "models.points.PointsScorecard", "learned=_learned level=_level base_score base_odds pdo"
+    ),
+    "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records special"),
     # Other models.
     "Balls": Stored("models.local.Balls", "radius prior kinds layers"),
     "Inputs": Stored(

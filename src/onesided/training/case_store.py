@@ -11,8 +11,8 @@ from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
 from onesided.training.signal_log import SignalLog
-from onesided.training.status import Observed, Reopened, Status, StatusChange
-from onesided.utils.arrays import Floats, Integers, Objects, Rows
+from onesided.training.status import Observed, Presumed, ReopenedInVersion1, Status, StatusChange
+from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 from onesided.utils.compiled import compiled
 from onesided.utils.errors import refuse_rows
 
@@ -32,6 +32,9 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "profit": (float, np.nan),
     "maturity": (float, np.nan),  # In days, where each case has its own.
     "weight": (float, 1.0),  # How many cases it stands for, in a history that was sampled.
+    "reported": (np.int64, 0),  # The store's count of reports when its label last changed.
+    "reserved": (bool, False),  # Whether its exposure is held against the budget.
+    "erased": (bool, False),  # Whether its cells are gone, so that it teaches nothing.
 }
 
 
@@ -77,6 +80,9 @@ class CaseStore:
         sample, rejected: A bounded sample of all cases seen, and one of the history's rejections.
         thresholds: The sum and the count of the logits of all break-evens seen.
         reported_at: The latest time up to which outcomes have been reported.
+        reports: How many reports have changed a label.
+        corrected: The value of `reports` after the last one that overturned a known outcome.
+        silent: The rows that are presumed good, and still hold a reserve.
         signals: The early signals on accepted cases.
     """
 
@@ -88,6 +94,8 @@ class CaseStore:
         self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
         self.thresholds = (0.0, 0)
         self.reported_at, self.signals = np.nan, SignalLog()
+        self.reports, self.corrected = 0, 0
+        self.silent = np.empty(0, dtype=np.intp)
         self._size = 0
         self._first_open = 0  # No earlier row is pending.
         self._ordered_from = 0  # From this row on, the times of decision do not fall.
@@ -107,6 +115,11 @@ class CaseStore:
     @property
     def facts(self) -> dict[str, NDArray[Any]]:
         return {name: self[name] for name in _FACTS}
+
+    @property
+    def outcomes(self) -> int:
+        """How many cases have an outcome."""
+        return int(self.counts[: Status.PENDING].sum())
 
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
@@ -132,6 +145,14 @@ class CaseStore:
         before = self["status"][self.find(change.ids)]
         return self.counts + _tally(change.status) - _tally(before)
 
+    def relabelled(self, change: StatusChange) -> tuple[Integers, bool]:
+        """The rows whose label `change` would alter, and whether it overturns a known outcome of one."""
+        rows = self.find(change.ids)
+        before = self["status"][rows]
+        labelled = (np.minimum(before, change.status) <= Status.GOOD) | (change.status == Status.PRESUMED)
+        altered = labelled & (before != change.status)
+        return rows[altered], bool((before[altered] <= Status.GOOD).any())
+
     def see(self, cases: Cases, formats: ColumnFormats, threshold: Floats) -> None:
         """Take note of cases, whether or not they are accepted."""
         self.schema, self.formats = cases.schema, formats
@@ -156,22 +177,45 @@ class CaseStore:
         self.row_of.pop("", None)
         self.counts += _tally(self._facts["status"][start:stop])
         self._size = stop
+        if "status" in facts and "reserved" in facts:
+            self.silent = np.flatnonzero(self["reserved"] & (self["status"] == Status.PRESUMED))
         times = self["decided_at"][max(start - 1, 0) :]
         if not (ordered := times[1:] >= times[:-1]).all():
             self._ordered_from = stop - 1 - int(ordered[::-1].argmin())
 
     def update(self, change: StatusChange) -> None:
         """Give distinct cases their new status."""
-        rows, status = self.find(change.ids), self["status"]
+        rows, status, (relabelled, overturned) = self.find(change.ids), self["status"], self.relabelled(change)
+        self.reports += len(relabelled) > 0
+        self["reported"][relabelled], self.corrected = self.reports, self.reports if overturned else self.corrected
         self.counts = self.counts + _tally(change.status) - _tally(status[rows])
         status[rows], self["profit"][rows], self["known_at"][rows] = change.status, change.profit, change.at
         if isinstance(change, Observed):
             self.reported_at = float(np.fmax.reduce(change.at, initial=self.reported_at))
-        if isinstance(change, Reopened):  # Someone else took the risk, so it is not the budget's.
+        if isinstance(change, ReopenedInVersion1):
             self["explored"][rows] = False
-            self._first_open = int(rows.min(initial=self._first_open))
+        pending = change.status == Status.PENDING
+        if type(change) is Presumed:
+            self.silent = np.union1d(self.silent, rows[self["reserved"][rows]])
+        else:
+            self.set_reserved(rows, self["explored"][rows] & pending)
+        self._first_open = int(rows[pending].min(initial=self._first_open))
         while self._first_open < self._size and status[self._first_open] != Status.PENDING:
             self._first_open += 1
+
+    def set_reserved(self, rows: Integers, reserved: Flags | bool) -> None:
+        self["reserved"][rows] = reserved
+        if len(self.silent):
+            self.silent = self.silent[self["reserved"][self.silent] & (self["status"][self.silent] == Status.PRESUMED)]
+
+    def widen(self, schema: Schema) -> None:
+        """Add columns, which are empty for the cases so far."""
+        self.schema, self._cells = schema, self._cells.select(schema)
+
+    def erase(self, rows: Integers) -> None:
+        """Blank these cases' cells, and forget their signals."""
+        self._cells.numbers[rows], self._cells.texts[rows], self["erased"][rows] = np.nan, "", True
+        self.signals = self.signals.without(rows)
 
     def _grow(self, rows: int) -> None:
         self._cells = Cases.stack([self._cells, Cases.blank(self._cells.schema, rows)])

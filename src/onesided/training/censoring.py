@@ -27,6 +27,7 @@ class CensoringWeights:
     Attributes:
         number: How many such refits there have been.
         bad: Which rows were known to be bad. The others count as good.
+        weight: None where it follows from the maturity curve alone, and so need not be kept.
         bads, goods: The total weight of each.
         time, reported_at: The policy's time then, and the time up to which outcomes had been reported.
     """
@@ -34,7 +35,7 @@ class CensoringWeights:
     number: int = 0
     time: float = np.nan
     bad: Flags = field(default_factory=lambda: np.empty(0, dtype=bool))
-    weight: Floats = field(default_factory=lambda: np.empty(0))
+    weight: Floats | None = field(default_factory=lambda: np.empty(0))
     bads: int = 0
     goods: float = 0.0
     reported_at: float = np.nan

@@ -9,7 +9,7 @@ from onesided.training.status import Status
 from onesided.utils.arrays import Floats, thinned
 
 _AGE_BINS = 12
-_MAX_ROWS = 5000
+_MAX_ROWS, _MAX_CHECKED = 5000, 80_000
 _WINDOW = 1 / 6
 """The latest reports that are checked, as a share of the maturity; but at least a week of them."""
 _LONGEST_USUAL_GAP = 45
@@ -49,7 +49,9 @@ def feed_health(snapshot: TrainingSnapshot, maturity: float, now: float) -> Feed
     at, status, known_at = snapshot.store["decided_at"], snapshot.status, snapshot.known_at
     # The history's open cases count in any event, since reports on them are awaited.
     dated = (status != Status.WITHDRAWN) & (snapshot.timed | (~np.isnan(at) & (status > Status.GOOD)))
-    status, at, known_at, weight = status[dated], at[dated], known_at[dated], snapshot.store["weight"][dated]
+    each = thinned(at, _MAX_CHECKED)
+    rows = np.flatnonzero(dated[each]) * each.step
+    status, at, known_at, weight = status[rows], at[rows], known_at[rows], snapshot.store["weight"][rows] * each.step
     reported_at = float(at.min(initial=now) if np.isnan(snapshot.reported_at) else snapshot.reported_at)
     start = reported_at - max(_WINDOW * maturity, 7)
     edges, some = np.linspace(0, maturity * (1 + 1e-6), _AGE_BINS + 1), thinned(at, _MAX_ROWS)
@@ -65,7 +67,7 @@ def feed_health(snapshot: TrainingSnapshot, maturity: float, now: float) -> Feed
     rate = np.histogram((known_at - at)[earlier], edges, weights=weight[earlier])[0]
     rate = rate / np.maximum(days_at_each_age(long_ago, start), 1e-9)
     expected, recent = float(rate @ days_at_each_age(start, reported_at)), round(weight @ (bad & (known_at > start)))
-    noise = np.sqrt(expected * (1 + expected / max(counts.sum(), 1)))
+    noise = np.sqrt(expected * (each.step + expected / max(counts.sum(), 1)))
 
     silent = max(now - reported_at, 0)
     gaps = np.diff(np.unique(np.floor(known_at[(status <= Status.GOOD) & ~np.isnan(known_at)]))[-12:])

@@ -35,7 +35,7 @@ def fit_until_settled(
         weight = curve.share.copy()
         weight[young] = good_weight(share, p_bad)
         snapshot = reweighted(before, weight, now)
-        if not (snapshot.labels or isinstance(model, IncrementalModel)):
+        if not (len(snapshot.rows) or isinstance(model, IncrementalModel)):
             return None, snapshot
         if fitted and not turn and isinstance(model, IncrementalModel):
             model = model.reviewed(snapshot.rows, snapshot.context)

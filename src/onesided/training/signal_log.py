@@ -35,6 +35,14 @@ class SignalLog:
         parts = (self.whole,) if len(self.parts) >= _MAX_PARTS else self.parts
         return SignalLog((*parts, (rows, at, cells)), formats)
 
+    def without(self, rows: Integers, at: Floats | None = None) -> "SignalLog":
+        """Drop all signals on these rows or, given their times, just those."""
+        if not self.parts:
+            return self
+        old_rows, old_at, cells = self.whole
+        kept = ~(np.isin(old_rows, rows) if at is None else np.isin(old_rows + 1j * old_at, rows + 1j * at))
+        return SignalLog(((old_rows[kept], old_at[kept], cells[kept]),) if kept.any() else (), self.formats)
+
     def is_new(self, rows: Integers, at: Floats, cells: Cases) -> Flags:
         """Mark the signals that do not repeat an earlier one's case, time and cells."""
 

@@ -1,7 +1,7 @@
 """What a model may learn from: the case store as it will be once a call's events are applied."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from onesided.data.cases import Schema
+from onesided.data.constraints import Constraints
 from onesided.data.sample import Sample
-from onesided.models.dated import DatedRows
+from onesided.models.dated import DatedRows, good_weight
 from onesided.models.protocols import Context, TrainingRows
 from onesided.training.case_store import CaseBatch, CaseStore
-from onesided.training.censoring import CensoringWeights, MaturityCurve
-from onesided.training.status import Corrected, Status, StatusChange
+from onesided.training.censoring import CensoringWeights, MaturityCurve, shown_by_age
+from onesided.training.status import Status, StatusChange
 from onesided.utils.arrays import Flags, Floats, Integers
 
 
@@ -26,6 +27,7 @@ def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Fl
     """
     if weights is None:
         return 1.0 * (status == Status.GOOD), 1.0 * (status <= Status.GOOD), 1.0 * (status == Status.PENDING)
+    assert weights.weight is not None
     taken, newer = status != Status.WITHDRAWN, (0, len(status) - len(weights.weight))
     weight = np.pad(weights.weight, newer)
     return 1.0 - np.pad(weights.bad, newer), weight * taken, (1 - weight) * taken
@@ -42,6 +44,8 @@ class TrainingSnapshot:
         batch: The cases that this call is about to decide.
         weights: With a maturity, how much each case counts.
         reported_at: The time up to which outcomes have been reported, with this call's.
+        maturity: In days. It is 0 if open cases teach nothing, and NaN if each case has its own.
+        learned: The store's count of reports when the model last learned.
     """
 
     store: CaseStore
@@ -52,6 +56,9 @@ class TrainingSnapshot:
     batch: CaseBatch | None = None
     weights: CensoringWeights | None = None
     reported_at: float = np.nan
+    maturity: float = 0.0
+    learned: int = 0
+    constraints: Constraints = field(default_factory=Constraints)
 
     @cached_property
     def rng(self) -> Generator:
@@ -94,11 +101,57 @@ class TrainingSnapshot:
     def known_at(self) -> Floats:
         return self._after_changes("known_at", "at")
 
+    @cached_property
+    def reports(self) -> int:
+        """How many reports have changed a label, with this call's."""
+        return self.store.reports + sum(len(rows) > 0 for rows, _ in self._relabelled)
+
     @property
     def corrected(self) -> bool:
-        """Whether this call turns a known outcome around. A revised profit alone teaches a model nothing."""
-        store, corrections = self.store, (change for change in self.changes if isinstance(change, Corrected))
-        return any((store["status"][store.find(change.ids)] != change.status).any() for change in corrections)
+        """Whether a known outcome has been overturned since the model last learned. A revised profit does not count."""
+        return self.store.corrected > self.learned or any(overturned for _, overturned in self._relabelled)
+
+    @cached_property
+    def news(self) -> TrainingRows:
+        """The labels that have come since the model last learned, in the order of decision."""
+        store, behind = self.store, self.learned < self.store.reports
+        rows = np.flatnonzero(store["reported"] > self.learned) if behind else np.empty(0, dtype=np.intp)
+        rows = np.unique(np.concatenate([rows, *(rows for rows, _ in self._relabelled)]))
+        status = store["status"][rows]
+        for change in self.changes:
+            _, here, there = np.intersect1d(rows, store.find(change.ids), assume_unique=True, return_indices=True)
+            status[here] = change.status[there]
+        return self._rows(rows, *weigh(status)[:2])
+
+    @cached_property
+    def maturities(self) -> Floats:
+        return self.store["maturity"] if np.isnan(self.maturity) else np.full(len(self.store), self.maturity)
+
+    @cached_property
+    def curve(self) -> MaturityCurve:
+        """The maturity curve. Cases age only up to the last report of outcomes, since silence is no news."""
+        return shown_by_age(
+            self.status,
+            self.store["decided_at"],
+            self.known_at,
+            timed=self.timed,
+            now=self.reported_at,
+            maturity=self.maturities if len(self.store) else 1.0,
+            weight=self.store["weight"],
+        )
+
+    @cached_property
+    def weighed(self) -> tuple[Floats, Floats, Floats]:
+        """What `weigh` gives for each accepted case."""
+        weights = self.weights
+        if weights and weights.weight is None:
+            bad, curve = self.status == Status.BAD, self.curve
+            weights = replace(weights, bad=bad, weight=np.where(bad, 1, good_weight(curve.share, curve.bad_rate)))
+        return weigh(self.status, weights)
+
+    @cached_property
+    def _relabelled(self) -> list[tuple[Integers, bool]]:
+        return [self.store.relabelled(change) for change in self.changes]
 
     @cached_property
     def timed(self) -> Flags:
@@ -111,15 +164,15 @@ class TrainingSnapshot:
     @cached_property
     def rows(self) -> TrainingRows:
         """Every label."""
-        target, weight, _ = weigh(self.status, self.weights)
+        target, weight, _ = self.weighed
         return self._rows(np.arange(len(weight)), target, weight)
 
     def dated_rows(self, now: float, curve: MaturityCurve | None = None) -> DatedRows:
         """The rows for a `DatedModel`: every label with its date or, given the maturity curve, every accepted case."""
         store, status = self.store, self.status
         if curve is None:
-            return DatedRows.of(self.rows, store["decided_at"][status <= Status.GOOD], now)
-        weight = store["weight"] * (status != Status.WITHDRAWN)
+            return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
+        weight = store["weight"] * ((status != Status.WITHDRAWN) & ~store["erased"])
         rows = TrainingRows(store.cases.select(self.features), 1.0 * (status != Status.BAD), weight, store["position"])
         dated = DatedRows.of(rows, store["decided_at"], now)
         return replace(dated, shown=curve.share, age=curve.age, delay=curve.delay)
@@ -127,15 +180,8 @@ class TrainingSnapshot:
     @cached_property
     def pending(self) -> TrainingRows:
         """The cases of which more will be learned, with the weight that is still to come."""
-        target, _, pending = weigh(self.status, self.weights)
+        target, _, pending = self.weighed
         return self._rows(np.arange(len(pending)), target, pending)
-
-    def rows_of(self, change: StatusChange) -> TrainingRows:
-        """The labels that one report brings, in the order of decision."""
-        rows = self.store.find(change.ids)
-        order = rows.argsort()
-        target, weight, _ = weigh(change.status[order])
-        return self._rows(rows[order], target, weight)
 
     @property
     def schema(self) -> Schema:
@@ -151,16 +197,17 @@ class TrainingSnapshot:
         store, sample = self.store, self.sample
         samples = (sample.cases(self.features), store.rejected.cases(self.features))
         decided = store.decided + sample.seen - store.sample.seen
-        return Context(self.rng, *samples, self.typical_threshold, decided, sample.seen, store.rejected.seen)
+        counts = (decided, sample.seen, store.rejected.seen)
+        return Context(self.rng, *samples, self.typical_threshold, *counts, self.constraints)
 
     def _after_changes(self, fact: str, field: str) -> NDArray[Any]:
-        values = self.store[fact].copy()
+        values = self.store[fact].copy() if self.changes else self.store[fact]
         for change in self.changes:
             values[self.store.find(change.ids)] = getattr(change, field)
         return values
 
     def _rows(self, rows: Integers, target: Floats, weight: Floats) -> TrainingRows:
-        store, counted = self.store, weight > 0
+        store, counted = self.store, (weight > 0) & ~self.store["erased"][rows]
         rows = rows[counted]
         cases = store.cases if len(rows) == len(store) else store.cases[rows]
         weight = weight[counted] * store["weight"][rows]

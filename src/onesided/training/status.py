@@ -31,11 +31,23 @@ class Corrected(StatusChange):
 
 
 class Presumed(StatusChange):
-    """Pending cases have been silent for so long that they count as good."""
+    """Pending cases have been silent for so long that they count as good. Explored ones keep their reserve."""
+
+
+class PresumedInVersion1(Presumed):
+    """In version 1 of the format, the reserve was freed at once."""
 
 
 class Reopened(StatusChange):
-    """Withdrawn cases were accepted after all, by someone else."""
+    """Withdrawn cases were taken up after all. Explored ones reserve again."""
+
+
+class ReopenedInVersion1(Reopened):
+    """In version 1 of the format, such cases no longer counted as explored."""
+
+
+class Reversed(StatusChange):
+    """Reports that were made by mistake are taken back, so the cases are as they were before."""
 
 
 class Withdrawn(StatusChange):

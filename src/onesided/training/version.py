@@ -1,6 +1,8 @@
 """A fitted model with its number, and what it was trained on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +11,40 @@ from onesided.models.laplace import spans
 from onesided.models.protocols import Model
 from onesided.utils.arrays import Floats
 
+SETTINGS = ("gain", "loss", "maturity", "good_after", "monotone", "special")
+"""The options that belong to a version, besides its columns. Changing one makes a new version."""
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What a version has learned from.
+
+    Attributes:
+        time: The policy's time when it was trained.
+        reports: The store's count of reports then. A case whose `reported` is higher was new to it.
+        good, bad: How many outcomes of each kind were known. Cases presumed good count as good.
+        open: How many open cases it learned from, by their age.
+    """
+
+    time: float = np.nan
+    reports: int = 0
+    good: int = 0
+    bad: int = 0
+    open: int = 0
+
 
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
     """A value that never changes. Scoring with it reads nothing outside it.
 
     Attributes:
-        number: Counts from 1, and rises whenever the model learns.
+        number: Counts from 1. Under approval, what the policy learns between candidates has the number 0.
         labels, seen, features: How many labels and cases there were at the last full fit, and in which columns.
-        trained_at: The policy's time then.
+        trained_at: The policy's time at that fit.
+        fit: The number of the version from which it differs only by small updates; its own, if there is none.
+        goods: The total weight of its good labels.
+        period: The dates of the first and the last case of the full fit.
+        settings: The values of the `SETTINGS`.
     """
 
     number: int
@@ -26,10 +53,14 @@ class ModelVersion:
     seen: int
     features: Schema
     trained_at: float = np.nan
+    fit: int = 0
+    goods: float = 0.0
+    period: tuple[float, float] = (np.nan, np.nan)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    lineage: Lineage = Lineage()
 
-    def updated(self, model: Model) -> "ModelVersion":
-        """The next version, for a model that has learned without a full fit."""
-        return ModelVersion(self.number + 1, model, self.labels, self.seen, self.features, self.trained_at)
+    def logit(self, cases: Cases) -> Floats:
+        return estimate(self.model, cases.select(self.features))
 
 
 def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:

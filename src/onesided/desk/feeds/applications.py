@@ -16,7 +16,7 @@ _ACCEPT_WORDS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "a
 _ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
 
 
-def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
+def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, list[str], Any, Rows]:
     """Read and check the file, and return its cases, their ids and dates, and the rows that can be decided."""
     table, ids = feed.table, feed.ids
     roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
@@ -32,10 +32,11 @@ def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
         dates = feed.optional("date")
         if len(frame):
             with warnings.catch_warnings(action="ignore"):
-                replica.planner.columns.require(frame.columns, schema)
+                planner = replica.planner
+                planner.columns.require(frame.columns, schema, planner.needs(planner.state.version))
 
         def attempt(rows: Rows) -> None:
-            calls.check(connection, replica, frame[rows], some(ids, rows), some(dates, rows))
+            calls.check(connection, replica, frame[rows], some(ids, rows), some(dates, rows), shadow=not deciding)
 
         first: dict[str, int] = {}
         twice = {
@@ -47,8 +48,9 @@ def _applications(feed: Feed) -> tuple[pl.DataFrame, list[str], Any, Rows]:
 
 
 def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
-    frame, ids, dates, rows = _applications(feed)
-    return feed.desk.decide(frame[rows], ids=some(ids, rows), at=at or some(dates, rows), shadow=shadow)
+    frame, ids, dates, rows = _applications(feed, deciding=not shadow)
+    decisions: Decisions = feed.load(calls.decide, frame[rows], some(ids, rows), at or some(dates, rows), shadow)
+    return decisions
 
 
 def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
@@ -71,5 +73,5 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
     unclear = {i: f"{column[i]!r} is not one of {listed(_ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
     with feed.session.reading() as (connection, replica):
         rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
-    _, new = feed.session.write(records.record, call(rows))
+    _, new = feed.load(records.record, call(rows))
     return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

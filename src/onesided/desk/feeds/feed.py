@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from onesided.desk import Desk
+from onesided.desk.calls import Plan
 from onesided.desk.desk import session_of
-from onesided.desk.session import Session
+from onesided.desk.session import Session, Written
 from onesided.io import Table, read
 from onesided.options.declare import from_options
 from onesided.options.groups import ReadOptions
@@ -22,28 +23,45 @@ Rows = list[int]
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """A file, with the options that the desk remembers and those given now."""
+    """A file, with the options that the desk remembers and those given now. `written` gathers what was loaded."""
 
     desk: Desk
     table: Table
     options: Mapping[str, Any]
     skip_bad: bool
+    dry_run: bool = False
+    written: list[Written] = field(default_factory=list)
 
     @classmethod
-    def of(cls, desk: Desk, source: Any, given: Mapping[str, Any], skip_bad: bool, *, typed: bool = True) -> "Feed":
+    def of(
+        cls,
+        desk: Desk,
+        source: Any,
+        given: Mapping[str, Any],
+        skip_bad: bool,
+        *,
+        typed: bool = True,
+        dry_run: bool = False,
+    ) -> "Feed":
         """Read a file for a desk. With `typed`, its columns are read in the types and formats that the policy knows."""
-        options = session_of(desk).table_options() | dict(given)
+        options = session_of(desk).head().settings["table_options"] | dict(given)
         with session_of(desk).reading() as (_, replica):
             history = replica.policy.__onesided_columns__() if typed else None
         reading = from_options(ReadOptions, options)
         table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
         for notice in table.checked(used=()):
             notify(notice)
-        return cls(desk, table, options, skip_bad)
+        return cls(desk, table, options, skip_bad, dry_run)
 
     @property
     def session(self) -> Session:
         return session_of(self.desk)
+
+    def load(self, plan: Callable[..., Plan], *arguments: Any) -> Any:
+        """Carry out a plan as a batch from this file, or only plan it in a dry run. Returns its answer."""
+        note = {"file": self.table.name}
+        self.written.append(self.session.load(plan, *arguments, note=note, dry_run=self.dry_run))
+        return self.written[-1].plan.answer
 
     def column(self, option: str) -> pl.Series | None:
         name = self.options.get(option)

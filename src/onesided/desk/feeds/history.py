@@ -12,7 +12,9 @@ from onesided.utils.errors import InputError
 _REMEMBERED = (*option_names(TargetOptions), "profit", "date", "outcome_date", "decimal", "dates", "encoding")
 
 
-def start(address: str, history: str | None, rejected: str | None, options: Mapping[str, Any]) -> dict[str, int]:
+def start(
+    address: str, history: str | None, rejected: str | None, options: Mapping[str, Any], *, simulated: bool
+) -> dict[str, int]:
     """Create a desk and return its history's counts. If the settings name several policies, it runs the first."""
     policy = policy_of(options)
     remembered = {name: options[name] for name in _REMEMBERED if name in options}
@@ -27,5 +29,5 @@ def start(address: str, history: str | None, rejected: str | None, options: Mapp
         }
     elif rejected or options.get("signals"):
         raise InputError(f"{'--rejected' if rejected else '--signals'} needs --history.")
-    Desk.create(address, policy, table_options=remembered).close()
+    Desk.create(address, policy, table_options=remembered, simulated=simulated).close()
     return counts

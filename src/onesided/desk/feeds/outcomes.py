@@ -6,16 +6,17 @@ import polars as pl
 
 from onesided.data.formulas import parse
 from onesided.data.intake import to_cases
-from onesided.desk import clock, journal, ledger
+from onesided.desk import calls, clock, journal, ledger
 from onesided.desk.feeds.feed import Feed, Rows, some
+from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
-from onesided.engine.planner import Planner
 from onesided.engine.signals import plan_signals
 from onesided.options.declare import from_options
 from onesided.options.groups import RealisedOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find, fold
 from onesided.parsing.survey import NO_VALUE
+from onesided.training.status import Status
 from onesided.utils.errors import InputError
 
 _SYNONYMS = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
@@ -31,9 +32,6 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
         for text in map(fold, texts_in("value", list(values))):
             meanings |= dict.fromkeys({text, *_SYNONYMS.get(text, ())}, meaning)
     texts = list(map(fold, texts_in("target", target)))
-    others = sorted(set(texts) - meanings.keys())
-    if not outcome.bad and len(others) == 1:  # Of two values, the one that is not good is bad.
-        meanings[others[0]] = False
     good = [meanings.get(text) for text in texts]
     unnamed = {
         i: f"{target[i]!r} is not a value of --good, --bad or --open." for i, t in enumerate(texts) if t not in meanings
@@ -44,7 +42,7 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
 
     def reports(rows: Rows) -> tuple[Any, Any, Any, bool, Any]:
         earned = None
-        if profit:
+        if profit and rows:
             earned = profit.amounts(
                 to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
             )
@@ -63,28 +61,38 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
 
         def attempt(part: Rows) -> None:
             *given, when = reports(part)
-            replica.planner.check_outcomes(*given, at=clock.checked(when, replica.planner))  # type: ignore[misc]
+            replica.planner.check_outcomes(*given, at=replica.checked_times(when))  # type: ignore[misc]
 
         rows = feed.taken(rows, attempt, {i: unnamed[i] for i in rows if i in unnamed})
+        named_open = {fold(text) for text in texts_in("value", list(outcome.open))} if correct else set()
+        said_open = {ids[i] for i, text in enumerate(texts) if text in named_open} - {ids[i] for i in ended}
+        reopen = sorted(
+            id for id in said_open if id in held and replica.planner.store["status"][held[id]] <= Status.GOOD
+        )
         still_open = [i for i in range(len(ids)) if good[i] is None and i not in unnamed] if signals else []
-        signalled, cells = _checked_signals(feed, replica.planner, still_open, signals, at, ignore_unknown)
+        signalled, cells = _checked_signals(feed, replica, still_open, signals, at, ignore_unknown)
 
     # Signals go first, so that the model's update on the outcomes can use them.
-    more = {"signals": feed.desk.signal(some(ids, signalled), cells[signalled], at=at)} if signals else {}
+    more = {"signals": feed.load(calls.signal, some(ids, signalled), cells[signalled], at)} if signals else {}
     ids_, good_, earned, _, when = reports(rows)
-    new = feed.desk.observe(ids_, good_, profit=earned if rows else None, correct=correct, at=when if rows else at)
+    new = feed.load(calls.observe, ids_, good_, earned, correct, when if rows else at, reopen) - len(reopen)
+    more |= {"reopened": len(reopen)} if reopen else {}
     counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(ids) - len(ended)}
     return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)} | more
 
 
 def _checked_signals(
-    feed: Feed, planner: Planner, rows: Rows, names: list[str], at: str | None, ignore_unknown: bool
+    feed: Feed, replica: Replica, rows: Rows, names: list[str], at: str | None, ignore_unknown: bool
 ) -> tuple[Rows, pl.DataFrame]:
     """Return those of the open `rows` whose signals can be taken, and the signals of all rows."""
     ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in names))
     if fold(feed.options["target"]) in map(fold, names):
         raise InputError("The target cannot be a signal: a signal comes before the outcome.")
-    cells, when = feed.table.frame.select(pl.selectors.by_name(names)), clock.checked(at, planner)
+    cells, when, planner = (
+        feed.table.frame.select(pl.selectors.by_name(names)),
+        replica.checked_times(at),
+        replica.planner,
+    )
     rows = [i for i in rows if ids[i] in planner.store.row_of] if ignore_unknown else rows
     return feed.taken(rows, lambda part: plan_signals(planner, some(ids, part), cells[part], when)), cells
 
@@ -92,7 +100,7 @@ def _checked_signals(
 def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
     ids = feed.ids
     with feed.session.reading() as (_, replica):
-        when = clock.checked(at, replica.planner)
+        when = replica.checked_times(at)
         rows = feed.taken(list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(some(ids, rows), when))
-    new = feed.desk.withdraw(some(ids, rows), at=at)
+    new = feed.load(calls.withdraw, some(ids, rows), at)
     return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

@@ -22,16 +22,25 @@ _EVEN_BLEND = 8.0
 
 
 def boost(
-    rows: DatedRows, cells: Floats, start: Floats, rival: Floats, latest: Flags, rng: Generator, tuning: BoostingTuning
+    rows: DatedRows,
+    cells: Floats,
+    start: Floats,
+    rival: Floats,
+    latest: Flags,
+    rng: Generator,
+    tuning: BoostingTuning,
+    monotone: list[int],
 ) -> tuple[Trees | None, float]:
     """Grow trees on from the logits `start`. Returns them, scaled by their share in a blend, and that share.
 
     The number of trees and their share are chosen on the `latest` rows, which a trial run does not see. `rival` holds
     the scorecard's logits for those rows, likewise without having seen them. The trees are then grown on all rows.
+    `monotone` has 1, -1 or 0 for each column of `cells`.
     """
     library, later = lightgbm(), rows[latest]
     settings: dict[str, Any] = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
     settings["feature_fraction"] = min(max(settings["feature_fraction"], _MIN_COLUMNS / cells.shape[1]), 1)
+    settings |= {"monotone_constraints": monotone} if any(monotone) else {}
     everything = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
 
     def grow(data: Any, part: DatedRows, count: int, **more: Any) -> Any:

@@ -59,7 +59,7 @@ class Delays:
         return cls(weights, hazard, np.exp(-np.outer(hazard, slowness[thinned(slowness, 200)])).mean(axis=1))
 
     def slowness(self, features: Floats) -> Floats:
-        return _slowness(features @ self.weights).astype(np.float32)
+        return _slowness(laplace.weighted_sums(features, self.weights)).astype(np.float32)
 
     def applied(self, rows: DatedRows, slowness: Floats) -> DatedRows:
         """The rows with each one's own share shown, in place of the book's."""

@@ -13,7 +13,7 @@ from onesided.models.boosted.walks import level_walk
 from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.encoding import RiskEncoder
+from onesided.models.scorecard.encoding import RiskEncoder, with_codes
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.fitting import choose_basis
 from onesided.utils.arrays import Floats, Integers, Rows, thinned
@@ -24,10 +24,13 @@ _MAX_ROWS = 250_000
 def choose_features(
     rows: DatedRows, context: Context, before: FittedScorecard | None, tuning: BoostingTuning
 ) -> tuple[Basis, RiskEncoder, DatedRows]:
-    """Add track records, leave out useless columns, and bin the rest. Also returns the rows with their records."""
+    """Add codes and track records, leave out useless columns, and bin the rest. Also returns the widened rows."""
+    monotone, special = context.constraints.monotone, context.constraints.special
+    rows = replace(rows, cases=with_codes(rows.cases, special))
     offset = np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
     by_time = offset + level_walk(rows, offset, context.position, tuning).then
-    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time), tuning)
+    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time), tuning, monotone)
+    encoder = replace(encoder, special=special)
     rows, sample = replace(rows, cases=cases), encoder.encode(context.sample)
     if encoder.columns:  # The rows' own records are smaller than today's, and the bins must suit both.
         sample = Cases.stack([sample, cases[thinned(cases, len(sample) + 1)]])

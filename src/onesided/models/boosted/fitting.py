@@ -97,7 +97,8 @@ def fit_card(
         own = features[:, steady] @ effects[steady]
         constant, cells = _best_constant(rows, logit - own), card.tree_cells(rows.cases, bins)
         rival = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
-        trees, blend = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning)
+        monotone = [layout.monotone.get(name, 0) for name in layout.basis.names]
+        trees, blend = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning, monotone)
         weights[steady] *= 1 - blend
         weights[steady.stop] += blend * constant
         logit = logit + blend * (constant - own) + (trees.predict(cells) if trees else 0)
@@ -107,8 +108,9 @@ def fit_card(
     fold = np.column_stack([np.eye(width), old.weights]).astype(np.float32)
     covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
-    scores = Scores(np.empty(0), bins, logit - level, logit - level)
-    return Fit(replace(card, posterior=posterior, trees=trees), scores, delays, slowness)
+    card = replace(card, trees=trees).with_posterior(posterior)
+    logit = logit - level + (features @ (card.posterior.weights - posterior.weights) if layout.monotone else 0)
+    return Fit(card, Scores(np.empty(0), bins, logit, logit), delays, slowness)
 
 
 def _design(layout: FeatureLayout, rows: DatedRows) -> tuple[Floats, Integers]:

@@ -1,6 +1,7 @@
 """The default model."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from onesided.models.boosted.delays import Delays
 from onesided.models.boosted.features import choose_features, sample_of
 from onesided.models.boosted.fitting import fit_card
 from onesided.models.boosted.tuning import BoostingTuning
-from onesided.models.boosted.walks import Walk, level_walk
+from onesided.models.boosted.walks import level_walk
 from onesided.models.dated import DatedModel, DatedRows
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import revision
 from onesided.models.scorecard.base import BaseScorecard, ScorecardState
 from onesided.models.scorecard.change_points import ChangePoint
-from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.utils.arrays import Floats
 
@@ -30,6 +30,7 @@ class Level:
     Attributes:
         logits, slowness: Each row's logit without the level, and its slowness by `delays`.
         mean, variance: The level's part in the card's intercept, and in the variance of that.
+        intercept: The card's intercept without that part.
     """
 
     logits: Floats
@@ -37,13 +38,17 @@ class Level:
     delays: Delays | None
     mean: float = 0.0
     variance: float = 0.0
+    intercept: float = 0.0
 
     def extended(self, rows: DatedRows, card: FittedScorecard) -> "Level":
-        """Add the rows that have come since."""
+        """Add the rows that have come since. A row gets the same values whenever it is added."""
+        weights = card.posterior.weights.copy()
+        weights[len(card.layout.basis)] = self.intercept
+        card = replace(card, posterior=replace(card.posterior, weights=weights))
         newer, logits, slowness = rows[len(self.logits) :], [self.logits], [self.slowness]
         for span in laplace.spans(len(newer)):
             scores = card.read(newer.cases[span], newer.position[span])
-            logits.append((scores.logit - self.mean).astype(np.float32))
+            logits.append(scores.logit.astype(np.float32))
             slowness += [self.delays.slowness(scores.terms)] if self.delays else []
         return replace(self, logits=np.concatenate(logits), slowness=np.concatenate(slowness))
 
@@ -61,34 +66,35 @@ class BoostedScorecard(BaseScorecard, DatedModel):
     _level: Level | None = field(default=None, repr=False)
     _tuning: BoostingTuning = field(default_factory=BoostingTuning, repr=False)
 
-    def fit(self, rows: TrainingRows, context: Context) -> "BoostedScorecard":
+    def fit(self, rows: TrainingRows, context: Context) -> Self:
         """Return the model fitted on all `rows`, starting from this one's estimates and change points."""
         rows, tuning, before = DatedRows.of(rows), self._tuning, self._learned.card if self._learned else None
         shifts, guess = self._start(rows, context)
         basis, encoder, rows = choose_features(rows, context, before, tuning)
-        layout = FeatureLayout(basis, shifts, encoder)
+        layout = FeatureLayout(basis, shifts, encoder, context.constraints.monotone)
         kept, weight = sample_of(rows, len(layout), tuning)
         some = replace(rows[kept], weight=weight)
         card, scores, delays, slowness = fit_card(layout, some, context, before, guess[kept], tuning)
 
-        level = Level(scores.logit.astype(np.float32), slowness, delays)
+        intercept = float(card.posterior.weights[len(basis)])
+        level = Level(scores.logit.astype(np.float32), slowness, delays, intercept=intercept)
         aged = level.aged(some)
         walk = level_walk(aged, scores.logit, context.position, tuning)
         scores = scores._replace(logit=scores.logit + walk.then)
         state = ScorecardState.of(card, aged.as_labels(scores.logit), scores, context, tuning.scorecard)
         if len(some) < len(rows) or not rows.ageing:
-            level = Level(level.logits[:0], slowness[:0], delays)
+            level = replace(level, logits=level.logits[:0], slowness=slowness[:0])
             level = level.extended(rows, card) if rows.ageing else level
-        return self._at_level(state, level, walk)
+        return replace(self, _learned=state, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
 
-    def step(self, rows: TrainingRows) -> "BoostedScorecard":
+    def step(self, rows: TrainingRows) -> Self:
         return self._stepped(rows, with_trees=True)
 
-    def updated(self, rows: DatedRows, context: Context) -> "BoostedScorecard":
+    def updated(self, rows: DatedRows, context: Context) -> Self:
         assert self._level is not None
         level = self._level.extended(rows, self.card)
         walk = level_walk(level.aged(rows), level.logits.astype(float), context.position, self._tuning)
-        return self._at_level(self._state, level, walk)
+        return replace(self, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""
@@ -98,30 +104,34 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         """Return the change points to fit, and a guess at the rows' logits."""
         if self._level is None:
             return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
-        if rows.ageing:  # The drift detector needs final labels, so here the walks alone follow change.
-            return (), self._level.extended(rows, self.card).logits.astype(float)
+        if rows.ageing or not self._tuning.change_points:  # The drift detector needs final labels.
+            known = self._level.extended(rows, self.card).logits if rows.ageing else self.card.read_all(rows).logit
+            return (), known.astype(float)
         card, alarmed = self.card, self.detector if self.surprised else None
         rows, shifts = replace(rows, cases=card.layout.encoded(rows.cases)), card.layout.shifts
         if alarmed or shifts:
             shifts, _ = revision.revised(card, alarmed, rows, context, self._tuning.scorecard)
-        # A track record may be gone after the next fit, so no change point may rest on one.
-        lasting = tuple(
-            s for s in shifts if s.segment.column is None or source_of(s.segment.column) == s.segment.column
-        )
-        return lasting, card.read_all(rows).logit
+        # A derived column may be gone after the next fit, and a step in a monotone one could go the wrong way.
+        allowed = {None, *context.sample.names} - context.constraints.monotone.keys()
+        return tuple(s for s in shifts if s.segment.column in allowed), card.read_all(rows).logit
 
-    def _at_level(self, state: ScorecardState, level: Level, walk: Walk) -> "BoostedScorecard":
-        """Move the card's intercept from `level` to where the walk is now."""
-        card, mean, variance = state.card, float(walk.now[0]), float(walk.covariance[0, 0])
-        weights, covariance, intercept = (
-            card.posterior.weights.copy(),
-            card.posterior.covariance.copy(),
-            len(card.layout.basis),
-        )
-        weights[intercept] += mean - level.mean
-        covariance[intercept, intercept] += variance - level.variance
-        state = replace(state, card=replace(card, posterior=laplace.Posterior(weights, covariance)))
-        return replace(self, _learned=state, _level=replace(level, mean=mean, variance=variance))
+    @property
+    def level(self) -> tuple[float, float]:
+        assert self._level is not None
+        return self._level.mean, self._level.variance
+
+    def at_level(self, mean: float, variance: float) -> Self:
+        card, before = self.card, self._level
+        assert before is not None
+        weights, covariance = card.posterior.weights.copy(), card.posterior.covariance.copy()
+        intercept = len(card.layout.basis)
+        weights[intercept] += mean - before.mean
+        covariance[intercept, intercept] += variance - before.variance
+        state = replace(self._state, card=replace(card, posterior=laplace.Posterior(weights, covariance)))
+        return replace(self, _learned=state, _level=replace(before, mean=mean, variance=variance))
+
+    def for_scoring(self) -> Self:
+        return replace(super().for_scoring(), _level=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Target statistics: how much better or worse than expected each merchant, agent or postcode has done."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from onesided.utils.arrays import Floats, Integers, thinned
 _BLOCKS = 32
 _PRIOR_EVENTS = np.geomspace(0.3, 100, 12)
 _CODE_BINS = 8
+_MAX_DISTINCT_SHARE = 0.9
 _MIN_EVIDENCE, _MIN_EVIDENCE_EACH = 10.0, 0.01
 """Whole numbers are codes if their records add this much to the log likelihood: in all, plus for each rare outcome."""
 
 
-def fit_encoder(rows: DatedRows, order: Integers, risk: Floats, tuning: BoostingTuning) -> tuple[RiskEncoder, Cases]:
+def fit_encoder(
+    rows: DatedRows, order: Integers, risk: Floats, tuning: BoostingTuning, amounts: Collection[str] = ()
+) -> tuple[RiskEncoder, Cases]:
     """Keep track records for text columns with many values, and for whole numbers that turn out to be codes.
 
     A training row is given its value's record over earlier rows only, as a new case is. A record that knew the row's
@@ -28,6 +32,7 @@ def fit_encoder(rows: DatedRows, order: Integers, risk: Floats, tuning: Boosting
     Args:
         order: The rows in order of time.
         risk: Each row's chance of being bad, by its time alone.
+        amounts: Columns that are known to hold no codes.
 
     Returns:
         The encoder for new cases, and the rows' cases with their own records.
@@ -43,7 +48,7 @@ def fit_encoder(rows: DatedRows, order: Integers, risk: Floats, tuning: Boosting
     values, records, own = [], [], {}
     for name in rows.cases.names:
         cells = rows.cases.column(name)
-        if cells.dtype != object and not _may_be_codes(cells):
+        if cells.dtype != object and (name in amounts or not _may_be_codes(cells)):
             continue
         distinct, code = _factorised(cells)
         if len(distinct) <= (tuning.max_categories if cells.dtype == object else tuning.min_codes):
@@ -56,8 +61,10 @@ def fit_encoder(rows: DatedRows, order: Integers, risk: Floats, tuning: Boosting
             cells.dtype == object
             or observed @ then - due @ np.expm1(then) > _MIN_EVIDENCE + _MIN_EVIDENCE_EACH * observed.sum()
         ):
-            values.append(distinct)
-            records.append(sign * record[-1])
+            # Where nearly every value is new, as names are, one that came once says nothing. It is not kept.
+            kept = np.bincount(code) > (len(distinct) > _MAX_DISTINCT_SHARE * len(rows))
+            values.append(distinct[kept])
+            records.append(sign * record[-1, kept])
             own[name] = sign * then
     return RiskEncoder(tuple(own), tuple(values), tuple(records)), with_records(rows.cases, own) if own else rows.cases
 

@@ -23,6 +23,7 @@ class BoostingTuning:
     score_paces: tuple[float, ...] = (0.1, 0.8)
     youth_error: float = 0.3  # How wrong the youngest cases may look, in logits, if the maturity curve is off.
 
+    change_points: bool = True  # Whether a segment whose risk has changed may get a level of its own.
     own_delays: bool = True  # Whether each kind of case has its own pace of turning bad.
 
     # What one standard deviation of the old lender's score is worth beyond what the outcomes show, in logits.

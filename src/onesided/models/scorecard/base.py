@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.models import laplace
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard import attribution, fitting, revision
@@ -24,7 +25,7 @@ class ScorecardState:
     """A fitted scorecard. `alarm` is the detector's total log odds of a shift, above which a refit is due."""
 
     card: FittedScorecard
-    detector: DriftDetector
+    detector: DriftDetector | None
     alarm: float
     typical: attribution.TypicalCase
 
@@ -63,6 +64,21 @@ class BaseScorecard(Options, IncrementalModel):
     def doubts(self, cases: Cases) -> Floats:
         return attribution.doubts(self.card, self._state.typical, cases)
 
+    def for_scoring(self) -> Self:
+        """Return this model without what it needs only to learn and to doubt, which is most of its size."""
+        weights = laplace.Posterior(self.card.posterior.weights, np.empty((0, 0), np.float32))
+        state = ScorecardState(replace(self.card, posterior=weights), None, np.inf, self._state.typical)
+        return replace(self, _learned=state)
+
+    @property
+    def weights(self) -> Floats:
+        """All that scoring uses of what a small update changes."""
+        return self.card.posterior.weights
+
+    def with_weights(self, weights: Floats) -> Self:
+        card = replace(self.card, posterior=laplace.Posterior(weights, self.card.posterior.covariance))
+        return replace(self, _learned=replace(self._state, card=card))
+
     @property
     def surprised(self) -> bool:
         return self._learned is not None and self.detector.total_log_odds > self._learned.alarm
@@ -73,6 +89,7 @@ class BaseScorecard(Options, IncrementalModel):
 
     @property
     def detector(self) -> DriftDetector:
+        assert self._state.detector is not None, "This scorecard is kept only for scoring."
         return self._state.detector
 
     @property
@@ -88,4 +105,4 @@ class BaseScorecard(Options, IncrementalModel):
         weight = fitting.faded(rows, card.layout.shifts, card.fade)
         posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, weight)
         detector = detector.after(int(rows.position[0]), bins, detector.evidence(logit, rows.target, weight))
-        return replace(self, _learned=replace(self._state, card=replace(card, posterior=posterior), detector=detector))
+        return replace(self, _learned=replace(self._state, card=card.with_posterior(posterior), detector=detector))

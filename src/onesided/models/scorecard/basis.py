@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, repeat
+from itertools import combinations
 
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.models.scorecard.lookup import Lookup
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Floats, Integers, thinned
 from onesided.utils.compiled import compiled
@@ -32,7 +33,7 @@ class Basis:
         starts: The first bin of each column, numeric ones first; then the number of bins.
         knots: At each numeric bin, the value at which it starts.
         centre: The mean of each ramp, which is taken off it.
-        ramp_scale, empty_scale, products_variance: As in the `ScorecardTuning` that it was made with.
+        ramp_scale, empty_scale, products_variance, steps: As in the `ScorecardTuning` that it was made with.
     """
 
     schema: Schema
@@ -44,10 +45,16 @@ class Basis:
     ramp_scale: float
     empty_scale: float
     products_variance: float
+    steps: bool
 
     @classmethod
     def of(
-        cls, sample: Cases, importance: Mapping[str, float], tuning: ScorecardTuning, ids: Collection[str] = ()
+        cls,
+        sample: Cases,
+        importance: Mapping[str, float],
+        tuning: ScorecardTuning,
+        ids: Collection[str] = (),
+        unpaired: Collection[str] = (),
     ) -> "Basis":
         """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features."""
         schema = sample.schema
@@ -60,9 +67,10 @@ class Basis:
         room = (tuning.max_terms - len(common)) // max(len(schema.numeric), 1) - 1
         levels = np.array(tuning.quantiles) if room >= len(tuning.quantiles) else np.linspace(0.03, 0.97, max(room, 2))
         knots = [_knots(column, levels) for column in np.sort(sample.numbers.T, axis=1)]
+        knots = list(map(_readable, knots)) if tuning.steps else knots
         starts = np.cumsum([0, *(len(k) + 1 for k in knots), *(len(values) + 1 for values in categories)])
 
-        varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1]
+        varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1 and name not in unpaired]
         paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: tuning.max_paired]
         sums = sorted(starts[schema.numeric[name] + 1] - 2 for name in paired)
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
@@ -70,7 +78,7 @@ class Basis:
         flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
         subsample = sample[thinned(sample, _CENTRING_ROWS)]
         scales = (tuning.ramp_scale, tuning.empty_scale, tuning.products_variance)
-        uncentred = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs, *scales)
+        uncentred = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs, *scales, tuning.steps)
         features, _ = uncentred.expand(subsample)
         filled = np.repeat(np.maximum((~np.isnan(subsample.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
         return replace(uncentred, centre=features[:, : len(flat)].sum(0) / filled / tuning.ramp_scale)
@@ -89,10 +97,10 @@ class Basis:
         return np.repeat(np.arange(len(self.starts)), [*np.diff(self.starts), len(self.pairs)])
 
     @cached_property
-    def _lookups(self) -> list[tuple[dict[str, int], int]]:
+    def _lookups(self) -> list[Lookup]:
         firsts = self.starts[len(self.schema.numeric) : -1].tolist()
         return [
-            ({value: first + i for i, value in enumerate(values)}, first + len(values))
+            Lookup(values, range(first, first + len(values)), first + len(values))
             for first, values in zip(firsts, self.categories, strict=True)
         ]
 
@@ -104,13 +112,11 @@ class Basis:
         bins = np.empty((count, len(self.starts) - 1 + spare_bins), dtype=np.int32)
         if self.categories:
             columns = zip(self._lookups, cases.texts.T.tolist(), strict=True)
-            bins.T[numeric : len(self.starts) - 1] = [
-                list(map(known.get, cells, repeat(other))) for (known, other), cells in columns
-            ]
+            bins.T[numeric : len(self.starts) - 1] = [list(map(known.__getitem__, cells)) for known, cells in columns]
         product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
         scales = (self.empty_scale, product_scale, self.ramp_scale)
         numbers = np.ascontiguousarray(cases.numbers)
-        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, features, bins)
+        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, self.steps, features, bins)
         return features, bins
 
 
@@ -126,6 +132,15 @@ def _knots(ordered: Floats, levels: Floats) -> Floats:
     return np.unique(cells[(levels * len(cells)).astype(int)])
 
 
+def _readable(knots: Floats) -> Floats:
+    """Round fractional knots to the fewest digits, from three, that keep them apart."""
+    for digits in range(3, 16):
+        rounded = np.array([float(f"{knot:.{digits}g}") if knot % 1 else knot for knot in knots])
+        if (np.diff(rounded) > 0).all():
+            return rounded
+    return knots
+
+
 @compiled
 def _expand(
     numbers: Floats,
@@ -134,6 +149,7 @@ def _expand(
     centre: Floats,
     pairs: Integers,
     scales: tuple[float, float, float],
+    steps: bool,
     features: Floats,
     bins: Integers,
 ) -> None:
@@ -148,7 +164,7 @@ def _expand(
             for k in range(first + 1, last):
                 at += x >= knots[k]
             # The ramps below the cell's bin are at their top, and those above it at their foot.
-            rising = max((x - knots[at]) / (knots[at + 1] - knots[at]), 0.0) if at < last - 1 else 0.0
+            rising = max((x - knots[at]) / (knots[at + 1] - knots[at]), 0.0) if at < last - 1 and not steps else 0.0
             total = 0.0
             for k in range(np.uint64(first), np.uint64(last - 1)):
                 ramp = (k < at) + (k == at) * rising - centre[k]

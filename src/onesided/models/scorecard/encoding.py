@@ -1,27 +1,36 @@
-"""Track records of ids, such as merchants or postcodes, as further columns."""
+"""Further columns that a model derives: the track records of ids such as merchants, and special codes as text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onesided.data.cases import Cases, Schema
+from onesided.models.scorecard.lookup import Lookup
+from onesided.parsing.survey import Kind
 from onesided.utils.arrays import Floats
 
-_SUFFIX = "\0record"
+_SUFFIX, _CODE_SUFFIX = "\0record", "\0code"
 
 
 def record_name(column: str) -> str:
     return column + _SUFFIX
 
 
+def code_name(column: str) -> str:
+    return column + _CODE_SUFFIX
+
+
+def code_text(code: float) -> str:
+    return f"{code:.15g}"
+
+
 def source_of(name: str) -> str:
     """The user's column behind one of a model's columns."""
-    return name.removesuffix(_SUFFIX)
+    return name.removesuffix(_SUFFIX).removesuffix(_CODE_SUFFIX)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,31 +39,48 @@ class RiskEncoder:
 
     Attributes:
         values, records: For each column, its known values, and the logit by which each has done better than expected.
+        special: The codes of numeric columns, for `with_codes`.
     """
 
     columns: tuple[str, ...] = ()
     values: tuple[NDArray[Any], ...] = ()
     records: tuple[Floats, ...] = ()
+    special: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     @cached_property
     def _lookups(self) -> list[dict[Any, float]]:
-        return [dict(zip(v.tolist(), r.tolist(), strict=True)) for v, r in zip(self.values, self.records, strict=True)]
+        return [Lookup(v.tolist(), r.tolist(), 0.0) for v, r in zip(self.values, self.records, strict=True)]
 
     def encode(self, cases: Cases) -> Cases:
-        """Add the records, unless the cases have them already."""
+        """Add the codes and the records, unless the cases have them already."""
+        cases = with_codes(cases, self.special)
         if not self.columns or record_name(self.columns[0]) in cases.schema.numeric:
             return cases
         pairs = zip(self.columns, self._lookups, strict=True)
         return with_records(
-            cases, {name: list(map(known.get, cases.column(name).tolist(), repeat(0.0))) for name, known in pairs}
+            cases, {name: list(map(known.__getitem__, cases.column(name).tolist())) for name, known in pairs}
         )
+
+
+def with_codes(cases: Cases, special: Mapping[str, tuple[float, ...]]) -> Cases:
+    """Move each special code from its numeric column, which is left empty there, to a text column of its own."""
+    names = tuple(n for n in special if n in cases.schema.numeric and code_name(n) not in cases.schema.textual)
+    if not names:
+        return cases
+    numbers, texts = cases.numbers.copy(), np.full((len(cases), len(names)), "", dtype=object)
+    for j, name in enumerate(names):
+        cells = numbers[:, cases.schema.numeric[name]]
+        for code in special[name]:
+            texts[found := cells == code, j] = code_text(code)
+            cells[found] = np.nan
+    return Cases(_widened(cases.schema, tuple(map(code_name, names)), "text"), numbers, np.hstack([cases.texts, texts]))
 
 
 def with_records(cases: Cases, records: Mapping[str, Any]) -> Cases:
     numbers = np.column_stack([cases.numbers, *records.values()])
-    return Cases(_widened(cases.schema, tuple(records)), numbers, cases.texts)
+    return Cases(_widened(cases.schema, tuple(map(record_name, records)), "number"), numbers, cases.texts)
 
 
 @lru_cache(maxsize=32)
-def _widened(schema: Schema, columns: tuple[str, ...]) -> Schema:
-    return schema.plus(map(record_name, columns), "number")
+def _widened(schema: Schema, names: tuple[str, ...], kind: Kind) -> Schema:
+    return schema.plus(names, kind)

@@ -1,6 +1,7 @@
 """A fitted scorecard, and how it scores cases."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from onesided.models.protocols import TrainingRows
 from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.encoding import RiskEncoder
+from onesided.models.scorecard.monotone import projected
 from onesided.models.scorecard.trees import Trees
 from onesided.utils.arrays import Floats, Integers
 
@@ -22,6 +24,7 @@ class FeatureLayout:
     basis: Basis
     shifts: tuple[ChangePoint, ...]
     encoder: RiskEncoder | None = None
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.basis) + 1 + 2 * len(self.shifts)
@@ -83,7 +86,7 @@ class FittedScorecard:
         """Score the cases, with the change points as they stood at `position` (default: now)."""
         cases = self.layout.encoded(cases)
         features, bins = self.layout.expand(cases, position)
-        linear = np.add(features @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
+        linear = laplace.weighted_sums(features, self.posterior.weights) + cases.prior_or(self.offset)
         boost = self.trees.predict(self.tree_cells(cases, bins)) if self.trees else 0
         return Scores(features, bins, linear, linear + boost)
 
@@ -91,6 +94,10 @@ class FittedScorecard:
         """Score any number of rows, each as of its decision. The features are left out, to save memory."""
         parts = (self.read(rows.cases[span], rows.position[span])[1:] for span in laplace.spans(len(rows)))
         return Scores(np.empty(0), *map(np.concatenate, zip(*parts, strict=True)))
+
+    def with_posterior(self, posterior: laplace.Posterior) -> "FittedScorecard":
+        """This scorecard with new weights, moved as far as its monotone constraints require."""
+        return replace(self, posterior=projected(posterior, self.layout.basis, self.layout.monotone))
 
     def tree_cells(self, cases: Cases, bins: Integers) -> Floats:
         return self.layout.tree_cells(cases, bins, self.effects)

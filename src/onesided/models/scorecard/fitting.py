@@ -37,7 +37,8 @@ def choose_basis(
         names = np.array(list(sample.schema.numeric))
         kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
         sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
-    return Basis.of(sample, {name: 1 / penalty for name, penalty in _penalties(before).items() if name}, tuning, ids)
+    importance = {name: 1 / penalty for name, penalty in _penalties(before).items() if name}
+    return Basis.of(sample, importance, tuning, ids, unpaired=context.constraints.monotone)
 
 
 def faded(rows: TrainingRows, shifts: tuple[ChangePoint, ...], fade: float) -> Floats:

@@ -9,6 +9,7 @@ class ScorecardTuning:
 
     # The features. A feature's scale is the prior standard deviation of its effect, relative to a category's.
     quantiles: tuple[float, ...] = (0.005, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.995)
+    steps: bool = False  # Whether an effect jumps at each knot, as in a points scorecard, or runs straight between.
     ramp_scale: float = 0.7  # Below 1, so that a column's effect is straight until the labels show a bend.
     empty_scale: float = 2.0  # An empty cell often says a great deal.
     products_variance: float = 3.0  # Shared by all products.

@@ -17,7 +17,7 @@ from onesided.policies.fast_plot.memory import Memory
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.policies.fast_plot.value import InformationValue
 from onesided.training.case_store import CaseStore
-from onesided.training.status import Reopened, Status, Withdrawn
+from onesided.training.status import Status
 from onesided.training.trainer import Update
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify
@@ -45,6 +45,7 @@ class FastPLOT(Policy):
             )
 
     def propose(self, block: Block) -> Proposal:
+        block = block if block.latest_logit is block.logit else replace(block, logit=block.latest_logit)
         model: Any = block.model
         memory: Memory = block.memory
         if model is None:  # A user's model cannot be fitted until an outcome has come.
@@ -94,13 +95,13 @@ class FastPLOT(Policy):
 
     def _recall(self, memory: Memory, update: Update) -> Memory:
         model, snapshot = cast(Any, update.version).model, update.snapshot
-        withdrawn = any(isinstance(change, Withdrawn | Reopened) for change in snapshot.changes)
-        if update.refitted or (memory.value and snapshot.weights and not memory.value.holds_for(model)):
+        withdrawn = snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
+        if update.kind == "fit" or (memory.value and snapshot.weights and not memory.value.holds_for(model)):
             memory = Memory.of(model, snapshot, self._tuning).recounted(model, snapshot)
             if not isinstance(model, MonitoredModel):
                 return memory
             return replace(memory, value=InformationValue.of(model, memory.pending.base, snapshot, self, self._tuning))
-        if update.stepped_on and snapshot.counts[Status.PENDING]:
+        if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
             return memory.after(model, update.stepped_on)
         # With a maturity only the level has moved, and the pending cases will teach what they would have before.
         return memory if snapshot.weights and not withdrawn else memory.recounted(model, snapshot)

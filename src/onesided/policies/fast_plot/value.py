@@ -10,7 +10,7 @@ from onesided.models import laplace
 from onesided.models.protocols import UncertainModel
 from onesided.options.groups import PolicyOptions
 from onesided.policies.fast_plot.tuning import RuleTuning
-from onesided.training.snapshot import TrainingSnapshot, weigh
+from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.utils.arrays import Floats, thinned
 
@@ -85,7 +85,7 @@ class InformationValue:
 
 def _delay(snapshot: TrainingSnapshot) -> float:
     """How long an outcome takes, as a share of the time that the book has run."""
-    waiting = float(weigh(snapshot.status, snapshot.weights)[2].sum())
+    waiting = float(snapshot.weighed[2].sum())
     at = snapshot.store["decided_at"]
     waits = (snapshot.known_at - at)[snapshot.status == Status.BAD]
     span = np.fmax.reduce(at, initial=np.nan) - np.fmin.reduce(at, initial=np.nan)

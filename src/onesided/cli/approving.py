@@ -1,0 +1,127 @@
+"""The commands that govern a desk's model and its options."""
+
+from typing import Annotated, Any
+
+import typer
+
+from onesided.cli.desks import ByFlag, DeskArgument, ModelFlag, NoteFlag, open_desk, show, show_frame, who
+from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
+from onesided.options import groups
+from onesided.options.settings import read_settings
+
+app = typer.Typer()
+_command = app.command(rich_help_panel="Approve a model")
+_Names = list[str] | None
+
+
+@_command
+def train(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """Fit a new model version on all that is known. Under approval it waits to be promoted."""
+    from onesided.desk.desk import session_of
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        number, active = opened.train(), session_of(opened).current().planner.state.version
+    show({"version": number, "active": bool(active and active.number == number)}, as_json, version_text.trained)
+
+
+@_command
+def versions(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """List the model's versions, and who promoted them."""
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show_frame(opened.versions(), as_json, version_text.versions)
+
+
+@_command
+def compare(
+    desk: DeskArgument,
+    version: Annotated[
+        int | None, typer.Argument(metavar="[VERSION]", help="The candidate. By default the latest.")
+    ] = None,
+    model: ModelFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set a candidate beside the active version: the swap set, and Gini and calibration on new outcomes."""
+    from onesided.desk import validation
+    from onesided.desk.desk import session_of
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show(validation.comparison(session_of(opened), version), as_json, version_text.comparison)
+
+
+@_command
+def promote(
+    desk: DeskArgument,
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="Any version, so this is also the way back.")],
+    by: ByFlag = None,
+    note: NoteFlag = None,
+    model: ModelFlag = None,
+) -> None:
+    """Make a version the one that decides."""
+    with open_desk(desk, model) as opened:
+        opened.promote(version, by=who(by), note=note)
+    print(f"Version {version} is active.")
+
+
+@app.command("model", rich_help_panel="Approve a model")
+def document(
+    desk: DeskArgument,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "model.html",
+    version: Annotated[int | None, typer.Option(metavar="N", help="The version. By default the active one.")] = None,
+    model: ModelFlag = None,
+) -> None:
+    """Write a version's documentation as one HTML page."""
+    from onesided.desk import validation
+    from onesided.desk.desk import session_of
+    from onesided.report import model_page, writing
+
+    writing.check_target(file)
+    with open_desk(desk, model) as opened:
+        writing.write_page(file, lambda: model_page.page(validation.documentation(session_of(opened), version)))
+    print(f"Wrote {file}.")
+
+
+@_command
+@with_flags(
+    {
+        "The guards": (groups.GuardOptions,),
+        "Approval and reasons": (groups.ApprovalOptions, groups.ReasonOptions),
+        "These make a new model version": (groups.EconomicsOptions, groups.MaturityOptions, groups.FeatureOptions),
+    }
+)
+def configure(
+    desk: DeskArgument,
+    unset: Annotated[_Names, typer.Option(metavar="NAME", help="An option to put back to its default.")] = None,
+    add_column: Annotated[_Names, typer.Option(metavar="COLUMN", help="A new column for the model; repeat it.")] = None,
+    settings: SettingsFlag = None,
+    by: ByFlag = None,
+    note: NoteFlag = None,
+    model: ModelFlag = None,
+    **options: Any,
+) -> None:
+    """Change a desk's options. --budget 0 pauses exploring. Rules that are given replace all rules of their kind."""
+    from onesided.desk.desk import session_of
+    from onesided.desk.feeds.settings import changes_for
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        session, from_file = session_of(opened), read_settings(settings) if settings else {}
+        changes = changes_for(session, from_file, given(options), unset or [], add_column or [])
+        before = session.current().planner.state.numbered
+        opened.configure(by=who(by), note=note, **changes)
+        state = session.current().planner.state
+    print(f"Changed: {', '.join(changes)}.")
+    if state.numbered > before:
+        print(version_text.trained({"version": state.numbered, "active": state.version is state.learner}))
+
+
+@_command
+def changes(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """List each change of options and each promotion, with who made it and why."""
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show_frame(opened.changes(), as_json, version_text.changes)

@@ -1,0 +1,59 @@
+"""From the flags of `configure` and a file of settings to the options that change."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onesided.data.cases import PRIOR
+from onesided.data.maturities import with_unit
+from onesided.desk.session import Session
+from onesided.engine.reconfiguring import CHANGEABLE
+from onesided.models.named import MODELS
+from onesided.options.declare import from_options, option_values
+from onesided.options.groups import PolicyOptions
+from onesided.parsing.labels import fold
+from onesided.utils.errors import InputError, listed, notify
+
+
+def changes_for(
+    session: Session, from_file: Mapping[str, Any], flags: Mapping[str, Any], unset: Sequence[str], added: Sequence[str]
+) -> dict[str, Any]:
+    """Return the arguments for `Desk.configure`. `drop` adds to the columns that are dropped already."""
+    replica, defaults = session.current(), option_values(PolicyOptions())
+    policy, store = replica.policy, replica.planner.store
+    if not (from_file or flags or unset or added):
+        raise InputError("Name an option to change, such as --budget 5000.")
+    fixed = option_values(policy) | session.head().settings["table_options"] | {"policy": policy.name()}
+    if ignored := [
+        n for n, value in from_file.items() if n in fixed and n not in CHANGEABLE and _differs(n, value, fixed[n])
+    ]:
+        notify(f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.")
+    changes = {name: value for name, value in from_file.items() if name in CHANGEABLE}
+    changes |= {(name := flag.replace("-", "_")): defaults.get(name) for flag in unset} | dict(flags)
+    if "maturity" in changes:
+        changes["maturity"] = with_unit(changes["maturity"], store.formats.styles)
+    wanted, known = from_options(PolicyOptions, changes), set(map(fold, store.schema.names if store.schema else ()))
+    if wanted.drop:  # A file names columns that the desk never kept, too.
+        dropped = [name for name in wanted.drop if "drop" in flags or fold(name) in known]
+        changes["drop"] = tuple(dict.fromkeys((*policy.drop, *dropped)))
+    if added:
+        if store.schema is None:
+            raise InputError("The desk has seen no cases yet, so it will take its columns from the first ones.")
+        present = [name for name in replica.planner.columns.features(store.schema).names if name != PRIOR]
+        changes["features"] = tuple(dict.fromkeys((*(wanted.features or present), *added)))
+        for option in ("drop", "ignore"):
+            names = changes.get(option, getattr(policy, option))
+            if len(kept := [name for name in names if fold(name) not in map(fold, added)]) < len(names):
+                changes[option] = kept
+    if not changes:
+        raise InputError("The settings hold no option that configure can change.")
+    return changes
+
+
+def _differs(name: str, given: Any, held: Any) -> bool:
+    """Compare a setting as it was written with one as it is stored. Either may be one value or a list."""
+    if name == "model":
+        return type(held) is not MODELS.get(given)
+    written, stored = ([str(each) for each in (v if isinstance(v, list | tuple) else [v])] for v in (given, held))
+    if name == "policy":
+        return fold(written[0]).replace("-", "") != stored[0].replace("-", "")
+    return given != held and not {*map(fold, written)} <= {*map(fold, stored)}

@@ -1,0 +1,69 @@
+"""Learning outside the write lock, so that other processes go on deciding."""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from onesided.desk.calls import Plan, entry_of
+from onesided.desk.replica import Replica
+from onesided.desk.session import Session
+from onesided.engine import versions
+from onesided.engine.events import Event, Learned
+from onesided.models.own.wrapper import OwnModel
+from onesided.training.censoring import CensoringWeights
+from onesided.training.trainer import Update
+from onesided.training.version import ModelVersion
+
+
+def train(session: Session, *, allow_blank: bool = False) -> int:
+    """Fit a new version, and return its number. The fit is repeated if an erasure or new settings overtake it."""
+    while True:
+        with session.lock:
+            replica = session.current()
+            update = versions.candidate(replica.planner, allow_blank=allow_blank)
+            if update.version is None or _commit(session, replica, update, asked_for=True):
+                return replica.planner.state.numbered
+
+
+def learn_what_is_due(session: Session) -> bool:
+    """Do the learning that the desk's calls have left for later, and return whether there was any."""
+    with session.lock:
+        replica = session.current()
+        update = versions.due(replica.planner)
+        return update.version is not None and _commit(session, replica, update, asked_for=False)
+
+
+def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bool) -> bool:
+    planner, parent = replica.planner, replica.planner.state.learner
+    if session.current() is not replica:
+        return False
+    # The rule's memory should know of the cases that were accepted during the fit.
+    snapshot = replace(planner.snapshot(), weights=update.snapshot.weights, learned=update.snapshot.learned)
+    if update.version is None or planner.trainer.is_outdated(update.version, snapshot):
+        return False
+    events = planner.adopt(update._replace(snapshot=snapshot))
+    if isinstance(model := update.version.model, OwnModel) and model.learned:
+        session.handed_over.clear()
+        session.handed_over[model.learned.seed] = model
+    return bool(session.write(_plan, replica, parent, events, update.version, asked_for))
+
+
+def _plan(
+    _: sa.Connection,
+    replica: Replica,
+    trained_on: Replica,
+    parent: ModelVersion | None,
+    events: list[Event],
+    version: ModelVersion,
+    asked_for: bool,
+) -> Plan:
+    """Number the new model as of now. Nothing is written if what it was derived from no longer holds."""
+    planner, (*weights, learned) = replica.planner, events
+    assert isinstance(learned, Learned)
+    overtaken = learned.kind == "level" and planner.state.learner is not parent
+    if replica is not trained_on or overtaken or planner.trainer.is_outdated(version, planner.snapshot()):
+        return Plan(None, answer=False)
+    if (last := planner.state.weights) is not None:
+        weights = [replace(each, number=last.number + 1) for each in weights if isinstance(each, CensoringWeights)]
+    events = [*weights, planner.numbered(replace(learned, version=version, lasting=False), asked_for=asked_for)]
+    return Plan(entry_of("train", events, replica), events, True)

@@ -1,0 +1,65 @@
+"""Creating a desk's database, and opening one."""
+
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from onesided.desk import clock, ledger, snapshots, upgrading
+from onesided.desk.database import REVISIONS, Database
+from onesided.desk.ledger import Entry
+from onesided.desk.schema import HEAD
+from onesided.policies import Policy
+from onesided.policies.base import packed, planner_of
+from onesided.utils.errors import InputError
+
+
+def opened(address: str | os.PathLike[str]) -> Database:
+    """Connect to an existing desk, and migrate it if it comes from an earlier release."""
+    database = Database(address)
+    try:
+        if database.path and not database.path.is_file():
+            raise InputError(f"There is no desk at {database.name}. Create one with onesided init.")
+        with database.reading() as connection:
+            version = database.version(connection)
+        if version is None:
+            raise InputError(f"{database.name} holds no desk: it is empty, or has other tables.")
+        if version != REVISIONS[-1]:
+            with database.writing() as connection:
+                if database.version(connection) == "1":  # Another process may have migrated it meanwhile.
+                    database.migrate(connection)
+                    upgrading.from_version_1(connection)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) -> None:
+    """Make the tables and the first entry in an empty database, and close it."""
+    state, saved = planner_of(policy).state, packed(policy)
+    saved["state"] = replace(saved["state"], registry=((), ()))
+    entry = Entry(
+        "start",
+        saved,
+        {"policy": policy.name(), **saved["options"]},
+        versions=list(state.registry.records.values()),
+        counts={"outcomes_at_start": state.store.outcomes},
+    )
+    try:
+        with database.writing() as connection:
+            if tables := sa.inspect(connection).get_table_names():
+                what = "a desk" if database.version(connection) else f"other tables, such as {tables[0]!r}"
+                raise InputError(f"{database.name} already holds {what}. A new desk needs an empty database or schema.")
+            database.require_unicode(connection)
+            database.migrate(connection)
+            row = {"identity": uuid.uuid4().hex, "entry": 0, "settings": json.dumps(settings, default=str)}
+            connection.execute(HEAD.insert(), row)
+            head = ledger.append(connection, ledger.head(connection), entry)
+            snapshots.replace_all(connection, 1, (saved, 1, head.digest, 1, clock.today()))
+    finally:
+        database.close()

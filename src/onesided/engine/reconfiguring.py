@@ -1,0 +1,91 @@
+"""Changing the options of a policy that is in use."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import PRIOR, Schema
+from onesided.data.formulas import parse
+from onesided.data.maturities import maturity_formula, with_unit
+from onesided.engine.economics import stakes_or_typical
+from onesided.engine.events import Event, Reconfigured
+from onesided.engine.planner import Planner
+from onesided.options import groups
+from onesided.options.declare import option_names
+from onesided.parsing.labels import find, fold
+from onesided.training.status import Status
+from onesided.training.version import SETTINGS
+from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError, listed, notify
+
+CHANGEABLE = tuple(name for name in option_names(groups.PolicyOptions) if name != "prior")
+_COLUMN_OPTIONS = (*option_names(groups.FeatureOptions), "protected")
+
+
+def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple[list[Event], bool]:
+    """Check the options of `new`, an unused planner, against the cases of `old`.
+
+    Returns the events that go with the change, and whether it calls for a new version.
+    """
+    store, account, schema = old.store, old.state.account, old.store.schema
+    changed = {name for name, value in values.items() if value != getattr(old.options, name)}
+    events: list[Event] = []
+    if schema:
+        schema = _widened(schema, new)
+        for name in {*new.options.drop} - {*old.options.drop}:
+            find(name, schema.names)
+        new.columns.formula_columns(schema.names)
+        features, sample = new.columns.features(schema), store.sample.cases(schema)
+        if not features.names:
+            raise InputError("That would leave the model no column to learn from.")
+        if features != old.columns.features(schema) and not changed & {*_COLUMN_OPTIONS}:
+            raise InputError("audit_by would change which columns the model sees. Change drop or features with it.")
+        new.columns.constraints(features)
+        new.guards.rules.match(sample)
+        new.guards.incumbent_accepts(sample)
+    renewed = bool(changed & {*SETTINGS, *_COLUMN_OPTIONS})
+    if renewed:
+        thresholds = store.thresholds
+        if schema and changed & {"gain", "loss"} and len(sample):
+            mean = float(stakes_or_typical(sample, new.options)[1].clip(-7, 7).mean())
+            thresholds = (mean * thresholds[1], thresholds[1])
+        events.append(Reconfigured(schema, thresholds, _maturities(old, new, schema), bool(new.trainer.maturity)))
+
+    left = new.guards.budget_left(account)
+    if new.options.budget and left < min(old.guards.budget_left(account), 0):
+        notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
+    if new.guards.budget_pace != old.guards.budget_pace:  # A new pace starts with the next decision.
+        account = replace(account, pace=None)
+    if new.guards.budget_period != old.guards.budget_period:  # What has been lost stays lost in the first new period.
+        account = replace(account.at(old.state.time, old.guards.budget_period), since=np.nan)
+        account = account.at(old.state.time, new.guards.budget_period)
+    return [*events, *[account] * (account is not old.state.account)], renewed and bool(old.state.learner)
+
+
+def _widened(schema: Schema, new: Planner) -> Schema:
+    """Add the columns that `features` and `protected` newly name."""
+    known, options = set(map(fold, schema.names)), new.options
+    added = [name for name in dict.fromkeys((*options.features, *options.protected)) if fold(name) not in known]
+    if added and schema.from_array:
+        raise InputError("A policy that reads arrays matches columns by their place, so it cannot take new ones.")
+    if added:
+        notify(f"The column {listed(added)} is new. It is empty for the cases so far.")
+    wide = schema.only(set(schema.names) - {PRIOR}).plus(added, "empty")
+    return wide.plus([PRIOR] * (PRIOR in schema.names), "number") if added else schema
+
+
+def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | None:
+    """Each accepted case's maturity under a formula. One for which it cannot be worked out takes the median."""
+    store = old.store
+    if new.trainer.maturity and np.isnan(store["decided_at"][store["status"] == Status.PENDING]).any():
+        raise InputError("A maturity needs the date of every open case, and some were decided without one.")
+    if not (schema and len(store)):
+        return None
+    if not (found := maturity_formula(with_unit(new.options.maturity, store.formats.styles), schema.names)):
+        return None
+    days = parse(found[0], schema.names).amounts(store.cases.select(schema)) * (found[1] or 1)
+    if not (usable := (days > 0) & (days < 1e6)).any():
+        raise InputError(f"The maturity {new.options.maturity!r} gives no time for any of the cases so far.")
+    return np.where(usable, days, np.median(days[usable])).clip(max=new.good_after or np.inf)

@@ -1,0 +1,144 @@
+"""Training a candidate, promoting a version, and listing them all."""
+
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.data.cases import PRIOR
+from onesided.engine.events import Change, Event, Promoted
+from onesided.engine.planner import Planner
+from onesided.engine.state import State
+from onesided.models.points import PointsScorecard
+from onesided.parsing.columns import as_times
+from onesided.parsing.labels import fold
+from onesided.training.registry import Record, version_of
+from onesided.training.trainer import Update, is_surprised
+from onesided.training.version import ModelVersion
+from onesided.utils.errors import InputError, listed, notify
+
+SUMMARY = {
+    "version": pl.Int64,
+    "fit": pl.Int64,
+    "trained_at": pl.Float64,
+    "good": pl.Int64,
+    "bad": pl.Int64,
+    "open": pl.Int64,
+    "first_case": pl.Float64,
+    "last_case": pl.Float64,
+    "columns": pl.String,
+}
+"""The facts about a version. A small update leaves the last three to the version `fit`."""
+
+
+def candidate(planner: Planner, *, allow_blank: bool = False) -> Update:
+    """Fit in full on all that is known, which with `allow_blank` may be nothing. This is slow, and changes nothing."""
+    state, update = planner.state, Update(None, planner.snapshot())
+    if len(planner.store) or allow_blank:
+        with planner.threads():
+            update = planner.trainer.fit_now(state.learner, update.snapshot, state.time)
+    if not (update.version or allow_blank):
+        raise InputError("There is nothing to train on yet. Give a history, or report some outcomes first.")
+    return update
+
+
+def due(planner: Planner) -> Update:
+    """Do the learning that plans have left for later. This may be slow, and changes nothing."""
+    state, trainer, snapshot = planner.state, planner.trainer, planner.snapshot()
+    if planner.store.schema is None:
+        return Update(None, snapshot)
+    with planner.threads():
+        update = trainer.after_reports(state.learner, snapshot, state.time)
+        surprised = is_surprised(state.learner) and not trainer.maturity
+        if update.version is None and (surprised or trainer.is_outgrown(state.learner, snapshot)):
+            return trainer.fit_now(state.learner, snapshot, state.time)
+    return update
+
+
+def look_up(planner: Planner, number: Any, fetch: Callable[[int], Record] | None = None) -> ModelVersion:
+    """Return the version with this number, ready to score. By default its record is in the policy's own registry."""
+    state = planner.state
+    if isinstance(number, bool) or not isinstance(number, Integral) or not 1 <= int(number) <= state.numbered:
+        known = f"The versions go from 1 to {state.numbered}." if state.numbered else "No model has been trained yet."
+        raise InputError(f"There is no version {number!r}. {known}")
+    for version in (state.learner, state.version):
+        if version and version.number == number:
+            return version
+    if fetch is None and number not in state.registry.records:
+        raise InputError(f"Version {number} took over by itself, and this policy keeps only the latest such versions.")
+    with planner.threads():
+        return version_of(int(number), fetch or state.registry.records.__getitem__, planner.trainer.unfitted)
+
+
+def plan_promotion(planner: Planner, version: ModelVersion, change: Change) -> list[Event]:
+    protected = set(map(fold, planner.options.protected))
+    if seen := [name for name in version.features.names if fold(name) in protected]:
+        raise InputError(f"Version {version.number} reads {listed(seen)}, which has since become protected.")
+    if not planner.options.approval and version is not planner.state.learner:
+        notify("Without approval, the next update takes over again. Configure approval to keep this version active.")
+    return [Promoted(version), change]
+
+
+def logged(at: float, by: Any, note: Any, **values: Any) -> Change:
+    """Check who makes a change and why, and return its line for the change log."""
+    for name, text in (("by", by), ("note", note)):
+        if not (text is None or isinstance(text, str)):
+            raise InputError(f"{name} must be text, not {text!r}.")
+    return Change(at, by, note, values)
+
+
+def points_table(version: ModelVersion | None) -> pl.DataFrame:
+    if version is None or not isinstance(version.model, PointsScorecard):
+        raise InputError("Only a fitted PointsScorecard has a table of points.")
+    return version.model.table()
+
+
+def summary(record: Record) -> dict[str, Any]:
+    lineage = record.lineage
+    facts: list[Any] = [record.number, record.fit, lineage.time, lineage.good, lineage.bad, lineage.open]
+    if isinstance(record, ModelVersion):
+        facts += [*record.period, ", ".join(name for name in record.features.names if name != PRIOR)]
+    return dict.fromkeys(SUMMARY) | {name: fact for name, fact in zip(SUMMARY, facts, strict=False) if fact == fact}
+
+
+def versions_frame(summaries: Iterable[dict[str, Any]], state: State) -> pl.DataFrame:
+    """Lay out the versions' facts, with the latest promotion of each by a person."""
+    promotions = {1: Change(np.nan, None, "The policy started with this version.", {})}
+    promotions |= {change.values["version"]: change for change in state.changes if "version" in change.values}
+    promoted = _log_frame(list(promotions.values())).select(
+        pl.Series("version", list(promotions), pl.Int64), promoted_at="at", promoted_by="by", note="note"
+    )
+    frame = pl.DataFrame(list(summaries), SUMMARY).sort("version")
+    inherited = pl.col("first_case", "last_case", "columns").first().over("fit")
+    return (
+        frame.with_columns(inherited)
+        .select(
+            "version",
+            (pl.col("version") == (state.version.number if state.version else 0)).alias("active"),
+            pl.when(pl.col("fit") == pl.col("version")).then(pl.lit("fit")).otherwise(pl.lit("update")).alias("kind"),
+            as_times(pl.col("trained_at")),
+            "good",
+            "bad",
+            "open",
+            as_times(pl.col("first_case", "last_case")),
+            "columns",
+        )
+        .join(promoted, on="version", how="left", maintain_order="left")
+    )
+
+
+def changes_frame(state: State) -> pl.DataFrame:
+    """Lay out the change log, with a row for each option that was set and for each promotion."""
+    lines = [(change, name, value) for change in state.changes for name, value in change.values.items()]
+    return _log_frame([change for change, _, _ in lines]).with_columns(
+        option=pl.Series([name for _, name, _ in lines], dtype=pl.String),
+        value=pl.Series([None if value is None else str(value) for _, _, value in lines], dtype=pl.String),
+    )
+
+
+def _log_frame(changes: Sequence[Change]) -> pl.DataFrame:
+    rows = [(change.at, change.by, change.note) for change in changes]
+    frame = pl.DataFrame(rows, {"at": pl.Float64, "by": pl.String, "note": pl.String}, orient="row")
+    return frame.with_columns(as_times(pl.col("at").fill_nan(None)))

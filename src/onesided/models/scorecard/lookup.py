@@ -1,0 +1,22 @@
+"""Finding a category however it is spelt, so that a stored model needs no list of spellings from outside."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from onesided.parsing.labels import fold
+
+
+class Lookup(dict[Any, Any]):
+    """A dict in which an unknown text is tried again without regard to case and spaces, and then gives `default`."""
+
+    def __init__(self, keys: Iterable[Any], values: Iterable[Any], default: Any) -> None:
+        super().__init__(zip(keys, values, strict=True))
+        self.default = default
+
+    @cached_property
+    def _folded(self) -> dict[str, Any]:
+        return {fold(key): value for key, value in reversed(self.items()) if isinstance(key, str)}
+
+    def __missing__(self, key: Any) -> Any:
+        return self._folded.get(fold(key), self.default) if isinstance(key, str) else self.default

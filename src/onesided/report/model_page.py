@@ -1,0 +1,148 @@
+"""A model version's documentation, as one page for those who validate it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import PRIOR
+from onesided.desk.clock import moment
+from onesided.desk.validation import Documentation
+from onesided.metrics.effects import effect_curve, importance
+from onesided.models.boosted.model import BoostedScorecard
+from onesided.models.own.wrapper import OwnModel
+from onesided.models.points import PointsScorecard
+from onesided.parsing.labels import fold
+from onesided.report import charts, text, version_text
+from onesided.report.page import Bars, Section, html
+from onesided.training.status import Status
+from onesided.utils.versions import versions
+
+_MAX_CURVES = 60
+_LIMITS = [
+    "It has learned only from accepted cases. For applicants unlike those, its estimates are extrapolations.",
+    "An effect is an association in this book, and not a cause. Columns that move together share their effect.",
+    "Its level is that of the time when it was trained. Compare predicted and actual bad rates as outcomes come.",
+    "Leaving out a protected column does not keep other columns from standing in for it.",
+]
+
+
+def page(facts: Documentation) -> str:
+    version, state = facts.version, facts.planner.state
+    model = version.model.fitted if isinstance(version.model, OwnModel) else version.model
+    sizes, lineage = importance(model, version.logit, facts.sample), version.lineage
+    status = "is active" if state.version and state.version.number == version.number else "is not active"
+    answer = [
+        f"Version {version.number} {status}. It is {_kind(model)}, and estimates the chance that a case is good.",
+        f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
+        + (f", and on {lineage.open:,} open cases by their age." if lineage.open else "."),
+        f"On {facts.new['cases']:,} later outcomes, its Gini is {version_text.with_interval(facts.new['gini'])}."
+        if facts.new and facts.new["gini"]
+        else "Too few outcomes have come since then to test it out of time.",
+    ]
+    shown = {name: size for name, size in sizes.items() if size > 0}
+    sections = [
+        Section("Data and period", [text.Table(["Fact", "Value"], list(_facts(facts)), left=(0, 1))]),
+        Section("Constraints", [list(_constraints(facts)) or "It has none: any effect may go either way."]),
+        Section("Ranking and calibration", list(_performance(facts))),
+        Section("The points", list(_points(model)) if isinstance(model, PointsScorecard) else []),
+        Section(
+            "Importance",
+            ["How far each column moves an application's log odds, on average:", Bars(shown)] if shown else [],
+        ),
+        Section("Each column's effect", list(_effects(facts, sizes))),
+        Section("Limits", [_LIMITS]),
+        Section("Source", [[f"{facts.source}.", versions()]]),
+    ]
+    return html(f"Model documentation: version {version.number}", answer, sections)
+
+
+def _kind(model: Any) -> str:
+    if isinstance(model, PointsScorecard):
+        return "a points scorecard"
+    if isinstance(model, BoostedScorecard):
+        trees = model.card.trees
+        return (
+            f"a logistic scorecard blended with {len(trees.roots):,} boosted trees" if trees else "a logistic scorecard"
+        )
+    return f"a model of the class {type(getattr(model, 'estimator', model)).__name__}"
+
+
+def _facts(facts: Documentation) -> Iterator[list[str]]:
+    version, settings = facts.version, facts.version.settings
+    first, last = (text.day(moment(time)) for time in version.period)
+    yield ["Trained with what was known on", text.day(moment(version.lineage.time))]
+    yield ["Cases decided", "undated" if np.isnan(version.period[0]) else f"from {first} to {last}"]
+    if version.fit != version.number:
+        yield ["Last fitted in full as", f"version {version.fit}"]
+    yield ["Columns", ", ".join(name for name in version.features.names if name != PRIOR)]
+    if prior := facts.planner.options.prior:
+        yield ["Starts from your own estimate", prior]
+    for name, label in {
+        "gain": "Gain",
+        "loss": "Loss",
+        "maturity": "Maturity",
+        "good_after": "Presumed good after",
+    }.items():
+        if (value := settings[name]) is not None:
+            yield [label, f"{value.days:,} days" if hasattr(value, "days") else str(value).removesuffix(".0")]
+    for change in facts.promotions:
+        yield [f"Promoted on {text.day(moment(change.at))}", ": ".join(filter(None, [change.by, change.note])) or "-"]
+
+
+def _constraints(facts: Documentation) -> Iterator[str]:
+    settings, seen = facts.version.settings, set(map(fold, facts.version.features.names))
+    for name, way in settings["monotone"].items():
+        yield f"As {name} rises, P(good) never {'falls' if way == 'up' else 'rises'}. That holds for every case."
+    for name, codes in settings["special"].items():
+        yield f"In {name}, the values {', '.join(f'{code:g}' for code in codes)} are codes with effects of their own."
+    if hidden := [name for name in facts.planner.options.protected if fold(name) not in seen]:
+        yield f"It does not see these protected columns: {', '.join(hidden)}."
+
+
+def _performance(facts: Documentation) -> Iterator[Any]:
+    parts = {"Came after its training": facts.new, "Known at its training": facts.trained_on}
+    if not any(parts.values()):
+        yield "There are no outcomes yet."
+        return
+    yield version_text.performance_table(parts, "Outcomes that")
+    flatters = "A model flatters itself on the outcomes that it was trained on, so only later ones test it."
+    yield f"{flatters} {version_text.OPEN_CASES * bool(facts.planner.store.counts[Status.PENDING])}"
+    yield tuple(
+        charts.inline(charts.calibration(each["calibration"]), f"Outcomes that {name.lower()}.")
+        for name, each in parts.items()
+        if each
+    )
+
+
+def _points(model: PointsScorecard) -> Iterator[Any]:
+    yield (
+        f"A case's score is the base points plus the points of its bin in each column. A score of {model.base_score:g} "
+        f"means odds of {model.base_odds:g} good cases to 1 bad, and {model.pdo:g} more points double the odds. "
+        "A column that is not listed gives no points."
+    )
+    rows = model.table().select("column", "bin", "points").iter_rows()
+    yield text.Table(
+        ["Column", "Bin", "Points"], [[column, bin, str(points)] for column, bin, points in rows], left=(0, 1)
+    )
+
+
+def _effects(facts: Documentation, sizes: dict[str, float]) -> Iterator[Any]:
+    used, special = [name for name, size in sizes.items() if size > 0], facts.version.settings["special"]
+    if not used:
+        return
+    yield "How far the log odds of good move, on average, if every application is given one value. Higher is safer."
+    codes = {fold(name): values for name, values in special.items()}
+    curves = {
+        name: effect_curve(facts.version.logit, facts.sample, name, codes.get(fold(name), ()))
+        for name in used[:_MAX_CURVES]
+    }
+    reach = max(abs(value) for curve in curves.values() for value in (*curve.along, *curve.apart.values(), 0.05))
+    kinds = facts.sample.schema.kind
+    yield tuple(
+        charts.inline(charts.effect(curve, reach, dates=kinds[name] == "date"), name) for name, curve in curves.items()
+    )
+    if rest := used[_MAX_CURVES:]:
+        yield f"These columns matter less, and are not drawn: {', '.join(rest)}."
+    if idle := [name for name in sizes if name not in used]:
+        yield f"These columns have no effect: {', '.join(idle)}."
