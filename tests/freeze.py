@@ -46,6 +46,7 @@ def policies():
         "fast-plot-network": FastPLOT(model=SMALL),
         "plot": PLOT(model=SMALL),
         "local-plot": LocalPLOT(radius=50),
+        "points": FastPLOT(model=onesided.PointsScorecard(), monotone={"score": "up"}, special={"score": [650]}),
         "greedy": Greedy(model=onesided.Scorecard()),
         "epsilon-greedy": EpsilonGreedy(),
         "neural-ucb": NeuralUCB(model=SMALL),
@@ -68,7 +69,7 @@ def piloted(path):
     """A desk with all that a loan book can bring: a maturity each, ids, weights, signals and a paced budget."""
     book = dated_loans(1500, level=0.5).with_columns(shop=pl.format("s{}", pl.int_range(1500) % 90), term=360)
     cases, done = book.select("x", "z", "shop", "term"), book["ended"] < book["made"].max()
-    policy = FastPLOT(maturity="term", incumbent="x > 0", budget=20, budget_pace="12m").fit(
+    policy = FastPLOT(maturity="term", incumbent="x > 0", budget=20, budget_pace="12m", good_after="360d").fit(
         cases.filter(done),
         book["good"].filter(done),
         at=book["made"].filter(done),
@@ -83,6 +84,9 @@ def piloted(path):
         desk.signal(made.ids[made.accept], [{"days late": 0}] * made.accept.sum(), at="2022-02-01")
         desk.observe([], [], at="2022-02-02")
         desk.configure(budget=30)
+        desk.reverse(desk.batches().filter(kind="signal")["batch"][0])
+        desk.observe([], [], at="2022-02-20")
+        desk.observe([], [], at="2024-01-01")
         desk.save(path.with_suffix(".saved"))
 
 
@@ -101,7 +105,12 @@ def used(desk):
     desk._session._replica.backlog = 10**6  # So that the next entry leaves a snapshot.
     desk.configure(budget=20, must_reject={"poor": "score < 500"})
     desk.observe(ids[6:8], good[6:8], at=day(60))
+    desk.reverse(desk.batches()["batch"][-1], by="operations", note="the wrong file")
+    desk.configure(loss=2, late_reports="5d", by="risk committee")
+    desk.promote(desk.train() - 1, by="validation")
+    desk.erase(ids[2])
     desk.observe([], [], at=day(130))
+    desk.observe([], [], at=day(137))
     return ids[10:][accept[10:]].tolist()
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from helpers import loans
 
 import onesided
+from onesided.desk import calls
+from onesided.desk.desk import session_of
 
 BATCH, BUDGET = 7, 400
 
@@ -26,14 +28,26 @@ def write(address, name, log):
             ids = np.array([f"{name}-{batch}-{i}" for i in range(BATCH)])
             made = desk.decide(cases, ids=ids)
             print(json.dumps({"decided": dict(zip(ids.tolist(), made.accept.tolist(), strict=True))}), file=file)
-            if batch % 3 == 0:
-                desk.observe(ids[made.accept], (good & ~made.explored)[made.accept])
-                print(json.dumps({"observed": ids[made.accept].tolist()}), file=file)
+            taken, turn = ids[made.accept].tolist(), (name + batch) % 12
+            if turn % 3 == 0:
+                desk.observe(taken, (good & ~made.explored)[made.accept])
+                print(json.dumps({"observed": taken}), file=file)
+            elif turn == 1 and taken:
+                desk.reverse(
+                    session_of(desk).load(calls.observe, taken, [False] * len(taken), None, False, None).number
+                )
+                print(json.dumps({"reversed": taken}), file=file)
+            elif turn == 4:
+                desk.promote(desk.train() if name % 8 == 4 else 1, note=ids[0])
+                print(json.dumps({"promoted": [ids[0]]}), file=file)
+            elif turn == 7 and name % 4 == 3:
+                desk.erase(ids[0])
+                print(json.dumps({"erased": [ids[0]]}), file=file)
 
 
 def run(address, kills):
-    """Returns the number of decisions, and raises if anything was lost, doubled or overdrawn."""
-    policy = onesided.FastPLOT(loss=2, budget=BUDGET, incumbent="score > 660").fit(*loans(300))
+    """Returns how many calls of each kind were answered, and raises if anything was lost, doubled or overdrawn."""
+    policy = onesided.FastPLOT(loss=2, budget=BUDGET, incumbent="score > 660", approval=True).fit(*loans(300))
     onesided.Desk.create(address, policy).close()
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
     context.set_forkserver_preload(["onesided.desk"])
@@ -62,16 +76,18 @@ def run(address, kills):
         logs = [json.loads(line) for log in Path(folder).iterdir() for line in log.read_text().split("\n")[:-1]]
 
     with onesided.Desk.open(address) as desk:
-        book = desk.to_frame()
+        book, notes = desk.to_frame(), desk.changes()["note"]
         assert desk.verify() == []
     accepts, outcomes = dict(book.select("id", "accept").rows()), set(book.drop_nulls("good")["id"])
     assert len(accepts) == len(book)
     assert set(Counter(id.rpartition("-")[0] for id in accepts).values()) == {BATCH}
     assert all(accepts[id] == accept for line in logs for id, accept in line.get("decided", {}).items())
-    assert all(id in outcomes for line in logs for id in line.get("observed", []))
+    kept = {"observed": outcomes, "reversed": set(book.filter(report="reversal")["id"]), "promoted": set(notes)}
+    for verb, ids in (kept | {"erased": set(book.filter(erased=True, case="{}")["id"])}).items():
+        assert all(id in ids for line in logs for id in line.get(verb, []))
     assert 0 < 2 * book["explored"].sum() <= BUDGET
-    return len(book)
+    return Counter(verb for line in logs for verb in line)
 
 
 if __name__ == "__main__":
-    print(f"{run(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 200):,} decisions; none lost or doubled.")
+    print(f"None lost or doubled of these calls: {dict(run(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 200))}")

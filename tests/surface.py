@@ -37,6 +37,7 @@ ONLY = {
     "Cases": ["column", "names", "numbers", "prior", "texts", "to_frame"],
     "Scorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "BoostedScorecard": ["basis", "contributions", "covariance", "fit", "logit"],
+    "PointsScorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "Network": ["fit", "logit"],
     "TorchModel": ["fit", "logit"],
 }
@@ -44,6 +45,7 @@ BUILT_BY_USERS = (
     onesided.Policy,
     onesided.Proposal,
     onesided.BoostedScorecard,
+    onesided.PointsScorecard,
     onesided.Scorecard,
     onesided.Network,
     onesided.TorchModel,

@@ -98,11 +98,12 @@ def test_profit_refills_the_budget_but_not_beyond_it():
     assert policy.budget_left == 9
 
 
-@pytest.mark.filterwarnings("ignore:At first")
-def test_a_presumption_frees_the_reserve_and_a_late_loss_overdraws_with_a_notice():
-    policy = eager(good_after="30d")
+@pytest.mark.parametrize(("late_reports", "freed"), [(None, 210), ("10d", 40)])
+def test_a_presumed_case_keeps_its_reserve_while_late_reports_may_come(late_reports, freed):
+    policy = eager(good_after="30d", late_reports=late_reports)
     first = policy.decide(PAST[:3], at=START)
-    assert policy.decide(PAST[:3], at=START + dt.timedelta(30)).accept.all()
+    assert not policy.decide(PAST[:3], at=START + dt.timedelta(freed - 1)).accept.any()
+    assert policy.decide(PAST[:3], at=START + dt.timedelta(freed)).accept.all()
     with pytest.warns(Notice, match="overdrawn by 4"):
         policy.observe(first.ids[:1], [False])
     assert policy.decide(PAST[:3]).settled_by.tolist() == ["budget"] * 3
@@ -162,7 +163,11 @@ def test_a_changed_budget_counts_what_is_already_at_stake_and_is_saved(tmp_path)
     first = policy.decide(PAST[:5])
     with pytest.warns(Notice, match="overdrawn by 10"):
         policy.configure(budget=10)
-    for wrong, message in [({"gain": 2}, "no guard 'gain'"), ({"must_reject": "agee < 18"}, "no column 'agee'")]:
+    for wrong, message in [
+        ({"gian": 2}, "Did you mean 'gain'"),
+        ({"seed": 2}, "cannot be changed"),
+        ({"must_reject": "agee < 18"}, "no column 'agee'"),
+    ]:
         with pytest.raises(InputError, match=message):
             policy.configure(**wrong)
     policy.save(tmp_path / "policy")

@@ -22,7 +22,6 @@ from onesided import (
     Desk,
     EpsilonGreedy,
     FastPLOT,
-    Greedy,
     InputError,
     LocalPLOT,
     NeuralUCB,
@@ -151,14 +150,14 @@ def test_a_mistyped_year_or_sign_is_not_taken_in_silence(tmp_path):
     with new(tmp_path / "desk.db", budget=30, budget_period="1m", incumbent="score < 0") as desk:
         made = desk.decide(CASES)
         first, second, *_ = made.ids[made.accept]
-        with pytest.raises(InputError, match="over a year ahead"):
+        with pytest.raises(InputError, match="in the future"):
             desk.observe(first, False, at="2962-12-01")
-        with pytest.raises(InputError, match="over a year ahead"):
+        with pytest.raises(InputError, match="in the future"):
             Desk.create(tmp_path / "other.db", FastPLOT().fit(PAST, REPAID, known_at="2962-12-01"))
         assert desk.budget_left == 0
         with pytest.warns(Notice, match="correct them to negative"):
             desk.observe(first, False, profit=3)
-        with pytest.warns(Notice, match="in the future"):
+        with pytest.raises(InputError, match="in the future"):
             desk.observe(second, False, at=dt.date.today() + dt.timedelta(60))
 
 
@@ -194,7 +193,7 @@ def test_a_failed_commit_leaves_memory_where_the_ledger_is(address, monkeypatch)
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
         connection.exec_driver_sql("PRAGMA max_page_count = 1")
-        connection.exec_driver_sql("INSERT INTO snapshot VALUES (9, zeroblob(9000000))")
+        connection.exec_driver_sql("INSERT INTO snapshot VALUES (9, 9, zeroblob(9000000))")
 
     with new(address) as desk:
         expected, append = FastPLOT(loss=3).fit(PAST, REPAID).decide(CASES, ids=IDS), ledger.append
@@ -269,8 +268,8 @@ def test_what_is_no_desk_is_refused_and_left_alone(tmp_path):
     for name, message in [("none.db", "no desk at"), ("loans.csv", "not a desk")]:
         with pytest.raises(InputError, match=message):
             Desk.open(tmp_path / name)
-    with pytest.raises(InputError, match="built-in model"):
-        Desk.create(tmp_path / "own.db", Greedy(model=Shares("x")))
+    with pytest.raises(InputError, match="needs a policy"):
+        Desk.create(tmp_path / "own.db", Shares("x"))
     assert os.listdir(tmp_path) == ["loans.csv"]  # noqa: PTH208
 
 

@@ -149,8 +149,8 @@ def test_an_override_turns_a_decision_round(make):
     with pytest.raises(InputError, match="was withdrawn"):
         policy.observe(decisions.ids[[first]], [True])
     policy.record(CASES[first], [True], ids=decisions.ids[[first]])
+    assert policy.budget_left == 0  # It was explored, so it reserves again.
     policy.observe(decisions.ids[[first]], [False])
-    assert policy.budget_left == 2
     with pytest.raises(InputError, match="already has an outcome"):
         policy.record(CASES[other], [False], ids=decisions.ids[[other]])
     with pytest.raises(InputError, match="with other cells"):

@@ -90,10 +90,29 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
         assert status.keys() >= expected["status"].keys()
         assert all(status[key] == count for key, count in expected["status"].items() if type(count) is int)
         assert_frame_equal(pl.read_csv(desk.to_frame().select(rows.columns).write_csv().encode()), rows)
-        assert desk.explain_decision("A-0") == expected["A-0"]
+        trail, then = desk.explain_decision("A-0"), expected["A-0"]
+        assert trail["reports"] == then["reports"]
+        assert all(now.items() >= old.items() for now, old in zip(trail["decisions"], then["decisions"], strict=True))
+        for id, p_good in rows.filter(kind="decision").select("id", "p_good")[:3].iter_rows():
+            assert desk.explain_decision(id, rescore=True)["decisions"][0]["rescored"] == pytest.approx(
+                p_good, abs=1e-5
+            )
         first = rows.filter(kind="decision").row(0, named=True)
         assert desk.decide(json.loads(first["case"]), ids=first["id"]).p_good[0] == first["p_good"]
         goes_on(desk, path)
+
+
+def test_a_kill_during_the_migration_loses_nothing(address):
+    put(FROZEN / "v1/desk.db", address)
+    killed = "import os, sys, onesided; from onesided.desk import snapshots; "
+    killed += "snapshots.replace_all = lambda *_: os._exit(9); onesided.Desk.open(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", killed, address], check=False).returncode == 9
+    with (database := Database(address)).reading() as connection:
+        assert database.version(connection) == "1"
+    database.close()
+    with Desk.open(address) as desk:
+        assert desk.verify() == []
+        goes_on(desk, FROZEN / "v1/desk.db")
 
 
 def indexes_in(folder):

@@ -47,7 +47,10 @@ def test_a_rule_is_a_reason_and_the_budget_is_not():
     cases = [POOR | {"region": "east"}, {"score": 630, "income": 3e4, "region": "south"}]
     explained = policy.fit(PAST, REPAID).explain(cases, policy.decide(cases))
     assert explained.decisions.settled_by.tolist() == ["wrong region", "budget"]
-    assert [str(reasons[0]) for reasons in explained.reasons] == ["wrong region: region == 'east'", "score is 630"]
+    assert [str(reasons[0]) for reasons in explained.reasons] == [
+        "wrong region: region == 'east'",
+        "today's rule requires: score > 900",
+    ]
 
 
 def test_an_explored_or_waiting_case_names_what_is_unfamiliar():
@@ -69,3 +72,26 @@ def test_a_model_with_no_exact_attribution_invents_none(policy):
     assert "no exact attribution" in explained.note
     with pytest.raises(InputError, match="for these 2 cases"):
         policy.explain([POOR, POOR], explained.decisions)
+
+
+def test_a_case_that_the_model_would_accept_is_given_only_the_conditions_that_it_failed():
+    policy = FastPLOT(incumbent="score > 500 and `income` >= 50000 and (region == 'north' or score > 900)", budget=0)
+    explained = policy.fit(PAST, REPAID).explain({"score": 760, "income": 3e4, "region": "south"})
+    assert explained.decisions.p_good[0] > 0.9
+    assert [reason.value for reason in explained.reasons[0]] == [
+        "`income` >= 50000",
+        "region == 'north' or score > 900",
+    ]
+
+
+def test_columns_share_codes_and_a_decline_has_at_most_four_distinct_ones():
+    rng = np.random.default_rng(0)
+    cases = pl.DataFrame(rng.normal(size=(3000, 8)), schema=list("abcdefgh"))
+    good = rng.random(3000) < expit(1 + cases.to_numpy() @ [1, 1, 1.5, 1, 0.5, 0.2, 0.1, 1])
+    codes = {"A": ("R1", "Short history"), "b": "R1: Short history", "c": "R2", "too new": "R9"}
+    policy = Greedy(reason_codes=codes, protected="h", loss="1 + abs(h)", must_reject={"too new": "g > 5"})
+    explained = policy.fit(cases, good).explain([dict.fromkeys("abcdefgh", -2), dict.fromkeys("abcdefgh", 9)])
+    assert explained.codes == [["R1: Short history", "R2", "d", "e"], ["R9"]]
+    by_stakes = policy.explain(dict.fromkeys("abcdefg", 0.3) | {"h": 500})
+    assert not by_stakes.decisions.accept[0]
+    assert "h" not in [reason.name for reason in by_stakes.reasons[0]]

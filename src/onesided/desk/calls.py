@@ -1,6 +1,7 @@
 """Planning the ledger entry for each of a desk's methods. Nothing here writes or changes anything."""
 
 from collections.abc import Container, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -52,13 +53,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
         return Plan(None, [], journal.decisions_in([known[key] for key in received.keys or []], received.ids or []))
 
     times = times_of(at, fresh, replica)
-    # A shadow decision keeps nothing that it learns, so it is made by the active version as that stands.
-    deferring, planner.deferring = planner.deferring, planner.deferring or shadow
-    try:
-        with rows_among(np.flatnonzero(fresh)):
-            events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
-    finally:
-        planner.deferring = deferring
+    with planner.without_learning() if shadow else nullcontext(), rows_among(np.flatnonzero(fresh)):
+        events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
     batch, (version, learner) = cast(Decided, events[-1]).batch, models_after(planner, events)
     whys = journal.whys(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
     model_entry = replica.model if version is planner.state.version else replica.entry + 1

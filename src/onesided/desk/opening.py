@@ -1,6 +1,7 @@
 """Creating a desk's database, and opening one."""
 
 import json
+import math
 import os
 import uuid
 from collections.abc import Mapping
@@ -9,7 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from onesided.desk import clock, ledger, snapshots, upgrading
+import onesided
+from onesided.desk import ledger, snapshots, upgrading
 from onesided.desk.database import REVISIONS, Database
 from onesided.desk.ledger import Entry
 from onesided.desk.schema import HEAD
@@ -60,6 +62,6 @@ def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) 
             row = {"identity": uuid.uuid4().hex, "entry": 0, "settings": json.dumps(settings, default=str)}
             connection.execute(HEAD.insert(), row)
             head = ledger.append(connection, ledger.head(connection), entry)
-            snapshots.replace_all(connection, 1, (saved, 1, head.digest, 1, clock.today()))
+            snapshots.replace_all(connection, 1, (saved, 1, head.digest, 1, math.nan, onesided.__version__))
     finally:
         database.close()

@@ -34,7 +34,7 @@ class Replica:
     Attributes:
         digest: That entry's digest, by which a restored database is told from the one that was left.
         model: The entry in which the active version took over.
-        timed_at: The clock's time, in days, when an entry last moved the desk's time.
+        timed_at: The clock's time, in days, when an entry last moved the desk's time; NaN if none has.
         release: The version of onesided that began computing the model's updates. Snapshots carry it forward.
         backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
         simulated: Whether the desk may run ahead of the clock.
@@ -44,7 +44,7 @@ class Replica:
     entry: int = 1
     digest: str | None = None
     model: int = 1
-    timed_at: float = 0.0
+    timed_at: float = np.nan
     release: str = onesided.__version__
     backlog: int = 0
     simulated: bool = False
@@ -62,7 +62,7 @@ class Replica:
         """The policy that the desk was created with. `model` is the user's own, if the desk has one."""
         for row, saved in ledger.entries(connection, 0, 1):
             policy = restored(saved, "The desk", model)
-            return cls(policy, digest=row.digest, timed_at=row.written_at, backlog=_MIN_BACKLOG)
+            return cls(policy, digest=row.digest, backlog=_MIN_BACKLOG)
         raise InputError("The ledger lacks its first entry. Restore a backup.")
 
     @classmethod
@@ -114,7 +114,11 @@ class Replica:
     def present(self) -> float:
         """The desk's time, plus that which has passed since it was set. In a replay of the past it is not today."""
         time = self.planner.state.time
-        return clock.today() if np.isnan(time) else time + max(clock.today() - self.timed_at, 0)
+        return (
+            float(np.fmax(clock.today(), time))
+            if np.isnan(self.timed_at)
+            else time + max(clock.today() - self.timed_at, 0)
+        )
 
     def look_up(self, connection: sa.Connection, number: Any) -> ModelVersion:
         return look_up(self.planner, number, partial(ledger.record, connection))

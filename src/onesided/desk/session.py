@@ -70,8 +70,8 @@ class Session:
             if self._replica is None or dry_run:  # The slow part of opening must not hold up other writers.
                 with self.reading() as (connection, replica):
                     if dry_run:
-                        replica.planner.deferring = True
-                        return Written(plan(connection, replica, *arguments), None)
+                        with replica.planner.without_learning():
+                            return Written(plan(connection, replica, *arguments), None)
             with self.database.writing() as connection:
                 replica = self.synced(connection, head := ledger.head(connection))
                 planned = plan(connection, replica, *arguments)

@@ -23,15 +23,12 @@ _ENTRIES_AT_ONCE = 100
 
 def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sqlite: bool) -> list[str]:
     """List what is amiss. `kept` is a digest that the chain had as its head at some earlier time."""
-    found = []
+    found: list[str] = []
     if sqlite and (health := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         found.append(f"SQLite finds the file damaged: {health}")
     last = (head := ledger.head(connection)).entry
-    found += _broken_links(connection, head)
     if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept.strip().lower())):
         found.append(f"No entry has the digest {kept}. The ledger has been rewritten or cut short, or is another one.")
-    if any(head.counts.get(name, 0) != count for name, count in totals(connection).items()):
-        found.append("The totals in the table head disagree with the decisions.")
     try:
         rebuilt = Replica.rebuilt(connection, last, model)
     except InputError as error:
@@ -57,7 +54,9 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     wrong = list(dict.fromkeys([*wrong, *_mismatched_decisions(connection, last)]))
     if wrong:
         found.append(f"The rows on {len(wrong):,} cases, such as {wrong[0]!r}, disagree with the ledger's events.")
-    return found
+    if any(head.counts.get(name, 0) != count for name, count in totals(connection).items()):
+        found.append("The totals in the table head disagree with the decisions.")
+    return found + _broken_links(connection, head)
 
 
 def _broken_links(connection: sa.Connection, head: Head) -> list[str]:

@@ -66,7 +66,8 @@ def explain(
     if decisions is None:
         cases = planner.read(data)
         now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
-        events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
+        with planner.without_learning():
+            events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
         return explained(planner, decisions, cases, *models_after(planner, events), in_full=True)
     numbers = np.unique(decisions.version).tolist() if isinstance(decisions, Decisions) else []
     # A shadow decision may name a version that would have been trained for it, but never was.

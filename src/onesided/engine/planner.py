@@ -4,8 +4,8 @@ A plan does all that can go wrong, and changes nothing. Its caller then applies 
 `Desk` once its ledger has them.
 """
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -265,6 +265,15 @@ class Planner:
         number = max(state.numbered, after) + 1
         version = replace(version, number=number, fit=version.fit or number)
         return Learned(version, learned.memory, learned.kind, takes_over, lasting=first or asked_for)
+
+    @contextmanager
+    def without_learning(self) -> Iterator[None]:
+        """Plan with the active version as it stands, for a plan whose events will be thrown away."""
+        before, self.deferring = self.deferring, True
+        try:
+            yield
+        finally:
+            self.deferring = before
 
     def threads(self, rows: int | None = None) -> AbstractContextManager[None]:
         """Limit linear algebra to one thread. A user's own model keeps its threads, and one row never gets any."""

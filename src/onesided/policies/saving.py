@@ -111,7 +111,7 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
         if own_model is None:
             raise MissingModelError(
                 f"{path} was saved with your own model, whose code is not in the file. "
-                f"Pass it: model={options['model']}(...) in Python, or --model module:name to a command."
+                f"Pass it: load(path, model={options['model']}(...))."
             )
         options["model"] = own_model
     elif own_model is not None:

@@ -62,7 +62,7 @@ class TooLargeAsJson:
         async def reworded(message: Message) -> None:
             nonlocal refused
             if message.get("status") == 413:
-                refused, detail = True, f"The body is over {MAX_BYTES // 2**20} MB. Send it in several requests."
+                refused, detail = True, f"Content Too Large: send at most {MAX_BYTES // 2**20} MB in a request."
                 await JSONResponse({"detail": detail}, 413)(scope, receive, send)
             elif not refused:
                 await send(message)

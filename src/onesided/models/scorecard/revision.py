@@ -80,7 +80,8 @@ def _adopt(
     detector: DriftDetector, basis: Basis, shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
 ) -> tuple[tuple[ChangePoint, ...], Floats]:
     """Add the detector's likeliest hypothesis as the last change point. Return them all, and the rows' new logits."""
-    k, g = map(int, np.unravel_index(detector.log_odds.argmax(), detector.log_odds.shape))
+    likeliest = detector.log_odds > detector.log_odds.max() - 1e-6  # Of segments that tie, rounding must not choose.
+    k, g = map(int, np.unravel_index(likeliest.argmax(), likeliest.shape))
     size = float(detector.sizes[g])
     known = shifts[k - len(detector.segments)] if k > detector.segments.plain else None
     segment = known.segment if known else detector.segments.describe(k, basis)
