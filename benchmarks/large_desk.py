@@ -14,6 +14,7 @@ import threading
 import time
 import uuid
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,9 @@ def new_desk(path, **options):
     cases, good = loans(5000, 0)
     made = TODAY - dt.timedelta(900)
     ended = [made + dt.timedelta(360 if each else 20 + i % 300) for i, each in enumerate(good)]
-    return onesided.Desk.create(path, onesided.FastPLOT(loss=4, **options).fit(cases, good, at=made, known_at=ended))
+    return onesided.Desk.create(
+        path, onesided.FastPLOT(loss=4, **options).fit(cases, good, at=made, known_at=ended), simulated=True
+    )
 
 
 def grow(desk, start, stop, at):
@@ -70,18 +73,12 @@ def growth(folder):
 
 
 def ask(port, route, body=None):
-    ask.local.connection = connection = getattr(ask.local, "connection", None) or http.client.HTTPConnection(
-        "127.0.0.1", port
-    )
-    connection.request(
-        "POST" if body else "GET", route, body and json.dumps(body), {"Content-Type": "application/json"}
-    )
-    answer = connection.getresponse()
-    assert answer.status == 200, answer.read()
-    return json.loads(answer.read())
-
-
-ask.local = threading.local()
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        headers = {"Content-Type": "application/json"}
+        connection.request("POST" if body else "GET", route, body and json.dumps(body), headers)
+        answer = connection.getresponse()
+        assert answer.status == 200, answer.read()
+        return json.loads(answer.read())
 
 
 def waits_during(port, work):
@@ -97,7 +94,7 @@ def waits_during(port, work):
 
 
 def load(folder):
-    path = folder / "load.db"
+    path, days = folder / "load.db", [TODAY]
     with new_desk(path, maturity="12m") as desk:
         taken = grow(desk, 0, 500_000, lambda first: TODAY - dt.timedelta(380 - first // 2000))
     taken[:CHUNK].write_csv(folder / "book.csv")
@@ -106,11 +103,12 @@ def load(folder):
             port = int(re.search(r"1:(\d+)", server.stderr.readline())[1])
 
             def until_learned(send):
-                before = ask(port, "/versions")[-1]
+                """With a maturity the model learns on a schedule, so a date a fortnight on brings its next update."""
+                before = ask(port, "/versions")[-1]["bad"]
                 send()
-                while (now := ask(port, "/versions")[-1])["good"] + now["bad"] < before["good"] + before[
-                    "bad"
-                ] + CHUNK // 5:
+                days.append(days[-1] + dt.timedelta(14))
+                ask(port, "/withdrawals", {"ids": [taken["id"][-len(days)]], "at": str(days[-1])})
+                while ask(port, "/versions")[-1]["bad"] == before:
                     time.sleep(1)
 
             def from_a_file():
@@ -136,7 +134,8 @@ def load(folder):
                 median, slow, longest = np.quantile(waits, [0.5, 0.99, 1])
                 idle = idle or slow
                 print(
-                    f"{name}: {len(waits):,} decisions; median {median:.1f} ms, 99th percentile {slow:.1f} ms ({slow / idle:.1f} times), longest {longest:.0f} ms",
+                    f"{name}: {len(waits):,} decisions; median {median:.1f} ms, "
+                    f"99th percentile {slow:.1f} ms ({slow / idle:.1f} times), longest {longest:.0f} ms",
                     flush=True,
                 )
         finally:

@@ -173,7 +173,7 @@ def test_a_desk_that_is_put_aside_takes_nothing_more(tmp_path):
 
 @pytest.mark.slow
 def test_writers_that_are_killed_lose_and_double_nothing(address):
-    assert kills.run(address, kills=6) > 0
+    assert kills.run(address, kills=6)["decided"] > 0
 
 
 def test_threads_share_a_desk_and_its_budget(address):

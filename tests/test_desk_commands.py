@@ -1,7 +1,10 @@
 """A desk from the command line."""
 
 import json
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -101,3 +104,79 @@ def test_a_backup_is_a_desk_and_a_desk_needs_no_history(run):
     run("backup", "desk.db", "copy.db", code=2)
     assert run("decide", "copy.db", "new.csv").out == printed
     assert "loan" not in json.loads(run("explain", "copy.db", "0000", "--json").out)["decisions"][0]["unfamiliar"]
+
+
+def test_a_wrong_file_is_previewed_listed_and_taken_back(run):
+    init(run, "desk.db", "--drop", "refund")
+    pl.DataFrame({"loan": ["H0", "H1", "H2"], "status": "lost"}).write_csv("wrong.csv")
+    assert "would record bad outcomes: 3" in run("observe", "desk.db", "wrong.csv", "--dry-run").out
+    assert "Nothing has been loaded" in run("batches", "desk.db").out
+    assert "Batch 2 has bad outcomes: 3" in run("observe", "desk.db", "wrong.csv").out
+    pl.DataFrame({"loan": ["H0", "H5"], "status": "Current"}).write_csv("right.csv")
+    assert "reopened" not in run("observe", "desk.db", "right.csv").out
+    assert "reopened: 1" in run("observe", "desk.db", "right.csv", "--correct").out
+    assert "Reverse that one first" in run("reverse", "desk.db", 2, code=2).err
+    run("reverse", "desk.db", 3)
+    assert "cases that are open again: 3" in run("reverse", "desk.db", 2, "--note", "last month's file").out
+    assert "reversed by batch 5" in run("batches", "desk.db").out
+    assert json.loads(run("status", "desk.db", "--json").out)["pending"] == 20
+    assert "Cases erased: 3" in run("erase", "desk.db", "--file", "wrong.csv").out
+
+
+def test_a_status_that_nobody_named_is_refused(run):
+    run("init", "desk.db", "--id", "loan", "--policy", "greedy")
+    run("decide", "desk.db", "new.csv")
+    pl.DataFrame({"loan": ["0001", "0002"], "status": ["paid", "current"]}).write_csv("book.csv")
+    assert (
+        "'current' is not a value"
+        in run("observe", "desk.db", "book.csv", "--target", "status", "--good", "paid", code=2).err
+    )
+
+
+def test_the_history_sent_again_is_no_news_and_open_loans_need_no_profit(run):
+    past = PAST.with_columns(
+        STATUS, loan=pl.int_range(400), profit=pl.when(STATUS != "Current").then(np.where(REPAID, 1.1, -3))
+    )
+    past.write_csv("past.csv")
+    past[:20].write_csv("open.csv")
+    init(run, "desk.db", "--profit", "profit")
+    assert [json.loads(run("observe", "desk.db", name, "--json").out)["new"] for name in ("past.csv", "open.csv")] == [
+        0,
+        0,
+    ]
+
+
+def test_a_file_of_settings_changes_what_it_can_and_names_what_it_cannot(run, tmp_path):
+    init(run, "desk.db", "--drop", "refund", "--model", "points", "--pdo", 40)
+    (tmp_path / "lending.toml").write_text('loss = 9\nseed = 5\ngood = "paid"\nmodel = "points"\ndrop = ["refund"]\n')
+    printed = run("configure", "desk.db", "--settings", "lending.toml")
+    assert ("setting 'seed' differs" in printed.err, "Trained version 2" in printed.out) == (True, True)
+    run("decide", "desk.db", "new.csv")
+    assert json.loads(run("explain", "desk.db", "0001", "--json").out)["decisions"][0]["break_even"] == pytest.approx(
+        0.9
+    )
+
+
+def test_the_commands_take_the_users_own_model_by_name(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "our_model.py").write_text("from helpers import Shares\nmodel = Shares('region')\n")
+    init(run, "desk.db", "--drop", "refund", "--policy", "greedy", "--model", "our_model:model")
+    assert "--model module:name" in run("decide", "desk.db", "new.csv", code=2).err
+    assert (
+        pl.read_csv(run("decide", "desk.db", "new.csv", "--model", "our_model:model").out.encode())["p_good"].n_unique()
+        == 3
+    )
+    assert len(run("export", "desk.db").out.splitlines()) == 41
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_does_not_fit_is_a_clear_failure(run, unbuffered):
+    init(run, "desk.db", "--drop", "refund")
+    with Path("/dev/full").open("w") as full:
+        command, env = (
+            [sys.executable, "-m", "onesided", "export", "desk.db"],
+            os.environ | {"PYTHONUNBUFFERED": unbuffered},
+        )
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=env, check=False)
+    assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (1, 1, True)

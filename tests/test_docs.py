@@ -120,6 +120,31 @@ def test_the_commands_of_the_desks_guide_run(tmp_path):
             server.terminate()
 
 
+@pytest.mark.slow
+def test_the_guide_to_approval_runs_beside_a_service(tmp_path):
+    table = labelled(1600).with_columns(loan=pl.format("A-{}", pl.int_range(1600)))
+    table[1004, "score"], sure = 480.0, (pl.col("score") > 690) & pl.col("income").is_not_null()
+    parts = {"history": table[:1000], "january": table[1000:].drop("status")}
+    parts |= {"february-book": table[1000:1300].filter(sure), "march-book": table[1000:].filter(sure)}
+    for name, part in parts.items():
+        part.write_csv(tmp_path / f"{name}.csv")
+    start, rest = "".join(blocks("approval.md", "sh")).split("onesided serve desk.db --port 8000 &")
+    shell([start], tmp_path)
+    command = [sys.executable, "-m", "onesided", "serve", "desk.db", "--port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+            shown = " ".join(shell([rest], tmp_path).split())
+            listed = httpx.get(f"{url}/versions", timeout=60).json()
+        finally:
+            server.terminate()
+    assert f"On the {len(table[1300:].filter(sure))} outcomes that neither was trained on" in shown
+    assert re.search(r"P\(good\) = (0\.\d+) by version 1,.* Scored again: \1\..*R01: Credit score too low", shown)
+    promoted = [(row["active"], row["promoted_by"]) for row in listed]
+    assert promoted == [(True, "head of credit risk"), (False, "model validation"), (False, None)]
+    assert "As income rises, P(good) never falls" in (tmp_path / "version-2.html").read_text()
+
+
 @pytest.mark.filterwarnings("ignore:At first, too few cases")
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
     desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT(maturity="1y").fit(*loans(300)))

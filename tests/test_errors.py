@@ -1,6 +1,9 @@
 """Errors say in which column and rows the fault is."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -41,3 +44,14 @@ def test_a_desk_counts_rows_in_the_whole_call_though_some_are_repeats(tmp_path):
         with pytest.raises(InputError, match="in row 4") as caught:
             desk.decide(amounts(5, 6, 7, -8), ids=[1, 2, 3, 4])
     assert caught.value.rows == (3,)
+
+
+def test_a_damaged_cache_of_compiled_code_is_only_compiled_again(tmp_path):
+    script = "import numpy, onesided.models.laplace as m; print(m.curvature(numpy.zeros(1))[0])"
+    for _ in range(2):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        assert (
+            subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, check=True).stdout.strip()
+            == b"0.25"
+        )
+        assert [file.write_bytes(file.read_bytes()[:-20]) for file in tmp_path.rglob("*.nb?")]

@@ -91,7 +91,9 @@ def test_one_clients_fault_fails_no_other(client):
         ('{"applications": [{"id": "x", "case": {}}]}', 422, "'score'"),
         ('{"applications": [{"id": "x", "case": {"score": NaN}}]}', 422, "case.score"),
         ('{"applications": [{"id": "x", "case": {"score": 1, "income": 1, "region": "\\ud800"}}]}', 422, "region"),
-        (" " * (messages.MAX_BYTES + 1), 413, "Too Large"),
+        (" " * (messages.MAX_BYTES + 1), 413, '{"detail":"Content Too Large'),
+        ('{"applications": [], "at": 20241226}', 422, "write a date as"),
+        ('{"applications": [], "at": "20241226"}', 422, "write a date as"),
     ],
     ids=range(7),
 )

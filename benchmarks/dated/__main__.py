@@ -25,6 +25,7 @@ from onesided.report import text
 LENDERS = {
     "FastPLOT": partial(with_policy, onesided.FastPLOT),
     "Greedy": partial(with_policy, onesided.Greedy),
+    "FastPLOT, points": partial(with_policy, partial(onesided.FastPLOT, model=onesided.PointsScorecard())),
     "LightGBM": with_lightgbm,
     "LightGBM, testing": partial(with_lightgbm, test_share=0.05, half_life=0.3),
 }
@@ -93,7 +94,8 @@ def main():
     ]
     rows.append(["Seconds a run", "", *(f"{each:.1f}" for each in seconds.mean(axis=(0, 1)))])
     print(text.table(["% lost", "History", *LENDERS], rows, left=(0, 1)))
-    print("FastPLOT over the better LightGBM of each cell:", ratio(lost[..., 0], lost[..., 2:].min(axis=-1)))
+    print("FastPLOT over the better LightGBM of each cell:", ratio(lost[..., 0], lost[..., 3:].min(axis=-1)))
+    print("With points over with the default model:", ratio(lost[..., 2], lost[..., 0]))
     print("FastPLOT over Greedy:", *(f"{name} {ratio(*book.T[:2])};" for name, book in zip(BOOKS, lost, strict=True)))
 
 
