@@ -46,30 +46,29 @@ def grow(desk, start, stop, at):
     return pl.concat(parts)
 
 
-def median_ms(call, items):
-    times = []
-    for item in items:
-        started = time.perf_counter()
-        call(item)
-        times.append(time.perf_counter() - started)
-    return 1000 * np.median(times)
+def milliseconds(call, *arguments):
+    started = time.perf_counter()
+    call(*arguments)
+    return 1000 * (time.perf_counter() - started)
 
 
 def growth(folder):
-    figures = {}
-    with new_desk(folder / "growth.db") as desk:
-        for start, stop in ((0, 100_000), (100_000, 1_000_000)):
-            taken = grow(desk, start, stop, lambda _: None)
-            desk.observe(taken["id"][200 : len(taken) // 2], taken["good"][200 : len(taken) // 2])
-            figures[stop] = {
-                "status": median_ms(lambda _: desk.status(), range(9)),
-                "one withdrawal": median_ms(desk.withdraw, taken["id"][:100]),
-                "one outcome": median_ms(lambda row: desk.observe(*row), taken[100:200].rows()),
-                "one decision": median_ms(desk.decide, loans(100, 3)[0].to_dicts()),
-            }
-    for name, small in figures[100_000].items():
-        large = figures[1_000_000][name]
-        print(f"{name}: {small:.1f} ms at 100,000, {large:.1f} ms at 1,000,000; ratio {large / small:.2f}", flush=True)
+    """The two desks take turns at each call, so that the disk's moods fall on both."""
+    with new_desk(folder / "small.db") as small, new_desk(folder / "large.db") as large:
+        desks, cases = [], loans(200, 3)[0].to_dicts()
+        for desk, size in ((small, 100_000), (large, 1_000_000)):
+            taken = grow(desk, 0, size, lambda _: None)
+            desk.observe(taken["id"][400 : len(taken) // 2], taken["good"][400 : len(taken) // 2])
+            desks.append((desk, taken))
+        calls = {
+            "status": lambda desk, taken, turn: desk.status(),
+            "one withdrawal": lambda desk, taken, turn: desk.withdraw(taken["id"][turn]),
+            "one outcome": lambda desk, taken, turn: desk.observe(*taken.row(200 + turn)),
+            "one decision": lambda desk, taken, turn: desk.decide(cases[turn]),
+        }
+        for name, call in calls.items():
+            times = np.median([[milliseconds(call, *each, turn) for each in desks] for turn in range(100)], axis=0)
+            print(f"{name}: {times[0]:.1f} ms at 100,000, {times[1]:.1f} at 1,000,000; ratio {times[1] / times[0]:.2f}")
 
 
 def ask(port, route, body=None):

@@ -99,7 +99,7 @@ def _work_for_parent(address: str) -> None:
         return not parent.is_alive()
 
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(10)
     warnings.simplefilter("default", Notice)
     warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
     with suppress(KeyboardInterrupt):

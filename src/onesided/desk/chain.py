@@ -9,6 +9,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 _ENTRY = ("number", "kind", "written_at", "note")
@@ -35,8 +36,6 @@ def sealed(row: _Row) -> dict[str, str]:
 def link(before: str, entry: _Row, decisions: Iterable[_Row], reports: Iterable[_Row], versions: Iterable[_Row]) -> str:
     """Return an entry's digest, given that of the entry `before`."""
     tables = (([entry], _ENTRY), (decisions, _DECISION), (reports, _REPORT), (versions, _VERSION))
-    # `or` turns -0.0, which SQLite does not keep, into 0.
-    cells = [
-        [[None if (cell := row[n]) is None else cell or 0 for n in names] for row in rows] for rows, names in tables
-    ]
-    return hashlib.sha256((before + json.dumps(cells)).encode()).hexdigest()
+    text = json.dumps([list(map(itemgetter(*names), rows)) for rows, names in tables])
+    text = text.replace(" -0.0,", " 0.0,").replace(" -0.0]", " 0.0]")  # SQLite does not keep the sign of a zero.
+    return hashlib.sha256((before + text).encode()).hexdigest()

@@ -24,7 +24,7 @@ from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
 from onesided.training.case_store import CaseBatch
 from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
-from onesided.utils.arrays import Flags
+from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import refuse_rows
 
 LONGEST_ID = 500
@@ -32,7 +32,8 @@ LONGEST_ID = 500
 NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
 ERASED = {"cells": "{}", "reasons": json.dumps(NO_WHY), "fingerprint": "", "salt": ""}
 """What erasure leaves of the personal part of a decision's row."""
-_REPORTS = {
+_GOOD = {Status.BAD: False, Status.GOOD: True}
+_REPORTS: dict[type, str] = {
     Observed: "outcome",
     Corrected: "correction",
     Withdrawn: "withdrawal",
@@ -182,17 +183,17 @@ def cases_in(cells: Iterable[str], planner: Planner) -> Cases:
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
     """Build the rows of the table `reports`. A case that is only presumed good is not given an outcome."""
     return [
-        {
-            "id": id,
-            "kind": _REPORTS[type(event)],
-            "at": _number(at),
-            "good": bool(status) if status <= Status.GOOD else None,
-            "profit": _number(profit),
-        }
+        {"id": id, "kind": kind, "at": at, "good": _GOOD.get(status), "profit": profit}
         for event in events
-        if isinstance(event, StatusChange)
-        for id, status, profit, at in zip(event.ids, event.status, event.profit, event.at, strict=True)
+        if (kind := _REPORTS.get(type(event))) and isinstance(event, StatusChange)
+        for id, status, profit, at in zip(
+            event.ids.tolist(), event.status.tolist(), _numbers(event.profit), _numbers(event.at), strict=True
+        )
     ]
+
+
+def _numbers(values: Floats) -> list[float | None]:
+    return [value if value == value else None for value in values.tolist()]
 
 
 def _number(value: Any) -> float | None:

@@ -4,9 +4,10 @@ import io
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
@@ -76,13 +77,22 @@ def append(connection: sa.Connection, last: Head, entry: Entry) -> Head:
     connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events), "digest": digest})
     for table, rows in ((DECISIONS, decisions), (REPORTS, entry.reports)):
         if rows:
-            connection.execute(table.insert(), [row | {"entry": number, "place": i} for i, row in enumerate(rows)])
+            statement, cells = _insertion(table, connection.dialect.name)
+            connection.exec_driver_sql(statement, [(number, place, *cells(row)) for place, row in enumerate(rows)])
     if versions:
         connection.execute(VERSIONS.insert(), versions)
     counts = Counter(last.counts)
     counts.update(entry.counts)
     connection.execute(HEAD.update(), {"entry": number, "digest": digest, "counts": json.dumps(counts)})
     return last._replace(entry=number, digest=digest, counts=counts)
+
+
+@cache
+def _insertion(table: sa.Table, dialect: str) -> tuple[str, Callable[[Any], tuple[Any, ...]]]:
+    """Plain SQL to insert a row, and how to get its cells after `entry` and `place`. This is quick for many rows."""
+    names = table.c.keys()
+    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(names))
+    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", itemgetter(*names[2:])
 
 
 def version_rows(records: Sequence[Record], entry: int) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from onesided.training.feed_health import FeedHealth
 from onesided.training.status import Status
 from onesided.utils.arrays import thinned
 
-_RECENT, _CALIBRATED, _MAX_WAITS = 1000, 3000, 20_000
+_RECENT, _CALIBRATED, _MAX_WAITS = 1000, 1000, 20_000
 _BANDS = 5
 _MIN_WAITS = 30
 

@@ -88,19 +88,26 @@ def as_floats(series: pl.Series) -> Floats:
 
 def numbers_in(name: str, column: Column) -> Floats:
     """Parse a column that must hold numbers."""
+    if isinstance(column, list) and {float, type(None)}.issuperset(map(type, column)):  # Many times quicker.
+        return np.array(column, dtype=float)
     return as_floats(parsed({name: column}, Expectations({name: "number"})).columns[name])
 
 
 def days_in(name: str, column: Column) -> Floats:
     """Parse a column that must hold dates or times into days since 1970. Bare numbers are refused."""
     if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
-        times = (t if type(t) is dt.datetime else dt.datetime(t.year, t.month, t.day) for t in column)
-        # Subtracting cannot overflow in the years 1 and 9999, as converting to UTC can.
-        return np.array([(t - _EPOCH[t.utcoffset() is not None]) / _DAY for t in times], dtype=float)
+        days = {moment: _days_since_1970(moment) for moment in set(column)}
+        return np.fromiter(map(days.__getitem__, column), float, len(column))
     series = as_series(name, column)
     if series.dtype.is_numeric() and series.count():
         raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")
     return as_floats(parsed({name: series}, Expectations({name: "date"})).columns[name])
+
+
+def _days_since_1970(moment: dt.date) -> float:
+    """Subtracting cannot overflow in the years 1 and 9999, as converting to UTC can."""
+    time = moment if isinstance(moment, dt.datetime) else dt.datetime(moment.year, moment.month, moment.day)
+    return (time - _EPOCH[time.utcoffset() is not None]) / _DAY
 
 
 def texts_in(name: str, column: Column) -> list[str]:

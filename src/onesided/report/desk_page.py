@@ -15,7 +15,8 @@ from onesided.engine.economics import earned
 from onesided.engine.protected import groups_of
 from onesided.metrics.agreement import agreement
 from onesided.metrics.audit import good_turned_away
-from onesided.metrics.books import beside_records, in_force
+from onesided.metrics.books import beside_records, in_force, latest
+from onesided.metrics.calibration import calibration
 from onesided.metrics.effects import main_effects
 from onesided.metrics.groups import group_figures
 from onesided.parsing.labels import find, fold
@@ -49,7 +50,11 @@ def page(desk: Desk) -> str:
     ]
     drifted = [f"{name} has drifted (stability index {index:.2f})." for name, index in status["drifted"].items()]
     calibrated = "Estimates at the time of decision, for the accepted cases that have ended."
-    shown = [(charts.inline(charts.calibration(status["calibration"]), calibrated),)] if status["calibration"] else []
+    bands = calibration(
+        latest(rows.drop_nulls("p_good")).with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True))),
+        5,
+    )
+    shown = [(charts.inline(charts.calibration(bands), calibrated),)] if bands else []
     sections = [
         Section("Where it stands", [desk_text.heading(status), desk_text.count_table(status)]),
         Section("By month of decision", list(_vintages(book, scale)) if len(book) else []),

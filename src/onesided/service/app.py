@@ -106,7 +106,8 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     async def observe(body: messages.OutcomeRequest) -> messages.Taken:
         """Report outcomes of accepted cases. A repeat is ignored, and a conflict needs `correct`."""
         ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
-        at = [one.at or clock.now() for one in body.outcomes] or None
+        now = clock.now()
+        at = [one.at or now for one in body.outcomes] or None
         new = await submit("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
         return messages.Taken(new=new)
 

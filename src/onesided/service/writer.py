@@ -68,7 +68,7 @@ class Writer:
                 self._answer(list(alike))
             if len(jobs) < len(taken):
                 return
-            expected = len(jobs)
+            expected = max(sum(isinstance(job.work, Applications) for job in jobs), 1)
 
     def _next_batch(self, expected: int) -> list[_Job | None]:
         """Take the queued jobs, waiting briefly until there are `expected` of them. With 1 expected, do not linger.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,7 @@ class CaseStore:
 
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
-        rows = np.array([self.row_of.get(key, -1) for key in keys], dtype=np.intp)
+        rows = np.fromiter(map(self.row_of.get, keys, repeat(-1)), np.intp, len(keys))
         advice = "If it was accepted elsewhere, record that first."
         refuse_rows(rows < 0, keys, lambda key, _: f"{key!r} is not an accepted case. {advice}", "ids")
         return rows

@@ -9,7 +9,7 @@ from onesided.training.status import Status
 from onesided.utils.arrays import Floats, thinned
 
 _AGE_BINS = 12
-_MAX_ROWS, _MAX_CHECKED = 5000, 80_000
+_MAX_ROWS, _MAX_CHECKED = 5000, 50_000
 _WINDOW = 1 / 6
 """The latest reports that are checked, as a share of the maturity; but at least a week of them."""
 _LONGEST_USUAL_GAP = 45

@@ -40,13 +40,15 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
     dates, formula = feed.optional("outcome_date"), from_options(RealisedOptions, feed.options).profit
     profit = parse(str(formula), tuple(frame.columns)) if formula else None
 
+    now = clock.now()
+
     def reports(rows: Rows) -> tuple[Any, Any, Any, bool, Any]:
         earned = None
         if profit and rows:
             earned = profit.amounts(
                 to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
             )
-        when = at if at or dates is None else [day or clock.now() for day in some(dates, rows)]
+        when = at if at or dates is None else [day or now for day in some(dates, rows)]
         return some(ids, rows), some(good, rows), earned, correct, when
 
     with feed.session.reading() as (connection, replica):
