@@ -38,6 +38,8 @@ ONLY = {
     "Scorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "BoostedScorecard": ["basis", "contributions", "covariance", "fit", "logit"],
     "PointsScorecard": ["basis", "contributions", "covariance", "fit", "logit"],
+    "BoostedClassifier": ["decision_function", "fit", "predict", "predict_proba"],
+    "ScorecardClassifier": ["decision_function", "fit", "points_table", "predict", "predict_proba"],
     "Network": ["fit", "logit"],
     "TorchModel": ["fit", "logit"],
 }
@@ -49,6 +51,8 @@ BUILT_BY_USERS = (
     onesided.Scorecard,
     onesided.Network,
     onesided.TorchModel,
+    onesided.BoostedClassifier,
+    onesided.ScorecardClassifier,
 )
 
 
@@ -72,7 +76,7 @@ def signature(function, without=()):
 def python():
     shared = inspect.signature(onesided.Policy).parameters
     for module in (onesided, onesided.datasets, onesided.theory):
-        for name in module.__all__:
+        for name in [*module.__all__, *getattr(module, "_CLASSIFIERS", ())]:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             if not isinstance(thing, type):
                 yield path + signature(thing)

@@ -1,7 +1,9 @@
 """scikit-learn's classifiers and PyTorch's modules as models."""
 
+import pickle
 import subprocess
 import sys
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -10,16 +12,22 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import onesided
-from onesided import PLOT, EpsilonGreedy, FastPLOT, Greedy, InputError, TorchModel
+from onesided import PLOT, BoostedClassifier, EpsilonGreedy, FastPLOT, Greedy, InputError, TorchModel
 
 PAST, REPAID = loans(500, seed=1)
 CASES, GOOD = loans(128, seed=2)
@@ -42,6 +50,82 @@ def test_an_estimator_learns_from_a_messy_frame_and_survives_a_restart(make, nam
     decided = stream(policy, CASES, GOOD, batch=64)
     assert GOOD[decided["accept"]].mean() > GOOD[~decided["accept"]].mean() + 0.15
     assert_frame_equal(stream(onesided.load(tmp_path / "policy", model=ESTIMATORS[name]), CASES, GOOD, 64), decided)
+
+
+class Recording(LogisticRegression):
+    """Notes the weights of every fit."""
+
+    weights: ClassVar[list] = []
+
+    def fit(self, X, y, sample_weight=None):
+        self.weights.append(sample_weight)
+        return super().fit(X, y, sample_weight=sample_weight)
+
+
+def scaled(last):
+    return Pipeline([("first", StandardScaler()), ("last", last)])
+
+
+def by_name(last):
+    return Pipeline([("first", BY_NAME), ("last", last)])
+
+
+def calibrated(inner):
+    return CalibratedClassifierCV(inner, cv=2)
+
+
+def search(inner, **grid):
+    return GridSearchCV(inner, grid, cv=2)
+
+
+def vote(*members):
+    return VotingClassifier([(f"m{i}", member) for i, member in enumerate(members)], voting="soft")
+
+
+def stack(*members, final=None):
+    return StackingClassifier([(f"m{i}", member) for i, member in enumerate(members)], final, cv=2)
+
+
+NESTINGS = {
+    "calibrated pipeline": calibrated(scaled(Recording())),
+    "calibrated pipeline by name": calibrated(by_name(Recording())),
+    "calibrated search": calibrated(search(scaled(Recording()), last__C=[0.1, 1])),
+    "calibrated stack": calibrated(stack(scaled(Recording()))),
+    "search of a calibrated pipeline": search(calibrated(scaled(Recording())), estimator__last__C=[0.1, 1]),
+    "search among members": search(calibrated(LinearSVC()), estimator=[scaled(Recording())]),
+    "search of a vote": search(vote(scaled(Recording()), Recording()), m0__last__C=[0.1, 1]),
+    "stack of pipelines": stack(scaled(Recording()), scaled(LinearSVC()), final=scaled(Recording())),
+    "stack by name": stack(by_name(Recording()), BoostedClassifier()),
+    "stack at the end of a pipeline": by_name(stack(Recording(), "drop")),
+    "vote of nestings": vote(calibrated(by_name(Recording())), search(by_name(Recording()), last__C=[1])),
+}
+
+
+@pytest.mark.parametrize("name", NESTINGS)
+def test_weights_reach_every_classifier_in_a_nesting(name, tmp_path):
+    model, before = NESTINGS[name], pickle.dumps(NESTINGS[name])
+    Recording.weights.clear()
+    policy = Greedy(model=model).fit(PAST, REPAID, weights=np.where(REPAID, 3.0, 2.0))
+    assert {None if weights is None else tuple(np.unique(weights)) for weights in Recording.weights} == {(2, 3)}
+    p_good = policy.predict_proba(CASES)[:, 1]
+    assert p_good[GOOD].mean() > p_good[~GOOD].mean() + 0.1
+    assert pickle.dumps(model) == before
+    policy.save(tmp_path / "policy")
+    assert_allclose(onesided.load(tmp_path / "policy", model=model).predict_proba(CASES)[:, 1], p_good)
+
+
+def test_a_nesting_is_the_model_that_scikit_learn_would_fit():
+    x, model = PAST.select("score").to_numpy(), calibrated(stack(scaled(LinearSVC()), scaled(LogisticRegression())))
+    found = Greedy(model=model).fit(x, REPAID).predict_proba(x)
+    model.set_params(estimator__final_estimator=LogisticRegression())
+    assert_allclose(found, model.fit(x, REPAID).predict_proba(x), atol=1e-4)
+
+
+def test_a_frozen_member_needs_no_weights():
+    x = PAST.select("score").to_numpy()
+    frozen = FrozenEstimator(scaled(KNeighborsClassifier()).fit(x, REPAID))
+    policy = Greedy(model=vote(frozen, scaled(LogisticRegression()))).fit(x, REPAID)
+    assert (policy.decide(x).accept == REPAID).mean() > 0.7
 
 
 def test_an_array_reaches_the_estimator_as_it_is():
@@ -78,7 +162,14 @@ def test_labels_of_one_class_give_their_share():
         (PLOT, {"model": LinearRegression()}, "not a classifier"),
         (PLOT, {"model": LogisticRegression}, r"pass LogisticRegression\(\)"),
         (PLOT, {"model": LogisticRegression(), "device": "cuda"}, "needs a PyTorch module"),
-        (FastPLOT, {"model": LogisticRegression()}, "how unsure"),
+        (FastPLOT, {"model": LogisticRegression()}, "how unsure.*--policy plot or --policy greedy"),
+        (PLOT, {"model": CalibratedClassifierCV(scaled(KNeighborsClassifier()))}, "KNeighbors.*takes no sample_weight"),
+        (PLOT, {"model": vote(LogisticRegression(), KNeighborsClassifier())}, "KNeighbors.*takes no sample_weight"),
+        (PLOT, {"model": stack(LinearSVC(), final=KNeighborsClassifier())}, "KNeighbors.*takes no sample_weight"),
+        (PLOT, {"model": search(scaled(LogisticRegression()), last=[KNeighborsClassifier()])}, "no sample_weight"),
+        (PLOT, {"model": TunedThresholdClassifierCV(LogisticRegression())}, "does not pass on sample weights"),
+        (PLOT, {"model": vote(LogisticRegression(), scaled(LinearSVC()))}, "Pipeline has no predict_proba"),
+        (PLOT, {"model": vote(LogisticRegression()).set_params(voting="hard")}, 'voting="soft"'),
     ],
 )
 def test_a_model_that_lacks_something_is_refused_with_the_reason(make, options, message):

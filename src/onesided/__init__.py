@@ -4,9 +4,18 @@ The public names are listed in `__init__.pyi`. They load on first use, so that t
 numeric libraries.
 """
 
+from importlib.util import find_spec
+
 import lazy_loader
 
 __version__ = "0.1.0"
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in __all__ if name not in ("datasets", "theory")]
+# These need scikit-learn, without which `from onesided import *` and `help(onesided)` must still work.
+_CLASSIFIERS = ("BoostedClassifier", "ScorecardClassifier")
+
+__getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name not in ("datasets", "theory", *_CLASSIFIERS)]
+
+
+def __dir__() -> list[str]:
+    return [name for name in _names if name not in _CLASSIFIERS or find_spec("sklearn")]

@@ -6,6 +6,7 @@ from .backtesting.results import BacktestResult as BacktestResult
 from .backtesting.sweeps import Sweep as Sweep
 from .checks.models import check_model as check_model
 from .checks.policies import check_policy as check_policy
+from .classifiers import BoostedClassifier as BoostedClassifier, ScorecardClassifier as ScorecardClassifier
 from .data.cases import Cases as Cases
 from .desk import Desk as Desk
 from .engine.decisions import Decisions as Decisions

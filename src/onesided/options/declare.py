@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, dataclass_transform
 
 from onesided.utils.errors import InputError
 
@@ -46,6 +46,25 @@ class Options:
                 object.__setattr__(self, field.name, declaration.clean(value))
             except ValueError:
                 raise InputError(f"{field.name} must be {declaration.allowed}, not {value!r}.") from None
+
+    def __sklearn_clone__(self) -> Self:
+        """Return an unfitted policy or model with the same options, for scikit-learn's `clone`."""
+        return type(self)(**option_values(self))
+
+    def __sklearn_tags__(self, *args: Any, **keywords: Any) -> NoReturn:
+        """Refuse scikit-learn's other tools, which ask for these tags before they use an estimator."""
+        raise InputError(
+            f"{type(self).__name__} is not a scikit-learn estimator. In a pipeline, a cross-validation or a search, "
+            "use onesided.BoostedClassifier or onesided.ScorecardClassifier. To compare policies, use backtest."
+        )
+
+    if not TYPE_CHECKING:  # A type checker would otherwise allow any attribute.
+
+        def __getattr__(self, name):
+            """Refuse also where scikit-learn looks for something else before the tags."""
+            if name == "_skl_callbacks":  # A pipeline reads this from a step, and then writes to the frozen step.
+                self.__sklearn_tags__()
+            return self.__sklearn_tags__ if name in ("predict", "score", "set_params") else self.__getattribute__(name)
 
 
 _G = TypeVar("_G", bound=Options)

@@ -1,6 +1,5 @@
 """A scikit-learn classifier or pipeline as a model."""
 
-import inspect
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -9,18 +8,15 @@ import numpy as np
 import sklearn
 from scipy.special import expit, logit
 from sklearn.base import clone, is_classifier
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from onesided.data.cases import Cases
 from onesided.models.network.inputs import Inputs
+from onesided.models.own.nesting import check_probabilities, prepared, reads_columns, weights_keyword
 from onesided.models.protocols import Context, TrainingRows
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError
 
 _MIN_PER_CLASS = 10
-_COLUMN_STEPS = (ColumnTransformer, FeatureUnion, FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +37,8 @@ class Classifier:
         name = type(estimator).__name__
         if not is_classifier(estimator):
             raise InputError(f"{name} is not a classifier, so it cannot estimate the chance that a case is good.")
-        if not hasattr(estimator, "predict_proba"):
-            raise InputError(f"{name} has no predict_proba. CalibratedClassifierCV can give it one.")
-        return cls(estimator, _weights_keyword(estimator))
+        check_probabilities(prepared(estimator))
+        return cls(estimator, weights_keyword(estimator))
 
     def fit(self, rows: TrainingRows, context: Context) -> "Classifier":
         good, bad = rows.weight @ rows.target, rows.weight @ (1 - rows.target)
@@ -57,12 +52,12 @@ class Classifier:
         return Classifier(self.estimator, self.weights_keyword, constant=float(logit(share)))
 
     def _fitted(self, rows: TrainingRows, context: Context) -> "Classifier":
-        raw = rows.cases.schema.from_array or _reads_columns(self.estimator)
+        raw = rows.cases.schema.from_array or reads_columns(self.estimator)
         inputs = None if raw else Inputs.blank(rows.cases.schema).covering(rows.cases, context.sample)
         estimator = clone(self.estimator)
         unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
         estimator.set_params(**dict.fromkeys(unseeded, int(context.rng.integers(2**31))))
-        fitted = Classifier(estimator, self.weights_keyword, inputs)
+        fitted = Classifier(prepared(estimator), self.weights_keyword, inputs)
         with sklearn.config_context(enable_metadata_routing=False):
             fitted._call("fit", rows.cases, rows.target.astype(int), **{self.weights_keyword: rows.weight})
         return fitted
@@ -77,6 +72,7 @@ class Classifier:
             return getattr(self.estimator, method)(self._table(cases), *args, **keywords)
         except ValueError as error:
             name, form = type(self.estimator).__name__, ", as an array of encoded columns" * bool(self.inputs)
+            form = form or ", in their own columns with any text and empty cells" * (not cases.schema.from_array)
             raise InputError(f"{name}.{method} refused {len(cases):,} cases{form}: {error}") from error
 
     def _table(self, cases: Cases) -> Any:
@@ -90,31 +86,3 @@ class Classifier:
         import pandas
 
         return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
-
-
-def _weights_keyword(estimator: Any) -> str:
-    """The keyword under which `fit` takes sample weights."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weights_keyword(last)}"
-    parameters = inspect.signature(estimator.fit).parameters
-    if "sample_weight" in parameters:
-        return "sample_weight"
-    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):  # A search or an ensemble passes them on.
-        inner = estimator.get_params(deep=False).get("estimator")
-        return "sample_weight" if inner is None else _weights_keyword(inner)
-    raise InputError(
-        f"{type(estimator).__name__}.fit takes no sample_weight, which pseudo-labels and open loans need. "
-        "Use a classifier that does, such as LogisticRegression or HistGradientBoostingClassifier."
-    )
-
-
-def _reads_columns(estimator: Any) -> bool:
-    """Whether a pipeline starts with a step that picks or encodes columns, or with one of the user's own."""
-    if not isinstance(estimator, Pipeline):
-        inner = estimator.get_params(deep=False).get("estimator")
-        return inner is not None and _reads_columns(inner)
-    first = estimator.steps[0][1]
-    if isinstance(first, Pipeline) or len(estimator) == 1:
-        return _reads_columns(first)
-    return isinstance(first, _COLUMN_STEPS) or not type(first).__module__.startswith("sklearn.")

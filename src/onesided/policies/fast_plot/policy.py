@@ -41,7 +41,8 @@ class FastPLOT(Policy):
         if not isinstance(self.model, Network | UncertainModel):
             raise InputError(
                 f"FastPLOT needs to know how unsure its model is, but {type(self.model).__name__} lacks the methods "
-                "basis(cases) and covariance(). PLOT takes any model."
+                "basis(cases) and covariance(). PLOT and Greedy (--policy plot or --policy greedy) take any model, "
+                "scikit-learn's classifiers included."
             )
 
     def propose(self, block: Block) -> Proposal:
