@@ -95,11 +95,17 @@ def test_one_clients_fault_fails_no_other(client):
         ('{"applications": [], "at": 20241226}', 422, "write a date as"),
         ('{"applications": [], "at": "20241226"}', 422, "write a date as"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_bad_input_names_its_field(client, content, code, field):
     answer = client.post("/decisions", content=content, headers={"Content-Type": "application/json"})
     assert (answer.status_code, field in answer.text) == (code, True)
+
+
+def test_a_body_that_does_not_say_its_length_is_limited_too(client):
+    pieces = (b" " * (messages.MAX_BYTES // 4) for _ in range(5))
+    answer = client.post("/decisions", content=pieces, headers={"Content-Type": "application/json"})
+    assert (answer.status_code, answer.json()["detail"][:17]) == (413, "Content Too Large")
 
 
 @pytest.mark.parametrize("headers", [{"Host": "example.test"}, {"Origin": "http://example.test"}, {"Origin": "null"}])

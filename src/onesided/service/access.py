@@ -5,10 +5,13 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onesided.service.messages import MAX_BYTES
+
+_TOO_LARGE = f"Content Too Large: send at most {MAX_BYTES // 2**20} MB in a request."
 
 
 def is_loopback(host: str | None) -> bool:
@@ -50,21 +53,24 @@ class Access:
         )
 
 
-class TooLargeAsJson:
-    """Middleware that words the refusal of too large a body as every other refusal is."""
+class BodyLimit:
+    """Middleware that stops reading a body at `MAX_BYTES`, and refuses the request."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refused = False
+        declared, size = Headers(scope=scope).get("content-length", "") if scope["type"] == "http" else "", 0
 
-        async def reworded(message: Message) -> None:
-            nonlocal refused
-            if message.get("status") == 413:
-                refused, detail = True, f"Content Too Large: send at most {MAX_BYTES // 2**20} MB in a request."
-                await JSONResponse({"detail": detail}, 413)(scope, receive, send)
-            elif not refused:
-                await send(message)
+        async def limited() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            if size > MAX_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
 
-        await self._app(scope, receive, reworded)
+        if declared.isdecimal() and float(declared) > MAX_BYTES:
+            await JSONResponse({"detail": _TOO_LARGE}, 413)(scope, receive, send)
+        else:
+            await self._app(scope, limited, send)

@@ -13,7 +13,6 @@ import prometheus_client as prometheus
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import onesided
 from onesided.desk import Desk, clock, overview, records
@@ -21,7 +20,7 @@ from onesided.desk.background import BackgroundTrainer
 from onesided.desk.desk import session_of
 from onesided.desk.records import Records
 from onesided.service import messages
-from onesided.service.access import Access, TooLargeAsJson
+from onesided.service.access import Access, BodyLimit
 from onesided.service.writer import Applications, Writer
 from onesided.training.feed_health import FeedHealth
 from onesided.utils.errors import InputError, StorageError, printable
@@ -74,8 +73,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     app = FastAPI(
         title="onesided", version=onesided.__version__, lifespan=lifespan, responses=_PROBLEMS, redoc_url=None
     )
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BYTES)
-    app.add_middleware(TooLargeAsJson)
+    app.add_middleware(BodyLimit)
     app.add_middleware(Access, token=token)
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
         app.add_exception_handler(kind, _error_handler(code))
