@@ -35,7 +35,7 @@ def test_an_own_model_comes_back_from_its_data(make, tmp_path):
 
 def test_another_model_than_the_saved_one_is_noticed(tmp_path):
     Greedy(model=Shares("region")).fit(*loans(200)).save(tmp_path / "p")
-    with pytest.warns(Notice, match="not the model that .* was saved with"):
+    with pytest.warns(Notice, match="was saved with another model"):
         load(tmp_path / "p", model=Shares("score"))
 
 

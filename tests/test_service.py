@@ -95,7 +95,7 @@ def test_one_clients_fault_fails_no_other(client):
         ('{"applications": [], "at": 20241226}', 422, "write a date as"),
         ('{"applications": [], "at": "20241226"}', 422, "write a date as"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_bad_input_names_its_field(client, content, code, field):
     answer = client.post("/decisions", content=content, headers={"Content-Type": "application/json"})

@@ -2,6 +2,7 @@
 
 from . import datasets as datasets, theory as theory
 from .backtesting.backtest import backtest as backtest
+from .backtesting.evaluating import Evaluation as Evaluation, evaluate as evaluate
 from .backtesting.results import BacktestResult as BacktestResult
 from .backtesting.sweeps import Sweep as Sweep
 from .checks.models import check_model as check_model

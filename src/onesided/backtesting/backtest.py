@@ -24,12 +24,12 @@ from onesided.history.table import Labelled
 from onesided.io import Table
 from onesided.metrics.figures import Books, Evidence, Guarded
 from onesided.options import rules
-from onesided.options.declare import from_options, option_names
+from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ModelOptions, PolicyOptions, ReplayOptions, RunOptions
 from onesided.options.settings import with_settings
 from onesided.policies import BUILT_IN, Policy
 from onesided.policies.building import build_policies
-from onesided.report.writing import check_target, write_page
+from onesided.report.writing import check_target, write_report
 from onesided.utils.errors import InputError, notify, unknown
 
 _RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
@@ -67,7 +67,7 @@ def backtest(
         policy: A policy's name, class or instance; a list of those; or a dict of them by name.
         settings: The path of a TOML file of options. Those given here override it.
         vary: Options with a list of values each, such as {"budget": [0, 1000]}. Every combination is run.
-        report: Where to write the result as an HTML page.
+        report: Where to write the result: a page, or with the suffix .xlsx or .json its tables.
         progress: Show a progress bar on stderr.
         **options: `target` and `good` are required. All flags of `onesided backtest` are options of the same
             name, and so are the options of the policies. docs/backtest.md lists them.
@@ -91,7 +91,7 @@ def backtest(
     for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in announced):
         notify(notice)
     result = Sweep(changes, results) if vary else results[0]
-    write_page(report, result.to_html)
+    write_report(report, result.to_html, result.tables)
     return result
 
 
@@ -120,6 +120,7 @@ def _plan_backtest(
         topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
+        terms = from_options(PolicyOptions, option_values(shared) | changes)
         origin = provenance(source, {**options, "policy": list(policies)}, seeds)
         return BacktestResult(
             rows=int(table.finished.sum()),
@@ -129,7 +130,9 @@ def _plan_backtest(
             limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-            evidence=Evidence(f"Backtest of {name}", table.rows, features, effects, origin, leaky),
+            evidence=Evidence(
+                f"Backtest of {name}", table.rows, table.cases, features, table.known, terms, effects, origin, leaky
+            ),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.

@@ -16,7 +16,7 @@ from onesided.history.table import Labelled
 from onesided.metrics.figures import Evidence
 from onesided.metrics.profit import segment_figures
 from onesided.options.declare import from_options
-from onesided.options.groups import ReplayOptions, RunOptions
+from onesided.options.groups import PolicyOptions, ReplayOptions, RunOptions
 from onesided.policies.building import EVERYONE, build_policies
 from onesided.report import text
 from onesided.utils.versions import versions
@@ -82,7 +82,16 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
         each = [segment_figures(book, member) for book, member in zip(books[name], members, strict=True)]
         segment[name] = {key: fmean(figures[key] for figures in each) for key in each[0]}
     first, origin = tables[runs.seed], (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
-    evidence = Evidence("A simulated loan book", first.rows, first.cases, effects, origin)
+    evidence = Evidence(
+        "A simulated loan book",
+        first.rows,
+        first.cases,
+        first.cases,
+        None,
+        from_options(PolicyOptions, shared),
+        effects,
+        origin,
+    )
     result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, evidence=evidence)
     return DemoResult(result, segment)
 

@@ -78,6 +78,10 @@ class Sweep:
         ]
         return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The sweep's one table by its name, as `BacktestResult.tables` gives them."""
+        return {"sweep": self.to_frame()}
+
     def to_dict(self) -> dict[str, Any]:
         """Return the data that `--json` prints."""
         pairs = zip(self._json_options, self.results, strict=True)

@@ -12,6 +12,7 @@ import typer
 
 import onesided
 from onesided.cli import approving, keeping, loading
+from onesided.cli.desks import ModelFlag
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.own_code import model_named, policies_named
 from onesided.options import groups, rules
@@ -30,7 +31,9 @@ _Policies = Annotated[
         "or your own as FILE.py:NAME.",
     ),
 ]
-_Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write the result as an HTML page.")]
+_Report = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Also write a page, or with .xlsx or .json its tables.")
+]
 
 
 def _version(wanted: bool) -> None:
@@ -56,7 +59,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
     writing.check_target(report)
     shown = demo.demo(policy=policies_named(policy), progress=True, **given(options))
     _show(shown, as_json)
-    writing.write_page(report, shown.result.to_html)
+    writing.write_report(report, shown.result.to_html, shown.result.tables)
 
 
 @app.command()
@@ -140,6 +143,26 @@ def plan(
     from onesided.backtesting.pilot import plan_pilot
 
     _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options))), as_json)
+
+
+@app.command()
+@with_flags({"For a file of logged decisions": groups.LOG_GROUPS})
+def evaluate(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A desk, or a table with a row per decision.")],
+    rule: Annotated[
+        str | None, typer.Option("--rule", metavar="RULE", help='Whom to accept, such as "score >= 660".')
+    ] = None,
+    version: Annotated[int | None, typer.Option(metavar="N", help="Or else one of the desk's model versions.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Count only cases decided from then on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Count only cases decided before then.")] = None,
+    model: ModelFlag = None,
+    settings: SettingsFlag = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Show what another rule or model version would have earned on logged decisions."""
+    chosen = {"version": version, "since": since, "until": until, "model": model_named(model), "settings": settings}
+    _show(onesided.evaluate(source, rule, **given(options | chosen)), as_json)
 
 
 @app.command()

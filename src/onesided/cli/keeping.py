@@ -19,6 +19,7 @@ from onesided.cli.desks import (
 )
 from onesided.cli.flags import JsonFlag, given, with_flags
 from onesided.options import groups
+from onesided.parsing.dates import shown_day
 from onesided.utils.errors import InputError
 
 app = typer.Typer()
@@ -92,16 +93,18 @@ def export(
 @_command
 def report(
     desk: DeskArgument,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "report.html",
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="The page, or with .xlsx or .json its tables.")
+    ] = "report.html",
     model: ModelFlag = None,
 ) -> None:
-    """Write the desk's book as one HTML page."""
+    """Write the committee's pack on a desk."""
     from onesided.report import writing
     from onesided.report.desk_page import page
 
     writing.check_target(file)
     with open_desk(desk, model) as opened:
-        writing.write_page(file, lambda: page(opened))
+        writing.write_report(file, lambda: page(opened), opened.tables)
     print(f"Wrote {file}.")
 
 
@@ -121,7 +124,8 @@ def verify(
     """Check a desk's rows, its chain of digests and its snapshot. Exits with 1 if anything is amiss."""
     with open_desk(desk, model) as opened:
         digest, found = opened.head, opened.verify(head=head)
-    whole = f"The ledger is whole, and the snapshot agrees with it.\nIts head, to keep elsewhere, is {digest}"
+    held = " It still holds the head that you kept." * bool(head)
+    whole = f"The ledger is whole, and the snapshot agrees with it.{held}\nIts head, to keep elsewhere, is {digest}"
     print("\n".join(found) or whole)
     raise typer.Exit(bool(found))
 
@@ -147,6 +151,8 @@ def erase(
         if file:
             ids = [*(ids or []), *Feed.of(opened, file, given(options), skip_bad=False, typed=False).ids]
         count = erasing.erase(session_of(opened), ids or None, options["older_than"], who(by), note, dry_run=dry_run)
+    if options["older_than"]:
+        print(f"By age, that is every case decided before {shown_day(erasing.cutoff_of(options['older_than']))}.")
     print(
         f"Cases that would be erased: {count:,}." if dry_run else f"Cases erased: {count:,}. Backups still hold them."
     )

@@ -5,6 +5,7 @@ A condition is 1, 0, or NaN where an empty cell leaves it undecided; `and` and `
 """
 
 import ast
+import keyword
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -134,6 +135,15 @@ def conditions(text: str) -> tuple[Formula, ...]:
         return [re.sub(r" ?(__column_\d+) ?", lambda found: f"`{parser.aliases[found[1]]}`", written)]
 
     return tuple(map(parse, parts(ast.parse(source, mode="eval").body)))
+
+
+def as_written(name: str) -> str:
+    """Write a column's name as a formula needs it.
+
+    >>> as_written("income"), as_written("net pay")
+    ('income', '`net pay`')
+    """
+    return name if name.isascii() and name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
 class _Parser:

@@ -138,7 +138,7 @@ def _check_names(columns: Collection[str], schema: Schema, on_extra: Callable[[l
     extra = [name for name in columns if name not in schema.kind]
     if missing := [name for name in schema.names if name not in columns]:
         instead = f" They have {listed(extra)}, which the earlier ones did not." if extra else ""
-        raise InputError(f"The cases lack the column {listed(missing)}.{instead}")
+        raise InputError(f"The cases lack the column {listed(missing)}, which the model or a rule reads.{instead}")
     on_extra(extra)
 
 

@@ -86,13 +86,16 @@ class ColumnSelection:
         """Pick the columns in use from `names`, and refuse options that name a column which is not there."""
         for name in (*self._columns.features, *self._columns.drop):
             find(name, names)
+        self.check_reason_codes(names)
+        if not (visible := self._visible(names)) and not self._columns.prior:
+            raise InputError("The cases have no column for the model to learn from.")
+        return self.formula_columns(names).union(visible, (find(name, names) for name in self._columns.protected))
+
+    def check_reason_codes(self, names: Sequence[str]) -> None:
         options = self._options
         known = {*map(fold, (*names, *options.must_reject, *options.must_refer, *options.drop, *options.ignore))}
         if strange := [name for name in options.reason_codes if fold(name) not in known]:
             notify(f"reason_codes names {listed(strange)}, which is neither a column nor a rule.")
-        if not (visible := self._visible(names)) and not self._columns.prior:
-            raise InputError("The cases have no column for the model to learn from.")
-        return self.formula_columns(names).union(visible, (find(name, names) for name in self._columns.protected))
 
     def features(self, schema: Schema) -> Schema:
         """The columns that the model sees."""

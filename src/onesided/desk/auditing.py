@@ -89,7 +89,7 @@ def referrals(connection: sa.Connection) -> pl.DataFrame:
         later.c.id == DECISIONS.c.id, later.c.entry > DECISIONS.c.entry, later.c.kind != "shadow"
     )
     waiting = book(connection, DECISIONS.c.referred == sa.true(), DECISIONS.c.kind != "shadow", ~closed)
-    return waiting.select("id", "at", "p_good", "settled_by", "reasons", "version", "case")
+    return waiting.filter(~pl.col("erased")).select("id", "at", "p_good", "settled_by", "reasons", "version", "case")
 
 
 def totals(connection: sa.Connection) -> dict[str, int]:

@@ -16,6 +16,7 @@ from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
 from onesided.engine.events import Change, Decided, Event, Learned, SignalsReceived
 from onesided.engine.explanations import explained, models_after
+from onesided.engine.notices import check_shadow
 from onesided.engine.replay import compacted
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import logged, plan_promotion
@@ -53,6 +54,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
         return Plan(None, [], journal.decisions_in([known[key] for key in received.keys or []], received.ids or []))
 
     times = times_of(at, fresh, replica)
+    if shadow:
+        check_shadow(planner.options, planner.state.account, planner.notices)
     with planner.without_learning() if shadow else nullcontext(), rows_among(np.flatnonzero(fresh)):
         events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
     batch, (version, learner) = cast(Decided, events[-1]).batch, models_after(planner, events)

@@ -11,7 +11,19 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.desk import auditing, batches, calls, clock, erasing, learning, ledger, overview, records, verifying
+from onesided.desk import (
+    auditing,
+    batches,
+    calls,
+    clock,
+    erasing,
+    learning,
+    ledger,
+    overview,
+    records,
+    reporting,
+    verifying,
+)
 from onesided.desk.database import Database
 from onesided.desk.opening import initialise, opened
 from onesided.desk.schema import VERSIONS
@@ -206,6 +218,10 @@ class Desk:
         """A row per decision, with its reasons, the case's latest report, and the case as JSON."""
         with self._database.reading() as connection:
             return auditing.book(connection)
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Every table of the desk's report, as polars frames by name. docs/report.md describes them."""
+        return reporting.tables(reporting.read(self._session))
 
     def verify(self, *, head: str | None = None) -> list[str]:
         """Replay the whole ledger and check its chain of digests. Returns a sentence for each thing that is amiss.

@@ -26,7 +26,12 @@ from onesided.policies.saving import SavedState, saved_state
 from onesided.training.signal_log import SignalLog
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Integers
-from onesided.utils.errors import InputError, refuse_rows
+from onesided.utils.errors import InputError, notify, refuse_rows
+
+_OWN_MODEL = (
+    "The ledger holds your own model as its training data, which erasure reaches too. Versions that learned from "
+    "these cases then score differently, even an approved one: compare and approve the model again."
+)
 
 
 def erase(session: Session, ids: Any, older_than: Any, by: Any, note: Any, *, dry_run: bool) -> int:
@@ -34,19 +39,26 @@ def erase(session: Session, ids: Any, older_than: Any, by: Any, note: Any, *, dr
     if ids is None and older_than is None:
         raise InputError("Name the cases to erase by their ids, or by older_than (--older-than).")
     keys = [] if ids is None else journal.keys_of(arguments.as_list(ids, "ids"))
-    age, about = RetentionOptions(older_than=older_than).older_than, {"by": logged(np.nan, by, note).by, "note": note}
-    cutoff = clock.today() - age / timedelta(days=1) if age else -np.inf
+    cutoff, about = cutoff_of(older_than), {"by": logged(np.nan, by, note).by, "note": note}
     with session.lock:
         session.current()
         with (session.database.reading if dry_run else session.database.writing)() as connection:
             replica = session.synced(connection, ledger.head(connection))
             erased, entries, whole_history = _chosen(connection, replica, keys, cutoff)
             count = len(erased.ids) + len(erased.unnamed)
+            if (count or whole_history) and replica.planner.own_model:
+                notify(_OWN_MODEL)
             if (count or whole_history) and not dry_run:
                 _rewrite(connection, session, replica, erased, entries, whole_history, about | {"cases": count})
         if not dry_run:
             session.database.purge()  # Also with nothing to erase, since an earlier call may have been cut short here.
     return count
+
+
+def cutoff_of(older_than: Any) -> float:
+    """Return the time, by the clock, before which a case is older than that."""
+    age = RetentionOptions(older_than=older_than).older_than
+    return float(clock.today() - age / timedelta(days=1)) if age else -np.inf
 
 
 def _chosen(

@@ -75,7 +75,7 @@ class Replica:
     def from_snapshot(cls, connection: sa.Connection, until: int, model: Any) -> "Replica":
         """Start from the snapshot. Raises `InputError` if there is none that can be used."""
         saved, *facts = snapshots.read(connection)
-        replica = cls(restored(saved, "The snapshot", model), *facts)
+        replica = cls(restored(saved, "The desk", model), *facts)
         if not replica.belongs_to(connection, until):
             raise InputError("The snapshot is not of this ledger.")
         replica.catch_up(connection, until)

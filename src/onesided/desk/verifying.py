@@ -1,5 +1,6 @@
 """Checks that the ledger's events, its snapshot and its rows agree."""
 
+import re
 from collections.abc import Container, Mapping
 from itertools import groupby
 from typing import Any
@@ -27,7 +28,9 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     if sqlite and (health := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         found.append(f"SQLite finds the file damaged: {health}")
     last = (head := ledger.head(connection)).entry
-    if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept.strip().lower())):
+    if kept and not re.fullmatch(f"[0-9a-f]{{{len(head.digest)}}}", kept := kept.strip().lower()):
+        raise InputError(f"A head has {len(head.digest)} hexadecimal digits, unlike {kept!r}. Give the whole of it.")
+    if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept)):
         found.append(f"No entry has the digest {kept}. The ledger has been rewritten or cut short, or is another one.")
     try:
         rebuilt = Replica.rebuilt(connection, last, model)

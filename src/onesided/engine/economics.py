@@ -72,11 +72,19 @@ def _threshold(gain: Floats, loss: Floats) -> Floats:
     return bounded
 
 
-def stakes_or_typical(cases: Cases, options: Economics | PolicyOptions) -> tuple[Floats, Floats]:
-    """Return each case's gain plus loss, and the logit of its break-even. A missing amount is taken to be typical."""
+def amounts_or_typical(cases: Cases, options: Economics | PolicyOptions) -> tuple[Floats, Floats]:
+    """Return each case's gain and loss. A missing amount is taken to be typical."""
     amounts = []
     for amount in (options.gain, options.loss):
         cells = parse(amount, cases.names).amounts(cases) if isinstance(amount, str) else np.full(len(cases), amount)
         usable = (cells >= 0) & (cells < MAX_MONEY)
-        amounts.append(np.where(usable, cells, np.median(cells[usable]) if usable.any() else 1.0))
-    return amounts[0] + amounts[1], _threshold(*amounts)
+        amounts.append(
+            cells if usable.all() else np.where(usable, cells, np.median(cells[usable]) if usable.any() else 1.0)
+        )
+    return amounts[0], amounts[1]
+
+
+def stakes_or_typical(cases: Cases, options: Economics | PolicyOptions) -> tuple[Floats, Floats]:
+    """Return each case's gain plus loss, and the logit of its break-even, by `amounts_or_typical`."""
+    gain, loss = amounts_or_typical(cases, options)
+    return gain + loss, _threshold(gain, loss)

@@ -19,6 +19,15 @@ def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions,
         )
 
 
+def check_shadow(options: PolicyOptions, account: BudgetAccount, notices: OnceOnly) -> None:
+    if options.keep_incumbent and options.budget is not None and account.left(options.budget) <= 0:
+        notices.notify(
+            "shadow",
+            "This shadow run cannot differ from today's rule: keep_incumbent keeps all of its accepts, and there is no "
+            "budget to add any. A shadow decision spends nothing, so give it the budget that you mean to go live with.",
+        )
+
+
 def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnly) -> None:
     """One mistyped year would close every later case at once, or keep the budget from being renewed."""
     period = in_days(options.budget_period)

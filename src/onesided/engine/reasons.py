@@ -67,7 +67,7 @@ def reasons_for(
     protected = set(map(fold, options.protected))
     stakes = [name for name in columns_of(cases.names, economics.gain, economics.loss) if fold(name) not in protected]
     pays = decisions.p_good >= expit(stakes_or_typical(cases, economics)[1])
-    required = [(part, part.holds(cases) == 1) for part in conditions(options.incumbent)] if options.incumbent else []
+    required = [(part, part.holds(cases)) for part in conditions(options.incumbent)] if options.incumbent else []
 
     def causes(i: int) -> Iterator[tuple[str, Reason]]:
         settled_by = decisions.settled_by[i]
@@ -78,8 +78,9 @@ def reasons_for(
         if settled_by == "refer_band":
             yield codes.of(_IN_BAND.name), _IN_BAND
         elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
-            failed = [part for part, passed in required if not passed[i]]
-            yield from ((codes.of_rule(part.text, part), Reason(INCUMBENT, part.text, None)) for part in failed)
+            failed = [(part, UNDECIDED * bool(np.isnan(holds[i]))) for part, holds in required if holds[i] != 1]
+            for part, undecided in failed:
+                yield codes.of_rule(part.text, part), Reason(INCUMBENT, part.text + undecided, None)
             if pays[i] or settled_by == "caution":
                 yield from [] if failed else [(codes.of(_UNPROVEN.name), _UNPROVEN)]
                 return

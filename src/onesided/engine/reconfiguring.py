@@ -32,11 +32,19 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     store, account, schema = old.store, old.state.account, old.store.schema
     changed = {name for name, value in values.items() if value != getattr(old.options, name)}
     events: list[Event] = []
+    for name in sorted(changed):
+        before, after = getattr(old.options, name), values[name]
+        if after and isinstance(before, Mapping) and (lost := [key for key in before if key not in after]):
+            notify(f"The new {name} replaces the old as a whole, so it no longer has {listed(lost)}.")
+    if "approval" in changed and old.options.approval and old.state.version is not old.state.learner:
+        notify("Without approval, the next update takes over, with the options as they now stand.")
     if schema:
         schema = _widened(schema, new)
         for name in {*new.options.drop} - {*old.options.drop}:
             find(name, schema.names)
         new.columns.formula_columns(schema.names)
+        if "reason_codes" in changed:
+            new.columns.check_reason_codes(schema.names)
         features, sample = new.columns.features(schema), store.sample.cases(schema)
         if not features.names:
             raise InputError("That would leave the model no column to learn from.")

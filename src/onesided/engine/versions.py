@@ -1,6 +1,7 @@
 """Training a candidate, promoting a version, and listing them all."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,7 @@ from onesided.engine.events import Change, Event, Promoted
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
 from onesided.models.points import PointsScorecard
+from onesided.options.times import in_days
 from onesided.parsing.columns import as_times
 from onesided.parsing.labels import fold
 from onesided.training.registry import Record, version_of
@@ -78,6 +80,13 @@ def plan_promotion(planner: Planner, version: ModelVersion, change: Change) -> l
         raise InputError(f"Version {version.number} reads {listed(seen)}, which has since become protected.")
     if not planner.options.approval and version is not planner.state.learner:
         notify("Without approval, the next update takes over again. Configure approval to keep this version active.")
+    latest = {**planner.trainer.settings, "columns": planner.snapshot().features.names}
+    its = {**version.settings, "columns": version.features.names}
+    if differing := [name for name, value in its.items() if latest.get(name, value) != value]:
+        notify(
+            f"Version {version.number} differs from the options in {listed(differing)}. The next version will follow "
+            "the options again. To keep this one's for good, configure them too."
+        )
     return [Promoted(version), change]
 
 
@@ -134,8 +143,19 @@ def changes_frame(state: State) -> pl.DataFrame:
     lines = [(change, name, value) for change in state.changes for name, value in change.values.items()]
     return _log_frame([change for change, _, _ in lines]).with_columns(
         option=pl.Series([name for _, name, _ in lines], dtype=pl.String),
-        value=pl.Series([None if value is None else str(value) for _, _, value in lines], dtype=pl.String),
+        value=pl.Series([_as_text(value) for _, _, value in lines], dtype=pl.String),
     )
+
+
+def _as_text(value: Any) -> str | None:
+    """Write an option's value much as a flag takes it."""
+    if isinstance(value, Mapping):
+        return "; ".join(f"{name}={_as_text(each)}" for name, each in value.items())
+    if isinstance(value, tuple | list):
+        return ", ".join(str(_as_text(each)) for each in value)
+    if isinstance(value, timedelta):
+        return f"{in_days(value):g}d"
+    return None if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def _log_frame(changes: Sequence[Change]) -> pl.DataFrame:

@@ -1,5 +1,8 @@
 """CSV output whose text a spreadsheet will not run as a formula, and which reads back unchanged."""
 
+import io
+from collections.abc import Mapping
+
 import polars as pl
 
 _FORMULA_START = r"'*\s*[-=+@]|'*[\t\r]"
@@ -30,3 +33,21 @@ def unescaped(cells: pl.Series) -> pl.Series:
 
 def _escaped(cells: pl.Series) -> pl.Series:
     return cells.str.replace(rf"^({_FORMULA_START})", "'${1}")
+
+
+def to_workbook(tables: Mapping[str, pl.DataFrame]) -> bytes:
+    """Lay out frames as an Excel workbook with a sheet each. Text is stored as text, whatever it looks like."""
+    import xlsxwriter  # Few commands need it.
+
+    settings = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "in_memory": True}
+    with xlsxwriter.Workbook(data := io.BytesIO(), settings) as workbook:
+        bold = workbook.add_format({"bold": True})
+        for name, frame in tables.items():
+            sheet = workbook.add_worksheet(name)
+            sheet.add_write_handler(str, type(sheet).write_string)  # Or "{=1}" would become an array formula.
+            sheet.write_row(0, 0, frame.columns, bold)
+            for number, row in enumerate(frame.iter_rows(), start=1):
+                sheet.write_row(number, 0, row)
+            sheet.freeze_panes(1, 0)
+            sheet.autofit()
+    return data.getvalue()

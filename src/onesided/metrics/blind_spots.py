@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from onesided.data.cases import Cases
+from onesided.data.formulas import as_written
 from onesided.metrics.intervals import Z, share_interval
 from onesided.utils.arrays import Flags, Floats, halved
 
@@ -26,6 +27,8 @@ class BlindSpot(NamedTuple):
     measured: Flags
     good_rate: list[float]
     profit: list[float]
+    formula: str | None = None
+    """The segment as a rule; None if it is all of the rejections."""
 
 
 def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> list[BlindSpot]:
@@ -34,7 +37,7 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
         return []
     searched = halved(len(cases)) & rejected
     conditions = list(_conditions(cases, searched))
-    holds = np.array([inside for _, inside in conditions], dtype=bool).reshape(len(conditions), len(cases))
+    holds = np.array([inside for _, _, inside in conditions], dtype=bool).reshape(len(conditions), len(cases))
     search, amounts = holds[:, searched].astype(np.float32), profit[searched]
     sums = np.column_stack([np.ones(len(amounts)), amounts, amounts**2]).astype(np.float32)
     free = rejected
@@ -65,7 +68,8 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
             words = " and ".join(conditions[i][0] for i in chosen) or "The rejections as a whole"
             words += ", apart from those above" * bool(found)
             rate = share_interval(good[measured].sum(), measured.sum())
-            found.append(BlindSpot(words, measured, rate or [], [total, total - Z * error, total + Z * error]))
+            formula = " and ".join(conditions[i][1] for i in chosen) or None
+            found.append(BlindSpot(words, measured, rate or [], [total, total - Z * error, total + Z * error], formula))
         else:
             break
     return found
@@ -76,18 +80,24 @@ def _profit_lower_bound(sums: Floats) -> Floats:
     return np.where(count >= _MIN_CASES, total - _STANDARD_ERRORS * np.sqrt(squares), -np.inf)
 
 
-def _conditions(cases: Cases, searched: Flags) -> Iterator[tuple[str, Flags]]:
+def _conditions(cases: Cases, searched: Flags) -> Iterator[tuple[str, str, Flags]]:
+    """Yield simple conditions: each in words, as a formula, and as the cases that meet it."""
     for name, kind in cases.schema.kind.items():
-        cells = cases.column(name)
+        cells, column = cases.column(name), as_written(name)
         if kind == "text":
             for value, _ in Counter(cells[searched]).most_common(12):
-                yield f"{name} is {value or 'empty'}", cells == value
+                yield (
+                    f"{name} is {value or 'empty'}",
+                    f"{column} == {value!r}" if value else f"{column} is None",
+                    cells == value,
+                )
             continue
         filled = np.sort(cells[searched & ~np.isnan(cells)])
         if len(filled) < searched.sum():
-            yield f"{name} is empty", np.isnan(cells)
+            yield f"{name} is empty", f"{column} is None", np.isnan(cells)
         edges = filled[np.arange(1, 8) * len(filled) // 8] if len(filled) else filled
         for edge in np.unique([round(e) if kind == "date" else float(f"{e:.3g}") for e in edges]).tolist():
             shown = str(np.datetime64(edge, "D")) if kind == "date" else f"{edge:,.10g}"
-            yield f"{name} above {shown}", cells > edge
-            yield f"{name} up to {shown}", cells <= edge
+            limit = repr(shown) if kind == "date" else f"{edge:.15g}"
+            yield f"{name} above {shown}", f"{column} > {limit}", cells > edge
+            yield f"{name} up to {shown}", f"{column} <= {limit}", cells <= edge

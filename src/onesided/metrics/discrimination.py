@@ -1,7 +1,6 @@
 """How well a score tells good cases from bad ones."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from onesided.metrics.intervals import Z
 from onesided.utils.arrays import Flags, Floats
@@ -27,8 +26,25 @@ def gini(score: Floats, good: Flags, *, minus: Floats | None = None) -> list[flo
     return [float(value), float(max(value - margin, -1)), float(min(value + margin, 1))]
 
 
+def ks(score: Floats, good: Flags) -> list[float] | None:
+    """Return the largest gap between the bad and the good cases' distributions, with a 95% interval.
+
+    The interval is that of the gap at the score where it is largest. With few cases the largest gap errs high.
+    """
+    if min(good.sum(), (~good).sum()) < MIN_OF_EACH:
+        return None
+    goods, bads = (np.sort(score[side]).searchsorted(score, "right") / side.sum() for side in (good, ~good))
+    at = abs(bads - goods).argmax()
+    gap = abs(bads[at] - goods[at])
+    margin = Z * np.sqrt(goods[at] * (1 - goods[at]) / good.sum() + bads[at] * (1 - bads[at]) / (~good).sum())
+    return [float(gap), float(max(gap - margin, 0)), float(min(gap + margin, 1))]
+
+
 def _placements(score: Floats, good: Flags) -> tuple[Floats, Floats]:
     """The share of bad cases that each good one outscores, and of good ones that outscore each bad one. Ties halve."""
-    rank = rankdata(score)
-    goods, bads = rank[good] - rankdata(score[good]), rank[~good] - rankdata(score[~good])
-    return goods / len(bads), 1 - bads / len(goods)
+    goods, bads = np.sort(score[good]), np.sort(score[~good])
+
+    def below(others: Floats, own: Floats) -> Floats:
+        return (others.searchsorted(own) + others.searchsorted(own, "right")) / (2 * len(others))
+
+    return below(bads, score[good]), 1 - below(goods, score[~good])

@@ -7,15 +7,23 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases
+from onesided.data.maturities import maturities_in
+from onesided.engine.hard_rules import HardRules
 from onesided.metrics.audit import TurnedAway, good_turned_away
 from onesided.metrics.groups import group_figures
 from onesided.metrics.intervals import Difference, paired_difference
+from onesided.metrics.loan_book import LoanBook
+from onesided.metrics.pack import Tables, frames, group_rows, pack
 from onesided.metrics.profit import by_year, summarise, variance_over_cases
-from onesided.policies.building import EVERYONE
-from onesided.utils.arrays import Integers
+from onesided.options.groups import PolicyOptions
+from onesided.options.times import in_days
+from onesided.policies.building import EVERYONE, INCUMBENT
+from onesided.training.status import Status
+from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import unknown
 
 Books = dict[str, list[pl.DataFrame]]
@@ -25,11 +33,19 @@ _WORST_OF_RUNS = ("worst_loss", "peak_exposure")
 
 
 class Evidence(NamedTuple):
-    """What the HTML report needs besides the books: the first run's table and main effects, and its origin."""
+    """What the report needs besides the books: the first run's table and main effects, and its origin.
+
+    Attributes:
+        rows: Where each of the `cases` stands in the user's table. `known` has the date of each one's outcome.
+        options: Those that all policies share.
+    """
 
     title: str
     rows: Integers
+    cases: Cases
     features: Cases
+    known: Floats | None
+    options: PolicyOptions
     effects: dict[str, float]
     provenance: tuple[str, ...]
     leaky: bool = False
@@ -108,6 +124,27 @@ class Figures:
         ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
         return paired_difference(ours, theirs, shared)
 
+    def tables(self) -> Tables:
+        """Every table of the report, as polars frames by name. docs/report.md describes them."""
+        return dict(self._tables)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        first, years = next(iter(self.books)), self.years.items()
+        rows = {
+            "differences": self.to_dict()["differences"],
+            "years": [{"year": year, "policy": name, **each} for year, by in years for name, each in by.items()],
+            "groups": list(group_rows(self.groups.get(first, {}))),
+            "importance": [{"column": n, "log_odds": size} for n, size in self.evidence.effects.items()]
+            if self.evidence
+            else [],
+        }
+        return {
+            "policies": self.to_frame(),
+            **(pack(_first_run(self, self.evidence)) if self.evidence else {}),
+            **frames(rows),
+        }
+
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per policy."""
         return pl.DataFrame(
@@ -134,6 +171,32 @@ class Figures:
             "notices": list(self.notices),
             "limits": list(self.limits),
         }
+
+
+def _first_run(result: Figures, evidence: Evidence) -> LoanBook:
+    book, options = next(iter(result.books.values()))[0], evidence.options
+    order = evidence.rows.argsort()
+    rows, good = order[evidence.rows[order].searchsorted(book["row"].to_numpy())], book["good"].cast(pl.Int8)
+    cases, unknown = evidence.cases[rows], np.full(len(book), np.nan)
+    at = book["date"].cast(pl.Int64).to_numpy().astype(float) if "date" in book.columns else unknown
+    known_at, maturity = (
+        unknown if evidence.known is None else evidence.known[rows],
+        maturities_in(cases, options.maturity, {}),
+    )
+    return LoanBook(
+        cases,
+        evidence.features[rows],
+        **{name: book[name].to_numpy() for name in ("accept", "explored", "p_good", "gain", "loss", "profit")},
+        status=good.fill_null(Status.PENDING).to_numpy(),
+        amount=book["amount" if "amount" in book.columns else "loss"].fill_null(0).to_numpy(),
+        at=at,
+        known_at=known_at,
+        now=float(np.fmax.reduce(np.r_[at, known_at])),
+        maturity=in_days(options.maturity or options.good_after) if maturity is None else maturity,
+        rule=options.incumbent,
+        by_rule=result.books[INCUMBENT][0]["accept"].to_numpy() if options.incumbent else None,
+        barred=HardRules(options).match(cases).reject,
+    )
 
 
 def _means(runs: list[dict[str, Any]]) -> dict[str, float | None]:

@@ -48,3 +48,9 @@ def paired_difference(first: Sequence[float], second: Sequence[float], shared_va
     over_runs = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps))
     margin = float(np.hypot(over_runs, Z * np.sqrt(shared_variance)))
     return Difference(mean, mean - margin, mean + margin)
+
+
+def interval(name: str, figure: list[float] | None) -> dict[str, float | None]:
+    """Spread a value and the ends of its interval over three columns of a table."""
+    keys = (name, f"{name}_low", f"{name}_high")
+    return dict(zip(keys, map(float, figure), strict=True)) if figure else dict.fromkeys(keys)

@@ -1,5 +1,6 @@
 """Columns that would flatter a backtest: those that give the outcome away, and ids."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,12 @@ from onesided.utils.arrays import Flags, Floats, Integers, halved
 _BINS = 20
 _MIN_ROWS = 30
 _LEAK_AUC = 0.92
+_SERVICING_AUC = 0.7
+_SERVICING = re.compile(
+    r"pymnt|pmt|payment|paid|recover|settle|prncp|collect|refund|charge.?(off|back)|writ(e|ten).?off"
+)
+_EARLIER = re.compile(r"prev|prior|past|hist|missed|bureau|monthly|down|ratio|score|method|type")
+"""Names of what happens to a loan after it is made; and words which show that a column is about something else."""
 _PURITY_FACTOR = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
@@ -29,7 +36,7 @@ def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
     found = []
     for name in cases.names:
         cells = cases.column(name)
-        if reason := _id_reason(name, cells) or _leak_reason(cells, good):
+        if reason := _id_reason(name, cells) or _leak_reason(cells, good) or _servicing_reason(name, cells, good):
             found.append(Suspect(name, reason))
     return found
 
@@ -75,6 +82,19 @@ def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
     if (auc := _held_out_auc(group, good)) >= _LEAK_AUC:
         return f"may give the outcome away: alone, it ranks cases with an AUC of {auc:.2f}"
     return None
+
+
+def _servicing_reason(name: str, cells: NDArray[Any], good: Flags) -> str | None:
+    """A good bureau score can rank cases as well as a payment does, so here the column's name must speak too."""
+    if not _SERVICING.search(name.lower()) or _EARLIER.search(name.lower()):
+        return None
+    found = _held_out_auc(_groups(cells)[0], good)
+    if cells.dtype != object:
+        found = max(found, 0.5 + abs(auc(np.nan_to_num(cells, nan=-np.inf), good) - 0.5))
+    named = "it is named like a payment, a recovery or a settlement"
+    return (
+        f"may give the outcome away: {named}, and alone has an AUC of {found:.2f}" if found > _SERVICING_AUC else None
+    )
 
 
 def _groups(cells: NDArray[Any]) -> tuple[Integers, int]:

@@ -230,3 +230,28 @@ class ExperimentOptions(RunOptions):
 
     seeds: Any = whole(None, "How many runs. By default 5, and 100 for the theory.", least=1)
     rounds: int | None = whole(None, "How many rounds. By default 2,000, and a million for the theory.", least=1)
+
+
+class LogOptions(Options):
+    """The columns of a table of logged decisions."""
+
+    accept: str | None = text("The column of decisions. Default: accept.", "COLUMN")
+    p_accept: str | None = text(
+        "The chance that each case had of an accept. Default: p_accept, if it exists.", "COLUMN"
+    )
+    p_good: str | None = text("The estimate at the time. Default: p_good, or else a scorecard is fitted.", "COLUMN")
+    audit_by: str | None = text("The column of customers, if the audit drew once for each.", "COLUMN")
+
+
+LOG_GROUPS = (
+    LogOptions,
+    TargetOptions,
+    FeatureOptions,
+    EconomicsOptions,
+    ProfitOptions,
+    DateOptions,
+    OutcomeDateOptions,
+    MaturityOptions,
+    ReadOptions,
+)
+"""All options for reading such a table."""

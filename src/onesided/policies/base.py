@@ -17,6 +17,7 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.events import Change, Event
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.history import PastCases, state_from_history
+from onesided.engine.notices import check_shadow
 from onesided.engine.planner import Planner
 from onesided.engine.reconfiguring import CHANGEABLE, plan_options
 from onesided.engine.rule import Block, Proposal, Rule
@@ -185,7 +186,9 @@ class Policy(PolicyOptions, ABC):
             shadow: Only say what the policy would do. Nothing is reserved, becomes pending, or changes.
         """
         events, decisions = self._planner.decide(cases, ids, at, shadow=shadow)
-        if not shadow:
+        if shadow:
+            check_shadow(self, self._planner.state.account, self._planner.notices)
+        else:
             self._planner.state.apply(*events)
         return decisions
 

@@ -19,10 +19,7 @@ _HEADINGS = {
     "explored": "Explored\naccepts",
     "explored_profit": "Their\nprofit",
 }
-_HOW_TO_READ = (
-    "Regret is the reference's profit minus the policy's. An accept is explored if today's rule would not have "
-    "made it; with no such rule, if the policy's own model did not yet support it."
-)
+_REGRET = "Regret is the reference's profit minus the policy's."
 
 
 def as_text(result: Figures) -> str:
@@ -50,7 +47,17 @@ def audits(result: Figures) -> list[str]:
 
 
 def limits(result: Figures) -> list[str]:
-    return [_HOW_TO_READ, *result.limits]
+    return [f"{_REGRET} {explored_means(result)}", *result.limits]
+
+
+def explored_means(result: Figures) -> str:
+    if INCUMBENT in result.books:
+        greedy = " So greedy has them too, though it makes no trials: its model alone goes beyond that rule."
+        return "An accept is explored if today's rule would not have made it." + greedy * ("greedy" in result.books)
+    greedy = " Those of greedy are only its first, from before ten good outcomes were known."
+    return "An accept is explored if the policy's own model did not yet support it." + greedy * (
+        "greedy" in result.books
+    )
 
 
 def money(result: Figures, value: float | None) -> str:
@@ -86,8 +93,8 @@ def years_table(result: Figures) -> text.Table:
     return text.Table(header, rows, left=(0, 1))
 
 
-def figures_table(result: Figures) -> text.Table:
-    keys = [key for key in _HEADINGS if key in result.policies[EVERYONE]]
+def figures_table(result: Figures, *, regret: bool = True) -> text.Table:
+    keys = [key for key in _HEADINGS if key in result.policies[EVERYONE] and (regret or "regret" not in key)]
     rows = [[name, *(_cell(result, key, figures[key]) for key in keys)] for name, figures in result.policies.items()]
     return text.Table(["Policy", *(_HEADINGS[key] for key in keys)], rows)
 

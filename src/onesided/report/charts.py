@@ -58,6 +58,32 @@ def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
     return _with_legend(axes)
 
 
+def cut_offs(rows: Sequence[Mapping[str, Any]], key: str, ylabel: str) -> Figure:
+    """Plot one figure of the cut-offs against their approval rates. The rows with no cut-off are marked apart."""
+    axes, rows = _axes("Approval rate", ylabel), [row for row in rows if row[key] is not None]
+    line = [(row["approval_rate"], row[key]) for row in rows if row["p_good"] is not None]
+    if line:
+        axes.plot(*zip(*line, strict=True), color=_COLOURS[0], marker=".", label="A cut-off on the model")
+    for row, colour, mark in zip(
+        (row for row in rows[::-1] if row["p_good"] is None), _COLOURS[2:0:-1], "sD", strict=False
+    ):
+        axes.plot(row["approval_rate"], row[key], mark, color=colour, markersize=8, label=row["choice"].capitalize())
+    for axis in (axes.xaxis, axes.yaxis) if key.endswith("rate") else (axes.xaxis,):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(axes, columns=3)
+
+
+def vintages(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
+    """Plot each group's actual bad rate by months on book, and dotted in the same colour the expected one."""
+    axes = _axes("Months on book", "Turned bad so far")
+    for (name, rows), colour, mark in zip(curves.items(), cycle(_COLOURS), cycle(_MARKS)):
+        months, actual, expected = ([row[key] for row in rows] for key in ("months_on_book", "actual", "expected"))
+        axes.plot(months, actual, color=colour, marker=mark, markersize=4, markevery=len(rows) // 6 + 1, label=name)
+        axes.plot(months, expected, color=colour, linestyle=":")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(axes, columns=4)
+
+
 def effect(curve: EffectCurve, reach: float, *, dates: bool) -> Figure:
     """Plot a column's effect within plus or minus `reach`: a line over its numbers, and a bar for each other value."""
     figure = Figure(figsize=(5, 2.6), layout="constrained")
@@ -105,7 +131,7 @@ def inline(figure: Figure, caption: str) -> Chart:
 
 
 def _axes(xlabel: str, ylabel: str) -> Axes:
-    axes = Figure(figsize=(5, 3.5), layout="constrained").subplots()
+    axes = Figure(figsize=(5, 3.2), layout="constrained").subplots()
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e3e7ec", linewidth=0.6)
@@ -125,9 +151,9 @@ def _label(name: str, width: int = 26) -> str:
     return " " * name.startswith("_") + (name if len(name) <= width else textwrap.wrap(name, width - 1)[0] + "…")
 
 
-def _with_legend(axes: Axes) -> Figure:
+def _with_legend(axes: Axes, columns: int = 2) -> Figure:
     figure = axes.get_figure(root=True)
     assert figure is not None
-    for text in figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9).get_texts():
+    for text in figure.legend(loc="outside upper center", ncols=columns, frameon=False, fontsize=9).get_texts():
         text.set_parse_math(False)
     return figure

@@ -1,127 +1,142 @@
 """The HTML report of a desk. It shows only what the ledger holds, and so no outcomes of rejected cases."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from onesided.data.cases import Schema
-from onesided.data.intake import to_cases
-from onesided.desk import Desk
+from onesided.desk import Desk, reporting
 from onesided.desk.desk import session_of
-from onesided.engine.economics import earned
-from onesided.engine.protected import groups_of
-from onesided.metrics.agreement import agreement
+from onesided.desk.reporting import DeskBook
 from onesided.metrics.audit import good_turned_away
-from onesided.metrics.books import beside_records, in_force, latest
-from onesided.metrics.calibration import calibration
-from onesided.metrics.effects import main_effects
-from onesided.metrics.groups import group_figures
-from onesided.parsing.labels import find, fold
-from onesided.policies import Policy
-from onesided.policies.base import planner_of
-from onesided.report import charts, desk_text, guards, text
-from onesided.report.page import Bars, Section, html
-from onesided.training.status import Status
+from onesided.metrics.loan_book import LoanBook
+from onesided.metrics.pack import Tables
+from onesided.report import guards, sections, summary, text
+from onesided.report.page import Answer, Section, html
+from onesided.report.sections import Money, rows_of
 from onesided.utils.versions import versions
 
+_MAX_MONTHS = 12
 _LIMITS = [
-    "A rejected case has no outcome. So this cannot say what another policy would have earned, or name blind spots.",
-    "Bad outcomes often come sooner than good ones. Months with pending cases then look worse than they will end.",
-    "Where no profit was reported with an outcome, the stated gain or loss stands in for it.",
+    "A declined case has no outcome. onesided evaluate says how far the log can tell what another rule would have "
+    "earned.",
+    "Bad outcomes often come sooner than good ones. Months with open cases then look worse than they will end.",
+    "Where no profit was reported with an outcome, or a case is presumed good, the stated gain or loss stands in for "
+    "it.",
 ]
 
 
 def page(desk: Desk) -> str:
-    with session_of(desk).reading() as (_, replica):
-        status, rows, policy = desk.status(), desk.to_frame(), replica.policy
-        book = _book(rows, policy)
-        importance = _importance(policy)
-    profit, explored = (float(book.filter(part)["earned"].sum()) for part in (True, pl.col("explored")))
-    scale = max(abs(profit), status["budget"] or 0)
-    answer = [
-        f"The desk has decided {len(book):,} cases and accepted {status['accepted']:,}; {book['good'].count():,} "
-        f"of those have ended, with a profit of {text.amount(profit, scale)}.",
-        f"{book['pending'].sum():,} are still pending, so that is not final, and nothing is known of the rejected.",
-        f"{status['explored']:,} accepts were explored; their profit so far is {text.amount(explored, scale)}, and "
-        f"at their worst they had lost {text.amount(replica.planner.state.account.worst, scale)}.",
-    ]
-    drifted = [f"{name} has drifted (stability index {index:.2f})." for name, index in status["drifted"].items()]
-    calibrated = "Estimates at the time of decision, for the accepted cases that have ended."
-    bands = calibration(
-        latest(rows.drop_nulls("p_good")).with_columns(pl.col("good").fill_null(pl.when(report="presumed").then(True))),
-        5,
-    )
-    shown = [(charts.inline(charts.calibration(bands), calibrated),)] if bands else []
-    sections = [
-        Section("Where it stands", [desk_text.heading(status), desk_text.count_table(status)]),
-        Section("By month of decision", list(_vintages(book, scale)) if len(book) else []),
-        Section("The shadow run", list(_shadow_swap_set(rows))),
-        Section("The model", [*shown, *importance]),
-        Section("Protected groups", list(_groups(book, policy))),
-        Section("The random audit", [str(good_turned_away(book))] if policy.audit_rate and not policy.audit_by else []),
-        Section("Warnings", [warnings] if (warnings := status["warnings"] + drifted) else []),
+    status, facts = desk.status(), reporting.read(session := session_of(desk))
+    tables, options, groups = reporting.tables(facts), facts.planner.options, reporting.groups(facts)
+    scale = max(abs(float(np.nansum(facts.book.profit))) if facts.book else 0, options.budget or 0)
+    money, audited = partial(text.amount, scale=scale), options.audit_rate and not options.audit_by
+    parts = [
+        Section("By month of decision", list(_months(tables, money))),
+        Section("The shadow run", list(_shadow(tables))),
+        *(sections.shared(tables, money, rule=options.incumbent, knows_all=False) if facts.book else []),
+        Section("Protected groups", guards.group_tables(groups, status["policy"], truth=False) if groups else []),
+        Section("The random audit", [str(good_turned_away(facts.rows))] if audited else []),
         Section("What this cannot tell", [_LIMITS]),
-        Section("Source", [[f"{session_of(desk).database.name}, up to entry {status['entries']:,}.", versions()]]),
+        Section("Source", [[f"{session.database.name}, whose ledger had the digest {desk.head}.", versions()]]),
     ]
-    return html("The desk's book", answer, sections)
+    return html("The desk's book", _answer(facts, status, tables, money), parts)
 
 
-def _book(rows: pl.DataFrame, policy: Policy) -> pl.DataFrame:
-    """Return the latest decision on each case, ignoring shadow ones, with what the case has earned."""
-    held = planner_of(policy).store
-    facts = {
-        "id": pl.Series(held["key"].tolist(), dtype=pl.String),
-        "earned": earned(held["status"], held["profit"], held["gain"], held["loss"]),
-        "pending": held["status"] == Status.PENDING,
+def _answer(facts: DeskBook, status: Mapping[str, Any], tables: Tables, money: Money) -> Answer:
+    book, attention = facts.book, [*summary.attention(tables, final=not status["pending"]), *status["warnings"]]
+    if status["drifted"] and not sections.drifted_columns(tables):
+        attention.append(f"The latest applicants differ from earlier ones in {', '.join(status['drifted'])}.")
+    attention += (
+        [f"{status['overdue']:,} open cases are past the time by which an outcome was due."]
+        if status["overdue"]
+        else []
+    )
+    attention += [f"{status['referred']:,} cases wait for an underwriter."] if status["referred"] else []
+    attention += ["The budget is used up, so exploring has stopped."] * (
+        bool(status["budget"]) and status["budget_left"] <= 0
+    )
+    if book is None:
+        return Answer("The desk has no real decision yet.", {"Needs attention": attention})
+    ended, still_open = int(book.ended.sum()), int(book.open.sum())
+    headline = (
+        f"The {ended:,} cases that have ended earned {money(float(np.nansum(book.profit)))}."
+        if ended
+        else "No case has ended yet."
+    )
+    headline += f" {still_open:,} are still open, so that is not final." * bool(ended and still_open)
+    lines = {
+        "What changes": list(_changes(book, status)),
+        "What it earns": list(_earnings(book, money)),
+        "What it can lose": list(_losses(facts, book, status, money)),
+        "Needs attention": attention or ["The checks on this page found nothing."],
     }
-    real = in_force(rows).sort("at", maintain_order=True)
-    return real.join(pl.DataFrame(facts), on="id", how="left", maintain_order="left")
+    return Answer(headline, lines)
 
 
-def _vintages(book: pl.DataFrame, scale: float) -> Iterator[Any]:
-    good = pl.col("good")
-    counts = [pl.len(), pl.sum("accept"), pl.sum("explored"), pl.sum("pending"), good.sum(), (~good).sum().alias("bad")]
-    months = book.group_by(month=pl.col("at").dt.strftime("%Y-%m"), maintain_order=True).agg(*counts, pl.sum("earned"))
-    rows = [[month, *map(text.amount, each), text.amount(profit, scale)] for month, *each, profit in months.iter_rows()]
-    yield text.Table(["Month", "Decided", "Accepted", "Explored", "Pending", "Good", "Bad", "Profit so far"], rows)
-    days, profit = book["at"].dt.replace_time_zone(None).dt.date().to_numpy(), book["earned"].fill_null(0).to_numpy()
-    if days[0] != days[-1]:
-        lines = {
-            "All accepts": profit.cumsum()[None],
-            "Explored ones": (profit * book["explored"].to_numpy()).cumsum()[None],
-        }
-        figure = charts.over_time(days, lines, "Profit so far, in your money")
-        yield (charts.inline(figure, "Of the cases that have ended."),)
+def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
+    period = " to ".join(dict.fromkeys(book.months[[0, -1]]))
+    model = f" Version {status['version']:,} of the model decides now." * bool(status["version"])
+    yield f"Of {len(book):,} applications in {period}, {book.accept.mean():.1%} were accepted.{model}"
+    if book.by_rule is not None:
+        added, dropped = (book.accept & ~book.by_rule).sum(), (book.by_rule & ~book.accept).sum()
+        yield (
+            f"Today's rule, {book.rule}, would accept {book.by_rule.mean():.1%}. The desk accepted {added:,} cases "
+            "that it "
+            f"declines, and declined {dropped:,} that it accepts."
+        )
 
 
-def _shadow_swap_set(rows: pl.DataFrame) -> Iterator[Any]:
-    if len(both := beside_records(rows)):
+def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
+    if book.ended.any():
+        yield f"Of the cases that have ended, {book.bad.sum() / book.ended.sum():.1%} were bad."
+    if book.open.any():
+        yield (
+            "When they were accepted, the open cases were expected to earn "
+            f"{money(float(np.nansum(book.expected[book.open])))}."
+        )
+    if book.explored.any():
+        which = "beyond today's rule" if book.rule else "that the model did not yet support"
+        yield (
+            f"{book.explored.sum():,} accepts were explored, which means accepts {which}. The "
+            f"{(book.explored & book.ended).sum():,} of them that have ended earned "
+            f"{money(float(np.nansum(book.profit[book.explored])))}."
+        )
+    yield "Nothing is known of what the declined cases would have earned."
+
+
+def _losses(facts: DeskBook, book: LoanBook, status: Mapping[str, Any], money: Money) -> Iterator[str]:
+    account, cap = facts.planner.state.account, "No budget caps the loss on explored accepts."
+    if status["budget"] is not None:
+        cap = (
+            f"A budget of {money(status['budget'])} caps the net loss on explored accepts, and "
+            f"{money(status['budget_left'])} of it is left."
+        )
+    yield (
+        f"{cap} Those that are open could lose {money(account.reserved)}. At their worst so far they had lost "
+        f"{money(account.worst)}."
+    )
+    yield (
+        "Losses on other accepts are not capped. If all that are open went bad, they would lose "
+        f"{money(book.loss[book.open & ~book.explored].sum())}."
+    )
+
+
+def _months(tables: Tables, money: Money) -> Iterator[Any]:
+    counts, rows = ("decided", "accepted", "explored", "open", "good", "bad"), rows_of(tables, "months")
+    cells = [[row["month"], *(text.amount(row[key]) for key in counts), money(row["profit"])] for row in rows]
+    if rows:
+        yield text.Table(["Month", *map(str.capitalize, counts), "Profit so far"], cells[-_MAX_MONTHS:])
+    if len(rows) > _MAX_MONTHS:
+        yield f"These are the latest {_MAX_MONTHS} of {len(rows)} months. The workbook has them all."
+
+
+def _shadow(tables: Tables) -> Iterator[Any]:
+    if "shadow" in tables:
         cells = [
             [cell.capitalize(), *map(text.amount, counts), text.share(bad), text.share(estimated)]
-            for cell, *counts, bad, estimated in agreement(both).iter_rows()
+            for cell, *counts, bad, estimated in tables["shadow"].iter_rows()
         ]
         yield "We are this policy; they are today's system. Where they rejected, there is only our untested estimate."
         yield text.Table(["", "Cases", "Good", "Bad", "Pending", "Bad rate", "Our estimate of it"], cells)
-
-
-def _importance(policy: Policy) -> list[Any]:
-    effects = main_effects(planner_of(policy))
-    return ["How far each column moves the active version's log odds, on average:", Bars(effects)] if effects else []
-
-
-def _groups(book: pl.DataFrame, policy: Policy) -> Iterator[Any]:
-    schema = planner_of(policy).store.schema
-    if not (policy.protected and len(book) and schema):
-        return
-    figures, numbered = {}, book.with_columns(row=np.arange(len(book)))
-    for column in (find(name, schema.names) for name in policy.protected):
-        cells = [
-            {column: {fold(name): cell for name, cell in json.loads(case).items()}.get(fold(column))}
-            for case in book["case"]
-        ]
-        groups = groups_of(to_cases(cells, Schema((column,), (schema.kind[column],))), column)
-        figures[column] = group_figures([numbered], pl.Series(groups.tolist()))
-    yield from guards.group_tables(figures, policy.name(), truth=False)

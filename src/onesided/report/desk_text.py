@@ -111,12 +111,18 @@ def loaded(written: Sequence[Written], *, dry_run: bool) -> Iterator[str]:
     for plan, number in written:
         if plan.entry:
             kinds = Counter(_CHANGES.get((row["kind"], row["good"]), row["kind"]) for row in plan.entry.reports)
-            kinds += Counter("accepts" if row["accept"] else "rejections" for row in plan.entry.decisions)
+            kinds += Counter(_recorded(row) for row in plan.entry.decisions)
             kinds += Counter(signals=(plan.entry.note or {}).get("signals", 0))
             what = ", ".join(f"{name}: {count:,}" for name, count in kinds.items()) or "no change to any case"
             yield f"This would record {what}." if dry_run else f"Batch {number} has {what}."
     if dry_run:
         yield "This was a dry run, so nothing was recorded."
+
+
+def _recorded(row: Mapping[str, Any]) -> str:
+    if row["settled_by"] == "reversal" or row["referred"]:
+        return "records taken back"
+    return "accepts" if row["accept"] else "rejections"
 
 
 def batches(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -48,7 +48,11 @@ def group_tables(
     columns = {key: heading for key, heading in _GROUP_COLUMNS.items() if truth or key != "good_rejected_rate"}
     for column, figures in groups.items():
         rows = [
-            [name + " *" * group["small"], text.amount(group["cases"]), *(_range(group[key]) for key in columns)]
+            [
+                name + " *" * group["small"] + " (under four fifths)" * ((group["ratio_to_highest"] or [1])[0] < 0.8),
+                text.amount(group["cases"]),
+                *(_range(group[key]) for key in columns),
+            ]
             for name, group in figures.items()
         ]
         parts += [

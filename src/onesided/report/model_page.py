@@ -14,7 +14,7 @@ from onesided.models.own.wrapper import OwnModel
 from onesided.models.points import PointsScorecard
 from onesided.parsing.labels import fold
 from onesided.report import charts, text, version_text
-from onesided.report.page import Bars, Section, html
+from onesided.report.page import Answer, Bars, Section, html
 from onesided.training.status import Status
 from onesided.utils.versions import versions
 
@@ -32,14 +32,18 @@ def page(facts: Documentation) -> str:
     model = version.model.fitted if isinstance(version.model, OwnModel) else version.model
     sizes, lineage = importance(model, version.logit, facts.sample), version.lineage
     status = "is active" if state.version and state.version.number == version.number else "is not active"
-    answer = [
-        f"Version {version.number} {status}. It is {_kind(model)}, and estimates the chance that a case is good.",
-        f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
-        + (f", and on {lineage.open:,} open cases by their age." if lineage.open else "."),
-        f"On {facts.new['cases']:,} later outcomes, its Gini is {version_text.with_interval(facts.new['gini'])}."
-        if facts.new and facts.new["gini"]
-        else "Too few outcomes have come since then to test it out of time.",
-    ]
+    trained = f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
+    trained += f", and on {lineage.open:,} open cases by their age." if lineage.open else "."
+    tested = "Too few outcomes have come since then to test it out of time."
+    if facts.new and facts.new["gini"]:
+        tested = (
+            f"On {facts.new['cases']:,} later outcomes, its Gini is {version_text.with_interval(facts.new['gini'])}."
+        )
+    what = f"It is {_kind(model)}, and estimates the chance that a case is good."
+    answer = Answer(
+        f"Version {version.number} {status}.",
+        {"What it is": [what], "Its data": [trained], "How well it ranks": [tested]},
+    )
     shown = {name: size for name, size in sizes.items() if size > 0}
     sections = [
         Section("Data and period", [text.Table(["Fact", "Value"], list(_facts(facts)), left=(0, 1))]),
@@ -101,7 +105,7 @@ def _constraints(facts: Documentation) -> Iterator[str]:
 
 
 def _performance(facts: Documentation) -> Iterator[Any]:
-    parts = {"Came after its training": facts.new, "Known at its training": facts.trained_on}
+    parts = {"Came after its training": facts.new, "Were known at its training": facts.trained_on}
     if not any(parts.values()):
         yield "There are no outcomes yet."
         return

@@ -1,9 +1,9 @@
 """A self-contained HTML page, which needs no script, font or network request."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -23,17 +23,32 @@ class Bars:
     """Labelled bars. They are HTML, so that a long name wraps and any script has its font."""
 
     values: dict[str, float]
+    caption: str = ""
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over parts: each a paragraph, a list of points, a `text.Table`, `Bars`, or a tuple (row) of charts."""
+    """A heading over parts: paragraphs, lists of points, `text.Table`s, `Bars`, `Code`, or tuples of charts."""
 
     heading: str
     parts: Sequence[Any]
 
 
-def html(title: str, answer: Sequence[str], sections: Sequence[Section]) -> str:
+class Answer(NamedTuple):
+    """The first screen: a sentence that sums it up, then a label with some sentences for each question."""
+
+    headline: str
+    lines: Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Code:
+    """A formula, set apart so that it can be copied."""
+
+    text: str
+
+
+def html(title: str, answer: Answer, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )

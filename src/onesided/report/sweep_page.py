@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from onesided.metrics.figures import Figures
-from onesided.report import backtest_text, charts, sweep_text
+from onesided.report import backtest_text, charts, summary, sweep_text
 from onesided.report.page import Section, html
-from onesided.report.summary import answer
 from onesided.report.sweep_text import Combinations, in_words, shown
 
 
@@ -24,19 +23,24 @@ def figure(options: Combinations, results: Sequence[Figures]) -> Any:
 def page(options: Combinations, results: Sequence[Figures]) -> str:
     first, evidence = next(iter(results[0].books)), results[0].evidence
     assert evidence is not None
-    earned, *rest = answer(results[sweep_text.best(results)])
-    opening = f"{sweep_text.verdict(options, results)} {earned}"
+    assumes = bool(sweep_text.assumed(options, results))
+    opening = summary.of_backtest(results[0 if assumes else sweep_text.best(results)])
+    headline = sweep_text.verdict(options, results) + f" Below is the first: {in_words(options[0])}." * assumes
     caption = f"{first}: mean profit, and the worst loss in any run. Points show the {next(iter(options[0]))}."
     picked = "The best of many combinations looks a little better than it is, since luck helped to pick it."
     varied = " ".join(f"--vary={n}={','.join(dict.fromkeys(str(o[n]) for o in options))}" for n in options[0])
     sections = [
         Section(
             "Profit against the worst loss from exploring",
-            [(charts.inline(figure(options, results), caption),), sweep_text.table(options, results)],
+            [
+                (charts.inline(figure(options, results), caption),),
+                sweep_text.table(options, results),
+                backtest_text.explored_means(results[0]),
+            ],
         ),
         Section("The first combination", [results[0].setting]),
         Section("Warnings", [notices] if (notices := sweep_text.notices(results)) else []),
-        Section("What this cannot tell", [[picked, *backtest_text.limits(results[0])]]),
+        Section("What this cannot tell", [[*[picked] * (not assumes), *summary.limits(results[0])]]),
         Section("To reproduce this page", [[*evidence.provenance, f"Added to that command: {varied}"]]),
     ]
-    return html(evidence.title, [opening, *rest], sections)
+    return html(evidence.title, opening._replace(headline=headline), sections)

@@ -9,10 +9,13 @@ from onesided.report import backtest_text, text
 Combinations = Sequence[Mapping[str, Any]]
 
 
+_ASSUMPTIONS = ("profit", "amount", "history", "delay", "batch", "sample_weight")
+
+
 def as_text(options: Combinations, results: Sequence[Figures]) -> str:
     setting = text.paragraph(f"The first combination: {results[0].setting} Means over seeds: {results[0].seeds}.")
     warnings = [text.bullets("Warnings", notices(results))] if notices(results) else []
-    limits = text.bullets("How to read this", backtest_text.limits(results[0])[1:])
+    limits = text.bullets("How to read this", [backtest_text.explored_means(results[0]), *results[0].limits])
     parts = [setting, str(table(options, results)), text.paragraph(verdict(options, results)), *warnings, limits]
     return "\n\n".join(parts)
 
@@ -23,7 +26,18 @@ def best(results: Sequence[Figures]) -> int:
     return profits.index(max(profits))
 
 
+def assumed(options: Combinations, results: Sequence[Figures]) -> list[str]:
+    """List the varied options that are assumptions about the world, and not choices. No value of those is best."""
+    stakes = () if results[0].stakes.get("realised_gain") is not None else ("gain", "loss")
+    return [name for name in options[0] if name in (*stakes, *_ASSUMPTIONS)]
+
+
 def verdict(options: Combinations, results: Sequence[Figures]) -> str:
+    if names := assumed(options, results):
+        return (
+            f"No combination is named as the winner, since {' and '.join(names)} cannot be chosen: the profit depends "
+            "on what is assumed there. Compare only rows that assume the same."
+        )
     figures = next(iter(results[best(results)].policies.values()))
     slack = ", a budget that never refused a case" * (figures.get("refused_for_budget") == 0)
     return f"The best of {len(results)} combinations is {in_words(options[best(results)])}{slack}."

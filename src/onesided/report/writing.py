@@ -1,11 +1,15 @@
-"""Putting a page into a file, or into a notebook."""
+"""Putting a page or its tables into a file, or into a notebook."""
 
 import html
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+from onesided.io.writing import to_workbook
 from onesided.utils.errors import InputError
 from onesided.utils.files import whole_file
 
@@ -19,13 +23,28 @@ def check_target(report: Any) -> None:
     if not os.access(Path(report).parent, os.W_OK):
         raise InputError(f"Cannot write the report to {report}: its folder is read-only.")
     if Path(report).exists() and Path(report).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report would overwrite {report}, which is no HTML file. Pick another name.")
+        raise InputError(
+            f"The report would overwrite {report}, and only an HTML page is ever replaced. Pick another name."
+        )
 
 
 def write_page(report: Any, page: Callable[[], str]) -> None:
     if report is not None:
         with whole_file(report, replace=True) as draft:
             draft.write_text(page(), encoding="utf-8")
+
+
+def write_report(report: Any, page: Callable[[], str], tables: Callable[[], Mapping[str, pl.DataFrame]]) -> None:
+    """Write the tables if the file's name ends in .xlsx or .json, and otherwise the page."""
+    if (suffix := Path(report or "").suffix.lower()) not in (".xlsx", ".json"):
+        return write_page(report, page)
+    with whole_file(report) as draft:
+        if suffix == ".xlsx":
+            draft.write_bytes(to_workbook(tables()))
+        else:
+            rows = {name: json.loads(frame.write_json()) for name, frame in tables().items()}
+            draft.write_text(json.dumps(rows, indent=2), encoding="utf-8")
+    return None
 
 
 def framed(page: str) -> str:

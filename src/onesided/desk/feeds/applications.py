@@ -12,8 +12,8 @@ from onesided.parsing.labels import fold
 from onesided.policies import Decisions
 from onesided.utils.errors import InputError, listed, notify
 
-_ACCEPT_WORDS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
-_ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
+ACCEPT_WORDS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "approved"], True)
+ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
 
 
 def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, list[str], Any, Rows]:
@@ -57,7 +57,7 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
     """Record a file's decisions. One with none of the policy's columns holds overrides of known cases, by id."""
     if (column := feed.column("accept")) is None:
         raise InputError("Name the column that holds the decisions with --accept.")
-    accept, chances = [_ACCEPT_WORDS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
+    accept, chances = [ACCEPT_WORDS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
     others = set(map(fold, feed.table.found.columns))
     others -= {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
     with feed.session.reading() as (_, replica):
@@ -70,7 +70,7 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
         cases, when = None if frame is None else frame[part], at or some(dates, part)
         return records.Records(cases, some(accept, part), some(ids, part), when, some(chances, part), correct)
 
-    unclear = {i: f"{column[i]!r} is not one of {listed(_ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
+    unclear = {i: f"{column[i]!r} is not one of {listed(ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
     with feed.session.reading() as (connection, replica):
         rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
     _, new = feed.load(records.record, call(rows))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onesided.data.cases import PRIOR
+from onesided.data.excluded_columns import excluded_columns
 from onesided.data.maturities import with_unit
 from onesided.desk.session import Session
 from onesided.engine.reconfiguring import CHANGEABLE
@@ -38,6 +39,11 @@ def changes_for(
     if added:
         if store.schema is None:
             raise InputError("The desk has seen no cases yet, so it will take its columns from the first ones.")
+        roles = set(map(fold, excluded_columns(session.head().settings["table_options"])))
+        if leaks := [name for name in added if fold(name) in roles]:
+            raise InputError(
+                f"{listed(leaks)} holds the outcome, the id or a date of each case, so the model must not see it."
+            )
         present = [name for name in replica.planner.columns.features(store.schema).names if name != PRIOR]
         changes["features"] = tuple(dict.fromkeys((*(wanted.features or present), *added)))
         for option in ("drop", "ignore"):

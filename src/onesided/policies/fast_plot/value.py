@@ -52,7 +52,7 @@ class InformationValue:
         cases = cases.select(snapshot.features)
         features, logit = model.basis(cases), model.logit(cases)
         reach = float(np.exp(-_delay(snapshot) / tuning.horizon))
-        each = tuning.horizon * snapshot.seen * reach / len(cases)
+        each = tuning.horizon * snapshot.seen * reach / max(len(cases), 1)
 
         # Cases that are accepted anyway will teach much of it, at no cost.
         free = laplace.gram(features, laplace.curvature(logit) * (logit >= threshold) * each * tuning.learned_anyway)

@@ -1,0 +1,101 @@
+"""A desk's decisions and outcomes as a `LoanBook`, and the tables of its report."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from onesided.desk import auditing, journal
+from onesided.desk.session import Session
+from onesided.engine.economics import amounts_or_typical, earned
+from onesided.engine.planner import Planner
+from onesided.engine.protected import groups_of
+from onesided.metrics.agreement import agreement
+from onesided.metrics.books import beside_records, in_force, latest
+from onesided.metrics.effects import main_effects
+from onesided.metrics.groups import group_figures
+from onesided.metrics.loan_book import LoanBook
+from onesided.metrics.pack import Tables, frames, group_rows, pack
+from onesided.parsing.columns import as_floats
+from onesided.parsing.labels import find
+from onesided.training.status import Status
+
+
+class DeskBook(NamedTuple):
+    """The export; the rows in force, in order of time; and those as a `LoanBook`, if any."""
+
+    planner: Planner
+    export: pl.DataFrame
+    rows: pl.DataFrame
+    book: LoanBook | None
+
+
+def read(session: Session) -> DeskBook:
+    with session.database.reading() as connection:
+        export = auditing.book(connection)
+    with session.reading() as (_, replica):
+        planner = replica.planner
+        facts = {name: values.copy() for name, values in planner.store.facts.items()}
+    estimates = latest(export.drop_nulls("p_good")).select("id", "p_good")
+    rows = in_force(export).filter(pl.col("settled_by") != "reversal").drop("p_good")
+    rows = rows.join(estimates, on="id", how="left", maintain_order="left").sort("at", maintain_order=True)
+    if not len(rows):
+        return DeskBook(planner, export, rows, None)
+    cases, erased = journal.cases_in(rows["case"], planner), rows["erased"].to_numpy()
+    place = np.array([planner.store.row_of.get(id, -1) for id in rows["id"]])
+
+    def fact(name: str, otherwise: Any) -> Any:
+        return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
+
+    status, (gain, loss) = fact("status", Status.WITHDRAWN), amounts_or_typical(cases, planner.economics)
+    gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
+    profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
+    explored, maturity = rows["explored"].to_numpy() | fact("explored", False).astype(bool), planner.trainer.maturity
+    book = LoanBook(
+        cases,
+        planner.features_of(cases),
+        rows["accept"].to_numpy(),
+        explored & rows["accept"].to_numpy(),
+        status,
+        rows["p_good"].to_numpy(),
+        gain,
+        loss,
+        profit=np.where((status == Status.PENDING) | (status == Status.WITHDRAWN), np.nan, profit),
+        amount=loss,
+        at=as_floats(rows["at"]),
+        known_at=fact("known_at", np.nan),
+        now=float(np.fmin(planner.store.reported_at, planner.state.time)),
+        maturity=fact("maturity", planner.trainer.typical_maturity(planner.store)) if np.isnan(maturity) else maturity,
+        rule=planner.options.incumbent,
+        # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
+        by_rule=None if by_rule is None else np.where(erased, rows["accept"].to_numpy() & ~explored, by_rule),
+        barred=planner.guards.rules.match(cases).reject,
+    )
+    return DeskBook(planner, export, rows, book)
+
+
+def tables(desk: DeskBook) -> Tables:
+    book, shadowed = desk.book, beside_records(desk.export)
+    rows = {
+        "groups": list(group_rows(groups(desk))),
+        "importance": [{"column": name, "log_odds": size} for name, size in main_effects(desk.planner).items()],
+    }
+    own = {"months": _months(book), **pack(book)} if book else {}
+    return own | ({"shadow": agreement(shadowed)} if len(shadowed) else {}) | frames(rows)
+
+
+def groups(desk: DeskBook) -> dict[str, Any]:
+    """The figures of each protected column's groups."""
+    if desk.book is None:
+        return {}
+    numbered = desk.rows.with_row_index("row").filter(~pl.col("erased"))
+    columns = [find(name, desk.book.cases.names) for name in desk.planner.options.protected] if len(numbered) else []
+    return {name: group_figures([numbered], pl.Series(groups_of(desk.book.cases, name).tolist())) for name in columns}
+
+
+def _months(book: LoanBook) -> pl.DataFrame:
+    flags = {"accepted": book.accept, "explored": book.explored, "open": book.open, "good": book.ended & ~book.bad}
+    frame = pl.DataFrame(
+        {"month": book.months.tolist(), **flags, "bad": book.bad, "profit": np.nan_to_num(book.profit)}
+    )
+    return frame.group_by("month", maintain_order=True).agg(pl.len().alias("decided"), pl.all().sum())

@@ -1,0 +1,111 @@
+"""One policy's decisions with what became of them, in the form that a committee's tables are made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onesided.data.cases import Cases
+from onesided.training.censoring import MaturityCurve, shown_by_age
+from onesided.training.status import Status
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
+
+_MAX_PERIODS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class LoanBook:
+    """Arrays with an entry per decided case, in the order of decision. A backtest knows rejected cases' outcomes too.
+
+    Attributes:
+        cases, features: All columns, and those that the model sees.
+        status: A `Status`. It is `WITHDRAWN` wherever no outcome will come, as for a desk's rejections.
+        p_good: The estimate at the time of the decision; NaN if there was none.
+        profit: What the case earned, or would have; NaN unless it has ended.
+        amount: How much was at stake, for rates by amount.
+        at, known_at: When it was decided, and when it ended, in days since 1970; NaN if unknown.
+        now: The time up to which outcomes are known.
+        maturity: In days, for all cases or for each; 0 if it is not set.
+        rule, by_rule: Today's rule, and the cases that it accepts.
+        barred: The cases that a hard rule kept from being accepted.
+    """
+
+    cases: Cases
+    features: Cases
+    accept: Flags
+    explored: Flags
+    status: Integers
+    p_good: Floats
+    gain: Floats
+    loss: Floats
+    profit: Floats
+    amount: Floats
+    at: Floats
+    known_at: Floats
+    now: float
+    maturity: Floats | float
+    rule: str | None
+    by_rule: Flags | None
+    barred: Flags
+
+    def __len__(self) -> int:
+        return len(self.accept)
+
+    @cached_property
+    def bad(self) -> Flags:
+        return np.asarray(self.status == Status.BAD)
+
+    @cached_property
+    def ended(self) -> Flags:
+        """The cases with an outcome. One that is presumed good counts as having one."""
+        return np.asarray((self.status <= Status.GOOD) | (self.status == Status.PRESUMED))
+
+    @cached_property
+    def open(self) -> Flags:
+        return np.asarray(self.status == Status.PENDING)
+
+    @cached_property
+    def expected(self) -> Floats:
+        """Each case's profit as the model expected it."""
+        return self.p_good * self.gain - (1 - self.p_good) * self.loss
+
+    @cached_property
+    def dated(self) -> bool:
+        return bool(len(self)) and not np.isnan(self.at).any()
+
+    @cached_property
+    def horizon(self) -> Floats | float:
+        """The maturity or, if none is set, the longest that a bad outcome has taken."""
+        longest = np.fmax.reduce((self.known_at - self.at)[self.bad], initial=1.0)
+        return self.maturity if np.all(np.greater(self.maturity, 0)) else float(longest)
+
+    @cached_property
+    def curve(self) -> MaturityCurve | None:
+        """How soon bad outcomes show. It is None without the dates for that."""
+        if not self.dated or np.isnan(self.known_at[self.bad]).all():
+            return None
+        timed = ~(self.bad & np.isnan(self.known_at))
+        return shown_by_age(self.status, self.at, self.known_at, timed=timed, now=self.now, maturity=self.horizon)
+
+    @cached_property
+    def months(self) -> Objects:
+        """Each case's month of decision or, without dates, its quarter of the stream."""
+        return self._labels(1)
+
+    @cached_property
+    def periods(self) -> Objects:
+        """As `months`, but in quarters or years if the book is so long that those make a better table."""
+        return next(
+            labels for span in (1, 3, 12) if len({*(labels := self._labels(span))}) <= _MAX_PERIODS or span == 12
+        )
+
+    def _labels(self, span: int) -> NDArray[np.object_]:
+        if not self.dated:
+            names = np.array([f"Part {part} of 4" for part in range(1, 5)], dtype=object)
+            return names[np.arange(len(self)) * 4 // max(len(self), 1)]
+        month = np.floor(self.at).astype("datetime64[D]").astype("datetime64[M]").astype(int)
+        distinct, place = np.unique(month // span, return_inverse=True)
+        forms = {1: "{}-{:02}", 3: "{} Q{}", 12: "{}"}
+        years, parts = np.divmod(distinct, 12 // span)
+        return np.array(list(map(forms[span].format, 1970 + years, parts + 1)), dtype=object)[place]
