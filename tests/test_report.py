@@ -49,10 +49,12 @@ def pages(result, tmp_path_factory):
 
 def test_the_page_opens_with_the_answer_and_keeps_text_as_text(result, pages):
     page, figures = pages["backtest"], list(result.policies.values())
-    first, second, third = re.findall(r"<p>(.*?)</p>", page)[:3]
-    assert all(f"{figures[i]['profit']:,.0f}" in first for i in range(3))
-    assert "95% intervals" in second
-    assert ("did not pay" in third) == (figures[0]["profit"] <= figures[1]["profit"])
+    answers = dict(re.findall(r"<dt>(.*?)</dt>\s*<dd>(.*?)</dd>", page))
+    assert list(answers) == ["What changes", "What it earns", "What it can lose", "Needs attention"]
+    assert all(f"{figures[i]['profit']:,.0f}" in answers["What it earns"] for i in (0, 2))
+    assert "95% interval" in answers["What it earns"]
+    assert ("did not pay" in answers["What it earns"]) == (figures[0]["profit"] <= figures[1]["profit"])
+    assert "A budget of 300 caps" in answers["What it can lose"]
     assert not re.search(r"<script|<b>|<i>p", "".join(pages.values()))
     assert MARKUP in words(page)
     assert re.search(r"Blind spots.*region is south.*today's rule", words(page), re.DOTALL)
@@ -123,7 +125,7 @@ def test_where_no_segment_pays_none_is_reported():
         good = rng.random(3000) < 0.5  # Exactly at the break-even, which is the hardest case.
         assert blind_spots(to_cases(rng.normal(size=(3000, 15))), np.ones(3000, dtype=bool), good, 2.0 * good - 1) == []
     page = onesided.backtest(TABLE[:1500], **RUN, incumbent=f"`{MARKUP}` > 600", policy="greedy").to_html()
-    assert "None was found" in page
+    assert "no change to the rule is proposed" in page
 
 
 def test_the_page_names_its_file_and_never_overwrites_it(tmp_path):
