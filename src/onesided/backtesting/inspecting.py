@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from onesided.backtesting.starter import guesses, settings_text
 from onesided.data.excluded_columns import excluded_columns
 from onesided.data.targets import outcomes_in
 from onesided.history.leaks import suspects, too_good_together
@@ -89,7 +90,26 @@ class Inspection:
 
 def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     """Read a table and, given a target, look for leaks. Without `good`, its two commonest values are good and bad."""
-    table, outcome = read_outcomes(source, options), from_options(TargetOptions, options)
+    return _inspected(read_outcomes(source, options), options)
+
+
+def starter(source: Any, options: Mapping[str, Any]) -> tuple[Inspection, str]:
+    """Inspect a table with guesses for the options that are missing, and also return a settings file's text."""
+    table = read_outcomes(source, options)
+    guessed = guesses(table, options)
+    assumed = {**options, **guessed}
+    if "good" in guessed:  # Values of unknown meaning are left out of the search for leaks.
+        target = find(assumed["target"], table.found.columns)
+        values = set(texts_in(target, table.found.columns[target].drop_nulls().unique()))
+        assumed["open"] = sorted(values - {"", *guessed["good"], *guessed["bad"]})
+    result = _inspected(table, assumed)
+    leaks, seen = result.leaks or {}, _feature_columns(table, assumed)
+    kept = [name for name in table.found.columns if name in seen and name not in leaks]
+    return result, settings_text(table, options, guessed, leaks, kept)
+
+
+def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
+    outcome = from_options(TargetOptions, options)
     if outcome.target is None:
         return Inspection(table)
     frame = table.frame

@@ -6,11 +6,12 @@ import typer
 
 from onesided.cli.desks import ByFlag, DeskArgument, ModelFlag, NoteFlag, open_desk, show, show_frame, who
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
+from onesided.cli.help import Command
 from onesided.options import groups
 from onesided.options.settings import read_settings
 
 app = typer.Typer()
-_command = app.command(rich_help_panel="Approve a model")
+_command = app.command(cls=Command)
 _Names = list[str] | None
 
 
@@ -66,7 +67,7 @@ def promote(
     print(f"Version {version} is active.")
 
 
-@app.command("model", rich_help_panel="Approve a model")
+@app.command("model", cls=Command)
 def document(
     desk: DeskArgument,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "model.html",
@@ -90,7 +91,8 @@ def document(
         "The guards": (groups.GuardOptions,),
         "Approval and reasons": (groups.ApprovalOptions, groups.ReasonOptions),
         "These make a new model version": (groups.EconomicsOptions, groups.MaturityOptions, groups.FeatureOptions),
-    }
+    },
+    shown=("must_reject", "approval"),
 )
 def configure(
     desk: DeskArgument,

@@ -14,23 +14,24 @@ import onesided
 from onesided.cli import approving, keeping, loading
 from onesided.cli.desks import ModelFlag
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
+from onesided.cli.help import Command, Program
 from onesided.cli.own_code import model_named, policies_named
 from onesided.options import groups, rules
 from onesided.options.settings import with_settings
 from onesided.utils.errors import InputError, Notice, StorageError, printable
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+_command = app.command(cls=Command)
 
 _INTERRUPTED = 130
 """The exit status that typer uses for Ctrl-C."""
-_Policies = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="A policy to run; may repeat: fast-plot, greedy, epsilon-greedy, plot, local-plot, neural-ucb, ad-opt, "
-        "or your own as FILE.py:NAME.",
-    ),
-]
+_POLICIES = (
+    "A policy to run; may repeat: fast-plot, greedy, epsilon-greedy, plot, local-plot, neural-ucb, ad-opt, "
+    "or your own as FILE.py:NAME."
+)
+_Policies = Annotated[list[str] | None, typer.Option(metavar="NAME", help=_POLICIES, hidden=True)]
 _Report = Annotated[
     str | None, typer.Option(metavar="FILE", help="Also write a page, or with .xlsx or .json its tables.")
 ]
@@ -49,7 +50,7 @@ def _root(
     """Learn whom to accept, when only those accepted ever report back."""
 
 
-@app.command()
+@_command
 @with_flags({"Runs": (groups.RunOptions,)})
 def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = False, **options: Any) -> None:
     """See the problem and the cure on a simulated loan book."""
@@ -62,7 +63,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
     writing.write_report(report, shown.result.to_html, shown.result.tables)
 
 
-@app.command()
+@_command
 @with_flags(
     {
         "The table": (groups.TargetOptions, groups.ColumnOptions, groups.HistoryOptions),
@@ -72,7 +73,8 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
         "The model": (groups.ModelOptions, groups.ApprovalOptions),
         "The replay": (groups.ReplayOptions, groups.MaturityOptions, groups.RunOptions),
         "The policies' own options": rules.ALL,
-    }
+    },
+    shown=("history",),
 )
 def backtest(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Past cases with outcomes, or - for standard input.")],
@@ -91,7 +93,7 @@ def backtest(
     _show(onesided.backtest(file, progress=True, **options), as_json)
 
 
-@app.command()
+@_command
 @with_flags(
     {
         "The table": (groups.TargetOptions, groups.FeatureOptions, groups.DateOptions),
@@ -100,19 +102,30 @@ def backtest(
 )
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="CSV, Excel, JSON or Parquet, or - for standard input.")],
+    write_settings: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a new .toml file for --settings, from what is found.")
+    ] = None,
     settings: SettingsFlag = None,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Show how a file is read: its layout, and each column's type. With --target, also look for leaks."""
-    from onesided.backtesting.inspecting import inspect
+    """Show how a file is read, and start a file of settings for it. With --target, also look for leaks."""
+    from onesided.backtesting.inspecting import inspect, starter
+    from onesided.utils.files import whole_file
 
-    result = inspect(file, with_settings(settings, given(options)))
+    if write_settings is not None and not write_settings.lower().endswith(".toml"):
+        raise InputError(f"The name after --write-settings must end in .toml, unlike {write_settings!r}.")
+    options = with_settings(settings, given(options))
+    result, text = starter(file, options) if write_settings else (inspect(file, options), "")
     _show(result, as_json)
     result.table.checked()
+    if write_settings:
+        with whole_file(write_settings) as draft:
+            draft.write_text(text, encoding="utf-8")
+        print(f"Wrote {printable(write_settings)}. Look at each CHECK and FILL IN there.", file=sys.stderr)
 
 
-@app.command()
+@_command
 @with_flags(
     {
         "The table": (
@@ -126,7 +139,8 @@ def inspect(
         "Money": (groups.EconomicsOptions,),
         "Today's rule, and the guards": (groups.GuardOptions,),
         "The pilot": (groups.MaturityOptions, groups.PilotOptions),
-    }
+    },
+    shown=("months",),
 )
 def plan(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The funded cases, finished or open.")],
@@ -145,8 +159,8 @@ def plan(
     _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options))), as_json)
 
 
-@app.command()
-@with_flags({"For a file of logged decisions": groups.LOG_GROUPS})
+@_command
+@with_flags({"For a file of logged decisions": groups.LOG_GROUPS}, shown=("accept", "p_accept"))
 def evaluate(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A desk, or a table with a row per decision.")],
     rule: Annotated[
@@ -165,11 +179,11 @@ def evaluate(
     _show(onesided.evaluate(source, rule, **given(options | chosen)), as_json)
 
 
-@app.command()
-@with_flags({"Runs": (groups.ExperimentOptions,)})
+@_command
+@with_flags({"Runs": (groups.ExperimentOptions,)}, shown=("seeds", "rounds"))
 def reproduce(
     name: Annotated[str, typer.Argument(metavar="NAME", help="adult, bank, mnist, clusters or theory.")],
-    policy: _Policies = None,
+    policy: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_POLICIES)] = None,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
@@ -191,8 +205,6 @@ def main() -> None:
         if isinstance(raw := sys.stdout.buffer, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
             sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
         cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    # The list of commands needs no panels, and drawing them would take longer than all else.
-    app.rich_markup_mode = None if sys.argv[1:] in ([], ["--help"]) else "rich"
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)

@@ -18,12 +18,13 @@ from onesided.cli.desks import (
     who,
 )
 from onesided.cli.flags import JsonFlag, given, with_flags
+from onesided.cli.help import Command
 from onesided.options import groups
 from onesided.parsing.dates import shown_day
 from onesided.utils.errors import InputError
 
 app = typer.Typer()
-_command = app.command(rich_help_panel="Look after a desk")
+_command = app.command(cls=Command)
 
 
 @_command
@@ -131,7 +132,10 @@ def verify(
 
 
 @_command
-@with_flags({"By age": (groups.RetentionOptions,), "Reading the file": (groups.IdOptions, groups.ReadOptions)})
+@with_flags(
+    {"By age": (groups.RetentionOptions,), "Reading the file": (groups.IdOptions, groups.ReadOptions)},
+    shown=("older_than",),
+)
 def erase(
     desk: DeskArgument,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The cases to erase.")] = None,

@@ -19,6 +19,7 @@ from onesided.cli.desks import (
     who,
 )
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
+from onesided.cli.help import Command
 from onesided.cli.own_code import model_named
 from onesided.options import groups, rules
 from onesided.options.settings import with_settings
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from onesided.desk.feeds.feed import Feed
 
 app = typer.Typer()
-_command = app.command(rich_help_panel="Run a desk")
+_command = app.command(cls=Command)
 
 _File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
 _At = Annotated[str | None, typer.Option(metavar="TIME", help="When it happened. By default the file's dates, or now.")]
@@ -60,14 +61,19 @@ def _show_load(feed: "Feed", counts: dict[str, int], as_json: bool) -> None:
         "Cases that are still open": (groups.MaturityOptions,),
         **_READING,
         "The policies' own options": rules.ALL,
-    }
+    },
+    shown=("must_reject", "approval"),
 )
 def init(
     desk: DeskArgument,
     history: Annotated[str | None, typer.Option(metavar="FILE", help="Past accepted cases, finished or open.")] = None,
     rejected: Annotated[str | None, typer.Option(metavar="FILE", help="Past rejected cases.")] = None,
-    policy: Annotated[str | None, typer.Option(metavar="NAME", help="The policy. Default: fast-plot.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="The seed of its random draws. Default: 0.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The policy. Default: fast-plot.", hidden=True)
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The seed of its random draws. Default: 0.", hidden=True)
+    ] = None,
     simulated: Annotated[bool, typer.Option("--simulated", help="Take dates in the future, for a rehearsal.")] = False,
     settings: SettingsFlag = None,
     as_json: JsonFlag = False,
@@ -134,7 +140,8 @@ def record(
     {
         "The table; by default as at init": (groups.TargetOptions, groups.OutcomeDateOptions, groups.ProfitOptions),
         **_READING,
-    }
+    },
+    shown=("profit",),
 )
 def observe(
     desk: DeskArgument,
