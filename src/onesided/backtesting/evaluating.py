@@ -133,8 +133,7 @@ def _by_version(log: logs.Log, desk: Desk, number: Any) -> tuple[Flags, list[str
     if (book.accept & (book.at < version.lineage.time) & (book.ended | (version.lineage.open > 0))).any():
         notes.append(
             f"This version was trained on {shown_day(version.lineage.time)}, on some of these very cases, which "
-            "flatters it. "
-            "For a fair test, pass that date as --since."
+            "flatters it. For a fair test, pass that date as --since."
         )
     return (version.logit(book.cases) >= stakes_or_typical(book.cases, economics)[1]) & ~book.barred, notes
 

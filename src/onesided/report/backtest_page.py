@@ -50,7 +50,7 @@ def regret_figure(result: Figures) -> Any:
 def _side_by_side(result: Figures, first: str) -> Iterator[Any]:
     yield backtest_text.figures_table(result, regret=False)
     meanings = (f"{name} is {meaning}." for name, meaning in _POLICY_DESCRIPTIONS.items() if name in result.books)
-    yield " ".join([*meanings, backtest_text.explored_means(result)])
+    yield " ".join([f"The new policy is {first}.", *meanings, backtest_text.explored_means(result)])
     x, budget = _time_axis(result), result.guarded.budget
     profits = charts.over_time(x, {name: _running(result, name) for name in _charted(result)}, "Profit so far")
     lost, reserved = (

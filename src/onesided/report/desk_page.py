@@ -83,8 +83,7 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
         added, dropped = (book.accept & ~book.by_rule).sum(), (book.by_rule & ~book.accept).sum()
         yield (
             f"Today's rule, {book.rule}, would accept {book.by_rule.mean():.1%}. The desk accepted {added:,} cases "
-            "that it "
-            f"declines, and declined {dropped:,} that it accepts."
+            f"that it declines, and declined {dropped:,} that it accepts."
         )
 
 

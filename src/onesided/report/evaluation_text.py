@@ -34,8 +34,8 @@ def as_text(facts: Mapping[str, Any]) -> str:
         f"{facts['choice']} would have accepted {facts['accepted']:,} of {facts['cases']:,} logged cases.",
         *(f"{name}: {part['cases']:,} cases. {words * bool(part['cases'])}" for name, (part, words) in parts.items()),
         f"Together, with the interval of part 2 and the bounds of part 3: from {money(facts['low'])} to "
-        f"{money(facts['high'])}. "
-        f"The {facts['logged']['accepted']:,} accepts that were really made earned {money(facts['logged']['profit'])}"
+        f"{money(facts['high'])}. The {facts['logged']['accepted']:,} accepts that were really made earned "
+        f"{money(facts['logged']['profit'])}"
         + f", and those still open are expected to add {money(facts['logged']['open_profit'])}"
         * bool(facts["logged"]["open"])
         + ".",

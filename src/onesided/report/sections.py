@@ -222,10 +222,10 @@ def _stability(tables: Tables) -> Iterator[Any]:
         ["The score" if name == SCORE else name, f"{latest:.2f}", f"{worst:.2f} in {when}", since or "never"]
         for name, latest, worst, when, since in shown.iter_rows()
     ]
+    drifted = columns.filter(pl.col("column") != SCORE)["since"].count()
     yield (
         f"The population stability index (PSI) of each period, against the cases up to {frame['against'][0]}. Over "
-        "0.2 beyond "
-        f"chance counts as drift, which {columns.filter(pl.col('column') != SCORE)['since'].count()} of the model's "
-        "columns have shown. The workbook has every figure."
+        f"0.2 beyond chance counts as drift, which {drifted} of the model's columns have shown. The workbook has every "
+        "figure."
     )
     yield text.Table(["", "Latest", "Worst", "First drifted"], cells)

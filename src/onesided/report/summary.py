@@ -28,67 +28,72 @@ def of_backtest(result: Figures) -> Answer:
         "What it can lose": list(_losses(result, first)),
         "Needs attention": list(_attention(result, first, rival)) or ["The checks on this page found nothing."],
     }
-    gap = result.difference(first, rival)
-    found = f"{money(abs(gap.mean))} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
+    gap, theirs = result.difference(first, rival), result.policies[rival]["profit"]
+    share = f" ({abs(gap.mean) / theirs:.1%})" if theirs > 0 else ""
+    found = f"{money(abs(gap.mean))}{share} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
     if result.evidence and result.evidence.leaky:
         return Answer("These figures may be far too good: a column seems to give the outcome away.", lines)
     if gap.within_noise is not False:
         luck = "that could be luck" if gap.within_noise else "one run cannot tell that from luck"
-        return Answer(f"The case for a pilot is not made: the policy would have earned {found}, and {luck}.", lines)
+        return Answer(f"The case for a pilot is not made: the new policy would have earned {found}, and {luck}.", lines)
     verdict = "speaks for" if gap.mean > 0 else "speaks against"
-    return Answer(f"This replay {verdict} a pilot: the policy would have earned {found}.", lines)
+    return Answer(f"This replay {verdict} a pilot: the new policy would have earned {found}.", lines)
 
 
 def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
     ours, theirs, book = result.policies[first], result.policies[rival], result.books[first][0]
     period = " from {:%B %Y} to {:%B %Y}".format(*book["date"][[0, -1]]) if "date" in book.columns else ""
+    history = f", after learning from {result.rows - len(book):,} earlier ones" * (result.rows > len(book))
+    accepted, bad = ([text.share(each[key]) for each in (ours, theirs)] for key in ("accept_rate", "bad_rate"))
     yield (
-        f"On {len(book):,} applications{period}, the policy ({first}) accepts {text.share(ours['accept_rate'])}, "
-        "against "
-        f"{text.share(theirs['accept_rate'])} for {_WORDS[rival]}. Of its accepts {text.share(ours['bad_rate'])} go "
-        "bad, "
-        f"against {text.share(theirs['bad_rate'])}."
+        f"The new policy decided {len(book):,} past applications{period}{history}. It accepts {accepted[0]}, of which "
+        f"{bad[0]} go bad. {_WORDS[rival].capitalize()} accepts {accepted[1]}, of which {bad[1]} go bad."
     )
     if rival == INCUMBENT and result.evidence:
         pairs = [(a["accept"], b["accept"]) for a, b in zip(result.books[first], result.books[rival], strict=True)]
         added, dropped = np.array([((a & ~b).sum(), (b & ~a).sum()) for a, b in pairs]).mean(axis=0)
         yield (
-            f"Today's rule is {result.evidence.options.incumbent}. The policy accepts {added:,.0f} cases that it "
-            f"declines, and declines {dropped:,.0f} that it accepts."
+            f"Today's rule is {result.evidence.options.incumbent}. Against it, {added:,.0f} applications are newly "
+            f"accepted, and {dropped:,.0f} newly declined."
         )
 
 
 def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
     money, gap = partial(backtest_text.money, result), result.difference(first, rival)
     ours, theirs = (money(result.policies[name]["profit"]) for name in (first, rival))
-    spread = "" if gap.low is None else f" (95% interval: {money(gap.low)} to {money(gap.high)})"
-    yield f"{ours}, against {theirs} for {_WORDS[rival]}. The difference is {money(gap.mean)}{spread}."
+    yield f"{ours} in the file's unit of money, against {theirs} for {_WORDS[rival]}."
+    if gap.low is not None:
+        yield f"Over {result.seeds} runs, the difference has a 95% interval of {money(gap.low)} to {money(gap.high)}."
     if first == GREEDY:
-        yield "This is plain retraining, which accepts what its model accepts, and makes no trials."
+        yield "The new policy is plain retraining, which accepts what its model accepts, and never tests its doubts."
     elif GREEDY not in result.books:
-        yield "Only a run of greedy beside it can show how much of that is the model's, and how much its trials'."
+        yield "Only a run of greedy beside it can show how much of that is the model's, and how much the exploring's."
     else:
-        trials = result.difference(first, GREEDY)
-        paid = (
-            "did not pay"
-            if trials.mean <= 0
-            else "paid"
-            if trials.within_noise is False
-            else "have not been shown to pay"
-        )
-        model = f"{money(gap.mean - trials.mean)} of that comes from the model alone, and " * (rival == INCUMBENT)
-        yield f"{model}{money(trials.mean)} from its trials of cases that the model doubts. So the trials {paid}."
+        added = result.difference(first, GREEDY)
+        if rival == INCUMBENT:
+            yield f"Its model alone gives about {money(gap.mean - added.mean)} of the difference."
+        luck = ", which could be luck" * (added.within_noise is not False)
+        effect = f"did not pay: it cost {money(-added.mean)}" if added.mean <= 0 else f"adds {money(added.mean)}"
+        yield f"Trying applications that the model doubts, in order to learn from them, {effect}{luck}."
 
 
 def _losses(result: Figures, first: str) -> Iterator[str]:
     money, figures, budget = partial(backtest_text.money, result), result.policies[first], result.guarded.budget
-    which = "beyond today's rule" if INCUMBENT in result.books else "that the model does not yet support"
-    cap = "No budget caps" if budget is None else f"A budget of {text.amount(budget, budget)} caps"
-    yield (
-        f"{cap} the net loss on accepts {which} (explored accepts). At their worst, in any run, they had lost "
-        f"{money(figures['worst_loss'])}."
-    )
-    yield f"Losses on the other accepts are not capped{', as they are not today' * (INCUMBENT in result.books)}."
+    which = "that today's rule would decline" if INCUMBENT in result.books else "that the model does not yet support"
+    if budget is None:
+        yield f"No budget caps the net loss on accepts {which}, here called explored accepts."
+    else:
+        yield (
+            f"A budget of {text.amount(budget, budget)} caps the net loss on accepts {which}, here called explored "
+            "accepts. Each open one counts against it in full, and they stop by themselves while it is used up."
+        )
+    refused = figures.get("refused_for_budget")
+    held_back = f", and the budget turned away {refused:,.0f} applications" if refused else ""
+    yield f"At their worst, in any run, they had lost {money(figures['worst_loss'])}{held_back}."
+    if INCUMBENT in result.books:
+        yield "The other accepts are ones that you would make today. Their losses have no cap."
+    else:
+        yield "Losses on the other accepts have no cap."
 
 
 def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
@@ -97,12 +102,13 @@ def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
     yield from attention(result.tables(), final=True)
     if rival != EVERYONE and (gap := result.difference(EVERYONE, first).mean) > 0:
         yield (
-            f"Accepting everyone in this file would have earned {backtest_text.money(result, gap)} more still. If the "
-            "file "
-            "holds only loans that were made, it cannot show how applicants who were really declined would do."
+            f"Accepting everyone in this file would have earned {backtest_text.money(result, gap)} more than the new "
+            "policy, with no cap. If the file holds only loans that were made, it cannot show how applicants who were "
+            "really declined would do."
         )
-    if result.notices:
-        yield f"The data or the runs raised {len(result.notices)} of the warnings at the end of this page."
+    if notices := result.notices:
+        yield "A warning: " + re.split(r"(?<=\.) ", notices[0])[0]
+        yield from [f"See Warnings for that and {len(notices) - 1} more."] * (len(notices) > 1)
 
 
 def attention(tables: Tables, *, final: bool) -> Iterator[str]:
@@ -124,7 +130,10 @@ def attention(tables: Tables, *, final: bool) -> Iterator[str]:
             yield f"In the latest period the model expected {predicted:.1%} of cases to go bad, and {actual:.1%} did."
     if names := ["the score" if name == SCORE else name for name in drifted_columns(tables)]:
         more = f" and {len(names) - 3} more" * (len(names) > 3)
-        yield f"The latest applicants differ from the first in {', '.join(names[:3])}{more}: see Stability."
+        yield (
+            f"The latest applicants differ markedly from the first (a stability index over 0.2) in "
+            f"{', '.join(names[:3])}{more}: see Stability."
+        )
 
 
 def limits(result: Figures) -> list[str]:
