@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     past = PAST.with_columns(STATUS, loan=pl.format("H{}", pl.int_range(400)), refund=pl.Series(np.where(REPAID, 0, 9)))
-    past.write_csv("past.csv", separator=";", decimal_comma=True)
+    Path("past.csv").write_text(past.write_csv(separator=";").replace(".", ","))
     CASES.with_columns(loan=pl.int_range(40).cast(pl.String).str.zfill(4)).write_csv("new.csv")
     return run
 

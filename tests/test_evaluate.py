@@ -24,7 +24,7 @@ def logged(seed, *, rate=0.15, young=False):
     rng, book = np.random.default_rng(seed + 1000), dated_loans(3000, seed)
     x = book["x"].to_numpy()
     chance = np.select([x > 0, x > -1.5], [1, rate], 0)
-    accept, still_open = rng.random(3000) < chance, young & (pl.col("ended") > book["made"].max())
+    accept, still_open = rng.random(3000) < chance, (book["ended"] > book["made"].max()) & young
     status = pl.when(still_open).then(pl.lit("open")).when("good").then(pl.lit("paid")).otherwise(pl.lit("lost"))
     log = book.select(
         "x",

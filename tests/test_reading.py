@@ -55,7 +55,7 @@ SAME = {
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "doubled line ends": CSV.replace("\n", "\r\r\n"),
-    "semicolons": TABLE.write_csv(separator=";", decimal_comma=True),
+    "semicolons": TABLE.write_csv(separator=";").replace(".", ","),
     "tabs": TABLE.write_csv(separator="\t"),
     "bars": TABLE.write_csv(separator="|", quote_style="always"),
     "spaces": TABLE.write_csv(separator=" ", null_value='""').replace(" 2024", "   2024").replace("\n", " \n"),

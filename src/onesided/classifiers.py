@@ -96,7 +96,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's likelier class."""
         second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+        return np.asarray(self.classes_[second.astype(int)])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

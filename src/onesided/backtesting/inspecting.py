@@ -117,13 +117,17 @@ def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
     tally = pl.Series("value", texts_in(target, frame[target]), pl.String).value_counts()
     values: dict[str, int] = dict(tally.sort(["count", "value"], descending=[True, False]).iter_rows())
     notes = []
-    if not outcome.good:
+    reported = [value for value in values if fold(value) not in NO_VALUE - {"none"}]
+    if only_bad := not outcome.good and len(reported) == 1:
+        outcome = replace(outcome, bad=outcome.bad or reported)
+        notes.append(f"{listed(reported)} was taken for bad and an empty cell for good, as under --good-after.")
+    elif not outcome.good:
         given = set(map(fold, texts_in(target, [*outcome.bad, *outcome.open]))) | NO_VALUE - {"none"}
         good_value, *rest = [value for value in values if fold(value) not in given] or [""]
         bad = outcome.bad or rest[:1]
         outcome = replace(outcome, good=good_value, bad=bad, open=[*outcome.open, *(v for v in rest if v not in bad)])
         notes.append(f"With no --good, {good_value!r} was taken for good and {listed(bad)} for bad.")
-    labels = outcomes_in(frame, outcome).labels
+    labels = outcomes_in(frame, outcome, silence_is_good=only_bad).labels
     (rows,) = (~np.isnan(labels)).nonzero()
     cases, good = typed_cases(table, _feature_columns(table, options) - {target})[rows], labels[rows] == 1
     leaks = dict(suspects(cases, good, days_of(table, options["date"])[rows] if options.get("date") else None))

@@ -66,12 +66,14 @@ def settings_text(
     if target is None:
         choices = [name for name, column in table.found.columns.items() if 1 < column.n_unique() <= _MAX_STATUSES]
         holds = f" These have few values: {listed(choices)}." * bool(choices)
-        unnamed, unchecked = [], "FILL IN. Leaks were not looked for. Run inspect again with --target. "
+        values, unnamed = [], []
+        unchecked = "FILL IN. Leaks were not looked for. Run inspect again with --target. "
     else:
         values = _values(target)
         holds, unchecked = f" It holds {listed(values)}.", ""
         named = [value for key in _VERDICTS for value in guessed.get(key, ())]
         unnamed = [value for value in values if value not in named] if named else []
+    only_bad = len(values) == 1
     dates = f" The dates are {listed(_dates(table))}." * bool(_dates(table))
     amount = next((n for n in kept if re.fullmatch(r"\w*(amount|amnt|amt)\w*", n, re.IGNORECASE)), "amount")
     earlier = left.pop("drop", [])
@@ -83,8 +85,8 @@ def settings_text(
         ),
         [
             *entry("target", f"The column that holds the outcome.{holds}", needed=True),
-            *entry("good", "The values that are good.", ["..."], needed=True),
-            *entry("bad", "The values that are bad.", ["..."]),
+            *entry("good", "The values that are good.", ["..."], needed=not only_bad),
+            *entry("bad", "The values that are bad.", ["..."], needed=only_bad),
             *entry("open", "The values that mean no outcome yet.", ["..."]),
             *(_comment(f"FILL IN. Add each of these to good, bad or open: {listed(unnamed)}.") if unnamed else []),
         ],
@@ -93,6 +95,7 @@ def settings_text(
             *entry("date", f"The date of each decision.{dates}"),
             *entry("outcome_date", "The date on which each outcome became known. A backtest then waits for it."),
             *entry("maturity", "How long a case can take to turn out bad. Open cases then teach too.", "36m"),
+            *entry("good_after", "If only bad cases report: the age at which a case is good.", "90d", needed=only_bad),
         ],
         [
             *entry(

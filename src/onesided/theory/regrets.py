@@ -37,7 +37,7 @@ def optimism_bound(estimate: ArrayLike, truth: ArrayLike, *, break_even: float =
     It bounds the regret of a learner that is sign optimistic. Under Definition 2 the max changes nothing, and
     this is the paper's inequality.
 
-    >>> optimism_bound([0.0, -1.0], [-np.log(3), -2.0]).tolist()
+    >>> optimism_bound([0.0, -1.0], [-np.log(3), -2.0]).round(6).tolist()
     [0.5, 0.5]
     """
     fractions(break_even=break_even)

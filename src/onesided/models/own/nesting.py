@@ -36,14 +36,17 @@ _WITHHOLDING = (FixedThresholdClassifier, OneVsRestClassifier, SelfTrainingClass
 def prepared(estimator: Any) -> Any:
     """Return an unfitted copy, in which every ensemble can pass weights to its members. Refuses one that cannot."""
     estimator = clone(estimator)
-    for part in list(_parts(estimator)):
+    parts = list(_parts(estimator))
+    for part in parts:
+        for grid, path in _places(part):
+            owner = "__".join(["estimator", *path.split("__")[:-1]])
+            if isinstance(part.get_params().get(owner), _ENSEMBLES):
+                grid[path] = [_weighted(value) if hasattr(value, "fit") else value for value in grid[path]]
+    for part in parts:
         if isinstance(part, StackingClassifier) and part.final_estimator is None:
             part.final_estimator = LogisticRegression()  # It is the default, but hides predict_proba until the fit.
         if isinstance(part, _ENSEMBLES):
-            for name, member in _members(part).items():
-                if not (has_fit_parameter(member, "sample_weight") or isinstance(member, FrozenEstimator)):
-                    weights_keyword(member)
-                    part.set_params(**{name: Weighted(member)})
+            part.set_params(**{name: _weighted(member) for name, member in _members(part).items()})
     return estimator
 
 
@@ -140,6 +143,14 @@ class Weighted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return get_tags(self.estimator)
 
 
+def _weighted(member: Any) -> Any:
+    """Return an ensemble's member in a form that takes `sample_weight`. Refuses one that takes no weights."""
+    if has_fit_parameter(member, "sample_weight") or isinstance(member, FrozenEstimator):
+        return member
+    weights_keyword(member)
+    return Weighted(member)
+
+
 def _members(estimator: Any) -> dict[str, Any]:
     """The estimators directly inside one, by the names that `set_params` knows. A frozen one is never fitted."""
     if isinstance(estimator, FrozenEstimator) or not hasattr(estimator, "get_params"):
@@ -147,13 +158,16 @@ def _members(estimator: Any) -> dict[str, Any]:
     return {name: part for name, part in estimator.get_params().items() if "__" not in name and hasattr(part, "fit")}
 
 
-def _candidates(search: Any) -> Iterator[tuple[str, Any]]:
-    """Yield each estimator that a search's grid puts in place of a step, with the step's path."""
+def _places(search: Any) -> list[tuple[dict[str, Any], str]]:
+    """List each of a search's grids with each path for which it has a list of values."""
     grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", ())
-    for grid in [grids] if isinstance(grids, Mapping) else grids:
-        for path, values in grid.items():
-            if isinstance(values, list | tuple):
-                yield from ((path, value) for value in values if hasattr(value, "fit"))
+    grids = [grids] if isinstance(grids, Mapping) else grids
+    return [(grid, path) for grid in grids for path in grid if isinstance(grid[path], list | tuple)]
+
+
+def _candidates(search: Any) -> list[tuple[str, Any]]:
+    """List each estimator that a search's grid puts in place of a step, with the step's path."""
+    return [(path, value) for grid, path in _places(search) for value in grid[path] if hasattr(value, "fit")]
 
 
 def _parts(estimator: Any) -> Iterator[Any]:
