@@ -20,7 +20,6 @@ from onesided.cli.desks import (
 from onesided.cli.flags import JsonFlag, given, with_flags
 from onesided.cli.help import Command
 from onesided.options import groups
-from onesided.parsing.dates import shown_day
 from onesided.utils.errors import InputError
 
 app = typer.Typer()
@@ -150,6 +149,7 @@ def erase(
     from onesided.desk import erasing
     from onesided.desk.desk import session_of
     from onesided.desk.feeds.feed import Feed
+    from onesided.parsing.dates import shown_day
 
     with open_desk(desk, model) as opened:
         if file:
