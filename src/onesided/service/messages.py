@@ -25,6 +25,7 @@ MAX_ITEMS = 1000
 _Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
 _Cell = Annotated[StrictStr, Field(max_length=10_000)] | StrictBool | StrictInt | StrictFloat | None
 _JSON_TYPES = {"number": ["number", "boolean", "string", "null"], "date": ["string", "null"]}
+_ANY_TYPE = ["string", "number", "boolean", "null"]
 
 
 def _not_a_date_in_digits(value: Any) -> Any:
@@ -49,7 +50,7 @@ def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel
     """Build the request models for decisions and records. They document the desk's columns; the desk checks them."""
     kinds = {name: kind for name, kind in (schema.kind if schema else {}).items() if name != PRIOR}
     columns: dict[str, Any] = {
-        name: {"type": _JSON_TYPES.get(kind, ["string", "number", "boolean", "null"]), "description": kind}
+        name: {"anyOf": [{"type": each} for each in _JSON_TYPES.get(kind, _ANY_TYPE)], "description": kind}
         for name, kind in kinds.items()
     }
     cells = Annotated[dict[str, _Cell], Field(json_schema_extra={"properties": columns, "required": list(columns)})]
