@@ -72,7 +72,7 @@ def test_an_outcome_is_worth_less_the_later_it_comes():
         state, case = policy._planner.state, policy._planner.read({"x": -0.7, "trade": "builder", "amount": 100})
         z = state.model.basis(case)
         spread = z @ state.memory.pending.base
-        return state.memory.value.of_outcomes(spread, np.vecdot(spread, z), state.model.logit(case))[0]
+        return state.memory.value.of_outcomes(spread, z, state.model.logit(case))[0][0]
 
     assert worth(20) > 1.5 * worth(1400) > 0
 
@@ -96,7 +96,7 @@ def test_the_value_of_an_outcome_is_the_profit_that_it_adds_to_later_decisions()
         return 40 * 2 * 0.25 * means.clip(0).mean()
 
     exact = profit(variance) - profit(variance - learned)
-    assert state.memory.value.of_outcomes(spread, variance, f)[0] == pytest.approx(exact, rel=0.3)
+    assert state.memory.value.of_outcomes(spread, z, f)[0] == pytest.approx(exact, rel=0.3)
 
 
 def builders_risk_after(signals, handicap):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from onesided.backtesting.comparison import Comparison, compare
 from onesided.backtesting.results import BacktestResult
@@ -19,6 +18,7 @@ from onesided.options.declare import from_options
 from onesided.options.groups import PolicyOptions, ReplayOptions, RunOptions
 from onesided.policies.building import EVERYONE, build_policies
 from onesided.report import text
+from onesided.utils.arrays import expit
 from onesided.utils.versions import versions
 
 PAST, ARRIVING, PILOT = 2000, 8000, 100

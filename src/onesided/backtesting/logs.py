@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.data.excluded_columns import excluded_columns
@@ -31,7 +30,7 @@ from onesided.parsing.columns import as_series, numbers_in, texts_in
 from onesided.parsing.labels import find, fold
 from onesided.training.status import Status
 from onesided.training.version import estimate
-from onesided.utils.arrays import Flags, Floats, Integers, thinned
+from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
 
 

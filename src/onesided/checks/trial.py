@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.data.intake import to_cases
 from onesided.engine.arguments import outcomes
-from onesided.utils.arrays import Flags
+from onesided.utils.arrays import Flags, expit
 from onesided.utils.errors import InputError, Notice
 
 _ROWS, _MIN_ROWS = 500, 100

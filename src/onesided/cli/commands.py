@@ -1,5 +1,6 @@
 """The entry point, and the commands that need no desk."""
 
+import gc
 import io
 import json
 import os
@@ -21,6 +22,8 @@ from onesided.utils.errors import InputError, Notice, StorageError, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_GC_THRESHOLD = 100_000
+"""Imports make many objects and no garbage, so collecting as often as usual would only slow the start."""
 _INTERRUPTED = 130
 """The exit status that typer uses for Ctrl-C."""
 _Policies = Annotated[
@@ -191,6 +194,7 @@ def main() -> None:
         if isinstance(raw := sys.stdout.buffer, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
             sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
         cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    gc.set_threshold(_GC_THRESHOLD)
     # The list of commands needs no panels, and drawing them would take longer than all else.
     app.rich_markup_mode = None if sys.argv[1:] in ([], ["--help"]) else "rich"
     with warnings.catch_warnings():
@@ -201,6 +205,7 @@ def main() -> None:
                 app(prog_name="onesided")
             finally:
                 sys.stdout.flush()
+                gc.freeze()  # Or else Python would walk every library's objects once more as it exits.
         except SystemExit as stop:
             if stop.code == _INTERRUPTED:
                 print("Interrupted. Nothing is half written, and the same command can be run again.", file=sys.stderr)

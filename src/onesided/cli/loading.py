@@ -97,8 +97,9 @@ def decide(
 ) -> None:
     """Decide on the cases of a file, and print the decisions as CSV."""
     from onesided.desk.feeds import applications, feed
+    from onesided.utils.compiled import interpreting
 
-    with open_desk(desk, model) as opened:
+    with interpreting(), open_desk(desk, model) as opened:
         fed = feed.Feed.of(opened, file, given(options), skip_bad, dry_run=dry_run)
         show_csv(applications.decide(fed, at, shadow).to_csv())
     if dry_run:

@@ -26,13 +26,10 @@ class ColumnFormats:
 
     def respelled(self, name: str, cells: list[str]) -> tuple[list[str], "ColumnFormats"]:
         """Rewrite the cells in their known spellings. Also return the formats with any new spellings added."""
-        known = self.spellings.get(name, {})
-        try:
-            return [known[fold(cell)] for cell in cells], self
-        except KeyError:
-            grown = dict(known)
-        for cell in dict.fromkeys(cells):
-            if len(grown) < _MAX_SPELLINGS:
-                grown.setdefault(fold(cell), cell)
-        formats = ColumnFormats(self.styles, self.spellings | {name: grown})
-        return [grown.get(fold(cell), cell) for cell in cells], formats
+        known, new, spelling = self.spellings.get(name, {}), dict[str, str](), dict.fromkeys(cells, "")
+        for cell in spelling:
+            if (key := fold(cell)) not in known and len(known) + len(new) < _MAX_SPELLINGS:
+                new.setdefault(key, cell)
+            spelling[cell] = known[key] if key in known else new.get(key, cell)
+        formats = ColumnFormats(self.styles, self.spellings | {name: known | new}) if new else self
+        return list(map(spelling.__getitem__, cells)), formats

@@ -1,7 +1,7 @@
 """The lender's own probability, as a column that models take for an offset."""
 
 import numpy as np
-from scipy.special import logit
+import scipy
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import parse
@@ -28,5 +28,5 @@ def with_prior(cases: Cases, prior: str) -> Cases:
         "prior",
     )
     schema = cases.schema.plus([PRIOR], "number")
-    offset = logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+    offset = scipy.special.logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
     return Cases(schema, np.column_stack([cases.numbers, offset]), cases.texts)

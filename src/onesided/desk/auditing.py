@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
-from scipy.special import expit
 
 from onesided.desk import journal, ledger
 from onesided.desk.clock import moment
@@ -15,6 +14,7 @@ from onesided.engine.planner import Planner
 from onesided.engine.versions import look_up
 from onesided.metrics.books import in_force, latest
 from onesided.parsing.columns import as_times
+from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 
 _TYPES: dict[type, Any] = {int: pl.Int64, str: pl.String, float: pl.Float64, bool: pl.Boolean}

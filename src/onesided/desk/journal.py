@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.engine import arguments
@@ -24,7 +23,7 @@ from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
 from onesided.training.case_store import CaseBatch
 from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
-from onesided.utils.arrays import Flags, Floats
+from onesided.utils.arrays import Flags, Floats, expit
 from onesided.utils.errors import refuse_rows
 
 LONGEST_ID = 500

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.desk import auditing, journal
@@ -16,7 +15,7 @@ from onesided.metrics.calibration import calibration
 from onesided.metrics.discrimination import gini
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Flags, Floats, thinned
+from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.errors import InputError
 
 _RECENT, _MAX_OUTCOMES, _BANDS = 5000, 200_000, 5

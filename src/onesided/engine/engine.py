@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.engine.budget import BudgetAccount
@@ -16,7 +15,7 @@ from onesided.engine.rule import BLOCK, Block, Proposal, Rule
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion, estimate
-from onesided.utils.arrays import Flags, Floats, Integers, Objects
+from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError
 
 MIN_GOOD_OUTCOMES = 10

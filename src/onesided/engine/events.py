@@ -42,6 +42,7 @@ class Decided:
 
     Attributes:
         skipped: The cases that the policy's rule was not shown.
+        calls: How many calls of one case each this stands for, if the quick path gathered them. It is never stored.
     """
 
     batch: CaseBatch
@@ -49,6 +50,7 @@ class Decided:
     memory: Any
     account: BudgetAccount
     skipped: Flags | None = None
+    calls: int = 1
 
 
 @dataclass(frozen=True, eq=False)

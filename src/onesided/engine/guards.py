@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
@@ -24,7 +23,7 @@ from onesided.options.times import in_days
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import fold
 from onesided.training.case_store import CaseBatch
-from onesided.utils.arrays import Flags, Floats, Objects, Rows
+from onesided.utils.arrays import Flags, Floats, Objects, Rows, expit
 from onesided.utils.errors import InputError
 
 

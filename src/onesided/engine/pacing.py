@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from onesided.utils.arrays import Floats
 
@@ -41,7 +41,9 @@ class Pace:
             return 0.0
         deviation = np.sqrt(max(self.square - self.mean**2, 0))
         # The small discount lets cases through where all teach alike.
-        return float(np.exp(self.mean - 1e-6 + deviation * ndtri(1 - max(affordable / self.demand, 1e-6))))
+        return float(
+            np.exp(self.mean - 1e-6 + deviation * scipy.special.ndtri(1 - max(affordable / self.demand, 1e-6)))
+        )
 
     def after(self, exposure: Floats, worth: Floats, now: float, days: float) -> "Pace":
         """Add some more candidates to the record."""

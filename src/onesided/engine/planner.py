@@ -7,10 +7,9 @@ A plan does all that can go wrong, and changes nothing. Its caller then applies 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.maturities import maturities_in
@@ -47,9 +46,13 @@ from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion, estimate
-from onesided.utils.arrays import Flags, Floats, Objects
+from onesided.utils.arrays import Flags, Floats, Objects, expit
 from onesided.utils.errors import InputError, OnceOnly, refuse_rows, rows_among
 from onesided.utils.threads import one_thread
+
+
+class Gathering(Protocol):
+    def events(self) -> list[Event]: ...
 
 
 class Planner:
@@ -58,17 +61,20 @@ class Planner:
     Attributes:
         deferring: Whether someone else does the slow learning, so that no plan may wait for it.
         handed_over: Users' own models that another thread has just fitted, by the seed of their training data.
+        gathering: Holds the decisions of the quick path that are not yet in the state.
     """
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
         self.seed, self.own_model, self.notices, self.deferring = seed, own_model, OnceOnly(), False
         self.trainer, self.engine = Trainer(unfitted, 0, {}), Engine(rule, Guards(options), options.approval)
         self.handed_over: dict[int, Model] = {}
+        self.gathering: Gathering | None = None
         self.take_options(options)
         self.state = State(weights=CensoringWeights() if self.trainer.maturity else None)
 
     def take_options(self, options: PolicyOptions) -> None:
         """Bring the parts in line with the options. The state stays as it is."""
+        self._end_gathering()
         if options.good_after and in_days(options.maturity) > in_days(options.good_after):
             raise InputError("maturity must not be longer than good_after, at which a silent case counts as good.")
         if (options.monotone or options.special) and not isinstance(self.trainer.unfitted, BoostedScorecard):
@@ -79,6 +85,21 @@ class Planner:
         settings = {name: getattr(options, name) for name in SETTINGS}
         self.trainer = replace(self.trainer, maturity=in_days(options.maturity) or self.good_after, settings=settings)
         self.engine = Engine(self.engine.rule, Guards(options), options.approval)
+
+    @property
+    def state(self) -> State:
+        self._end_gathering()
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._end_gathering()
+        self._state = state
+
+    def _end_gathering(self) -> None:
+        if gathering := self.gathering:
+            events, self.gathering = gathering.events(), None
+            self._state.apply(*events)
 
     @property
     def store(self) -> CaseStore:
@@ -231,10 +252,12 @@ class Planner:
     def learn(self, changes: Sequence[StatusChange], time: float, reported_at: float = np.nan) -> list[Event]:
         """Plan what the model learns from reports, and from the time's moving on."""
         learner, snapshot = self.state.learner, self.snapshot(changes, reported_at=reported_at)
-        if self.deferring and not changes:
+        trainer = self.trainer
+        if not changes and (
+            self.deferring or (learner and trainer.maturity and not trainer.has_work(learner, snapshot, time))
+        ):
             return []
         with self.threads():
-            trainer = self.trainer
             update = (
                 trainer.at_once(learner, snapshot) if self.deferring else trainer.after_reports(learner, snapshot, time)
             )
@@ -299,20 +322,17 @@ class Planner:
 
         Silent cases are presumed good, the budget is booked and renewed, and the model learns.
         """
-        state, period, releases = self.state, self.guards.budget_period, list[ReservesReleased]()
+        state, period = self.state, self.guards.budget_period
         # A reserve must not be freed for cases of this call that come before its case is old enough.
-        first = np.fmax(state.time, batch.at.min()) if batch else time
-        if self.good_after:
-            changes = changes + plan_presumptions(self.store, changes, first, self.good_after)
-        if self.good_after or len(self.store.silent):
-            wait = self.good_after + (in_days(self.options.late_reports) or LATE_REPORTS)
-            releases = plan_releases(self.store, changes, first - wait)
+        changes, releases = self.falling_due(
+            self.store, changes, np.fmax(state.time, batch.at.min()) if batch else time
+        )
         account = account_after(state.account, self.store, [*changes, *releases], state.time, time, period)
         check_overdraft(state.account, account, self.options.budget)
         events: list[Event] = [*changes, *releases]
         if (renewed := account.at(time, period)) is not state.account:
             events.append(renewed)
-        if self.store.schema and (changes or self.trainer.maturity or self._is_behind()):
+        if self.store.schema and (changes or self.trainer.maturity or self.is_behind()):
             events += self.learn(changes, time, reported_at)
         events += state.until(time)
 
@@ -329,7 +349,18 @@ class Planner:
         # The account is not yet renewed, since each block moves it on to its own time.
         return events, start
 
-    def _is_behind(self) -> bool:
+    def falling_due(
+        self, store: CaseStore, changes: list[StatusChange], time: float
+    ) -> tuple[list[StatusChange], list[ReservesReleased]]:
+        """Add to `changes` the cases that are presumed good by `time`. Also returns the reserves that are freed."""
+        if self.good_after:
+            changes = changes + plan_presumptions(store, changes, time, self.good_after)
+        if not (self.good_after or len(store.silent)):
+            return changes, []
+        wait = self.good_after + (in_days(self.options.late_reports) or LATE_REPORTS)
+        return changes, plan_releases(store, changes, time - wait)
+
+    def is_behind(self) -> bool:
         """Whether learning was left for later, by a process that may since have stopped."""
         learner = self.state.learner
         if learner is None or self.deferring:

@@ -5,7 +5,6 @@ from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import Formula, conditions
@@ -17,7 +16,7 @@ from onesided.engine.hard_rules import UNDECIDED
 from onesided.options.groups import PolicyOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import fold
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
 
 INCUMBENT = "today's rule requires"
 MAX_REASONS = 4

@@ -11,6 +11,8 @@ from onesided.data.cases import Cases
 from onesided.engine.decisions import Decisions
 from onesided.models.own import OwnModel
 from onesided.models.protocols import Context, Model, TrainingRows
+from onesided.models.scorecard.base import BaseScorecard
+from onesided.models.scorecard.fitted import Scores
 from onesided.training.case_store import CaseStore
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.trainer import Update
@@ -119,6 +121,34 @@ class Proposal:
             raise InputError("A proposal's remember must be a function of the final accepts, as in lambda _: memory.")
 
 
+class Counts(NamedTuple):
+    """What a rule may know of the book so far. The names are those of a `Block`."""
+
+    seen: int
+    decided: int
+    observed: int
+    pending: int
+    ageing: bool
+    has_prior: bool
+
+
+class SingleRule:
+    """A rule as the quick path asks it, about one case after another. This one always follows the model."""
+
+    def __init__(self, memory: Any) -> None:
+        self._memory = memory
+
+    def follows(
+        self, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
+    ) -> bool:
+        """Whether the rule agrees with the model's `verdict`, or is `bound` by it. If so, it remembers the case."""
+        return True
+
+    def memory(self) -> Any:
+        """The rule's memory after those cases."""
+        return self._memory
+
+
 class Rule(NamedTuple):
     """The parts of a policy that differ from one policy to another.
 
@@ -127,9 +157,11 @@ class Rule(NamedTuple):
         remember: Returns the rule's memory once cases that it did not decide have been accepted.
         recall: Returns the rule's memory once the model, or what is pending, has changed.
         review: May give a notice on a call's decisions, before they take effect.
+        single: Given the memory and the newest model, returns the rule for the quick path, if it has one.
     """
 
     propose: Callable[[Block], Proposal]
     remember: Callable[[Block, Flags], Any]
     recall: Callable[[Any, Update], Any]
     review: Callable[[Decisions, CaseStore], None]
+    single: Callable[[Any, BaseScorecard], SingleRule | None]

@@ -117,7 +117,7 @@ class State:
                     store.signals = store.signals.plus(store.find(ids), at, cells, formats)
                 case ReportsReceived(until):
                     store.reported_at = until
-            self.events += isinstance(event, _COUNTED)
+            self.events += event.calls if isinstance(event, Decided) else isinstance(event, _COUNTED)
 
     def until(self, time: float) -> list[Event]:
         """The event, if any is needed, that brings the policy's time to `time`."""

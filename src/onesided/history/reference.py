@@ -1,14 +1,13 @@
 """The reference model against which a backtest measures regret: a scorecard cross-fitted on every label."""
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.data.sample import Sample
 from onesided.metrics.effects import importance
 from onesided.models.scorecard.offline import fitted_on
 from onesided.training.version import estimate
-from onesided.utils.arrays import Flags, Floats, thinned
+from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.threads import one_thread
 
 FOLDS = 5

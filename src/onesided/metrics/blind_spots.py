@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import as_written
@@ -60,7 +60,7 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
             chosen, inside = [], free  # The conditions set nothing apart.
         measured, free = inside & ~searched, free & ~inside
         total, error = profit[measured].sum(), np.sqrt((profit[measured] ** 2).sum())
-        if measured.sum() >= _MIN_CASES and total > ndtri(1 - _FALSE_POSITIVE_RATE / _MAX_SPOTS) * error:
+        if measured.sum() >= _MIN_CASES and total > scipy.special.ndtri(1 - _FALSE_POSITIVE_RATE / _MAX_SPOTS) * error:
             # Add to the description a condition that separates the segment from similar cases that were accepted.
             alike, common = holds[chosen].all(axis=0) & ~rejected, holds[:, inside].mean(axis=1) >= _NEARLY_ALL
             accepted_matches = np.where(common, holds[:, alike].sum(axis=1), np.inf)

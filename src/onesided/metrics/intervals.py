@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
-Z = float(ndtri(0.975))
+Z = float(scipy.special.ndtri(0.975))
 
 
 def share_interval(hits: float, count: float) -> list[float] | None:
@@ -45,7 +45,7 @@ def paired_difference(first: Sequence[float], second: Sequence[float], shared_va
     mean = float(gaps.mean())
     if len(gaps) < 2:
         return Difference(mean, None, None)
-    over_runs = stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps))
+    over_runs = scipy.special.stdtrit(len(gaps) - 1, 0.975) * gaps.std(ddof=1) / np.sqrt(len(gaps))
     margin = float(np.hypot(over_runs, Z * np.sqrt(shared_variance)))
     return Difference(mean, mean - margin, mean + margin)
 

@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
-from onesided.utils.arrays import Floats, Rows, thinned
+from onesided.utils.arrays import Floats, Rows, expit, thinned
 from onesided.utils.compiled import compiled
 
 _MIN_DATES = 5

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.special import expit
+import scipy
 
-from onesided.utils.arrays import Floats
-from onesided.utils.compiled import compiled
+from onesided.utils.arrays import Floats, expit
+from onesided.utils.compiled import compiled, compiled_exactly
 
 Chunks = Callable[[], Iterable[tuple[slice, Floats]]]
 """Yields the rows of a design matrix piece by piece, so that it need not fit in memory."""
@@ -61,16 +60,16 @@ def shrinkage(spread: Floats, features: Floats, information: Floats) -> Floats:
     factor = spread.copy()
     for i in range(len(factor)):
         for j in range(i):
-            overlap = _dot(factor[j], features[i])
+            overlap = dot(factor[j], features[i])
             for k in range(factor.shape[1]):
                 factor[i, k] -= overlap * factor[j, k]
         # The small excess keeps rounding from taking a variance below 0.
-        factor[i] /= np.sqrt(1 / information[i] + max(_dot(factor[i], features[i]), 0) * (1 + 1e-5))
+        factor[i] /= np.sqrt(1 / information[i] + max(dot(factor[i], features[i]), 0) * (1 + 1e-5))
     return factor
 
 
 @compiled
-def _dot(first: Floats, second: Floats) -> float:
+def dot(first: Floats, second: Floats) -> float:
     total: float = first[0] * second[0]
     for k in range(1, len(first)):
         total += first[k] * second[k]
@@ -83,12 +82,14 @@ def inverse(precision: Floats) -> Floats:
     With hundreds of nearly equal features, float32's errors can add up to more than `gram` allows for.
     """
     for excess in (0, 1e-4, 1e-3, 1e-2):
-        root, failed = lapack.dpotrf(precision + np.diag(excess * precision.diagonal()) if excess else precision, True)
+        root, failed = scipy.linalg.lapack.dpotrf(
+            precision + np.diag(excess * precision.diagonal()) if excess else precision, True
+        )
         if not failed:
             break
     else:
         raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
-    lower, _ = lapack.dpotri(root, lower=True, overwrite_c=True)
+    lower, _ = scipy.linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
     whole: Floats = lower + lower.T
     whole.flat[:: len(whole) + 1] /= 2
     return whole
@@ -186,13 +187,36 @@ def fit(
     return Posterior(w.astype(np.float32), covariance.astype(np.float32)), penalty, logit
 
 
-@compiled
+@compiled_exactly
 def weighted_sums(features: Floats, weights: Floats) -> Floats:
-    """Return features @ weights in float64. Unlike with BLAS, a row's result does not depend on the other rows."""
-    sums = np.empty(len(features))
+    """Return features @ weights in float64. Unlike with BLAS, a row's result depends on nothing but that row."""
+    sums, whole = np.empty(len(features)), len(weights) - len(weights) % 4
     for i in range(len(features)):
-        total = 0.0
-        for k in range(len(weights)):
-            total += np.float64(features[i, k]) * np.float64(weights[k])
-        sums[i] = total
+        a = b = c = d = 0.0  # Four sums, so that no addition waits for the one before.
+        for k in range(0, whole, 4):
+            a += np.float64(features[i, k]) * np.float64(weights[k])
+            b += np.float64(features[i, k + 1]) * np.float64(weights[k + 1])
+            c += np.float64(features[i, k + 2]) * np.float64(weights[k + 2])
+            d += np.float64(features[i, k + 3]) * np.float64(weights[k + 3])
+        for k in range(whole, len(weights)):
+            a += np.float64(features[i, k]) * np.float64(weights[k])
+        sums[i] = (a + b) + (c + d)
     return sums
+
+
+def product(rows: Floats, matrix: Floats) -> Floats:
+    """Return rows @ matrix. For a single row, the threads that BLAS would wake cost more than the arithmetic."""
+    return row_product(rows, matrix) if len(rows) == 1 and rows.dtype == matrix.dtype else rows @ matrix
+
+
+@compiled
+def row_product(rows: Floats, matrix: Floats) -> Floats:
+    total, row, last = np.zeros((1, matrix.shape[1]), matrix.dtype), rows[0], len(matrix) - len(matrix) % 4
+    for j in range(0, last, 4):  # Four at a time, so that the total is stored less often.
+        a, b, c, d = row[j], row[j + 1], row[j + 2], row[j + 3]
+        for k in range(matrix.shape[1]):
+            total[0, k] += a * matrix[j, k] + b * matrix[j + 1, k] + c * matrix[j + 2, k] + d * matrix[j + 3, k]
+    for j in range(last, len(matrix)):
+        for k in range(matrix.shape[1]):
+            total[0, k] += row[j] * matrix[j, k]
+    return total

@@ -12,11 +12,10 @@ With L = 0 the right side is p* A, which is the rule of the constant fit.
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import expit
+import scipy
 
 from onesided.models.local import Ball
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
 
 _SLACK = 1e-6
 """Added to every bound on a difference of logits, so that equal points still leave an interior."""
@@ -36,7 +35,7 @@ def _expected_good(table: bytes, count: int, threshold: float) -> float:
     columns = np.frombuffer(table).reshape(count, -1)
     accepted, good = columns[:, 0], columns[:, 1]
     points = np.vstack([np.zeros(columns.shape[1] - 2), columns[:, 2:]])  # The first is x.
-    bound = cdist(points, points) + _SLACK
+    bound = scipy.spatial.distance.cdist(points, points) + _SLACK
     np.fill_diagonal(bound, np.inf)
     f = np.full(count + 1, threshold)
     for barrier in _BARRIERS * accepted.mean() / count:

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import expit
+import scipy
 
 from onesided.data.cases import Cases
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Floats, Integers, expit
 
 _QUERY_BATCH = 64
 _HUGE = 1e150
@@ -42,8 +41,8 @@ class Tallies:
         return cls(points[firsts], np.add.reduceat(counts[order], firsts))
 
     @cached_property
-    def tree(self) -> KDTree:
-        return KDTree(self.points)
+    def tree(self) -> Any:
+        return scipy.spatial.KDTree(self.points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ class Balls(IncrementalModel):
 
     def _pairs(self, centres: Floats) -> Iterator[tuple[Tallies, Integers, Integers]]:
         for start in range(0, len(centres), _QUERY_BATCH):
-            queries = KDTree(centres[start : start + _QUERY_BATCH])
+            queries = scipy.spatial.KDTree(centres[start : start + _QUERY_BATCH])
             for layer in self.layers:
                 pairs = queries.sparse_distance_matrix(layer.tree, self.radius, output_type="ndarray")
                 yield layer, start + pairs["i"], pairs["j"]

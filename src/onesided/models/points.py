@@ -12,6 +12,7 @@ from onesided.data.cases import Cases
 from onesided.models.boosted.model import BoostedScorecard
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.scorecard.encoding import code_name, code_text, source_of
+from onesided.models.scorecard.fitted import Scores
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.options.groups import PointsOptions
 from onesided.parsing.dates import shown_day
@@ -49,26 +50,27 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
 
     _tuning: BoostingTuning = field(default_factory=_additive, repr=False)
 
-    def logit(self, cases: Cases) -> Floats:
-        score = self.base_points + self.points(cases).sum(axis=1)
-        return np.asarray(np.log(self.base_odds) + (score - self.base_score) / self._points_per_logit)
+    def scores(self, cases: Cases) -> Scores:
+        scores = self.card.read(cases)
+        total = self.base_points + self.bin_points[scores.bins[:, : len(self.card.layout.basis.names)]].sum(axis=1)
+        return scores._replace(logit=np.log(self.base_odds) + (total - self.base_score) / self.points_per_logit)
 
     def contributions(self, cases: Cases) -> Floats:
-        return self.points(cases) / self._points_per_logit
+        return self.points(cases) / self.points_per_logit
 
     def points(self, cases: Cases) -> Integers:
         """Return each case's points in each of `cases.names`. A typical accepted case has about 0 in each."""
         names, bins = self.card.layout.basis.names, self.card.layout.expand(cases)[1]
         points = np.zeros((len(cases), len(cases.names)), dtype=np.int64)
         for j, name in enumerate(names):
-            points[:, cases.names.index(source_of(name))] += self._bin_points[bins[:, j]]
+            points[:, cases.names.index(source_of(name))] += self.bin_points[bins[:, j]]
         return points
 
     @cached_property
     def base_points(self) -> int:
         """The points that every case starts from."""
         typical = self.card.offset + self._state.typical.terms.astype(float) @ self.weights
-        return round(self.base_score + float(typical - np.log(self.base_odds)) * self._points_per_logit)
+        return round(self.base_score + float(typical - np.log(self.base_odds)) * self.points_per_logit)
 
     def table(self) -> pl.DataFrame:
         """The scorecard, with a row per bin. A number is in a bin if low <= number < high, unless it is a `value`."""
@@ -79,11 +81,11 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         return pl.DataFrame(rows, _TABLE, orient="row")
 
     @property
-    def _points_per_logit(self) -> float:
+    def points_per_logit(self) -> float:
         return self.pdo / float(np.log(2))
 
     @cached_property
-    def _bin_points(self) -> Integers:
+    def bin_points(self) -> Integers:
         basis, weights = self.card.layout.basis, self.weights.astype(float)
         effects, typical = weights[: basis.starts[-1]].copy(), self._state.typical.terms * weights
         for j, (first, stop) in enumerate(zip(basis.starts, basis.starts[1:], strict=False)):
@@ -93,7 +95,7 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
                 effects[first : stop - 1] = np.r_[0, jumps.cumsum()] - jumps @ basis.centre[steps]
                 effects[stop - 1] *= basis.empty_scale
             effects[first:stop] -= typical[first:stop].sum()
-        return np.asarray(np.rint(effects * self._points_per_logit), dtype=np.int64)
+        return np.asarray(np.rint(effects * self.points_per_logit), dtype=np.int64)
 
     def _points_of(self, name: str) -> list[int]:
         """The points of each bin of one of the basis's columns; a single 0 if the basis has left it out."""
@@ -101,7 +103,7 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         if name not in basis.names:
             return [0]
         j = basis.names.index(name)
-        return list(self._bin_points[basis.starts[j] : basis.starts[j + 1]].tolist())
+        return list(self.bin_points[basis.starts[j] : basis.starts[j + 1]].tolist())
 
     def _categories(self, name: str) -> tuple[dict[str, int], int]:
         """The points of a text column's categories, and of any other value."""

@@ -19,8 +19,9 @@ from onesided.engine.explanations import Explanations, explain
 from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.notices import check_shadow
 from onesided.engine.planner import Planner
+from onesided.engine.quick import QuickPath
 from onesided.engine.reconfiguring import CHANGEABLE, plan_options
-from onesided.engine.rule import Block, Proposal, Rule
+from onesided.engine.rule import Block, Proposal, Rule, SingleRule
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import (
     candidate,
@@ -40,6 +41,7 @@ from onesided.models.own import TorchModel, wrapped
 from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.options import text, whole
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ColumnOptions, PolicyOptions
@@ -90,6 +92,7 @@ class Policy(PolicyOptions, ABC):
     device: str | None = text("Where a PyTorch module runs.", "DEVICE")
     seed: int = whole(0, "The seed of all random draws.")
     _planner: Planner = field(init=False, repr=False)
+    _quick_path: QuickPath = field(init=False, repr=False)
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("__annotations__", ()):
@@ -107,8 +110,9 @@ class Policy(PolicyOptions, ABC):
             object.__setattr__(self, "model", type(self).default_model())
         own = type(self.model) not in _BUILT_IN_MODELS
         model = self._prepared(wrapped(self.model, self.device) if own else self.model)
-        rule = Rule(self.propose, self._remember, self._recall, self._review)
+        rule = Rule(self.propose, self._remember, self._recall, self._review, self._single)
         object.__setattr__(self, "_planner", Planner(self, rule, model, self.seed, own_model=own))
+        object.__setattr__(self, "_quick_path", QuickPath(self._planner))
 
     @classmethod
     def name(cls) -> str:
@@ -185,6 +189,8 @@ class Policy(PolicyOptions, ABC):
             at: When the decisions are made: one time, or one per case.
             shadow: Only say what the policy would do. Nothing is reserved, becomes pending, or changes.
         """
+        if type(cases) is dict and not shadow:
+            return self._quick_path.decide(cases, ids, at)
         events, decisions = self._planner.decide(cases, ids, at, shadow=shadow)
         if shadow:
             check_shadow(self, self._planner.state.account, self._planner.notices)
@@ -310,7 +316,7 @@ class Policy(PolicyOptions, ABC):
         store = self._planner.store
         return store.schema.kind if store.schema else {}, store.formats.styles
 
-    # The built-in policies override the hooks below. `Rule` describes the last three.
+    # The built-in policies override the hooks below. `Rule` describes the last four.
 
     def _prepared(self, model: Model) -> Model:
         """Check the unfitted model, and return it in the form in which the rule needs it."""
@@ -323,6 +329,9 @@ class Policy(PolicyOptions, ABC):
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:
         return
+
+    def _single(self, memory: Any, model: BaseScorecard) -> SingleRule | None:
+        return None
 
     def _remember(self, block: Block, accept: Flags) -> Any:
         remember = self.propose(block).remember

@@ -1,8 +1,11 @@
 """Plain retraining, with and without random accepts: the baselines that exploring has to beat."""
 
+from typing import Any
+
 import numpy as np
 
-from onesided.engine.rule import Block, Proposal
+from onesided.engine.rule import Block, Proposal, SingleRule
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.options.rules import EpsilonGreedyOptions
 from onesided.policies.base import Policy
 
@@ -16,6 +19,9 @@ class Greedy(Policy):
     def propose(self, block: Block) -> Proposal:
         accept = block.pays | block.blind
         return Proposal(accept, p_accept=accept.astype(float))
+
+    def _single(self, memory: Any, model: BaseScorecard) -> SingleRule | None:
+        return SingleRule(memory) if type(self).propose is Greedy.propose else None
 
 
 class EpsilonGreedy(EpsilonGreedyOptions, Policy):

@@ -1,7 +1,6 @@
 """The version of PLOT that the paper's theorem is about. docs/theory.md has the argument."""
 
 import numpy as np
-from scipy.special import expit
 
 from onesided import theory
 from onesided.engine.rule import BLOCK, Block, Proposal
@@ -10,7 +9,7 @@ from onesided.models.local import Balls
 from onesided.options.declare import from_options, option_values
 from onesided.options.rules import LocalPLOTOptions
 from onesided.policies.base import Policy
-from onesided.utils.arrays import Flags, Floats
+from onesided.utils.arrays import Flags, Floats, expit
 from onesided.utils.errors import InputError, notify
 
 _ROUNDING = 1e-9

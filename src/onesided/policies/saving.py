@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
@@ -20,7 +19,7 @@ from onesided.training.signal_log import SignalLog
 from onesided.training.status import Status
 from onesided.training.trainer import lineage_of
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
 from onesided.utils.errors import InputError, notify
 
 FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 2}

@@ -28,7 +28,7 @@ def of_backtest(result: Figures) -> Answer:
         "What it can lose": list(_losses(result, first)),
         "Needs attention": list(_attention(result, first, rival)) or ["The checks on this page found nothing."],
     }
-    gap, theirs = result.difference(first, rival), result.policies[rival]["profit"]
+    gap, theirs = result.difference(first, rival), result.policies[rival]["profit"] or 0
     share = f" ({abs(gap.mean) / theirs:.1%})" if theirs > 0 else ""
     found = f"{money(abs(gap.mean))}{share} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
     if result.evidence and result.evidence.leaky:

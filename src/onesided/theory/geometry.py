@@ -1,9 +1,8 @@
 """Radii, covers, and what a Lipschitz model can do within one ball."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
-from scipy.special import expit, logit
 
 from onesided.theory.ranges import fractions, positive
 from onesided.utils.arrays import Integers
@@ -38,7 +37,7 @@ def disjoint_cover(points: ArrayLike, radius: float) -> Integers:
     positive(radius=radius)
     rows = np.asarray(points, dtype=float)
     rows = rows[:, None] if rows.ndim == 1 else rows
-    tree, cell, count = KDTree(rows), np.full(len(rows), -1), 0
+    tree, cell, count = scipy.spatial.KDTree(rows), np.full(len(rows), -1), 0
     for i, centre in enumerate(rows):
         if cell[i] < 0:
             near = np.array(tree.query_ball_point(centre, radius))
@@ -60,7 +59,7 @@ def lipschitz_verdict(
     It accepts if D + (1 - p*) W >= A mu(b + L R), and rejects if D + (1 - p*) W < A mu(b - L R).
     """
     fractions(break_even=break_even)
-    support, threshold, reach = good + (1 - break_even) * weight, logit(break_even), lipschitz * radius
-    if support >= accepted * expit(threshold + reach):
+    support, threshold, reach = good + (1 - break_even) * weight, scipy.special.logit(break_even), lipschitz * radius
+    if support >= accepted * scipy.special.expit(threshold + reach):
         return True
-    return False if support < accepted * expit(threshold - reach) else None
+    return False if support < accepted * scipy.special.expit(threshold - reach) else None

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import expit, rel_entr, xlogy
 
 from onesided.theory.ranges import at_least, fractions, positive
 from onesided.utils.arrays import Floats
@@ -18,7 +18,7 @@ def sigmoid_bounds(z: float) -> tuple[float, float]:
 
 def divergence(p: ArrayLike, q: ArrayLike) -> Floats:
     """KL(p, q) = p ln(p / q) + (1 - p) ln((1 - p) / (1 - q)) between two chances of a good outcome, in nats."""
-    return np.asarray(rel_entr(p, q) + rel_entr(np.subtract(1, p), np.subtract(1, q)))
+    return np.asarray(scipy.special.rel_entr(p, q) + scipy.special.rel_entr(np.subtract(1, p), np.subtract(1, q)))
 
 
 def pinsker_bound(p: ArrayLike, q: ArrayLike) -> Floats:
@@ -28,7 +28,7 @@ def pinsker_bound(p: ArrayLike, q: ArrayLike) -> Floats:
 
 def cross_entropy(p: ArrayLike, q: ArrayLike) -> Floats:
     """The cross-entropy -p ln q - (1 - p) ln(1 - q). It is KL(p, q) plus a term without q, so q = p minimises it."""
-    return np.asarray(-xlogy(p, q) - xlogy(np.subtract(1, p), np.subtract(1, q)))
+    return np.asarray(-scipy.special.xlogy(p, q) - scipy.special.xlogy(np.subtract(1, p), np.subtract(1, q)))
 
 
 def martingale_bound(t: ArrayLike, *, step: float, delta: float) -> Floats:
@@ -66,10 +66,10 @@ def settling_time(*, tau: float, mass: float, delta: float) -> float:
     From then on the shares of good outcomes obey `settled_shares`.
     """
     fractions(tau=tau)
-    return arrival_time(mass=mass * float(expit(tau) / 4 - 1 / 8), delta=delta)
+    return arrival_time(mass=mass * float(scipy.special.expit(tau) / 4 - 1 / 8), delta=delta)
 
 
 def settled_shares(tau: float) -> tuple[float, float]:
     """The least share of good outcomes in a good ball, 1/8 + 3 mu(tau) / 4; and the most in a bad one, at -tau."""
     fractions(tau=tau)
-    return float(1 / 8 + 3 * expit(tau) / 4), float(1 / 8 + 3 * expit(-tau) / 4)
+    return float(1 / 8 + 3 * scipy.special.expit(tau) / 4), float(1 / 8 + 3 * scipy.special.expit(-tau) / 4)

@@ -1,8 +1,8 @@
 """Regret, and the optimism that bounds it."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
 
 from onesided.theory.ranges import fractions
 from onesided.utils.arrays import Floats
@@ -27,7 +27,7 @@ def is_optimistic(estimate: ArrayLike, truth: ArrayLike) -> bool:
 def is_sign_optimistic(estimate: ArrayLike, truth: ArrayLike, *, break_even: float = 0.5) -> bool:
     """Whether f_t(x_t) >= b wherever f*(x_t) > b. The proof aims at this property, which is weaker than optimism."""
     fractions(break_even=break_even)
-    threshold = logit(break_even)
+    threshold = scipy.special.logit(break_even)
     return bool(np.all(np.greater_equal(estimate, threshold) | np.less_equal(truth, threshold)))
 
 
@@ -41,5 +41,5 @@ def optimism_bound(estimate: ArrayLike, truth: ArrayLike, *, break_even: float =
     [0.5, 0.5]
     """
     fractions(break_even=break_even)
-    excess = np.maximum(expit(estimate) - expit(truth), 0)
-    return np.cumsum(2 * np.greater_equal(estimate, logit(break_even)) * excess)
+    excess = np.maximum(scipy.special.expit(estimate) - scipy.special.expit(truth), 0)
+    return np.cumsum(2 * np.greater_equal(estimate, scipy.special.logit(break_even)) * excess)

@@ -6,8 +6,8 @@ The local constant fit accepts if and only if D + (1 - p*) W >= p* A.
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
 
 from onesided.theory.ranges import at_least, fractions, positive
 from onesided.utils.arrays import Floats
@@ -20,7 +20,7 @@ def target_share(tau: float) -> float:
     0.56123
     """
     fractions(tau=tau)
-    return float(1 / 4 + expit(tau) / 2)
+    return float(1 / 4 + scipy.special.expit(tau) / 2)
 
 
 def printed_terms(
@@ -63,7 +63,7 @@ def gap_weight(t: ArrayLike, *, tau: float, delta: float, break_even: float | Fl
     24.9389
     """
     fractions(tau=tau, break_even=break_even)
-    margin = expit(logit(break_even) + tau) - break_even
+    margin = scipy.special.expit(scipy.special.logit(break_even) + tau) - break_even
     weight: Floats = _gap_log_term(t, delta) / (8 * margin * (1 - break_even))
     return weight
 

@@ -14,7 +14,7 @@ from onesided.data.sample import Sample
 from onesided.training.signal_log import SignalLog
 from onesided.training.status import Observed, Presumed, ReopenedInVersion1, Status, StatusChange
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
-from onesided.utils.compiled import compiled
+from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
 
 _MAX_TYPICAL_THRESHOLD = 7.0
@@ -139,7 +139,7 @@ class CaseStore:
     def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
         """`thresholds` with more cases. One case with nothing to lose must not dominate their mean."""
         total, count = self.thresholds
-        return total + _bounded_sum(threshold), count + len(threshold)
+        return _bounded_sum(float(total), threshold), count + len(threshold)
 
     def counts_after(self, change: StatusChange) -> NDArray[np.int64]:
         """`counts` as they would be after `change`."""
@@ -228,6 +228,9 @@ def _tally(status: Integers) -> NDArray[np.int64]:
     return np.bincount(status, minlength=len(Status.ALL))
 
 
-@compiled
-def _bounded_sum(logits: Floats) -> float:
-    return float(np.minimum(np.maximum(logits, -_MAX_TYPICAL_THRESHOLD), _MAX_TYPICAL_THRESHOLD).sum())
+@compiled_exactly
+def _bounded_sum(total: float, logits: Floats) -> float:
+    """Add one by one, so that it makes no difference how the cases were split into calls."""
+    for logit in logits:
+        total += min(max(logit, -_MAX_TYPICAL_THRESHOLD), _MAX_TYPICAL_THRESHOLD)
+    return float(total)

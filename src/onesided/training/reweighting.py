@@ -7,7 +7,6 @@ model, so the model is fitted again and again until the weights settle.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.models.dated import good_weight
 from onesided.models.incremental import IncrementalModel
@@ -16,7 +15,7 @@ from onesided.training.censoring import CensoringWeights, MaturityCurve
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import estimate
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
 
 MAX_PASSES = 6
 _TOLERANCE = 0.01

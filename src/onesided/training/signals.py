@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases, Schema
 from onesided.models import laplace
@@ -21,7 +20,7 @@ from onesided.models.scorecard.fitting import choose_basis, first_penalty, new_p
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.training.censoring import MaturityCurve
 from onesided.training.signal_log import SignalLog
-from onesided.utils.arrays import Floats, Integers, thinned
+from onesided.utils.arrays import Floats, Integers, expit, thinned
 
 _BANDS = 3
 _MAX_ROWS = 6000

@@ -86,6 +86,10 @@ class Trainer:
             return Update(None, snapshot)
         return self.refit(version, snapshot, now)
 
+    def has_work(self, version: ModelVersion, snapshot: TrainingSnapshot, now: float) -> bool:
+        """With a maturity and no new reports, whether `after_reports` would do anything."""
+        return self.is_outdated(version, snapshot) or self._is_due(snapshot, now)
+
     def at_once(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:
         """Learn only what takes no time, and leave the rest to a later call of `after_reports`."""
         if (
@@ -113,7 +117,7 @@ class Trainer:
 
     def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
         """Whether a fit must come before the snapshot's batch, which has outgrown the version's bins or columns."""
-        fresh = version and snapshot.seen < version.seen * _CASE_GROWTH_IN_DECIDE and _same_columns(version, snapshot)
+        fresh = version and snapshot.seen < max_seen(version) and _same_columns(version, snapshot)
         return not fresh and isinstance(self.unfitted, IncrementalModel)
 
     def refit(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
@@ -214,6 +218,11 @@ class Trainer:
             lineage=lineage_of(snapshot, now),
         )
         return Update(version, snapshot, "fit")
+
+
+def max_seen(version: ModelVersion) -> float:
+    """The number of cases seen at which they have outgrown the version's bins."""
+    return version.seen * _CASE_GROWTH_IN_DECIDE
 
 
 def _step_is_enough(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:

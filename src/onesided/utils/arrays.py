@@ -25,3 +25,11 @@ def thinned(rows: Sized, most: int) -> slice:
 def halved(count: int) -> Flags:
     """Mark a fixed random half of `count` rows. The seed is unusual, so as not to repeat a user's simulated draws."""
     return np.random.default_rng(0x6F6E6573).random(count) < 0.5
+
+
+def expit(logit: Any) -> Any:
+    """The probability with this logit. scipy has the same, but importing that takes longer than a whole decision."""
+    if type(logit) is float and logit > -700:
+        return 1 / (1 + np.exp(-logit))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(np.negative(logit)))

@@ -1,37 +1,72 @@
-"""The numba decorator that all inner loops use."""
+"""The decorator that all inner loops use."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core.caching import FunctionCache
+import numpy as np
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks an empty cell.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_MAX_CELLS, _MAX_SECONDS = 20_000, 0.4
+"""Loading numba and its cache takes about this long, so beyond it the interpreter is no longer the quicker."""
 
 
-class _TolerantCache(FunctionCache):
-    """numba's cache on disk, in which a damaged file or a full disk only means that a function is compiled again."""
+class _Kernel:
+    """A function that is compiled on first use, and whose machine code is kept on disk for later processes."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    allowance = 0.0
+    """For how many more seconds kernels may run in the interpreter."""
+    _nested = False
+
+    def __init__(self, function: Callable[..., Any], *, exact: bool) -> None:
+        self._function, self._exact = function, exact
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if _Kernel.allowance <= 0:
+            return self._dispatcher(*arguments)
+        if _Kernel._nested:
+            return self._function(*arguments)
+        if sum(getattr(each, "size", 0) for each in arguments) > _MAX_CELLS:
+            _Kernel.allowance = 0
+            return self._dispatcher(*arguments)
+        _Kernel._nested, began = True, time.perf_counter()
         try:
-            return cast(Any, super()).load_overload(sig, target_context)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            with suppress(OSError):
-                cast(Any, self).flush()
-            return None
+            with np.errstate(all="ignore"):
+                return self._function(*arguments)
+        finally:
+            _Kernel._nested, _Kernel.allowance = False, _Kernel.allowance - (time.perf_counter() - began)
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):
-            cast(Any, super()).save_overload(sig, data)
+    @cached_property
+    def _dispatcher(self) -> Any:
+        from onesided.utils.compiling import jitted
+
+        return jitted(self._function, exact=self._exact)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba asks for, when one kernel calls another."""
+        return self._dispatcher._numba_type_
 
 
 def compiled(function: _F) -> _F:
-    """Compile `function` on first use, and keep the machine code on disk for later processes."""
-    jitted = cast(Any, numba).njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
-    with suppress(RuntimeError):  # No folder is writable, as in a read-only container. Each process then compiles.
-        jitted._cache = cast(Any, _TolerantCache)(function)  # noqa: SLF001
-    return cast(_F, jitted)
+    """Compile `function`. Its sums may be taken in any order."""
+    return cast(_F, _Kernel(function, exact=False))
+
+
+def compiled_exactly(function: _F) -> _F:
+    """Compile `function` so that it gives the interpreter's result to the last bit."""
+    return cast(_F, _Kernel(function, exact=True))
+
+
+@contextmanager
+def interpreting() -> Iterator[None]:
+    """Run small kernels in the interpreter for a moment, for a command of one thread that has little to do."""
+    _Kernel.allowance = _MAX_SECONDS
+    try:
+        yield
+    finally:
+        _Kernel.allowance = 0

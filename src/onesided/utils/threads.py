@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
+from importlib import import_module
 from typing import Any, cast
 
 from threadpoolctl import ThreadpoolController
@@ -14,4 +15,5 @@ def one_thread() -> AbstractContextManager[None]:
 
 @cache
 def _blas() -> Any:
+    import_module("scipy.linalg")  # It has a BLAS of its own, which can be found only once it is loaded.
     return ThreadpoolController().select(user_api="blas")

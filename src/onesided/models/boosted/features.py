@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import Cases
 from onesided.models.boosted.screening import useful_columns
@@ -16,7 +15,7 @@ from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.encoding import RiskEncoder, with_codes
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.fitting import choose_basis
-from onesided.utils.arrays import Floats, Integers, Rows, thinned
+from onesided.utils.arrays import Floats, Integers, Rows, expit, thinned
 
 _MAX_ROWS = 250_000
 

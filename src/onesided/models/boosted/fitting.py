@@ -95,7 +95,7 @@ def fit_card(
         latest, order = np.zeros(len(rows), dtype=bool), in_order_of_time(rows, context)
         latest[order] = rows.known[order].cumsum() > (1 - HELD_OUT) * rows.known.sum()
         own = features[:, steady] @ effects[steady]
-        constant, cells = _best_constant(rows, logit - own), card.tree_cells(rows.cases, bins)
+        constant, cells = _best_constant(rows, logit - own), card.tree_cells(rows.cases)
         rival = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
         monotone = [layout.monotone.get(name, 0) for name in layout.basis.names]
         trees, blend = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning, monotone)

@@ -43,7 +43,7 @@ def old_score(rows: TrainingRows, context: Context, layout: FeatureLayout) -> Ol
     cases, target = Cases.stack(parts), np.repeat([1.0, 0.0], list(map(len, parts)))
     for name in (name for name in cases.schema.numeric if source_of(name) != name):
         cases.column(name)[:] = 0  # Only accepted cases have built up track records, which would give them away.
-    features, bins = layout.expand(cases)
+    features = layout.expand(cases)[0]
     features[:, len(layout.basis) + 1 :] = 0
     ones, penalty = np.ones(len(cases)), np.ones(len(layout))
     posterior, _, score = laplace.fit(
@@ -52,7 +52,7 @@ def old_score(rows: TrainingRows, context: Context, layout: FeatureLayout) -> Ol
     weights = posterior.weights.astype(float)
     weights[len(layout.basis)] -= score[target == 1].mean()
 
-    library, cells = lightgbm(), layout.tree_cells(cases, bins, posterior.weights)
+    library, cells = lightgbm(), layout.tree_cells(cases, posterior.weights)
     settings = REPEATABLE | {"num_leaves": _RULE_LEAVES, "learning_rate": 1, "min_data_in_leaf": 5}
     matched = library.train(settings, library.Dataset(cells, target, params=settings), 1).predict(cells, num_threads=1)
     error = np.count_nonzero((matched > 0.5) != target) / min(map(len, parts))

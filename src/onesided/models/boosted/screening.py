@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
 from onesided.data.cases import PRIOR
 from onesided.models.protocols import TrainingRows
@@ -60,4 +60,4 @@ def _p_value(bins: Integers, residual: Floats, variance: Floats) -> float:
     total, spread = np.bincount(bins, residual), np.bincount(bins, variance)
     total -= spread * total.sum() / max(spread.sum(), 1e-9)
     freedom = np.count_nonzero(spread) - 1
-    return float(chdtrc(freedom, (total**2 / (spread + 0.5)).sum())) if freedom > 0 else 1.0
+    return float(scipy.special.chdtrc(freedom, (total**2 / (spread + 0.5)).sum())) if freedom > 0 else 1.0

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import gammaln
 
 from onesided.data.cases import Cases
 from onesided.models.boosted.tuning import BoostingTuning
@@ -103,8 +103,8 @@ def _running_record(code: Integers, block: Integers, observed: Floats, expected:
     )
     shape = _PRIOR_EVENTS[:, None]
     likelihood = (
-        gammaln(seen[-1] + shape)
-        - gammaln(shape)
+        scipy.special.gammaln(seen[-1] + shape)
+        - scipy.special.gammaln(shape)
         + shape * np.log(shape)
         - (seen[-1] + shape) * np.log(due[-1] + shape)
     )

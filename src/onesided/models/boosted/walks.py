@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import softmax
+import scipy
 
 from onesided.models import laplace
 from onesided.models.boosted.tuning import BoostingTuning
@@ -96,7 +95,7 @@ def column_walk(rows: DatedRows, logit: Floats, directions: Floats, decided: int
         return Walk(np.zeros(len(rows)), np.zeros(width), np.zeros((width, width)))
     periods, (slope, information) = Periods.of(time, now, _COLUMN_PERIODS), rows.gradient(logit)
     members = [np.flatnonzero(periods.of_row == k) for k in range(len(periods.kernel))]
-    hessian = block_diag(*(laplace.gram(directions[each], information[each]) for each in members))
+    hessian = scipy.linalg.block_diag(*(laplace.gram(directions[each], information[each]) for each in members))
     pull = np.concatenate([slope[each] @ directions[each] for each in members])
 
     kernel, is_score = periods.centred(information), np.arange(width) == width - 1
@@ -117,4 +116,4 @@ def _posteriors(priors: Floats, hessian: Floats, pull: Floats, last: int = 1) ->
     scaled = np.eye(len(pull)) + priors @ hessian
     solved = np.linalg.solve(scaled, np.concatenate([(priors @ pull)[..., None], priors[..., -last:]], axis=-1))
     means, covariances = solved[..., 0], solved[:, -last:, 1:]
-    return means, covariances, softmax((means @ pull - np.linalg.slogdet(scaled)[1]) / 2)
+    return means, covariances, scipy.special.softmax((means @ pull - np.linalg.slogdet(scaled)[1]) / 2)

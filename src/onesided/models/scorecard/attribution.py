@@ -7,7 +7,7 @@ import numpy as np
 from onesided.data.cases import PRIOR, Cases
 from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import FittedScorecard
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,16 +19,16 @@ class TypicalCase:
 
     @classmethod
     def of(cls, card: FittedScorecard, accepted: Cases) -> "TypicalCase":
-        features, bins = card.layout.expand(accepted)
+        features = card.layout.expand(accepted)[0]
         count = max(len(accepted), 1)
-        return cls(features.sum(axis=0) / count, _trees_and_prior(card, accepted, bins).sum(axis=0) / count)
+        return cls(features.sum(axis=0) / count, _trees_and_prior(card, accepted).sum(axis=0) / count)
 
 
 def contributions(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
     """Return how far each of `cases.names` moves the logit from that of the typical case."""
-    features, bins = card.layout.expand(cases)
+    features = card.layout.expand(cases)[0]
     linear = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card)
-    return _in_order(card, cases, linear + _trees_and_prior(card, cases, bins) - typical.beyond)
+    return _in_order(card, cases, linear + _trees_and_prior(card, cases) - typical.beyond)
 
 
 def doubts(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
@@ -52,9 +52,9 @@ def _column_shares(card: FittedScorecard) -> Floats:
     return owned
 
 
-def _trees_and_prior(card: FittedScorecard, cases: Cases, bins: Integers) -> Floats:
+def _trees_and_prior(card: FittedScorecard, cases: Cases) -> Floats:
     names = card.layout.basis.names
-    added = card.trees.by_column(card.tree_cells(cases, bins)) if card.trees else np.zeros((len(cases), len(names)))
+    added = card.trees.by_column(card.tree_cells(cases)) if card.trees else np.zeros((len(cases), len(names)))
     if PRIOR in names:
         added[:, names.index(PRIOR)] += cases.prior_or(card.offset) - card.offset
     return added

@@ -47,7 +47,11 @@ class BaseScorecard(Options, IncrementalModel):
 
     def logit(self, cases: Cases) -> Floats:
         """ln(p / (1 - p)) for each case."""
-        return self.card.read(cases).logit
+        return self.scores(cases).logit
+
+    def scores(self, cases: Cases) -> Scores:
+        """The logits, with the features and the bins that they come from."""
+        return self.card.read(cases)
 
     def basis(self, cases: Cases) -> Floats:
         """Return each case's features z. The variance of its logit is z' S z, where S is `covariance()`."""
@@ -100,7 +104,6 @@ class BaseScorecard(Options, IncrementalModel):
     def _stepped(self, rows: TrainingRows, *, with_trees: bool) -> Self:
         """Take one Newton step on new labels, from the logits with or without the trees' part."""
         card, detector = self.card, self.detector
-        rows = replace(rows, cases=card.layout.encoded(rows.cases))
         features, bins, linear, logit = card.read(rows.cases, rows.position)
         weight = fitting.faded(rows, card.layout.shifts, card.fade)
         posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, weight)

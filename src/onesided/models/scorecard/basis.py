@@ -19,6 +19,9 @@ _MIN_SHARE, _MIN_ID_SHARE = 0.00125, 0.01
 """A rarer category gets no feature of its own. Ids have track records, so they need fewer."""
 _CENTRING_ROWS = 1024
 
+FlatBasis = tuple[Integers, Floats, Floats, Integers, Floats]
+"""A basis as compiled code takes it: `starts`, `knots`, `centre`, `pairs`, and an array of its constants."""
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -97,26 +100,27 @@ class Basis:
         return np.repeat(np.arange(len(self.starts)), [*np.diff(self.starts), len(self.pairs)])
 
     @cached_property
-    def _lookups(self) -> list[Lookup]:
+    def lookups(self) -> list[Lookup]:
+        """For each text column, the bin of each value."""
         firsts = self.starts[len(self.schema.numeric) : -1].tolist()
         return [
             Lookup(values, range(first, first + len(values)), first + len(values))
             for first, values in zip(firsts, self.categories, strict=True)
         ]
 
-    def expand(self, cases: Cases, spare: int = 0, spare_bins: int = 0) -> tuple[Floats, Integers]:
-        """Return each case's float32 features, followed by `spare` zeros, and its bin in each column."""
-        cases = cases.select(self.schema)
-        count, numeric = len(cases), cases.numbers.shape[1]
-        features = np.zeros((count, len(self) + spare), dtype=np.float32)
-        bins = np.empty((count, len(self.starts) - 1 + spare_bins), dtype=np.int32)
-        if self.categories:
-            columns = zip(self._lookups, cases.texts.T.tolist(), strict=True)
-            bins.T[numeric : len(self.starts) - 1] = [list(map(known.__getitem__, cells)) for known, cells in columns]
+    @cached_property
+    def flat(self) -> FlatBasis:
         product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
-        scales = (self.empty_scale, product_scale, self.ramp_scale)
-        numbers = np.ascontiguousarray(cases.numbers)
-        _expand(numbers, self.starts, self.knots, self.centre, self.pairs, scales, self.steps, features, bins)
+        scales = np.array([self.empty_scale, product_scale, self.ramp_scale, len(self.schema.numeric), self.steps])
+        return self.starts, self.knots, self.centre, self.pairs, scales
+
+    def expand(self, cases: Cases) -> tuple[Floats, Integers]:
+        """Return each case's float32 features, and its bin in each column."""
+        cases = cases.select(self.schema)
+        columns = zip(self.lookups, cases.texts.T.tolist(), strict=True)
+        inputs = np.column_stack([cases.numbers, *(list(map(known.__getitem__, cells)) for known, cells in columns)])
+        features, bins = np.zeros((len(cases), len(self)), np.float32), np.empty(inputs.shape, np.int32)
+        fill_features(np.ascontiguousarray(inputs), self.flat, features, bins)
         return features, bins
 
 
@@ -142,21 +146,14 @@ def _readable(knots: Floats) -> Floats:
 
 
 @compiled
-def _expand(
-    numbers: Floats,
-    starts: Integers,
-    knots: Floats,
-    centre: Floats,
-    pairs: Integers,
-    scales: tuple[float, float, float],
-    steps: bool,
-    features: Floats,
-    bins: Integers,
-) -> None:
-    empty_scale, product_scale, ramp_scale = scales
-    for i in range(len(numbers)):
-        for j in range(numbers.shape[1]):
-            first, last, x = starts[j], starts[j + 1] - 1, numbers[i, j]
+def fill_features(inputs: Floats, basis: FlatBasis, features: Floats, bins: Integers) -> None:
+    """Fill in the features, which start as zeros, and the bins. `inputs` has the numbers, then the categories' bins."""
+    starts, knots, centre, pairs, constants = basis
+    empty_scale, product_scale, ramp_scale = constants[0], constants[1], constants[2]
+    numeric, steps = int(constants[3]), bool(constants[4])
+    for i in range(len(inputs)):
+        for j in range(numeric):
+            first, last, x = starts[j], starts[j + 1] - 1, inputs[i, j]
             if np.isnan(x):
                 features[i, last], bins[i, j] = empty_scale, last
                 continue
@@ -171,7 +168,8 @@ def _expand(
                 features[i, k] = ramp * ramp_scale
                 total += ramp
             features[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
-        for j in range(numbers.shape[1], len(starts) - 1):
+        for j in range(numeric, len(starts) - 1):
+            bins[i, j] = int(inputs[i, j])
             features[i, bins[i, j]] = 1
         for k in range(len(pairs)):
             features[i, starts[-1] + k] = product_scale * features[i, pairs[k, 0]] * features[i, pairs[k, 1]]

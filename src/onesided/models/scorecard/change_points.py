@@ -20,6 +20,11 @@ class Segment:
     high: float = np.inf
     value: str | None = None
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of its input, as `Inputs` gives that. Two NaNs mean the cases whose input is NaN."""
+        return (self.low, self.high) if self.column is not None and self.value is None else (np.nan, np.nan)
+
     def holds(self, cases: Cases) -> Flags:
         if self.column is None:
             return np.ones(len(cases), dtype=bool)

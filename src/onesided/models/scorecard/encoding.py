@@ -48,15 +48,17 @@ class RiskEncoder:
     special: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     @cached_property
-    def _lookups(self) -> list[dict[Any, float]]:
-        return [Lookup(v.tolist(), r.tolist(), 0.0) for v, r in zip(self.values, self.records, strict=True)]
+    def lookups(self) -> dict[str, Lookup]:
+        """For each column, the record of each value."""
+        tables = zip(self.columns, self.values, self.records, strict=True)
+        return {name: Lookup(values.tolist(), records.tolist(), 0.0) for name, values, records in tables}
 
     def encode(self, cases: Cases) -> Cases:
         """Add the codes and the records, unless the cases have them already."""
         cases = with_codes(cases, self.special)
         if not self.columns or record_name(self.columns[0]) in cases.schema.numeric:
             return cases
-        pairs = zip(self.columns, self._lookups, strict=True)
+        pairs = self.lookups.items()
         return with_records(
             cases, {name: list(map(known.__getitem__, cases.column(name).tolist())) for name, known in pairs}
         )

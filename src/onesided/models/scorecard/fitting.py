@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.models import laplace
@@ -15,7 +14,7 @@ from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.trees import Trees
 from onesided.models.scorecard.tuning import ScorecardTuning
-from onesided.utils.arrays import Floats, thinned
+from onesided.utils.arrays import Floats, expit, thinned
 
 _MAX_REJECTED = 512
 _MIN_PENALTY = 1e-3
@@ -89,7 +88,7 @@ def fit_weights(
     # The trees learn from leave-one-out logits. The fitted ones are too good, and would hide what is left.
     pull = weight * np.concatenate([posterior.variance(features) for _, features in chunks()])
     held_out = fitted - pull * (target - expit(fitted)) / np.maximum(1 - pull * laplace.curvature(fitted), 0.1)
-    cells = card.tree_cells(rows.cases, card.read_all(rows).bins)
+    cells = card.tree_cells(rows.cases)
     return replace(card, trees=Trees.grow(cells, rows.target, weight[: len(rows)], held_out[: len(rows)], context.rng))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy
 
 from onesided.models.laplace import Posterior
 from onesided.models.scorecard.basis import Basis
@@ -32,7 +32,9 @@ def projected(posterior: Posterior, basis: Basis, monotone: Mapping[str, int]) -
         spread = slopes @ posterior.covariance
         values, vectors = np.linalg.eigh(spread @ slopes.T)
         root = np.linalg.cholesky((vectors * values.clip(1e-6 * values.max())) @ vectors.T)
-        pull = nnls(root.T, -solve_triangular(root, slopes @ weights, lower=True), maxiter=50 * len(ramps))[0]
+        pull = nnls(
+            root.T, -scipy.linalg.solve_triangular(root, slopes @ weights, lower=True), maxiter=50 * len(ramps)
+        )[0]
         weights += pull @ spread
     weights[ramps] = signs * (slopes @ weights).clip(0)
     weights[sums] = 0

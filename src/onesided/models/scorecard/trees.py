@@ -1,6 +1,7 @@
 """Boosted trees for what the scorecard's features cannot express. LightGBM grows them; arrays hold them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,10 @@ REPEATABLE: dict[str, Any] = {
     "bin_construct_sample_cnt": 8000,
 }
 """The settings under which LightGBM is quiet, and gives the same trees every time."""
+
+FlatTrees = tuple[Integers, Integers, Integers, Floats, Flags, Floats]
+"""The fields of `Trees`, as compiled code takes them."""
+NO_TREES: FlatTrees = tuple(np.empty(0, each) for each in (np.int64, np.uint32, np.uint32, float, bool, float))  # type: ignore[assignment]
 
 
 def lightgbm() -> Any:
@@ -78,21 +83,24 @@ class Trees:
         child, column, threshold, right, value = map(np.array, zip(*flat, strict=True))
         return cls(roots, child.astype(np.uint32), column.astype(np.uint32), threshold, right, value)
 
+    @cached_property
+    def flat(self) -> FlatTrees:
+        return self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value
+
     def predict(self, cells: Floats) -> Floats:
-        return _walk(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+        return walk(cells, self.flat)
 
     def by_column(self, cells: Floats) -> Floats:
         """Credit each split's change in the prediction to its column. With the roots' values, they sum to `predict`."""
-        return _credit(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+        return _credit(cells, self.flat)
 
 
 @compiled
-def _walk(
-    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
-) -> Floats:
+def walk(cells: Floats, trees: FlatTrees) -> Floats:
+    roots, child, column, threshold, right, value = trees
     total = np.zeros(len(cells))
-    for i in range(len(cells)):
-        for root in roots:
+    for root in roots:
+        for i in range(len(cells)):
             node = np.uint64(root)
             while child[node]:
                 x = cells[i, column[node]]
@@ -102,9 +110,8 @@ def _walk(
 
 
 @compiled
-def _credit(
-    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
-) -> Floats:
+def _credit(cells: Floats, trees: FlatTrees) -> Floats:
+    roots, child, column, threshold, right, value = trees
     credit = np.zeros(cells.shape)
     for i in range(len(cells)):
         for node in roots:

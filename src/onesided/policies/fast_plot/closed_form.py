@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from onesided.engine.rule import Block
+from onesided.engine.rule import Block, Counts
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.utils.arrays import Flags, Floats
 from onesided.utils.compiled import compiled
 
 _TINY = 1e-12
+
+Scales = tuple[float, float, float, float, float]
 
 
 @compiled
@@ -40,33 +42,34 @@ def judge(
     `now`, `later` and `ideal` are `features` times a covariance: the present one, the one after the pending cases
     have reported, and the one if every case had been labelled (multiplied by the number of cases seen).
     """
-    optimism = tuning.optimism * np.log(block.seen)
-    has_prior = block.cases.prior is not None
-    caution = tuning.caution * (1 + tuning.few_labels * (not has_prior) / max(block.observed, 5))
-    if valued:  # The value of the outcome then sets the pseudo-labels' weight, and caution is only for a cold start.
-        optimism, caution = 0.0, caution * tuning.settled / (tuning.settled + block.observed)
-    if block.decided == block.seen and block.observed + block.pending < tuning.trickle * block.seen ** (2 / 3):
-        caution = 0  # With no history, too little has been tried to be worth waiting for.
-    enough = np.inf if ideal is None else tuning.neglect / block.seen
-    scales = (
-        optimism,
-        tuning.max_optimism,
-        float(caution),
-        tuning.familiar * (block.ageing or has_prior),
-        enough,
+    counts = Counts(
+        block.seen, block.decided, block.observed, block.pending, block.ageing, block.cases.prior is not None
     )
-    return _judge(block.logit, block.threshold, features, now, later, now if ideal is None else ideal, scales)
+    scales = scales_for(counts, tuning, valued=valued, retrying=ideal is not None)
+    return inequality(block.logit, block.threshold, features, now, later, now if ideal is None else ideal, scales)
+
+
+def scales_for(counts: Counts, tuning: RuleTuning, *, valued: bool, retrying: bool) -> Scales:
+    """The sizes of the inequality's terms at this stage of the book."""
+    seen, decided, observed, pending, ageing, has_prior = counts
+    caution = tuning.caution * (1 + tuning.few_labels * (not has_prior) / max(observed, 5))
+    if valued:  # The value of the outcome then sets the pseudo-labels' weight, and caution is only for a cold start.
+        caution = caution * tuning.settled / (tuning.settled + observed)
+    if decided == seen and observed + pending < tuning.trickle * seen ** (2 / 3):
+        caution = 0.0  # With no history, too little has been tried to be worth waiting for.
+    optimism, enough = 0.0 if valued else tuning.optimism * np.log(seen), tuning.neglect / seen if retrying else np.inf
+    return optimism, tuning.max_optimism, float(caution), tuning.familiar * (ageing or has_prior), enough
 
 
 @compiled
-def _judge(
+def inequality(
     logit: Floats,
     threshold: Floats,
     features: Floats,
     now: Floats,
     later: Floats,
     ideal: Floats,
-    scales: tuple[float, float, float, float, float],
+    scales: Scales,
 ) -> tuple[Flags, Floats, Floats]:
     optimism, max_optimism, caution, familiar, enough = scales
     accept, shortfall, information = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))

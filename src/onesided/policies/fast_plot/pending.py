@@ -6,10 +6,13 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models import laplace
+from onesided.models.laplace import dot, product
 from onesided.models.protocols import UncertainModel
 from onesided.utils.arrays import Floats
+from onesided.utils.compiled import compiled
+from onesided.utils.threads import one_thread
 
-_MAX_ROWS = 64
+MAX_ROWS = 64
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
@@ -36,14 +39,30 @@ class PendingCovariance:
 
     def spread(self, features: Floats, covariance: Floats, known: Floats) -> Floats:
         """Return features @ this covariance. `known` is features @ `covariance`, and is reused if that is the base."""
-        spread = known if self.base is covariance else features @ self.base
+        spread = known if self.base is covariance else product(features, self.base)
+        if len(features) == 1 and features.dtype == spread.dtype == self.factor.dtype:
+            return less_pending(spread, features, self.factor)
         return spread - (features @ self.factor.T) @ self.factor if len(self.factor) else spread
 
     def plus(self, features: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
         """Return the covariance with these cases pending too. `spread` is their features @ this covariance."""
-        factor = np.concatenate([self.factor, laplace.shrinkage(spread, features, laplace.curvature(logit))])
-        return (
-            PendingCovariance.none(self.base - factor.T @ factor)
-            if len(factor) > _MAX_ROWS
-            else PendingCovariance(self.base, factor)
-        )
+        more = laplace.shrinkage(spread, features, laplace.curvature(logit))
+        return PendingCovariance(self.base, np.concatenate([self.factor, more])).folded()
+
+    def folded(self) -> "PendingCovariance":
+        """The same covariance, with a long `factor` taken into the base."""
+        if len(self.factor) <= MAX_ROWS:
+            return self
+        with one_thread():
+            return PendingCovariance.none(self.base - self.factor.T @ self.factor)
+
+
+@compiled
+def less_pending(spread: Floats, features: Floats, factor: Floats) -> Floats:
+    """For one case, turn its features @ base into its features @ (base - factor' factor)."""
+    spread = spread.copy()
+    for j in range(len(factor)):
+        overlap = dot(factor[j], features[0])
+        for k in range(factor.shape[1]):
+            spread[0, k] -= overlap * factor[j, k]
+    return spread

@@ -6,14 +6,17 @@ from typing import Any, cast
 import numpy as np
 
 from onesided.engine.decisions import Decisions
-from onesided.engine.rule import BLOCK, Block, Proposal
+from onesided.engine.rule import BLOCK, Block, Proposal, SingleRule
+from onesided.models.laplace import product
 from onesided.models.last_layer import LastLayer
 from onesided.models.network import Network
 from onesided.models.protocols import Model, UncertainModel
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.models.scorecard.monitored import MonitoredModel
 from onesided.policies.base import Policy
 from onesided.policies.fast_plot.closed_form import judge
 from onesided.policies.fast_plot.memory import Memory
+from onesided.policies.fast_plot.single import SingleFastPLOT
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.policies.fast_plot.value import InformationValue
 from onesided.training.case_store import CaseStore
@@ -58,36 +61,33 @@ class FastPLOT(Policy):
             else (model.basis(block.cases), np.empty(0, np.int32))
         )
         covariance = model.covariance()
-        known = features @ covariance
+        known = product(features, covariance)
         spread = memory.pending.spread(features, covariance, known)
         ideal = None if memory.ideal is None else features @ memory.ideal
         accept, cost, information = judge(
             block, features, known, spread, ideal, self._tuning, valued=bool(memory.value)
         )
         if memory.value:
-            variance = np.vecdot(spread, features).clip(0)
-            information = memory.value.of_outcomes(spread, variance, block.logit)
-            # The second-order value means nothing far from the break-even, as where the classes separate.
-            near = block.logit + self._tuning.max_optimism * np.sqrt(variance) >= block.threshold
-            loss = cost * block.stakes
-            cost = loss - information * near
-            # A tight budget goes to what teaches most, after what the lesson is expected to cost.
-            information = np.maximum(information - loss.clip(0), information / 20)
-            accept |= cost < 0
-            cost = cost / (memory.value.typical_stakes * memory.value.reach + 1e-300)
+            accept, cost, information = memory.value.weighed(
+                block, spread, features, accept, cost, self._tuning.max_optimism
+            )
         if memory.probes:
             accept = memory.probes.widen(accept, cost, model.detector, bins, block.logit, block.decided)
 
         def remember(accept: Flags) -> Memory:
-            (rows,) = accept.nonzero()
-            if not len(rows):
+            if not (count := np.count_nonzero(accept)):
                 return memory
+            rows = slice(None) if count == len(accept) else accept
             logit = block.logit[rows]
-            probes = memory.probes and memory.probes.awaiting(model.detector, bins.take(rows, 0), logit)
-            pending = memory.pending.plus(features.take(rows, 0), spread.take(rows, 0), logit)
+            probes = memory.probes and memory.probes.awaiting(model.detector, bins[rows], logit)
+            pending = memory.pending.plus(features[rows], spread[rows], logit)
             return Memory(pending, probes, memory.ideal, memory.value)
 
         return Proposal(accept, accept.astype(float), remember, information)
+
+    def _single(self, memory: Memory, model: BaseScorecard) -> SingleRule | None:
+        own = type(self).propose is FastPLOT.propose
+        return SingleFastPLOT(memory, model, self._tuning) if own and memory.value and memory.probes else None
 
     def _prepared(self, model: Model) -> Model:
         model = super()._prepared(model)

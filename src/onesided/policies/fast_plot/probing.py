@@ -10,7 +10,6 @@ A bad outcome cuts the odds and so ends the probing for a while; a good one brin
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.models import laplace
 from onesided.models.protocols import Context, TrainingRows
@@ -18,11 +17,18 @@ from onesided.models.scorecard.drift import DriftDetector, advanced
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.segments import contains
 from onesided.policies.fast_plot.tuning import RuleTuning
-from onesided.utils.arrays import Flags, Floats, Integers, thinned
+from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
 from onesided.utils.compiled import compiled
 
 _SAMPLE_ROWS = 1024
 _NEGLIGIBLE = 1e-6
+
+FlatProbes = tuple[
+    tuple[Integers, Integers, Floats, Floats, Floats],
+    tuple[Integers, Integers, Integers],
+    tuple[Floats, Floats, Floats, Floats, Floats],
+    int,
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +84,7 @@ class Probes:
 
     def awaiting(self, detector: DriftDetector, bins: Integers, logit: Floats, sign: int = 1) -> "Probes":
         """Add the evidence that these pending cases are expected to bring, or remove it if `sign` is -1."""
-        awaited = _awaited(
+        awaited = awaited_after(
             self.awaited, sign, bins, logit, detector.sizes, self.segment, self.size, detector.segments.ranges
         )
         return Probes(self.segment, self.size, self.value, self.suspicion, awaited)
@@ -89,21 +95,17 @@ class Probes:
         """Return `accept` with the probes added. `cost` is each case's expected loss, in units of gain + loss."""
         if np.count_nonzero(accept) == len(accept):
             return accept
-        return _add_probes(
-            accept,
-            cost,
-            bins,
-            _information(logit, detector.sizes),
-            (self.segment, self.size, self.value, self.suspicion, self.awaited),
-            detector.segments.ranges,
-            (detector.log_odds, detector.onset, detector.rate, detector.origin, detector.opens),
-            detector.position,
-            position,
-        )
+        return add_probes(accept, cost, bins, evidence_of(logit, detector.sizes), *self.flat(detector), position)
+
+    def flat(self, detector: DriftDetector) -> FlatProbes:
+        """The probes, the segments and the detector, as compiled code takes them."""
+        odds = (detector.log_odds, detector.onset, detector.rate, detector.origin, detector.opens)
+        probes = (self.segment, self.size, self.value, self.suspicion, self.awaited)
+        return probes, detector.segments.ranges, odds, detector.position
 
 
 @compiled
-def _information(logit: Floats, sizes: Floats) -> Floats:
+def evidence_of(logit: Floats, sizes: Floats) -> Floats:
     """Return the expected evidence in each case's outcome against each size of shift, if there is no shift."""
     divergence = np.empty((len(logit), len(sizes)))
     for i in range(len(logit)):
@@ -114,7 +116,7 @@ def _information(logit: Floats, sizes: Floats) -> Floats:
 
 
 @compiled
-def _awaited(
+def awaited_after(
     before: Floats,
     sign: int,
     bins: Integers,
@@ -124,7 +126,7 @@ def _awaited(
     size: Integers,
     segments: tuple[Integers, Integers, Integers],
 ) -> Floats:
-    information, awaited = _information(logit, sizes), before.copy()
+    information, awaited = evidence_of(logit, sizes), before.copy()
     for i in range(len(bins)):
         for h in range(len(awaited)):
             awaited[h] += sign * contains(segments, segment[h], bins, i) * information[i, size[h]]
@@ -132,7 +134,7 @@ def _awaited(
 
 
 @compiled
-def _add_probes(
+def add_probes(
     accept: Flags,
     cost: Floats,
     bins: Integers,

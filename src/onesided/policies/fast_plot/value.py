@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from onesided.engine.economics import stakes_or_typical
+from onesided.engine.rule import Block
 from onesided.models import laplace
+from onesided.models.laplace import curvature, dot, product
 from onesided.models.protocols import UncertainModel
 from onesided.options.groups import PolicyOptions
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
-from onesided.utils.arrays import Floats, thinned
+from onesided.utils.arrays import Flags, Floats, expit, thinned
+from onesided.utils.compiled import compiled
 
 _SAMPLE_ROWS = 1024
 
@@ -55,14 +57,14 @@ class InformationValue:
         each = tuning.horizon * snapshot.seen * reach / max(len(cases), 1)
 
         # Cases that are accepted anyway will teach much of it, at no cost.
-        free = laplace.gram(features, laplace.curvature(logit) * (logit >= threshold) * each * tuning.learned_anyway)
+        free = laplace.gram(features, curvature(logit) * (logit >= threshold) * each * tuning.learned_anyway)
         left = np.linalg.inv(np.eye(len(free)) + covariance @ free).astype(np.float32)
         # A case gains by the chance that it is near enough to its break-even for the news to change its decision.
         deviation = np.sqrt(np.vecdot(features @ covariance, features).clip(1e-6)) * tuning.tail
         gap = (logit - threshold) / deviation
         near = expit(gap) * expit(-gap) / deviation
         typical_stakes = float(stakes.mean()) or 1.0
-        gain = each * stakes / typical_stakes * laplace.curvature(threshold) * near / 2
+        gain = each * stakes / typical_stakes * curvature(threshold) * near / 2
         return cls(
             laplace.gram(features @ left, gain * tuning.worth).astype(np.float32),
             reach,
@@ -77,10 +79,22 @@ class InformationValue:
             abs(np.log((self.typical @ model.covariance() @ self.typical + 0.02) / (self.variance + 0.02))) < 0.3
         )
 
-    def of_outcomes(self, spread: Floats, variance: Floats, logit: Floats) -> Floats:
-        information = laplace.curvature(logit)
-        value = np.vecdot(spread @ self.matrix, spread).clip(0) * information / (1 + information * variance)
-        return np.asarray(value * self.typical_stakes)
+    @property
+    def unit(self) -> float:
+        """The amount in which the probes count a case's cost."""
+        return self.typical_stakes * self.reach + 1e-300
+
+    def of_outcomes(self, spread: Floats, features: Floats, logit: Floats) -> tuple[Floats, Floats]:
+        """Return what each case's outcome is worth, and the variance of its logit. `spread` is features @ U."""
+        return values_of(spread, product(spread, self.matrix), features, logit, self.typical_stakes)
+
+    def weighed(
+        self, block: Block, spread: Floats, features: Floats, accept: Flags, cost: Floats, max_optimism: float
+    ) -> tuple[Flags, Floats, Floats]:
+        """Also accept where the outcome's value covers the expected loss. Returns what `judge` does, revised."""
+        value, variance = self.of_outcomes(spread, features, block.logit)
+        scales = (max_optimism, self.unit)
+        return with_values(accept, cost, value, variance, block.logit, block.threshold, block.stakes, scales)
 
 
 def _delay(snapshot: TrainingSnapshot) -> float:
@@ -91,3 +105,38 @@ def _delay(snapshot: TrainingSnapshot) -> float:
     span = np.fmax.reduce(at, initial=np.nan) - np.fmin.reduce(at, initial=np.nan)
     by_dates = np.nanmean(waits) / span if span > 0 and np.isfinite(waits).any() else 0
     return float(max(waiting / (snapshot.labels + 1), by_dates))
+
+
+@compiled
+def values_of(
+    spread: Floats, weighted: Floats, features: Floats, logit: Floats, stakes: float
+) -> tuple[Floats, Floats]:
+    information, value, variance = curvature(logit), np.empty(len(logit)), np.empty(len(logit))
+    for i in range(len(logit)):
+        variance[i] = max(dot(spread[i], features[i]), 0)
+        value[i] = max(dot(weighted[i], spread[i]), 0) * information[i] / (1 + information[i] * variance[i]) * stakes
+    return value, variance
+
+
+@compiled
+def with_values(
+    accept: Flags,
+    cost: Floats,
+    value: Floats,
+    variance: Floats,
+    logit: Floats,
+    threshold: Floats,
+    stakes: Floats,
+    scales: tuple[float, float],
+) -> tuple[Flags, Floats, Floats]:
+    max_optimism, unit = scales
+    accept, cost, priority = accept.copy(), cost.copy(), np.empty(len(cost))
+    for i in range(len(cost)):
+        # The second-order value means nothing far from the break-even, as where the classes separate.
+        near = logit[i] + max_optimism * np.sqrt(variance[i]) >= threshold[i]
+        loss = cost[i] * stakes[i]
+        # A tight budget goes to what teaches most, after what the lesson is expected to cost.
+        priority[i] = max(value[i] - max(loss, 0), value[i] / 20)
+        accept[i] |= loss < value[i] * near
+        cost[i] = (loss - value[i] * near) / unit
+    return accept, cost, priority

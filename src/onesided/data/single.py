@@ -1,0 +1,86 @@
+"""Reading one dict quickly. It only repeats what `intake` has done before, and leaves all else to that."""
+
+import datetime as dt
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.parsing.columns import all_plain, days_in, texts_in
+from onesided.parsing.labels import respelled
+
+_MAX_REMEMBERED = 4096
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_LACKING = object()
+
+
+class UnusualError(Exception):
+    """The quick path cannot be sure to do what the general one would, so that one must take the case."""
+
+
+class DictReader:
+    """Reads a dict whose keys `intake` has taken before, and whose cells would teach the formats nothing new."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self._formats = schema, ColumnFormats()
+        self._keys: dict[tuple[Any, ...], tuple[list[Any], list[Any]]] = {}
+        self._spellings: list[dict[Any, str]] = [{} for _ in schema.textual]
+        self._others = [(j, name) for name, j in schema.numeric.items() if schema.kind[name] != "number"]
+
+    def admit(self, case: dict[Any, Any]) -> None:
+        """Take note that `intake` has accepted a dict with these keys, and has given any notice about them."""
+        if tuple(case) not in self._keys and len(self._keys) < _MAX_REMEMBERED:
+            key_of = dict(zip(respelled(list(map(str, case)), self.schema.names), case, strict=True))
+            numbers, texts = (
+                [key_of.get(n, _LACKING) for n in names] for names in (self.schema.numeric, self.schema.textual)
+            )
+            self._keys[tuple(case)] = numbers, texts
+
+    def read(self, case: dict[Any, Any], formats: ColumnFormats) -> Cases:
+        if (keys := self._keys.get(tuple(case))) is None:
+            raise UnusualError
+        if formats is not self._formats:
+            self._formats, self._spellings = formats, [{} for _ in self._spellings]
+        numbers, texts = list(map(case.get, keys[0])), list(map(case.get, keys[1]))
+        for j, name in self._others:
+            if numbers[j] is not None:
+                if self.schema.kind[name] == "empty" or (
+                    type(numbers[j]) is not dt.date and name not in formats.styles
+                ):
+                    raise UnusualError
+                numbers[j] = day_of(numbers[j].isoformat() if type(numbers[j]) is dt.datetime else numbers[j])
+        if not all_plain([numbers]) or np.inf in numbers or -np.inf in numbers:
+            raise UnusualError
+        try:
+            spelt = list(map(dict.__getitem__, self._spellings, texts))
+        except (KeyError, TypeError):
+            spelt = list(map(self._spelt, self.schema.textual, self._spellings, texts))
+        return Cases(self.schema, np.array([numbers], dtype=float), np.array([spelt], dtype=object))
+
+    def _spelt(self, name: str, known: dict[Any, str], cell: Any) -> str:
+        lasting = type(cell) is str or cell is None  # Other types have equal values that are spelt apart: 1 and True.
+        if lasting and cell in known:
+            return known[cell]
+        (text,), formats = self._formats.respelled(name, texts_in(name, [cell]))
+        if formats is not self._formats:
+            raise UnusualError
+        if lasting and len(known) < _MAX_REMEMBERED:
+            known[cell] = text
+        return text
+
+
+def day_of(moment: Any) -> float:
+    """The days since 1970 of a date or a time that can be read in only one way."""
+    if type(moment) in (dt.date, dt.datetime):
+        return float(days_in("at", [moment])[0])
+    if type(moment) is str and _ISO_DATE.match(moment):
+        return _day_of_text(moment)
+    raise UnusualError
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED)
+def _day_of_text(text: str) -> float:
+    return float(days_in("at", [text])[0])

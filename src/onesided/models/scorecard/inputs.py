@@ -1,0 +1,99 @@
+"""A scorecard's inputs in flat form: one number for each, taken straight from one of the user's columns.
+
+Scoring in Python and the export to SQL both start from this form.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onesided.data.cases import Cases, Schema
+from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.change_points import Segment
+from onesided.models.scorecard.encoding import RiskEncoder, code_name, code_text, record_name
+from onesided.models.scorecard.lookup import Lookup
+from onesided.utils.arrays import Floats
+
+
+class Input(NamedTuple):
+    """How one input follows from a cell: it is the number itself, a track record, or the bin of a category.
+
+    Attributes:
+        column: The column that is read; None if the cases lack it, so that the input is always `default`.
+        table: The input for each of some values.
+        default: The input for any other value; None for the number itself.
+    """
+
+    column: str | None
+    table: Mapping[Any, float]
+    default: float | None
+
+
+class _WithoutCodes(dict[float, float]):
+    def __missing__(self, number: float) -> float:
+        return number
+
+
+class Inputs:
+    """The inputs for cases in one schema: those of the basis's columns, then one for each change point's segment."""
+
+    def __init__(self, schema: Schema, basis: Basis, encoder: RiskEncoder, segments: Iterable[Segment]) -> None:
+        self._schema, self._special = schema, encoder.special
+        self._records = {record_name(name): (name, known) for name, known in encoder.lookups.items()}
+        self._coded = {code_name(name): name for name in encoder.special if name in schema.numeric}
+        self.each = [
+            *map(self._number, basis.schema.numeric),
+            *map(self._category, basis.schema.textual, basis.lookups),
+            *map(self._segment, segments),
+        ]
+        # A row is the numbers, then the texts, then one empty number that stands for each column that is lacking.
+        places = {name: j for j, name in enumerate([*schema.numeric, *schema.textual, None])}
+        self._reads = [(places[each.column], _table_of(each)) for each in self.each]
+        plain = [(k, j) for k, (j, table) in enumerate(self._reads) if table is None]
+        self._to, self._from = np.array(plain, dtype=np.intp).reshape(-1, 2).T
+
+    def of(self, cases: Cases) -> Floats:
+        """Return the inputs, with a row for each case."""
+        if len(cases) == 1:
+            row = [*cases.numbers.tolist()[0], *cases.texts.tolist()[0], np.nan]
+            return np.array([[row[j] if table is None else table[row[j]] for j, table in self._reads]], dtype=float)
+        inputs = np.empty((len(cases), len(self.each)))
+        inputs[:, self._to] = cases.numbers[:, self._from]
+        for k, ((_, table), each) in enumerate(zip(self._reads, self.each, strict=True)):
+            if each.column is None:
+                inputs[:, k] = each.default
+            elif table is not None:
+                inputs[:, k] = np.fromiter(map(table.__getitem__, cases.column(each.column).tolist()), float)
+        return inputs
+
+    def _number(self, name: str) -> Input:
+        if name in self._schema.numeric:
+            return Input(name, dict.fromkeys(self._special.get(name, ()), np.nan), None)
+        if name in self._records:
+            source, known = self._records[name]
+            return (
+                Input(source, known, known.default) if source in self._schema.numeric else self._category(source, known)
+            )
+        return Input(None, {}, np.nan)
+
+    def _category(self, name: str, known: Lookup) -> Input:
+        if name in self._schema.textual:
+            return Input(name, known, known.default)
+        if source := self._coded.get(name):
+            return Input(source, {code: known[code_text(code)] for code in self._special[source]}, known[""])
+        return Input(None, {}, known[""])
+
+    def _segment(self, segment: Segment) -> Input:
+        """The input that `Segment.bounds` applies to."""
+        if segment.column is None:
+            return Input(None, {}, np.nan)
+        if segment.value is None or segment.column in self._schema.numeric:
+            return self._number(segment.column)
+        return self._category(segment.column, Lookup([segment.value], [np.nan], 0.0))
+
+
+def _table_of(each: Input) -> Mapping[Any, float] | None:
+    if each.default is None:
+        return _WithoutCodes(each.table) if each.table else None
+    return each.table if isinstance(each.table, Lookup) else Lookup(each.table, each.table.values(), each.default)
