@@ -1,6 +1,7 @@
 """The service against a bare route that commits one row, and `onesided decide` on a large desk."""
 
 import asyncio
+import compileall
 import json
 import re
 import sqlite3
@@ -100,31 +101,26 @@ def over_http(folder):
                 server.terminate()
 
 
-def one_case_on_large_desks(folder):
-    path, seconds = folder / "large.db", {}
-    onesided.Desk.create(path, onesided.FastPLOT(loss=4).fit(*loans(5000, 0))).close()
-    for start, stop in ((0, 100_000), (100_000, 1_000_000)):
-        with onesided.Desk.open(path) as desk:
-            for first in range(start, stop, 50_000):
-                cases, good = loans(50_000, first + 1)
-                made, started = desk.decide(cases), time.perf_counter()
-                if first in (0, 500_000):
-                    desk.observe(made.ids[made.accept], good[made.accept])
-                    print(f"An observe that refits, after {first + 50_000:,}: {time.perf_counter() - started:.1f} s")
-        times = []
-        for turn in range(3):
-            loans(1, turn)[0].with_columns(id=pl.lit(f"{stop}-{turn}")).write_csv(folder / "one.csv")
-            started = time.perf_counter()
-            subprocess.run(
-                [*COMMAND, "decide", path, folder / "one.csv", "--id", "id"], check=True, capture_output=True
-            )
-            times.append(time.perf_counter() - started)
-        seconds[stop] = min(times)
-        print(
-            f"onesided decide, after {stop:,} decisions: {min(times):.1f} s; {path.stat().st_size / 1e6:,.0f} MB",
-            flush=True,
-        )
-    print(f"Ratio: {seconds[1_000_000] / seconds[100_000]:.2f}")
+def seconds_of(*command):
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def one_case_on_a_large_desk(folder):
+    compileall.compile_dir(Path(onesided.__file__).parent, quiet=1)  # As pip does, unless the install is editable.
+    with onesided.Desk.create(path := folder / "large.db", onesided.FastPLOT(loss=4).fit(*loans(5000, 0))) as desk:
+        cases, good = loans(50_000, 1)
+        made = desk.decide(cases)
+        desk.observe(made.ids[made.accept], good[made.accept])
+        desk.decide(loans(50_000, 2)[0])
+    times = []
+    for turn in range(9):
+        loans(1, turn)[0].with_columns(id=pl.lit(f"one-{turn}")).write_csv(folder / "one.csv")
+        ours = seconds_of(*COMMAND, "decide", path, folder / "one.csv", "--id", "id")
+        times.append((ours, seconds_of(sys.executable, "-c", "import polars, sqlalchemy")))
+    ours, imports = np.median(times, axis=0)
+    print(f"onesided decide, after 100,000 decisions: {ours:.2f} s against {imports:.2f} s: {ours / imports:.1f} times")
 
 
 if __name__ == "__main__":
@@ -132,6 +128,7 @@ if __name__ == "__main__":
         bare_service(sys.argv[2])
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            over_http(Path(scratch))
+            if sys.argv[1:2] != ["command"]:
+                over_http(Path(scratch))
             if sys.argv[1:2] != ["http"]:
-                one_case_on_large_desks(Path(scratch))
+                one_case_on_a_large_desk(Path(scratch))

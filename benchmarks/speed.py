@@ -1,17 +1,21 @@
 """FastPLOT's time and memory, each beside something else in the same run.
 
-    python benchmarks/speed.py [one] [stream] [million] [odd]        # needs scikit-learn, pandas and vowpalwabbit
+    python benchmarks/speed.py [one] [bulk] [stream] [first] [million] [odd]      # needs scikit-learn, pandas and vowpalwabbit
 
-With ONESIDED_DATA set, `one` and `stream` use real tables too.
+With ONESIDED_DATA set, `one`, `bulk` and `stream` use real tables too.
 """
 
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
+import tempfile
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +23,10 @@ import polars as pl
 from scipy.special import expit
 
 import onesided
+from onesided.policies.base import planner_of
 
 BATCH = 32
+SQUARE_CB = "--cb_explore_adf --squarecb --gamma_scale 1000 -q ca --quiet"
 
 
 def simulated(rows, numeric=14, textual=6, values=8):
@@ -66,7 +72,7 @@ def square_cb(cases, good, break_even):
         for row in scaled.iter_rows()
     ]
     rng, began = np.random.default_rng(0), time.perf_counter()
-    model = vowpalwabbit.Workspace("--cb_explore_adf --squarecb --gamma_scale 1000 -q ca --quiet")
+    model = vowpalwabbit.Workspace(SQUARE_CB)
     for start in range(0, len(lines), BATCH):
         examples = [[f"shared |c {line}", "|a reject", "|a accept"] for line in lines[start : start + BATCH]]
         chances = [model.predict(example) for example in examples]
@@ -78,6 +84,7 @@ def square_cb(cases, good, break_even):
 
 
 def one():
+    import vowpalwabbit
     from pandas import DataFrame
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
@@ -85,7 +92,9 @@ def one():
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    print("One dict, median: decide against a scikit-learn pipeline's predict_proba (target: 20 times faster)")
+    print(
+        "One dict, median: decide against a scikit-learn pipeline (target: 80 times faster) and SquareCB (2 times slower)"
+    )
     for name, cases, good, break_even in tables():
         texts = cases.select(pl.selectors.string()).columns
         encoder = make_column_transformer(
@@ -95,19 +104,67 @@ def one():
         dicts = cases.to_dicts()
         pipeline = make_pipeline(encoder, LogisticRegression(max_iter=500)).fit(DataFrame(dicts), good)
         policy = onesided.FastPLOT(gain=1 - break_even, loss=break_even).fit(cases, good)
-        seconds = {policy.decide: [], (lambda case, model=pipeline: model.predict_proba(DataFrame([case]))): []}
+        workspace = vowpalwabbit.Workspace(SQUARE_CB)
+
+        def by_square_cb(case, model=workspace):
+            line = " ".join(f"c{j}={x}" if isinstance(x, str) else f"c{j}:{x}" for j, x in enumerate(case.values()))
+            return model.predict([f"shared |c {line}", "|a reject", "|a accept"])
+
+        calls = (policy.decide, lambda case, model=pipeline: model.predict_proba(DataFrame([case])), by_square_cb)
+        seconds = {call: [] for call in calls}
         for start in range(0, 1000, 100):
             for call, record in seconds.items():
                 for case in dicts[start : start + 100]:
                     began = time.perf_counter()
                     call(case)
                     record.append(time.perf_counter() - began)
-        fast, slow = (1e6 * np.median(record) for record in seconds.values())
-        print(f"  {name:10}{fast:6.0f} us against {slow:6.0f} us: {slow / fast:.0f} times faster")
+        fast, slow, rival = (1e6 * np.median(record) for record in seconds.values())
+        print(
+            f"  {name:10}{fast:4.0f} us (99th percentile {1e6 * np.quantile(seconds[policy.decide], 0.99):.0f}); "
+            f"pipeline {slow:5.0f} us: {slow / fast:.0f} times faster; SquareCB {rival:.0f} us: {fast / rival:.1f} times"
+        )
+
+
+def bulk():
+    import lightgbm
+
+    print("predict_proba on a million rows against LightGBM with as many trees, one thread each (target: 1.5 times)")
+    for name, cases, good, break_even in tables():
+        policy = onesided.FastPLOT(gain=1 - break_even, loss=break_even).fit(cases, good)
+        trees = len(planner_of(policy).state.model.card.trees.roots)
+        many = cases.sample(1_000_000, with_replacement=True, seed=0)
+        # LightGBM gets its cases as a ready array of numbers, and we get the frame with its text.
+        coded = pl.selectors.string().rank("dense")
+        few, matrix = (each.with_columns(coded).to_numpy(order="c").astype(float) for each in (cases, many))
+        settings = {"objective": "binary", "verbose": -1, "num_threads": 1}
+        booster, seconds = lightgbm.train(settings, lightgbm.Dataset(few, good), trees), []
+        for call in (partial(policy.predict_proba, many), partial(booster.predict, matrix, num_threads=1)):
+            seconds.append(min(timeit.repeat(call, number=1, repeat=3)))
+        print(
+            f"  {name:10}{trees:4} trees: {seconds[0]:.2f} s against {seconds[1]:.2f} s: {np.divide(*seconds):.2f} times"
+        )
+
+
+def first():
+    print("Importing, fitting 2,000 rows and deciding twice, in a new process")
+    with tempfile.TemporaryDirectory() as cache:
+        for label in ("After a fresh install", "Later"):
+            print(f"  {label}: ", end="", flush=True)
+            subprocess.run(
+                [sys.executable, __file__, "starting"], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
+            )
+
+
+def starting():
+    (cases, good, _), began = simulated(2000), time.perf_counter()
+    policy, fitted = onesided.FastPLOT(loss=4).fit(cases, good), time.perf_counter()
+    for case in cases[:2].to_dicts():
+        policy.decide(case)
+    print(f"fit {fitted - began:.1f} s, the first two decisions {time.perf_counter() - fitted:.2f} s")
 
 
 def stream():
-    print("20,000 rows in batches of 32, median of 3, against Vowpal Wabbit's SquareCB (target: at most 3 times)")
+    print("20,000 rows in batches of 32, median of 3, against Vowpal Wabbit's SquareCB (target: at most 1.5 times)")
     for name, *table in tables():
         runs, theirs = zip(*((ours(*table), square_cb(*table)) for _ in range(3)), strict=True)
         total, other = np.median([run.sum() for run in runs]), np.median(theirs)
@@ -149,6 +206,9 @@ def odd():
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=onesided.Notice):
+        parts = {part.__name__: part for part in (one, bulk, stream, first, million, odd)}
+        if sys.argv[1:] == ["starting"]:
+            sys.exit(starting())
         ours(*simulated(3000))  # Compiles the kernels.
-        for part in sys.argv[1:] or ("one", "stream", "million", "odd"):
-            {"one": one, "stream": stream, "million": million, "odd": odd}[part]()
+        for part in sys.argv[1:] or parts:
+            parts[part]()

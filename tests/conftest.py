@@ -20,9 +20,12 @@ def data():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def address(request, tmp_path):
     """Where a new desk can be made. On PostgreSQL, that is a schema of its own."""
-    if request.param == "sqlite":
-        yield str(tmp_path / "desk.db")
-        return
+    return str(tmp_path / "desk.db") if request.param == "sqlite" else request.getfixturevalue("postgres")
+
+
+@pytest.fixture
+def postgres():
+    """The address of an empty schema."""
     server = os.environ.get("ONESIDED_POSTGRES")
     if not server:
         pytest.skip("needs a PostgreSQL server: set ONESIDED_POSTGRES (see CONTRIBUTING.md)")

@@ -137,6 +137,20 @@ def conditions(text: str) -> tuple[Formula, ...]:
     return tuple(map(parse, parts(ast.parse(source, mode="eval").body)))
 
 
+def syntax_of(formula: Formula) -> ast.expr:
+    """The formula as a tree in which each column is a `Name` with its own name, for writing it in another language."""
+    if formula.columns == (formula.text,):
+        return ast.Name(formula.text)
+    parser = _Parser()
+
+    class Naming(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> Any:
+            return ast.Name(parser.name(node)) if isinstance(node, ast.Name | ast.Attribute) else super().visit(node)
+
+    tree: ast.expr = Naming().visit(ast.parse(_QUOTED.sub(parser.alias, formula.text).strip(), mode="eval").body)
+    return tree
+
+
 def as_written(name: str) -> str:
     """Write a column's name as a formula needs it.
 

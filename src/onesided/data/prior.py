@@ -7,7 +7,7 @@ from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import parse
 from onesided.utils.errors import InputError, refuse_rows
 
-_MIN_PROBABILITY = 1e-4
+MIN_PROBABILITY = 1e-4
 
 
 def with_prior(cases: Cases, prior: str) -> Cases:
@@ -28,5 +28,5 @@ def with_prior(cases: Cases, prior: str) -> Cases:
         "prior",
     )
     schema = cases.schema.plus([PRIOR], "number")
-    offset = scipy.special.logit(p_good.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+    offset = scipy.special.logit(p_good.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY))
     return Cases(schema, np.column_stack([cases.numbers, offset]), cases.texts)

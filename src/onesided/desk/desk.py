@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,7 @@ from onesided.engine.explanations import Explanations, explain
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
+from onesided.sql import query
 from onesided.training.registry import Registry
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects
@@ -155,6 +156,12 @@ class Desk:
     def points_table(self, version: int | None = None) -> pl.DataFrame:
         """As `Policy.points_table`."""
         return points_table(self._version(version))
+
+    def to_sql(self, dialect: str, table: str | Sequence[str] = "applications", *, version: int | None = None) -> str:
+        """As `Policy.to_sql`."""
+        chosen = self._version(version)
+        with self._session.reading() as (_, replica):
+            return query.to_sql(replica.planner, chosen, dialect, table)
 
     def batches(self) -> pl.DataFrame:
         """A row for each load of outcomes, withdrawals, signals or records, with the number that `reverse` takes."""

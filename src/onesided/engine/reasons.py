@@ -20,7 +20,7 @@ from onesided.utils.arrays import Floats, expit
 
 INCUMBENT = "today's rule requires"
 MAX_REASONS = 4
-_MIN_EFFECT = 0.01
+MIN_EFFECT = 0.01
 
 
 class Reason(NamedTuple):
@@ -38,8 +38,8 @@ class Reason(NamedTuple):
 
 
 _UNPROVEN = Reason("experience", "too few outcomes of like cases speak for it", None)
-_LOW_SCORE = Reason("P(good)", "below the break-even, though no column stands out", None)
-_IN_BAND = Reason("P(good)", "in the range that an underwriter reviews", None)
+LOW_SCORE = Reason("P(good)", "below the break-even, though no column stands out", None)
+IN_BAND = Reason("P(good)", "in the range that an underwriter reviews", None)
 
 
 class Effects(NamedTuple):
@@ -62,9 +62,9 @@ def reasons_for(
     found: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
     if decisions.accept.all():
         return found
-    codes = _Codes({fold(name): code for name, code in options.reason_codes.items()})
+    codes = Codes.of_options(options)
     protected = set(map(fold, options.protected))
-    stakes = [name for name in columns_of(cases.names, economics.gain, economics.loss) if fold(name) not in protected]
+    stakes = stake_columns(cases.names, economics.gain, economics.loss, options)
     pays = decisions.p_good >= expit(stakes_or_typical(cases, economics)[1])
     required = [(part, part.holds(cases)) for part in conditions(options.incumbent)] if options.incumbent else []
 
@@ -75,7 +75,7 @@ def reasons_for(
             yield codes.of_rule(name, rule), Reason(settled_by, rule.text if rule else "no longer in force", None)
             return
         if settled_by == "refer_band":
-            yield codes.of(_IN_BAND.name), _IN_BAND
+            yield codes.of(IN_BAND.name), IN_BAND
         elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
             failed = [(part, UNDECIDED * bool(np.isnan(holds[i]))) for part, holds in required if holds[i] != 1]
             for part, undecided in failed:
@@ -86,7 +86,7 @@ def reasons_for(
         if effects:
             # If its score is no worse than usual, then its own gain and loss are the reason.
             own = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stakes]
-            yield from _model_reasons(effects, i, codes, protected) or own or [(codes.of(_LOW_SCORE.name), _LOW_SCORE)]
+            yield from _model_reasons(effects, i, codes, protected) or own or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
 
     for i in np.flatnonzero(~decisions.accept).tolist():
         for code, reason in causes(i):
@@ -95,10 +95,19 @@ def reasons_for(
     return found
 
 
-class _Codes(NamedTuple):
+def stake_columns(names: Sequence[str], gain: float | str, loss: float | str, options: PolicyOptions) -> list[str]:
+    """The columns of the gain and the loss that may be given as reasons."""
+    return [name for name in columns_of(names, gain, loss) if fold(name) not in map(fold, options.protected)]
+
+
+class Codes(NamedTuple):
     """The option `reason_codes`, by folded names. What it leaves out is its own code."""
 
     known: Mapping[str, str]
+
+    @classmethod
+    def of_options(cls, options: PolicyOptions) -> "Codes":
+        return cls({fold(name): code for name, code in options.reason_codes.items()})
 
     def of(self, name: str) -> str:
         return self.known.get(fold(name), name) if self.known else name
@@ -108,7 +117,7 @@ class _Codes(NamedTuple):
         return next((self.known[each] for each in names if each in self.known), name)
 
 
-def _model_reasons(effects: Effects, row: int, codes: _Codes, protected: set[str]) -> list[tuple[str, Reason]]:
+def _model_reasons(effects: Effects, row: int, codes: Codes, protected: set[str]) -> list[tuple[str, Reason]]:
     """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
     totals, worst, values = dict[str, float](), dict[str, int](), effects.values[row].tolist()
     for j in effects.values[row].argsort(kind="stable").tolist():
@@ -116,7 +125,7 @@ def _model_reasons(effects: Effects, row: int, codes: _Codes, protected: set[str
             code = codes.of(effects.names[j])
             totals[code] = totals.get(code, 0) + values[j]
             worst.setdefault(code, j)
-    ranked = sorted((code for code in totals if totals[code] < -_MIN_EFFECT), key=totals.__getitem__)[:MAX_REASONS]
+    ranked = sorted((code for code in totals if totals[code] < -MIN_EFFECT), key=totals.__getitem__)[:MAX_REASONS]
     cases = effects.features
     return [
         (code, Reason(effects.names[j], cell_of(cases, row, cases.names[j]), values[j]))

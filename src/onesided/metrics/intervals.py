@@ -1,12 +1,13 @@
 """Confidence intervals for a share, and for a difference over seeds."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-Z = float(scipy.special.ndtri(0.975))
+Z = float(NormalDist().inv_cdf(0.975))
 
 
 def share_interval(hits: float, count: float) -> list[float] | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import field
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,7 +54,15 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
     def scores(self, cases: Cases) -> Scores:
         scores = self.card.read(cases)
         total = self.base_points + self.bin_points[scores.bins[:, : len(self.card.layout.basis.names)]].sum(axis=1)
-        return scores._replace(logit=np.log(self.base_odds) + (total - self.base_score) / self.points_per_logit)
+        return scores._replace(logit=self._logit_of(total))
+
+    def cut_off(self, threshold: float) -> int:
+        """The lowest score whose logit reaches `threshold`."""
+        near = round(self.base_score + float(threshold - np.log(self.base_odds)) * self.points_per_logit)
+        return near + int(self._logit_of(near) < threshold)
+
+    def _logit_of(self, score: Any) -> Any:
+        return np.log(self.base_odds) + (score - self.base_score) / self.points_per_logit
 
     def contributions(self, cases: Cases) -> Floats:
         return self.points(cases) / self.points_per_logit

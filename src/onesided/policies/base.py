@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field, replace
 from functools import partial
 from inspect import isroutine
@@ -49,6 +49,7 @@ from onesided.options.settings import with_settings
 from onesided.parsing.survey import Kind
 from onesided.parsing.typed import Style
 from onesided.policies import saving
+from onesided.sql import query
 from onesided.storage import archive
 from onesided.training.case_store import CaseStore
 from onesided.training.trainer import Update
@@ -56,7 +57,7 @@ from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
 
 _BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, PointsScorecard, Scorecard)
-_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table")
+_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table", "to_sql")
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -256,6 +257,17 @@ class Policy(PolicyOptions, ABC):
     def points_table(self, version: int | None = None) -> pl.DataFrame:
         """The bins and points of a `PointsScorecard`, in the active version or in another."""
         return points_table(self._planner.state.version if version is None else look_up(self._planner, version))
+
+    def to_sql(self, dialect: str, table: str | Sequence[str] = "applications", *, version: int | None = None) -> str:
+        """One SELECT that adds `p_good` and the decision to a table of cases. It never explores. See docs/sql.md.
+
+        Args:
+            dialect: "sqlite", "postgresql" or "duckdb".
+            table: Its name, perhaps after its schema and a dot; or a list of those parts.
+            version: By default, the active one.
+        """
+        chosen = self._planner.state.version if version is None else look_up(self._planner, version)
+        return query.to_sql(self._planner, chosen, dialect, table)
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.

@@ -25,18 +25,18 @@ class _Kernel:
         self._function, self._exact = function, exact
         update_wrapper(self, function)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
         if _Kernel.allowance <= 0:
-            return self._dispatcher(*arguments)
+            return self._dispatcher(*arguments, **named)
         if _Kernel._nested:
-            return self._function(*arguments)
+            return self._function(*arguments, **named)
         if sum(getattr(each, "size", 0) for each in arguments) > _MAX_CELLS:
             _Kernel.allowance = 0
-            return self._dispatcher(*arguments)
+            return self._dispatcher(*arguments, **named)
         _Kernel._nested, began = True, time.perf_counter()
         try:
             with np.errstate(all="ignore"):
-                return self._function(*arguments)
+                return self._function(*arguments, **named)
         finally:
             _Kernel._nested, _Kernel.allowance = False, _Kernel.allowance - (time.perf_counter() - began)
 

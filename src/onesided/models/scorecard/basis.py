@@ -108,10 +108,13 @@ class Basis:
             for first, values in zip(firsts, self.categories, strict=True)
         ]
 
+    @property
+    def product_scale(self) -> float:
+        return float(min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5))
+
     @cached_property
     def flat(self) -> FlatBasis:
-        product_scale = min(1.0, (self.products_variance / max(len(self.pairs), 1)) ** 0.5)
-        scales = np.array([self.empty_scale, product_scale, self.ramp_scale, len(self.schema.numeric), self.steps])
+        scales = np.array([self.empty_scale, self.product_scale, self.ramp_scale, len(self.schema.numeric), self.steps])
         return self.starts, self.knots, self.centre, self.pairs, scales
 
     def expand(self, cases: Cases) -> tuple[Floats, Integers]:

@@ -1,0 +1,152 @@
+"""The whole query: the scores, the decision that follows from them and the rules, and a scorecard's reason codes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import PRIOR, Cases
+from onesided.data.formulas import conditions, parse
+from onesided.data.prior import MIN_PROBABILITY
+from onesided.engine import reasons
+from onesided.engine.economics import Economics, thresholds_in
+from onesided.engine.hard_rules import UNDECIDED
+from onesided.engine.planner import Planner
+from onesided.models.points import PointsScorecard
+from onesided.models.scorecard.base import BaseScorecard
+from onesided.options.groups import PolicyOptions
+from onesided.parsing.labels import fold
+from onesided.sql import scores
+from onesided.sql.formulas import amount, condition
+from onesided.sql.writing import Table, case, expit, name, number, text, total
+from onesided.training.version import ModelVersion
+from onesided.utils.errors import InputError
+
+Step = dict[str, str]
+"""The columns that one level of the query adds, by name. Later levels may read them."""
+
+
+def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: str | Sequence[str]) -> str:
+    """Write the query for a version, under the policy's present rules. docs/sql.md describes it."""
+    if not (version and planner.store.schema and isinstance(version.model, BaseScorecard)):
+        raise InputError("Only a fitted scorecard, such as the default model or the points scorecard, can become SQL.")
+    parts = table.split(".") if isinstance(table, str) else table
+    if not (isinstance(parts, list | tuple) and parts and all(part and isinstance(part, str) for part in parts)):
+        raise InputError(f"table must be a name, such as applications or risk.applications, not {table!r}.")
+    dialect = str(dialect).lower()
+    theirs = Table(
+        "postgresql" if dialect == "postgres" else dialect, planner.store.schema, planner.store.formats.spellings
+    )
+    query, select, source = _Query(planner.options, version, theirs), "", f"{'.'.join(map(name, parts))} AS t"
+    for step in query.steps():
+        select = theirs.select({query.alias(column): sql for column, sql in step.items()}, source, keep="t")
+        source = theirs.nested(select, "t")
+    return select + "\n"
+
+
+@dataclass(frozen=True, eq=False)
+class _Query:
+    options: PolicyOptions
+    version: ModelVersion
+    table: Table
+
+    def alias(self, column: str) -> str:
+        """The name of a column that the query adds, which must not be that of one of the policy's own."""
+        return f"onesided_{column}" if column.lower() in map(str.lower, self.table.schema.names) else column
+
+    def added(self, column: str) -> str:
+        return f"t.{name(self.alias(column))}"
+
+    def steps(self) -> Iterator[Step]:
+        model: Any = self.version.model
+        points = scores.points(model, self.table) if isinstance(model, PointsScorecard) else None
+        if points is None:
+            yield {"p_good": scores.p_good(model.card, self.table, self._prior())}
+        else:
+            yield {f"points_{column}": sql for column, sql in points.items()}
+            yield {"points": total([str(model.base_points), *(self.added(f"points_{column}") for column in points)])}
+            above = f"({self.added('points')} - {number(model.base_score)}) / {number(model.points_per_logit)}"
+            yield {"p_good": expit(f"CAST({number(np.log(model.base_odds))} + {above} AS DOUBLE PRECISION)")}
+        verdicts = list(self._verdicts())
+        yield {
+            "accept": case((when, accept) for when, _, accept, _ in verdicts),
+            "referred": case(((when, str(referred).upper()) for when, _, _, referred in verdicts), "FALSE"),
+            "settled_by": case((when, text(settler)) for when, settler, _, _ in verdicts),
+            "version": str(self.version.number),
+        }
+        if points is not None:
+            yield self._reason_codes([column for column in self.version.features.names if column in points])
+
+    def _prior(self) -> str | None:
+        if not self.options.prior or PRIOR not in self.version.features.names:
+            return None
+        given, low, high = amount(self.options.prior, self.table), number(MIN_PROBABILITY), number(1 - MIN_PROBABILITY)
+        kept = case([(f"{given} < {low}", low), (f"{given} > {high}", high)], given)
+        return f"LN({kept} / (1 - {kept}))"
+
+    def _pays(self) -> str:
+        """Whether P(good) reaches the break-even; NULL if an amount is empty or below 0."""
+        model, stakes = self.version.model, (self.version.settings["gain"], self.version.settings["loss"])
+        if isinstance(model, PointsScorecard) and not any(isinstance(each, str) for each in stakes):
+            threshold = thresholds_in(Cases.blank(self.table.schema, 1), Economics(*stakes, None))[0]
+            return f"{self.added('points')} >= {model.cut_off(threshold)}"
+        gain, loss = (amount(each, self.table) for each in stakes)
+        return case([(f"{gain} >= 0 AND {loss} >= 0", f"{self.added('p_good')} * ({gain} + {loss}) >= {loss}")])
+
+    def _verdicts(self) -> Iterator[tuple[str, str, str, bool]]:
+        """Yield, in order of precedence: a condition, what it settles the case by, `accept`, and `referred`."""
+        options, pays = self.options, f"({self._pays()})"
+        for rules, referred in ((options.must_reject, False), (options.must_refer, True)):
+            tests = {rule: condition(formula, self.table) for rule, formula in rules.items()}
+            yield from ((test, rule, "FALSE", referred) for rule, test in tests.items())
+            yield from ((f"{test} IS NULL", rule + UNDECIDED, "FALSE", referred) for rule, test in tests.items())
+        yield from (
+            (condition(formula, self.table), rule, "TRUE", False) for rule, formula in options.must_accept.items()
+        )
+        today = f"COALESCE({condition(options.incumbent, self.table)}, FALSE)" if options.incumbent else None
+        if options.keep_incumbent:
+            yield f"{today} AND {pays}", "model", "TRUE", False
+            yield str(today), "incumbent", "TRUE", False
+        if band := options.refer_band:
+            yield f"{self.added('p_good')} BETWEEN {number(band[0])} AND {number(band[1])}", "refer_band", "FALSE", True
+        if today:  # An accept beyond today's rule would be explored, and no budget can be kept here.
+            yield f"{pays} AND NOT {today}", "incumbent", "FALSE", False
+        yield f"{pays} IS NOT NULL", "model", pays, False
+
+    def _reason_codes(self, columns: list[str]) -> Step:
+        causes = [(code, case([(when, rank)])) for code, when, rank in self._causes(columns)]
+        rows = "\n    UNION ALL ".join(f"SELECT {text(code)} AS code, {rank} AS place" for code, rank in causes)
+        ranked = f"SELECT code FROM ({rows}) AS r WHERE place IS NOT NULL GROUP BY code ORDER BY MIN(place) LIMIT 1"
+        declined = f"NOT {self.added('accept')}"
+        return {
+            f"reason_code_{k + 1}": case([(declined, f"({ranked} OFFSET {k})")]) for k in range(reasons.MAX_REASONS)
+        }
+
+    def _causes(self, columns: list[str]) -> Iterator[tuple[str, str, str]]:
+        """Yield each code that a decline could get, when it does, and its rank. This follows `reasons_for`."""
+        options, codes, settled_by = self.options, reasons.Codes.of_options(self.options), self.added("settled_by")
+        for rule, formula in (options.must_reject | options.must_refer).items():
+            yield codes.of_rule(rule, parse(formula)), f"{settled_by} IN ({text(rule)}, {text(rule + UNDECIDED)})", "0"
+        yield codes.of(reasons.IN_BAND.name), f"{settled_by} = 'refer_band'", "-1000000000"
+        for k, part in enumerate(conditions(options.incumbent) if options.incumbent else ()):
+            failed = f"{settled_by} = 'incumbent' AND NOT COALESCE({condition(part.text, self.table)}, FALSE)"
+            yield codes.of_rule(part.text, part), failed, str(k)
+        protected, shared = set(map(fold, options.protected)), defaultdict[str, list[str]](list)
+        for column in columns:
+            if fold(column) not in protected:
+                shared[codes.of(column)].append(self.added(f"points_{column}"))
+        model: Any = self.version.model
+        limit, by_model = (
+            number(-reasons.MIN_EFFECT * model.points_per_logit),
+            f"{settled_by} IN ('model', 'refer_band')",
+        )
+        for k, (code, terms) in enumerate(shared.items()):
+            yield code, f"{by_model} AND {total(terms)} < {limit}", f"{total(terms)} * {len(shared)} + {k}"
+        none_stands_out = " AND ".join([by_model, *(f"{total(terms)} >= {limit}" for terms in shared.values())])
+        stakes = reasons.stake_columns(
+            self.table.schema.names, self.version.settings["gain"], self.version.settings["loss"], options
+        )
+        for k, column in enumerate(stakes or [reasons.LOW_SCORE.name]):
+            yield codes.of(column), none_stands_out, str(k)

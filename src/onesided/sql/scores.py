@@ -1,0 +1,121 @@
+"""A scorecard's logit, and a points scorecard's points, in SQL."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from onesided.data.cases import PRIOR
+from onesided.models.points import PointsScorecard
+from onesided.models.scorecard.basis import Basis, fill_features
+from onesided.models.scorecard.encoding import source_of
+from onesided.models.scorecard.fitted import FittedScorecard
+from onesided.models.scorecard.inputs import Input
+from onesided.models.scorecard.trees import Trees
+from onesided.sql.writing import Table, case, expit, number, text, total
+from onesided.utils.arrays import Floats
+
+
+def p_good(card: FittedScorecard, table: Table, prior: str | None) -> str:
+    """A subquery for P(good), in steps: the inputs, what products need of them, and the logit. `prior` is a logit."""
+    layout, basis, weights = card.layout, card.layout.basis, card.posterior.weights.astype(float)
+    inputs, numeric, count = layout.inputs(table.schema).each, len(basis.schema.numeric), len(basis.names)
+    first, second, terms = {"start": number(card.offset)}, dict[str, str](), [f"start + {number(weights[len(basis)])}"]
+    for j, each in enumerate(inputs):
+        if j < count and basis.names[j] == PRIOR:
+            first[f"x{j}"] = str(prior)
+        elif numeric <= j < count:  # Trees see a category as its effect.
+            first[f"x{j}"] = _mapped(each, table, lambda at: card.effects[int(at)])
+            first[f"w{j}"] = _mapped(each, table, lambda at: weights[int(at)])
+            terms.append(f"w{j}")
+        else:
+            first[f"x{j}"] = _mapped(each, table, float)
+    first["start"] = f"COALESCE({prior}, {first['start']})" if prior else first["start"]
+    for j in range(numeric):
+        own, (knots, features) = slice(*basis.starts[j : j + 2]), _at_knots(basis, j)
+        terms.append(_piecewise(f"x{j}", knots, features[:, own] @ weights[own], steps=basis.steps))
+        if (summed := own.stop - 2) in basis.pairs:
+            second[f"s{summed}"] = _piecewise(f"x{j}", knots, features[:, summed], steps=basis.steps)
+    products = weights[basis.starts[-1] : len(basis)] * basis.product_scale
+    terms += [f"{number(weight)} * s{a} * s{b}" for (a, b), weight in zip(basis.pairs, products, strict=True)]
+    for k, shift in enumerate(layout.shifts):
+        level, change = weights[len(basis) + 1 + 2 * k :][:2]
+        terms.append(
+            case([(_inside(f"x{count + k}", *shift.segment.bounds), number(level + change * (shift.on - 0.5)))], "0")
+        )
+    terms += [_tree(card.trees, root)[0] for root in card.trees.roots] if card.trees else []
+    typed = {alias: f"CAST({value} AS DOUBLE PRECISION)" for alias, value in first.items()}
+    source = table.nested(table.select(second, table.nested(table.select(typed), "a"), keep="a"), "b")
+    return f"(SELECT {expit('logit')} FROM {table.nested(table.select({'logit': total(terms)}, source), 'c')})"
+
+
+def points(model: PointsScorecard, table: Table) -> dict[str, str]:
+    """The whole points of each of the user's columns."""
+    basis, parts = model.card.layout.basis, defaultdict[str, list[str]](list)
+    for j, (column, each) in enumerate(zip(basis.names, model.card.layout.inputs(table.schema).each, strict=True)):
+        start, stop = basis.starts[j : j + 2]
+        if column in basis.schema.textual:
+            sql = _mapped(each, table, lambda at: model.bin_points[int(at)], str)
+        else:
+            cell = f"CAST({_mapped(each, table, float)} AS DOUBLE PRECISION)"
+            sql = _piecewise(cell, basis.knots[start : stop - 1], model.bin_points[start:stop], steps=True, written=str)
+        parts[source_of(column)].append(sql)
+    return {column: total(terms) for column, terms in parts.items()}
+
+
+def _mapped(each: Input, table: Table, then: Callable[[float], Any], written: Callable[[Any], str] = number) -> str:
+    """An input, with the function `then` applied to what its table gives."""
+    cell = "" if each.column is None else table.cell(each.column)
+    otherwise, alike = cell if each.default is None else written(then(each.default)), defaultdict[str, list[str]](list)
+    for value, found in each.table.items():
+        if value == value and (result := written(then(found))) != otherwise:
+            alike[result].append(text(value) if isinstance(value, str) else number(value))
+    return case(((f"{cell} IN ({', '.join(values)})", result) for result, values in alike.items()), otherwise)
+
+
+def _at_knots(basis: Basis, j: int) -> tuple[Floats, Floats]:
+    """A numeric column's knots, and the features of a case at each of them, and then of one that is empty there."""
+    knots = basis.knots[basis.starts[j] : basis.starts[j + 1] - 1]
+    inputs = np.zeros((len(knots) + 1, len(basis.names)))
+    inputs[:, len(basis.schema.numeric) :], inputs[:, j] = (
+        basis.starts[len(basis.schema.numeric) : -1],
+        [*knots, np.nan],
+    )
+    features = np.zeros((len(inputs), len(basis)), np.float32)
+    fill_features(inputs, basis.flat, features, np.empty(inputs.shape, np.int32))
+    return knots, features.astype(float)
+
+
+def _piecewise(x: str, knots: Floats, values: Any, *, steps: bool, written: Callable[[Any], str] = number) -> str:
+    """A function with these `values` at the knots, and the last of them for NULL. Beyond the knots it is flat."""
+
+    def branches() -> Iterator[tuple[str, str]]:
+        yield f"{x} IS NULL", written(values[-1])
+        yield from [] if steps else [(f"{x} < {number(knots[0])}", written(values[0]))]
+        for low, high, value, after in zip(knots, knots[1:], values, values[1:], strict=False):
+            rise = f" + ({x} - {number(low)}) / {number(high - low)} * {number(after - value)}"
+            if not steps or value != after:
+                yield f"{x} < {number(high)}", written(value) + rise * (not steps)
+
+    return case(branches(), written(values[-2]))
+
+
+def _inside(x: str, low: float, high: float) -> str:
+    if np.isnan(low):
+        return f"{x} IS NULL"
+    limits = [f"{x} {test} {number(limit)}" for test, limit in ((">=", low), ("<", high)) if np.isfinite(limit)]
+    return " AND ".join(limits) or f"{x} IS NOT NULL"
+
+
+def _tree(trees: Trees, node: int) -> tuple[str, int]:
+    """The tree below a node, and its number of leaves. Only the smaller side of a split nests, so it stays shallow."""
+    if not (child := int(trees.child[node])):
+        return number(trees.value[node]), 1
+    x, limit, empty_right = f"x{trees.column[node]}", number(trees.threshold[node]), trees.empty_goes_right[node]
+    (left, lefts), (right, rights) = _tree(trees, child), _tree(trees, child + 1)
+    test, takes_empty, small, large = (
+        (">", empty_right, right, left) if rights < lefts else ("<=", not empty_right, left, right)
+    )
+    rest = large.removeprefix("CASE") if large.startswith("CASE") else f" ELSE {large} END"
+    return f"CASE WHEN {x} {test} {limit}{f' OR {x} IS NULL' * bool(takes_empty)} THEN {small}{rest}", lefts + rights

@@ -1,0 +1,94 @@
+"""Names, values and small expressions in the SQL of SQLite, PostgreSQL and DuckDB. Users' text stays text."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from onesided.data.cases import Schema
+from onesided.utils.errors import InputError, unknown
+
+DIALECTS = ("sqlite", "postgresql", "duckdb")
+_TERMS_IN_A_ROW = 40
+"""A longer sum is grouped, since databases limit how deep an expression may be."""
+
+
+def name(identifier: str) -> str:
+    return _quoted(identifier, '"')
+
+
+def text(value: str) -> str:
+    return _quoted(value, "'")
+
+
+def _quoted(value: str, mark: str) -> str:
+    if "\0" in value:
+        raise InputError(f"SQL cannot hold the NUL character in {value!r}.")
+    return mark + value.replace(mark, mark * 2) + mark
+
+
+def number(value: float) -> str:
+    """Write a finite float with an exponent, without which DuckDB would take it for a decimal. NaN is NULL."""
+    written = repr(float(value))
+    return "NULL" if math.isnan(value) else written if "e" in written else f"{written}e0"
+
+
+def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
+    whens = "".join(f" WHEN {condition} THEN {result}" for condition, result in branches)
+    return f"CASE{whens} ELSE {otherwise} END" if whens else otherwise
+
+
+def total(terms: Sequence[str]) -> str:
+    if len(terms) > _TERMS_IN_A_ROW:
+        return total([total(terms[at : at + _TERMS_IN_A_ROW]) for at in range(0, len(terms), _TERMS_IN_A_ROW)])
+    return "(" + ("\n    + ".join(terms) or "0") + ")"
+
+
+def expit(logit: str) -> str:
+    """PostgreSQL refuses an exponential that overflows, so the ends are cut off."""
+    return case([(f"{logit} < -700", "0"), (f"{logit} > 700", "1")], f"1 / (1 + EXP(0 - {logit}))")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The user's table in one dialect. The query calls it `t`.
+
+    Attributes:
+        spellings: As in `ColumnFormats`.
+    """
+
+    dialect: str
+    schema: Schema
+    spellings: Mapping[str, Mapping[str, str]]
+
+    def __post_init__(self) -> None:
+        if self.dialect not in DIALECTS:
+            raise unknown("dialect", self.dialect, DIALECTS)
+
+    @property
+    def infinity(self) -> str:
+        return "9e999" if self.dialect == "sqlite" else "CAST('Infinity' AS DOUBLE PRECISION)"
+
+    def cell(self, column: str) -> str:
+        """A cell as the library reads it: text, with '' where empty; or a number, with dates as days since 1970."""
+        cell, kind = f"t.{name(column)}", self.schema.kind[column]
+        if kind == "text":
+            return f"COALESCE(CAST({cell} AS TEXT), '')"
+        if kind == "empty":
+            return "CAST(NULL AS DOUBLE PRECISION)"
+        if self.dialect == "sqlite":
+            return f"(JULIANDAY({cell}) - 2440587.5)" if kind == "date" else f"CAST({cell} AS REAL)"
+        if kind == "date":
+            return f"(CAST(EXTRACT(EPOCH FROM {cell}) AS DOUBLE PRECISION) / 86400)"
+        # Going through text lets in booleans, and gives a 32-bit float the digits that it was written with.
+        written = f"REPLACE(REPLACE(CAST({cell} AS TEXT), 'true', '1'), 'false', '0')"
+        return f"NULLIF(CAST({written} AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))"
+
+    def select(self, columns: Mapping[str, str], source: str = "", *, keep: str = "") -> str:
+        """A SELECT of these expressions by name, after all columns of `source` if it has the alias `keep`."""
+        listing = [*[f"{keep}.*"] * bool(keep), *(f"{value} AS {name(alias)}" for alias, value in columns.items())]
+        return "SELECT\n  " + ",\n  ".join(listing) + f"\nFROM {source}" * bool(source)
+
+    def nested(self, select: str, alias: str) -> str:
+        """Make a SELECT the source of another. An offset keeps the database from pasting it into each place of use."""
+        fence = {"sqlite": "\nLIMIT -1 OFFSET 0", "postgresql": "\nOFFSET 0", "duckdb": ""}[self.dialect]
+        return f"({select}{fence}) AS {alias}"
