@@ -1,8 +1,8 @@
 """FastPLOT's time and memory, each beside something else in the same run.
 
-    python benchmarks/speed.py [one] [bulk] [stream] [first] [million] [odd]      # needs scikit-learn, pandas and vowpalwabbit
+    python benchmarks/speed.py [one] [bulk] [stream] [first] [million] [odd]
 
-With ONESIDED_DATA set, `one`, `bulk` and `stream` use real tables too.
+It needs scikit-learn, pandas and vowpalwabbit. With ONESIDED_DATA set, `one`, `bulk` and `stream` use real tables too.
 """
 
 import multiprocessing
@@ -54,8 +54,8 @@ def ours(cases, good, break_even):
     """The seconds of each decide and each observe."""
     policy, seconds = onesided.FastPLOT(gain=1 - break_even, loss=break_even), []
     for start in range(0, len(cases), BATCH):
-        began = time.perf_counter()
-        decided = policy.decide(cases[start : start + BATCH])
+        part, began = cases[start : start + BATCH], time.perf_counter()
+        decided = policy.decide(part)
         between = time.perf_counter()
         policy.observe(decided.ids[decided.accept], good[start : start + BATCH][decided.accept])
         seconds.append((between - began, time.perf_counter() - between))
@@ -92,9 +92,7 @@ def one():
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    print(
-        "One dict, median: decide against a scikit-learn pipeline (target: 80 times faster) and SquareCB (2 times slower)"
-    )
+    print("One dict, median, against a scikit-learn pipeline (target: 80 times faster) and SquareCB (2 times slower)")
     for name, cases, good, break_even in tables():
         texts = cases.select(pl.selectors.string()).columns
         encoder = make_column_transformer(
@@ -121,7 +119,8 @@ def one():
         fast, slow, rival = (1e6 * np.median(record) for record in seconds.values())
         print(
             f"  {name:10}{fast:4.0f} us (99th percentile {1e6 * np.quantile(seconds[policy.decide], 0.99):.0f}); "
-            f"pipeline {slow:5.0f} us: {slow / fast:.0f} times faster; SquareCB {rival:.0f} us: {fast / rival:.1f} times"
+            f"pipeline {slow:5.0f} us: {slow / fast:.0f} times faster; "
+            f"SquareCB {rival:.0f} us: {fast / rival:.1f} times"
         )
 
 
@@ -140,9 +139,8 @@ def bulk():
         booster, seconds = lightgbm.train(settings, lightgbm.Dataset(few, good), trees), []
         for call in (partial(policy.predict_proba, many), partial(booster.predict, matrix, num_threads=1)):
             seconds.append(min(timeit.repeat(call, number=1, repeat=3)))
-        print(
-            f"  {name:10}{trees:4} trees: {seconds[0]:.2f} s against {seconds[1]:.2f} s: {np.divide(*seconds):.2f} times"
-        )
+        mine, theirs = seconds
+        print(f"  {name:10}{trees:4} trees: {mine:.2f} s against {theirs:.2f} s: {mine / theirs:.2f} times")
 
 
 def first():

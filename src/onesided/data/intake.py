@@ -1,7 +1,7 @@
 """The one path by which users' files, frames, arrays and dicts become `Cases`."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,10 @@ from onesided.options.groups import ReadOptions
 from onesided.parsing.columns import Column, all_plain, as_floats, named_columns, parsed, texts_in
 from onesided.parsing.labels import refuse_repeats, respelled
 from onesided.parsing.typed import Expectations
+from onesided.utils.arrays import Floats, Integers, Objects
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
+
+_MANY_ROWS = 4096
 
 
 def to_cases(data: Any, schema: Schema | None = None) -> Cases:
@@ -104,10 +107,11 @@ def _type_columns(
         numbers = [ready[name] for name in schema.numeric]
     texts = []
     for name in schema.textual:
-        cells, formats = formats.respelled(name, texts_in(name, columns[name]))
-        texts.append(cells)
+        distinct, codes = _factorised(columns[name])
+        cells, formats = formats.respelled(name, texts_in(name, distinct))
+        texts.append((np.array(cells, dtype=object), codes))
     try:
-        cases = Cases(schema, _by_row(numbers, rows, float), _by_row(texts, rows, object))
+        cases = Cases(schema, _by_row(numbers, rows), _gathered(texts, rows))
     except OverflowError:
         raise InputError("A cell holds a whole number that is too large for a float.") from None
     return _check_finite(cases), formats
@@ -120,8 +124,35 @@ def _plain_numbers(column: Column) -> Any:
     return column.to_numpy() if column.dtype in (pl.Float64, pl.Int64) else None
 
 
-def _by_row(columns: list[Any], rows: int, dtype: type) -> Any:
-    return np.ascontiguousarray(np.array(columns, dtype=dtype).reshape(len(columns), rows).T)
+def _factorised(column: Column) -> tuple[Column, Integers]:
+    """Return a column's cells, and the place of each row's among them. A long column gives each text only once."""
+    if isinstance(column, list) or len(column) < _MANY_ROWS or column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column, np.arange(len(column))
+    cells = column.cast(pl.String).fill_null("")
+    distinct = cells.unique(maintain_order=True)
+    return distinct, cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def _by_row(columns: list[Any], rows: int) -> Floats:
+    if rows < _MANY_ROWS:
+        return np.ascontiguousarray(np.array(columns, dtype=float).reshape(len(columns), rows).T)
+    numbers = np.empty((rows, len(columns)))
+    for span in _spans(rows):
+        numbers[span] = _by_row([column[span] for column in columns], len(numbers[span]))
+    return numbers
+
+
+def _gathered(columns: list[tuple[Objects, Integers]], rows: int) -> Objects:
+    texts = np.empty((rows, len(columns)), dtype=object)
+    for span in _spans(rows):
+        for j, (cells, codes) in enumerate(columns):
+            texts[span, j] = cells[codes[span]]
+    return texts
+
+
+def _spans(rows: int) -> Iterator[slice]:
+    """Split the rows into parts that fit in the processor's cache while they are turned from columns into rows."""
+    return (slice(start, start + _MANY_ROWS // 2) for start in range(0, rows, _MANY_ROWS // 2))
 
 
 def _check_finite(cases: Cases) -> Cases:

@@ -10,9 +10,10 @@ from numpy.random import Generator
 
 from onesided.models.laplace import log_likelihood
 from onesided.utils.arrays import Flags, Floats, Integers
-from onesided.utils.compiled import compiled
+from onesided.utils.compiled import compiled, compiled_exactly
 from onesided.utils.errors import InputError
 
+_WALKED_ROWS = 16
 _HELD_OUT, _MAX_TREES, _PATIENCE = 0.2, 200, 8
 _SETTINGS = {"num_leaves": 24, "learning_rate": 0.1, "min_data_in_leaf": 10, "max_bin": 127, "feature_fraction": 0.7}
 
@@ -95,17 +96,33 @@ class Trees:
         return _credit(cells, self.flat)
 
 
-@compiled
+@compiled_exactly
 def walk(cells: Floats, trees: FlatTrees) -> Floats:
+    """Sum each case's leaves. Many walks advance a step at a time, so that none waits on memory or on a branch."""
     roots, child, column, threshold, right, value = trees
-    total = np.zeros(len(cells))
-    for root in roots:
-        for i in range(len(cells)):
-            node = np.uint64(root)
-            while child[node]:
-                x = cells[i, column[node]]
-                node = np.uint64(child[node]) + np.uint64((x > threshold[node]) | (np.isnan(x) & right[node]))
-            total[i] += value[node]
+    total, flat, width, count = np.zeros(len(cells)), cells.ravel(), cells.shape[1], len(roots)
+    size = min(len(cells), _WALKED_ROWS) * count
+    nodes, offsets, active = np.empty(size, np.uint32), np.empty(size, np.uint64), np.empty(size, np.uint32)
+    for start in range(0, len(cells), _WALKED_ROWS):
+        rows, going = min(len(cells) - start, _WALKED_ROWS), 0
+        for i in range(rows):
+            for t in range(count):
+                at = np.uint32(i * count + t)
+                nodes[at], offsets[at], active[going] = roots[t], (start + i) * width, at
+                going += int(child[roots[t]] != 0)
+        while going:
+            kept = 0
+            for k in range(going):
+                at = active[k]
+                node = nodes[at]
+                x = flat[offsets[at] + column[node]]
+                node = np.uint32(child[node] + np.uint32((x > threshold[node]) | (np.isnan(x) & right[node])))
+                nodes[at], active[np.uint32(kept)] = node, at
+                kept += int(child[node] != 0)
+            going = kept
+        for i in range(rows):
+            for t in range(count):
+                total[start + i] += value[nodes[np.uint32(i * count + t)]]
     return total
 
 
