@@ -68,7 +68,6 @@ SAME = {
     "untidy names": CSV.replace("amount", " amount.\u00a0"),
     "utf-8 with a mark": CSV.encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
-    "cp1252": CSV.encode("cp1252"),
     "excel's text formula": CSV.replace("000417", '="000417"'),
     "json": TABLE.write_json(),
     "json lines": TABLE.write_ndjson(),

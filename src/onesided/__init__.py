@@ -6,6 +6,8 @@ numeric libraries.
 
 import lazy_loader
 
+import onesided.utils.forks  # noqa: F401  It must see every fork, also one before anything else is loaded.
+
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

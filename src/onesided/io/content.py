@@ -1,17 +1,18 @@
 """Reading of a file's bytes, and decoding them to text."""
 
+import codecs
 import gzip
 import sys
 import zipfile
 from pathlib import Path
 
-import chardet
+import charset_normalizer
 
 from onesided.io import limits
 from onesided.utils.errors import InputError, listed
 
 STANDARD_INPUT = "-"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "utf_16_le"]
 
 
 def unpacked(path: str) -> bytes:
@@ -41,12 +42,13 @@ def unpacked(path: str) -> bytes:
 
 
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
-    """Decode `content`, and return the text with its encoding, which is detected unless given."""
-    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
+    """Decode `content`, and return the text with its encoding: the given one, or the first of ours that fits."""
+    fitting = [] if encoding else charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=3)
+    encoding = encoding or min((match.encoding for match in fitting), key=_ENCODINGS.index, default=None)
     if encoding is None:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding.lower()
+        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try one such as cp1250 or shift_jis.") from None
     except UnicodeDecodeError as error:

@@ -12,14 +12,15 @@ from onesided.io.totals import totals_in
 from onesided.parsing.labels import refuse_repeats, tidy
 from onesided.parsing.numbers import like_a_number
 from onesided.parsing.survey import NO_VALUE
-from onesided.utils.arrays import Flags, Integers
+from onesided.utils.arrays import Flags, Integers, thinned
 from onesided.utils.errors import InputError
 
 _SAMPLE_ROWS, _MAX_NOTES = 200, 40
 _UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|(in )?([^\w\s]{1,3}|usd|eur|gbp|chf"
-    r"|years?|yrs|months?|days?|percent|[dmy]{2,4}([-/.][dmy]{2,4})+)"
+    r"(?i)[(\[].*[)\]]|(?=.{1,24}$)(([^\w\s]|[kmt]?(usd|eur|gbp|chf)|000s?|(?<=[$€£])(k|mn?|bn)|p\.a|(in|per|years?|yrs"
+    r"|months?|days?|percent|thousands?|millions?|text|date|count|[dmy]{2,4}([-/.][dmy]{2,4})+)\b) ?)+"
 )
+_THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d[' ])000s?(?![\d.,])")
 _NOTE = re.compile(r"[#(*`]|\w+: ")
 
 
@@ -38,20 +39,22 @@ def table_in(grid: Grid, header: bool | None) -> Cells:
     top = [_filled(row) for row in grid.frame.head(_SAMPLE_ROWS).iter_rows()]
     numeric = _numeric_columns(top)
     first = _first_row(top, grid.lines, numeric)
-    notices = []
+    notices: list[str] = []
     if header is None and not (header := not _like_data(top[first], top[first + 1 :], numeric)):
         notices.append(
             f"{grid.unit.capitalize()} {grid.lines[first]} looks like data, so it is read as a case, and the columns "
             "are named column_1, column_2 and so on. Pass --no-header to confirm that, or --header if it holds names."
         )
     start = first + bool(header)
-    while header and start + 1 < len(top) and (_like_units(top[start], numeric) or _like_an_underline(top[start])):
+    while header and start + 1 < len(top) and _like_a_subheading(top[start], numeric):
         start += 1
     names = top[first] if header else {}
 
     kept = np.zeros(len(grid.lines), dtype=bool)
     kept[start : _table_end(grid, start)] = True
-    kept[start + totals_in(grid.frame[start : start + kept.sum()])] = False
+    kept[_repeats(grid.frame, top[:start], numeric)] = False
+    kept[_headings(grid, kept, notices)] = False
+    kept[np.flatnonzero(kept)[totals_in(grid.frame.filter(kept))]] = False
     body = grid.frame.filter(kept) if not kept[start:].all() else grid.frame[start:]
     used = [j for j, column in enumerate(body) if j in names or column.count()]
     if grid.widths is not None and kept.any():
@@ -63,19 +66,11 @@ def table_in(grid: Grid, header: bool | None) -> Cells:
     left_out = [i for i in np.flatnonzero(~kept).tolist() if not (header and i == first)]
     skipped = [(int(grid.lines[i]), " ".join(_filled(grid.frame.row(i)).values())[:60]) for i in left_out]
     facts = {"header": f"{grid.unit} {grid.lines[first]}" if header else "none"}
-    return Cells(
-        frame,
-        grid.lines[kept],
-        grid.unit,
-        sources=dict(zip(used, labels, strict=True)),
-        facts=facts,
-        skipped=skipped,
-        notices=notices,
-    )
+    return Cells(frame, grid.lines[kept], grid.unit, dict(zip(used, labels, strict=True)), facts, skipped, notices)
 
 
 def _filled(row: tuple[Any, ...]) -> dict[int, str]:
-    return {j: cell.strip() for j, cell in enumerate(row) if cell and cell.strip()}
+    return {j: text for j, cell in enumerate(row) if cell and (text := cell.lstrip("\ufeff").strip())}
 
 
 def _is_word(cell: str) -> bool:
@@ -107,7 +102,12 @@ def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) ->
     for i in range(first + 1, min(len(top) - 1, first + _MAX_NOTES)):
         row, before = top[i], max(map(len, top[:i]))
         set_apart = lines[i] > lines[i - 1] + 1 and lines[i + 1] == lines[i] + 1
-        wordy = numeric and all(_is_word(row.get(j, "")) for j in numeric) and not _like_units(row, numeric)
+        wordy = (
+            numeric
+            and row != top[first]
+            and all(_is_word(row.get(j, "")) for j in numeric)
+            and not _like_units(row, numeric)
+        )
         if (len(row) > before and (wordy or set_apart)) or (len(row) == before and wordy and set_apart):
             first = i
     return first
@@ -142,14 +142,51 @@ def _is_heading(cell: str, below: list[str]) -> bool:
 
 
 def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
-    has_unit = any(cell.lower() not in NO_VALUE and not cell.strip("()[] ")[-1:].isdigit() for cell in row.values())
-    units = all(_UNIT.fullmatch(cell) and not like_a_number(cell) for cell in row.values())
-    return units and has_unit and not numeric.isdisjoint(row)
+    cells = [_THOUSANDS.sub("k", cell) for cell in row.values() if cell.lower() not in NO_VALUE]
+    units = all(map(_UNIT.fullmatch, row.values())) and not any(map(like_a_number, cells))
+    return units and any(not re.search(r"\d\W*$|^\W?\s*-$|^k$", cell) for cell in cells) and bool(numeric & row.keys())
 
 
-def _like_an_underline(row: dict[int, str]) -> bool:
-    """Whether a row is the line that SQL tools draw under the header."""
-    return all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
+def _like_a_subheading(row: dict[int, str], numeric: set[int]) -> bool:
+    """Whether a row under the header holds units, a label for most columns of numbers, or a line as SQL tools draw."""
+    cells = [_THOUSANDS.sub("k", row[j]) for j in numeric & row.keys()]
+    labels = all(_is_word(cell) and re.fullmatch(r"\D*([^\W\d]|%)\D*|\W", cell) for cell in cells)
+    line = all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
+    return line or _like_units(row, numeric) or (labels and len(cells) > max(1, len(numeric) / 2))
+
+
+def _repeats(frame: pl.DataFrame, heads: list[dict[int, str]], numeric: set[int]) -> list[int]:
+    """Find the rows that repeat the header or a row beside it, as where pages or files were joined."""
+    found = []
+    for head in heads:
+        if (numeric or len(head) > 1) and (words := [j for j in head if not like_a_number(head[j])]):
+            alike = frame.to_series(words[-1]).str.contains(head[words[-1]], literal=True).arg_true()
+            found += [i for i in alike if _filled(frame.row(i)) == head]
+    return found
+
+
+def _headings(grid: Grid, kept: Flags, notices: list[str]) -> list[int]:
+    """Find the headings between groups of cases: rows of one cell that is unlike the other cells of its column."""
+    counts = grid.frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    lone, full, found = np.flatnonzero(kept & (counts == 1)), np.flatnonzero(kept & (counts > 1)), []
+    if not len(lone) or len(full) < len(lone):
+        return []
+    whole = full[counts[full] >= np.median(counts[full])]
+    usual = [set(map(_shape, column.drop_nulls())) for column in grid.frame[whole[thinned(whole, _SAMPLE_ROWS)]]]
+    for i in lone[lone < full[-1]].tolist():
+        for j, cell in _filled(grid.frame.row(i)).items():
+            if any(usual[:j]) or not _shape(cell)[0] or cell.lower() in NO_VALUE or not (" " in cell or len(usual) > 2):
+                continue
+            if _shape(cell) not in usual[j]:
+                found.append(i)
+            elif _is_word(cell) and len(usual) > 2 and not _shape(cell)[1] and not notices:
+                notices.append(f"Only {cell!r} is in {grid.unit} {grid.lines[i]}. It is read as a case, not a heading.")
+    return found
+
+
+def _shape(cell: str) -> tuple[bool, ...]:
+    """Whether a cell has a letter, a digit and a space."""
+    return tuple(bool(re.search(kind, cell)) for kind in (r"[^\W\d]", r"\d", r"\S \S"))
 
 
 def _table_end(grid: Grid, start: int) -> int:
@@ -186,7 +223,9 @@ def _check_widths(grid: Grid, kept: Flags, header_width: int | None, named: int)
     long = (last_filled > (header_width or usual)) | ((grid.widths > usual) & (last_filled > needed))
     if (wrong := kept & (short | long)).any():
         i = wrong.argmax()
-        cause = "It seems to be cut short." if short[i] else "A cell that holds the separator needs quotes."
+        cause = "A cell that holds the separator needs quotes."
+        if short[i]:
+            cause = "It seems to be cut short" + ", or to be a heading" * int(grid.widths[i] == 1) + "."
         if header_width and (grid.widths[kept] == header_width + 1).all():
             cause = "If the first cell names the row, as R writes it, add a name for it to the header."
         others = "the header has" if header_width else "the others have"

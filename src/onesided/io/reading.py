@@ -20,6 +20,7 @@ from onesided.parsing.parallel import MANY_ROWS, on_all_cores
 from onesided.parsing.survey import Kind
 from onesided.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.utils.errors import InputError, notify, unknown
+from onesided.utils.forks import require_polars_threads
 
 History = tuple[Mapping[str, Kind], Mapping[str, Style]]
 """The kinds of earlier cases' columns, and how they were written."""
@@ -52,7 +53,7 @@ class Table:
         if skipped := self.cells.skipped:
             shown = "; ".join(f"{self.cells.unit} {line}, {text!r}" for line, text in skipped[:3])
             more = f"; and {len(skipped) - 3:,} more" if len(skipped) > 3 else ""
-            notices.insert(0, f"Left out as a title, a note or a total: {shown}{more}.")
+            notices.insert(0, f"Left out as a heading, a note or a total: {shown}{more}.")
         return [prefix + notice for notice in notices]
 
 
@@ -84,6 +85,7 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
 
 def read(source: Any, options: ReadOptions, history: History | None = None, verbatim: Collection[str] = ()) -> Table:
     """Read and type a table, leaving notices and faults in single columns for `Table.checked` to report."""
+    require_polars_threads()
     options = replace(options, as_text=(*options.as_text, *verbatim))
     if not isinstance(source, str | os.PathLike):
         columns = named_columns(source)
@@ -140,7 +142,14 @@ def _prepared(column: pl.Series, expected: Expectations, from_file: bool) -> pl.
         return column
     column = narrowed(column.fill_nan(None)) if from_file and column.dtype == pl.Float64 else column
     kind = expected.kinds.get(column.name, "empty")
-    serials = column.dtype.is_numeric() and from_file and kind == "empty" and dates.names_a_date(column.name)
-    if kind == "text" or (kind == "date" and kind_of(column) != "date") or (serials and (column >= 10_000).all()):
+    stated = expected.options.dates in dates.ORIGINS
+    serials = (
+        column.dtype.is_numeric() and (from_file or stated) and kind == "empty" and dates.names_a_date(column.name)
+    )
+    if (
+        kind == "text"
+        or (kind == "date" and kind_of(column) != "date")
+        or (serials and (stated or (column >= 10_000).all()))
+    ):
         return pl.Series(column.name, texts_in(column.name, column), dtype=pl.String).replace("", None)
     return column

@@ -1,6 +1,7 @@
 """The reader of Excel workbooks."""
 
 import io
+import math
 import re
 import zipfile
 from typing import Any
@@ -18,12 +19,17 @@ from onesided.parsing.labels import find
 from onesided.utils.errors import InputError, listed
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
-_ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^<>]{0,40} t="e"')
+_FILLED = re.compile(rb'c [^<>]*?\br="([A-Z]+)(\d+)"[^<>]*(?<!/)><(?!/)')
+_CELL = rb'(?s)<(?P<x>(?:\w+:)?)c(?=[^<>]* r="(?P<at>\w+)")%s[^<>]*(?<!/)>%s</(?P=x)c>'
+_FORMULA = rb"<(?P=x)f\b[^<>]*(?:/>|>[^<>]*</(?P=x)f>)(?:<(?P=x)v ?/>|<(?P=x)v>%s</(?P=x)v>)?"
+_ERROR = re.compile(_CELL % (rb'(?=[^<>]* t="e")', rb".*?"))
+_NO_RESULT = re.compile(_CELL % (rb'(?![^<>]* t="str")', _FORMULA % b""))
+_ZERO_RESULT = re.compile(_CELL % (b"", _FORMULA % b"0?"))
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Cells:
-    notices = _check_archive(content) if content.startswith(b"PK") else []
-    book = fastexcel.read_excel(content)
+    notices: list[str] = []
+    book = fastexcel.read_excel(_checked_archive(content, notices) if content.startswith(b"PK") else content)
     name, frame = _load_sheet(book, options.sheet, notices)
     frame = frame.select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series() if frame.width else pl.Series([False])
@@ -38,19 +44,36 @@ def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     return cells
 
 
-def _check_archive(content: bytes) -> list[str]:
-    """Check the size limits, which fastexcel lacks, and warn of errors such as #DIV/0!, which it reads as empty."""
-    errors = []
+def _checked_archive(content: bytes, notices: list[str]) -> bytes:
+    """Check the size limits, which fastexcel lacks, and empty the cells that hold no value, with a notice."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         limits.check_size(sum(member.file_size for member in archive.infolist()))
-        for xml in (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
-            if extent := _EXTENT.search(xml, 0, 4096):
-                columns = sum((letter - 64) * 26**power for power, letter in enumerate(extent[1][::-1]))
-                limits.check_shape(int(extent[2]), min(columns, limits.COLUMNS), limits.SHEET_CELLS)
-            errors += _ERROR_CELL.findall(xml) if b't="e"' in xml else []
-    if not errors:
-        return []
-    return [f"The workbook has an error in {len(errors):,} cells, such as {errors[0].decode()}. They read as empty."]
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    by_script = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+    for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, parts):
+        xml = parts[name]
+        if not 0 < math.prod(_extent(_EXTENT.findall(xml, 0, 4096))) <= limits.SHEET_CELLS:
+            limits.check_shape(*_extent(_FILLED.findall(xml)), limits.SHEET_CELLS)  # The rest may be only formatted.
+        faults = {"an error": _ERROR} if b't="e"' in xml else {}
+        if formulas := len(re.findall(rb"<(?:\w+:)?f[ >]", xml)):
+            all_zero = by_script and len(_ZERO_RESULT.findall(xml)) == formulas  # Some scripts store 0 as each result.
+            faults["a formula that no spreadsheet has calculated"] = _ZERO_RESULT if all_zero else _NO_RESULT
+        for what, pattern in faults.items():
+            if first := pattern.search(parts[name]):
+                parts[name], count = pattern.subn(b"", parts[name])
+                at = first["at"].decode()
+                notices.append(f"The workbook has {what} in {count:,} cells, such as {at}. They read as empty.")
+    with zipfile.ZipFile(mended := io.BytesIO(), "w") as archive:
+        for name, part in parts.items() if notices else ():
+            archive.writestr(name, part)
+    return mended.getvalue() if notices else content
+
+
+def _extent(addresses: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+    """Count the rows and columns that reach as far as all the addresses, each its letters and its digits."""
+    last = max((letters.rjust(3, b"@") for letters, _ in addresses), default=b"")
+    columns = sum((letter - 64) * 26**power for power, letter in enumerate(last[::-1]))
+    return max((int(row) for _, row in addresses), default=0), min(columns, limits.COLUMNS)
 
 
 def _load_sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str, pl.DataFrame]:

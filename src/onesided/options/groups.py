@@ -153,7 +153,11 @@ class ReadOptions(Options):
     encoding: str | None = text("The text's encoding, if it is not UTF-8, UTF-16 or cp1252.", "NAME")
     separator: str | None = label("What parts the cells: one character, tab, space or none.", "CHARACTER")
     decimal: str | None = choice(None, "The decimal mark, where a column's own cells cannot tell.", "point", "comma")
-    dates: str | None = choice(None, "The order in dates, where the cells cannot tell.", "day-first", "month-first")
+    dates: str | None = choice(
+        None,
+        "The order in dates, or the program whose numbers they are, where the cells cannot tell.",
+        *("day-first", "month-first", "spreadsheet", "sas", "stata", "spss", "unix"),
+    )
     as_text: Any = several("A column to keep exactly as typed, such as a code; repeat it.", "COLUMN")
     as_number: Any = several("A column that holds numbers, whatever it looks like; repeat it.", "COLUMN")
     as_date: Any = several("A column that holds dates, perhaps as a spreadsheet's numbers; repeat it.", "COLUMN")

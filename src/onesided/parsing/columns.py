@@ -17,6 +17,7 @@ from onesided.parsing.typed import Expectations, Typed, typed
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, notify
 from onesided.utils.extras import derives_from
+from onesided.utils.forks import require_polars_threads
 
 MICROSECONDS_A_DAY = 86_400e6
 
@@ -25,7 +26,7 @@ Column = pl.Series | list[Any]
 _SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a file's path"
 _PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
 _NUMBERS = (Real, Decimal, np.bool_)
-_EXACT_BELOW = 1e15
+_EXACT, _EXACT_BELOW = (int, np.integer, Decimal), 1e15
 _EPOCH, _DAY = (dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)), dt.timedelta(days=1)
 
 
@@ -34,6 +35,7 @@ def named_columns(data: Any) -> dict[str, Column]:
     if isinstance(data, Mapping):
         return {str(name): [cell] for name, cell in data.items()}
     if isinstance(data, pl.LazyFrame):
+        require_polars_threads()
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return dict(zip(data.columns, data.get_columns(), strict=True))
@@ -120,7 +122,7 @@ def as_series(name: str, column: Column) -> pl.Series:
     """Convert a column to a series of one simple type, with nulls for empty cells. Mixed cells become text."""
     if not isinstance(column, list):
         if column.dtype.is_float():
-            return column.fill_nan(None)
+            return pl.Series(column.name, column.to_numpy(), nan_to_null=True)
         if not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Time)):
             return column
         column = column.to_list()
@@ -132,7 +134,7 @@ def as_series(name: str, column: Column) -> pl.Series:
         return pl.Series(name, cells, dtype=pl.Duration("us"))
     if types and all(issubclass(each, _NUMBERS) for each in types):
         whole = all(issubclass(each, int | np.integer) for each in types)
-        if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, int | np.integer) for cell in cells):
+        if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, _EXACT) for cell in cells):
             floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
             return floats.cast(pl.Int64) if whole else floats
     texts = [cell if type(cell) is str else _to_text(name, cell) or None for cell in cells]
@@ -143,6 +145,7 @@ def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
     """Protect the cells that began as numbers from a misread decimal mark, if the whole column looks numeric."""
     if not any(true_number):
         return cells
+    require_polars_threads()
     if not all(numbers.like_a_number(cell) for cell in cells.filter(has_value(cells)).unique()):
         return cells
     pairs = zip(cells, true_number, strict=True)
@@ -152,7 +155,7 @@ def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
 def _is_empty(cell: object) -> bool:
     if isinstance(cell, float | np.floating | np.datetime64 | dt.datetime | Decimal):
         return bool(cell != cell)
-    return cell is None or type(cell).__name__ == "NAType"  # pandas' own, without importing pandas
+    return cell is None or type(cell).__name__ in ("NAType", "StataMissingValue")  # Without importing pandas.
 
 
 def _to_text(name: str, cell: Any) -> str:
@@ -167,11 +170,18 @@ def _to_text(name: str, cell: Any) -> str:
         return cell.isoformat()
     if isinstance(cell, np.datetime64):
         return str(cell.astype("datetime64[us]"))
-    if isinstance(cell, int | np.integer):
-        return str(cell)
+    if isinstance(cell, int | np.integer) or (isinstance(cell, Decimal) and cell.is_finite() and cell == int(cell)):
+        return str(int(cell))
     if isinstance(cell, _NUMBERS):
         number = float(cell)
         return str(int(number)) if number.is_integer() and abs(number) < _EXACT_BELOW else repr(number)
+    if isinstance(cell, bytes | bytearray | memoryview):
+        try:
+            return {b"\0": "false", b"\1": "true"}.get(bytes(cell)) or tidy(str(cell, "utf-8"))  # MySQL's BIT, or text.
+        except UnicodeDecodeError:
+            raise InputError(f"Column {name!r} holds bytes that are not UTF-8. Give its reader an encoding.") from None
+    if derives_from(cell, "pandas", "Period"):
+        return str(cell.asfreq("D", "start"))
     if isinstance(cell, Iterable):
         raise InputError(f"Column {name!r} holds a {type(cell).__name__}, but a cell must be a single value.")
     return str(cell)

@@ -1,6 +1,7 @@
 """Dates as people and spreadsheets write them."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,7 @@ _MONTHS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
+_MONTHS |= {f"m{m:0{n}}": m for m in range(1, 13) for n in (1, 2)} | {f"q{q}": 3 * q - 2 for q in range(1, 5)}
 _TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)\p{L}*,? )?(?P<date>.*?)(?:[t ,:]+(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
@@ -40,17 +42,27 @@ _ONE_ORDER = (
     rf"^(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}$",
     rf"^{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}$",
     rf"^{_NAME}[-/ ]{_YEAR}(?P<day>)$",
+    rf"^{_NAME}(?P<year>(?:19|20)\d\d)(?P<day>)$",
     r"^(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d|\p{L}{3,})(?P<day>)$",
+    r"^(?P<year>(?:19|20)\d\d)(?P<month>\p{L}{3}|q[1-4]|m\d\d?)(?P<day>)$",
     r"^(?P<month>\d\d?)[-/.](?P<year>(?:19|20)\d\d)(?P<day>)$",
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(dates?|fecha|dob)([\W_]|$)|datum|[\W_](d|dt|at|on)$)|[a-z]Date")
 _SUM_NAME = re.compile(r"(?i)(^|[\W_])(to|since|amount|amnt|amt|balance|income)([\W_]|$)")
 _BIRTH_NAME = re.compile(r"(?i)birth|born|geburt|naissance|nacimiento|(^|[\W_])dob($|[\W_])")
 _END_NAME = re.compile(r"(?i)matur|expir")
-_SERIALS = (10_000, 73_050)
-"""Excel's numbers for the days from 1927 to 2099."""
-_SERIAL_OF_1970 = 25_569
+ORIGINS = {
+    "spreadsheet": (-25_569, 10_000, 73_050, 86_400, None),
+    "sas": (-3_653, -3e6, 3e6, 86_400, 1),
+    "stata": (-3_653, -3e6, 3e6, 86_400, 1e-3),
+    "spss": (-141_428, 1e9, 3e11, 1, None),
+    "unix": (0, -1e11, 1e11, 1, 1e-3),
+}
+"""How programs count time: their day 0 in days since 1970, a range of numbers, and the seconds that a step is worth
+inside that range and outside it."""
 
+COUNT = r"^\s*-?(0|[1-9]\d{0,6}|\d{9,})([.,]\d+)?\s*$"
+"""A plain number that can be a date only by counting from an origin, unlike 20240131."""
 DOTTED = r"^\d\d?\.\d\d?\.\d+"
 """A date written with dots, in which hardly anyone puts the month first."""
 YEAR_IN_DOUBT = r"^\d\d-\d\d-\d\d$"
@@ -62,15 +74,31 @@ def names_a_date(name: str) -> bool:
     return bool(_DATE_NAME.search(name)) and not _SUM_NAME.search(name)
 
 
-def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
+def origin_of(cells: pl.Series, stated: str) -> str:
+    """Name the program whose day numbers the cells may be: the `stated` one, or a spreadsheet. "" if that is unlikely.
+
+    SAS's and Stata's days up to 2050 are a spreadsheet's up to 1990, and Stata's months resemble days of the 1960s.
+    """
+    middle: Any = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None).median()
+    birth = _BIRTH_NAME.search(cells.name)
+    if middle is None or (stated and (birth or not 0 <= middle < 3_653)):
+        return stated
+    return "spreadsheet" if middle >= (21_916 if birth else 32_874) else ""
+
+
+def readings(cells: pl.Series, origin: str = "") -> pl.DataFrame:
     """Parse the cells as UTC times under each order of day and month, giving a column per order, null where it fails.
 
     A year of two digits is one from 1950 to 2049, or 30 years earlier for a birth and later for a maturity.
+    Plain numbers are read only with an `origin`, which is a key of `ORIGINS`.
 
-    >>> readings(pl.Series(["Dec-2011", "13/1/24 6:30 pm"]), serials=False)[DAY_FIRST].cast(pl.String).to_list()
+    >>> readings(pl.Series(["Dec-2011", "13/1/24 6:30 pm"]))[DAY_FIRST].cast(pl.String).to_list()
     ['2011-12-01 00:00:00.000000', '2024-01-13 18:30:00.000000']
     """
     plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    # Oracle and Db2 put dots in a time, and SQL Server a colon before its fraction.
+    plain = plain.str.replace(r"(\d)[ -](\d\d)\.(\d\d)\.(\d\d)\b", "$1 $2:$3:$4")
+    plain = plain.str.replace(r"( \d\d?:\d\d:\d\d)[:,](\d)", "$1.$2")
     parts = cells.to_frame().select(parts=plain.str.extract_groups(_TIME)).unnest("parts")
     date, pivot = pl.col("date"), 20 if _BIRTH_NAME.search(cells.name) else 80 if _END_NAME.search(cells.name) else 50
     parts = parts.with_columns(
@@ -82,10 +110,17 @@ def readings(cells: pl.Series, *, serials: bool) -> pl.DataFrame:
         for part in ("year", "month", "day")
     )
     unambiguous = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
-    if serials:
-        number = pl.when(~date.str.starts_with("0")).then(date).str.replace(",", ".").cast(pl.Float64, strict=False)
-        seconds = (pl.when(number.is_between(*_SERIALS)).then(number - _SERIAL_OF_1970) * 86_400).round()
-        unambiguous.append((seconds * 1e6).cast(pl.Int64).cast(pl.Datetime("us")))
+    if origin:
+        start, least, most, inside, outside = ORIGINS[origin]
+        number = (
+            pl.when(~date.str.contains(r"^0\d|^(19|20)\d{6}$"), pl.col("hour").is_null())
+            .then(date)
+            .str.replace(",", ".")
+        )
+        number = number.cast(pl.Float64, strict=False)
+        seconds = number * pl.when(number.is_between(least, most)).then(inside).otherwise(outside) + start * 86_400
+        seconds = pl.when(seconds.is_between(-1e10, 253_402_300_799)).then(seconds.round())  # The years 1653 to 9999.
+        unambiguous.append((seconds.cast(pl.Int64) * 10**6).cast(pl.Datetime("us")))
     year, month, day = (pl.col("either").struct.field(part) for part in ("year", "month", "day"))
     orders = {DAY_FIRST: _day(year, month, day, pivot), MONTH_FIRST: _day(year, day, month, pivot)}
     return parts.select(**{order: pl.coalesce(*unambiguous, found) + _time_of_day() for order, found in orders.items()})

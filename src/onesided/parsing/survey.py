@@ -9,6 +9,7 @@ import polars as pl
 
 from onesided.parsing import dates, numbers
 from onesided.parsing.labels import names_an_id
+from onesided.utils.forks import require_polars_threads
 
 Kind = Literal["number", "date", "text", "empty"]
 """A column is "empty" until its first filled cell shows what it holds."""
@@ -17,6 +18,7 @@ Kind = Literal["number", "date", "text", "empty"]
 NO_VALUE = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "k.a.", "nan", "nat", "<na>", "null", "(null)", "\\n", "none", "nil", "missing"}
     | {"unknown", "(blank)", "#n/a", "#nv", "0000-00-00", "?", ".", "-", "--", "---", "\u2013", "\u2014"}
+    | {"[null]", "<null>", "0000-00-00 00:00:00", *(f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz")}
 )
 SPREADSHEET_ERROR = r"^#[\p{L}¡¿][\p{L}/0]*[!?]$|^###+$"
 _TRUTH = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
@@ -56,10 +58,11 @@ def has_value(text: pl.Series) -> pl.Series:
     return (~lowered.is_in(list(NO_VALUE)) & ~lowered.str.contains(SPREADSHEET_ERROR)).fill_null(False)
 
 
-def survey(cells: pl.Series, kind: Kind) -> Survey:
-    """Parse a column of text as `kind`, or infer its kind if that is "empty"."""
+def survey(cells: pl.Series, kind: Kind, origin: str) -> Survey:
+    """Parse a column of text as `kind`, or infer its kind if that is "empty". `origin` is that of day numbers."""
     if kind == "text":
         return Survey("text")
+    require_polars_threads()
     infer = kind == "empty"
     if infer and not cells.count():
         return Survey("empty", {"": cells})
@@ -70,7 +73,7 @@ def survey(cells: pl.Series, kind: Kind) -> Survey:
     if kind == "date" or (
         infer and (dates.names_a_date(cells.name) or cells.head(_SAMPLE).str.contains(_MONTH).mean() == 1)
     ):
-        found = _as_dates(cells, serials=True)
+        found = _as_dates(cells, dates.origin_of(cells, origin))
         if not infer or found.readings:
             return found
     if infer and (found := _as_iso_dates(cells)).readings:
@@ -80,12 +83,9 @@ def survey(cells: pl.Series, kind: Kind) -> Survey:
         return found
     if (booleans := _as_booleans(cells)).readings:
         return booleans
-    dated = _as_dates(cells, serials=False)
-    if dated.readings or _mostly_parses(cells, dates.readings, serials=False):
+    if (dated := _as_dates(cells, "")).readings or _mostly_parses(cells, dates.readings):
         return dated
-    if _mostly_parses(cells, numbers.readings):
-        return found
-    return Survey("text")
+    return found if _mostly_parses(cells, numbers.readings) else Survey("text")
 
 
 def _clearly_text(cells: pl.Series) -> bool:
@@ -97,7 +97,7 @@ def _clearly_text(cells: pl.Series) -> bool:
     if len(cells) < 10 * _SAMPLE or not words or sample.cast(pl.Float64, strict=False).count():
         return False
     sample = pl.Series(words)
-    tables = (numbers.readings(sample).drop("unit"), dates.readings(sample, serials=False))
+    tables = (numbers.readings(sample).drop("unit"), dates.readings(sample))
     return len(words) > 20 and not any(column.count() for table in tables for column in table)
 
 
@@ -131,9 +131,10 @@ def _as_numbers(cells: pl.Series, infer: bool) -> Survey:
     table = numbers.readings(distinct.values)
     units = table["unit"].drop_nulls().unique(maintain_order=True).to_list()
     lowered = distinct.values.str.strip_chars().str.to_lowercase()
-    others = lowered.replace_strict(
-        _TRUTH if not infer else {"inf": float("inf")}, default=None, return_dtype=pl.Float64
-    )
+    # A lone capital letter may be one of SAS's missing values.
+    flags = len(lowered) < 3 and (set(distinct.values) <= {"t", "f"} or set(lowered) == {"y", "n"})
+    words = {"inf": float("inf")} if infer else {"t": 1, "f": 0, "y": 1, "n": 0} if flags else _TRUTH
+    others = lowered.replace_strict(words, default=None, return_dtype=pl.Float64)
     others = others.fill_null(lowered.cast(pl.Float64, strict=False).set(~lowered.str.contains("inf"), None))
     marks = table.drop("unit").select(pl.all().fill_null(others))
     if len(units) > 1:
@@ -170,17 +171,19 @@ def _as_iso_dates(cells: pl.Series) -> Survey:
     return Survey("date")
 
 
-def _as_dates(cells: pl.Series, *, serials: bool) -> Survey:
+def _as_dates(cells: pl.Series, origin: str) -> Survey:
     if (found := _as_iso_dates(cells)).readings:
         return found
     distinct = _Distinct(cells)
-    return distinct.survey("date", dates.readings(distinct.values, serials=serials))
+    found = distinct.survey("date", dates.readings(distinct.values, origin))
+    counted = origin and "" in found.readings and distinct.values.str.contains(dates.COUNT).any()
+    return replace(found, readings={origin: found.readings[""]}) if counted else found
 
 
-def _mostly_parses(cells: pl.Series, read: Callable[..., pl.DataFrame], **how: bool) -> bool:
+def _mostly_parses(cells: pl.Series, read: Callable[[pl.Series], pl.DataFrame]) -> bool:
     """Whether a column is one of quantities with a few stray cells, and not one of categories."""
     distinct = _Distinct(cells).values
-    table = read(distinct, **how)
+    table = read(distinct)
     one_unit = "unit" not in table.columns or table["unit"].drop_nulls().n_unique() < 2
     table = table.drop("unit", strict=False)
     fits = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()

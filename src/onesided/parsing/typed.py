@@ -16,6 +16,7 @@ _CONVENTIONS: dict[Kind, tuple[str, str]] = {
     "date": (dates.DAY_FIRST, dates.MONTH_FIRST),
 }
 _DECIMALS = {"point": numbers.POINT, "comma": numbers.COMMA, None: None}
+_WHOSE = "If that counts days or seconds, name its source: --dates spreadsheet, sas, stata, spss or unix."
 
 
 def _row_number(row: int) -> str:
@@ -68,7 +69,9 @@ def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
     ([12500, None], Style(convention=',', unit=''))
     """
     kinds = [expected.kinds.get(column.name, "empty") for column in columns]
-    each = on_all_cores(survey, columns, kinds, worthwhile=bool(columns) and len(columns[0]) >= MANY_ROWS)
+    stated = [(expected.options.dates, expected.styles.get(column.name, Style()).convention) for column in columns]
+    origins = [next((each for each in both if each in dates.ORIGINS), "") for both in stated]
+    each = on_all_cores(survey, columns, kinds, origins, worthwhile=any(len(c) >= MANY_ROWS for c in columns))
     surveys = dict(zip((column.name for column in columns), each, strict=True))
     result, shown = Typed(), {kind: _table_convention(surveys, kind, expected) for kind in _CONVENTIONS}
     for cells in columns:
@@ -123,7 +126,7 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
     name, options = cells.name, expected.options
     given = options.dates if found.kind == "date" else _DECIMALS[options.decimal]
     before = expected.styles.get(name, Style()).convention
-    hint = given or shown or before
+    hint = next((each for each in (given, shown, before) if each in _CONVENTIONS.get(found.kind, ())), "") or ""
     convention = next(iter(found.readings))
     if len(found.readings) > 1:
         first, second = found.readings.values()
@@ -140,7 +143,12 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
         if found.kind == "number" and not given and _needs_notice(convention, bool(shown), cells.name, expected):
             read_as = _display(found.readings[convention][row])
             result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
-    if found.kind == "date" and convention and not (given or before) and cells.str.contains(dates.YEAR_IN_DOUBT).all():
+    if (
+        found.kind == "date"
+        and convention
+        and {given, before}.isdisjoint(_CONVENTIONS["date"])
+        and cells.str.contains(dates.YEAR_IN_DOUBT).all()
+    ):
         row = cells.is_not_null().arg_true()[0]
         result.faults[name] = InputError(
             f"Column {name!r}: in {cells[row]!r} ({expected.place(row)}) the year could be first or last. If it is "
@@ -152,12 +160,13 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
     result.kinds[name] = found.kind
     if found.kind != "empty":
         result.styles[name] = Style(convention or hint, found.unit, expected.separator)
-    if found.kind == "date" and name not in expected.kinds and cells.head(200).str.contains(r"^\d{5}([.,]\d+)?$").any():
-        row = values.is_not_null().arg_true()[0]
-        result.notices[name] = (
-            f"Column {name!r} is read as a spreadsheet's dates, so {cells[row]!r} is {_display(values[row])}. "
-            "If it holds plain numbers, pass --as-number with its name."
-        )
+    if name not in expected.kinds and given not in dates.ORIGINS and dates.names_a_date(name):
+        for row in cells.head(200).str.contains(r"^(\d{5}|\d{9,13})([.,]\d+)?$").arg_true()[:1]:
+            meant = "a spreadsheet's dates" if found.kind == "date" else "numbers"
+            advice = "If it holds plain numbers, pass --as-number with its name." if found.kind == "date" else _WHOSE
+            result.notices[name] = (
+                f"Column {name!r} is read as {meant}, so {cells[row]!r} is {_display(values[row])}. {advice}"
+            )
     if found.bare is not None:
         result.notices[name] = (
             f"Column {name!r} is in {found.unit!r}, but {expected.place(found.bare)} has only {cells[found.bare]!r}. "
@@ -196,7 +205,8 @@ def _parse_error(cells: pl.Series, found: Survey, expected: Expectations) -> Row
         place = expected.place(rows[i]) if place and expected.place is not _row_number else place
         fault = f"{place or 'it'} has {cells[rows[i]][:60]!r}{', ' * bool(why)}{why}."
         if expected.kinds.get(cells.name, "empty") != "empty":
-            return f"{cells.name!r} must hold {what}, but {fault}"
+            counted = found.kind == "date" and cells[rows[i] : rows[i] + 1].str.contains(dates.COUNT).item()
+            return f"{cells.name!r} must hold {what}, but {fault}" + f" {_WHOSE}" * counted
         return (
             f"Column {cells.name!r} is mostly {what}, but {fault} Correct or empty that cell. If the column holds "
             "categories, pass --as-text with its name, or give it a categorical type."
@@ -206,4 +216,4 @@ def _parse_error(cells: pl.Series, found: Survey, expected: Expectations) -> Row
 
 
 def _display(value: object) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else f"{value:%d %B %Y}".lstrip("0")
+    return f"{value:.15g}" if isinstance(value, int | float) else f"{value:%d %B %Y}".lstrip("0")

@@ -46,7 +46,9 @@ class Feed:
         """Read a file for a desk. With `typed`, its columns are read in the types and formats that the policy knows."""
         options = session_of(desk).head().settings["table_options"] | dict(given)
         with session_of(desk).reading() as (_, replica):
-            history = replica.policy.__onesided_columns__() if typed else None
+            history = replica.policy.__onesided_columns__() if typed else ({}, {})
+        dated: dict[str, Any] = {options[name]: "date" for name in ("date", "outcome_date") if options.get(name)}
+        history = {**dated, **history[0]}, history[1]  # Their numbers count days, whatever the columns are called.
         reading = from_options(ReadOptions, options)
         table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
         for notice in table.checked(used=()):
