@@ -93,7 +93,7 @@ def test_a_desk_reads_day_numbers_as_it_was_told(name, typed, file, tmp_path):
 
 SPELLINGS = {
     DAY: ["09APR2001", "09APR01", "09-Apr-01", "9-APR-2001", "2001-04-09 00:00:00.000"],
-    APRIL: ["2001m4", "2001M04", "2001q2", "APR2001", "2001APR", "APR 2001"],
+    APRIL: ["2001m4", "2001M04", "2001q2", "APR2001", "2001APR", "APR 2001", "2 Q 2001"],
     MORNING: [
         *("09APR2001:10:30:00", "09APR01:10:30:00.000", "09apr2001 10:30:00", "2001-04-09 11:30:00.0000000 +01:00"),
         *("2001-04-09 11:30:00+01", "09-APR-01 10.30.00.000000 AM", "2001-04-09-10.30.00.000000"),
@@ -176,6 +176,8 @@ def test_a_row_between_groups_of_cases_is_left_out(between, file):
         "text,kEUR,percent,text",
         "Loan,Amount lent,Yearly rate,Risk",
         "North,,,",
+        "-,dollars,pct,letter",
+        "--,---,---,--",
     ],
 )
 def test_a_row_under_the_header_is_left_out_each_time(under, file):
@@ -190,9 +192,10 @@ def test_a_sparse_case_is_kept(case, file):
         assert len(read_table(file(text), decimal="point")) == text.count("\n") - 1
 
 
-def test_a_word_that_could_be_a_case_or_a_heading_is_named(file):
-    with pytest.warns(Notice, match="Only 'South' is in line 3"):
-        assert len(read_table(file("name,a,b\nAnn,1,2\nSouth,,\nBob,3,4\n"))) == 3
+@pytest.mark.parametrize("row", ["South,,", "2019,,", ",,Old loans"])
+def test_a_cell_that_could_be_a_case_or_a_heading_is_named(row, file):
+    with pytest.warns(Notice, match=f"Only '{row.strip(',')}' is in line 3"):
+        assert len(read_table(file(f"name,a,b\nAnn,1,x\n{row}\nBob,3,y\n"))) == 3
 
 
 def workbook(path, cell):
@@ -230,17 +233,26 @@ def test_any_error_cell_is_empty(error, tmp_path):
         assert read_table(tmp_path / "b.xlsx")["double"].equals(pl.Series([2, None, 6]))
 
 
-def test_text_that_is_not_utf8_gives_a_notice(file):
-    text = "town,amount\nZürich,€5\n"
-    with pytest.warns(Notice, match="read as cp1252.*--encoding"):
-        assert read_table(file(text.encode("cp1252"))).rows() == [("Zürich", 5)]
-    assert read_table(file(text.encode("cp1252")), encoding="cp1252").rows() == [("Zürich", 5)]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_that_is_not_utf8_gives_a_notice(encoding, file):
+    path = file("town,amount\nZürich,€5\n".encode(encoding))
+    with pytest.warns(Notice, match=f"read as {encoding}.*--encoding"):
+        assert read_table(path).rows() == [("Zürich", 5)]
+    assert read_table(path, encoding=encoding).rows() == [("Zürich", 5)]
 
 
-@pytest.mark.parametrize("cell", ["€", "é", "£€¥§±÷", "ÀÉÎÕÜ", "会社員", "a会Жب", "🙂🙂🙂"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_unicode_is_never_taken_for_another_encoding(cell, encoding, file):
-    assert read_table(file(f"x\n{cell}\n".encode(encoding)))["x"].to_list() == [cell]
+@pytest.mark.parametrize("encoding", ["cp850", "utf-16-le", "utf-16-be", "utf-32"])
+def test_text_in_none_of_the_usual_encodings_is_refused_until_it_is_named(encoding, file):
+    path = file("town,sum\nZürich,5\n".encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding).rows() == [("Zürich", 5)]
+
+
+@pytest.mark.parametrize("cell", ["€", "é", "£€¥§±÷", "ÀÉÎÕÜ", "会社員", "a会Жب", "🙂🙂🙂", "charset=cp1252 é"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf8_is_never_taken_for_another_encoding(cell, encoding, file):
+    assert read_table(file(f"{cell};k\n{cell};1\n".encode(encoding))).to_dicts() == [{cell: cell, "k": 1}]
 
 
 FORKED = """
@@ -249,7 +261,7 @@ import numpy as np, onesided, polars as pl
 
 def forked(work):
     if not (child := os.fork()):
-        signal.alarm(60)
+        signal.alarm(30)
         try:
             work()
         except onesided.InputError as error:
@@ -264,6 +276,8 @@ policy = onesided.Greedy().fit(sys.argv[1], [True, False])
 forked(lambda: policy.decide({"x": "1.5", "job": "cook"}))
 forked(lambda: policy.decide({"x": 1.5, "job": "cook"}).to_csv())
 forked(lambda: policy.decide({"x": 1.5, "job": "cook"}))
+forked(policy.versions)
+forked(lambda: policy.decide({"x": 1.5, "job": "cook"}).to_frame())
 """
 
 
@@ -272,4 +286,4 @@ forked(lambda: policy.decide({"x": 1.5, "job": "cook"}))
 def test_a_fork_works_or_is_refused_with_the_remedy(file):
     command = [sys.executable, "-c", FORKED, file("x,job\n1.5,cook\n2.5,nurse\n")]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.stdout.split() == ["0", "3", "3", "3", "0"], done.stderr
+    assert done.stdout.split() == ["0", "3", "3", "3", "0", "3", "0"], done.stderr

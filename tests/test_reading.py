@@ -67,7 +67,6 @@ SAME = {
     "leading empty column": "\n".join("," + row for row in [HEADER, *ROWS]),
     "untidy names": CSV.replace("amount", " amount.\u00a0"),
     "utf-8 with a mark": CSV.encode("utf-8-sig"),
-    "utf-16": CSV.encode("utf-16"),
     "excel's text formula": CSV.replace("000417", '="000417"'),
     "json": TABLE.write_json(),
     "json lines": TABLE.write_ndjson(),

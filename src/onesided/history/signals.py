@@ -34,7 +34,7 @@ def read_signals(
     if not (id and day and decided is not None and options["maturity"]):
         raise InputError("--signals needs --id, --date and --maturity, so that each signal has a case and an age.")
     reading = {name: options[name] for name in ("decimal", "dates", "encoding") if name in options}
-    table = read(options["signals"], ReadOptions(**reading), verbatim=[id])
+    table = read(options["signals"], ReadOptions(**reading), ({day: "date"}, {}), verbatim=[id])
     try:
         id, day = find(id, table.found.columns), find(day, table.found.columns)
     except InputError as error:

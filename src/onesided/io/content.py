@@ -12,7 +12,7 @@ from onesided.io import limits
 from onesided.utils.errors import InputError, listed
 
 STANDARD_INPUT = "-"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "utf_16_le"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def unpacked(path: str) -> bytes:
@@ -42,11 +42,15 @@ def unpacked(path: str) -> bytes:
 
 
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
-    """Decode `content`, and return the text with its encoding: the given one, or the first of ours that fits."""
-    fitting = [] if encoding else charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=3)
-    encoding = encoding or min((match.encoding for match in fitting), key=_ENCODINGS.index, default=None)
-    if encoding is None:
-        raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
+    """Decode `content`, and return the text with its encoding, which is detected unless given."""
+    if not encoding:
+        # The library judges how tidy a sample looks. With a sample of one byte, all that counts is what decodes.
+        found = charset_normalizer.from_bytes(
+            content, steps=1, chunk_size=1, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if found is None or "\0" in str(found)[:4]:
+            raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
+        encoding = found.encoding
     try:
         return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except LookupError:

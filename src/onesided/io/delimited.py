@@ -9,7 +9,7 @@ import polars as pl
 
 from onesided.io import limits
 from onesided.io.cells import Cells
-from onesided.io.layout import Grid, table_in
+from onesided.io.layout import table_in
 from onesided.io.scanner import CELL_END, ROW_END, Scan, scan, scan_in_pieces
 from onesided.options.groups import ReadOptions
 from onesided.parsing.numbers import like_a_number
@@ -36,14 +36,14 @@ def read_delimited(content: bytes, options: ReadOptions) -> Cells:
     lines, widths = np.concatenate([s.lines for s in scans]), np.concatenate([s.widths for s in scans])
     if not len(lines) or re.fullmatch(rb"[\s,;|]*", content):
         raise InputError("The file is empty.")
-    width, longest = int(widths.max()), max(scans, key=lambda found: found.longest)
-    limits.check_cell(longest.longest, f"line {longest.longest_line}")
-    limits.check_shape(len(lines), width)
+    limits.check_shape(len(lines), width := int(widths.max()))
     if width * len(lines) > 10 * widths.sum() + 10**6:
         raise InputError(f"Line {lines[widths.argmax()]} has {width:,} cells, far more than the others.")
 
     frame = pl.concat(on_all_cores(_split, scans, repeat(width), worthwhile=len(scans) > 1))
-    cells = table_in(Grid(frame, lines, "line", widths), options.header)
+    longest = frame.select(pl.max_horizontal(pl.all().str.len_bytes()).fill_null(0)).to_series().to_numpy()
+    limits.check_cell(longest.max(), f"line {lines[longest.argmax()]}")
+    cells = table_in(frame, lines, widths, options.header)
     cells.facts = {"format": "delimited text", "separator": _NAMES.get(separator, repr(separator))} | cells.facts
     return cells
 

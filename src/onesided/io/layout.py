@@ -1,7 +1,6 @@
 """Finds the table among a sheet's or a text's rows: below any title, and above any notes."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,28 +20,22 @@ _UNIT = re.compile(
     r"|months?|days?|percent|thousands?|millions?|text|date|count|[dmy]{2,4}([-/.][dmy]{2,4})+)\b) ?)+"
 )
 _THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d[' ])000s?(?![\d.,])")
-_NOTE = re.compile(r"[#(*`]|\w+: ")
+_NOTE, _COUNT = re.compile(r"^([#(*`]|\w+: )"), re.compile(r"\(?\d+ (rows?|records?)")
 
 
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """The non-empty rows of a file as text, with their line numbers. `widths` counts the cells of each text line."""
+def table_in(grid: pl.DataFrame, lines: Integers, widths: Integers | None, header: bool | None) -> Cells:
+    """Extract the named columns from a file's non-empty rows, which are at `lines` and, in text, have `widths` cells.
 
-    frame: pl.DataFrame
-    lines: Integers
-    unit: str
-    widths: Integers | None = None
-
-
-def table_in(grid: Grid, header: bool | None) -> Cells:
-    """Extract the table's named columns. If `header` is None, its first row is a header unless it looks like data."""
-    top = [_filled(row) for row in grid.frame.head(_SAMPLE_ROWS).iter_rows()]
+    If `header` is None, the table's first row is a header unless it looks like data.
+    """
+    unit = "row" if widths is None else "line"
+    top = [_filled(row) for row in grid.head(_SAMPLE_ROWS).iter_rows()]
     numeric = _numeric_columns(top)
-    first = _first_row(top, grid.lines, numeric)
+    first = _first_row(top, lines, numeric)
     notices: list[str] = []
     if header is None and not (header := not _like_data(top[first], top[first + 1 :], numeric)):
         notices.append(
-            f"{grid.unit.capitalize()} {grid.lines[first]} looks like data, so it is read as a case, and the columns "
+            f"{unit.capitalize()} {lines[first]} looks like data, so it is read as a case, and the columns "
             "are named column_1, column_2 and so on. Pass --no-header to confirm that, or --header if it holds names."
         )
     start = first + bool(header)
@@ -50,23 +43,24 @@ def table_in(grid: Grid, header: bool | None) -> Cells:
         start += 1
     names = top[first] if header else {}
 
-    kept = np.zeros(len(grid.lines), dtype=bool)
-    kept[start : _table_end(grid, start)] = True
-    kept[_repeats(grid.frame, top[:start], numeric)] = False
-    kept[_headings(grid, kept, notices)] = False
-    kept[np.flatnonzero(kept)[totals_in(grid.frame.filter(kept))]] = False
-    body = grid.frame.filter(kept) if not kept[start:].all() else grid.frame[start:]
+    kept = np.arange(len(lines)) >= start
+    kept[_repeats(grid, top[:start], numeric)] = False
+    asides, doubts = _asides(grid, lines, widths, kept)
+    kept[asides] = False
+    notices += [f"Only {cell!r} is in {unit} {line}. It is read as a case, not a heading." for line, cell in doubts[:1]]
+    kept[np.flatnonzero(kept)[totals_in(grid.filter(kept))]] = False
+    body = grid.filter(kept) if not kept[start:].all() else grid[start:]
     used = [j for j, column in enumerate(body) if j in names or column.count()]
-    if grid.widths is not None and kept.any():
-        _check_widths(grid, kept, int(grid.widths[first]) if header else None, max(names, default=-1) + 1)
+    if widths is not None and kept.any():
+        _check_widths(grid, lines, widths, kept, int(widths[first]) if header else 0, max(names, default=-1) + 1)
     labels = [tidy(names.get(j, "")).replace("\n", " ").removesuffix(".") or f"column_{j + 1}" for j in used]
     refuse_repeats(labels)
     frame = pl.DataFrame([body.to_series(j).alias(label) for j, label in zip(used, labels, strict=True)])
 
     left_out = [i for i in np.flatnonzero(~kept).tolist() if not (header and i == first)]
-    skipped = [(int(grid.lines[i]), " ".join(_filled(grid.frame.row(i)).values())[:60]) for i in left_out]
-    facts = {"header": f"{grid.unit} {grid.lines[first]}" if header else "none"}
-    return Cells(frame, grid.lines[kept], grid.unit, dict(zip(used, labels, strict=True)), facts, skipped, notices)
+    skipped = [(int(lines[i]), " ".join(_filled(grid.row(i)).values())[:60]) for i in left_out]
+    facts = {"header": f"{unit} {lines[first]}" if header else "none"}
+    return Cells(frame, lines[kept], unit, dict(zip(used, labels, strict=True)), facts, skipped, notices)
 
 
 def _filled(row: tuple[Any, ...]) -> dict[int, str]:
@@ -102,12 +96,8 @@ def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) ->
     for i in range(first + 1, min(len(top) - 1, first + _MAX_NOTES)):
         row, before = top[i], max(map(len, top[:i]))
         set_apart = lines[i] > lines[i - 1] + 1 and lines[i + 1] == lines[i] + 1
-        wordy = (
-            numeric
-            and row != top[first]
-            and all(_is_word(row.get(j, "")) for j in numeric)
-            and not _like_units(row, numeric)
-        )
+        wordy = numeric and all(_is_word(row.get(j, "")) for j in numeric) and not _like_units(row, numeric)
+        wordy = wordy and row != top[first]
         if (len(row) > before and (wordy or set_apart)) or (len(row) == before and wordy and set_apart):
             first = i
     return first
@@ -149,9 +139,9 @@ def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
 
 def _like_a_subheading(row: dict[int, str], numeric: set[int]) -> bool:
     """Whether a row under the header holds units, a label for most columns of numbers, or a line as SQL tools draw."""
-    cells = [_THOUSANDS.sub("k", row[j]) for j in numeric & row.keys()]
+    cells = [_THOUSANDS.sub("k", row[j]) for j in numeric & row.keys() if row[j].lower() not in NO_VALUE]
     labels = all(_is_word(cell) and re.fullmatch(r"\D*([^\W\d]|%)\D*|\W", cell) for cell in cells)
-    line = all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and any(len(cell) > 3 for cell in row.values())
+    line = all(re.fullmatch(r"[-=+:]+", cell) for cell in row.values()) and len("".join(row.values())) > 2 * len(row)
     return line or _like_units(row, numeric) or (labels and len(cells) > max(1, len(numeric) / 2))
 
 
@@ -165,69 +155,58 @@ def _repeats(frame: pl.DataFrame, heads: list[dict[int, str]], numeric: set[int]
     return found
 
 
-def _headings(grid: Grid, kept: Flags, notices: list[str]) -> list[int]:
-    """Find the headings between groups of cases: rows of one cell that is unlike the other cells of its column."""
-    counts = grid.frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    lone, full, found = np.flatnonzero(kept & (counts == 1)), np.flatnonzero(kept & (counts > 1)), []
-    if not len(lone) or len(full) < len(lone):
-        return []
+def _asides(
+    grid: pl.DataFrame, lines: Integers, widths: Integers | None, kept: Flags
+) -> tuple[list[int], list[tuple[int, str]]]:
+    """Find the rows of one cell that are headings or notes, and the line and cell of those that only may be."""
+    counts = grid.select(pl.sum_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    lone, full = np.flatnonzero(kept & (counts == 1)), np.flatnonzero(kept & (counts > 1))
+    if not len(lone) or not len(full):
+        return [], []
+    if len(lone) > len(full):  # So many are sparse cases, except perhaps at the end.
+        lone = lone[lone > full[-1]][-_MAX_NOTES:]
     whole = full[counts[full] >= np.median(counts[full])]
-    usual = [set(map(_shape, column.drop_nulls())) for column in grid.frame[whole[thinned(whole, _SAMPLE_ROWS)]]]
-    for i in lone[lone < full[-1]].tolist():
-        for j, cell in _filled(grid.frame.row(i)).items():
-            if any(usual[:j]) or not _shape(cell)[0] or cell.lower() in NO_VALUE or not (" " in cell or len(usual) > 2):
-                continue
-            if _shape(cell) not in usual[j]:
-                found.append(i)
-            elif _is_word(cell) and len(usual) > 2 and not _shape(cell)[1] and not notices:
-                notices.append(f"Only {cell!r} is in {grid.unit} {grid.lines[i]}. It is read as a case, not a heading.")
-    return found
+    usual = [set(map(_shape, column.drop_nulls())) for column in grid[whole[thinned(whole, _SAMPLE_ROWS)]]]
+    gapless, asides, doubts = lines[full[-1]] - lines[full[0]] == full[-1] - full[0], [], []
+    for i, row in zip(lone.tolist(), map(_filled, grid[lone].iter_rows()), strict=True):
+        for j, cell in row.items():
+            below, padded = i > full[-1], widths is not None and widths[i] > 1
+            inside = not below and grid.width > 2
+            odd = _shape(cell) not in usual[j] and _shape(cell)[0] and cell.lower() not in NO_VALUE
+            prose = odd and not any(usual[:j]) and (inside or cell.count(" ") > (below and padded))
+            marked = _NOTE.match(cell) and _shape(cell) not in usual[j] and not like_a_number(cell.strip("()"))
+            spaced = gapless and not padded and lines[i] > lines[i - 1] + 1
+            if below and (_COUNT.match(cell) or (_is_word(cell.lstrip("#")) and (prose or marked or spaced))):
+                return [*asides, *range(i, len(grid))], doubts
+            if prose and not below:
+                asides.append(i)
+            elif inside and (odd or re.fullmatch(r"(19|20)\d\d|\D+", cell)) and cell.lower() not in NO_VALUE:
+                doubts.append((lines[i], cell))
+    return asides, doubts
 
 
 def _shape(cell: str) -> tuple[bool, ...]:
-    """Whether a cell has a letter, a digit and a space."""
-    return tuple(bool(re.search(kind, cell)) for kind in (r"[^\W\d]", r"\d", r"\S \S"))
+    """Whether a cell has a letter, a digit, a space, and the mark of a note."""
+    return tuple(bool(re.search(kind, cell)) for kind in (r"[^\W\d]", r"\d", r"\S \S", _NOTE))
 
 
-def _table_end(grid: Grid, start: int) -> int:
-    """Find the row where the notes below the table begin. A lone cell that could start a case is not a note."""
-    end = stop = len(grid.lines)
-    if grid.frame.width < 2:
-        return end
-    while end > max(start + 1, stop - _MAX_NOTES) and len(_filled(grid.frame.row(end - 1))) == 1:
-        end -= 1
-    for i in range(end, stop):
-        ((j, cell),) = _filled(grid.frame.row(i)).items()
-        whole_row = grid.widths is not None and grid.widths[i] > 1
-        above = grid.frame.to_series(j)[start:end].head(_SAMPLE_ROWS)
-        prose = " " in cell and not like_a_number(cell) and not above.str.contains(" ").any()
-        prose &= not whole_row or cell.count(" ") > 1
-        spaced = grid.lines[i] > grid.lines[i - 1] + 1 and grid.lines[end - 1] - grid.lines[start] == end - 1 - start
-        marked = _NOTE.match(cell) and not above.str.starts_with(cell[0]).any() and not like_a_number(cell.strip("()"))
-        if _is_word(cell.lstrip("#")) and (marked or (prose and j == 0) or (spaced and not whole_row)):
-            return i
-        if re.fullmatch(r"\(?\d+ (rows?|records?).*", cell):
-            return i
-    return stop
-
-
-def _check_widths(grid: Grid, kept: Flags, header_width: int | None, named: int) -> None:
-    assert grid.widths is not None
-    usual = int(np.bincount(grid.widths[kept]).argmax())
+def _check_widths(grid: pl.DataFrame, lines: Integers, widths: Integers, kept: Flags, head: int, named: int) -> None:
+    """Refuse a row with too few or too many cells. The header has `head` cells, or 0, with names up to `named`."""
+    usual = int(np.bincount(widths[kept]).argmax())
     last_filled = np.zeros(len(kept), dtype=int)
-    for j in range(min(named or usual, usual) - 1, grid.frame.width):
-        last_filled[grid.frame.to_series(j).is_not_null().to_numpy()] = j + 1
+    for j in range(min(named or usual, usual) - 1, grid.width):
+        last_filled[grid.to_series(j).is_not_null().to_numpy()] = j + 1
     needed = named or min(usual, int(last_filled[kept].max()))
-    short = grid.widths < needed
+    short = widths < needed
     # A separator inside a cell pushes the row's last value past the last name, even if all rows end in a separator.
-    long = (last_filled > (header_width or usual)) | ((grid.widths > usual) & (last_filled > needed))
+    long = (last_filled > (head or usual)) | ((widths > usual) & (last_filled > needed))
     if (wrong := kept & (short | long)).any():
         i = wrong.argmax()
         cause = "A cell that holds the separator needs quotes."
         if short[i]:
-            cause = "It seems to be cut short" + ", or to be a heading" * int(grid.widths[i] == 1) + "."
-        if header_width and (grid.widths[kept] == header_width + 1).all():
+            cause = "It seems to be cut short" + ", or to be a heading" * int(widths[i] == 1) + "."
+        if head and (widths[kept] == head + 1).all():
             cause = "If the first cell names the row, as R writes it, add a name for it to the header."
-        others = "the header has" if header_width else "the others have"
-        found = last_filled[i] if long[i] else grid.widths[i]
-        raise InputError(f"Line {grid.lines[i]} has {found} cells, but {others} {needed}. {cause}")
+        others = "the header has" if head else "the others have"
+        found = last_filled[i] if long[i] else widths[i]
+        raise InputError(f"Line {lines[i]} has {found} cells, but {others} {needed}. {cause}")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import polars as pl
 
@@ -24,11 +24,7 @@ from onesided.utils.forks import require_polars_threads
 
 History = tuple[Mapping[str, Kind], Mapping[str, Style]]
 """The kinds of earlier cases' columns, and how they were written."""
-
-
-@runtime_checkable
-class _HasHistory(Protocol):
-    def __onesided_columns__(self) -> History: ...
+_NO_HISTORY: History = ({}, {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +67,8 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     """
     for name in options.keys() - option_names(ReadOptions):
         raise unknown("option", name, option_names(ReadOptions))
-    reading, history = ReadOptions(**options), None
-    if isinstance(like, _HasHistory):
+    reading, history = ReadOptions(**options), _NO_HISTORY
+    if hasattr(like, "__onesided_columns__"):
         history = like.__onesided_columns__()
     elif like is not None:
         earlier = read(like, ReadOptions(decimal=reading.decimal, dates=reading.dates)).found
@@ -83,7 +79,7 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     return table.frame
 
 
-def read(source: Any, options: ReadOptions, history: History | None = None, verbatim: Collection[str] = ()) -> Table:
+def read(source: Any, options: ReadOptions, history: History = _NO_HISTORY, verbatim: Collection[str] = ()) -> Table:
     """Read and type a table, leaving notices and faults in single columns for `Table.checked` to report."""
     require_polars_threads()
     options = replace(options, as_text=(*options.as_text, *verbatim))
@@ -92,14 +88,12 @@ def read(source: Any, options: ReadOptions, history: History | None = None, verb
         refuse_repeats(columns)
         # A frame's columns stay as they are, even a column of lists, since it may never be used.
         cells = Cells(pl.DataFrame([c if isinstance(c, pl.Series) else as_series(n, c) for n, c in columns.items()]))
-        return Table("", cells, _type_columns(cells, options, history or ({}, {}), from_file=False))
+        return Table("", cells, _type_columns(cells, options, history, from_file=False))
     path = os.fspath(source)
     name = "standard input" if path == STANDARD_INPUT else path
     try:
         cells = cells_in(path, options)
-        return Table(
-            name, cells, _type_columns(cells, options, history or ({}, {}), cells.facts["format"] != "Parquet")
-        )
+        return Table(name, cells, _type_columns(cells, options, history, cells.facts["format"] != "Parquet"))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error.__cause__
 
@@ -129,9 +123,7 @@ def _type_columns(cells: Cells, options: ReadOptions, history: History, from_fil
         text = unescaped(column) if from_file else column
         return text if column.name in verbatim else unified(text)
 
-    texts = [
-        column for column in columns if column.dtype == pl.String and found.kinds[column.name] in ("text", "empty")
-    ]
+    texts = [c for c in columns if c.dtype == pl.String and found.kinds[c.name] in ("text", "empty")]
     found.columns |= {c.name: c for c in on_all_cores(tidied, texts, worthwhile=len(cells.frame) >= MANY_ROWS)}
     return replace(found, columns={name: found.columns[name] for name in names})
 
@@ -143,13 +135,8 @@ def _prepared(column: pl.Series, expected: Expectations, from_file: bool) -> pl.
     column = narrowed(column.fill_nan(None)) if from_file and column.dtype == pl.Float64 else column
     kind = expected.kinds.get(column.name, "empty")
     stated = expected.options.dates in dates.ORIGINS
-    serials = (
-        column.dtype.is_numeric() and (from_file or stated) and kind == "empty" and dates.names_a_date(column.name)
-    )
-    if (
-        kind == "text"
-        or (kind == "date" and kind_of(column) != "date")
-        or (serials and (stated or (column >= 10_000).all()))
-    ):
+    may_count = kind == "empty" and column.dtype.is_numeric() and dates.names_a_date(column.name)
+    counts = may_count and (stated or (from_file and (column >= 10_000).all()))
+    if counts or kind == "text" or (kind == "date" and kind_of(column) != "date"):
         return pl.Series(column.name, texts_in(column.name, column), dtype=pl.String).replace("", None)
     return column

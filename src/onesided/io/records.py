@@ -101,15 +101,4 @@ def _flattened(record: dict[str, Any], prefix: str, depth: int) -> Iterator[tupl
         if isinstance(cell, dict):
             yield from _flattened(cell, f"{prefix}{name}.", depth + 1)
         else:
-            yield prefix + name, _list_as_json(cell, depth) if isinstance(cell, list) else cell
-
-
-def _list_as_json(cell: list[Any], depth: int) -> str:
-    """Serialise a list as JSON text for a single cell, and refuse it if it is nested too deeply."""
-    level: list[Any] = [cell]
-    for _ in range(depth, limits.NESTING + 1):
-        parts = (part.values() if isinstance(part, dict) else part for part in level)
-        level = [item for part in parts for item in part if isinstance(item, list | dict)]
-        if not level:
-            return json.dumps(cell, ensure_ascii=False)
-    raise InputError(_TOO_DEEP)
+            yield prefix + name, json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell

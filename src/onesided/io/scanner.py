@@ -24,8 +24,6 @@ class Scan(NamedTuple):
     plain: Integers
     lines: Integers
     widths: Integers
-    longest: int
-    longest_line: int
     open_quote_line: int
     """The line of a quote that is not properly closed, or 0."""
     last_line: int
@@ -41,21 +39,14 @@ def scan_in_pieces(content: bytes, separator: str | None) -> list[Scan]:
     if len(scans) > 1 and any(found.open_quote_line for found in scans):
         return [scan(content, separator)]
     before = accumulate((found.last_line - 1 for found in scans), initial=0)
-    return [s._replace(lines=s.lines + n, longest_line=s.longest_line + n) for s, n in zip(scans, before, strict=False)]
+    return [s._replace(lines=s.lines + n) for s, n in zip(scans, before, strict=False)]
 
 
 def scan(content: bytes | memoryview, separator: str | None) -> Scan:
     """Find the rows and cells, and strip unquoted cells. If the separator is a space, a run of spaces counts as one."""
     data = np.frombuffer(content, np.uint8)
-    return _scan(data, -1 if separator is None else ord(separator), _count_line_ends(data) + 1)
-
-
-@compiled
-def _count_line_ends(data: Integers) -> int:
-    count = 0
-    for i in range(len(data)):
-        count += (data[i] == _LF) | (data[i] == _CR)
-    return count
+    line_ends = int(np.count_nonzero(data == _LF) + np.count_nonzero(data == _CR))
+    return _scan(data, -1 if separator is None else ord(separator), line_ends + 1)
 
 
 @compiled
@@ -64,7 +55,7 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
     plain = np.empty(len(data) + 1, np.uint8)
     lines, widths = np.empty(max_rows, np.int64), np.empty(max_rows, np.int64)
     i = out = row_start = np.uint64(0)
-    rows = width = longest = longest_line = open_quote_line = 0
+    rows = width = open_quote_line = 0
     line = first_line = 1
     filled = False
     while i <= size:
@@ -104,8 +95,6 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
             out -= one
 
         length, ends_row = int(np.int64(out - start)), i == size or data[i] != separator
-        if length > longest:
-            longest, longest_line = length, first_line
         filled |= length > 0
         if ends_row and separator == _SPACE and width and not length and data[i - one] == _SPACE:
             out, width = out - one, width - 1
@@ -120,4 +109,4 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
             out, width, filled = row_start, 0, False
             line = first_line = line + 1
         i += one
-    return Scan(plain[:out], lines[:rows], widths[:rows], longest, longest_line, open_quote_line, line - 1)
+    return Scan(plain[:out], lines[:rows], widths[:rows], open_quote_line, line - 1)

@@ -12,7 +12,7 @@ import polars as pl
 
 from onesided.io import limits
 from onesided.io.cells import Cells
-from onesided.io.layout import Grid, table_in
+from onesided.io.layout import table_in
 from onesided.options.groups import ReadOptions
 from onesided.parsing.columns import among_text
 from onesided.parsing.labels import find
@@ -36,7 +36,7 @@ def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     if not filled.any():
         raise InputError(f"Sheet {name!r} is empty.")
     limits.check_shape(*frame.shape)
-    cells = table_in(Grid(frame.filter(filled), np.flatnonzero(filled) + 1, "row"), options.header)
+    cells = table_in(frame.filter(filled), np.flatnonzero(filled) + 1, None, options.header)
     if len(cells.frame):
         _restore_numbers(cells, frame, book, name)
     cells.facts = {"format": "workbook", "sheet": name} | cells.facts

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from onesided.utils.forks import require_polars_threads
-
 _FORMULA_START = r"'*\s*[-=+@]|'*[\t\r]"
 """The start of a cell that a spreadsheet would run. Leading apostrophes match too, so that escaping can be undone."""
 
@@ -18,7 +16,6 @@ def to_csv(frame: pl.DataFrame) -> str:
     id,profit
     '=1+1,-5
     """
-    require_polars_threads()
     columns = [_escaped(c.cast(pl.String)) if c.dtype in (pl.String, pl.Categorical, pl.Enum) else c for c in frame]
     names = _escaped(pl.Series(frame.columns, dtype=pl.String))
     safe = pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])

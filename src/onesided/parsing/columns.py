@@ -17,7 +17,6 @@ from onesided.parsing.typed import Expectations, Typed, typed
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, notify
 from onesided.utils.extras import derives_from
-from onesided.utils.forks import require_polars_threads
 
 MICROSECONDS_A_DAY = 86_400e6
 
@@ -35,7 +34,6 @@ def named_columns(data: Any) -> dict[str, Column]:
     if isinstance(data, Mapping):
         return {str(name): [cell] for name, cell in data.items()}
     if isinstance(data, pl.LazyFrame):
-        require_polars_threads()
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return dict(zip(data.columns, data.get_columns(), strict=True))
@@ -143,10 +141,7 @@ def as_series(name: str, column: Column) -> pl.Series:
 
 def among_text(cells: pl.Series, true_number: Sequence[bool]) -> pl.Series:
     """Protect the cells that began as numbers from a misread decimal mark, if the whole column looks numeric."""
-    if not any(true_number):
-        return cells
-    require_polars_threads()
-    if not all(numbers.like_a_number(cell) for cell in cells.filter(has_value(cells)).unique()):
+    if not any(true_number) or not all(map(numbers.like_a_number, cells.filter(has_value(cells)).unique())):
         return cells
     pairs = zip(cells, true_number, strict=True)
     return pl.Series(cells.name, [numbers.beyond_doubt(cell) if true else cell for cell, true in pairs], pl.String)

@@ -29,7 +29,8 @@ _MONTHS = {
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
 }
-_MONTHS |= {f"m{m:0{n}}": m for m in range(1, 13) for n in (1, 2)} | {f"q{q}": 3 * q - 2 for q in range(1, 5)}
+_MONTHS |= {f"m{m:0{n}}": m for m in range(1, 13) for n in (1, 2)}  # Stata's and SAS's, as in 2001m4.
+_MONTHS |= {spelled: 3 * q - 2 for q in range(1, 5) for spelled in (f"q{q}", f"{q} q")}
 _TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)\p{L}*,? )?(?P<date>.*?)(?:[t ,:]+(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
@@ -46,6 +47,7 @@ _ONE_ORDER = (
     r"^(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d|\p{L}{3,})(?P<day>)$",
     r"^(?P<year>(?:19|20)\d\d)(?P<month>\p{L}{3}|q[1-4]|m\d\d?)(?P<day>)$",
     r"^(?P<month>\d\d?)[-/.](?P<year>(?:19|20)\d\d)(?P<day>)$",
+    rf"^(?P<month>[1-4] q) {_YEAR}(?P<day>)$",
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(dates?|fecha|dob)([\W_]|$)|datum|[\W_](d|dt|at|on)$)|[a-z]Date")
 _SUM_NAME = re.compile(r"(?i)(^|[\W_])(to|since|amount|amnt|amt|balance|income)([\W_]|$)")
@@ -112,12 +114,8 @@ def readings(cells: pl.Series, origin: str = "") -> pl.DataFrame:
     unambiguous = [_day(year, month.replace({k: str(v) for k, v in _MONTHS.items()}), day.replace("", "1"), pivot)]
     if origin:
         start, least, most, inside, outside = ORIGINS[origin]
-        number = (
-            pl.when(~date.str.contains(r"^0\d|^(19|20)\d{6}$"), pl.col("hour").is_null())
-            .then(date)
-            .str.replace(",", ".")
-        )
-        number = number.cast(pl.Float64, strict=False)
+        plain_number = ~date.str.contains(r"^0\d|^(19|20)\d{6}$") & pl.col("hour").is_null()
+        number = pl.when(plain_number).then(date).str.replace(",", ".").cast(pl.Float64, strict=False)
         seconds = number * pl.when(number.is_between(least, most)).then(inside).otherwise(outside) + start * 86_400
         seconds = pl.when(seconds.is_between(-1e10, 253_402_300_799)).then(seconds.round())  # The years 1653 to 9999.
         unambiguous.append((seconds.cast(pl.Int64) * 10**6).cast(pl.Datetime("us")))

@@ -35,11 +35,8 @@ def fold(text: str) -> str:
 
 def find(name: str, names: Collection[str], what: str = "column") -> str:
     """Find `name` among `names`, ignoring case and stray spaces, or raise an error that suggests the nearest."""
-    if name in names:
+    if name in names or (name := respelled([name], names)[0]) in names:
         return name
-    for candidate in names:
-        if fold(candidate) == fold(name):
-            return candidate
     raise unknown(what, name, names)
 
 

@@ -63,26 +63,22 @@ def survey(cells: pl.Series, kind: Kind, origin: str) -> Survey:
     if kind == "text":
         return Survey("text")
     require_polars_threads()
-    infer = kind == "empty"
+    infer, named_a_date = kind == "empty", dates.names_a_date(cells.name)
     if infer and not cells.count():
         return Survey("empty", {"": cells})
     if infer and _clearly_text(cells):
         return Survey("text")
-    if infer and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not dates.names_a_date(cells.name):
+    if infer and (names_an_id(cells.name) or _CODE_NAME.search(cells.name)) and not named_a_date:
         return _as_code(cells)
-    if kind == "date" or (
-        infer and (dates.names_a_date(cells.name) or cells.head(_SAMPLE).str.contains(_MONTH).mean() == 1)
-    ):
+    if kind != "number" and (iso := _as_iso_dates(cells)):
+        return iso
+    if kind == "date" or (infer and (named_a_date or cells.head(_SAMPLE).str.contains(_MONTH).mean() == 1)):
         found = _as_dates(cells, dates.origin_of(cells, origin))
         if not infer or found.readings:
             return found
-    if infer and (found := _as_iso_dates(cells)).readings:
-        return found
     found = _as_numbers(cells, infer)
     if not infer or found.readings or found.kind != "number":
         return found
-    if (booleans := _as_booleans(cells)).readings:
-        return booleans
     if (dated := _as_dates(cells, "")).readings or _mostly_parses(cells, dates.readings):
         return dated
     return found if _mostly_parses(cells, numbers.readings) else Survey("text")
@@ -106,31 +102,31 @@ def _as_code(cells: pl.Series) -> Survey:
     plain = r"^(0|-?[1-9]\d{0,14})(\.0)?$"
     if cells.head(_SAMPLE).str.contains(plain).any() and not has_value(cells.filter(~cells.str.contains(plain))).any():
         return Survey("number", {"": cells.cast(pl.Float64, strict=False).fill_nan(None)})
-    if has_value(cells.head(_SAMPLE)).any() or has_value(cells).any():
-        return Survey("text")
-    return Survey("empty", {"": cells})
+    filled = has_value(cells.head(_SAMPLE)).any() or has_value(cells).any()
+    return Survey("text") if filled else Survey("empty", {"": cells})
 
 
 def _as_numbers(cells: pl.Series, infer: bool) -> Survey:
-    whole = cells.head(_SAMPLE).cast(pl.Int64, strict=False).count() == cells.head(_SAMPLE).count()
+    sample = cells.head(_SAMPLE)
+    whole = sample.cast(pl.Int64, strict=False).count() == sample.count()
     plain = cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
     all_plain = plain.count() == cells.count()
     if infer and not _AMOUNT_NAME.search(cells.name) and _holds_codes(cells, plain, all_plain):
         return Survey("text")
     if all_plain and plain.count() and whole:
         return Survey("number", {"": plain})
-    if all_plain and plain.count():
-        sample = cells.head(_SAMPLE)
-        if (sample.str.contains(".", literal=True) & ~sample.str.contains(numbers.IN_DOUBT)).any():
-            return Survey("number", {numbers.POINT: plain.fill_nan(None)})
+    if all_plain and (sample.str.contains(".", literal=True) & ~sample.str.contains(numbers.IN_DOUBT)).any():
+        return Survey("number", {numbers.POINT: plain.fill_nan(None)})
 
     distinct = _Distinct(cells)
     if not len(distinct.values):
         nulls = cells.clear(len(cells)).cast(pl.Float64)
         return Survey("empty", {"": cells}) if infer else Survey("number", {"": nulls})
+    lowered = distinct.values.str.strip_chars().str.to_lowercase()
+    if infer and lowered.is_in(list(_TRUTH)).all():
+        return distinct.survey("number", lowered.replace_strict(_TRUTH, return_dtype=pl.Boolean).to_frame(""))
     table = numbers.readings(distinct.values)
     units = table["unit"].drop_nulls().unique(maintain_order=True).to_list()
-    lowered = distinct.values.str.strip_chars().str.to_lowercase()
     # A lone capital letter may be one of SAS's missing values.
     flags = len(lowered) < 3 and (set(distinct.values) <= {"t", "f"} or set(lowered) == {"y", "n"})
     words = {"inf": float("inf")} if infer else {"t": 1, "f": 0, "y": 1, "n": 0} if flags else _TRUTH
@@ -157,23 +153,15 @@ def _holds_codes(cells: pl.Series, plain: pl.Series, all_plain: bool) -> bool:
     return bool(suspects.str.contains(numbers.CODE).any()) and not suspects.str.contains(r"\d[.,]\d").any()
 
 
-def _as_booleans(cells: pl.Series) -> Survey:
-    distinct = _Distinct(cells)
-    lowered = distinct.values.str.strip_chars().str.to_lowercase()
-    return distinct.survey("number", lowered.replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean).to_frame(""))
-
-
-def _as_iso_dates(cells: pl.Series) -> Survey:
+def _as_iso_dates(cells: pl.Series) -> Survey | None:
     if cells.count() and cells.head(_SAMPLE).str.contains(r"^\d{4}-\d\d-\d\d$").all(ignore_nulls=True):
         days = cells.str.to_date("%Y-%m-%d", strict=False)
         if days.count() == cells.count() and cells.str.len_bytes().min() == len("2024-01-31"):
             return Survey("date", {"": days})
-    return Survey("date")
+    return None
 
 
 def _as_dates(cells: pl.Series, origin: str) -> Survey:
-    if (found := _as_iso_dates(cells)).readings:
-        return found
     distinct = _Distinct(cells)
     found = distinct.survey("date", dates.readings(distinct.values, origin))
     counted = origin and "" in found.readings and distinct.values.str.contains(dates.COUNT).any()
@@ -190,10 +178,9 @@ def _mostly_parses(cells: pl.Series, read: Callable[[pl.Series], pl.DataFrame]) 
     strays = distinct.filter(~fits)
     if one_unit and not len(strays):
         return True
-    quantities = table.width and table.to_series().dtype == pl.Float64 and (table.to_series().abs() > 999).sum() >= 3
-    if (fits.sum() < _MIN_DISTINCT and not quantities) or (
-        len(strays) and strays.str.contains(_OPEN_ENDED).all() and len(distinct) < 30
-    ):
+    quantities = table.to_series().dtype == pl.Float64 and (table.to_series().abs() > 999).sum() >= 3
+    bands = len(strays) and len(distinct) < 30 and strays.str.contains(_OPEN_ENDED).all()
+    if bands or (fits.sum() < _MIN_DISTINCT and not quantities):
         return False
     return int(cells.is_in(distinct.filter(fits).implode()).sum()) >= _MIN_SHARE * int(has_value(cells).sum())
 
@@ -213,13 +200,11 @@ class _Distinct:
     def survey(self, kind: Kind, table: pl.DataFrame, unit: str = "") -> Survey:
         fitting = [column for column in table if not column.has_nulls()]
         if not fitting:
+            failures = table.select(pl.sum_horizontal(pl.all().is_null())).to_series()
+            if (failures == table.width).any():
+                return Survey(kind, unread=(self.rows_of(failures == table.width), ""))
             best = max(table, key=pl.Series.count)
-            blamed = table.select(pl.all_horizontal(pl.all().is_null())).to_series()
-            if blamed.any():
-                return Survey(kind, unread=(self.rows_of(blamed), ""))
-            other = self.values.filter(
-                best.is_not_null() & table.select(pl.any_horizontal(pl.all().is_null())).to_series()
-            )
+            other = self.values.filter(best.is_not_null() & (failures > 0))
             return Survey(kind, unread=(self.rows_of(best.is_null()), f"and {other[0]!r} is written another way"))
         if len(fitting) == table.width and fitting[0].equals(fitting[-1]):
             fitting = [fitting[0].alias("")]

@@ -15,6 +15,7 @@ _CONVENTIONS: dict[Kind, tuple[str, str]] = {
     "number": (numbers.POINT, numbers.COMMA),
     "date": (dates.DAY_FIRST, dates.MONTH_FIRST),
 }
+_FLAGS = {"number": "--decimal point or --decimal comma", "date": "--dates day-first or --dates month-first"}
 _DECIMALS = {"point": numbers.POINT, "comma": numbers.COMMA, None: None}
 _WHOSE = "If that counts days or seconds, name its source: --dates spreadsheet, sas, stata, spss or unix."
 
@@ -134,27 +135,18 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
         convention = hint or _default_convention(cells, found.kind, expected)
         doubt = f"Column {name!r}: {cells[row]!r} ({expected.place(row)}) could be {_display(first[row])} or "
         doubt += f"{_display(second[row])}, and no other cell settles it."
-        how = (
-            "--dates day-first or --dates month-first" if found.kind == "date" else "--decimal point or --decimal comma"
-        )
         if not convention:
-            result.faults[name] = InputError(f"{doubt} Pass {how}.", column=name)
+            result.faults[name] = InputError(f"{doubt} Pass {_FLAGS[found.kind]}.", column=name)
             return
         if found.kind == "number" and not given and _needs_notice(convention, bool(shown), cells.name, expected):
             read_as = _display(found.readings[convention][row])
             result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
-    if (
-        found.kind == "date"
-        and convention
-        and {given, before}.isdisjoint(_CONVENTIONS["date"])
-        and cells.str.contains(dates.YEAR_IN_DOUBT).all()
-    ):
+    order_unstated = found.kind == "date" and convention and {given, before}.isdisjoint(_CONVENTIONS["date"])
+    if order_unstated and cells.str.contains(dates.YEAR_IN_DOUBT).all():
         row = cells.is_not_null().arg_true()[0]
-        result.faults[name] = InputError(
-            f"Column {name!r}: in {cells[row]!r} ({expected.place(row)}) the year could be first or last. If it is "
-            "last, pass --dates day-first or --dates month-first; else write it with four digits.",
-            column=name,
-        )
+        doubt = f"Column {name!r}: in {cells[row]!r} ({expected.place(row)}) the year could be first or last."
+        advice = f"If it is last, pass {_FLAGS['date']}; else write it with four digits."
+        result.faults[name] = InputError(f"{doubt} {advice}", column=name)
         return
     values = result.columns[name] = narrowed(found.readings[convention])
     result.kinds[name] = found.kind
