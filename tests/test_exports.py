@@ -7,6 +7,7 @@ import uuid
 import zipfile
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -17,6 +18,7 @@ from polars.testing import assert_frame_equal
 import onesided
 from onesided import InputError, Notice, read_table
 from onesided.desk.feeds.feed import Feed
+from onesided.history.signals import read_signals
 
 DAY, MORNING = dt.date(2001, 4, 9), dt.datetime(2001, 4, 9, 10, 30)
 APRIL = dt.date(2001, 4, 1)
@@ -89,6 +91,12 @@ def test_a_desk_reads_day_numbers_as_it_was_told(name, typed, file, tmp_path):
         assert Feed.of(desk, path, {"dates": "sas"}, False, typed=typed).column("date").to_list() == [DAY]
         with pytest.raises(InputError, match="--dates"):
             desk.decide({"x": 1}, ids=["A"], at=Feed.of(desk, path, {}, False, typed=typed).column("date"))
+
+
+def test_signals_are_dated_by_day_numbers_too(file):
+    options = {"id": "id", "date": "made", "signal_date": "seen", "maturity": "1y", "target": "status", "dates": "sas"}
+    signals, _ = read_signals(options | {"signals": file("id,seen,late\nA,15074,30\n")}, ["A"], np.zeros(1))
+    assert signals.at.tolist() == [(DAY - dt.date(1970, 1, 1)).days]
 
 
 SPELLINGS = {

@@ -32,7 +32,7 @@ def table_in(grid: pl.DataFrame, lines: Integers, widths: Integers | None, heade
     top = [_filled(row) for row in grid.head(_SAMPLE_ROWS).iter_rows()]
     numeric = _numeric_columns(top)
     first = _first_row(top, lines, numeric)
-    notices: list[str] = []
+    notices = []
     if header is None and not (header := not _like_data(top[first], top[first + 1 :], numeric)):
         notices.append(
             f"{unit.capitalize()} {lines[first]} looks like data, so it is read as a case, and the columns "
@@ -111,24 +111,19 @@ def _like_a_remark(cells: list[str], widest: int) -> bool:
 def _like_data(row: dict[int, str], below: list[dict[int, str]], numeric: set[int]) -> bool:
     if all(cell == str(j) for j, cell in row.items()) and len(row) > 1:  # pandas numbers columns that have no names.
         return False
-    if numeric & row.keys():
-        words = sum(
-            _is_word(row[j]) or _is_heading(row[j], [r.get(j, "") for r in below]) for j in numeric & row.keys()
-        )
-        recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
-        years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in numeric & row.keys())
-        return not words and (any(recurring) or not (years and recurring))
-    return len(row) > 1 and all(any(other.get(j) == cell for other in below) for j, cell in row.items())
+    recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
+    if not (counted := numeric & row.keys()):
+        return len(row) > 1 and all(recurring)
+    words = any(_is_word(row[j]) or _is_heading(row[j], [other.get(j, "") for other in below]) for j in counted)
+    years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in counted)
+    return not words and (any(recurring) or not (years and recurring))
 
 
 def _is_heading(cell: str, below: list[str]) -> bool:
     """Whether a cell such as "30 days" or "2023-01" is a heading for the plain numbers below it."""
     not_plain = re.compile(r"[^\W\deE]|\d[-/]\d")
-    return (
-        cell.lower() not in NO_VALUE
-        and bool(below and not_plain.search(cell))
-        and not any(map(not_plain.search, below))
-    )
+    plain_below = bool(below) and not any(map(not_plain.search, below))
+    return plain_below and cell.lower() not in NO_VALUE and bool(not_plain.search(cell))
 
 
 def _like_units(row: dict[int, str], numeric: set[int]) -> bool:
@@ -167,7 +162,9 @@ def _asides(
         lone = lone[lone > full[-1]][-_MAX_NOTES:]
     whole = full[counts[full] >= np.median(counts[full])]
     usual = [set(map(_shape, column.drop_nulls())) for column in grid[whole[thinned(whole, _SAMPLE_ROWS)]]]
-    gapless, asides, doubts = lines[full[-1]] - lines[full[0]] == full[-1] - full[0], [], []
+    gapless = lines[full[-1]] - lines[full[0]] == full[-1] - full[0]
+    asides: list[int] = []
+    doubts: list[tuple[int, str]] = []
     for i, row in zip(lone.tolist(), map(_filled, grid[lone].iter_rows()), strict=True):
         for j, cell in row.items():
             below, padded = i > full[-1], widths is not None and widths[i] > 1

@@ -74,9 +74,7 @@ def _records_in(value: Any, notices: list[str]) -> list[Any]:
             return [_dict_without_repeats(list(zip(map(str, names), row, strict=True))) for row in rows]
         case dict() if value:
             first, *_ = parts = list(value.values())
-            tables = [
-                key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)
-            ]
+            tables = [k for k, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
             if len(tables) == 1:
                 if len(value) > 1 and tables[0] not in _WRAPPERS:
                     notices.append(f"The list {tables[0]!r} is read as the cases. If all is one case, put it in [ ].")
