@@ -55,7 +55,7 @@ def started(table, **options):
 
 
 def test_the_programs_help_lists_each_command_once_and_starts_with_the_demo(run):
-    listed = re.findall(r"^  ([a-z]+)  ", run("--help"), re.MULTILINE)
+    listed = re.findall(r"^  ([a-z][-a-z]+)  ", run("--help"), re.MULTILINE)
     assert (listed[0], listed[-1], sorted(listed)) == ("demo", "reproduce", sorted(COMMANDS))
 
 

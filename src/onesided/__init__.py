@@ -8,6 +8,8 @@ from importlib.util import find_spec
 
 import lazy_loader
 
+import onesided.utils.forks  # noqa: F401  It must see every fork, also one before anything else is loaded.
+
 __version__ = "0.1.0"
 
 # These need scikit-learn, without which `from onesided import *` and `help(onesided)` must still work.

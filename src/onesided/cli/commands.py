@@ -1,5 +1,6 @@
 """The entry point, and the commands that need no desk."""
 
+import gc
 import io
 import json
 import os
@@ -25,6 +26,8 @@ app = typer.Typer(
 )
 _command = app.command(cls=Command)
 
+_GC_THRESHOLD = 100_000
+"""Imports make many objects and no garbage, so collecting as often as usual would only slow the start."""
 _INTERRUPTED = 130
 """The exit status that typer uses for Ctrl-C."""
 _POLICIES = (
@@ -205,6 +208,7 @@ def main() -> None:
         if isinstance(raw := sys.stdout.buffer, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
             sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
         cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    gc.set_threshold(_GC_THRESHOLD)
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
         warnings.showwarning = lambda message, *_, **__: print(f"Notice: {printable(str(message))}", file=sys.stderr)
@@ -213,6 +217,7 @@ def main() -> None:
                 app(prog_name="onesided")
             finally:
                 sys.stdout.flush()
+                gc.freeze()  # Or else Python would walk every library's objects once more as it exits.
         except SystemExit as stop:
             if stop.code == _INTERRUPTED:
                 print("Interrupted. Nothing is half written, and the same command can be run again.", file=sys.stderr)

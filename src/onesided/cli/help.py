@@ -9,7 +9,7 @@ _SECTIONS = {
     "Start here": ("demo", "inspect", "backtest", "plan"),
     "Run a desk": ("init", "decide", "observe", "status", "report"),
     "More for a desk": ("serve", "explain", "referrals", "record", "withdraw", "configure", "evaluate", "export"),
-    "Approve a model": ("train", "compare", "promote", "model", "versions", "changes"),
+    "Approve a model": ("train", "compare", "promote", "model", "export-model", "versions", "changes"),
     "Look after the records": ("batches", "reverse", "backup", "verify", "erase"),
     "Research": ("reproduce",),
 }

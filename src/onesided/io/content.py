@@ -1,17 +1,18 @@
 """Reading of a file's bytes, and decoding them to text."""
 
+import codecs
 import gzip
 import sys
 import zipfile
 from pathlib import Path
 
-import chardet
+import charset_normalizer
 
 from onesided.io import limits
 from onesided.utils.errors import InputError, listed
 
 STANDARD_INPUT = "-"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def unpacked(path: str) -> bytes:
@@ -42,11 +43,16 @@ def unpacked(path: str) -> bytes:
 
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
     """Decode `content`, and return the text with its encoding, which is detected unless given."""
-    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
-    if encoding is None:
-        raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
+    if not encoding:
+        # The library judges how tidy a sample looks. With a sample of one byte, all that counts is what decodes.
+        found = charset_normalizer.from_bytes(
+            content, steps=1, chunk_size=1, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if found is None or "\0" in str(found)[:4]:
+            raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
+        encoding = found.encoding
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding.lower()
+        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try one such as cp1250 or shift_jis.") from None
     except UnicodeDecodeError as error:

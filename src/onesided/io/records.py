@@ -74,9 +74,7 @@ def _records_in(value: Any, notices: list[str]) -> list[Any]:
             return [_dict_without_repeats(list(zip(map(str, names), row, strict=True))) for row in rows]
         case dict() if value:
             first, *_ = parts = list(value.values())
-            tables = [
-                key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)
-            ]
+            tables = [k for k, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
             if len(tables) == 1:
                 if len(value) > 1 and tables[0] not in _WRAPPERS:
                     notices.append(f"The list {tables[0]!r} is read as the cases. If all is one case, put it in [ ].")
@@ -101,15 +99,4 @@ def _flattened(record: dict[str, Any], prefix: str, depth: int) -> Iterator[tupl
         if isinstance(cell, dict):
             yield from _flattened(cell, f"{prefix}{name}.", depth + 1)
         else:
-            yield prefix + name, _list_as_json(cell, depth) if isinstance(cell, list) else cell
-
-
-def _list_as_json(cell: list[Any], depth: int) -> str:
-    """Serialise a list as JSON text for a single cell, and refuse it if it is nested too deeply."""
-    level: list[Any] = [cell]
-    for _ in range(depth, limits.NESTING + 1):
-        parts = (part.values() if isinstance(part, dict) else part for part in level)
-        level = [item for part in parts for item in part if isinstance(item, list | dict)]
-        if not level:
-            return json.dumps(cell, ensure_ascii=False)
-    raise InputError(_TOO_DEEP)
+            yield prefix + name, json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell

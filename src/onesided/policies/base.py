@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field, replace
 from functools import partial
 from inspect import isroutine
@@ -19,8 +19,9 @@ from onesided.engine.explanations import Explanations, explain
 from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.notices import check_shadow
 from onesided.engine.planner import Planner
+from onesided.engine.quick import QuickPath
 from onesided.engine.reconfiguring import CHANGEABLE, plan_options
-from onesided.engine.rule import Block, Proposal, Rule
+from onesided.engine.rule import Block, Proposal, Rule, SingleRule
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import (
     candidate,
@@ -40,6 +41,7 @@ from onesided.models.own import TorchModel, wrapped
 from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
 from onesided.models.scorecard import Scorecard
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.options import text, whole
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ColumnOptions, PolicyOptions
@@ -47,6 +49,7 @@ from onesided.options.settings import with_settings
 from onesided.parsing.survey import Kind
 from onesided.parsing.typed import Style
 from onesided.policies import saving
+from onesided.sql import query
 from onesided.storage import archive
 from onesided.training.case_store import CaseStore
 from onesided.training.trainer import Update
@@ -54,7 +57,7 @@ from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
 
 _BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, PointsScorecard, Scorecard)
-_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table")
+_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table", "to_sql")
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -90,6 +93,7 @@ class Policy(PolicyOptions, ABC):
     device: str | None = text("Where a PyTorch module runs.", "DEVICE")
     seed: int = whole(0, "The seed of all random draws.")
     _planner: Planner = field(init=False, repr=False)
+    _quick_path: QuickPath = field(init=False, repr=False)
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("__annotations__", ()):
@@ -107,8 +111,9 @@ class Policy(PolicyOptions, ABC):
             object.__setattr__(self, "model", type(self).default_model())
         own = type(self.model) not in _BUILT_IN_MODELS
         model = self._prepared(wrapped(self.model, self.device) if own else self.model)
-        rule = Rule(self.propose, self._remember, self._recall, self._review)
+        rule = Rule(self.propose, self._remember, self._recall, self._review, self._single)
         object.__setattr__(self, "_planner", Planner(self, rule, model, self.seed, own_model=own))
+        object.__setattr__(self, "_quick_path", QuickPath(self._planner))
 
     @classmethod
     def name(cls) -> str:
@@ -185,6 +190,8 @@ class Policy(PolicyOptions, ABC):
             at: When the decisions are made: one time, or one per case.
             shadow: Only say what the policy would do. Nothing is reserved, becomes pending, or changes.
         """
+        if type(cases) is dict and not shadow:
+            return self._quick_path.decide(cases, ids, at)
         events, decisions = self._planner.decide(cases, ids, at, shadow=shadow)
         if shadow:
             check_shadow(self, self._planner.state.account, self._planner.notices)
@@ -251,6 +258,17 @@ class Policy(PolicyOptions, ABC):
         """The bins and points of a `PointsScorecard`, in the active version or in another."""
         return points_table(self._planner.state.version if version is None else look_up(self._planner, version))
 
+    def to_sql(self, dialect: str, table: str | Sequence[str] = "applications", *, version: int | None = None) -> str:
+        """One SELECT that adds `p_good` and the decision to a table of cases. It never explores. See docs/sql.md.
+
+        Args:
+            dialect: "sqlite", "postgresql" or "duckdb".
+            table: Its name, perhaps after its schema and a dot; or a list of those parts.
+            version: By default, the active one.
+        """
+        chosen = self._planner.state.version if version is None else look_up(self._planner, version)
+        return query.to_sql(self._planner, chosen, dialect, table)
+
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.
 
@@ -310,7 +328,7 @@ class Policy(PolicyOptions, ABC):
         store = self._planner.store
         return store.schema.kind if store.schema else {}, store.formats.styles
 
-    # The built-in policies override the hooks below. `Rule` describes the last three.
+    # The built-in policies override the hooks below. `Rule` describes the last four.
 
     def _prepared(self, model: Model) -> Model:
         """Check the unfitted model, and return it in the form in which the rule needs it."""
@@ -323,6 +341,9 @@ class Policy(PolicyOptions, ABC):
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:
         return
+
+    def _single(self, memory: Any, model: BaseScorecard) -> SingleRule | None:
+        return None
 
     def _remember(self, block: Block, accept: Flags) -> Any:
         remember = self.propose(block).remember

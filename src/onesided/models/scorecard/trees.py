@@ -1,6 +1,7 @@
 """Boosted trees for what the scorecard's features cannot express. LightGBM grows them; arrays hold them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -9,9 +10,10 @@ from numpy.random import Generator
 
 from onesided.models.laplace import log_likelihood
 from onesided.utils.arrays import Flags, Floats, Integers
-from onesided.utils.compiled import compiled
+from onesided.utils.compiled import compiled, compiled_exactly
 from onesided.utils.errors import InputError
 
+_WALKED_ROWS = 16
 _HELD_OUT, _MAX_TREES, _PATIENCE = 0.2, 200, 8
 _SETTINGS = {"num_leaves": 24, "learning_rate": 0.1, "min_data_in_leaf": 10, "max_bin": 127, "feature_fraction": 0.7}
 
@@ -23,6 +25,10 @@ REPEATABLE: dict[str, Any] = {
     "bin_construct_sample_cnt": 8000,
 }
 """The settings under which LightGBM is quiet, and gives the same trees every time."""
+
+FlatTrees = tuple[Integers, Integers, Integers, Floats, Flags, Floats]
+"""The fields of `Trees`, as compiled code takes them."""
+NO_TREES: FlatTrees = tuple(np.empty(0, each) for each in (np.int64, np.uint32, np.uint32, float, bool, float))  # type: ignore[assignment]
 
 
 def lightgbm() -> Any:
@@ -78,33 +84,51 @@ class Trees:
         child, column, threshold, right, value = map(np.array, zip(*flat, strict=True))
         return cls(roots, child.astype(np.uint32), column.astype(np.uint32), threshold, right, value)
 
+    @cached_property
+    def flat(self) -> FlatTrees:
+        return self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value
+
     def predict(self, cells: Floats) -> Floats:
-        return _walk(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+        return walk(cells, self.flat)
 
     def by_column(self, cells: Floats) -> Floats:
         """Credit each split's change in the prediction to its column. With the roots' values, they sum to `predict`."""
-        return _credit(cells, self.roots, self.child, self.column, self.threshold, self.empty_goes_right, self.value)
+        return _credit(cells, self.flat)
 
 
-@compiled
-def _walk(
-    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
-) -> Floats:
-    total = np.zeros(len(cells))
-    for i in range(len(cells)):
-        for root in roots:
-            node = np.uint64(root)
-            while child[node]:
-                x = cells[i, column[node]]
-                node = np.uint64(child[node]) + np.uint64((x > threshold[node]) | (np.isnan(x) & right[node]))
-            total[i] += value[node]
+@compiled_exactly
+def walk(cells: Floats, trees: FlatTrees) -> Floats:
+    """Sum each case's leaves. Many walks advance a step at a time, so that none waits on memory or on a branch."""
+    roots, child, column, threshold, right, value = trees
+    total, flat, width, count = np.zeros(len(cells)), cells.ravel(), cells.shape[1], len(roots)
+    size = min(len(cells), _WALKED_ROWS) * count
+    nodes, offsets, active = np.empty(size, np.uint32), np.empty(size, np.uint64), np.empty(size, np.uint32)
+    for start in range(0, len(cells), _WALKED_ROWS):
+        rows, going = min(len(cells) - start, _WALKED_ROWS), 0
+        for i in range(rows):
+            for t in range(count):
+                at = np.uint32(i * count + t)
+                nodes[at], offsets[at], active[going] = roots[t], (start + i) * width, at
+                going += int(child[roots[t]] != 0)
+        while going:
+            kept = 0
+            for k in range(going):
+                at = active[k]
+                node = nodes[at]
+                x = flat[offsets[at] + column[node]]
+                node = np.uint32(child[node] + np.uint32((x > threshold[node]) | (np.isnan(x) & right[node])))
+                nodes[at], active[np.uint32(kept)] = node, at
+                kept += int(child[node] != 0)
+            going = kept
+        for i in range(rows):
+            for t in range(count):
+                total[start + i] += value[nodes[np.uint32(i * count + t)]]
     return total
 
 
 @compiled
-def _credit(
-    cells: Floats, roots: Integers, child: Integers, column: Integers, threshold: Floats, right: Flags, value: Floats
-) -> Floats:
+def _credit(cells: Floats, trees: FlatTrees) -> Floats:
+    roots, child, column, threshold, right, value = trees
     credit = np.zeros(cells.shape)
     for i in range(len(cells)):
         for node in roots:
