@@ -118,7 +118,11 @@ def freeze(folder):
     folder.mkdir()
     cases, expected = loans(8, 5)[0], {}
     for name, policy in policies().items():
-        pending = trained(policy, 600 if name in ("fast-plot", "greedy") else 64, slump=4 * (name != "greedy"))
+        pending = trained(
+            policy,
+            600 if name in ("fast-plot", "greedy", "points") else 64,
+            slump=4 * (name not in ("greedy", "points")),
+        )
         policy.save(folder / f"{name}.onesided")
         expected[name] = {"pending": pending, "p_good": policy.predict_proba(cases)[:, 1].tolist()}
     for name, options in {"desk": {}, "desk-ageing": {"good_after": "90d"}}.items():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -114,11 +115,13 @@ def test_a_wrong_file_is_previewed_listed_and_taken_back(run):
     assert "Batch 2 has bad outcomes: 3" in run("observe", "desk.db", "wrong.csv").out
     pl.DataFrame({"loan": ["H0", "H5"], "status": "Current"}).write_csv("right.csv")
     assert "reopened" not in run("observe", "desk.db", "right.csv").out
-    assert "reopened: 1" in run("observe", "desk.db", "right.csv", "--correct").out
+    said = run("observe", "desk.db", "right.csv", "--correct").out
+    assert "reopened: 1" in said
+    reopening = int(re.search(r"Batch (\d+)", said)[1])
     assert "Reverse that one first" in run("reverse", "desk.db", 2, code=2).err
-    run("reverse", "desk.db", 3)
+    run("reverse", "desk.db", reopening)
     assert "cases that are open again: 3" in run("reverse", "desk.db", 2, "--note", "last month's file").out
-    assert "reversed by batch 5" in run("batches", "desk.db").out
+    assert f"reversed by batch {reopening + 2}" in run("batches", "desk.db").out
     assert json.loads(run("status", "desk.db", "--json").out)["pending"] == 20
     assert "Cases erased: 3" in run("erase", "desk.db", "--file", "wrong.csv").out
 

@@ -138,7 +138,7 @@ def test_the_frozen_files_and_new_ones_hold_every_policy_and_every_stored_class(
 def test_the_table_of_stored_names_has_every_field(stored):
     cls = stored.resolve()
     assert f"{cls.__module__}.{cls.__name__}" == f"onesided.{stored.path}"
-    assert {each.name for each in fields(cls) if each.init} - {"_tuning"} == set(stored.attributes.values())
+    assert {each.name for each in fields(cls) if each.init} - {"_tuning", "calls"} == set(stored.attributes.values())
 
 
 @pytest.mark.parametrize("name", ["fast-plot", "fast-plot-ageing", "fast-plot-network", "plot"])

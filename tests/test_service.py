@@ -144,15 +144,17 @@ def test_the_queue_has_a_limit():
 
 def test_the_writer_waits_for_as_many_as_came_together_last_time(monkeypatch):
     monkeypatch.setattr(writer, "_LINGER_SECONDS", 600)
+    monkeypatch.setattr(writer.Writer, "_decide_together", lambda _, requests: [len(requests)] * len(requests))
     started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
-    assert [busy.submit(lambda _: "alone").result(60) for _ in range(2)] == ["alone"] * 2
+    request = writer.Applications([{}], [1])
+    assert [busy.submit(request).result(60) for _ in range(2)] == [1, 1]
     busy.submit(lambda _: started.set() or release.wait())
     started.wait()
-    pair = [busy.submit(lambda _: "pair") for _ in range(2)]
+    pair = [busy.submit(request) for _ in range(2)]
     release.set()
-    assert [each.result(60) for each in pair] == ["pair"] * 2
-    first = busy.submit(lambda _: "first")
+    assert [each.result(60) for each in pair] == [2, 2]
+    first = busy.submit(request)
     with pytest.raises(TimeoutError):
         first.result(0.2)
     busy.finish()
-    assert first.result() == "first"
+    assert first.result() == 1

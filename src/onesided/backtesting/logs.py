@@ -1,6 +1,7 @@
 """A log of past decisions, from a desk or from a table, as `evaluate` needs it."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -89,8 +90,8 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
         notify(notice)
 
     def numbers(name: str | None, usual: str) -> Floats:
-        present = name or fold(usual) in map(fold, columns)
-        return numbers_in(usual, columns[find(name or usual, columns)]) if present else np.full(count, np.nan)
+        name = name or next((each for each in columns if re.sub("[ .-]", "_", fold(each)) == usual), None)
+        return numbers_in(usual, columns[find(name, columns)]) if name else np.full(count, np.nan)
 
     words = texts_in("accept", columns[find(names.accept or "accept", columns)])
     unclear = [fold(word) not in ACCEPT_WORDS for word in words]

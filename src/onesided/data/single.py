@@ -46,12 +46,10 @@ class DictReader:
             self._formats, self._spellings = formats, [{} for _ in self._spellings]
         numbers, texts = list(map(case.get, keys[0])), list(map(case.get, keys[1]))
         for j, name in self._others:
-            if numbers[j] is not None:
-                if self.schema.kind[name] == "empty" or (
-                    type(numbers[j]) is not dt.date and name not in formats.styles
-                ):
+            if (cell := numbers[j]) is not None:
+                if self.schema.kind[name] == "empty" or (type(cell) is not dt.date and name not in formats.styles):
                     raise UnusualError
-                numbers[j] = day_of(numbers[j].isoformat() if type(numbers[j]) is dt.datetime else numbers[j])
+                numbers[j] = day_of(cell.isoformat() if type(cell) is dt.datetime else cell)
         if not all_plain([numbers]) or np.inf in numbers or -np.inf in numbers:
             raise UnusualError
         try:

@@ -31,6 +31,7 @@ LONGEST_ID = 500
 NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
 ERASED = {"cells": "{}", "reasons": json.dumps(NO_WHY), "fingerprint": "", "salt": ""}
 """What erasure leaves of the personal part of a decision's row."""
+_ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False)
 _GOOD = {Status.BAD: False, Status.GOOD: True}
 _REPORTS: dict[type, str] = {
     Observed: "outcome",
@@ -120,24 +121,24 @@ def decision_rows(
     kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, received: Received, fresh: Flags
 ) -> list[dict[str, Any]]:
     """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
+    names = ("accept", "explored", "settled_by", "referred")
+    columns = {name: getattr(decisions, name).tolist() for name in names} | {
+        "id": list(map(str, decisions.ids)),
+        "at": np.asarray(at, dtype=float).tolist(),
+        "p_good": _numbers(decisions.p_good),
+        "p_accept": _numbers(decisions.p_accept),
+        "version": [number or None for number in decisions.version.tolist()],
+        "reasons": list(map(_ENCODER.encode, why)),
+    }
     return [
-        {
-            "id": str(decisions.ids[i]),
-            "kind": kind,
-            "at": float(at[i]),
-            "accept": bool(decisions.accept[i]),
-            "p_good": _number(decisions.p_good[i]),
-            "p_accept": _number(decisions.p_accept[i]),
-            "explored": bool(decisions.explored[i]),
-            "settled_by": decisions.settled_by[i],
-            "model": model,
-            "version": int(decisions.version[i]) or None,
-            "referred": bool(decisions.referred[i]),
-            "reasons": _json(why[i]),
-            "fingerprint": received.fingerprints[row],
-            "cells": _json({name: _json_cell(cell) for name, cell in received.cells[row].items()}),
-        }
-        for i, row in enumerate(np.flatnonzero(fresh))
+        dict(
+            zip(columns, facts, strict=True),
+            kind=kind,
+            model=model,
+            fingerprint=received.fingerprints[row],
+            cells=_ENCODER.encode({name: _json_cell(cell) for name, cell in received.cells[row].items()}),
+        )
+        for row, *facts in zip(np.flatnonzero(fresh).tolist(), *columns.values(), strict=True)
     ]
 
 
@@ -195,15 +196,9 @@ def _numbers(values: Floats) -> list[float | None]:
     return [value if value == value else None for value in values.tolist()]
 
 
-def _number(value: Any) -> float | None:
-    return None if math.isnan(value) else float(value)
-
-
 def _json_cell(cell: Any) -> Any:
+    if type(cell) in (str, int) or (type(cell) is float and math.isfinite(cell)):
+        return cell
     cell = cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell
     cell = cell.item() if isinstance(cell, np.generic) else cell
     return (None if cell != cell else str(cell)) if isinstance(cell, float) and not math.isfinite(cell) else cell
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, allow_nan=False, default=str)

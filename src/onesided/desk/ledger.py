@@ -20,6 +20,7 @@ from onesided.training.registry import Record
 from onesided.utils.errors import InputError
 
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 2}
+_SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
 
@@ -59,7 +60,7 @@ class Entry:
 
 
 def head(connection: sa.Connection) -> Head:
-    identity, entry, settings, digest, counts, erased, until = connection.execute(HEAD.select()).one()
+    identity, entry, settings, digest, counts, erased, until = connection.exec_driver_sql(_SELECT_HEAD).one()
     return Head(
         identity, entry, json.loads(settings), digest or "", json.loads(counts or "{}"), erased or 0, until or 0
     )

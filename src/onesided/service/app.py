@@ -22,6 +22,7 @@ from onesided.desk.desk import session_of
 from onesided.desk.records import Records
 from onesided.service import messages
 from onesided.service.access import Access, TooLargeAsJson
+from onesided.service.routing import DirectRoute
 from onesided.service.writer import Applications, Writer
 from onesided.training.feed_health import FeedHealth
 from onesided.utils.errors import InputError, StorageError, printable
@@ -80,7 +81,6 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
         app.add_exception_handler(kind, _error_handler(code))
 
-    @app.post("/decisions", response_model=messages.DecisionResponse)
     async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
@@ -89,6 +89,14 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         for decision in decisions:
             answers.labels(str(decision["accept"]).lower()).inc()
         return JSONResponse({"decisions": decisions, "shadow": sent.shadow})
+
+    app.router.add_api_route(
+        "/decisions",
+        decide,
+        methods=["POST"],
+        response_model=messages.DecisionResponse,
+        route_class_override=DirectRoute,
+    )
 
     @app.post("/records")
     async def record(body: record_request) -> messages.Taken:  # type: ignore[valid-type]

@@ -82,8 +82,10 @@ def _pack(value: Any, arrays: _Arrays) -> Any:
         case dict():
             return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
         case np.ndarray() if 0 < value.size <= _INLINE and value.dtype.kind in "Obiuf":
+            cells = value.ravel().tolist()
+            plain = {str}.issuperset(map(type, cells)) if value.dtype == object else np.isfinite(value).all()
             return {
-                "cells": _pack(tuple(value.ravel().tolist()), arrays),
+                "cells": cells if plain else _pack(tuple(cells), arrays),
                 "type": value.dtype.str,
                 "shape": value.shape,
             }

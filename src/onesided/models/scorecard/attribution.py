@@ -1,12 +1,13 @@
 """Attribution of a scorecard's logit, and of its variance, to the columns."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.models.scorecard.encoding import source_of
-from onesided.models.scorecard.fitted import FittedScorecard
+from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.utils.arrays import Floats
 
 
@@ -27,25 +28,26 @@ class TypicalCase:
 def contributions(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
     """Return how far each of `cases.names` moves the logit from that of the typical case."""
     features = card.layout.expand(cases)[0]
-    linear = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card)
+    linear = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card.layout)
     return _in_order(card, cases, linear + _trees_and_prior(card, cases) - typical.beyond)
 
 
 def doubts(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
     """Return each column's share in the variance of the difference between a case's logit and the typical one."""
     centred = card.layout.expand(cases)[0] - typical.terms
-    variance = np.maximum((centred * (centred @ card.posterior.covariance)) @ _column_shares(card), 0)
+    variance = np.maximum((centred * (centred @ card.posterior.covariance)) @ _column_shares(card.layout), 0)
     return _in_order(card, cases, variance / np.maximum(variance.sum(axis=1, keepdims=True), 1e-30))
 
 
-def _column_shares(card: FittedScorecard) -> Floats:
+@lru_cache(maxsize=4)
+def _column_shares(layout: FeatureLayout) -> Floats:
     """Map features (rows) to columns. A product goes half to each of its two, and a change point to its segment's."""
-    basis = card.layout.basis
-    owned, plain = np.zeros((len(card.layout), len(basis.names))), basis.starts[-1]
+    basis = layout.basis
+    owned, plain = np.zeros((len(layout), len(basis.names))), basis.starts[-1]
     owned[np.arange(plain), basis.owners[:plain]] = 1
     for side in basis.pairs.T:
         owned[plain + np.arange(len(side)), basis.owners[side]] += 0.5
-    for i, shift in enumerate(card.layout.shifts):
+    for i, shift in enumerate(layout.shifts):
         if shift.segment.column in basis.names:
             first = len(basis) + 1 + 2 * i
             owned[first : first + 2, basis.names.index(shift.segment.column)] = 1

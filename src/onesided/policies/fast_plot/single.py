@@ -44,7 +44,8 @@ class SingleFastPLOT(SingleRule):
         return True
 
     def memory(self) -> Memory:
-        return replace(self._memory, pending=PendingCovariance(self._base, self._factor[: self._rows]))
+        memory: Memory = self._memory
+        return replace(memory, pending=PendingCovariance(self._base, self._factor[: self._rows]))
 
     def _take(self, pending: PendingCovariance) -> None:
         self._base, self._rows = pending.base, len(pending.factor)
