@@ -12,7 +12,7 @@ import polars as pl
 
 from onesided.data.cases import Cases
 from onesided.data.intake import to_cases
-from onesided.engine.arguments import outcomes
+from onesided.engine.arguments import outcomes, require_same_order
 from onesided.utils.arrays import Flags, expit
 from onesided.utils.errors import InputError, Notice
 
@@ -33,6 +33,7 @@ class Trial:
             raise InputError("Pass both cases and good, or neither.")
         if cases is None:
             cases, good = _simulated()
+        require_same_order(cases=cases, good=good)
         typed = to_cases(cases)
         trial = cls(typed, outcomes(good, len(typed)) == 1)[:_ROWS]
         if len(trial.good) < _MIN_ROWS or trial.good.all() or not trial.good.any():

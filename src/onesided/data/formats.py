@@ -1,11 +1,16 @@
 """How the cases so far were written, so that later ones are read in the same way."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from onesided.parsing.labels import fold
+from onesided.parsing.labels import as_code, fold
 from onesided.parsing.typed import Style
+from onesided.utils.errors import InputError, listed
 
+_WHOLE = re.compile(r"^(-?\d+)\.0$")
 _MAX_SPELLINGS = 2000
 """The most spellings remembered per column. Any further category keeps the spelling that it comes with."""
 
@@ -26,10 +31,41 @@ class ColumnFormats:
 
     def respelled(self, name: str, cells: list[str]) -> tuple[list[str], "ColumnFormats"]:
         """Rewrite the cells in their known spellings. Also return the formats with any new spellings added."""
-        known, new, spelling = self.spellings.get(name, {}), dict[str, str](), dict.fromkeys(cells, "")
-        for cell in spelling:
-            if (key := fold(cell)) not in known and len(known) + len(new) < _MAX_SPELLINGS:
-                new.setdefault(key, cell)
-            spelling[cell] = known[key] if key in known else new.get(key, cell)
-        formats = ColumnFormats(self.styles, self.spellings | {name: known | new}) if new else self
+        known = self.spellings.get(name, {})
+        texts = {
+            cell: cell if fold(cell) in known else self._as_known_code(name, cell) for cell in dict.fromkeys(cells)
+        }
+        formats = self.with_spellings(name, texts.values())
+        known = formats.spellings.get(name, {})
+        spelling = {cell: known.get(fold(text), text) for cell, text in texts.items()}
         return list(map(spelling.__getitem__, cells)), formats
+
+    def with_spellings(self, name: str, cells: Iterable[str]) -> "ColumnFormats":
+        known, new = self.spellings.get(name, {}), dict[str, str]()
+        for cell in cells:
+            if fold(cell) not in known and len(known) + len(new) < _MAX_SPELLINGS:
+                new.setdefault(fold(cell), cell)
+        return ColumnFormats(self.styles, self.spellings | {name: known | new}) if new else self
+
+    def _as_known_code(self, name: str, cell: str) -> str:
+        """Undo what turning a code into a number does to it: it gains ".0", or loses its leading zeros."""
+        if not cell[-1:].isdigit():
+            return cell
+        plain, known = _WHOLE.sub(r"\1", cell), self.spellings.get(name, {})
+        if plain in known:
+            return plain
+        if name not in self._codes:
+            self._codes[name] = defaultdict(list)
+            for text in known.values():
+                self._codes[name][as_code(text)].append(text)
+        alike = self._codes[name].get(as_code(cell), [plain])
+        if len(alike) > 1 and plain == as_code(cell):
+            advice = "Export the column as text, so that it keeps its zeros."
+            raise InputError(
+                f"Column {name!r} has {cell!r}, which could be any of {listed(alike)}. {advice}", column=name
+            )
+        return alike[0] if len(alike) == 1 else plain
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, list[str]]]:
+        return {}

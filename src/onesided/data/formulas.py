@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.parsing.columns import days_in, numbers_in
-from onesided.parsing.labels import find, fold
+from onesided.parsing.columns import days_in, numbers_in, texts_in
+from onesided.parsing.labels import as_code, find, fold
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError
 
@@ -238,7 +238,20 @@ class _Parser:
 
 def _column(cases: Cases, name: str) -> _Value:
     name = find(name, cases.schema.kind)
-    return _Value(cases.column(name), cases.schema.kind[name])
+    kind, cells = cases.schema.kind[name], cases.column(name)
+    return _Value(_as_meant(cells) if kind == "number" else cells, kind)
+
+
+def _as_meant(numbers: Floats) -> Floats:
+    """Give back their digits to numbers that were held in 32 bits, so that 0.3499999940395355 meets a limit of 0.35."""
+    (rows,) = ((numbers.astype(np.float32) == numbers) & (numbers % 1 != 0)).nonzero()
+    if not len(rows):
+        return numbers
+    meant, (values, place) = numbers.copy(), np.unique(numbers[rows], return_inverse=True)
+    meant[rows] = np.array([x if float(f"{x:.11g}") == x else float(str(np.float32(x))) for x in values.tolist()])[
+        place
+    ]
+    return meant
 
 
 def _number(value: _Value) -> Any:
@@ -271,11 +284,24 @@ def _read_as(value: _Value, kind: Literal["number", "date"]) -> _Value:
         raise InputError(f"a {kind} is compared with text, such as {max(value.cells)!r}.") from None
 
 
+def _holds_codes(left: _Value, right: _Value) -> bool:
+    """Whether these are categories, which are equal however they are spelt: two texts, or a text and a given number."""
+    return left.kind == "text" and (right.kind == "text" or (right.kind == "number" and np.ndim(right.cells) == 0))
+
+
+def _texts(value: _Value) -> list[str]:
+    return list(value.cells) if value.kind == "text" else texts_in("", [value.cells])
+
+
 def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:
     kinds = {left.kind, right.kind}
     if "empty" in kinds:
         return np.nan
-    if len(kinds) == 2 and "text" in kinds:
+    if test in (np.equal, np.not_equal) and _holds_codes(left, right):
+        left, right = (
+            _Value(np.array(list(map(as_code, _texts(side))), dtype=object), "text") for side in (left, right)
+        )
+    elif len(kinds) == 2 and "text" in kinds:
         left, right = (_read_as(side, "date" if "date" in kinds else "number") for side in (left, right))
     elif kinds == {"text"}:
         left, right = (_Value(np.array(list(map(fold, side.cells)), dtype=object), "text") for side in (left, right))

@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.codes import holds_codes, parsed_among_codes
 from onesided.data.formats import ColumnFormats
+from onesided.data.sample import Sample
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import Column, all_plain, as_floats, named_columns, parsed, texts_in
+from onesided.parsing.columns import Column, all_plain, as_floats, named_columns, texts_in
 from onesided.parsing.labels import refuse_repeats, respelled
 from onesided.parsing.typed import Expectations
 from onesided.utils.arrays import Floats, Integers, Objects
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
 
-_MANY_ROWS = 4096
+_MANY_ROWS, _NONE_SEEN = 4096, Sample()
 
 
 def to_cases(data: Any, schema: Schema | None = None) -> Cases:
@@ -37,6 +39,7 @@ def intake(
     on_extra: Callable[[list[str]], None] = lambda names: None,
     optional: Collection[str] = (),
     as_text: Collection[str] = (),
+    seen: Sample = _NONE_SEEN,
 ) -> tuple[Cases, ColumnFormats]:
     """Convert `data` to `Cases`, typed by `schema` or else by its own cells. Also return the updated formats.
 
@@ -45,6 +48,7 @@ def intake(
         on_extra: Is called with the columns that the schema lacks, which are left out.
         optional: Columns of the schema that read as empty if they are missing.
         as_text: Without a schema, the columns that are text whatever they look like.
+        seen: The cases so far, which show whether a column of numbers holds codes.
     """
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         data = _as_array(data)
@@ -57,7 +61,7 @@ def intake(
     if isinstance(data, Cases):
         return data.select(schema or data.schema.only(choose(data.names))), formats
     if isinstance(data, str | os.PathLike):
-        data, formats = _from_file(data, schema, formats, choose)
+        data, formats = from_file(data, schema, formats, choose, seen)
 
     columns = named_columns(data)
     rows = max(
@@ -75,22 +79,27 @@ def intake(
         columns = dict(zip(respelled(columns, schema.names), columns.values(), strict=True))
         columns = {name: [None] * rows for name in optional} | columns
         _check_names(columns, schema, on_extra)
-    return _type_columns(columns, schema, formats, rows)
+    return _type_columns(columns, schema, formats, rows, seen)
 
 
-def _from_file(
-    path: Any, schema: Schema | None, formats: ColumnFormats, choose: Callable[[Sequence[str]], Collection[str]]
+def from_file(
+    path: Any,
+    schema: Schema | None,
+    formats: ColumnFormats,
+    choose: Callable[[Sequence[str]], Collection[str]],
+    seen: Sample,
 ) -> tuple[pl.DataFrame, ColumnFormats]:
     from onesided.io import read  # Slow to import, and most calls do not need it.
 
     table = read(path, ReadOptions(), (schema.kind if schema else {}, formats.styles))
-    for notice in table.checked(schema.names if schema else choose(list(table.found.columns))):
+    coded = {name for name, fault in table.found.faults.items() if fault.rows and holds_codes(seen, name)}
+    for notice in table.checked(set(schema.names) - coded if schema else choose(list(table.found.columns))):
         notify(notice)
     return table.frame, formats.with_styles(table.found.styles)
 
 
 def _type_columns(
-    columns: Mapping[str, Column], schema: Schema, formats: ColumnFormats, rows: int
+    columns: Mapping[str, Column], schema: Schema, formats: ColumnFormats, rows: int, seen: Sample
 ) -> tuple[Cases, ColumnFormats]:
     numbers: list[Any] = [columns[name] for name in schema.numeric]
     if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
@@ -99,7 +108,7 @@ def _type_columns(
         }
         others = {name: columns[name] for name in schema.numeric if name not in ready}
         if others:
-            found = parsed(others, Expectations(schema.kind, formats.styles))
+            found = parsed_among_codes(others, Expectations(schema.kind, formats.styles), seen)
             kinds = tuple(found.kinds[name] if kind == "empty" else kind for name, kind in schema.kind.items())
             schema = schema if kinds == schema.kinds else Schema(schema.names, kinds, schema.from_array)
             ready |= {name: as_floats(cells) for name, cells in found.columns.items() if name in schema.numeric}

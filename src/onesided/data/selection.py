@@ -10,6 +10,7 @@ from onesided.data.formulas import parse
 from onesided.data.intake import intake
 from onesided.data.maturities import maturity_formula
 from onesided.data.prior import with_prior
+from onesided.data.sample import Sample
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
@@ -40,14 +41,26 @@ class ColumnSelection:
         self._optional: tuple[Schema | None, Needs | None, set[str]] = (None, None, set())
 
     def read(
-        self, data: Any, schema: Schema | None, formats: ColumnFormats, needs: Needs | None = None
+        self,
+        data: Any,
+        schema: Schema | None,
+        formats: ColumnFormats,
+        needs: Needs | None = None,
+        seen: Sample | None = None,
     ) -> tuple[Cases, ColumnFormats]:
         """Convert `data` to cases. A column that is not among the `needs` may be missing, and then reads as empty."""
         given = schema.only(schema.kind.keys() - {PRIOR}) if schema and self._columns.prior else schema
         optional = self.optional(schema, needs) if schema and needs else ()
         customers = [self._options.audit_by] if self._options.audit_by else []
         cases, formats = intake(
-            data, given, formats, choose=self.needed, on_extra=self._notice_extra, optional=optional, as_text=customers
+            data,
+            given,
+            formats,
+            choose=self.needed,
+            on_extra=self._notice_extra,
+            optional=optional,
+            as_text=customers,
+            seen=seen or Sample(),
         )
         return with_prior(cases, self._columns.prior) if self._columns.prior else cases, formats
 

@@ -28,6 +28,7 @@ from onesided.desk.database import Database
 from onesided.desk.opening import initialise, opened
 from onesided.desk.schema import VERSIONS
 from onesided.desk.session import Session
+from onesided.engine.arguments import require_same_order
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.policies import Decisions, Policy
@@ -107,6 +108,7 @@ class Desk:
 
     def decide(self, cases: Any, *, ids: Any = None, at: Any = None, shadow: bool = False) -> Decisions:
         """As `Policy.decide`. An id that comes again gets its recorded decision, and is refused with another case."""
+        require_same_order(cases=cases, ids=ids, at=at)
         decisions: Decisions = self._session.write(calls.decide, cases, ids, at, shadow)
         return decisions
 
@@ -114,20 +116,24 @@ class Desk:
         self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None, correct: bool = False
     ) -> Objects:
         """As `Policy.record`. Known ids may come with `cases=None`. Undoing an override needs `correct`."""
+        require_same_order(cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept)
         call = records.Records(cases, accept, ids, at, p_accept, correct)
         recorded: Objects = self._session.write(records.record, call)[0]
         return recorded
 
     def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
+        require_same_order(ids=ids, good=good, profit=profit, at=at)
         return int(self._session.write(calls.observe, ids, good, profit, correct, at))
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
+        require_same_order(ids=ids, signals=signals, at=at)
         return int(self._session.write(calls.signal, ids, signals, at))
 
     def withdraw(self, ids: Any, *, at: Any = None) -> int:
         """As `Policy.withdraw`. Returns how many cases were not withdrawn already."""
+        require_same_order(ids=ids, at=at)
         return int(self._session.write(calls.withdraw, ids, at))
 
     def configure(self, *, by: str | None = None, note: str | None = None, **guards: Any) -> None:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import PRIOR, Cases
+from onesided.data.intake import from_file
 from onesided.engine import arguments
 from onesided.engine.events import Event
 from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
 from onesided.engine.planner import Planner
-from onesided.io import read_table
 from onesided.parsing.columns import named_columns
 from onesided.parsing.labels import fold
 from onesided.policies import Decisions, Policy
@@ -62,7 +62,8 @@ class Received:
     @classmethod
     def of(cls, policy: Policy, data: Any, ids: Any) -> "Received":
         if isinstance(data, str) or hasattr(data, "__fspath__"):
-            data = read_table(data, like=policy)
+            store = planner_of(policy).store
+            data = from_file(data, store.schema, store.formats, tuple, store.sample)[0]
         cases = planner_of(policy).read(data).without_prior()
         positional = isinstance(data, np.ndarray) or (
             isinstance(data, list | tuple) and data and not isinstance(data[0], dict)

@@ -59,7 +59,9 @@ def state_from_history(
         )
 
     store = state.store
-    cases, formats = planner.columns.read(rejected, store.schema, store.formats, planner.needs(None, deciding=False))
+    cases, formats = planner.columns.read(
+        rejected, store.schema, store.formats, planner.needs(None, deciding=False), store.sample
+    )
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))
 

@@ -189,7 +189,7 @@ class Planner:
     def read(self, data: Any, *, deciding: bool = True, version: ModelVersion | None = None) -> Cases:
         """Type cases as the earlier ones were. Unless `deciding`, only the version's own columns are required."""
         needs = self.needs(version or self.state.version, deciding=deciding)
-        return self.columns.read(data, self.store.schema, self.store.formats, needs)[0]
+        return self.columns.read(data, self.store.schema, self.store.formats, needs, self.store.sample)[0]
 
     def needs(self, version: ModelVersion | None, *, deciding: bool = True) -> Needs:
         if version is None:
@@ -210,7 +210,10 @@ class Planner:
         allow_generated: bool = False,
     ) -> tuple[CaseBatch, Objects, float]:
         """Check a call's cases. Returns them, their ids as given or generated, and the policy's time after them."""
-        cases, formats = self.columns.read(data, self.store.schema, self.store.formats, self.needs(self.state.version))
+        store = self.store
+        cases, formats = self.columns.read(
+            data, store.schema, store.formats, self.needs(self.state.version), store.sample
+        )
         if ids is None:
             ids = keys = [f"{arguments.GENERATED}{self.state.issued + i + 1}" for i in range(len(cases))]
         else:

@@ -137,5 +137,5 @@ def _snapshot_after(planner: Planner, earlier: list[Event]) -> TrainingSnapshot:
 def _respelled(stored: ColumnFormats, cases: Cases, known: ColumnFormats) -> ColumnFormats:
     formats = ColumnFormats(stored.styles, known.spellings)
     for name in cases.schema.textual:
-        formats = formats.respelled(name, cases.column(name).tolist())[1]
+        formats = formats.with_spellings(name, cases.column(name).tolist())
     return formats

@@ -36,7 +36,7 @@ def named_columns(data: Any) -> dict[str, Column]:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):
-        return dict(zip(data.columns, data.get_columns(), strict=True))
+        return {column.name: _widened(column) for column in data.get_columns()}
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return {f"x{j}": cells for j, cells in enumerate(data.T.tolist())}
     if isinstance(data, list | tuple | np.ndarray):
@@ -194,9 +194,14 @@ def _from_dicts(dicts: Sequence[Any]) -> dict[str, Column]:
     return {str(name): [case[name] for case in dicts] for name in (dicts[0] if dicts else ())}
 
 
+def _widened(column: pl.Series) -> pl.Series:
+    """Give 32-bit floats the digits that a CSV file would have: 0.35, and not 0.3499999940395355."""
+    return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
+
+
 def _from_pandas(name: str, column: Any) -> Column:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return pl.Series(name, column.to_numpy())
+        return _widened(pl.Series(name, column.to_numpy()))
     cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
     if column.dtype.name == "category":
         return pl.Series(name, texts_in(name, cells), dtype=pl.Categorical)

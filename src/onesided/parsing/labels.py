@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
+from decimal import Context, Decimal
 from functools import lru_cache
 
 import polars as pl
@@ -13,6 +14,7 @@ from onesided.utils.errors import InputError, listed, unknown
 _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _SPACES = re.compile(r"[^\S\n\t]+")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|ref|no|nr)$)|[a-z]I[dD]$")
+_NUMBER, _WIDE = re.compile(r"[-+]?[0-9]{1,40}([.,][0-9]{1,20})?(e[-+]?[0-9]{1,2})?"), Context(prec=60)
 _MAX_CATEGORIES = 10_000
 
 
@@ -31,6 +33,17 @@ def fold(text: str) -> str:
     """
     folded = " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
     return folded.rstrip(". ") or folded
+
+
+@lru_cache(maxsize=2**16)
+def as_code(text: str) -> str:
+    """Fold a category, and write one that looks like a number as the number, as a spreadsheet or pandas may have.
+
+    >>> as_code("007"), as_code("7.0"), as_code("1,50"), as_code("1E3"), as_code("X1")
+    ('7', '7', '1.5', '1000', 'x1')
+    """
+    folded = fold(text)
+    return f"{Decimal(folded.replace(',', '.')).normalize(_WIDE):f}" if _NUMBER.fullmatch(folded) else folded
 
 
 def find(name: str, names: Collection[str], what: str = "column") -> str:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from onesided.data.excluded_columns import excluded_columns
+from onesided.engine.arguments import require_same_order
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Change, Event
 from onesided.engine.explanations import Explanations, explain
@@ -169,6 +170,11 @@ class Policy(PolicyOptions, ABC):
             weights, pending_weights: If the history is a sample, how many cases each row stands for.
             signals: Past early signals on those cases, as for `signal`, with their `signal_ids` and `signal_at`.
         """
+        require_same_order(cases=cases, good=good, ids=ids, at=at, known_at=known_at, weights=weights)
+        require_same_order(
+            pending=pending, pending_ids=pending_ids, pending_at=pending_at, pending_weights=pending_weights
+        )
+        require_same_order(signals=signals, signal_ids=signal_ids, signal_at=signal_at)
         still_open = PastCases([] if pending is None else pending, pending_ids, pending_at, pending_weights)
         finished, rejected = PastCases(cases, ids, at, weights), [] if rejected is None else rejected
         state = state_from_history(
@@ -192,6 +198,7 @@ class Policy(PolicyOptions, ABC):
         """
         if type(cases) is dict and not shadow:
             return self._quick_path.decide(cases, ids, at)
+        require_same_order(cases=cases, ids=ids, at=at)
         events, decisions = self._planner.decide(cases, ids, at, shadow=shadow)
         if shadow:
             check_shadow(self, self._planner.state.account, self._planner.notices)
@@ -209,6 +216,7 @@ class Policy(PolicyOptions, ABC):
             accept: What was decided, as booleans or 0 and 1.
             p_accept: The chance that each case had of being accepted, if known.
         """
+        require_same_order(cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept)
         events, shown = self._planner.record(cases, accept, ids, at, p_accept)
         self._planner.state.apply(*events)
         return shown
@@ -293,6 +301,7 @@ class Policy(PolicyOptions, ABC):
             correct: Replace outcomes that conflict with these, instead of refusing.
             at: When the outcomes became known: one time, or one per case.
         """
+        require_same_order(ids=ids, good=good, profit=profit, at=at)
         self._planner.state.apply(*self._planner.observe(ids, good, profit, correct, at))
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> None:
@@ -305,10 +314,12 @@ class Policy(PolicyOptions, ABC):
             signals: A row per id, in any form that `decide` takes, with any columns.
             at: When the signals were known: one time, or one per row.
         """
+        require_same_order(ids=ids, signals=signals, at=at)
         self._planner.state.apply(*plan_signals(self._planner, ids, signals, at))
 
     def withdraw(self, ids: Any, *, at: Any = None) -> None:
         """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""
+        require_same_order(ids=ids, at=at)
         self._planner.state.apply(*self._planner.withdraw(ids, at))
 
     def predict_proba(self, cases: Any, *, version: int | None = None) -> Floats:

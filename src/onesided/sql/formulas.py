@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from onesided.data.formulas import parse, syntax_of
-from onesided.parsing.columns import days_in, numbers_in
-from onesided.parsing.labels import find, fold
+from onesided.parsing.columns import days_in, numbers_in, texts_in
+from onesided.parsing.labels import as_code, find, fold
 from onesided.sql.writing import Table, case, number, text
 
 _OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.And: " AND ", ast.Or: " OR "}
@@ -100,20 +100,25 @@ def _comparison(op: ast.cmpop, left: ast.expr, right: ast.expr, table: Table) ->
     kinds = {side.kind for side in sides}
     if "empty" in kinds:
         return "(0 = NULL)"
+    if first.kind == "text" and operator in ("=", "<>") and isinstance(right, ast.Constant):
+        return f"({_is_category(first, texts_in('', [right.value])[0], table)} {operator} TRUE)"
     if kinds <= {"text", "literal"}:
         order = ' COLLATE "C"' * (table.dialect == "postgresql")
-        return f"({_folded(*sides, table)} {operator} {_folded(*sides[::-1], table)}{order})"
+        return f"({_folded(sides[0])} {operator} {_folded(sides[1])}{order})"
     read = days_in if "date" in kinds else numbers_in
     a, b = (number(read("", [side.source])[0]) if side.kind == "literal" else _number(side) for side in sides)
     return f"({a} {operator} {b})"
 
 
-def _folded(value: _Value, other: _Value, table: Table) -> str:
-    """Text without its case and stray spaces. SQL knows fewer of those than `fold` does, so known spellings help."""
-    if value.kind == "literal":
-        return text(fold(value.source))
-    plain = f"NULLIF(RTRIM(LOWER(TRIM({value.sql})), '. '), '')"
-    if other.kind != "literal":
-        return plain
-    spellings = {other.source, table.spellings.get(value.source, {}).get(key := fold(other.source), other.source)}
-    return case([(f"{value.sql} IN ({', '.join(map(text, sorted(spellings)))})", text(key))], plain)
+def _folded(value: _Value) -> str:
+    """Text without its case and stray spaces, as far as SQL knows those."""
+    return text(fold(value.source)) if value.kind == "literal" else f"NULLIF(RTRIM(LOWER(TRIM({value.sql})), '. '), '')"
+
+
+def _is_category(value: _Value, category: str, table: Table) -> str:
+    """Test for a category as the rule spells it, as the policy has seen it spelt, or in another case."""
+    known = (each for each in table.spellings.get(value.source, {}).values() if as_code(each) == as_code(category))
+    spellings, folded = (
+        ", ".join(map(text, sorted(each))) for each in ({category, *known}, {fold(category), as_code(category)})
+    )
+    return f"({value.sql} IN ({spellings}) OR {_folded(value)} IN ({folded}))"

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from onesided.parsing.labels import fold
+from onesided.parsing.labels import as_code
 
 
 class Lookup(dict[Any, Any]):
-    """A dict in which an unknown text is tried again without regard to case and spaces, and then gives `default`."""
+    """A dict in which an unknown text is tried again without regard to its spelling, and then gives `default`."""
 
     def __init__(self, keys: Iterable[Any], values: Iterable[Any], default: Any) -> None:
         super().__init__(zip(keys, values, strict=True))
@@ -16,7 +16,7 @@ class Lookup(dict[Any, Any]):
 
     @cached_property
     def _folded(self) -> dict[str, Any]:
-        return {fold(key): value for key, value in reversed(self.items()) if isinstance(key, str)}
+        return {as_code(key): value for key, value in reversed(self.items()) if isinstance(key, str)}
 
     def __missing__(self, key: Any) -> Any:
-        return self._folded.get(fold(key), self.default) if isinstance(key, str) else self.default
+        return self._folded.get(as_code(key), self.default) if isinstance(key, str) else self.default
