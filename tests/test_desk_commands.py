@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import polars as pl
 import pytest
 from helpers import loans
 
+import onesided
 from onesided.cli import main
 
 PAST, REPAID = loans(400, seed=1)
@@ -183,3 +186,33 @@ def test_output_that_does_not_fit_is_a_clear_failure(run, unbuffered):
         )
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=env, check=False)
     assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (1, 1, True)
+
+
+def test_the_outcome_cannot_be_added_as_a_column(run):
+    init(run, "desk.db", "--drop", "refund")
+    assert "must not see it" in run("configure", "desk.db", "--add-column", "Status", code=2).err
+
+
+def test_a_small_file_gets_the_librarys_decisions_without_compiled_code(run):
+    init(run, "desk.db", "--drop", "refund")
+    with onesided.Desk.open("desk.db") as desk:
+        expected = desk.decide(CASES[:1], ids=["x"], shadow=True).p_good[0]
+    CASES[:1].with_columns(loan=pl.lit("y")).write_csv("one.csv")
+    script = (
+        "import atexit, sys, onesided.cli; atexit.register(lambda: print('numba' in sys.modules)); onesided.cli.main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "decide", "desk.db", "one.csv"], capture_output=True, text=True
+    )
+    _, row, loaded = done.stdout.splitlines()
+    assert (float(row.split(",")[2]), loaded) == (expected, "False")
+
+
+def test_the_exported_query_runs_on_a_table(run):
+    init(run, "desk.db", "--drop", "refund")
+    run("export-model", "desk.db", "model.sql", "--dialect", "sqlite", "--table", "main.new")
+    with closing(sqlite3.connect(":memory:")) as database, onesided.Desk.open("desk.db") as desk:
+        database.execute("CREATE TABLE new (score, income, region)")
+        database.executemany("INSERT INTO new VALUES (?, ?, ?)", CASES.rows())
+        scores = [row[3] for row in database.execute(Path("model.sql").read_text())]
+        assert scores == pytest.approx(desk.predict_proba(CASES)[:, 1], abs=1e-6)

@@ -16,7 +16,7 @@ from helpers import loans
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
-from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError
+from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, Notice
 from onesided.desk.database import Database
 from onesided.desk.schema import METADATA
 from onesided.utils.files import whole_file
@@ -328,3 +328,28 @@ def test_files_are_written_without_hard_links_and_a_killed_draft_is_cleared(tmp_
         desk.backup(tmp_path / "copy.db")
     assert (list(tmp_path.glob(".*")), (tmp_path / "copy.db").stat().st_mode & 0o777) == ([], 0o640)
     del killed
+
+
+def test_a_desk_whose_cases_are_all_erased_goes_on_and_lists_no_erased_referral(tmp_path):
+    with new(tmp_path / "desk.db", must_refer={"thin": "income is None"}) as desk:
+        made = desk.decide(CASES, ids=IDS, at=day(-800))
+        assert len(desk.referrals()) == made.referred.sum() > 0
+        desk.erase(older_than="1y")
+        assert desk.referrals().is_empty()
+        desk.train()
+        assert np.isfinite(desk.decide(CASES[:5], ids=list("abcde")).p_good).all()
+        assert desk.verify() == []
+        with pytest.raises(InputError, match="whole of it"):
+            desk.verify(head=desk.head[:12])
+
+
+def test_a_change_that_undoes_another_gives_a_notice(tmp_path):
+    with new(tmp_path / "desk.db", approval=True, must_reject={"low": "score < 400"}) as desk:
+        with pytest.warns(Notice, match="no longer has 'low'"):
+            desk.configure(must_reject={"high": "score > 900"})
+        with pytest.warns(Notice, match="'scor', which is neither"):
+            desk.configure(reason_codes={"scor": "R1"})
+        desk.configure(loss=9)
+        desk.promote(2)
+        with pytest.warns(Notice, match="differs from the options in 'loss'"):
+            desk.promote(1)

@@ -106,9 +106,8 @@ def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
             "policy, with no cap. If the file holds only loans that were made, it cannot show how applicants who were "
             "really declined would do."
         )
-    if notices := result.notices:
-        yield "A warning: " + re.split(r"(?<=\.) ", notices[0])[0]
-        yield from [f"See Warnings for that and {len(notices) - 1} more."] * (len(notices) > 1)
+    if count := len(result.notices):
+        yield f"The end of this page has {count} warning{'s' * (count > 1)} on the data and the settings, for the analyst."
 
 
 def attention(tables: Tables, *, final: bool) -> Iterator[str]:

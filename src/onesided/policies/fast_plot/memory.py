@@ -41,7 +41,11 @@ class Memory:
             return cls(pending, probes=Probes.of(model.card, model.detector, snapshot.rows, context, tuning))
         # A sample stands in for the cases that have no label, each as informative as one at the break-even.
         cases = context.sample[thinned(context.sample, _SAMPLE_ROWS)]
-        each = (snapshot.seen - snapshot.labels) / len(cases) * laplace.curvature(np.array([context.typical_threshold]))
+        each = (
+            (snapshot.seen - snapshot.labels)
+            / max(len(cases), 1)
+            * laplace.curvature(np.array([context.typical_threshold]))
+        )
         weight = each / laplace.curvature(model.logit(cases))
         return cls(pending, ideal=covariance_after(model, cases, weight) * snapshot.seen)
 

@@ -53,6 +53,8 @@ class Probes:
         cls, card: FittedScorecard, detector: DriftDetector, rows: TrainingRows, context: Context, tuning: RuleTuning
     ) -> "Probes":
         """Value the hypotheses on a sample of all cases, at the typical break-even, with nothing pending yet."""
+        if not len(context.sample):  # Every case has been erased.
+            return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0))
         segments, threshold = detector.segments, context.typical_threshold
         sample = card.read(context.sample[thinned(context.sample, _SAMPLE_ROWS)])
         gain = np.maximum(expit(sample.logit[:, None] + detector.sizes) - expit(threshold), 0)
