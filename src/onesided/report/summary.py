@@ -107,7 +107,7 @@ def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
             "really declined would do."
         )
     if count := len(result.notices):
-        yield f"The end of this page has {count} warning{'s' * (count > 1)} on the data and the settings, for the analyst."
+        yield f"The end of this page has {count} warning{'s' * (count > 1)} on the data and the settings."
 
 
 def attention(tables: Tables, *, final: bool) -> Iterator[str]:

@@ -63,13 +63,13 @@ class InformationValue:
         deviation = np.sqrt(np.vecdot(features @ covariance, features).clip(1e-6)) * tuning.tail
         gap = (logit - threshold) / deviation
         near = expit(gap) * expit(-gap) / deviation
-        typical_stakes = float(stakes.mean()) or 1.0
+        typical_stakes = float(stakes.sum() / max(len(stakes), 1)) or 1.0
         gain = each * stakes / typical_stakes * curvature(threshold) * near / 2
         return cls(
             laplace.gram(features @ left, gain * tuning.worth).astype(np.float32),
             reach,
             typical_stakes,
-            (z := features.mean(axis=0)),
+            (z := features.sum(axis=0) / max(len(features), 1)),
             float(z @ model.covariance() @ z),
         )
 
