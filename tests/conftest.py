@@ -13,7 +13,7 @@ def data():
     """The folder of real tables."""
     folder = os.environ.get("ONESIDED_DATA")
     if not folder:
-        pytest.skip("needs real tables: set ONESIDED_DATA (see docs/data.md)")
+        pytest.skip("needs real tables: set ONESIDED_DATA (see docs/benchmarks.md)")
     return Path(folder)
 
 

@@ -171,7 +171,7 @@ def quoted(*pages):
 def test_every_public_name_has_an_entry():
     names = {re.match(r"[\w.]*\.(\w+)", line)[1] for line in surface.python() if ".theory." not in line}
     assert names - quoted("python.md") - quoted("extending.md") == set()
-    assert set(onesided.theory.__all__) - quoted("theory.md", "paper-map.md") == set()
+    assert set(onesided.theory.__all__) - quoted("theory.md", "paper.md") == set()
 
 
 def test_every_command_flag_and_route_has_an_entry():
@@ -185,7 +185,7 @@ def test_every_command_flag_and_route_has_an_entry():
 def test_every_flag_that_the_manual_shows_exists():
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
     known = surface.commands()
-    for command, rest in re.findall(r"^onesided (\w+)([^#\n]*)", "\n".join(lines), re.MULTILINE):
+    for command, rest in re.findall(r"^onesided ([-\w]+)([^#\n]*)", "\n".join(lines), re.MULTILINE):
         assert set(re.findall(r"--[-\w]+", rest)) <= set(known[command])
 
 
@@ -204,7 +204,11 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
 
 def test_the_tests_that_the_manual_names_exist():
     tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
-    assert [name for name in re.findall(r"`(test_\w+)`", PAGES["paper-map.md"]) if f"def {name}(" not in tests] == []
+    assert [
+        name
+        for name in re.findall(r"`(test_\w+)`", PAGES["paper.md"].partition("From the paper to the code")[2])
+        if f"def {name}(" not in tests
+    ] == []
 
 
 def test_the_files_that_the_manual_names_exist():

@@ -2,7 +2,7 @@
 
     ONESIDED_DATA=folder python benchmarks/dated [--seeds 3] [--ablate]        # needs scikit-learn
 
-docs/benchmarks.md has the method, and docs/data.md the files that the folder must hold.
+docs/benchmarks.md has the method, and docs/benchmarks.md the files that the folder must hold.
 """
 
 import argparse
@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--ablate", action="store_true", help="instead, switch off each ingredient in turn")
     arguments = parser.parse_args()
     if not (folder := os.environ.get("ONESIDED_DATA")):
-        parser.error("set ONESIDED_DATA to the folder of tables that docs/data.md describes")
+        parser.error("set ONESIDED_DATA to the folder of tables that docs/benchmarks.md describes")
 
     lenders = [LENDERS["FastPLOT"], *(without(*each) for each in SWITCHES.values())]
     lenders = lenders if arguments.ablate else list(LENDERS.values())

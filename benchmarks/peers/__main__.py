@@ -3,7 +3,7 @@
     pip install . -r benchmarks/peers/requirements.txt
     ONESIDED_DATA=folder python benchmarks/peers
 
-docs/peers.md has the method, and docs/data.md the files that the folder must hold.
+docs/benchmarks.md has the method, and the files that the folder must hold.
 """
 
 import os
@@ -38,7 +38,7 @@ def parse():
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"there is no folder {arguments.json.parent}")
     if not os.environ.get("ONESIDED_DATA"):
-        parser.error("set ONESIDED_DATA to the folder of tables that docs/data.md describes")
+        parser.error("set ONESIDED_DATA to the folder of tables that docs/benchmarks.md describes")
     folder = Path(os.environ["ONESIDED_DATA"])
     if missing := [SOURCES[name].file for name in arguments.tables if not (folder / SOURCES[name].file).is_file()]:
         parser.error(f"{folder} lacks {', '.join(missing)}; add what is missing, or narrow --tables")

@@ -31,6 +31,8 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
+from onesided.data.pairing import require_same_order
+
 
 class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """The base of both classifiers. It reads a table as a policy does, and keeps none of its rows."""
@@ -56,7 +58,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         """
         model = self._unfitted()
         options = PolicyOptions(monotone=self.monotone or (), special=self.special or ())
-        _check_same_order(X, y=y, sample_weight=sample_weight)
+        require_same_order(X=X, y=y, sample_weight=sample_weight)
         labels = validate_data(self, y=y)
         table = self._table(X, reset=True)
         check_classification_targets(labels)
@@ -218,14 +220,3 @@ def _weights(given: ArrayLike | None, count: int) -> Floats:
     if not weight.any():
         raise InputError("Every sample weight is zero, so there is nothing to learn from.")
     return weight
-
-
-def _check_same_order(X: Any, **paired: Any) -> None:
-    """Refuse a pandas argument that has the index of `X` in another order, since rows are paired by position."""
-    for name, other in paired.items():
-        indexed = derives_from(X, "pandas", "NDFrame") and derives_from(other, "pandas", "NDFrame")
-        if indexed and len(X) == len(other) and not X.index.equals(other.index) and set(X.index) == set(other.index):
-            raise InputError(
-                f"{name} has the index of X in another order. To pair the rows by index, pass {name}.loc[X.index]; "
-                f"to pair them by position, pass {name}.to_numpy()."
-            )

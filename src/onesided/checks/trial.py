@@ -12,7 +12,8 @@ import polars as pl
 
 from onesided.data.cases import Cases
 from onesided.data.intake import to_cases
-from onesided.engine.arguments import outcomes, require_same_order
+from onesided.data.pairing import require_same_order
+from onesided.engine.arguments import outcomes
 from onesided.utils.arrays import Flags, expit
 from onesided.utils.errors import InputError, Notice
 

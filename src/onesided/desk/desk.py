@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from onesided.data.pairing import require_same_order
 from onesided.desk import (
     auditing,
     batches,
@@ -28,7 +29,6 @@ from onesided.desk.database import Database
 from onesided.desk.opening import initialise, opened
 from onesided.desk.schema import VERSIONS
 from onesided.desk.session import Session
-from onesided.engine.arguments import require_same_order
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.policies import Decisions, Policy

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Set
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from onesided.options.declare import MAX_MONEY
 from onesided.parsing.columns import days_in, numbers_in
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, refuse_rows
-from onesided.utils.extras import derives_from
 
 _MAX_WEIGHT = 1e6
 GENERATED = "onesided:"
@@ -33,17 +31,6 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
     if count is not None and len(items) != count:
         raise InputError(f"{name} has {len(items)} entries, but there are {count} cases.")
     return items
-
-
-def require_same_order(**paired: Any) -> None:
-    """Refuse pandas objects with one index in different orders. The user may mean the index, or the order."""
-    tables = {n: v for n, v in paired.items() if hasattr(v, "iloc") and derives_from(v, "pandas", "NDFrame")}
-    for (first, one), (second, other) in combinations(tables.items(), 2):
-        if len(one) == len(other) and not one.index.equals(other.index) and Counter(one.index) == Counter(other.index):
-            raise InputError(
-                f"{first} and {second} have the same index in different orders. To pair them by the index, pass "
-                f"{second}.loc[{first}.index]. To pair them by position, reset the index of both."
-            )
 
 
 def keys_of(ids: list[Any]) -> list[str]:

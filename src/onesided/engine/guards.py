@@ -1,7 +1,8 @@
 """The guards, which may overrule what a policy's rule proposes.
 
 To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards.apply`, mention it in
-`Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`.
+`Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`. The quick path must hand over the
+cases in which it has a say, and `sql/query.py` must follow it unless it only limits exploring.
 """
 
 import hashlib

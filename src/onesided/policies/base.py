@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from onesided.data.excluded_columns import excluded_columns
-from onesided.engine.arguments import require_same_order
+from onesided.data.pairing import require_same_order
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Change, Event
 from onesided.engine.explanations import Explanations, explain

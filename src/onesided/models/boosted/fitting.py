@@ -1,4 +1,4 @@
-"""The default model's full fit: a scorecard, its change over time, and trees. docs/model.md has the method."""
+"""The default model's full fit: a scorecard, its change over time, and trees. docs/method.md has the method."""
 
 from dataclasses import replace
 from functools import partial

@@ -60,7 +60,7 @@ class BoostedScorecard(BaseScorecard, DatedModel):
     """A Bayesian scorecard blended with boosted trees, which follows change over time and learns from open cases.
 
     It takes numbers, text, dates, ids and empty cells as they are, and sets its own penalties and its own pace of
-    change. Its logit is a sum over columns and trees, and it knows how unsure it is. docs/model.md has the method.
+    change. Its logit is a sum over columns and trees, and it knows how unsure it is. docs/method.md has the method.
     """
 
     _level: Level | None = field(default=None, repr=False)

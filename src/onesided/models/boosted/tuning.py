@@ -1,4 +1,4 @@
-"""The constants of the default model. docs/model.md says what they do together."""
+"""The constants of the default model. docs/method.md says what they do together."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

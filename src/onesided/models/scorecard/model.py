@@ -17,7 +17,7 @@ class Scorecard(BaseScorecard):
 
     It takes numbers, text, dates and empty cells as they are, sets its own penalties, and knows how unsure it
     is. It also watches for a segment whose risk has changed, and then gives that segment a new level.
-    docs/model.md has the details.
+    docs/method.md has the details.
     """
 
     trees: bool = switch(True, "Boost trees on top, once there are 400 labels.")

@@ -1,4 +1,4 @@
-"""The constants that were tuned for the scorecard. docs/model.md says what they do together."""
+"""The constants that were tuned for the scorecard. docs/method.md says what they do together."""
 
 from dataclasses import dataclass
 

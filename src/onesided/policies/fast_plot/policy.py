@@ -32,7 +32,7 @@ class FastPLOT(Policy):
     It accepts a case if the model does once it has been refitted with some good pseudo-labels for that case. Their
     weight is set by what the case's outcome is worth: the profit that it is expected to add to the decisions made
     after it shows. So a case is explored if that value covers its expected loss. It also probes rejected segments now
-    and then, in case they have changed. docs/fastplot.md derives the rule.
+    and then, in case they have changed. docs/method.md derives the rule.
 
     `model` is a `BoostedScorecard` (the default), a `Scorecard`, a `Network`, or your own `UncertainModel`.
     """

@@ -1,4 +1,4 @@
-"""The constants that were tuned for FastPLOT's rule. docs/fastplot.md says what they do together."""
+"""The constants that were tuned for FastPLOT's rule. docs/method.md says what they do together."""
 
 from dataclasses import dataclass
 
