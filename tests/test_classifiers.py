@@ -108,8 +108,8 @@ def test_a_fitted_classifier_keeps_no_rows():
         ({"pdo": 0}, {}, "pdo must be"),
         ({}, {"sample_weight": -np.ones(len(PAST))}, "Negative"),
         ({}, {"sample_weight": 1.0 * REPAID}, "one class"),
-        ({}, {"y": pd.Series(REPAID)[::-1]}, "another order"),
-        ({}, {"sample_weight": pd.Series(1.0 + REPAID)[::-1]}, "another order"),
+        ({}, {"y": pd.Series(REPAID)[::-1]}, "different orders"),
+        ({}, {"sample_weight": pd.Series(1.0 + REPAID)[::-1]}, "different orders"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(options, arguments, message):

@@ -12,6 +12,7 @@ from scipy.special import expit
 from onesided.data.cases import PRIOR, Cases
 from onesided.data.formats import ColumnFormats
 from onesided.data.intake import intake
+from onesided.data.pairing import require_same_order
 from onesided.data.sample import Sample
 from onesided.data.selection import ColumnSelection
 from onesided.models.boosted.model import BoostedScorecard
@@ -30,8 +31,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
 from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
-
-from onesided.data.pairing import require_same_order
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
