@@ -216,3 +216,13 @@ def test_the_exported_query_runs_on_a_table(run):
         database.executemany("INSERT INTO new VALUES (?, ?, ?)", CASES.rows())
         scores = [row[3] for row in database.execute(Path("model.sql").read_text())]
         assert scores == pytest.approx(desk.predict_proba(CASES)[:, 1], abs=1e-6)
+
+
+def test_ids_that_lost_their_zeros_are_not_passed_over_as_unknown(run):
+    init(run, "desk.db", "--drop", "refund", "--must-accept", "all: score > 0")
+    run("decide", "desk.db", "new.csv")
+    pl.DataFrame({"loan": ["17", "999"], "status": "lost"}).write_csv("book.csv")
+    assert (
+        "'17' is not an accepted case, but '0017' is"
+        in run("observe", "desk.db", "book.csv", "--ignore-unknown", code=2).err
+    )

@@ -1,5 +1,6 @@
 """What `evaluate` says of a rule, against simulations in which every outcome is known."""
 
+import datetime as dt
 import json
 import subprocess
 import sys
@@ -111,3 +112,30 @@ def test_a_desk_answers_for_a_rule_and_for_a_version(tmp_path):
 def test_bad_input_names_its_cause(change, options, message):
     with pytest.raises(InputError, match=message):
         onesided.evaluate(logged(0)[0].with_columns(**change), "x > 0", **FILE, **options)
+
+
+def test_a_young_desk_takes_the_pace_of_defaults_from_its_history(tmp_path):
+    book, start = dated_loans(6000, days=1080), dt.date(2022, 10, 1)
+    past, new = book.filter(pl.col("made") < start), book.filter(pl.col("made") >= start)
+    done, now = past["ended"] < start, new["made"].max()
+    finished, still_open = past.filter(done), past.filter(~done)
+    policy = onesided.Greedy(loss=2, maturity="360d").fit(
+        finished["x", "z"], finished["good"], at=finished["made"], known_at=finished["ended"],
+        pending=still_open["x", "z"], pending_ids=np.flatnonzero(~done), pending_at=still_open["made"],
+    )  # fmt: skip
+    with onesided.Desk.create(tmp_path / "desk.db", policy) as desk:
+        desk.record(new["x", "z"], [True] * len(new), ids=range(len(past), len(book)), at=new["made"])
+        ended = book.with_row_index().filter(pl.col("ended").is_between(start, now))
+        desk.observe(ended["index"], ended["good"], at=ended["ended"])
+        known = onesided.evaluate(desk, "p_good >= 0").known
+    assert known.open > 0.9 * len(new)
+    assert known.profit + known.open_profit == pytest.approx((3 * new["truth"] - 2).sum(), abs=0.15 * len(new))
+
+
+def test_a_log_in_which_only_bad_outcomes_are_reported():
+    log = pl.DataFrame({"x": range(100), "accept": True, "chargeback": [None, None, None, "fraud"] * 25})
+    log = log.with_columns(day=np.datetime64("2024-01-01") + np.arange(100))
+    known = onesided.evaluate(log, "x < 60", target="chargeback", bad="fraud", date="day", good_after="30d").known
+    assert (known.ended, known.bad, known.profit) == (60, 15, 30)
+    with pytest.raises(onesided.InputError, match="same unit"):
+        onesided.evaluate(log, "x < 60", target="chargeback", bad="fraud", profit="x")

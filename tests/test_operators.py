@@ -353,3 +353,17 @@ def test_a_change_that_undoes_another_gives_a_notice(tmp_path):
         desk.promote(2)
         with pytest.warns(Notice, match="differs from the options in 'loss'"):
             desk.promote(1)
+
+
+def test_reversing_a_book_from_too_late_takes_back_its_time_and_its_effect_on_the_budget(tmp_path):
+    options = {"maturity": "360d", "incumbent": "score > 700", "budget": 100}
+    with new(tmp_path / "desk.db", **options) as desk:
+        made = desk.decide(CASES, ids=IDS, at=day(-800))
+        desk.observe(IDS[made.explored][:1], [False], at=day(-790))
+        before, estimate = desk.status(), desk.predict_proba(CASES)[:, 1].mean()
+        desk.observe(IDS[made.explored][1:], GOOD[made.explored][1:] | True, at=day(-400))
+        desk.reverse(desk.batches()["batch"][-1])
+        assert [desk.status()[key] for key in ("time", "budget_left")] == [before["time"], before["budget_left"]]
+        desk.train()
+        assert desk.predict_proba(CASES)[:, 1].mean() == pytest.approx(estimate, abs=0.02)
+        assert desk.verify() == []

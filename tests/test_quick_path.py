@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+import enum
 import warnings
 from dataclasses import fields
 from decimal import Decimal
@@ -22,6 +23,7 @@ ODD = [
     *("", " ", "1", "1.0", "12,5", "n/a", " NORTH ", "north.", "atlantis", "2024-02-30", "2024-03-01", "01/02/2024"),
     *(
         Decimal("2.5"),
+        enum.Enum("Region", {"NORTH": "north"}, type=str).NORTH,
         b"x",
         [1],
         {},

@@ -8,6 +8,7 @@ import pytest
 from helpers import Shares, dated_loans
 from polars.testing import assert_frame_equal
 
+import onesided
 from onesided import InputError, Notice, Policy, Proposal, backtest
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
@@ -145,3 +146,18 @@ def test_a_delay_as_long_as_the_maturity_is_calibrated_and_a_longer_one_is_notic
     book = run(delay="6m", **options).books["greedy"][0]
     assert book["p_good"].mean() == pytest.approx(book["good"].mean(), abs=0.06)
     assert "too lenient" in str(run(delay="8m", **options).notices)
+
+
+def test_todays_rule_has_the_hard_rules_too_and_young_silence_earns_nothing():
+    book = dated_loans(1500).with_columns(chargeback=pl.when(~pl.col("good")).then(pl.lit("fraud")))
+    end = book["made"].max()
+    book = book.with_columns(pl.when(pl.col("ended") <= end, ~pl.col("good")).then(pl.col("chargeback", "ended")))
+    dates = {"date": "made", "outcome_date": "ended", "good_after": "300d", "features": ["x", "z"]}
+    rules = {"incumbent": "x > -1", "must_reject": {"listed": "z < -1"}}
+    with pytest.warns(onesided.Notice) as notices:
+        result = onesided.backtest(
+            book, target="chargeback", bad="fraud", policy="greedy", seeds=1, jobs=1, **dates, **rules
+        )
+    counted = book.filter(pl.col("x") > -1, pl.col("z") >= -1, pl.col("made") <= end - dt.timedelta(300))
+    assert result.policies["incumbent"]["profit"] == len(counted) - 2 * counted["chargeback"].count()
+    assert any("count in no profit" in str(each.message) for each in notices)

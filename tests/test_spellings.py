@@ -1,5 +1,7 @@
 """One value in two spellings, and pandas objects in two orders."""
 
+import enum
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -92,3 +94,12 @@ def test_pandas_objects_with_one_index_in_two_orders_are_refused(tmp_path):
             ):
                 with pytest.raises(InputError, match="same index in different orders"):
                     verb(*arguments, **more)
+
+
+def test_a_truth_value_or_an_enum_meets_a_rule_on_text():
+    history = pl.DataFrame({"flag": ["true", "false", "pending", "in review"] * 100})
+    policy = Greedy(must_reject={"flagged": "flag == True or flag == 'pending'"}).fit(history, GOOD)
+    cells = (True, "TRUE", 1, enum.Enum("Flag", {"WAIT": "pending"}, type=str).WAIT, False)
+    assert [policy.decide({"flag": cell}).settled_by[0] == "flagged" for cell in cells] == [True] * 4 + [False]
+    with pytest.warns(Notice, match="not a part of it"):
+        policy.configure(must_reject={"flagged": "'review' in flag"})

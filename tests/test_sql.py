@@ -77,6 +77,7 @@ def run(request):
     types = {
         pl.Float64: "DOUBLE PRECISION",
         pl.Int64: "BIGINT",
+        pl.Int32: "INTEGER",
         pl.String: "TEXT",
         pl.Boolean: "BOOLEAN",
         pl.Date: "DATE",
@@ -183,3 +184,18 @@ def test_what_cannot_be_exported_is_refused(boosted):
     ):
         with pytest.raises(InputError, match=message):
             policy.to_sql(*arguments)
+
+
+def test_a_stale_score_in_the_table_decides_nothing(run, boosted):
+    found = run(boosted, NEW.with_columns(logit=9.0, c0=1, x0=2, points=3, value=4, code=6, place=5))
+    assert_decides_alike(found, boosted, NEW)
+
+
+@pytest.mark.parametrize(
+    "rule", ["kind == True", "kind in (-1, 2)", "kind != 'NORTH'", "kind >= 'north'", "kind == '02'"]
+)
+def test_odd_spellings_are_read_as_the_library_reads_them(run, rule):
+    kinds = ["2.0", "north ", "NORTH", "-1", "true", "Ärztin", ".", None]
+    cases, rng = pl.DataFrame({"kind": kinds * 150}), np.random.default_rng(0)
+    policy = Greedy(must_reject={"no": rule}).fit(cases, rng.random(1200) < np.tile([9, 2, 2, 5, 7, 3, 8, 6], 150) / 10)
+    assert_decides_alike(run(policy, cases[:8]), policy, cases[:8])

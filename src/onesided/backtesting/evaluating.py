@@ -167,5 +167,7 @@ def _notes(log: logs.Log, wanted: Flags, audited: Audited) -> Iterator[str]:
             "Without a maturity and the dates of outcomes, what is expected of the open cases is rough, and may be "
             "too high."
         )
+    elif (wanted & book.open).any() and book.curve and book.curve.known_until < 1:
+        yield "Few cases have reached their maturity, so what is expected of the open ones is a harsh guess."
     if not log.usable.all():
         yield f"{(~log.usable).sum():,} erased cases are left out."

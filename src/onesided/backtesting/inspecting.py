@@ -15,6 +15,7 @@ from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.io import Table
+from onesided.metrics.leaks import named_like_servicing
 from onesided.options.declare import from_options
 from onesided.options.groups import FeatureOptions, TargetOptions
 from onesided.parsing.columns import texts_in
@@ -103,7 +104,14 @@ def starter(source: Any, options: Mapping[str, Any]) -> tuple[Inspection, str]:
         values = set(texts_in(target, table.found.columns[target].drop_nulls().unique()))
         assumed["open"] = sorted(values - {"", *guessed["good"], *guessed["bad"]})
     result = _inspected(table, assumed)
-    leaks, seen = result.leaks or {}, _feature_columns(table, assumed)
+    seen, doubt = (
+        _feature_columns(table, assumed),
+        "is named like a payment or a recovery. Keep it only if it was known then",
+    )
+    leaks = {
+        name: doubt for name in table.found.columns if result.target and name in seen and named_like_servicing(name)
+    }
+    leaks |= result.leaks or {}
     kept = [name for name in table.found.columns if name in seen and name not in leaks]
     return result, settings_text(table, options, guessed, leaks, kept)
 

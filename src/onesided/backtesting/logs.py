@@ -65,6 +65,7 @@ def of_desk(desk: Desk) -> Log:
         if set(map(fold, names)) <= set(map(fold, book.cases.names)):
             return book.cases
         cells = [{fold(name): cell for name, cell in json.loads(case).items()} for case in rows["case"]]
+        cells = [{"p_good": p_good} | case for p_good, case in zip(book.p_good.tolist(), cells, strict=True)]
         sent = dict.fromkeys(name for case in cells for name in case)
         return to_cases(
             pl.DataFrame(
@@ -84,6 +85,10 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     """Read a table with a row per decision. If it has no estimates, a scorecard is fitted on its sure accepts."""
     names, money = from_options(groups.LogOptions, options), from_options(groups.EconomicsOptions, options)
     target, ages = from_options(groups.TargetOptions, options), from_options(groups.MaturityOptions, options)
+    if options.get("profit") and not {"gain", "loss"} <= options.keys():
+        raise InputError(
+            "With --profit, give --gain and --loss in the same unit. They value the cases with no outcome."
+        )
     table = read_outcomes(source, options)
     columns, count = table.found.columns, len(table.frame)
     for notice in table.checked():
@@ -103,9 +108,9 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     )
     accept = np.array([ACCEPT_WORDS[fold(word)] for word in words], dtype=bool)
     p_accept = arguments.chances(numbers(names.p_accept, "p_accept"), 1.0 * accept)
-    found = outcomes_in(table.frame.filter(accept), target)
+    found = outcomes_in(table.frame.filter(accept), target, silence_is_good=bool(ages.good_after))
     status = np.full(count, Status.WITHDRAWN)
-    status[accept] = np.nan_to_num(found.labels, nan=Status.PENDING)
+    status[accept] = np.where(found.empty | np.isnan(found.labels), Status.PENDING, found.labels)
     at, known_at = (
         days_of(table, options[n]) if options.get(n) else np.full(count, np.nan) for n in ("date", "outcome_date")
     )

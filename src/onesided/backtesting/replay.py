@@ -103,6 +103,8 @@ def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.D
         "amount": table.amount,
         "reference": table.reference,
     }
+    if table.too_young is not None:
+        columns |= {name: np.where(table.too_young, np.nan, columns[name]) for name in ("good", "profit", "reference")}
     if table.weight is not None:
         money = (name for name in ("gain", "loss", "profit", "amount") if columns[name] is not None)
         columns |= {name: columns[name] * table.weight for name in money}

@@ -33,7 +33,7 @@ def parsed_among_codes(columns: Mapping[str, Column], expected: Expectations, se
             raise
         notify(
             f"Column {name!r} has had only numeric codes, and now has {error.value!r}. The model and the rules read "
-            "that as empty. For a category of its own, start from a history that is read with --as-text."
+            "that as empty. For a category of its own, read the history with that column as text."
         )
         emptied = [None if row in rows else cell for row, cell in enumerate(cells)]
         return parsed_among_codes({**columns, name: emptied}, expected, seen)

@@ -19,7 +19,7 @@ from onesided.data.cases import Cases
 from onesided.parsing.columns import days_in, numbers_in, texts_in
 from onesided.parsing.labels import as_code, find, fold
 from onesided.utils.arrays import Floats
-from onesided.utils.errors import InputError
+from onesided.utils.errors import InputError, notify
 
 _GRAMMAR = (
     "Use columns, numbers, 'text', + - * /, min, max, abs, exp, log, == != < <= > >=, in (...), is None, "
@@ -145,7 +145,12 @@ def syntax_of(formula: Formula) -> ast.expr:
 
     class Naming(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> Any:
-            return ast.Name(parser.name(node)) if isinstance(node, ast.Name | ast.Attribute) else super().visit(node)
+            match node:
+                case ast.Name() | ast.Attribute():
+                    return ast.Name(parser.name(node))
+                case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number) | float(number))):
+                    return ast.Constant(-number)
+            return super().visit(node)
 
     tree: ast.expr = Naming().visit(ast.parse(_QUOTED.sub(parser.alias, formula.text).strip(), mode="eval").body)
     return tree
@@ -224,6 +229,9 @@ class _Parser:
             case ast.NotIn(), _:
                 among = self.comparison(ast.In(), left, right)
                 return lambda cases: 1 - among(cases)
+            case ast.In(), ast.Name() | ast.Attribute() if isinstance(left, ast.Constant):
+                notify(f"{left.value!r} in {self.name(right)} tests the whole cell, as == does, and not a part of it.")
+                return self.comparison(ast.Eq(), left, right)
             case ast.In(), _:
                 listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
                 tests = [self.comparison(ast.Eq(), left, item) for item in listing]

@@ -13,6 +13,8 @@ from onesided.parsing.typed import Style
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import refuse_rows
 
+MAX_DAYS = 1e6
+
 
 def maturity_formula(maturity: Any, names: Sequence[str]) -> tuple[str, float | None] | None:
     """Return the formula in the option `maturity`, and its unit in days if it names one; None if it is no formula."""
@@ -38,5 +40,5 @@ def maturities_in(cases: Cases, maturity: Any, styles: Mapping[str, Style]) -> F
         shown = "empty" if np.isnan(found) else f"{found:g}"
         return f"maturity must be a time above 0, but {maturity!r} is {shown}{where}."
 
-    refuse_rows(~((days > 0) & (days < 1e6)), days, describe, "maturity")
+    refuse_rows(~((days > 0) & (days < MAX_DAYS)), days, describe, "maturity")
     return days

@@ -1,11 +1,13 @@
 """Reading one dict quickly. It only repeats what `intake` has done before, and leaves all else to that."""
 
 import datetime as dt
+import math
 import re
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
@@ -49,7 +51,7 @@ class DictReader:
             if (cell := numbers[j]) is not None:
                 if self.schema.kind[name] == "empty" or (type(cell) is not dt.date and name not in formats.styles):
                     raise UnusualError
-                numbers[j] = day_of(cell.isoformat() if type(cell) is dt.datetime else cell)
+                numbers[j] = day_of(cell) if type(cell) is dt.date else _day_of_cell(cell)
         if not all_plain([numbers]) or np.inf in numbers or -np.inf in numbers:
             raise UnusualError
         try:
@@ -72,13 +74,21 @@ class DictReader:
 
 def day_of(moment: Any) -> float:
     """The days since 1970 of a date or a time that can be read in only one way."""
-    if type(moment) in (dt.date, dt.datetime):
-        return float(days_in("at", [moment])[0])
-    if type(moment) is str and _ISO_DATE.match(moment):
-        return _day_of_text(moment)
-    raise UnusualError
+    if not (isinstance(moment, dt.date) or (type(moment) is str and _ISO_DATE.match(moment))):
+        raise UnusualError
+    if math.isnan(day := float(days_in("at", [moment])[0])):
+        raise UnusualError
+    return day
+
+
+def _day_of_cell(cell: Any) -> float:
+    text = cell.isoformat() if type(cell) is dt.datetime else cell
+    if not (type(text) is str and _ISO_DATE.match(text)):
+        raise UnusualError
+    return _parsed_day(text)
 
 
 @lru_cache(maxsize=_MAX_REMEMBERED)
-def _day_of_text(text: str) -> float:
-    return float(days_in("at", [text])[0])
+def _parsed_day(text: str) -> float:
+    """Read a time as a column's parser does, whose last digit may differ from that of `day_of`."""
+    return float(days_in("at", pl.Series("at", [text]))[0])

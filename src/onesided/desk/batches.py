@@ -1,6 +1,7 @@
 """Loads as numbered batches: listing them, and taking one back. A batch's number is that of its entry."""
 
 import json
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +14,9 @@ from onesided.desk.auditing import frame_of
 from onesided.desk.calls import Plan, entry_of
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS
-from onesided.engine.events import Event, SignalsReceived, SignalsReversed
+from onesided.engine.events import Event, ReportsReceived, SignalsReceived, SignalsReversed
 from onesided.engine.outcomes import plan_withdrawals
+from onesided.engine.planner import Planner
 from onesided.engine.versions import logged
 from onesided.parsing.columns import as_times
 from onesided.policies.saving import saved_state
@@ -77,9 +79,27 @@ def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, n
     lapsed = [row["id"] for row in rows if in_force[row["id"]]["accept"] and not row["accept"]]
     held = planner.store.find([id for id in lapsed if id not in touched])
     changes += plan_withdrawals(planner.store, held, np.fmax(planner.store["decided_at"][held], planner.state.time))
-    events = planner.advance(changes, planner.state.time)[0]
+    events = _taking_back(connection, planner, number, changes)
     entry = entry_of("reverse", events, replica, note=about, decisions=rows, counts=journal.tally(rows, in_force))
     return Plan(entry, events, len(touched | {row["id"] for row in rows}))
+
+
+def _taking_back(connection: sa.Connection, planner: Planner, number: int, changes: list[StatusChange]) -> list[Event]:
+    """Plan the changes. The times and the net loss go back too, if they still stand where the batch moved them."""
+    state, note = planner.state, connection.scalar(sa.select(ENTRIES.c.note).where(ENTRIES.c.number == number))
+    now = {"time": state.time, "reported_at": state.store.reported_at, "lost": state.account.lost}
+    back = {name: old for name, (old, new) in json.loads(note or "{}").get("moved", {}).items() if new == now[name]}
+    reported, decided = (
+        connection.scalar(sa.select(sa.func.max(table.c.at)).where(table.c.entry > number)) or -np.inf
+        for table in (REPORTS, DECISIONS)
+    )
+    reported_at = min(max(back.get("reported_at", np.inf), reported), now["reported_at"])
+    time = min(max(back.get("time", np.inf), reported, decided), now["time"])
+    earlier = reported_at < now["reported_at"] and planner.trainer.maturity
+    # The model must not learn while the open cases still look as old as the batch made them. The next call does that.
+    with planner.without_learning() if earlier else nullcontext():
+        events = planner.advance(changes, state.time, lost=back.get("lost"))[0]
+    return [*events, ReportsReceived(reported_at), *state.until(time)] if earlier else events
 
 
 def _reversible(connection: sa.Connection, replica: Replica, number: Any) -> str:

@@ -14,11 +14,13 @@ from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
-from onesided.engine.events import Change, Decided, Event, Learned, SignalsReceived
+from onesided.engine.budget import BudgetAccount
+from onesided.engine.events import Change, Decided, Event, Learned, ReportsReceived, SignalsReceived, TimePassed
 from onesided.engine.explanations import explained, models_after
 from onesided.engine.notices import check_shadow
 from onesided.engine.replay import compacted
 from onesided.engine.signals import plan_signals
+from onesided.engine.state import State
 from onesided.engine.versions import logged, plan_promotion
 from onesided.policies.base import planned_options
 from onesided.training.registry import record_of
@@ -76,11 +78,24 @@ def observe(
     _: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any, reopen: Any = ()
 ) -> Plan:
     events = replica.planner.observe(ids, good, profit, correct, replica.checked_times(at), reopen)
-    plan = report_plan("observe", events, replica)
+    plan = report_plan("observe", events, replica, note={"moved": _moved(replica.planner.state, events)})
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
         notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
     return plan
+
+
+def _moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float, float]]:
+    """Before and after, the figures that a reversal could not work back from the cases: two times, and the net loss."""
+    before = {"time": state.time, "reported_at": state.store.reported_at, "lost": state.account.lost}
+    after = dict(before)
+    for event in events:
+        match event:
+            case TimePassed(until) | ReportsReceived(until):
+                after["time" if isinstance(event, TimePassed) else "reported_at"] = until
+            case BudgetAccount() if not event.since > state.account.since:
+                after["lost"] = event.lost
+    return {name: (float(value), float(after[name])) for name, value in before.items() if not np.isnan(value)}
 
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:

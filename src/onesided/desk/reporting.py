@@ -36,6 +36,7 @@ def read(session: Session) -> DeskBook:
     with session.reading() as (_, replica):
         planner = replica.planner
         facts = {name: values.copy() for name, values in planner.store.facts.items()}
+        curve = planner.snapshot().curve if planner.trainer.maturity and len(planner.store) else None
     estimates = latest(export.drop_nulls("p_good")).select("id", "p_good")
     rows = in_force(export).filter(pl.col("settled_by") != "reversal").drop("p_good")
     rows = rows.join(estimates, on="id", how="left", maintain_order="left").sort("at", maintain_order=True)
@@ -47,6 +48,9 @@ def read(session: Session) -> DeskBook:
     def fact(name: str, otherwise: Any) -> Any:
         return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
 
+    if curve:  # The history shows how soon bad outcomes come, where the desk's own young cases cannot.
+        facts |= {"share": curve.share, "age": curve.age, "delay": curve.delay}
+        curve = curve._replace(share=fact("share", 0), age=fact("age", 0), delay=fact("delay", np.nan))
     status, (gain, loss) = fact("status", Status.WITHDRAWN), amounts_or_typical(cases, planner.economics)
     gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
     profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
@@ -70,6 +74,8 @@ def read(session: Session) -> DeskBook:
         # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
         by_rule=None if by_rule is None else np.where(erased, rows["accept"].to_numpy() & ~explored, by_rule),
         barred=planner.guards.rules.match(cases).reject,
+        known_curve=curve,
+        only_bad_reported=bool(planner.good_after),
     )
     return DeskBook(planner, export, rows, book)
 

@@ -319,11 +319,17 @@ class Planner:
         return plan_overrides(self.store, rows, accept, batch.at)
 
     def advance(
-        self, changes: list[StatusChange], time: float, batch: CaseBatch | None = None, reported_at: float = np.nan
+        self,
+        changes: list[StatusChange],
+        time: float,
+        batch: CaseBatch | None = None,
+        reported_at: float = np.nan,
+        lost: float | None = None,
     ) -> tuple[list[Event], Start]:
         """Plan all that follows from reports and falls due by `time`, and say what `batch` is then decided with.
 
-        Silent cases are presumed good, the budget is booked and renewed, and the model learns.
+        Silent cases are presumed good, the budget is booked and renewed, and the model learns. `lost` is the net
+        loss on explored cases after the reports, if that is known better than booking them would give it.
         """
         state, period = self.state, self.guards.budget_period
         # A reserve must not be freed for cases of this call that come before its case is old enough.
@@ -331,6 +337,7 @@ class Planner:
             self.store, changes, np.fmax(state.time, batch.at.min()) if batch else time
         )
         account = account_after(state.account, self.store, [*changes, *releases], state.time, time, period)
+        account = account if lost is None else replace(account, lost=lost)
         check_overdraft(state.account, account, self.options.budget)
         events: list[Event] = [*changes, *releases]
         if (renewed := account.at(time, period)) is not state.account:

@@ -69,9 +69,9 @@ class _Run:
         version, learner, store = state.version, state.learner, state.store
         if not (version and learner and isinstance(version.model, BaseScorecard)):
             raise UnusualError
-        self._chosen = options.approval or version is not learner
+        self._approved = options.approval or version is not learner
         if (
-            (version.goods if self._chosen else snapshot.goods) < MIN_GOOD_OUTCOMES
+            (version.goods if self._approved else snapshot.goods) < MIN_GOOD_OUTCOMES
             or not (isinstance(learner.model, BaseScorecard) and len(store))
             or not (rule := planner.engine.rule.single(state.memory, learner.model))
             or options.budget_pace
@@ -83,25 +83,25 @@ class _Run:
             raise UnusualError
         self._planner, self._state, self._snapshot, self._reader = planner, state, snapshot, reader
         self._model, self._learner, self._number = version.model, learner.model, version.number
-        self._newest, self._room = learner, max_seen(learner) - store.sample.seen - 1
+        self._newest, self._until_refit = learner, max_seen(learner) - store.sample.seen - 1
         self._economics, guards = planner.economics, planner.guards
         fixed = not any(isinstance(amount, str) for amount in self._economics)
         self._stakes = self._stakes_of(Cases.blank(reader.schema, 1)) if fixed else None
         self._timed = bool(planner.trainer.maturity or guards.budget_period)
         self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
         self._rule, self._time, self._pending = rule, state.time, int(snapshot.counts[Status.PENDING])
-        self._lasting = (snapshot.labels, snapshot.weights is not None, bool(options.prior))
+        self._labels, self._prior = snapshot.labels, options.prior
         self._accepted: set[str] = set()
         self._earliest = np.inf
         self._arrays = [self._arrays_for([verdict]) for verdict in (False, True)]
         self.gathered: list[tuple[Cases, str, float, bool, float, tuple[float, ...]]] = []
 
     def decide(self, case: dict[Any, Any], ids: Any, at: Any) -> Decisions:
-        planner, store, count = self._planner, self._state.store, len(self.gathered) + 1
-        if count > self._room:
+        store, count = self._state.store, len(self.gathered) + 1
+        if count > self._until_refit:
             raise UnusualError
-        cases, (observed, ageing, has_prior) = self._reader.read(case, store.formats), self._lasting
-        cases = with_prior(cases, str(planner.options.prior)) if has_prior else cases
+        cases, prior, ageing = self._reader.read(case, store.formats), self._prior, self._snapshot.weights is not None
+        cases = with_prior(cases, prior) if prior else cases
         id, key = self._named(ids)
         day = self._time if at is None else day_of(at)
         time = self._time if self._time >= day else day
@@ -113,8 +113,8 @@ class _Run:
         baseline = self._baseline(cases, pays, p_good) if self._guarded else pays
         latest = scores if self._learner is self._model else self._learner.scores(cases)
         pending = self._pending + len(self._accepted)
-        counts = Counts(store.sample.seen + count, store.decided + count, observed, pending, ageing, has_prior)
-        if not self._rule.follows(latest, threshold, gain + loss, counts, pays, self._chosen and baseline):
+        counts = Counts(store.sample.seen + count, store.decided + count, self._labels, pending, ageing, bool(prior))
+        if not self._rule.follows(latest, threshold, gain + loss, counts, pays, self._approved and baseline):
             raise UnusualError
         self.gathered.append((cases, key, day, pays, p_good, stakes))
         self._time = time

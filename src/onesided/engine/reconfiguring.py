@@ -8,13 +8,14 @@ import numpy as np
 
 from onesided.data.cases import PRIOR, Schema
 from onesided.data.formulas import parse
-from onesided.data.maturities import maturity_formula, with_unit
+from onesided.data.maturities import MAX_DAYS, maturity_formula, with_unit
 from onesided.engine.economics import stakes_or_typical
 from onesided.engine.events import Event, Reconfigured
 from onesided.engine.planner import Planner
 from onesided.options import groups
 from onesided.options.declare import option_names
 from onesided.parsing.labels import find, fold
+from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
 from onesided.training.status import Status
 from onesided.training.version import SETTINGS
 from onesided.utils.arrays import Floats
@@ -57,7 +58,9 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     if renewed:
         thresholds = store.thresholds
         if schema and changed & {"gain", "loss"} and len(sample):
-            mean = float(stakes_or_typical(sample, new.options)[1].clip(-7, 7).mean())
+            mean = float(
+                stakes_or_typical(sample, new.options)[1].clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean()
+            )
             thresholds = (mean * thresholds[1], thresholds[1])
         events.append(Reconfigured(schema, thresholds, _maturities(old, new, schema), bool(new.trainer.maturity)))
 
@@ -94,6 +97,6 @@ def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | N
     if not (found := maturity_formula(with_unit(new.options.maturity, store.formats.styles), schema.names)):
         return None
     days = parse(found[0], schema.names).amounts(store.cases.select(schema)) * (found[1] or 1)
-    if not (usable := (days > 0) & (days < 1e6)).any():
+    if not (usable := (days > 0) & (days < MAX_DAYS)).any():
         raise InputError(f"The maturity {new.options.maturity!r} gives no time for any of the cases so far.")
     return np.where(usable, days, np.median(days[usable])).clip(max=new.good_after or np.inf)

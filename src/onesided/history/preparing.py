@@ -1,6 +1,7 @@
 """Turning a user's table into labelled cases, with warnings of whatever would make a backtest look too good."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from onesided.engine.arguments import weights
 from onesided.engine.economics import stakes_in
 from onesided.engine.guards import Guards
 from onesided.engine.protected import proxies
-from onesided.history.dates import check_options, dates_in, notices_of_time
+from onesided.history.dates import check_options, dates_in, notices_of_time, too_young
 from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import typed_cases
 from onesided.history.reference import cross_fitted
@@ -92,7 +93,7 @@ def prepared(
     reference[finished] = cross_fitted(
         features[finished], labels[finished] == 1, None if weight is None else weight[finished]
     )
-    incumbent = Guards(policy).incumbent_accepts(cases)
+    incumbent, matches = (guards := Guards(policy)).incumbent_accepts(cases), guards.rules.match(cases)
     signals = None
     if past.signals is not None:
         ids = frame[roles.id].cast(pl.String).gather(rows).to_list() if roles.id else []
@@ -101,6 +102,8 @@ def prepared(
     table = Labelled(
         rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure, weight, signals
     )
+    today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
+    table = replace(table, today=today, too_young=None if for_desk else too_young(table, policy))
     if weight is not None and not for_desk:
         notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
 

@@ -22,6 +22,8 @@ class Labelled:
         profit: What each case really earned, if that is not just its gain or its loss.
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
         weight: How many cases each stands for, if the table is a sample.
+        today: What today's rule accepts behind the hard rules, which bind it as they do every policy.
+        too_young: Where only bad outcomes are reported, the cases whose silence does not yet mean good.
     """
 
     rows: Integers
@@ -38,6 +40,8 @@ class Labelled:
     exposure: Floats | None = None
     weight: Floats | None = None
     signals: PastSignals | None = None
+    today: Flags | None = None
+    too_young: Flags | None = None
 
     @cached_property
     def finished(self) -> Flags:

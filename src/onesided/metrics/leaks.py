@@ -16,7 +16,7 @@ _MIN_ROWS = 30
 _LEAK_AUC = 0.92
 _SERVICING_AUC = 0.7
 _SERVICING = re.compile(
-    r"pymnt|pmt|payment|paid|recover|settle|prncp|collect|refund|charge.?(off|back)|writ(e|ten).?off"
+    r"pymnt|pmt|payment|paid|recover|settle|prncp|(^|_)rec_|collect|refund|charge.?(off|back)|writ(e|ten).?off"
 )
 _EARLIER = re.compile(r"prev|prior|past|hist|missed|bureau|monthly|down|ratio|score|method|type")
 """Names of what happens to a loan after it is made; and words which show that a column is about something else."""
@@ -72,7 +72,7 @@ def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
     for word, hits, total in (("bad", sizes - goods, (~good).sum()), ("good", goods, good.sum())):
         allowed = (1 - total / len(good)) / _PURITY_FACTOR
         # So many rows that chance would have put several exceptions among them.
-        enough = max(_MIN_ROWS, 15 / (1 - total / len(good)))
+        enough = max(_MIN_ROWS, 15 * len(good) / max(len(good) - total, 1))
         unusual, hit = len(good) - sizes[usual], total - hits[usual]
         if sizes[usual] > len(good) / 2 and unusual >= enough and unusual - hit <= allowed * unusual:
             return f"gives the outcome away: of {unusual:,} rows without its usual value, {hit:,.0f} are {word}"
@@ -84,9 +84,14 @@ def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
     return None
 
 
+def named_like_servicing(name: str) -> bool:
+    """Whether a column is named for what happens to a loan after it is made."""
+    return bool(_SERVICING.search(name.lower())) and not _EARLIER.search(name.lower())
+
+
 def _servicing_reason(name: str, cells: NDArray[Any], good: Flags) -> str | None:
     """A good bureau score can rank cases as well as a payment does, so here the column's name must speak too."""
-    if not _SERVICING.search(name.lower()) or _EARLIER.search(name.lower()):
+    if not named_like_servicing(name):
         return None
     found = _held_out_auc(_groups(cells)[0], good)
     if cells.dtype != object:

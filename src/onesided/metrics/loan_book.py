@@ -1,6 +1,6 @@
 """One policy's decisions with what became of them, in the form that a committee's tables are made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,7 @@ class LoanBook:
         maturity: In days, for all cases or for each; 0 if it is not set.
         rule, by_rule: Today's rule, and the cases that it accepts.
         barred: The cases that a hard rule kept from being accepted.
+        known_curve: The maturity curve at these cases, if it is known from more than them.
     """
 
     cases: Cases
@@ -48,6 +49,8 @@ class LoanBook:
     rule: str | None
     by_rule: Flags | None
     barred: Flags
+    known_curve: MaturityCurve | None = None
+    only_bad_reported: bool = False
 
     def __len__(self) -> int:
         return len(self.accept)
@@ -83,10 +86,18 @@ class LoanBook:
     @cached_property
     def curve(self) -> MaturityCurve | None:
         """How soon bad outcomes show. It is None without the dates for that."""
-        if not self.dated or np.isnan(self.known_at[self.bad]).all():
-            return None
+        if self.known_curve or not self.dated or np.isnan(self.known_at[self.bad]).all():
+            return self.known_curve
         timed = ~(self.bad & np.isnan(self.known_at))
         return shown_by_age(self.status, self.at, self.known_at, timed=timed, now=self.now, maturity=self.horizon)
+
+    def of_age(self) -> "LoanBook":
+        """The book without the outcomes of the cases that are too young to be presumed good, which are all bad."""
+        if not (self.only_bad_reported and self.open.any()):
+            return self
+        young = self.ended & (self.at >= self.at[self.open].min())
+        status, profit = np.where(young, Status.PENDING, self.status), np.where(young, np.nan, self.profit)
+        return replace(self, status=status, profit=profit)
 
     @cached_property
     def months(self) -> Objects:

@@ -25,15 +25,16 @@ Row = dict[str, Any]
 
 def pack(book: LoanBook) -> Tables:
     """Work out every table that the book has the facts for."""
+    of_age = book.of_age()
     rows = {
-        "cut_offs": _cut_offs(book),
-        "swap_set": _swap_set(book),
-        "ranking": _ranking(book),
-        "calibration": _calibration(book),
+        "cut_offs": _cut_offs(of_age),
+        "swap_set": _swap_set(of_age),
+        "ranking": _ranking(of_age),
+        "calibration": _calibration(of_age),
         "vintages": _vintages(book),
         "stability": _stability(book),
         "exploring": exploring.segments(book),
-        "proposal": exploring.proposal(book),
+        "proposal": exploring.proposal(of_age),
     }
     return frames({name: list(each) for name, each in rows.items()}) if len(book) else {}
 

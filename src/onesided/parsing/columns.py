@@ -1,7 +1,9 @@
 """Conversion of frames and dicts into columns, and of one column into an array."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
@@ -26,6 +28,7 @@ _SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a
 _PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
 _NUMBERS = (Real, Decimal, np.bool_)
 _EXACT, _EXACT_BELOW = (int, np.integer, Decimal), 1e15
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _EPOCH, _DAY = (dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)), dt.timedelta(days=1)
 
 
@@ -95,6 +98,8 @@ def numbers_in(name: str, column: Column) -> Floats:
 
 def days_in(name: str, column: Column) -> Floats:
     """Parse a column that must hold dates or times into days since 1970. Bare numbers are refused."""
+    if isinstance(column, list) and len(column) == 1:
+        column = [_as_moment(column[0])]
     if isinstance(column, list) and {dt.date, dt.datetime}.issuperset(map(type, column)):  # Many times quicker.
         days = {moment: _days_since_1970(moment) for moment in set(column)}
         return np.fromiter(map(days.__getitem__, column), float, len(column))
@@ -102,6 +107,14 @@ def days_in(name: str, column: Column) -> Floats:
     if series.dtype.is_numeric() and series.count():
         raise InputError(f"{name!r} must hold dates, such as 2024-01-31, not numbers.")
     return as_floats(parsed({name: series}, Expectations({name: "date"})).columns[name])
+
+
+def _as_moment(cell: Any) -> Any:
+    """Turn an ISO time, or one of pandas, into a plain `datetime`. Anything else stays as it is."""
+    text = cell.isoformat() if isinstance(cell, dt.datetime) and type(cell) is not dt.datetime else cell
+    with suppress(ValueError):
+        return dt.datetime.fromisoformat(text) if type(text) is str and _ISO_TIME.fullmatch(text) else cell
+    return cell
 
 
 def _days_since_1970(moment: dt.date) -> float:
@@ -156,7 +169,7 @@ def _is_empty(cell: object) -> bool:
 def _to_text(name: str, cell: Any) -> str:
     """Write a cell as text that parses back to the same value. 7 and 7.0 give the same text, so are one category."""
     if isinstance(cell, str):
-        return tidy(str(cell))
+        return tidy(str.__str__(cell))  # A member of an enum would otherwise give its name.
     if _is_empty(cell):
         return ""
     if isinstance(cell, bool | np.bool_):

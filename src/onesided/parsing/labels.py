@@ -42,7 +42,7 @@ def as_code(text: str) -> str:
     >>> as_code("007"), as_code("7.0"), as_code("1,50"), as_code("1E3"), as_code("X1")
     ('7', '7', '1.5', '1000', 'x1')
     """
-    folded = fold(text)
+    folded = {"true": "1", "false": "0"}.get(fold(text), fold(text))
     return f"{Decimal(folded.replace(',', '.')).normalize(_WIDE):f}" if _NUMBER.fullmatch(folded) else folded
 
 

@@ -66,6 +66,10 @@ def _answer(facts: DeskBook, status: Mapping[str, Any], tables: Tables, money: M
         else "No case has ended yet."
     )
     headline += f" {still_open:,} are still open, so that is not final." * bool(ended and still_open)
+    if book.known_curve and 0 < ended < still_open:
+        headline = (
+            f"It is too early to tell what the book earns: {still_open:,} accepts are open, and {ended:,} have ended."
+        )
     lines = {
         "What changes": list(_changes(book, status)),
         "What it earns": list(_earnings(book, money)),
@@ -88,7 +92,14 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
-    if book.ended.any():
+    if book.known_curve and book.open.any():
+        taken, due = book.ended | book.open, (1 - book.p_good) * book.known_curve.share
+        scored = taken & ~np.isnan(due)
+        yield (
+            f"The cases that have ended earned {money(float(np.nansum(book.profit)))}, and bad ones tend to end first. "
+            f"{book.bad[scored].sum():,} accepts have turned bad, where {due[scored].sum():,.0f} were expected by now."
+        )
+    elif book.ended.any():
         yield f"Of the cases that have ended, {book.bad.sum() / book.ended.sum():.1%} were bad."
     if book.open.any():
         yield (
@@ -117,7 +128,7 @@ def _losses(facts: DeskBook, book: LoanBook, status: Mapping[str, Any], money: M
         f"{money(account.worst)}."
     )
     yield (
-        "Losses on other accepts are not capped. If all that are open went bad, they would lose "
+        "Losses on other accepts are not capped. If all that are open went bad, their stated losses would come to "
         f"{money(book.loss[book.open & ~book.explored].sum())}."
     )
 

@@ -1,6 +1,6 @@
 """A model version's documentation, as one page for those who validate it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,8 @@ def page(facts: Documentation) -> str:
         Section("Data and period", [text.Table(["Fact", "Value"], list(_facts(facts)), left=(0, 1))]),
         Section("Constraints", [list(_constraints(facts)) or "It has none: any effect may go either way."]),
         Section("Ranking and calibration", list(_performance(facts))),
-        Section("The points", list(_points(model)) if isinstance(model, PointsScorecard) else []),
+        Section("Reason codes", list(_reason_codes(facts))),
+        Section("The points", list(_points(model, version.settings)) if isinstance(model, PointsScorecard) else []),
         Section(
             "Importance",
             ["How far each column moves an application's log odds, on average:", Bars(shown)] if shown else [],
@@ -119,12 +120,22 @@ def _performance(facts: Documentation) -> Iterator[Any]:
     )
 
 
-def _points(model: PointsScorecard) -> Iterator[Any]:
+def _reason_codes(facts: Documentation) -> Iterator[Any]:
+    if codes := {fold(name): code for name, code in facts.planner.options.reason_codes.items()}:
+        yield "A decline cites the columns in which it scored worst. Check that each effect below suits its wording."
+        rows = [[name, codes.get(fold(name), "None is set")] for name in facts.version.features.names if name != PRIOR]
+        yield text.Table(["Column", "Reason code"], rows, left=(0, 1))
+
+
+def _points(model: PointsScorecard, settings: Mapping[str, Any]) -> Iterator[Any]:
     yield (
         f"A case's score is the base points plus the points of its bin in each column. A score of {model.base_score:g} "
         f"means odds of {model.base_odds:g} good cases to 1 bad, and {model.pdo:g} more points double the odds. "
         "A column that is not listed gives no points."
     )
+    if not any(isinstance(settings[name], str) for name in ("gain", "loss")) and settings["gain"] and settings["loss"]:
+        cut_off = model.cut_off(np.log(settings["loss"]) - np.log(settings["gain"]))
+        yield f"The cut-off is {cut_off} points: from there on, accepting pays."
     rows = model.table().select("column", "bin", "points").iter_rows()
     yield text.Table(
         ["Column", "Bin", "Points"], [[column, bin, str(points)] for column, bin, points in rows], left=(0, 1)

@@ -10,7 +10,7 @@ from onesided.report import charts, text
 from onesided.report.page import Bars, Code, Section
 
 Money = Callable[[float | None], str]
-_MAX_VINTAGES, _MAX_DRIFTED = 6, 6
+_MAX_VINTAGES, _MAX_DRIFTED, _MIN_OUTCOMES = 6, 6, 30
 _SHOWN_APPROVAL_RATES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
@@ -40,7 +40,8 @@ def _ranged(row: Mapping[str, Any], key: str, form: Callable[[float], str]) -> s
 
 def _cut_offs(tables: Tables, money: Money, knows_all: bool) -> Iterator[Any]:
     rows = rows_of(tables, "cut_offs")
-    if not any(row["ended"] for row in rows):
+    if max((row["ended"] for row in rows), default=0) < _MIN_OUTCOMES:
+        yield from ["Too few cases have ended to compare cut-offs."] * bool(rows)
         return
     known = (
         "" if knows_all else " Only accepted cases that have ended count, so the line flattens where few were tried."

@@ -16,7 +16,7 @@ from onesided.report.sections import drifted_columns, rows_of
 GREEDY = "greedy"
 FOUR_FIFTHS = 0.8
 _WORDS = {INCUMBENT: "today's rule", GREEDY: "plain retraining", EVERYONE: "accepting everyone"}
-_MISCALIBRATION = 1.2
+_MISCALIBRATION, _MAX_WARNINGS = 1.2, 3
 
 
 def of_backtest(result: Figures) -> Answer:
@@ -52,8 +52,10 @@ def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
     if rival == INCUMBENT and result.evidence:
         pairs = [(a["accept"], b["accept"]) for a, b in zip(result.books[first], result.books[rival], strict=True)]
         added, dropped = np.array([((a & ~b).sum(), (b & ~a).sum()) for a, b in pairs]).mean(axis=0)
+        options = result.evidence.options
+        behind = ", behind the same hard rules" * bool(options.must_reject or options.must_refer or options.must_accept)
         yield (
-            f"Today's rule is {result.evidence.options.incumbent}. Against it, {added:,.0f} applications are newly "
+            f"Today's rule is {options.incumbent}{behind}. Against it, {added:,.0f} applications are newly "
             f"accepted, and {dropped:,.0f} newly declined."
         )
 
@@ -74,7 +76,7 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
             yield f"Its model alone gives about {money(gap.mean - added.mean)} of the difference."
         luck = ", which could be luck" * (added.within_noise is not False)
         effect = f"did not pay: it cost {money(-added.mean)}" if added.mean <= 0 else f"adds {money(added.mean)}"
-        yield f"Trying applications that the model doubts, in order to learn from them, {effect}{luck}."
+        yield f"Against that model alone, trying applications that it doubts, to learn from them, {effect}{luck}."
 
 
 def _losses(result: Figures, first: str) -> Iterator[str]:
@@ -106,8 +108,9 @@ def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
             "policy, with no cap. If the file holds only loans that were made, it cannot show how applicants who were "
             "really declined would do."
         )
-    if count := len(result.notices):
-        yield f"The end of this page has {count} warning{'s' * (count > 1)} on the data and the settings."
+    yield from (re.split(r"(?<=\.) ", notice)[0] for notice in result.notices[:_MAX_WARNINGS])
+    if (more := len(result.notices) - _MAX_WARNINGS) > 0:
+        yield f"See Warnings for those in full, and for {more} more."
 
 
 def attention(tables: Tables, *, final: bool) -> Iterator[str]:

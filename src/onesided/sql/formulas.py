@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onesided.data.formulas import parse, syntax_of
 from onesided.parsing.columns import days_in, numbers_in, texts_in
 from onesided.parsing.labels import as_code, find, fold
-from onesided.sql.writing import Table, case, number, text
+from onesided.sql.writing import Table, case, keys_of, number, text
 
 _OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.And: " AND ", ast.Or: " OR "}
 _OPERATORS |= {ast.Eq: "=", ast.NotEq: "<>", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
@@ -104,21 +104,18 @@ def _comparison(op: ast.cmpop, left: ast.expr, right: ast.expr, table: Table) ->
         return f"({_is_category(first, texts_in('', [right.value])[0], table)} {operator} TRUE)"
     if kinds <= {"text", "literal"}:
         order = ' COLLATE "C"' * (table.dialect == "postgresql")
-        return f"({_folded(sides[0])} {operator} {_folded(sides[1])}{order})"
+        return f"({_folded(sides[0], table)} {operator} {_folded(sides[1], table)}{order})"
     read = days_in if "date" in kinds else numbers_in
     a, b = (number(read("", [side.source])[0]) if side.kind == "literal" else _number(side) for side in sides)
     return f"({a} {operator} {b})"
 
 
-def _folded(value: _Value) -> str:
-    """Text without its case and stray spaces, as far as SQL knows those."""
-    return text(fold(value.source)) if value.kind == "literal" else f"NULLIF(RTRIM(LOWER(TRIM({value.sql})), '. '), '')"
+def _folded(value: _Value, table: Table) -> str:
+    return text(fold(value.source)) if value.kind == "literal" else f"NULLIF({table.key(value.sql)}, '')"
 
 
 def _is_category(value: _Value, category: str, table: Table) -> str:
-    """Test for a category as the rule spells it, as the policy has seen it spelt, or in another case."""
+    """Test for a category as the rule spells it, as a number would, or as the policy has seen it spelt."""
     known = (each for each in table.spellings.get(value.source, {}).values() if as_code(each) == as_code(category))
-    spellings, folded = (
-        ", ".join(map(text, sorted(each))) for each in ({category, *known}, {fold(category), as_code(category)})
-    )
-    return f"({value.sql} IN ({spellings}) OR {_folded(value)} IN ({folded}))"
+    keys = {key for spelling in (category, as_code(category), *known) for key in keys_of(spelling)}
+    return f"({_folded(value, table)} IN ({', '.join(sorted(keys))}))"

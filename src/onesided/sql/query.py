@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,11 @@ from onesided.options.groups import PolicyOptions
 from onesided.parsing.labels import fold
 from onesided.sql import scores
 from onesided.sql.formulas import amount, condition
-from onesided.sql.writing import Table, case, expit, name, number, text, total
+from onesided.sql.writing import Step, Table, case, expit, name, number, text, total
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
 
-Step = dict[str, str]
-"""The columns that one level of the query adds, by name. Later levels may read them."""
+_REASON_CODES = [f"reason_code_{k + 1}" for k in range(reasons.MAX_REASONS)]
 
 
 def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: str | Sequence[str]) -> str:
@@ -39,11 +39,8 @@ def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: 
     theirs = Table(
         "postgresql" if dialect == "postgres" else dialect, planner.store.schema, planner.store.formats.spellings
     )
-    query, select, source = _Query(planner.options, version, theirs), "", f"{'.'.join(map(name, parts))} AS t"
-    for step in query.steps():
-        select = theirs.select({query.alias(column): sql for column, sql in step.items()}, source, keep="t")
-        source = theirs.nested(select, "t")
-    return select + "\n"
+    query = _Query(planner.options, version, theirs)
+    return theirs.query(".".join(map(name, parts)), query.steps(), query.outputs())
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,23 +49,36 @@ class _Query:
     version: ModelVersion
     table: Table
 
-    def alias(self, column: str) -> str:
-        """The name of a column that the query adds, which must not be that of one of the policy's own."""
-        return f"onesided_{column}" if column.lower() in map(str.lower, self.table.schema.names) else column
+    @cached_property
+    def points(self) -> dict[str, str]:
+        """For a points scorecard, each column's points, by the column's name."""
+        model = self.version.model
+        return scores.points(model, self.table) if isinstance(model, PointsScorecard) else {}
 
-    def added(self, column: str) -> str:
-        return f"t.{name(self.alias(column))}"
+    def outputs(self) -> dict[str, str]:
+        """The name under which the user gets each result. It is not that of a column which the policy knows of."""
+        results = {result: result for result in ("p_good", "accept", "referred", "settled_by", "version")}
+        if isinstance(self.version.model, PointsScorecard):
+            results |= {result: result for result in ("points", *_REASON_CODES)}
+            results |= {self._points_of(column): f"points_{column}" for column in self.points}
+        taken = {column.lower() for column in (*self.table.schema.names, *self.options.drop, *self.options.ignore)}
+        return {result: f"onesided_{alias}" if alias.lower() in taken else alias for result, alias in results.items()}
+
+    def _points_of(self, column: str) -> str:
+        return f"points{self.table.schema.names.index(column)}"
 
     def steps(self) -> Iterator[Step]:
         model: Any = self.version.model
-        points = scores.points(model, self.table) if isinstance(model, PointsScorecard) else None
-        if points is None:
-            yield {"p_good": scores.p_good(model.card, self.table, self._prior())}
+        inputs = model.card.layout.inputs(self.table.schema).each
+        yield scores.cells(self.table, (each for each in inputs if each.column != PRIOR))
+        if isinstance(model, PointsScorecard):
+            yield {self._points_of(column): sql for column, sql in self.points.items()}
+            yield {"points": total([str(model.base_points), *map(self._points_of, self.points)])}
+            above = f"(points - {number(model.base_score)}) / {number(model.points_per_logit)}"
+            yield {"logit": f"CAST({number(np.log(model.base_odds))} + {above} AS DOUBLE PRECISION)"}
         else:
-            yield {f"points_{column}": sql for column, sql in points.items()}
-            yield {"points": total([str(model.base_points), *(self.added(f"points_{column}") for column in points)])}
-            above = f"({self.added('points')} - {number(model.base_score)}) / {number(model.points_per_logit)}"
-            yield {"p_good": expit(f"CAST({number(np.log(model.base_odds))} + {above} AS DOUBLE PRECISION)")}
+            yield from scores.logit(model.card, self.table, self._prior())
+        yield {"p_good": expit("logit")}
         verdicts = list(self._verdicts())
         yield {
             "accept": case((when, accept) for when, _, accept, _ in verdicts),
@@ -76,8 +86,8 @@ class _Query:
             "settled_by": case((when, text(settler)) for when, settler, _, _ in verdicts),
             "version": str(self.version.number),
         }
-        if points is not None:
-            yield self._reason_codes([column for column in self.version.features.names if column in points])
+        if isinstance(model, PointsScorecard):
+            yield self._reason_codes([column for column in self.version.features.names if column in self.points])
 
     def _prior(self) -> str | None:
         if not self.options.prior or PRIOR not in self.version.features.names:
@@ -91,9 +101,10 @@ class _Query:
         model, stakes = self.version.model, (self.version.settings["gain"], self.version.settings["loss"])
         if isinstance(model, PointsScorecard) and not any(isinstance(each, str) for each in stakes):
             threshold = thresholds_in(Cases.blank(self.table.schema, 1), Economics(*stakes, None))[0]
-            return f"{self.added('points')} >= {model.cut_off(threshold)}"
+            return f"s.points >= {model.cut_off(threshold)}"
         gain, loss = (amount(each, self.table) for each in stakes)
-        return case([(f"{gain} >= 0 AND {loss} >= 0", f"{self.added('p_good')} * ({gain} + {loss}) >= {loss}")])
+        by_stakes = f"s.p_good * ({gain} + {loss}) >= {loss}"
+        return case([(f"{gain} = 0 AND {loss} = 0", "s.p_good >= 0.5"), (f"{gain} >= 0 AND {loss} >= 0", by_stakes)])
 
     def _verdicts(self) -> Iterator[tuple[str, str, str, bool]]:
         """Yield, in order of precedence: a condition, what it settles the case by, `accept`, and `referred`."""
@@ -110,7 +121,7 @@ class _Query:
             yield f"{today} AND {pays}", "model", "TRUE", False
             yield str(today), "incumbent", "TRUE", False
         if band := options.refer_band:
-            yield f"{self.added('p_good')} BETWEEN {number(band[0])} AND {number(band[1])}", "refer_band", "FALSE", True
+            yield f"s.p_good BETWEEN {number(band[0])} AND {number(band[1])}", "refer_band", "FALSE", True
         if today:  # An accept beyond today's rule would be explored, and no budget can be kept here.
             yield f"{pays} AND NOT {today}", "incumbent", "FALSE", False
         yield f"{pays} IS NOT NULL", "model", pays, False
@@ -119,14 +130,12 @@ class _Query:
         causes = [(code, case([(when, rank)])) for code, when, rank in self._causes(columns)]
         rows = "\n    UNION ALL ".join(f"SELECT {text(code)} AS code, {rank} AS place" for code, rank in causes)
         ranked = f"SELECT code FROM ({rows}) AS r WHERE place IS NOT NULL GROUP BY code ORDER BY MIN(place) LIMIT 1"
-        declined = f"NOT {self.added('accept')}"
-        return {
-            f"reason_code_{k + 1}": case([(declined, f"({ranked} OFFSET {k})")]) for k in range(reasons.MAX_REASONS)
-        }
+        declined = "NOT s.accept"
+        return {code: case([(declined, f"({ranked} OFFSET {k})")]) for k, code in enumerate(_REASON_CODES)}
 
     def _causes(self, columns: list[str]) -> Iterator[tuple[str, str, str]]:
         """Yield each code that a decline could get, when it does, and its rank. This follows `reasons_for`."""
-        options, codes, settled_by = self.options, reasons.Codes.of_options(self.options), self.added("settled_by")
+        options, codes, settled_by = self.options, reasons.Codes.of_options(self.options), "s.settled_by"
         for rule, formula in (options.must_reject | options.must_refer).items():
             yield codes.of_rule(rule, parse(formula)), f"{settled_by} IN ({text(rule)}, {text(rule + UNDECIDED)})", "0"
         yield codes.of(reasons.IN_BAND.name), f"{settled_by} = 'refer_band'", "-1000000000"
@@ -136,7 +145,7 @@ class _Query:
         protected, shared = set(map(fold, options.protected)), defaultdict[str, list[str]](list)
         for column in columns:
             if fold(column) not in protected:
-                shared[codes.of(column)].append(self.added(f"points_{column}"))
+                shared[codes.of(column)].append(self._points_of(column))
         model: Any = self.version.model
         limit, by_model = (
             number(-reasons.MIN_EFFECT * model.points_per_logit),

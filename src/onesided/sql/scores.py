@@ -1,7 +1,7 @@
 """A scorecard's logit, and a points scorecard's points, in SQL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.inputs import Input
 from onesided.models.scorecard.trees import Trees
-from onesided.sql.writing import Table, case, expit, number, text, total
+from onesided.sql.writing import Step, Table, case, keys_of, number, total
 from onesided.utils.arrays import Floats
 
 
-def p_good(card: FittedScorecard, table: Table, prior: str | None) -> str:
-    """A subquery for P(good), in steps: the inputs, what products need of them, and the logit. `prior` is a logit."""
+def cells(table: Table, inputs: Iterable[Input]) -> Step:
+    """The first step, which reads each cell that the inputs need."""
+    columns = dict.fromkeys(each.column for each in inputs if each.column is not None)
+    read = {_cell(table, n): table.key(table.cell(n)) if n in table.schema.textual else table.cell(n) for n in columns}
+    return read or {"nothing_to_read": "0"}
+
+
+def logit(card: FittedScorecard, table: Table, prior: str | None) -> Iterator[Step]:
+    """The steps from the cells to `logit`: the inputs, what products need of them, and the sum. `prior` is a logit."""
     layout, basis, weights = card.layout, card.layout.basis, card.posterior.weights.astype(float)
     inputs, numeric, count = layout.inputs(table.schema).each, len(basis.schema.numeric), len(basis.names)
     first, second, terms = {"start": number(card.offset)}, dict[str, str](), [f"start + {number(weights[len(basis)])}"]
@@ -45,9 +52,8 @@ def p_good(card: FittedScorecard, table: Table, prior: str | None) -> str:
             case([(_inside(f"x{count + k}", *shift.segment.bounds), number(level + change * (shift.on - 0.5)))], "0")
         )
     terms += [_tree(card.trees, root)[0] for root in card.trees.roots] if card.trees else []
-    typed = {alias: f"CAST({value} AS DOUBLE PRECISION)" for alias, value in first.items()}
-    source = table.nested(table.select(second, table.nested(table.select(typed), "a"), keep="a"), "b")
-    return f"(SELECT {expit('logit')} FROM {table.nested(table.select({'logit': total(terms)}, source), 'c')})"
+    yield {alias: f"CAST({value} AS DOUBLE PRECISION)" for alias, value in first.items()}
+    yield from (second, {"logit": total(terms)})
 
 
 def points(model: PointsScorecard, table: Table) -> dict[str, str]:
@@ -64,13 +70,17 @@ def points(model: PointsScorecard, table: Table) -> dict[str, str]:
     return {column: total(terms) for column, terms in parts.items()}
 
 
+def _cell(table: Table, column: str) -> str:
+    return f"c{table.schema.names.index(column)}"
+
+
 def _mapped(each: Input, table: Table, then: Callable[[float], Any], written: Callable[[Any], str] = number) -> str:
     """An input, with the function `then` applied to what its table gives."""
-    cell = "" if each.column is None else table.cell(each.column)
+    cell = "" if each.column is None else _cell(table, each.column)
     otherwise, alike = cell if each.default is None else written(then(each.default)), defaultdict[str, list[str]](list)
     for value, found in each.table.items():
         if value == value and (result := written(then(found))) != otherwise:
-            alike[result].append(text(value) if isinstance(value, str) else number(value))
+            alike[result] += sorted(keys_of(value)) if isinstance(value, str) else [number(value)]
     return case(((f"{cell} IN ({', '.join(values)})", result) for result, values in alike.items()), otherwise)
 
 

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from onesided.data.cases import Schema
+from onesided.parsing.labels import fold
 from onesided.utils.errors import InputError, unknown
 
 DIALECTS = ("sqlite", "postgresql", "duckdb")
+Step = dict[str, str]
+"""Some expressions, by the plain names that the query gives them."""
 _TERMS_IN_A_ROW = 40
 """A longer sum is grouped, since databases limit how deep an expression may be."""
 
@@ -83,12 +86,40 @@ class Table:
         written = f"REPLACE(REPLACE(CAST({cell} AS TEXT), 'true', '1'), 'false', '0')"
         return f"NULLIF(CAST({written} AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))"
 
-    def select(self, columns: Mapping[str, str], source: str = "", *, keep: str = "") -> str:
-        """A SELECT of these expressions by name, after all columns of `source` if it has the alias `keep`."""
-        listing = [*[f"{keep}.*"] * bool(keep), *(f"{value} AS {name(alias)}" for alias, value in columns.items())]
-        return "SELECT\n  " + ",\n  ".join(listing) + f"\nFROM {source}" * bool(source)
+    def key(self, cell: str) -> str:
+        """Text without its case, stray spaces and final stop, as far as SQL knows those. See `keys_of`."""
+        return f"COALESCE(NULLIF(RTRIM(LOWER(TRIM({cell})), '. '), ''), TRIM({cell}))"
 
-    def nested(self, select: str, alias: str) -> str:
-        """Make a SELECT the source of another. An offset keeps the database from pasting it into each place of use."""
+    def _chained(self, steps: Iterable[Step], select: str = "") -> str:
+        """Put one SELECT upon another, so that each step can read the columns of those before it."""
+        # An offset keeps the database from pasting a step into each place where it is used.
         fence = {"sqlite": "\nLIMIT -1 OFFSET 0", "postgresql": "\nOFFSET 0", "duckdb": ""}[self.dialect]
-        return f"({select}{fence}) AS {alias}"
+        for step in steps:
+            listing = ",\n  ".join([*["s.*"] * bool(select), *(f"{sql} AS {column}" for column, sql in step.items())])
+            select = f"SELECT\n  {listing}" + f"\nFROM ({select}{fence}) AS s" * bool(select)
+        return select + fence
+
+    def query(self, source: str, steps: Iterable[Step], outputs: Mapping[str, str]) -> str:
+        """A SELECT of all columns of the table `source`, and of the `outputs` of the steps.
+
+        The steps' own names are kept apart from the table's, so that no column of the user's can stand in for one.
+        """
+        listing = ", ".join(f"r.{column} AS {name(alias)}" for column, alias in outputs.items())
+        if self.dialect == "duckdb":  # It takes minutes to plan a deep LATERAL, but can carry a case along as a struct.
+            rows = self._chained(steps, f"SELECT onesided_case AS t FROM {source} AS onesided_case")
+            return f"SELECT t.*, {listing}\nFROM ({rows}) AS r\n"
+        row = self._chained(steps)
+        if self.dialect == "postgresql":
+            return f"SELECT t.*, {listing}\nFROM {source} AS t, LATERAL ({row}) AS r\n"
+        # SQLite has no LATERAL, but lets a function that returns a table read the case.
+        listing = ", ".join(f"JSON_EXTRACT(r.value, '$[{k}]') AS {name(n)}" for k, n in enumerate(outputs.values()))
+        cells = ", ".join(f"s.{column}" for column in outputs)
+        packed = f"SELECT JSON_ARRAY(JSON_ARRAY({cells})) FROM ({row}) AS s"
+        return f"SELECT t.*, {listing}\nFROM {source} AS t, JSON_EACH(({packed})) AS r\n"
+
+
+def keys_of(category: str) -> set[str]:
+    """What `Table.key` may make of a category, as SQL. Databases differ on the case of letters beyond ASCII."""
+    forms = {category.encode().lower().decode(), category.lower(), fold(category)}
+    forms |= {f"{category}.0"} if category.removeprefix("-").isdecimal() else set()
+    return {text(form.rstrip(". ") or form) for form in forms}

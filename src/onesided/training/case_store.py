@@ -1,8 +1,9 @@
 """All the cases that a policy remembers: every accepted one with what became of it, and samples of the others."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
 
-_MAX_TYPICAL_THRESHOLD = 7.0
+MAX_TYPICAL_THRESHOLD = 7.0
 
 # What is kept of each accepted case besides its cells: the type, and the default. The names are stored.
 _FACTS: dict[str, tuple[Any, Any]] = {
@@ -125,8 +126,16 @@ class CaseStore:
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
         rows = np.fromiter(map(self.row_of.get, keys, repeat(-1)), np.intp, len(keys))
-        advice = "If it was accepted elsewhere, record that first."
-        refuse_rows(rows < 0, keys, lambda key, _: f"{key!r} is not an accepted case. {advice}", "ids")
+        respelt = ids_respelt(compress(keys, rows < 0), self.row_of) if (rows < 0).any() else {}
+
+        def describe(key: str, _: str) -> str:
+            if key in respelt:
+                return (
+                    f"{key!r} is not an accepted case, but {respelt[key]!r} is. Export the ids as text, not as numbers."
+                )
+            return f"{key!r} is not an accepted case. If it was accepted elsewhere, record that first."
+
+        refuse_rows(rows < 0, keys, describe, "ids")
         return rows
 
     def pending_since(self, time: float) -> Integers:
@@ -224,6 +233,13 @@ class CaseStore:
             self._facts[name] = np.concatenate([self._facts[name], np.full(rows, default, dtype)])
 
 
+def ids_respelt(unknown: Iterable[str], held: Container[str]) -> dict[str, str]:
+    """Find the held id, if any, that each unknown one was before a spreadsheet took its zeros off or added ".0"."""
+    digits = {id: found[1] for id in unknown if (found := re.fullmatch(r"0*(\d{1,20})(?:\.0)?", id))}
+    padded = ((id, plain.zfill(width)) for id, plain in digits.items() for width in range(len(plain), 21))
+    return {id: other for id, other in padded if other in held}
+
+
 def _tally(status: Integers) -> NDArray[np.int64]:
     return np.bincount(status, minlength=len(Status.ALL))
 
@@ -232,5 +248,5 @@ def _tally(status: Integers) -> NDArray[np.int64]:
 def _bounded_sum(total: float, logits: Floats) -> float:
     """Add one by one, so that it makes no difference how the cases were split into calls."""
     for logit in logits:
-        total += min(max(logit, -_MAX_TYPICAL_THRESHOLD), _MAX_TYPICAL_THRESHOLD)
+        total += min(max(logit, -MAX_TYPICAL_THRESHOLD), MAX_TYPICAL_THRESHOLD)
     return float(total)

@@ -178,7 +178,9 @@ class Trainer:
         if not len(snapshot.store):
             return False
         tick = self.typical_maturity(snapshot.store) / UPDATES_PER_MATURITY
-        ticked = now // tick > np.fmax(last.time // tick, -np.inf)
+        ticked = (
+            now // tick > np.fmax(last.time // tick, -np.inf) or now < last.time
+        )  # A reversal can set the time back.
         late = snapshot.reported_at > np.fmax(last.reported_at, -np.inf) + 2 * tick
         surprise = abs(snapshot.counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
         corrected = isinstance(self.unfitted, DatedModel) and snapshot.corrected

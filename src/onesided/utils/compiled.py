@@ -42,7 +42,7 @@ class _Kernel:
 
     @cached_property
     def _dispatcher(self) -> Any:
-        from onesided.utils.compiling import jitted
+        from onesided.utils.jit import jitted
 
         return jitted(self._function, exact=self._exact)
 

@@ -24,7 +24,7 @@ def require_polars_threads() -> None:
         raise InputError(
             "This process is a fork of one that had already used polars, which would hang here. Start workers with "
             'multiprocessing.get_context("spawn"), or fork them before any table is read (in gunicorn, leave out '
-            "--preload). A fork can still decide on dicts and arrays that hold numbers as numbers, not as text."
+            "--preload)."
         )
 
 

@@ -16,6 +16,7 @@ from onesided.options.groups import RealisedOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find, fold
 from onesided.parsing.survey import NO_VALUE
+from onesided.training.case_store import ids_respelt
 from onesided.training.status import Status
 from onesided.utils.errors import InputError
 
@@ -58,7 +59,8 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
         if ignore_unknown:
             unknown_ids = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
             seen = {row.id for row in ledger.rows_of(connection, DECISIONS, unknown_ids) if row.kind != "shadow"}
-            rows = [i for i in ended if ids[i] in held or ids[i] in seen]
+            respelt = ids_respelt((ids[i] for i in ended if ids[i] not in held and ids[i] not in seen), held)
+            rows = [i for i in ended if ids[i] in held or ids[i] in seen or ids[i] in respelt]
         known = len(rows)
 
         def attempt(part: Rows) -> None:
