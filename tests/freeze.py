@@ -126,7 +126,9 @@ def freeze(folder):
         policy.save(folder / f"{name}.onesided")
         expected[name] = {"pending": pending, "p_good": policy.predict_proba(cases)[:, 1].tolist()}
     for name, options in {"desk": {}, "desk-ageing": {"good_after": "90d"}}.items():
-        policy = FastPLOT(budget=50, budget_period="1m", **options).fit(*loans(64, 0), at=START)
+        policy = FastPLOT(budget=50, budget_period="1m", **options).fit(
+            *loans(64, 0), at=START - dt.timedelta(200), known_at=START - dt.timedelta(150)
+        )
         with Desk.create(folder / f"{name}.db", policy, table_options={"id": "loan"}) as desk:
             expected[name] = {"pending": used(desk), "p_good": desk.predict_proba(cases)[:, 1].tolist()}
             expected[name] |= {

@@ -102,6 +102,16 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
         goes_on(desk, path)
 
 
+@pytest.mark.parametrize("path", sorted(FROZEN.glob("v*/pilot.desk")), ids=named)
+def test_a_stored_pilot_replays_to_the_policy_that_was_saved_from_it(path, tmp_path):
+    shutil.copyfile(path, tmp_path / "desk.db")
+    saved, case = load(path.with_suffix(".saved")), {"x": 0.3, "z": -1, "shop": "s7", "term": 360}
+    with Desk.open(tmp_path / "desk.db") as desk:
+        assert desk.verify() == []
+        assert desk.budget_left == saved.budget_left
+        assert_allclose(desk.predict_proba(case), saved.predict_proba(case), atol=1e-5)
+
+
 def test_a_kill_during_the_migration_loses_nothing(address):
     put(FROZEN / "v1/desk.db", address)
     killed = "import os, sys, onesided; from onesided.desk import snapshots; "

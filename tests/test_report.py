@@ -135,3 +135,18 @@ def test_the_page_names_its_file_and_never_overwrites_it(tmp_path):
     for report, message in [(file, "would overwrite"), (tmp_path / "no" / "out.html", "existing folder")]:
         with pytest.raises(InputError, match=message):
             onesided.backtest(file, **RUN, report=report)
+
+
+def test_where_only_bad_outcomes_are_reported_young_cases_give_no_bad_rate(tmp_path):
+    policy = Greedy(good_after="100d", must_accept={"all": "score > 0"})
+    policy.fit(CASES[:300], GOOD[:300], at="2023-01-01", known_at="2023-02-01")
+    with Desk.create(tmp_path / "desk.db", policy) as desk:
+        for rows, day, reported in (
+            (slice(300, 600), "2024-01-01", "2024-02-01"),
+            (slice(600, 900), "2024-04-20", "2024-05-01"),
+        ):
+            ids = desk.decide(CASES[rows], at=day).ids[~GOOD[rows]]
+            desk.observe(ids, [False] * len(ids), at=reported)
+            assert ("too early to tell" in desk_page.page(desk)) == (rows.start == 300)
+        ranking = desk.tables()["ranking"].row(-1, named=True)
+    assert (ranking["ended"], ranking["actual_bad"]) == (300, pytest.approx(1 - GOOD[300:600].mean()))

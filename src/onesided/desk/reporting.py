@@ -55,6 +55,8 @@ def read(session: Session) -> DeskBook:
     gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
     profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
     explored, maturity = rows["explored"].to_numpy() | fact("explored", False).astype(bool), planner.trainer.maturity
+    matches = planner.guards.rules.match(cases)
+    by_rule = None if by_rule is None else (by_rule | matches.accept) & ~matches.reject
     book = LoanBook(
         cases,
         planner.features_of(cases),
@@ -73,7 +75,7 @@ def read(session: Session) -> DeskBook:
         rule=planner.options.incumbent,
         # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
         by_rule=None if by_rule is None else np.where(erased, rows["accept"].to_numpy() & ~explored, by_rule),
-        barred=planner.guards.rules.match(cases).reject,
+        barred=matches.reject,
         known_curve=curve,
         only_bad_reported=bool(planner.good_after),
     )

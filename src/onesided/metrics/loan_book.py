@@ -93,9 +93,9 @@ class LoanBook:
 
     def of_age(self) -> "LoanBook":
         """The book without the outcomes of the cases that are too young to be presumed good, which are all bad."""
-        if not (self.only_bad_reported and self.open.any()):
+        if not self.only_bad_reported or (self.status == Status.GOOD).any():
             return self
-        young = self.ended & (self.at >= self.at[self.open].min())
+        young = self.ended & (self.at > self.at[self.status == Status.PRESUMED].max(initial=-np.inf))
         status, profit = np.where(young, Status.PENDING, self.status), np.where(young, np.nan, self.profit)
         return replace(self, status=status, profit=profit)
 

@@ -86,8 +86,8 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
     if book.by_rule is not None:
         added, dropped = (book.accept & ~book.by_rule).sum(), (book.by_rule & ~book.accept).sum()
         yield (
-            f"Today's rule, {book.rule}, would accept {book.by_rule.mean():.1%}. The desk accepted {added:,} cases "
-            f"that it declines, and declined {dropped:,} that it accepts."
+            f"Today's rule, {book.rule}, would accept {book.by_rule.mean():.1%}. Against it, {added:,} cases "
+            f"were newly accepted, and {dropped:,} newly declined."
         )
 
 
@@ -108,11 +108,9 @@ def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
         )
     if book.explored.any():
         which = "beyond today's rule" if book.rule else "that the model did not yet support"
-        yield (
-            f"{book.explored.sum():,} accepts were explored, which means accepts {which}. The "
-            f"{(book.explored & book.ended).sum():,} of them that have ended earned "
-            f"{money(float(np.nansum(book.profit[book.explored])))}."
-        )
+        ended, earned = (book.explored & book.ended).sum(), money(float(np.nansum(book.profit[book.explored])))
+        so_far = f"The {ended:,} of them that have ended earned {earned}." if ended else "None of them has ended."
+        yield f"{book.explored.sum():,} accepts were explored, which means accepts {which}. {so_far}"
     yield "Nothing is known of what the declined cases would have earned."
 
 
