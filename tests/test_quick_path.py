@@ -130,3 +130,13 @@ def test_a_subclass_with_a_rule_of_its_own_is_always_asked():
     cases, good = loans(600)
     policy = Never().fit(cases, good)
     assert not any(policy.decide(case).accept[0] for case in cases[:20].to_dicts())
+
+
+def test_a_refused_fit_leaves_the_gathered_decisions_as_they_were():
+    cases, good = loans(620)
+    policy = Greedy().fit(cases[:600], good[:600])
+    for case in cases[600:].to_dicts():
+        policy.decide(case)
+    with pytest.raises(InputError):
+        policy.fit(cases, good[:5])
+    assert policy._planner.store.decided == 20

@@ -35,9 +35,10 @@ def state_from_history(
     signals: tuple[Any, Any, Any],
 ) -> State:
     """Build a new state, with a model that is fitted on the history. `signals` are their ids, cells and times."""
+    issued = planner.state.issued  # Reading the state also applies what the quick path has gathered.
     planner = copy.copy(planner)
     weights = CensoringWeights() if planner.trainer.maturity else None
-    state = planner.state = State(weights=weights, issued=planner.state.issued)
+    state = planner.state = State(weights=weights, issued=issued)
 
     batch, _, last_decided = planner.read_batch(*finished[:3], allow_generated=True)
     if finished.ids is None:
