@@ -1,4 +1,4 @@
-"""Draws the curves of docs/paper.md. Pass the picture's path, then four outputs of `onesided reproduce NAME --json`."""
+"""Draws the curves of docs/paper.md. Pass the picture's path, then outputs of `onesided reproduce NAME --json`."""
 
 import json
 import sys
@@ -19,7 +19,7 @@ STYLES = {
 def main():
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "onesided", "font.size": 9})
     results = [json.loads(Path(name).read_text()) for name in sys.argv[2:]]
-    figure, axes = plt.subplots(2, 2, figsize=(9, 6), layout="constrained")
+    figure, axes = plt.subplots(1, len(results), figsize=(3.3 * len(results), 3.6), squeeze=False, layout="constrained")
     lines = {}
     for panel, result in zip(axes.flat, results, strict=True):
         for name, figures in result["policies"].items():
