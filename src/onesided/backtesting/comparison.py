@@ -46,8 +46,9 @@ def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bo
         outcomes = {name: [next(finished) for _ in streams] for name in policies}
         books = {name: [found for (found, _), _ in each] for name, each in outcomes.items()}
         for table, stream in streams.values():
-            if table.today is not None:
-                books.setdefault(INCUMBENT, []).append(book(table, stream, table.today))
+            if table.incumbent is not None:
+                today = table.incumbent if table.today is None else table.today
+                books.setdefault(INCUMBENT, []).append(book(table, stream, today))
             books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
         notices = (notice for each in outcomes.values() for _, told in each for notice in told)
         (_, effects), _ = next(iter(outcomes.values()))[0]

@@ -22,7 +22,7 @@ class Labelled:
         profit: What each case really earned, if that is not just its gain or its loss.
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
         weight: How many cases each stands for, if the table is a sample.
-        today: What today's rule accepts behind the hard rules, which bind it as they do every policy.
+        today: What today's rule accepts behind the hard rules, if the table was read with any guards.
         too_young: Where only bad outcomes are reported, the cases whose silence does not yet mean good.
     """
 
