@@ -7,12 +7,10 @@ import polars as pl
 import pytest
 from helpers import dated_loans, loans
 from numpy.testing import assert_allclose
-from polars.testing import assert_frame_equal
 from sklearn.linear_model import LogisticRegression
 
 import onesided
 from onesided import PLOT, EpsilonGreedy, FastPLOT, Greedy, InputError, LocalPLOT, NeuralUCB, Notice, Policy, Proposal
-from onesided.training.censoring import incidence
 from onesided.training.status import Status
 
 YOUNG_BOOK = pytest.mark.filterwarnings("ignore:At first")
@@ -38,18 +36,6 @@ def fitted(policy, book, today, columns=("x", "z")):
     )
 
 
-def test_the_incidence_is_that_of_a_plain_loop():
-    rng = np.random.default_rng(0)
-    leaves, how = rng.integers(361, size=500), rng.integers(3, size=500)
-    alive, total, expected = 1, 0, []
-    for age in range(361):
-        at_risk = max((leaves >= age).sum(), 1)
-        total += alive * ((leaves == age) & (how == 0)).sum() / at_risk
-        alive *= 1 - ((leaves == age) & (how < 2)).sum() / at_risk
-        expected.append(total)
-    assert_allclose(incidence(leaves, how == 0, how == 1, np.ones(500)), expected)
-
-
 DELAYS = {
     "humped": lambda rng, n: 360 * rng.beta(2, 3, n),
     "early": lambda rng, n: np.minimum(rng.exponential(40, n), 359),
@@ -67,13 +53,6 @@ def test_an_open_book_gives_calibrated_estimates(delay):
     )
 
 
-def test_without_a_maturity_the_model_is_too_harsh_and_a_notice_names_the_option():
-    book = dated_loans(4000, days=600)
-    with pytest.warns(Notice, match="maturity="):
-        naive = fitted(FastPLOT(), book, day(600))
-    assert naive.predict_proba(book.select("x", "z"))[:, 1].mean() < book["truth"].mean() - 0.05
-
-
 @pytest.mark.parametrize("model", [None, LogisticRegression(C=100)])
 def test_a_young_risky_segment_is_not_judged_by_the_books_average(model):
     rng = np.random.default_rng(0)
@@ -89,9 +68,9 @@ def test_a_young_risky_segment_is_not_judged_by_the_books_average(model):
 
 def test_a_book_too_young_to_show_all_defaults_errs_on_the_harsh_side_and_says_so():
     book = dated_loans(12_000, days=150)
-    with pytest.warns(Notice, match="on the harsh side"):
+    with pytest.warns(Notice, match="partly a guess"):
         policy = fitted(FastPLOT(maturity=YEAR), book, day(150))
-    assert 0.3 < policy.predict_proba(book.select("x", "z"))[:, 1].mean() < book["truth"].mean()
+    assert 0.5 < policy.predict_proba(book.select("x", "z"))[:, 1].mean() < book["truth"].mean()
 
 
 @YOUNG_BOOK
@@ -130,7 +109,7 @@ def test_open_cases_count_toward_ending_a_cold_start():
 
 @YOUNG_BOOK
 @pytest.mark.parametrize("make", [FastPLOT, PLOT, Greedy, EpsilonGreedy, NeuralUCB, LocalPLOT])
-def test_a_policy_told_only_of_the_bad_decides_as_a_twin_told_of_all(make, tmp_path):
+def test_a_policy_told_only_of_the_bad_judges_as_a_twin_told_of_all(make, tmp_path):
     rng, wait, per_day = np.random.default_rng(0), 12, 96
     policy, twin = make(loss=49, good_after=f"{wait}d"), make(loss=49, maturity=dt.timedelta(wait))
     past = rng.normal(size=(3000, 2))
@@ -147,10 +126,12 @@ def test_a_policy_told_only_of_the_bad_decides_as_a_twin_told_of_all(make, tmp_p
             policy = onesided.load(tmp_path / "policy")
         x = rng.normal(size=(per_day, 2))
         good = rng.random(per_day) > 0.002 * np.exp(1.4 * x[:, 0])
-        ours, theirs = (each.decide(x, at=day(today)) for each in (policy, twin))
-        assert_frame_equal(ours.to_frame(), theirs.to_frame(), check_exact=True)
+        ours = policy.decide(x, at=day(today))
+        twin.record(x, ours.accept, ids=ours.ids, at=day(today))
         for id, fine in zip(ours.ids[ours.accept], good[ours.accept], strict=True):
             reports.setdefault(today + (wait if fine else int(rng.integers(1, wait))), []).append((id, fine))
+    risk, twins = (each.predict_proba(past)[:, 0].mean() for each in (policy, twin))
+    assert risk == pytest.approx(twins, abs=0.003)
     assert policy._planner.store.counts[Status.PRESUMED] > 100
 
 

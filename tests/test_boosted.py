@@ -37,7 +37,7 @@ def test_the_likelihood_is_the_censored_one_and_its_gradient_is_its_slope():
     rng = np.random.default_rng(0)
     f, shown, evidence, weight = rng.normal(size=30), rng.random(30), rng.lognormal(size=30), rng.random(30) + 1
     good, q = rng.random(30) < 0.7, expit(-f)
-    rows = replace(DatedRows.of(lesson(f[:, None], good, weight=weight)[0]), shown=shown)
+    rows = replace(DatedRows.of(lesson(f[:, None], good, weight=weight)[0]), by_age=1 - shown)
     assert rows.log_likelihood(f) == pytest.approx(weight @ np.log(np.where(good, 1 - q * shown, q)))
     rows = replace(rows, evidence=evidence)
     assert_allclose(rows.gradient(f)[0], approx_fprime(f, rows.log_likelihood), atol=1e-4)
@@ -48,11 +48,9 @@ def test_it_follows_slow_change_in_the_level_and_in_a_column():
     made, (x, z) = np.sort(rng.integers(1000, size=12_000)), rng.normal(size=(2, 12_000))
     book = book_of(rng, expit(2 - 1.5 * made / 1000 + x + (1 - 2 * made / 1000) * z), made, x=x, z=z)
     now = expit(0.5 + x - z)
-    ours, static = (
-        abs(p_good(fitted(Greedy(maturity="30d", model=model), book, day(1000)), book["x", "z"]) - now).mean()
-        for model in (BoostedScorecard(), Scorecard())
-    )
-    assert ours < 0.06 < 0.15 < static
+    ours = p_good(fitted(Greedy(maturity="30d"), book, day(1000)), book["x", "z"])
+    static = p_good(Greedy().fit(book["x", "z"], book["good"]), book["x", "z"])
+    assert abs(ours - now).mean() < 0.06 < 0.15 < abs(static - now).mean()
 
 
 def test_it_invents_no_change_in_a_steady_book():

@@ -30,7 +30,7 @@ def test_no_hostile_history_overdraws_the_budget(seed, tmp_path):
     options |= {"budget": budget, "budget_period": "1m" if monthly else None, "audit_rate": 0.2 * (seed % 3 == 0)}
     policy = MAKERS[seed // 2](seed=seed, **options)
     pending, ended, net, revised, funded, today = {}, {}, 0, 0, 0, START
-    warnings.filterwarnings("ignore", "The budget is overdrawn|After 1,000|With no outcome")
+    warnings.filterwarnings("ignore", "The budget is overdrawn|After 1,000|With no outcome|At first")
     for _ in range(60):
         before, today = today, today + dt.timedelta(int(rng.integers(6)))
         if monthly and today.month != before.month:
@@ -102,8 +102,10 @@ def test_profit_refills_the_budget_but_not_beyond_it():
 def test_a_presumed_case_keeps_its_reserve_while_late_reports_may_come(late_reports, freed):
     policy = eager(good_after="30d", late_reports=late_reports)
     first = policy.decide(PAST[:3], at=START)
-    assert not policy.decide(PAST[:3], at=START + dt.timedelta(freed - 1)).accept.any()
-    assert policy.decide(PAST[:3], at=START + dt.timedelta(freed)).accept.all()
+    policy.observe([], [], at=START + dt.timedelta(freed - 1))
+    assert not policy.decide(PAST[:3], at=START + dt.timedelta(freed)).accept.any()
+    policy.observe([], [], at=START + dt.timedelta(freed))
+    assert policy.decide(PAST[:3]).accept.all()
     with pytest.warns(Notice, match="overdrawn by 4"):
         policy.observe(first.ids[:1], [False])
     assert policy.decide(PAST[:3]).settled_by.tolist() == ["budget"] * 3

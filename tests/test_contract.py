@@ -233,7 +233,7 @@ def with_reports(fitted):
 
 def test_a_repeated_report_is_ignored(fitted):
     policy = with_reports(fitted)
-    policy.observe(["bad", "good", "good"], [0, 1, 1], at="2025-01-01")
+    policy.observe(["bad", "good", "good"], [0, 1, 1])
     policy.withdraw(["gone"])
     assert_same_future(policy, with_reports(fitted))
 

@@ -86,8 +86,8 @@ def test_a_large_first_call_accepts_as_many_as_the_manual_says_and_then_waits(ca
 
 def test_a_history_of_rejections_alone_counts_from_the_break_even():
     cases, _ = loans(500)
-    p_good = FastPLOT(loss=9, model=Scorecard()).fit([], [], rejected=cases).decide(cases[:32]).p_good
-    assert p_good.mean() == pytest.approx(expit(logit(0.9) - 1), abs=0.02)
+    p_good = FastPLOT(loss=9).fit([], [], rejected=cases).decide(cases[:32]).p_good
+    assert p_good.mean() == pytest.approx(0.9, abs=0.02)
 
 
 def test_caution_lifts_when_the_pending_are_withdrawn():

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import expit
 
 import onesided
-from onesided import Desk, FastPLOT, Greedy, InputError, Scorecard
+from onesided import Desk, FastPLOT, Greedy, InputError, Network
 from onesided.backtesting.pilot import plan_pilot
 from onesided.data.intake import to_cases
 from onesided.policies.fast_plot.tuning import RuleTuning
@@ -150,8 +150,7 @@ def test_a_signal_is_no_outcome_frees_no_budget_and_survives_a_restart(tmp_path)
 @pytest.mark.parametrize(
     ("options", "id", "at", "message"),
     [
-        ({}, "a", "2024-02-01", "Set maturity="),
-        ({"maturity": "1y", "model": Scorecard()}, "a", "2024-02-01", "need the default model"),
+        ({"model": Network()}, "a", "2024-02-01", "need one of our scorecards"),
         ({"maturity": "1y"}, "b", "2024-02-01", "'b' is not an accepted case"),
         ({"maturity": "1y"}, "a", "2023-02-01", "from before it was accepted"),
     ],

@@ -27,7 +27,8 @@ def spy(log):
 
     class Spy(Policy):
         def propose(self, block):
-            known = set(block.training()[0].cases.column("x")) if block.observed else set()
+            lives = block._snapshot.lives
+            known = set(lives.cases.column("x")[lives.ended]) if len(lives) else set()
             log.append((block.cases.names, block.cases.column("x")[0], known, block.pending))
             return Proposal(np.ones(len(block), dtype=bool), np.ones(len(block)))
 
@@ -113,7 +114,6 @@ def test_with_good_after_an_empty_target_means_nothing_was_reported():
     [
         ({"gain": 0.12, "loss": "size"}, "nearly everyone is rejected"),
         ({"profit": "size"}, "The stated gain is 1 on average, but by --profit it was 103"),
-        ({}, "Set maturity="),
         ({"outcome_date": None, "drop": "ended"}, "flatters"),
     ],
 )
@@ -141,11 +141,13 @@ def test_bad_dates_and_amounts_are_refused(table, options, message):
         run(table, **options)
 
 
-def test_a_delay_as_long_as_the_maturity_is_calibrated_and_a_longer_one_is_noticed():
+def test_a_delay_as_long_as_the_maturity_is_calibrated_and_so_is_a_longer_one():
     options = {"outcome_date": None, "drop": "ended", "maturity": "6m", "history": "2021"}
-    book = run(delay="6m", **options).books["greedy"][0]
-    assert book["p_good"].mean() == pytest.approx(book["good"].mean(), abs=0.06)
-    assert "too lenient" in str(run(delay="8m", **options).notices)
+    for delay in ("6m", "8m"):
+        result = run(delay=delay, **options)
+        book = result.books["greedy"][0]
+        assert book["p_good"].mean() == pytest.approx(book["good"].mean(), abs=0.06)
+    assert "set a longer maturity" in str(result.notices)
 
 
 def test_todays_rule_has_the_hard_rules_too_and_young_silence_earns_nothing():

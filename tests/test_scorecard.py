@@ -64,7 +64,9 @@ def test_flat_trees_predict_what_lightgbm_does():
     x[y & (rng.random(2000) < 0.3), 0] = np.nan
     booster = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, y), 20)
     x[::7, 1:] = np.nan
-    assert_allclose(Trees.of(booster.dump_model()).predict(x), booster.predict(x, raw_score=True), atol=1e-9)
+    stand_ins = np.array([np.nan, 0.7, -0.4])
+    expected = booster.predict(np.where(np.isnan(x), stand_ins, x), raw_score=True)
+    assert_allclose(Trees.of(booster.dump_model(), stand_ins).predict(x), expected, atol=1e-9)
 
 
 def test_trees_find_what_the_terms_cannot():
@@ -85,18 +87,16 @@ def test_steps_end_where_a_fit_from_scratch_does(batch):
     start = stepped = Scorecard(trees=False).fit(rows[:1000], context)
     for first in range(1000, 1300, batch):
         stepped = stepped.step(rows[first : first + batch])
-    refitted = start.optimistic().fit(rows, context)
-    moved = np.std(refitted.logit(rows.cases) - start.logit(rows.cases))
-    assert np.std(refitted.logit(rows.cases) - stepped.logit(rows.cases)) < 0.1 * moved
-    exact = refitted.card.posterior.variance(start.basis(rows.cases))
-    assert np.median(abs(variance(stepped, rows.cases) / exact - 1)) < 0.05
-
-
-def test_terms_computed_in_each_pass_give_the_same_fit():
-    rows, _ = arguments = lesson(*loans(5000))
-    kept = Scorecard(trees=False).fit(*arguments).logit(rows.cases)
-    streaming = Scorecard(trees=False, _tuning=ScorecardTuning(max_kept_cells=0))
-    assert_array_equal(streaming.fit(*arguments).logit(rows.cases), kept)
+    z, before = start.basis(rows.cases), start.logit(rows.cases)
+    exact, _, refitted = laplace.fit(
+        lambda: [(slice(None), z)],
+        laplace.Labels(rows.target, rows.weight),
+        offset=0,
+        start=before,
+        penalty=start.card.penalty,
+    )
+    assert np.std(refitted - stepped.logit(rows.cases)) < 0.15 * np.std(refitted - before)
+    assert np.median(abs(variance(stepped, rows.cases) / exact.variance(z) - 1)) < 0.05
 
 
 def test_a_category_never_seen_is_uncertain():

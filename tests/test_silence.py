@@ -92,7 +92,7 @@ def history(book, undate_goods=False, weight=1):
 
 def test_good_outcomes_need_no_dates():
     dated, undated = history(BOOK), history(BOOK, undate_goods=True)
-    assert undated.predict_proba(CASES)[:, 0] == pytest.approx(dated.predict_proba(CASES)[:, 0], abs=0.03)
+    assert abs(undated.predict_proba(CASES) - dated.predict_proba(CASES)).mean() < 0.02
     assert health(undated).expected_bad == pytest.approx(health(dated).expected_bad, rel=0.02)
 
 

@@ -69,8 +69,9 @@ def test_a_word_among_codes_is_decided_as_empty_and_cannot_pass_a_rule(from_file
     policy = Greedy(must_reject={"banned": "purpose == 9"}).fit(history, GOOD)
     with Desk.create(tmp_path / "desk.db", policy) as desk:
         for each in (policy, desk):
-            with pytest.warns(Notice, match="'purpose'.*'other'"):
+            with pytest.warns(Notice, match="'purpose'") as caught:
                 made = each.decide(tmp_path / "today.csv" if from_file else today)
+            assert "'other'" in str(caught[0].message)
             assert made.settled_by.tolist() == ["model", "banned (an empty cell leaves it undecided)"]
     for column, cell in (("children", "two"), ("age", "old"), ("purpose", "7a7")):
         with pytest.raises(InputError, match=f"'{column}' must hold numbers"):

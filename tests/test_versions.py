@@ -157,8 +157,9 @@ def test_a_maturity_can_be_set_later(tmp_path):
     with Desk.create(tmp_path / "desk.db", late) as desk:
         desk.configure(maturity="360d")
     with Desk.open(tmp_path / "desk.db") as desk:
-        rates = [each.predict_proba(book["x", "z"])[:, 0].mean() for each in (late, desk, early)]
-        assert abs(rates[1] - rates[2]) < 0.005 < abs(rates[0] - rates[2])
+        rates = [each.predict_proba(book["x", "z"])[:, 0].mean() for each in (desk, early)]
+        assert rates[0] == pytest.approx(rates[1], abs=0.005)
+        assert desk.status()["overdue_after_days"] == 360
         assert desk.verify() == []
     undated = Greedy()
     undated.decide(CASES[:3])

@@ -16,7 +16,7 @@ from .engine.rule import Block as Block, Proposal as Proposal
 from .io import read_table as read_table
 from .metrics.agreement import agreement as agreement
 from .metrics.audit import good_turned_away as good_turned_away
-from .models.boosted import BoostedScorecard as BoostedScorecard
+from .models.boosted import BoostedScorecard as BoostedScorecard, Scorecard as Scorecard
 from .models.network import Network as Network
 from .models.own import TorchModel as TorchModel
 from .models.points import PointsScorecard as PointsScorecard
@@ -27,7 +27,6 @@ from .models.protocols import (
     TrainingRows as TrainingRows,
     UncertainModel as UncertainModel,
 )
-from .models.scorecard import Scorecard as Scorecard
 from .paper import reproduce as reproduce
 from .policies import (
     PLOT as PLOT,

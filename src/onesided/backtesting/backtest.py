@@ -117,7 +117,7 @@ def _plan_backtest(
 
     def finish(books: Books, later: list[str], effects: dict[str, float]) -> BacktestResult:
         # Drop the policies' notices on these topics: each saw part of the table, and all of it was checked above.
-        topics = ["protected column", "is overdrawn", *["(--maturity)"] * ("(--maturity)" in "".join(notices))]
+        topics = ["protected column", "is overdrawn"]
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
         terms = from_options(PolicyOptions, option_values(shared) | changes)

@@ -22,6 +22,7 @@ from onesided.options.settings import with_settings
 from onesided.parsing.columns import days_in
 from onesided.parsing.dates import shown_day
 from onesided.report.evaluation_text import as_text
+from onesided.training.timing.holding import MAX_GUESSED
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, listed, unknown
 
@@ -162,12 +163,9 @@ def _notes(log: logs.Log, wanted: Flags, audited: Audited) -> Iterator[str]:
         yield f"Fewer than {MIN_AUDITED} audited cases have an outcome, so the audit's declines are in part 3 for now."
     if unknown_chance := int((wanted & ~book.accept & np.isnan(log.p_accept)).sum()):
         yield f"The log has no chance of an accept for {unknown_chance:,} declined cases, so they are in part 3."
-    if (wanted & book.open).any() and (book.curve is None or not np.all(np.greater(book.maturity, 0))):
-        yield (
-            "Without a maturity and the dates of outcomes, what is expected of the open cases is rough, and may be "
-            "too high."
-        )
-    elif (wanted & book.open).any() and book.curve and book.curve.known_until < 1:
-        yield "Few cases have reached their maturity, so what is expected of the open ones is a harsh guess."
+    if (wanted & book.open).any() and book.timing is None:
+        yield "Without the dates of outcomes, what is expected of the open cases is rough, and may be too high."
+    elif (wanted & book.open).any() and book.timing and book.timing.guessed > MAX_GUESSED:
+        yield "The book is too young to show when most bad outcomes come, so what is expected of open cases is a guess."
     if not log.usable.all():
         yield f"{(~log.usable).sum():,} erased cases are left out."

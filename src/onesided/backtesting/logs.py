@@ -23,7 +23,7 @@ from onesided.engine.economics import Economics, stakes_in
 from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.stakes import amounts_in
 from onesided.metrics.loan_book import LoanBook
-from onesided.models.scorecard.offline import fitted_on
+from onesided.models.boosted.offline import fitted_on
 from onesided.options import groups
 from onesided.options.declare import from_options
 from onesided.options.times import in_days
@@ -131,13 +131,13 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
         lambda p, where: f"p_good is {p:g}{where}, which is no probability.",
         "p_good",
     )
+    features = cases.select(cases.schema.only(_features(cases.names, names, options)))
     if np.isnan(p_good).any():
-        features = cases.select(cases.schema.only(_features(cases.names, names, options)))
         p_good = np.where(np.isnan(p_good), _guessed(features, status, accept & ~(p_accept < 1)), p_good)
     maturity = maturities_in(cases, ages.maturity, table.found.styles)
     book = LoanBook(
         cases,
-        cases,
+        features,
         accept,
         np.zeros(count, dtype=bool),
         status,

@@ -12,8 +12,8 @@ import polars as pl
 
 from onesided.backtesting.sweeps import combinations_of
 from onesided.data.cases import Cases
-from onesided.data.maturities import maturities_in
 from onesided.engine.economics import stakes_in
+from onesided.engine.horizons import curves_of
 from onesided.history.fitting import fit_on_file, policy_of
 from onesided.metrics.pilot import Explored, PilotOutlook
 from onesided.options.declare import MAX_MONEY, from_options
@@ -46,8 +46,8 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
     """Fit the policy on the two files, and let it decide on applicants who are drawn from them, under each budget."""
     pilot, amounts = from_options(PilotOptions, options), _budgets(budgets, options.get("budget"))
     options = {name: value for name, value in options.items() if name != "months"} | {"budget": amounts[0]}
-    if not (options.get("date") and (options.get("maturity") or options.get("good_after"))):
-        raise InputError("plan needs --date and --maturity, to know how fast applicants come and outcomes show.")
+    if not options.get("date"):
+        raise InputError("plan needs --date, to know how fast applicants come and outcomes show.")
     policy, table, declined, _ = fit_on_file(policy_of(options), funded, rejected, options, need_ids=False)
     planner, pace = planner_of(policy), in_days(policy.budget_pace)
     months = pilot.months or (math.ceil(round(pace / _MONTH, 3)) if pace else 12)
@@ -62,7 +62,8 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
     declined, rejected_a_day = _latest_rejections(declined, options["date"], weight[recent].sum() / days / weight.sum())
     try:
         pool = planner.read(declined.select(pl.selectors.by_name(table.cases.names, require_all=False)))
-        stakes, maturity = stakes_in(pool, policy), maturities_in(pool, policy.maturity, {})
+        stakes = stakes_in(pool, policy)
+        curves = curves_of(pool, planner.state.version, planner.store.formats, planner.state.time)
     except InputError as error:
         raise InputError(f"The rejected applications: {error}") from None
     accepted = planner.read(table.cases[_as_in_the_book(np.flatnonzero(recent), weight[recent])])
@@ -71,10 +72,9 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
         pool,
         policy.predict_proba(flows[1][0])[:, 0],
         stakes,
-        np.full(len(pool), planner.trainer.maturity) if maturity is None else maturity,
+        curves,
         planner.features_of(accepted).without_prior(),
         policy.predict_proba(flows[0][0])[:, 0],
-        planner.snapshot().curve,
     )
     with warnings.catch_warnings(action="ignore", category=Notice):
         runs = {
@@ -122,7 +122,7 @@ def _explored(fitted: Policy, budget: float, flows: Sequence[tuple[Cases, float]
     planner = planner_of(policy)
     # No outcome is known of the rejected, so the pilot goes on with the model that it starts with.
     planner.deferring, planner.seed = True, seed
-    planner.good_after, start, rows, days = 0.0, planner.state.time, [], []
+    start, rows, days = planner.state.time, [], []
     for day in np.arange(months * _CALLS_A_MONTH) * _MONTH / _CALLS_A_MONTH:
         at = np.datetime64(int(start + day) + 1, "D")
         funded, rejected = (

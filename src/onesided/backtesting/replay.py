@@ -21,6 +21,7 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     """Run `policy` from a fresh start and return its book. `advance` is called with the size of each batch."""
     accepted = np.zeros(len(table.rows), dtype=bool)
     accepted[stream.past] = True if table.incumbent is None else table.incumbent[stream.past]
+    planner_of(policy).guessing = True
     _fit_on_history(policy, table, stream, accepted)
 
     order = np.r_[stream.past, stream.arriving]
@@ -30,15 +31,20 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     record: dict[str, Any] = {"accept": accepted, "explored": np.zeros(count, dtype=bool)}
     record |= {"p_good": np.zeros(count), "p_accept": np.zeros(count), "settled_by": np.full(count, "", dtype=object)}
     account = {name: np.zeros(count) for name in ("reserved", "lost", "worst")}
+    today = -np.inf
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
         rows, due = stream.arriving[start:stop], due[accepted[due]]
         if start and table.date is not None:
             since = table.date[stream.arriving[start - 1]]
             if signals := _signals_between(table, since, rows[0], accepted):
                 policy.signal(signals.case, signals.cells, at=signals.at.astype("datetime64[D]"))
-        if len(due):
+        # Outcomes are known up to the day before, also if there were none.
+        new_day = table.known is not None and table.date is not None and table.date[rows[0]] > today
+        today = -np.inf if table.date is None else table.date[rows[0]]
+        if len(due) or new_day:
             profit = None if table.profit is None else table.profit[due]
-            policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due))
+            as_of = np.datetime64(int(today) - 1, "D") if new_day else None
+            policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due), as_of=as_of)
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
         if table.weight is not None:  # Live cases are never a sample, so `decide` has no argument for this.
             store, taken = planner_of(policy).store, rows[decided.accept]

@@ -94,7 +94,7 @@ def settings_text(
             *entry("id", "The column that identifies a case. A desk matches outcomes by it."),
             *entry("date", f"The date of each decision.{dates}"),
             *entry("outcome_date", "The date on which each outcome became known. A backtest then waits for it."),
-            *entry("maturity", "How long a case can take to turn out bad. Open cases then teach too.", "36m"),
+            *entry("maturity", "The longest that a case can take to turn out bad, if you know it.", "36m"),
             *entry("good_after", "If only bad cases report: the age at which a case is good.", "90d", needed=only_bad),
         ],
         [

@@ -154,7 +154,12 @@ def observe(
     signal: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="An early signal on open cases; may repeat.")
     ] = None,
-    at: _At = None,
+    withdraw_missing: Annotated[
+        bool, typer.Option("--withdraw-missing", help="Withdraw the open cases that this whole book leaves out.")
+    ] = False,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="As of when the file was drawn. Its own dates of outcomes stand.")
+    ] = None,
     skip_bad: _SkipBad = False,
     dry_run: DryRunFlag = False,
     model: ModelFlag = None,
@@ -166,7 +171,8 @@ def observe(
 
     with open_desk(desk, model) as opened:
         fed = feed.Feed.of(opened, file, given(options), skip_bad, typed=False, dry_run=dry_run)
-        _show_load(fed, outcomes.observe(fed, at, correct, ignore_unknown, signal or []), as_json)
+        loading = outcomes.Loading(at, correct, ignore_unknown, withdraw_missing, signal or [])
+        _show_load(fed, outcomes.observe(fed, loading), as_json)
 
 
 @_command

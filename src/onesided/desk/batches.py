@@ -1,7 +1,6 @@
 """Loads as numbered batches: listing them, and taking one back. A batch's number is that of its entry."""
 
 import json
-from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -14,12 +13,14 @@ from onesided.desk.auditing import frame_of
 from onesided.desk.calls import Plan, entry_of
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS
-from onesided.engine.events import Event, ReportsReceived, SignalsReceived, SignalsReversed
+from onesided.engine.events import Event, SignalsReceived, SignalsReversed
+from onesided.engine.listings import taken_back
 from onesided.engine.outcomes import plan_withdrawals
 from onesided.engine.planner import Planner
 from onesided.engine.versions import logged
 from onesided.parsing.columns import as_times
 from onesided.policies.saving import saved_state
+from onesided.training.coverage import Coverage, Listed
 from onesided.training.status import Reversed, Status, StatusChange, Withdrawn
 from onesided.utils.errors import InputError
 
@@ -39,7 +40,7 @@ def listing(connection: sa.Connection) -> pl.DataFrame:
     query = sa.select(
         *ENTRIES.c["number", "kind", "written_at", "note"],
         count(DECISIONS).label("decisions"),
-        count(REPORTS, REPORTS.c.kind != "presumed").label("reports"),
+        count(REPORTS, REPORTS.c.kind.not_in(journal.DERIVED)).label("reports"),
         count(REPORTS, REPORTS.c.good == sa.false()).label("bad"),
     )
     frame = frame_of(connection, query.where(loads).order_by(ENTRIES.c.number))
@@ -86,20 +87,23 @@ def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, n
 
 def _taking_back(connection: sa.Connection, planner: Planner, number: int, changes: list[StatusChange]) -> list[Event]:
     """Plan the changes. The times and the net loss go back too, if they still stand where the batch moved them."""
-    state, note = planner.state, connection.scalar(sa.select(ENTRIES.c.note).where(ENTRIES.c.number == number))
-    now = {"time": state.time, "reported_at": state.store.reported_at, "lost": state.account.lost}
-    back = {name: old for name, (old, new) in json.loads(note or "{}").get("moved", {}).items() if new == now[name]}
-    reported, decided = (
-        connection.scalar(sa.select(sa.func.max(table.c.at)).where(table.c.entry > number)) or -np.inf
-        for table in (REPORTS, DECISIONS)
-    )
-    reported_at = min(max(back.get("reported_at", np.inf), reported), now["reported_at"])
-    time = min(max(back.get("time", np.inf), reported, decided), now["time"])
-    earlier = reported_at < now["reported_at"] and planner.trainer.maturity
-    # The model must not learn while the open cases still look as old as the batch made them. The next call does that.
-    with planner.without_learning() if earlier else nullcontext():
-        events = planner.advance(changes, state.time, lost=back.get("lost"))[0]
-    return [*events, ReportsReceived(reported_at), *state.until(time)] if earlier else events
+    state, store = planner.state, planner.store
+    note = connection.scalar(sa.select(ENTRIES.c.note).where(ENTRIES.c.number == number))
+    now = {"time": state.time, "reported_at": store.reported_at, "lost": state.account.lost}
+    moved = json.loads(note or "{}").get("moved", {})
+    back = now | {name: np.nan if old is None else old for name, (old, new) in moved.items() if new == now[name]}
+
+    def latest(table: sa.Table, *conditions: sa.ColumnElement[bool]) -> float:
+        found = connection.scalar(sa.select(sa.func.max(table.c.at)).where(table.c.entry > number, *conditions))
+        return np.nan if found is None else float(found)
+
+    reported = latest(REPORTS, REPORTS.c.kind.in_(["outcome", "correction"]))
+    until = float(np.minimum(np.fmax(back["reported_at"], reported), store.reported_at))
+    time = float(np.fmin(np.fmax.reduce([back["time"], reported, latest(DECISIONS)]), state.time))
+    listings = (event for event in ledger.events_of(connection, number) if isinstance(event, Listed))
+    listed = next((taken_back(store, listing) for listing in listings), None)
+    lost = back["lost"] if "lost" in moved and moved["lost"][1] == now["lost"] else None
+    return planner.advance(changes, time, coverage=Coverage(until, listed), lost=lost)[0]
 
 
 def _reversible(connection: sa.Connection, replica: Replica, number: Any) -> str:
@@ -130,7 +134,7 @@ def _report(row: Any) -> _Report:
 
 
 def _reports_undone(connection: sa.Connection, replica: Replica, number: int) -> list[StatusChange]:
-    own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind != "presumed")
+    own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind.not_in(journal.DERIVED))
     ids = list(dict.fromkeys(connection.scalars(own.order_by(REPORTS.c.place))))
     before, left, latest = dict[str, _Report](), dict[str, _Report](), {}
     for row in ledger.rows_of(connection, REPORTS, ids):

@@ -18,6 +18,7 @@ from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Change, Decided, Event, Learned, ReportsReceived, SignalsReceived, TimePassed
 from onesided.engine.explanations import explained, models_after
 from onesided.engine.notices import check_shadow
+from onesided.engine.outcomes import Report
 from onesided.engine.replay import compacted
 from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
@@ -27,6 +28,8 @@ from onesided.training.registry import record_of
 from onesided.training.status import Status
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify, refuse_rows, rows_among
+
+_COUNTED = {"observe": ("outcome", "correction"), "withdraw": ("withdrawal",)}
 
 
 class Plan(NamedTuple):
@@ -74,10 +77,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     return Plan(entry_of(kind, events, replica, decisions=rows, counts=journal.tally(rows, {})), events, decisions)
 
 
-def observe(
-    _: sa.Connection, replica: Replica, ids: Any, good: Any, profit: Any, correct: bool, at: Any, reopen: Any = ()
-) -> Plan:
-    events = replica.planner.observe(ids, good, profit, correct, replica.checked_times(at), reopen)
+def observe(_: sa.Connection, replica: Replica, report: Report) -> Plan:
+    events = replica.planner.observe(timed(report, replica))
     plan = report_plan("observe", events, replica, note={"moved": _moved(replica.planner.state, events)})
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
@@ -85,7 +86,14 @@ def observe(
     return plan
 
 
-def _moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float, float]]:
+def timed(report: Report, replica: Replica) -> Report:
+    """Check a report's times against the clock. One that has no time at all was drawn now."""
+    at = None if report.at is None else replica.checked_times(report.at)
+    as_of = None if report.as_of is None and at is not None else replica.checked_times(report.as_of)
+    return report._replace(at=at, as_of=as_of)
+
+
+def _moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float | None, float]]:
     """Before and after, the figures that a reversal could not work back from the cases: two times, and the net loss."""
     before = {"time": state.time, "reported_at": state.store.reported_at, "lost": state.account.lost}
     after = dict(before)
@@ -95,7 +103,8 @@ def _moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float, floa
                 after["time" if isinstance(event, TimePassed) else "reported_at"] = until
             case BudgetAccount() if not event.since > state.account.since:
                 after["lost"] = event.lost
-    return {name: (float(value), float(after[name])) for name, value in before.items() if not np.isnan(value)}
+    moved = (name for name in before if not np.isnan(after[name]))
+    return {name: (None if np.isnan(before[name]) else float(before[name]), float(after[name])) for name in moved}
 
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
@@ -135,7 +144,7 @@ def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at:
 def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:
     """Plan the entry for reports on accepted cases. The plan's answer is how many of them were new."""
     entry = entry_of(kind, events, replica, **more)
-    return Plan(entry if events else None, events, sum(report["kind"] != "presumed" for report in entry.reports))
+    return Plan(entry if events else None, events, sum(report["kind"] in _COUNTED[kind] for report in entry.reports))
 
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:

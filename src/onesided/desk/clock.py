@@ -53,5 +53,5 @@ def checked(at: Any, desk_time: float, *, simulated: bool) -> Any:
     if at is None:
         return now()
     times = arguments.as_list(at, "at")
-    refuse_implausible(arguments.times(times, len(times), -np.inf)[0], desk_time, simulated=simulated)
+    refuse_implausible(arguments.times(times, len(times), -np.inf, gaps=True)[0], desk_time, simulated=simulated)
     return times

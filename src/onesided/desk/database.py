@@ -14,7 +14,7 @@ from onesided.utils.errors import InputError, StorageError
 from onesided.utils.extras import require
 from onesided.utils.files import share_access
 
-REVISIONS = ("1", "2")
+REVISIONS = ("1", "2", "3")
 """The revisions in migrations/versions, oldest first."""
 
 _BUSY_TIMEOUT_SECONDS = 600

@@ -30,6 +30,7 @@ from onesided.desk.opening import initialise, opened
 from onesided.desk.schema import VERSIONS
 from onesided.desk.session import Session
 from onesided.engine.explanations import Explanations, explain
+from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
@@ -121,10 +122,22 @@ class Desk:
         recorded: Objects = self._session.write(records.record, call)[0]
         return recorded
 
-    def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> int:
+    def observe(
+        self,
+        ids: Any,
+        good: Any,
+        *,
+        profit: Any = None,
+        correct: bool = False,
+        at: Any = None,
+        as_of: Any = None,
+        pending_ids: Any = None,
+        withdraw_missing: bool = False,
+    ) -> int:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
         require_same_order(ids=ids, good=good, profit=profit, at=at)
-        return int(self._session.write(calls.observe, ids, good, profit, correct, at))
+        report = Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing)
+        return int(self._session.write(calls.observe, report))
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
@@ -191,9 +204,9 @@ class Desk:
         with self._database.reading() as connection:
             return auditing.referrals(connection)
 
-    def predict_proba(self, cases: Any, *, version: int | None = None) -> Floats:
+    def predict_proba(self, cases: Any, *, version: int | None = None, horizon: Any = None) -> Floats:
         """As `Policy.predict_proba`."""
-        return self._session.current().planner.probabilities(cases, self._version(version))
+        return self._session.current().planner.probabilities(cases, self._version(version), horizon)
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """As `Policy.explain`. For the reasons that were recorded with a decision, see `explain_decision`."""

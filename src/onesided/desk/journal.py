@@ -22,7 +22,17 @@ from onesided.parsing.labels import fold
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
 from onesided.training.case_store import CaseBatch
-from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
+from onesided.training.status import (
+    Corrected,
+    Observed,
+    Presumed,
+    Reopened,
+    Reversed,
+    Status,
+    StatusChange,
+    Unpresumed,
+    Withdrawn,
+)
 from onesided.utils.arrays import Flags, Floats, expit
 from onesided.utils.errors import refuse_rows
 
@@ -31,6 +41,8 @@ LONGEST_ID = 500
 NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
 ERASED = {"cells": "{}", "reasons": json.dumps(NO_WHY), "fingerprint": "", "salt": ""}
 """What erasure leaves of the personal part of a decision's row."""
+DERIVED = ("presumed", "unpresumed")
+"""The kinds of row in `reports` that nobody reported: they follow from the others."""
 _ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False)
 _GOOD = {Status.BAD: False, Status.GOOD: True}
 _REPORTS: dict[type, str] = {
@@ -38,6 +50,7 @@ _REPORTS: dict[type, str] = {
     Corrected: "correction",
     Withdrawn: "withdrawal",
     Presumed: "presumed",
+    Unpresumed: "unpresumed",
     Reopened: "reopened",
     Reversed: "reversal",
 }

@@ -38,7 +38,8 @@ def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bo
     if session.current() is not replica:
         return False
     # The rule's memory should know of the cases that were accepted during the fit.
-    snapshot = replace(planner.snapshot(), weights=update.snapshot.weights, learned=update.snapshot.learned)
+    then = update.snapshot
+    snapshot = replace(planner.snapshot(), weights=then.weights, learned=then.learned, last_timing=then.last_timing)
     if update.version is None or planner.trainer.is_outdated(update.version, snapshot):
         return False
     events = planner.adopt(update._replace(snapshot=snapshot))
@@ -63,7 +64,7 @@ def _plan(
     overtaken = learned.kind == "level" and planner.state.learner is not parent
     if replica is not trained_on or overtaken or planner.trainer.is_outdated(version, planner.snapshot()):
         return Plan(None, answer=False)
-    if (last := planner.state.weights) is not None:
-        weights = [replace(each, number=last.number + 1) for each in weights if isinstance(each, CensoringWeights)]
+    number = planner.state.weights.number + 1 if planner.state.weights else 1
+    weights = [replace(each, number=number) if isinstance(each, CensoringWeights) else each for each in weights]
     events = [*weights, planner.numbered(replace(learned, version=version, lasting=False), asked_for=asked_for)]
     return Plan(entry_of("train", events, replica), events, True)

@@ -19,7 +19,7 @@ from onesided.storage import archive
 from onesided.training.registry import Record
 from onesided.utils.errors import InputError
 
-_FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 2}
+_FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 3}
 _SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""

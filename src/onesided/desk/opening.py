@@ -32,8 +32,9 @@ def opened(address: str | os.PathLike[str]) -> Database:
             raise InputError(f"{database.name} holds no desk: it is empty, or has other tables.")
         if version != REVISIONS[-1]:
             with database.writing() as connection:
-                if database.version(connection) == "1":  # Another process may have migrated it meanwhile.
-                    database.migrate(connection)
+                version = database.version(connection)  # Another process may have migrated it meanwhile.
+                database.migrate(connection)
+                if version == "1":
                     upgrading.from_version_1(connection)
     except BaseException:
         database.close()

@@ -29,6 +29,7 @@ def status(session: Session) -> dict[str, Any]:
     with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
         planner, state, head = replica.planner, replica.planner.state, ledger.head(connection)
         health, outcomes = health_of_reports(replica), _some_outcomes(state.store)
+        left_out = len(state.store.left_out)
         facts = {
             "policy": replica.policy.name(),
             "entries": head.entry,
@@ -40,13 +41,14 @@ def status(session: Session) -> dict[str, Any]:
             **{name: head.counts.get(name, 0) for name in ("decided", "accepted", "explored", "shadow", "referred")},
             "pending": int(state.store.counts[Status.PENDING]),
             "observed": max(state.store.outcomes - head.counts["outcomes_at_start"], 0),
+            "left_out": left_out,
             "withdrawn": int(state.store.counts[Status.WITHDRAWN]),
             "presumed_good": int(state.store.counts[Status.PRESUMED]),
             "budget": planner.options.budget,
             "budget_left": budget_left(planner),
             **_overdue(replica),
             "reports": None if health is None else health._asdict(),
-            "warnings": list(health.warnings().values()) if health else [],
+            "warnings": [*(health.warnings().values() if health else ()), *_left_out_warning(left_out)],
         }
     with session.database.reading() as connection:
         return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, planner)}
@@ -59,17 +61,24 @@ def budget_left(planner: Planner) -> float | None:
 
 
 def health_of_reports(replica: Replica) -> FeedHealth | None:
-    """Check whether outcomes still come in. Without a maturity silence teaches nothing, so this is None."""
+    """Check whether outcomes still come in. This is None where silence teaches nothing."""
     planner = replica.planner
-    if not (planner.trainer.maturity and len(planner.store)):
-        return None
     return planner.trainer.feed_health(planner.snapshot(), replica.present())
+
+
+def _left_out_warning(count: int) -> list[str]:
+    warning = (
+        f"{count:,} accepted cases are missing from the latest book, and do not age until a book lists them. If they "
+        "were never taken up, load the book again with --withdraw-missing."
+    )
+    return [warning] if count else []
 
 
 def _overdue(replica: Replica) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
     store, trainer = replica.planner.store, replica.planner.trainer
-    limit, some = trainer.typical_maturity(store), thinned(store, _MAX_WAITS)
+    limit = trainer.typical_maturity(replica.planner.snapshot()) if trainer.maturity else 0
+    some = thinned(store, _MAX_WAITS)
     waits = (store["known_at"][some] - store["decided_at"][some])[store["status"][some] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
         limit = max(float(np.quantile(waits, 0.99)), 1)

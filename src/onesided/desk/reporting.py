@@ -1,5 +1,6 @@
 """A desk's decisions and outcomes as a `LoanBook`, and the tables of its report."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,9 @@ def read(session: Session) -> DeskBook:
     with session.reading() as (_, replica):
         planner = replica.planner
         facts = {name: values.copy() for name, values in planner.store.facts.items()}
-        curve = planner.snapshot().curve if planner.trainer.maturity and len(planner.store) else None
+        # The history shows how soon outcomes come, where the desk's own young cases cannot.
+        snapshot = replace(planner.snapshot(), last_timing=None)
+        timing, maturity = snapshot.timing if snapshot.weights else None, planner.trainer.maturity
     estimates = latest(export.drop_nulls("p_good")).select("id", "p_good")
     rows = in_force(export).filter(pl.col("settled_by") != "reversal").drop("p_good")
     rows = rows.join(estimates, on="id", how="left", maintain_order="left").sort("at", maintain_order=True)
@@ -48,13 +51,10 @@ def read(session: Session) -> DeskBook:
     def fact(name: str, otherwise: Any) -> Any:
         return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
 
-    if curve:  # The history shows how soon bad outcomes come, where the desk's own young cases cannot.
-        facts |= {"share": curve.share, "age": curve.age, "delay": curve.delay}
-        curve = curve._replace(share=fact("share", 0), age=fact("age", 0), delay=fact("delay", np.nan))
     status, (gain, loss) = fact("status", Status.WITHDRAWN), amounts_or_typical(cases, planner.economics)
     gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
     profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
-    explored, maturity = rows["explored"].to_numpy() | fact("explored", False).astype(bool), planner.trainer.maturity
+    explored = rows["explored"].to_numpy() | fact("explored", False).astype(bool)
     matches = planner.guards.rules.match(cases)
     by_rule = None if by_rule is None else (by_rule | matches.accept) & ~matches.reject
     book = LoanBook(
@@ -71,13 +71,14 @@ def read(session: Session) -> DeskBook:
         at=as_floats(rows["at"]),
         known_at=fact("known_at", np.nan),
         now=float(np.fmin(planner.store.reported_at, planner.state.time)),
-        maturity=fact("maturity", planner.trainer.typical_maturity(planner.store)) if np.isnan(maturity) else maturity,
+        maturity=fact("maturity", planner.trainer.typical_maturity(snapshot)) if np.isnan(maturity) else maturity,
         rule=planner.options.incumbent,
         # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
         by_rule=None if by_rule is None else np.where(erased, rows["accept"].to_numpy() & ~explored, by_rule),
         barred=matches.reject,
-        known_curve=curve,
-        only_bad_reported=bool(planner.good_after),
+        known_timing=timing,
+        left_out_since=fact("heard_until", np.nan),
+        only_bad_reported=bool(planner.options.good_after),
     )
     return DeskBook(planner, export, rows, book)
 

@@ -1,6 +1,7 @@
 """What can happen to a policy. Applying the same events gives the same state.
 
-Besides the classes here, a `StatusChange` is an event, and so are a new `BudgetAccount` and new `CensoringWeights`.
+Besides the classes here, a `StatusChange` is an event, and so are `Listed`, a new `BudgetAccount` and new
+`CensoringWeights`.
 """
 
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.training.case_store import CaseBatch
 from onesided.training.censoring import CensoringWeights
+from onesided.training.coverage import Listed
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
@@ -95,7 +97,7 @@ class Reconfigured:
         schema: All columns, with the new ones.
         thresholds: The store's `thresholds` under the new stakes.
         maturities: Each accepted case's own, if the new maturity is a formula.
-        ageing: Whether there is a maturity from now on.
+        ageing: Whether a maturity is stated from now on.
     """
 
     schema: Schema | None
@@ -109,6 +111,18 @@ class ReservesReleased:
     """Cases that are presumed good have been silent for so long that no late report is expected."""
 
     ids: Objects
+
+
+@dataclass(frozen=True, eq=False)
+class ReservesRestored:
+    """The reports or the option by which these reserves were released no longer hold."""
+
+    ids: Objects
+
+
+@dataclass(frozen=True, eq=False)
+class AgesSetAside:
+    """The ages of open cases have turned out to tell nothing, so from now on only outcomes teach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +181,9 @@ Event = (
     | Change
     | Reconfigured
     | ReservesReleased
+    | ReservesRestored
+    | AgesSetAside
+    | Listed
     | SignalsReversed
     | Erased
     | TimePassed

@@ -12,7 +12,9 @@ from onesided.engine.protected import proxies
 from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
 from onesided.training.censoring import CensoringWeights
+from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
+from onesided.training.timing.holding import MAX_GUESSED, sound_level
 from onesided.utils.errors import InputError, notify, refuse_rows
 
 
@@ -73,11 +75,28 @@ def state_from_history(
 
     time = float(np.fmax.reduce([last_decided, last_ended, last_pending, state.time]))
     if (store["status"] != Status.PENDING).any():
-        state.apply(ReportsReceived(time if np.isnan(last_ended) else last_ended))
+        until = time if np.isnan(last_ended) else float(np.fmax(last_ended, last_decided))
+        state.apply(ReportsReceived(until))
+    store.book_at = time
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
+        if not (planner.trainer.maturity or planner.guessing):
+            _refuse_too_young(planner.snapshot())
         state.apply(*planner.learn((), time))
         seen = store.sample.cases(store.schema)
         for notice in proxies(seen, planner.features_of(seen), planner.options.protected):
             notify(notice)
     state.apply(*state.until(time))
     return state
+
+
+def _refuse_too_young(snapshot: TrainingSnapshot) -> None:
+    """With no maturity, and no other sign of the level, a book whose bad outcomes are still coming cannot be read."""
+    if not snapshot.counts[Status.PENDING] or sound_level(snapshot.lives) is not None:
+        return
+    if snapshot.timing and snapshot.timing.guessed > MAX_GUESSED:
+        oldest = np.nanmax(snapshot.lives.age)
+        raise InputError(
+            f"The history is too young to tell its bad rate: its oldest cases have run for {oldest:,.0f} days, and "
+            "nothing shows when bad outcomes stop coming. Say how long a case can take with maturity= (--maturity), "
+            "such as '36m' or 'term months'."
+        )

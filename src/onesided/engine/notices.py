@@ -1,10 +1,14 @@
 """Notices that a policy gives when its guards, or the dates that it is given, do not work as meant."""
 
+import numpy as np
+
+from onesided.data.cases import Cases
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.engine import MIN_GOOD_OUTCOMES
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
+from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import OnceOnly, notify
 
@@ -26,6 +30,20 @@ def check_shadow(options: PolicyOptions, account: BudgetAccount, notices: OnceOn
             "This shadow run cannot differ from today's rule: keep_incumbent keeps all of its accepts, and there is no "
             "budget to add any. A shadow decision spends nothing, so give it the budget that you mean to go live with.",
         )
+
+
+def check_empty_cells(cases: Cases, version: ModelVersion | None, notices: OnceOnly) -> None:
+    """A column that was always filled, and now is not, may come from a feed that has broken."""
+    if version is None or not (np.isnan(cases.numbers).any() or (cases.texts == "").any()):
+        return
+    for name in version.always_filled:
+        cells = cases.column(name)
+        if empty := np.count_nonzero(cells == "" if cells.dtype == object else np.isnan(cells)):
+            notices.notify(
+                f"empty {name}",
+                f"The column {name!r} is empty in {empty:,} of {len(cases):,} cases, and never was in training. The "
+                "model scores it as unknown, and so tells those cases apart less well. Check its feed.",
+            )
 
 
 def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnly) -> None:

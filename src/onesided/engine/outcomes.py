@@ -1,22 +1,46 @@
 """Reports on accepted cases: which are new, repeated or in conflict, and what they do to the budget."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onesided.engine.budget import BudgetAccount, covers
 from onesided.engine.economics import earned
-from onesided.engine.events import ReservesReleased
+from onesided.engine.events import ReservesReleased, ReservesRestored
 from onesided.training.case_store import CaseStore
-from onesided.training.censoring import SLACK
-from onesided.training.status import Corrected, Observed, Presumed, Reopened, Reversed, Status, StatusChange, Withdrawn
+from onesided.training.status import (
+    Corrected,
+    Observed,
+    Presumed,
+    Reopened,
+    Reversed,
+    Status,
+    StatusChange,
+    Withdrawn,
+    status_change,
+)
+from onesided.training.timing.lives import is_unlikely_run
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
-from onesided.utils.errors import refuse_rows, rows_among
+from onesided.utils.errors import InputError, refuse_rows, rows_among
 
 # A date without an hour means midnight, which may fall before a decision made on that day.
 DAYS_OF_GRACE = 1
-LATE_REPORTS = 180
-"""The default of the option `late_reports`, in days."""
+_MIN_BADS = 20
+
+
+class Report(NamedTuple):
+    """The arguments of `observe`, as the user gave them. The cases in `reopen` lose any outcome that they have."""
+
+    ids: Any
+    good: Any
+    profit: Any = None
+    correct: bool = False
+    at: Any = None
+    as_of: Any = None
+    pending_ids: Any = None
+    withdraw_missing: bool = False
+    reopen: Any = ()
 
 
 def plan_outcomes(
@@ -45,6 +69,24 @@ def plan_outcomes(
     ]
 
 
+def refuse_undated_bads(store: CaseStore, changes: Sequence[StatusChange]) -> None:
+    """Refuse a feed of only bad outcomes on cases without dates. Nothing would show that the silent ones do well."""
+    news = next((change for change in changes if isinstance(change, Observed)), None)
+    if news is None or news.status.any() or not np.isnan(store["decided_at"][store.find(news.ids)]).all():
+        return
+    status, earlier = store["status"], store["reported"] > 0
+    bads = len(news.ids) + np.count_nonzero(earlier & (status == Status.BAD))
+    silent = store.counts[Status.PENDING] - len(news.ids)
+    history = status[~earlier & (status <= Status.GOOD)]
+    bad_rate = (np.count_nonzero(history == Status.BAD) + 1) / (len(history) + 2)
+    if silent > bads >= _MIN_BADS and is_unlikely_run(bads, bad_rate) and not (earlier & (status == Status.GOOD)).any():
+        raise InputError(
+            f"All {bads:,} outcomes so far are bad, and {silent:,} cases without dates are still open, so the model "
+            "would take nearly everyone for bad. Report the good outcomes with these, or first. If only bad ones are "
+            "ever reported, the cases need the dates of their decisions (at=)."
+        )
+
+
 def plan_withdrawals(store: CaseStore, rows: Integers, at: Floats) -> list[StatusChange]:
     """Return the event for those of `rows` that are not withdrawn already."""
     ids, before = store["key"][rows], store["status"][rows]
@@ -52,7 +94,7 @@ def plan_withdrawals(store: CaseStore, rows: Integers, at: Floats) -> list[Statu
     _refuse_early(store, rows, at)
     once = np.unique(rows, return_index=True)[1]
     new = once[before[once] != Status.WITHDRAWN]
-    return _change(Withdrawn, ids[new], Status.WITHDRAWN, at[new])
+    return status_change(Withdrawn, ids[new], Status.WITHDRAWN, at[new])
 
 
 def plan_overrides(store: CaseStore, rows: Integers, accept: Flags, at: Floats) -> list[StatusChange]:
@@ -60,40 +102,19 @@ def plan_overrides(store: CaseStore, rows: Integers, accept: Flags, at: Floats) 
     again = rows[accept & (store["status"][rows] == Status.WITHDRAWN)]
     with rows_among(np.flatnonzero(~accept)):
         withdrawn = plan_withdrawals(store, rows[~accept], at[~accept])
-    return withdrawn + _change(Reopened, store["key"][again], Status.PENDING, np.full(len(again), np.nan))
+    return withdrawn + status_change(Reopened, store["key"][again], Status.PENDING, np.full(len(again), np.nan))
 
 
 def plan_reopenings(store: CaseStore, rows: Integers) -> list[StatusChange]:
     """Return the event that takes back the outcomes of those of `rows` that have one."""
     rows = np.unique(rows[store["status"][rows] <= Status.GOOD])
-    return _change(Reversed, store["key"][rows], Status.PENDING, np.full(len(rows), np.nan))
-
-
-def plan_presumptions(
-    store: CaseStore, reported: Sequence[StatusChange], time: float, good_after: float
-) -> list[StatusChange]:
-    """Return the event for the cases that are silent at the age `good_after`, other than those `reported` just now."""
-    rows = store.pending_since(time - good_after + SLACK)
-    for change in reported:
-        rows = np.setdiff1d(rows, store.find(change.ids))
-    return _change(Presumed, store["key"][rows], Status.PRESUMED, store["decided_at"][rows] + good_after)
-
-
-def plan_releases(store: CaseStore, changes: Sequence[StatusChange], until: float) -> list[ReservesReleased]:
-    """Return the event for the reserves of cases that are presumed good after `changes`, if decided by `until`."""
-    rows = store.silent
-    for change in changes:
-        changed = store.find(change.ids)
-        presumed = isinstance(change, Presumed)
-        rows = np.union1d(rows, changed[store["reserved"][changed]]) if presumed else np.setdiff1d(rows, changed)
-    rows = rows[store["decided_at"][rows] <= until + SLACK]
-    return [ReservesReleased(store["key"][rows])] if len(rows) else []
+    return status_change(Reversed, store["key"][rows], Status.PENDING, np.full(len(rows), np.nan))
 
 
 def account_after(
     account: BudgetAccount,
     store: CaseStore,
-    events: Sequence[StatusChange | ReservesReleased],
+    events: Sequence[StatusChange | ReservesReleased | ReservesRestored],
     then: float,
     now: float,
     period: float,
@@ -104,6 +125,8 @@ def account_after(
         rows = store.find(event.ids)
         if isinstance(event, ReservesReleased):
             entries.append((store["exposure"][rows], np.zeros(len(rows)), np.full(len(rows), then)))
+        elif isinstance(event, ReservesRestored):
+            account = account.reserving(store["exposure"][rows])
         elif (explored := store["explored"][rows]).any() and not isinstance(event, Presumed):
             rows, status = rows[explored], event.status[explored]
             gain, loss, exposure, reserved = (store[fact][rows] for fact in ("gain", "loss", "exposure", "reserved"))
@@ -125,10 +148,6 @@ def refuse_unfunded(store: CaseStore, rows: Integers, accept: Flags, left: float
     unfunded = again & ~covers(left, (store["exposure"][rows] * again).cumsum(), budget)
     why = "was explored and then withdrawn, and too little of the budget is left to take it up. Raise the budget first."
     _refuse(store["key"][rows], unfunded, why)
-
-
-def _change(event: type[StatusChange], ids: Objects, status: int, at: Floats) -> list[StatusChange]:
-    return [event(ids, np.full(len(ids), status, np.int8), np.full(len(ids), np.nan), at)] if len(ids) else []
 
 
 def _refuse_early(store: CaseStore, rows: Integers, at: Floats) -> None:

@@ -18,20 +18,22 @@ from onesided.engine import arguments
 from onesided.engine.decisions import Decisions
 from onesided.engine.economics import Economics, stakes_in, thresholds_in
 from onesided.engine.engine import Engine, Start
-from onesided.engine.events import Event, Learned, ReportsReceived, ReservesReleased
+from onesided.engine.events import AgesSetAside, Event, Learned, ReportsReceived, ReservesReleased, ReservesRestored
 from onesided.engine.guards import Guards
-from onesided.engine.notices import check_cold_start, check_dates, check_overdraft
+from onesided.engine.horizons import shown_by
+from onesided.engine.listings import plan_listing
+from onesided.engine.notices import check_cold_start, check_dates, check_empty_cells, check_overdraft
 from onesided.engine.outcomes import (
-    LATE_REPORTS,
+    Report,
     account_after,
     plan_outcomes,
     plan_overrides,
-    plan_presumptions,
-    plan_releases,
     plan_reopenings,
     plan_withdrawals,
+    refuse_undated_bads,
     refuse_unfunded,
 )
+from onesided.engine.presumptions import Presumptions
 from onesided.engine.rule import Rule
 from onesided.engine.state import State
 from onesided.models.boosted.model import BoostedScorecard
@@ -42,6 +44,7 @@ from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
+from onesided.training.coverage import Coverage
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
@@ -56,17 +59,19 @@ class Gathering(Protocol):
 
 
 class Planner:
-    """Everything behind a policy's verbs. Times are in days, and `good_after` is 0 if it is not set.
+    """Everything behind a policy's verbs. Times are in days.
 
     Attributes:
         deferring: Whether someone else does the slow learning, so that no plan may wait for it.
         handed_over: Users' own models that another thread has just fitted, by the seed of their training data.
+        guessing: Whether `fit` takes a history that is too young to tell its level, as a replay of the past must.
         gathering: Holds the decisions of the quick path that are not yet in the state.
     """
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
         self.seed, self.own_model, self.notices, self.deferring = seed, own_model, OnceOnly(), False
         self.trainer, self.engine = Trainer(unfitted, 0, {}), Engine(rule, Guards(options), options.approval)
+        self.guessing = False
         self.handed_over: dict[int, Model] = {}
         self.gathering: Gathering | None = None
         self.take_options(options)
@@ -81,9 +86,10 @@ class Planner:
             raise InputError("monotone and special need the default model, BoostedScorecard, or a PointsScorecard.")
         if options.prior and isinstance(self.trainer.unfitted, PointsScorecard):
             raise InputError("A PointsScorecard is the whole score, so it takes no prior. Make that column a feature.")
-        self.options, self.columns, self.good_after = options, ColumnSelection(options), in_days(options.good_after)
+        self.options, self.columns, self.presumptions = options, ColumnSelection(options), Presumptions.of(options)
         settings = {name: getattr(options, name) for name in SETTINGS}
-        self.trainer = replace(self.trainer, maturity=in_days(options.maturity) or self.good_after, settings=settings)
+        maturity = in_days(options.maturity) or self.presumptions.good_after
+        self.trainer = replace(self.trainer, maturity=maturity, settings=settings)
         self.engine = Engine(self.engine.rule, Guards(options), options.approval)
 
     @property
@@ -127,6 +133,7 @@ class Planner:
         events, start = self.advance([], time, batch)
         with self.threads(len(batch)):
             decided = self.engine.decide(start, ids)
+        check_empty_cells(batch.cases, start.version, self.notices)
         check_cold_start(decided.decisions, start.snapshot.goods, self.options, self.notices)
         if not shadow:
             self.engine.rule.review(decided.decisions, self.store)
@@ -150,41 +157,53 @@ class Planner:
                 events.append(self.engine.record(start, ids[~known], accepted[~known], chances[~known]))
         return events, ids
 
-    def observe(self, ids: Any, good: Any, profit: Any, correct: bool, at: Any, reopen: Any = ()) -> list[Event]:
-        """Plan outcomes. The cases in `reopen` are said to be open, so any outcome that they have is taken back."""
-        changes, time = self.check_outcomes(ids, good, profit, correct, at)
-        changes += plan_reopenings(self.store, self.store.find(reopen)) if len(reopen) else []
-        reported_at = time if at is None else arguments.times(at, len(arguments.as_list(at, "at")), np.nan)[1]
-        if not self.trainer.maturity or not reported_at > np.fmax(self.store.reported_at, -np.inf):
-            return self.advance(changes, time)[0]
-        return [ReportsReceived(reported_at), *self.advance(changes, time, reported_at=reported_at)[0]]
+    def observe(self, report: Report) -> list[Event]:
+        """Plan a report of outcomes. It vouches for the open cases up to its latest time."""
+        store = self.store
+        changes, until = self.check_outcomes(report)
+        refuse_undated_bads(store, changes)
+        changes += plan_reopenings(store, store.find(report.reopen)) if len(report.reopen) else []
+        listed = None
+        if report.pending_ids is not None:
+            rows = store.find(arguments.keys_of(arguments.as_list(report.pending_ids, "pending_ids")))
+            listed, withdrawals = plan_listing(store, rows, changes, until, withdraw=report.withdraw_missing)
+            changes += withdrawals
+        elif report.withdraw_missing:
+            raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
+        coverage = Coverage(float(np.fmax(until, store.reported_at)), listed)
+        return self.advance(changes, float(np.fmax(until, self.state.time)), coverage=coverage)[0]
 
     def withdraw(self, ids: Any, at: Any) -> list[Event]:
         return self.advance(*self.check_withdrawals(ids, at))[0]
 
-    def check_outcomes(
-        self, ids: Any, good: Any, profit: Any, correct: bool, at: Any
-    ) -> tuple[list[StatusChange], float]:
-        """Check reported outcomes. Returns those that are news, and the policy's time after them."""
-        rows = self.store.find(arguments.keys_of(arguments.as_list(ids, "ids")))
-        outcomes, profits = arguments.outcomes(good, len(rows)), arguments.profits(profit, len(rows))
-        times, time = arguments.times(at, len(rows), self.state.time)
-        return plan_outcomes(self.store, rows, outcomes, profits, times, correct=correct), time
+    def check_outcomes(self, report: Report) -> tuple[list[StatusChange], float]:
+        """Check reported outcomes. Returns those that are news, and the time as of which the report was drawn."""
+        rows = self.store.find(arguments.keys_of(arguments.as_list(report.ids, "ids")))
+        outcomes, profits = arguments.outcomes(report.good, len(rows)), arguments.profits(report.profit, len(rows))
+        as_of = arguments.times(report.as_of, 1, np.nan, "as_of")[1]
+        if report.at is None and report.as_of is None:
+            as_of = self.state.time
+        times, until = arguments.times(report.at, len(rows), as_of, gaps=True)
+        return plan_outcomes(self.store, rows, outcomes, profits, times, correct=report.correct), until
 
     def check_withdrawals(self, ids: Any, at: Any) -> tuple[list[StatusChange], float]:
         rows = self.store.find(arguments.keys_of(arguments.as_list(ids, "ids")))
         times, time = arguments.times(at, len(rows), self.state.time)
         return plan_withdrawals(self.store, rows, times), time
 
-    def probabilities(self, data: Any, version: ModelVersion | None = None) -> Floats:
-        """P(bad) and P(good) for each case, by `version` or else by the active one."""
+    def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
+        """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
         (total, count), version = self.store.thresholds, version or self.state.version
         cases = self.read(data, deciding=not count, version=version)
+        check_empty_cells(cases, version, self.notices)
         if not count and len(cases):
             total, count = self.store.thresholds_with(thresholds_in(cases, self.options))
         with self.threads(len(cases)):
             logit = version.logit(cases) if version else estimate(None, cases, total / max(count, 1))
-        return np.column_stack([expit(-logit), expit(logit)])
+        if horizon is None:
+            return np.column_stack([expit(-logit), expit(logit)])
+        p_bad = expit(-logit) * shown_by(horizon, cases, version, self.store.formats, self.state.time)
+        return np.column_stack([p_bad, 1 - p_bad])
 
     def read(self, data: Any, *, deciding: bool = True, version: ModelVersion | None = None) -> Cases:
         """Type cases as the earlier ones were. Unless `deciding`, only the version's own columns are required."""
@@ -221,7 +240,7 @@ class Planner:
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
         maturity = maturities_in(cases, self.options.maturity, formats.styles)
-        maturity = maturity.clip(max=self.good_after) if self.good_after and maturity is not None else maturity
+        maturity = None if maturity is None else maturity.clip(max=self.presumptions.good_after or np.inf)
         batch = CaseBatch(
             cases, np.array(keys, dtype=object), *stakes_in(cases, self.economics), times, formats, maturity
         )
@@ -232,32 +251,32 @@ class Planner:
             raise InputError(f"With maturity or good_after, a case counts by its age. Pass its date in {name}=.")
 
     def snapshot(
-        self, changes: Sequence[StatusChange] = (), batch: CaseBatch | None = None, reported_at: float = np.nan
+        self, changes: Sequence[StatusChange] = (), batch: CaseBatch | None = None, coverage: Coverage | None = None
     ) -> TrainingSnapshot:
         """The store as it will be after `changes`, with `batch` about to be decided."""
         schema = batch.cases.schema if batch is not None else self.store.schema or Schema((), ())
         features, state = self.columns.features(schema), self.state
-        reported_at = float(np.fmax(reported_at, self.store.reported_at))
         return TrainingSnapshot(
             self.store,
             features,
             self.seed,
             state.events,
+            coverage or Coverage(self.store.reported_at),
             tuple(changes),
             batch,
             state.weights,
-            reported_at,
             self.trainer.maturity,
             state.learner.lineage.reports if state.learner else 0,
             self.columns.constraints(features),
+            state.learner.timing if state.learner else None,
         )
 
-    def learn(self, changes: Sequence[StatusChange], time: float, reported_at: float = np.nan) -> list[Event]:
+    def learn(self, changes: Sequence[StatusChange], time: float, coverage: Coverage | None = None) -> list[Event]:
         """Plan what the model learns from reports, and from the time's moving on."""
-        learner, snapshot = self.state.learner, self.snapshot(changes, reported_at=reported_at)
+        learner, snapshot = self.state.learner, self.snapshot(changes, coverage=coverage)
         trainer = self.trainer
         if not changes and (
-            self.deferring or (learner and trainer.maturity and not trainer.has_work(learner, snapshot, time))
+            self.deferring or (learner and snapshot.weights and not trainer.has_work(learner, snapshot, time))
         ):
             return []
         with self.threads():
@@ -272,6 +291,8 @@ class Planner:
         if weights and weights is not self.state.weights:
             derived = isinstance(self.trainer.unfitted, DatedModel)
             events.append(replace(weights, bad=weights.bad[:0], weight=None) if derived else weights)
+        elif self.state.weights and not weights:
+            events.append(AgesSetAside())
         if update.version:
             with self.threads():
                 memory = self.engine.rule.recall(self.state.memory, update)
@@ -323,30 +344,38 @@ class Planner:
         changes: list[StatusChange],
         time: float,
         batch: CaseBatch | None = None,
-        reported_at: float = np.nan,
+        coverage: Coverage | None = None,
         lost: float | None = None,
     ) -> tuple[list[Event], Start]:
         """Plan all that follows from reports and falls due by `time`, and say what `batch` is then decided with.
 
-        Silent cases are presumed good, the budget is booked and renewed, and the model learns. `lost` is the net
-        loss on explored cases after the reports, if that is known better than booking them would give it.
+        Silent cases are presumed good, the budget is booked and renewed, and the model learns.
+
+        Args:
+            coverage: What the feed vouches for after this call, if the call is a report or takes one back.
+            lost: The net loss on explored cases after the reports, if that is known better than booking would give it.
         """
-        state, period = self.state, self.guards.budget_period
-        # A reserve must not be freed for cases of this call that come before its case is old enough.
-        changes, releases = self.falling_due(
-            self.store, changes, np.fmax(state.time, batch.at.min()) if batch else time
-        )
-        account = account_after(state.account, self.store, [*changes, *releases], state.time, time, period)
+        state, store, period = self.state, self.store, self.guards.budget_period
+        events: list[Event] = [] if coverage is None else self._covering(coverage)
+        is_news, coverage = bool(events), coverage or Coverage(store.reported_at)
+        reserves: list[ReservesReleased | ReservesRestored] = []
+        if np.fmax(coverage.until, -np.inf) < store.reported_at:
+            reopened, restored = self.presumptions.no_longer_holding(store, changes, coverage.until)
+            changes, reserves = changes + reopened, [*restored]
+        presumed, released = self.presumptions.falling_due(store, changes, coverage)
+        changes, reserves = changes + presumed, [*reserves, *released]
+
+        account = account_after(state.account, store, [*changes, *reserves], state.time, time, period)
         account = account if lost is None else replace(account, lost=lost)
         check_overdraft(state.account, account, self.options.budget)
-        events: list[Event] = [*changes, *releases]
+        events += [*changes, *reserves]
         if (renewed := account.at(time, period)) is not state.account:
             events.append(renewed)
-        if self.store.schema and (changes or self.trainer.maturity or self.is_behind()):
-            events += self.learn(changes, time, reported_at)
+        if store.schema and (changes or is_news or state.weights or self.is_behind()):
+            events += self.learn(changes, time, coverage)
         events += state.until(time)
 
-        start = Start(self.snapshot(changes, batch), state.version, state.learner, state.memory, account)
+        start = Start(self.snapshot(changes, batch, coverage), state.version, state.learner, state.memory, account)
         for event in events:
             start = _after(start, event)
         if batch and not (self.deferring and start.learner) and self.trainer.is_outgrown(start.learner, start.snapshot):
@@ -359,16 +388,11 @@ class Planner:
         # The account is not yet renewed, since each block moves it on to its own time.
         return events, start
 
-    def falling_due(
-        self, store: CaseStore, changes: list[StatusChange], time: float
-    ) -> tuple[list[StatusChange], list[ReservesReleased]]:
-        """Add to `changes` the cases that are presumed good by `time`. Also returns the reserves that are freed."""
-        if self.good_after:
-            changes = changes + plan_presumptions(store, changes, time, self.good_after)
-        if not (self.good_after or len(store.silent)):
-            return changes, []
-        wait = self.good_after + (in_days(self.options.late_reports) or LATE_REPORTS)
-        return changes, plan_releases(store, changes, time - wait)
+    def _covering(self, coverage: Coverage) -> list[Event]:
+        """The events by which the store comes to this coverage."""
+        moved = not np.array_equal(coverage.until, self.store.reported_at, equal_nan=True)
+        events: list[Event] = [ReportsReceived(coverage.until)] if moved else []
+        return [*events, coverage.listed] if coverage.listed else events
 
     def is_behind(self) -> bool:
         """Whether learning was left for later, by a process that may since have stopped."""
@@ -379,9 +403,11 @@ class Planner:
 
 
 def _after(start: Start, event: Event) -> Start:
-    if isinstance(event, CensoringWeights):
-        return start._replace(snapshot=replace(start.snapshot, weights=event))
+    if isinstance(event, CensoringWeights | AgesSetAside):
+        weights = event if isinstance(event, CensoringWeights) else None
+        return start._replace(snapshot=replace(start.snapshot, weights=weights))
     if isinstance(event, Learned):
         version = event.version if event.takes_over else start.version
-        return start._replace(version=version, learner=event.version, memory=event.memory)
+        snapshot = replace(start.snapshot, last_timing=event.version.timing)
+        return Start(snapshot, version, event.version, event.memory, start.account)
     return start

@@ -7,7 +7,7 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models.auc import auc
-from onesided.models.scorecard.offline import fitted_on
+from onesided.models.boosted.offline import fitted_on
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find
 from onesided.utils.arrays import Objects, halved, thinned

@@ -17,6 +17,7 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.economics import stakes_in
 from onesided.engine.engine import MIN_GOOD_OUTCOMES
 from onesided.engine.events import Decided, Event
+from onesided.engine.notices import check_empty_cells
 from onesided.engine.planner import Planner
 from onesided.engine.rule import Counts
 from onesided.models.scorecard.base import BaseScorecard
@@ -77,22 +78,22 @@ class _Run:
             or options.budget_pace
             or np.isnan(planner.trainer.maturity)
             or planner.is_behind()
-            or (len(store.silent) and not planner.good_after)
+            or any(planner.presumptions.falling_due(store, [], snapshot.coverage))
             or planner.trainer.is_outgrown(learner, snapshot)
         ):
             raise UnusualError
         self._planner, self._state, self._snapshot, self._reader = planner, state, snapshot, reader
         self._model, self._learner, self._number = version.model, learner.model, version.number
+        self._version = version
         self._newest, self._until_refit = learner, max_seen(learner) - store.sample.seen - 1
         self._economics, guards = planner.economics, planner.guards
         fixed = not any(isinstance(amount, str) for amount in self._economics)
         self._stakes = self._stakes_of(Cases.blank(reader.schema, 1)) if fixed else None
-        self._timed = bool(planner.trainer.maturity or guards.budget_period)
+        self._timed = bool(state.weights or guards.budget_period)
         self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
         self._rule, self._time, self._pending = rule, state.time, int(snapshot.counts[Status.PENDING])
         self._labels, self._prior = snapshot.labels, options.prior
         self._accepted: set[str] = set()
-        self._earliest = np.inf
         self._arrays = [self._arrays_for([verdict]) for verdict in (False, True)]
         self.gathered: list[tuple[Cases, str, float, bool, float, tuple[float, ...]]] = []
 
@@ -109,6 +110,10 @@ class _Run:
             self._require_nothing_due(day, time)
         stakes, scores = self._stakes or self._stakes_of(cases), self._model.scores(cases)
         (gain, loss, threshold, _), logit = stakes, scores.logit.item()
+        if logit != logit:
+            raise UnusualError
+        if any(cell is None or cell != cell or cell == "" for cell in case.values()):
+            check_empty_cells(cases, self._version, self._planner.notices)
         pays, p_good = logit >= threshold, expit(logit)
         baseline = self._baseline(cases, pays, p_good) if self._guarded else pays
         latest = scores if self._learner is self._model else self._learner.scores(cases)
@@ -120,7 +125,6 @@ class _Run:
         self._time = time
         if pays:
             self._accepted.add(key)
-            self._earliest = min(self._earliest, day)
         accept, *others = map(np.ndarray.copy, self._arrays[pays])
         return Decisions(np.array([id], dtype=object), accept, np.array([p_good]), *others)
 
@@ -167,11 +171,9 @@ class _Run:
         planner, account = self._planner, self._state.account
         if (
             np.isnan(day)
-            or time - day > min(planner.good_after or 1, 1)  # That may call for a notice.
+            or time - day > min(planner.presumptions.good_after or 1, 1)  # That may call for a notice.
             or account.at(time, planner.guards.budget_period) is not account
-            or (planner.trainer.maturity and planner.trainer.has_work(self._newest, self._snapshot, time))
-            or (planner.good_after and time - self._earliest > planner.good_after / 2)
-            or any(planner.falling_due(self._state.store, [], time))
+            or (self._snapshot.weights and planner.trainer.has_work(self._newest, self._snapshot, time))
         ):
             raise UnusualError
 

@@ -10,13 +10,15 @@ from onesided.data.cases import PRIOR, Schema
 from onesided.data.formulas import parse
 from onesided.data.maturities import MAX_DAYS, maturity_formula, with_unit
 from onesided.engine.economics import stakes_or_typical
-from onesided.engine.events import Event, Reconfigured
+from onesided.engine.events import Event, Reconfigured, ReservesReleased, ReservesRestored
+from onesided.engine.outcomes import account_after
 from onesided.engine.planner import Planner
 from onesided.options import groups
 from onesided.options.declare import option_names
 from onesided.parsing.labels import find, fold
 from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
-from onesided.training.status import Status
+from onesided.training.coverage import Coverage
+from onesided.training.status import Status, StatusChange
 from onesided.training.version import SETTINGS
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, notify
@@ -64,6 +66,14 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
             thresholds = (mean * thresholds[1], thresholds[1])
         events.append(Reconfigured(schema, thresholds, _maturities(old, new, schema), bool(new.trainer.maturity)))
 
+    if changed & {"good_after", "late_reports"}:
+        reopened, restored = new.presumptions.no_longer_holding(store, [], store.reported_at)
+        presumed, released = new.presumptions.falling_due(store, reopened, Coverage(store.reported_at))
+        following: list[StatusChange | ReservesRestored | ReservesReleased] = [*reopened, *presumed]
+        following += [*restored, *released]
+        account = account_after(account, store, following, old.state.time, old.state.time, old.guards.budget_period)
+        events += following
+
     left = new.guards.budget_left(account)
     if new.options.budget and left < min(old.guards.budget_left(account), 0):
         notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
@@ -99,4 +109,4 @@ def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | N
     days = parse(found[0], schema.names).amounts(store.cases.select(schema)) * (found[1] or 1)
     if not (usable := (days > 0) & (days < MAX_DAYS)).any():
         raise InputError(f"The maturity {new.options.maturity!r} gives no time for any of the cases so far.")
-    return np.where(usable, days, np.median(days[usable])).clip(max=new.good_after or np.inf)
+    return np.where(usable, days, np.median(days[usable])).clip(max=new.presumptions.good_after or np.inf)

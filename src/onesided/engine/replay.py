@@ -16,6 +16,7 @@ from onesided.models.dated import DatedModel
 from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.censoring import CensoringWeights
+from onesided.training.coverage import Coverage, Listed
 from onesided.training.registry import with_code, without_code
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
@@ -120,7 +121,7 @@ def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
                 return planner.adopt(update)[-1]
         case RefittedInVersion1(model, memory, fitted_on):
             snapshot, settings = _snapshot_after(planner, earlier), planner.trainer.settings
-            lineage = lineage_of(snapshot, float(np.fmax(state.time, snapshot.reported_at)))
+            lineage = lineage_of(snapshot, float(np.fmax(state.time, snapshot.coverage.until)))
             version = ModelVersion(0, model, *fitted_on, goods=snapshot.goods, settings=settings, lineage=lineage)
             after = max((each.version.number for each in earlier if isinstance(each, Learned)), default=0)
             return planner.numbered(Learned(version, memory, "fit", False), after=after)
@@ -129,9 +130,10 @@ def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
 
 def _snapshot_after(planner: Planner, earlier: list[Event]) -> TrainingSnapshot:
     weights = next((each for each in earlier if isinstance(each, CensoringWeights)), planner.state.weights)
-    reported_at = next((each.until for each in earlier if isinstance(each, ReportsReceived)), np.nan)
+    until = next((each.until for each in earlier if isinstance(each, ReportsReceived)), planner.store.reported_at)
+    listed = next((each for each in earlier if isinstance(each, Listed)), None)
     changes = [each for each in earlier if isinstance(each, StatusChange)]
-    return replace(planner.snapshot(changes, reported_at=reported_at), weights=weights)
+    return replace(planner.snapshot(changes, coverage=Coverage(until, listed)), weights=weights)
 
 
 def _respelled(stored: ColumnFormats, cases: Cases, known: ColumnFormats) -> ColumnFormats:

@@ -75,7 +75,7 @@ class Block:
 
     @property
     def ageing(self) -> bool:
-        """Whether open cases count by their age, as they do with a maturity."""
+        """Whether open cases count by their age, as they do wherever that tells something."""
         return self._snapshot.weights is not None
 
     @property

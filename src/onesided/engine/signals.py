@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.intake import intake
@@ -20,14 +22,14 @@ from onesided.utils.errors import InputError, refuse_rows
 
 def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
     """Check signals, and return the events for those that are news. They teach from the model's next update on."""
-    if not planner.trainer.maturity:
-        raise InputError("Signals sharpen what open cases teach, and those teach only with a maturity. Set maturity=.")
     if not isinstance(planner.trainer.unfitted, DatedModel):
-        raise InputError("Signals need the default model, BoostedScorecard.")
+        raise InputError("Signals need one of our scorecards as the model, such as the default.")
     store, log = planner.store, planner.store.signals
     cells, formats = _typed(data, log)
     keys = arguments.keys_of(arguments.as_list(ids, prefix + "ids", len(cells)))
     rows, (times, time) = store.find(keys), arguments.times(at, len(cells), planner.state.time, prefix + "at")
+    undated = np.isnan(store["decided_at"][rows])
+    refuse_rows(undated, keys, lambda id, _: f"A signal counts by its case's age, but {id!r} has no date.", "ids")
     early = times <= store["decided_at"][rows] - DAYS_OF_GRACE
     refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
     if not (new := log.is_new(rows, times, cells) & ~store["erased"][rows]).any():

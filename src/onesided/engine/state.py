@@ -9,6 +9,7 @@ from onesided.engine.arguments import serial
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import (
+    AgesSetAside,
     Change,
     Decided,
     Erased,
@@ -20,6 +21,7 @@ from onesided.engine.events import (
     RejectionsLoaded,
     ReportsReceived,
     ReservesReleased,
+    ReservesRestored,
     SignalsReceived,
     SignalsReversed,
     TimePassed,
@@ -27,6 +29,7 @@ from onesided.engine.events import (
 from onesided.models.protocols import Model
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
+from onesided.training.coverage import Listed
 from onesided.training.registry import Registry
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
@@ -46,9 +49,9 @@ class State:
         registry, numbered: The versions so far, and the highest number among them.
         changes: The change log.
         memory: Whatever the rule keeps between calls.
-        weights: With a maturity, how much each accepted case counts.
+        weights: How much each accepted case counts, if open cases count by their age.
         time: The latest time that the policy was given, in days since 1970.
-        events: How many events have been applied. Without a maturity, random draws derive from this and the seed.
+        events: How many events have been applied. Unless open cases age, random draws derive from this and the seed.
         issued: The number in the latest generated id. It outlasts `fit`, so that an old id never names a new case.
     """
 
@@ -104,6 +107,12 @@ class State:
                     self._reconfigure(event)
                 case ReservesReleased(ids):
                     store.set_reserved(store.find(ids), False)
+                case ReservesRestored(ids):
+                    store.set_reserved(store.find(ids), True)
+                case AgesSetAside():
+                    self.weights = None
+                case Listed(ids, heard_until, book_at):
+                    store.take_listing(ids, heard_until, book_at)
                 case SignalsReversed(ids, at):
                     store.signals = store.signals.without(store.find(ids), at)
                 case Erased(ids, unnamed):

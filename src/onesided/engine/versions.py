@@ -53,7 +53,7 @@ def due(planner: Planner) -> Update:
         return Update(None, snapshot)
     with planner.threads():
         update = trainer.after_reports(state.learner, snapshot, state.time)
-        surprised = is_surprised(state.learner) and not trainer.maturity
+        surprised = is_surprised(state.learner) and not state.weights
         if update.version is None and (surprised or trainer.is_outgrown(state.learner, snapshot)):
             return trainer.fit_now(state.learner, snapshot, state.time)
     return update

@@ -10,7 +10,6 @@ from onesided.history.table import Labelled
 from onesided.io import Table
 from onesided.options.groups import MaturityOptions, PolicyOptions, ReplayOptions
 from onesided.options.times import in_days
-from onesided.training.advice import early_outcomes_worse
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import InputError
 
@@ -101,7 +100,3 @@ def notices_of_time(
         )
     elif ageing.good_after and (young := (unreported & _younger_than_good_after(table, ageing)).sum()):
         yield f"{young:,} silent cases are younger than --good-after when the table ends, yet count as good."
-    elif not (ageing.maturity or ageing.good_after) and (
-        advice := early_outcomes_worse(table.known - table.date, table.outcome == 0)
-    ):
-        yield advice

@@ -97,7 +97,7 @@ def prepared(
     signals = None
     if past.signals is not None:
         ids = frame[roles.id].cast(pl.String).gather(rows).to_list() if roles.id else []
-        signals, more = read_signals({**options, "maturity": policy.maturity or policy.good_after}, ids, dates[0])
+        signals, more = read_signals(options, ids, dates[0])
         notices += more
     table = Labelled(
         rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure, weight, signals

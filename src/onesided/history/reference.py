@@ -5,7 +5,7 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.data.sample import Sample
 from onesided.metrics.effects import importance
-from onesided.models.scorecard.offline import fitted_on
+from onesided.models.boosted.offline import fitted_on
 from onesided.training.version import estimate
 from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.threads import one_thread

@@ -31,8 +31,8 @@ def read_signals(
 ) -> tuple[PastSignals, list[str]]:
     """Read the table that the option `signals` names, for the cases with these `ids`. Also returns notices."""
     id, day = options.get("id"), options.get("signal_date") or options.get("date")
-    if not (id and day and decided is not None and options["maturity"]):
-        raise InputError("--signals needs --id, --date and --maturity, so that each signal has a case and an age.")
+    if not (id and day and decided is not None):
+        raise InputError("--signals needs --id and --date, so that each signal has a case and an age.")
     reading = {name: options[name] for name in ("decimal", "dates", "encoding") if name in options}
     table = read(options["signals"], ReadOptions(**reading), ({day: "date"}, {}), verbatim=[id])
     try:

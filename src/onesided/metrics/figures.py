@@ -194,7 +194,7 @@ def _first_run(result: Figures, evidence: Evidence) -> LoanBook:
         now=float(np.fmax.reduce(np.r_[at, known_at])),
         maturity=in_days(options.maturity or options.good_after) if maturity is None else maturity,
         rule=options.incumbent,
-        known_curve=None,
+        known_timing=None,
         only_bad_reported=False,
         by_rule=result.books[INCUMBENT][0]["accept"].to_numpy() if options.incumbent else None,
         barred=HardRules(options).match(cases).reject,

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onesided.data.cases import Cases
-from onesided.training.censoring import MaturityCurve, shown_by_age
 from onesided.training.status import Status
+from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
 _MAX_PERIODS = 8
@@ -29,7 +29,8 @@ class LoanBook:
         maturity: In days, for all cases or for each; 0 if it is not set.
         rule, by_rule: Today's rule, and the cases that it accepts.
         barred: The cases that a hard rule kept from being accepted.
-        known_curve: The maturity curve at these cases, if it is known from more than them.
+        known_timing: When each ending shows, if that is known from more than these cases.
+        left_out_since: For an open case that a book has left out, the last time that was vouched for it; else NaN.
     """
 
     cases: Cases
@@ -49,7 +50,8 @@ class LoanBook:
     rule: str | None
     by_rule: Flags | None
     barred: Flags
-    known_curve: MaturityCurve | None = None
+    known_timing: Timing | None = None
+    left_out_since: Floats | float = np.nan
     only_bad_reported: bool = False
 
     def __len__(self) -> int:
@@ -78,18 +80,30 @@ class LoanBook:
         return bool(len(self)) and not np.isnan(self.at).any()
 
     @cached_property
-    def horizon(self) -> Floats | float:
-        """The maturity or, if none is set, the longest that a bad outcome has taken."""
-        longest = np.fmax.reduce((self.known_at - self.at)[self.bad], initial=1.0)
-        return self.maturity if np.all(np.greater(self.maturity, 0)) else float(longest)
+    def lives(self) -> Lives:
+        heard_until = np.where(self.open, np.fmin(self.left_out_since, self.now), self.now)
+        maturity = np.broadcast_to(np.where(np.greater(self.maturity, 0), self.maturity, np.inf), len(self))
+        weight = 1.0 * (self.status != Status.WITHDRAWN)
+        return Lives(self.features, self.status, self.at, self.known_at, heard_until, maturity, weight)
 
     @cached_property
-    def curve(self) -> MaturityCurve | None:
-        """How soon bad outcomes show. It is None without the dates for that."""
-        if self.known_curve or not self.dated or np.isnan(self.known_at[self.bad]).all():
-            return self.known_curve
-        timed = ~(self.bad & np.isnan(self.known_at))
-        return shown_by_age(self.status, self.at, self.known_at, timed=timed, now=self.now, maturity=self.horizon)
+    def timing(self) -> Timing | None:
+        """When each ending shows. It is None without the dates for that."""
+        if self.known_timing or not self.dated or np.isnan(self.known_at[self.bad]).all():
+            return self.known_timing
+        threshold = np.log((self.loss.sum() + 1e-9) / (self.gain.sum() + 1e-9))
+        return fit_timing(self.lives, float(threshold))
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        return self.timing.of(self.features, self.at, self.lives.maturity) if self.timing else None
+
+    @cached_property
+    def shown(self) -> Floats:
+        """The share of each case's risk that has shown by now. Without dates, an open case has shown none."""
+        if self.curves is None or not self.open.any():
+            return np.asarray(1.0 * self.ended)
+        return self.curves.shown(self.lives.age) * (self.ended | self.open)
 
     def of_age(self) -> "LoanBook":
         """The book without the outcomes of the cases that are too young to be presumed good, which are all bad."""

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from onesided.metrics.loan_book import LoanBook
-from onesided.training.status import Status
 from onesided.utils.arrays import Flags, Floats, Integers
 
 MIN_AUDITED = 10
@@ -57,11 +56,11 @@ def evaluated(
 ) -> tuple[Known, Audited, Unseen]:
     """Split the `wanted` cases by what the log knows of them. Those with the same `draw` were drawn together."""
     by_lot = (p_accept > 0) & (p_accept < 1)
-    if np.count_nonzero(by_lot & wanted & book.accept & (book.ended | (_shown(book) > 0.5))) < MIN_AUDITED:
+    if np.count_nonzero(by_lot & wanted & book.accept & (book.ended | (book.shown > 0.5))) < MIN_AUDITED:
         by_lot = np.zeros(len(book), dtype=bool)
     sure, unseen = book.accept & ~by_lot, wanted & ~book.accept & ~by_lot
     ended, still_open = wanted & sure & book.ended, wanted & sure & book.open
-    profit = _profit_by_age(book, sure, _risk(book, sure))
+    profit = _profit_by_age(book, _risk(book, sure))
     known = Known(
         int((wanted & sure).sum()),
         int(ended.sum()),
@@ -74,18 +73,13 @@ def evaluated(
     return known, _doubly_robust(book, wanted & by_lot, p_accept, draw), Unseen(int(unseen.sum()), *bounds)
 
 
-def _shown(book: LoanBook) -> Floats:
-    """The share of each case's risk that has shown by now. Without dates, an open case has shown none."""
-    return np.asarray(1.0 * book.ended if book.curve is None or not book.open.any() else book.curve.share)
-
-
 def _risk(book: LoanBook, rows: Flags, weight: Any = 1.0) -> Floats:
     """Each case's chance of being bad, by the model once that is recalibrated on the outcomes and ages of `rows`."""
     rows, score = rows & (book.ended | book.open), -logit(book.p_good.clip(1e-6, 1 - 1e-6))
     if not rows.any():
         return np.asarray(expit(score))
     design = np.column_stack([np.ones(len(book)), score - score[rows].mean()])
-    z, bad, shown, weight = design[rows], book.bad[rows], _shown(book)[rows], np.broadcast_to(weight, len(book))[rows]
+    z, bad, shown, weight = design[rows], book.bad[rows], book.shown[rows], np.broadcast_to(weight, len(book))[rows]
     weight, change = weight / weight.mean(), np.zeros(2)
     for _ in range(25):  # Fisher scoring on the likelihood that a case has turned bad by now, which is risk * shown.
         risk = expit(score[rows] + z @ change).clip(1e-9, 1 - 1e-9)
@@ -95,13 +89,10 @@ def _risk(book: LoanBook, rows: Flags, weight: Any = 1.0) -> Floats:
     return np.asarray(expit(score + design @ change))
 
 
-def _profit_by_age(book: LoanBook, rows: Flags, risk: Floats) -> Floats:
-    """What each of the accepted `rows` earned or, if it is open, should earn, given that it has lasted so long."""
-    shown = _shown(book)
-    left = risk * (1 - shown) / (1 - risk * shown + 1e-12)
-    # The bad outcomes to come are those of all cases that are not bad yet, but only the open ones can have them.
-    if (waiting := left[rows & book.open].sum()) > 0:
-        left = np.minimum(left * left[rows & (book.open | (book.status == Status.GOOD))].sum() / waiting, 1)
+def _profit_by_age(book: LoanBook, risk: Floats) -> Floats:
+    """What each accepted case earned or, if it is open, should earn, given that it has lasted so long."""
+    odds_ratio = book.curves.odds_ratio(book.lives.age) if book.curves else 1.0
+    left = risk * odds_ratio / (1 - risk + risk * odds_ratio + 1e-12)
     return np.where(book.open, book.gain - left * (book.gain + book.loss), np.nan_to_num(book.profit))
 
 
@@ -112,7 +103,7 @@ def _doubly_robust(book: LoanBook, covered: Flags, p_accept: Floats, draw: Integ
         return Audited(0, 0, 0, 0.0, 0.0, 0.0, 0.0)
     chance, stakes = np.where(covered, p_accept, 1), book.gain + book.loss
     risk = _risk(book, tried, 1 / chance)
-    profit, expected = _profit_by_age(book, tried, risk), book.gain - risk * stakes
+    profit, expected = _profit_by_age(book, risk), book.gain - risk * stakes
     errors = np.where(tried, (profit - expected) / chance, 0)
     estimate, count = expected[covered].sum() + errors.sum(), int(tried.sum())
 
@@ -120,7 +111,7 @@ def _doubly_robust(book: LoanBook, covered: Flags, p_accept: Floats, draw: Integ
     # cases have shown only a part of their outcomes, and the rest is scaled up from that.
     together = errors * np.sqrt(1 - chance)
     seen = (together**2).sum() if draw is None else (np.bincount(draw, together) ** 2).sum()
-    shown = max(float(np.average(_shown(book)[tried], weights=risk[tried] + 1e-9)), 0.05)
+    shown = max(float(np.average(book.shown[tried], weights=risk[tried] + 1e-9)), 0.05)
     noise = (stakes**2 * risk * (1 - risk * shown))[covered] @ (1 / chance[covered] / shown - 1)
     margin = stdtrit(count - 2, 0.975) * np.sqrt(max(seen / shown**2 * count / (count - 2), noise))
     figures = (estimate, estimate - margin, estimate + margin, (profit / chance)[tried].sum())

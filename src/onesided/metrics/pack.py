@@ -128,19 +128,18 @@ def _calibration(book: LoanBook) -> Iterator[Row]:
 
 def _vintages(book: LoanBook) -> Iterator[Row]:
     """The share of each period's accepts that had turned bad by each month on book, among those that are that old."""
-    if book.curve is None:
+    if book.curves is None:
         return
     taken = book.accept & (book.ended | book.open) & ~np.isnan(book.p_good)
     age, delay = book.now - book.at, np.where(book.bad, book.known_at - book.at, np.inf)
-    horizon = np.broadcast_to(book.horizon, len(book))
-    last = float(min(age.max(), np.fmax.reduce(delay[book.bad], initial=horizon.max())))
+    last = float(min(age.max(), np.fmax.reduce(delay[book.bad], initial=max(np.max(book.maturity), 1))))
     months = np.arange(1, last / _MONTH + 1) if last > 3 * _MONTH else np.arange(1, 7) * last / 6 / _MONTH
     groups = [(period, False, book.periods == period) for period in np.unique(book.periods).tolist()]
     for period, explored, members in [*groups, (ALL, False, True), (ALL, True, True)]:
         (rows,) = (taken & members & (book.explored == explored)).nonzero()
         for month in months.tolist():
             if len(old := rows[age[rows] >= month * _MONTH - 1e-9]) >= _MIN_VINTAGE:
-                expected = (1 - book.p_good[old]) * book.curve.at(month * _MONTH / horizon[old])
+                expected = (1 - book.p_good[old]) * book.curves[old].shown(month * _MONTH)
                 rates = {"actual": float((delay[old] <= month * _MONTH).mean()), "expected": float(expected.mean())}
                 yield {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(old), **rates}
 

@@ -12,7 +12,7 @@ from scipy.special import expit, pdtr
 from onesided.data.cases import Cases
 from onesided.engine.economics import Stakes
 from onesided.engine.protected import groups_of
-from onesided.training.censoring import MaturityCurve
+from onesided.training.timing import Curves
 from onesided.utils.arrays import Floats, Integers, Objects, thinned
 
 ASSUMPTIONS = ("as_the_model_expects", "twice_as_bad", "as_the_marginal_accept")
@@ -32,15 +32,14 @@ class Explored(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PilotOutlook:
-    """The rejected applicants with their risks, stakes and maturities; and the funded ones with their risks."""
+    """The rejected applicants with their risks, stakes and timing; and the funded ones with their risks."""
 
     rejected: Cases
     risk: Floats
     stakes: Stakes
-    maturity: Floats
+    curves: Curves
     funded: Cases
     funded_risk: Floats
-    curve: MaturityCurve
 
     def figures(self, runs: Sequence[Explored]) -> dict[str, Any]:
         """Summarise the simulated pilots of one budget. Counts and amounts are means over them."""
@@ -89,9 +88,10 @@ class PilotOutlook:
         """
         if not len(rows):
             return None
-        most_risk, maturity = expit(-self.stakes.threshold[rows]), self.maturity[rows]
-        for month in range(1, math.ceil((days + maturity).max() / _MONTH) + 1):
-            shown = self.curve.at((month * _MONTH - days) / maturity) * (days < month * _MONTH) / runs
+        most_risk, curves = expit(-self.stakes.threshold[rows]), self.curves[rows]
+        longest = np.where(np.isfinite(curves.maturity), curves.maturity, curves.timing.wait)
+        for month in range(1, math.ceil((days + longest).max() / _MONTH) + 1):
+            shown = curves.shown(month * _MONTH - days) * (days < month * _MONTH) / runs
             at_break_even, if_good = shown @ most_risk, shown.sum() * self.funded_risk.mean()
             most = np.count_nonzero(pdtr(np.arange(int(at_break_even) + 1), at_break_even) <= _FALSE_ALARM) - 1
             if most >= 0 and pdtr(most, if_good) >= _POWER:

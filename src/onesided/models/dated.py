@@ -1,4 +1,4 @@
-"""Training rows with dates and open cases, for a model that deals with those itself."""
+"""Training rows with dates and open cases. Every model's fit starts from these."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
@@ -18,55 +18,49 @@ _MIN_DATES = 5
 
 @dataclass(frozen=True, eq=False)
 class DatedRows(TrainingRows):
-    """With a maturity these are all accepted cases, and a target of 1 means only that a case has not turned bad yet.
+    """Accepted cases with their dates. A target of 1 means only that a case has not turned bad so far.
 
-    For a case with risk q, the likelihood is q if it is bad. Otherwise it is 1 - q + q (1 - F) r, where F is `shown`
-    and r is `evidence`. Without signals that is 1 - q F.
+    For a case with risk q, the likelihood is q if it is bad. Otherwise it is 1 - q + q r, where r is its `odds_ratio`.
 
     Attributes:
         at: When each was decided, in days since 1970; NaN if that is unknown.
-        shown: The share of bad outcomes that show by each case's age. It is 1 for a label that is final.
-        age, delay: How old each case is, and how long a bad one took to show, as shares of its maturity. They are
-            NaN where unknown, and without a maturity.
+        by_age: The factor by which each case's age multiplies its odds of ending bad. It is 0 once the case has ended,
+            and 1 for an open case whose age says nothing.
         evidence: How many times likelier each case's early signals are if it will end bad; 1 if it has none.
         strength: The share of what is still unknown of a case that such signals usually reveal.
         now: The time for which the model is wanted.
+        ageing: Whether these are a whole book with its open cases, and not only the cases that have ended.
     """
 
     at: Floats
-    shown: Floats
-    age: Floats
-    delay: Floats
+    by_age: Floats
     evidence: Floats
     strength: Floats
     now: float
+    ageing: bool = False
 
     @classmethod
     def of(cls, rows: TrainingRows, at: Floats | None = None, now: float = np.nan) -> "DatedRows":
         """Add dates to rows whose labels are all final."""
         if isinstance(rows, DatedRows):
             return rows
-        unknown, ones = np.full(len(rows), np.nan), np.ones(len(rows))
-        labels = (rows.cases, rows.target, rows.weight, rows.position)
-        return cls(*labels, unknown if at is None else at, ones, unknown, unknown, ones, 0 * ones, now)
+        at = np.full(len(rows), np.nan) if at is None else at
+        zeros = np.zeros(len(rows))
+        return cls(rows.cases, rows.target, rows.weight, rows.position, at, zeros, zeros + 1, zeros, now)
 
     def __getitem__(self, rows: Rows) -> "DatedRows":
-        return replace(self, **{f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "now"})
-
-    @property
-    def ageing(self) -> bool:
-        """Whether these are a whole book with its open cases, and not only labels."""
-        return bool(np.isfinite(self.age).any())
+        columns = (each.name for each in fields(self) if each.name not in ("now", "ageing"))
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     @cached_property
     def known(self) -> Floats:
         """How much of a final label each row is worth, by its age and its signals."""
-        return self.shown + (1 - self.shown) * self.strength
+        return np.asarray(1 - self.by_age.clip(max=1) * (1 - self.strength))
 
     @cached_property
     def odds_ratio(self) -> Floats:
-        """The factor by which a case's age and signals multiply its odds of being bad."""
-        return (1 - self.shown) * self.evidence
+        """The factor by which a case's age and signals multiply its odds of ending bad."""
+        return self.by_age * self.evidence
 
     def clock(self, decided: int) -> tuple[Floats, float]:
         """Return each row's time and the present time: in days, or else in cases decided since the history."""
@@ -84,17 +78,20 @@ class DatedRows(TrainingRows):
         return _gradient(logit, self.target, self.weight, self.known, self.odds_ratio)
 
     def as_labels(self, logit: Floats) -> TrainingRows:
-        """Plain labels, weighted so that they pull on a model with these logits as the open cases' ages do."""
-        weight = self.weight * np.where(self.target == 1, good_weight(self.shown, expit(-logit)), 1)
-        return TrainingRows(self.cases, self.target, weight, self.position)
+        """Plain labels, weighted so that they pull on a model with these logits as the open cases do."""
+        target, weight = labels_for(self.target, self.odds_ratio, expit(-logit))
+        return TrainingRows(self.cases, target, self.weight * weight, self.position)
 
 
 class DatedModel(IncrementalModel):
-    """A model that is given `DatedRows`, and so needs only one fit for a book with open cases."""
+    """A model that learns from `DatedRows` as they are, and so needs only one fit for a book with open cases."""
 
     @abstractmethod
-    def updated(self, rows: DatedRows, context: Context) -> Self:
-        """Bring the model up to date cheaply. `rows` are those of its last fit, aged, and then any newer ones."""
+    def updated(self, rows: DatedRows, context: Context) -> Self | None:
+        """Bring the model up to date cheaply, or return None if that needs a full fit.
+
+        `rows` are those of its last fit, aged, and then any newer ones.
+        """
 
     @property
     @abstractmethod
@@ -106,16 +103,19 @@ class DatedModel(IncrementalModel):
         """Return the model moved to this `level`."""
 
 
-def good_weight(shown: Floats, p_bad: Floats | float) -> Floats:
-    """Return F (1 - q) / (1 - q F), the weight as a good label of a case that has not turned bad yet.
+def labels_for(target: Floats, odds_ratio: Floats, risk: Floats | float) -> tuple[Floats, Floats]:
+    """Return targets and weights under which the log loss has the gradient of the open cases' true likelihood.
 
-    F is `shown` and q is `p_bad`. The weighted log loss then has the same gradient as the true loss, -ln(1 - q F).
+    Take an open case with risk q and odds ratio r, so that its likelihood is 1 - q + q r. If r is below 1, it is a good
+    label of weight (1 - r) (1 - q) / (1 - q + q r). Otherwise it is a bad label of weight (r - 1) q / (1 - q + q r).
 
-    >>> good_weight(np.array([0, 0.5, 1]), 0.5).round(3).tolist()
-    [0.0, 0.333, 1.0]
+    >>> [each.round(3).tolist() for each in labels_for(np.ones(4), np.array([0, 0.5, 1, 3]), 0.5)]
+    [[1.0, 1.0, 1.0, 0.0], [1.0, 0.333, 0.0, 0.5]]
     """
-    p_bad = np.minimum(p_bad, 0.99)
-    return np.asarray(shown * (1 - p_bad) / (1 - p_bad * shown))
+    risk = np.minimum(risk, 0.99)
+    looks_bad = odds_ratio > 1
+    weight = abs(1 - odds_ratio) * np.where(looks_bad, risk, 1 - risk) / (1 - risk + risk * odds_ratio)
+    return target * ~looks_bad, np.where(target == 1, weight, 1.0)
 
 
 @compiled

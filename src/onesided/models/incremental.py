@@ -24,10 +24,6 @@ class IncrementalModel(ABC):
     def step(self, rows: TrainingRows) -> Self:
         """Return the model updated with a few more labels."""
 
-    def reviewed(self, rows: TrainingRows, context: Context) -> Self:
-        """Recheck for drift after all labels' weights have changed. Only `surprised` may change, not the estimates."""
-        return self
-
     @property
     def surprised(self) -> bool:
         """Whether the labels since the last fit call for a refit at once."""

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from onesided.models.boosted.model import BoostedScorecard
+from onesided.models.boosted.model import BoostedScorecard, Scorecard
 from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
-from onesided.models.scorecard.model import Scorecard
 from onesided.options.declare import option_names
 from onesided.options.groups import PointsOptions
 from onesided.utils.errors import InputError, listed, unknown

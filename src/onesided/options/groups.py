@@ -67,14 +67,20 @@ class ColumnOptions(FeatureOptions):
 
 
 class MaturityOptions(Options):
-    """How cases that are still open count."""
+    """What is known of how long outcomes take."""
 
     maturity: Any = duration_or_formula(
-        "How long a case can take to turn out bad: 36m, or 'term months'. Open cases then teach too."
+        "The longest that a case can take to turn out bad, if you know it: 36m, or 'term months'."
     )
     good_after: Any = duration(
         "The age at which a case with no report is presumed good. It is also the default maturity."
     )
+
+
+class HorizonOptions(Options):
+    """The age by which a case must have turned bad to count as bad."""
+
+    horizon: Any = duration("The age by which a case must have turned bad to count as bad.")
 
 
 class ReasonOptions(Options):

@@ -19,6 +19,7 @@ from onesided.engine.events import Change, Event
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.notices import check_shadow
+from onesided.engine.outcomes import Report
 from onesided.engine.planner import Planner
 from onesided.engine.quick import QuickPath
 from onesided.engine.reconfiguring import CHANGEABLE, plan_options
@@ -34,14 +35,13 @@ from onesided.engine.versions import (
     summary,
     versions_frame,
 )
-from onesided.models.boosted.model import BoostedScorecard
+from onesided.models.boosted.model import BoostedScorecard, Scorecard
 from onesided.models.local import Balls
 from onesided.models.named import with_model
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, wrapped
 from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
-from onesided.models.scorecard import Scorecard
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.options import text, whole
 from onesided.options.declare import from_options, option_names, option_values
@@ -73,8 +73,8 @@ class Policy(PolicyOptions, ABC):
         loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
         features: The columns that the model sees; by default, all of the first cases' columns.
         drop: Columns that the model does not see.
-        maturity: How long a case can take to turn out bad: a time such as "36m", or a formula such as
-            "term months". If it is given, open cases count by their age.
+        maturity: The longest that a case can take to turn out bad, if you know it: a time such as "36m", or a formula
+            such as "term months". Open cases that have dates count by their age with or without it.
         good_after: The age at which a case with no report is presumed good. It is also the default maturity.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
         prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
@@ -163,7 +163,7 @@ class Policy(PolicyOptions, ABC):
             rejected: Past rejected cases.
             ids: The ids of `cases`; needed only to correct their outcomes later.
             at: When `cases` were accepted: one time, or one each.
-            known_at: When their outcomes became known.
+            known_at: When their outcomes became known, with None where that is unknown.
             pending: Past accepted cases that are still open.
             pending_ids: Their ids, under which their outcomes will come. Required with `pending`.
             pending_at: When they were accepted.
@@ -291,18 +291,35 @@ class Policy(PolicyOptions, ABC):
         """What further explored cases may reserve, as of the policy's time; None if there is no budget."""
         return None if self.budget is None else self._planner.state.account.left(self.budget)
 
-    def observe(self, ids: Any, good: Any, *, profit: Any = None, correct: bool = False, at: Any = None) -> None:
+    def observe(
+        self,
+        ids: Any,
+        good: Any,
+        *,
+        profit: Any = None,
+        correct: bool = False,
+        at: Any = None,
+        as_of: Any = None,
+        pending_ids: Any = None,
+        withdraw_missing: bool = False,
+    ) -> None:
         """Learn the outcomes of accepted cases: late, in any order, and a few at a time.
+
+        A report also says that the other cases were still open at its latest time. They age only up to then.
 
         Args:
             ids: The cases' ids.
             good: Their outcomes, as booleans or 0 and 1. One that is known already is ignored.
             profit: What each really earned.
             correct: Replace outcomes that conflict with these, instead of refusing.
-            at: When the outcomes became known: one time, or one per case.
+            at: When the outcomes became known: one time, or one per case, with None where that is unknown.
+            as_of: When the report was drawn, if that is later than its outcomes.
+            pending_ids: If the report is the whole book, the cases that it lists as open. Any others stop ageing.
+            withdraw_missing: Withdraw the open cases that `pending_ids` leaves out, as never taken up.
         """
         require_same_order(ids=ids, good=good, profit=profit, at=at)
-        self._planner.state.apply(*self._planner.observe(ids, good, profit, correct, at))
+        report = Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing)
+        self._planner.state.apply(*self._planner.observe(report))
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> None:
         """Take early signals on open cases, such as a missed payment. They sharpen what those cases teach the model.
@@ -322,9 +339,14 @@ class Policy(PolicyOptions, ABC):
         require_same_order(ids=ids, at=at)
         self._planner.state.apply(*self._planner.withdraw(ids, at))
 
-    def predict_proba(self, cases: Any, *, version: int | None = None) -> Floats:
-        """P(bad) and P(good) for each case, in shape (n, 2), by the active version or by another. Changes nothing."""
-        return self._planner.probabilities(cases, None if version is None else look_up(self._planner, version))
+    def predict_proba(self, cases: Any, *, version: int | None = None, horizon: Any = None) -> Floats:
+        """P(bad) and P(good) for each case, in shape (n, 2), by the active version or by another. Changes nothing.
+
+        Args:
+            horizon: A time such as "24m". The first column is then the chance of having turned bad by that age.
+        """
+        chosen = None if version is None else look_up(self._planner, version)
+        return self._planner.probabilities(cases, chosen, horizon)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, with its options and all that it has learned, for `onesided.load`."""

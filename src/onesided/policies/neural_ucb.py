@@ -44,7 +44,7 @@ class NeuralUCB(NeuralUCBOptions, Policy):
         assert isinstance(network, Network)
         design: Floats = memory
         reported = [snapshot.news] if not snapshot.weights and len(snapshot.news) else []
-        if design is None or snapshot.weights:  # With a maturity, every case's weight moves.
+        if design is None or snapshot.weights:  # Where open cases age, every case's weight moves.
             design, reported = np.zeros((network.hidden,) * 2), [snapshot.rows]
         for rows in reported:
             design = self.discount * design

@@ -22,7 +22,7 @@ from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, expit
 from onesided.utils.errors import InputError, notify
 
-FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 2}
+FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 3}
 _CHECK_CASES = 20
 
 
@@ -53,6 +53,7 @@ class SavedState:
     rejected: Sample
     accepted: tuple[Cases, dict[str, Any]]
     reported_at: float
+    book_at: float
     signals: SignalLog
     reports: int
     corrected: int
@@ -75,6 +76,7 @@ _STORE_FIELDS = (
     "sample",
     "rejected",
     "reported_at",
+    "book_at",
     "signals",
     "reports",
     "corrected",

@@ -66,7 +66,7 @@ def _answer(facts: DeskBook, status: Mapping[str, Any], tables: Tables, money: M
         else "No case has ended yet."
     )
     headline += f" {still_open:,} are still open, so that is not final." * bool(ended and still_open)
-    if book.known_curve and 0 < ended < still_open:
+    if book.known_timing and 0 < ended < still_open:
         headline = (
             f"It is too early to tell what the book earns: {still_open:,} accepts are open, and {ended:,} have ended."
         )
@@ -92,8 +92,8 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
-    if book.known_curve and book.open.any():
-        taken, due = book.ended | book.open, (1 - book.p_good) * book.known_curve.share
+    if book.known_timing and book.open.any():
+        taken, due = book.ended | book.open, (1 - book.p_good) * book.shown
         scored = taken & ~np.isnan(due)
         yield (
             f"The cases that have ended earned {money(float(np.nansum(book.profit)))}, and bad ones tend to end first. "

@@ -17,6 +17,7 @@ _CHANGES = {
     ("correction", False): "corrections that leave a case bad",
     ("withdrawal", None): "withdrawals",
     ("presumed", None): "cases presumed good",
+    ("unpresumed", None): "cases no longer presumed good",
     ("reopened", None): "offers taken up after all",
     ("reversal", None): "cases that are open again",
     ("reversal", True): "cases that are good again",
@@ -30,11 +31,13 @@ _REJECTION_NOTES = {
 
 
 def counts(figures: Mapping[str, int]) -> str:
-    return ", ".join(f"{name}: {count:,}" for name, count in figures.items()).capitalize() + "."
+    return ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in figures.items()).capitalize() + "."
 
 
 def count_table(facts: Mapping[str, Any]) -> text.Table:
     rows = [[name.replace("_", " ").capitalize(), f"{facts[name]:,}"] for name in _COUNTS]
+    if facts["left_out"]:
+        rows.append(["Pending, but left out of the book", f"{facts['left_out']:,}"])
     if facts["overdue"] is not None:
         rows.append([f"Pending for over {facts['overdue_after_days']:,.0f} days", f"{facts['overdue']:,}"])
     return text.Table(["Cases", "Number"], rows)

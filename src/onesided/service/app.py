@@ -15,10 +15,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 import onesided
-from onesided.desk import Desk, clock, overview, records
+from onesided.desk import Desk, calls, clock, overview, records
 from onesided.desk.background import BackgroundTrainer
 from onesided.desk.desk import session_of
 from onesided.desk.records import Records
+from onesided.engine.outcomes import Report
 from onesided.service import messages
 from onesided.service.access import Access, BodyLimit
 from onesided.service.routing import DirectRoute
@@ -30,7 +31,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     code: {"model": messages.Problem} for code in (400, 401, 403, 404, 413, 422, 503)
 }
 _HEALTH = {
-    "silent_days": "Days since outcomes were last reported; NaN with no maturity",
+    "silent_days": "Days since outcomes were last reported; NaN if open cases do not age",
     "stalled": "1 if outcomes are overdue",
     "recent_bad": "Bad outcomes among the latest reports",
     "expected_bad": "Bad outcomes that were expected among those",
@@ -113,8 +114,9 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         """Report outcomes of accepted cases. A repeat is ignored, and a conflict needs `correct`."""
         ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
         now = clock.now()
-        at = [one.at or now for one in body.outcomes] or None
-        new = await submit("outcomes", lambda desk: desk.observe(ids, good, profit=profit, correct=body.correct, at=at))
+        at = [one.at or body.as_of or now for one in body.outcomes] or None
+        report = Report(ids, good, profit, body.correct, at, body.as_of)
+        new = await submit("outcomes", lambda desk: session_of(desk).write(calls.observe, report))
         return messages.Taken(new=new)
 
     @app.post("/signals")

@@ -97,6 +97,7 @@ class Outcome(_Message):
 class OutcomeRequest(_Message):
     outcomes: Annotated[list[Outcome], Field(max_length=MAX_ITEMS)]
     correct: StrictBool = False
+    as_of: _Time = None
 
 
 class Signal(_Message):

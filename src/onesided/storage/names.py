@@ -5,9 +5,11 @@ the class's path, or write the field as "stored=attribute". Only the classes in 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, cast
+
+from onesided.storage import upgrades
 
 
 class Stored(NamedTuple):
@@ -17,11 +19,13 @@ class Stored(NamedTuple):
         path: Where the class is now, below `onesided`.
         fields: Its stored fields.
         older: For each field that an earlier version of the format lacks, the value that held then.
+        upgrade: Converts the fields, if only earlier versions of the format write the class under this name.
     """
 
     path: str
     fields: str
     older: Mapping[str, Any] = {}
+    upgrade: Callable[[upgrades.Fields], upgrades.Fields] | None = None
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -34,8 +38,9 @@ class Stored(NamedTuple):
 
     def build(self, values: Mapping[str, Any]) -> Any:
         """An instance of the class, from the values of its stored fields."""
-        attributes = self.attributes
-        return self.resolve()(**{attributes[name]: value for name, value in {**self.older, **values}.items()})
+        fields, attributes = {**self.older, **values}, self.attributes
+        fields = self.upgrade(fields) if self.upgrade else fields
+        return self.resolve()(**{attributes[name]: value for name, value in fields.items()})
 
 
 _STATUS_CHANGE = "rows=ids status profit at"
@@ -54,9 +59,10 @@ STORED = {
     "State": Stored(
         "policies.saving.SavedState",
         "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
-        "memory purse=account sample rejected portfolio=accepted reported_at signals reports corrected learner "
+        "memory purse=account sample rejected portfolio=accepted reported_at book_at signals reports corrected learner "
         "version numbered registry changes check",
         {
+            "book_at": math.nan,
             "reported_at": math.nan,
             "signals": None,
             "reports": 0,
@@ -79,10 +85,22 @@ STORED = {
     "Lineage": Stored("training.version.Lineage", "time reports good bad open"),
     "ModelVersion": Stored(
         "training.version.ModelVersion",
-        "number model labels seen features trained_at fit goods period settings lineage",
+        "number model labels seen features trained_at fit goods period settings lineage timing always_filled",
+        {"timing": None, "always_filled": ()},
     ),
     "SmallUpdate": Stored("training.registry.SmallUpdate", "number fit goods lineage weights"),
+    # Timing.
+    "AgeBins": Stored("training.timing.bins.AgeBins", "ages shares"),
+    "Schedule": Stored("training.timing.schedules.Schedule", "column unit"),
+    "Timing": Stored(
+        "training.timing.curves.Timing",
+        "bins schedule baseline rush basis weights max_log_pace guessed wait bads alike only_bad",
+    ),
     # Events.
+    "AgesSetAside": Stored("engine.events.AgesSetAside", ""),
+    "Listed": Stored("training.coverage.Listed", "ids heard_until book_at before"),
+    "ReservesRestored": Stored("engine.events.ReservesRestored", "ids"),
+    "Unpresumed": Stored("training.status.Unpresumed", _STATUS_CHANGE),
     "Arrivals": Stored(
         "training.case_store.CaseBatch",
         "cases keys gain loss threshold exposure at habits=formats maturity",
@@ -126,19 +144,29 @@ STORED = {
     "Layout": Stored(
         "models.scorecard.fitted.FeatureLayout", "basis shifts encoder monotone", {"encoder": None, "monotone": {}}
     ),
-    "Learned": Stored("models.scorecard.base.ScorecardState", "card watch=detector alarm typical"),
+    "Learned": Stored(
+        "models.scorecard.base.ScorecardState", "card watch=detector alarm typical", {}, upgrades.trees_without_zeros
+    ),
+    "ScorecardState": Stored("models.scorecard.base.ScorecardState", "card detector alarm typical"),
     "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
-    "Scorecard": Stored("models.scorecard.model.Scorecard", "trees _learned"),
+    "Scorecard": Stored("models.boosted.model.Scorecard", "trees _learned level=_level", {"level": None}),
     "Segment": Stored("models.scorecard.change_points.Segment", "column low high value"),
     "Segments": Stored("models.scorecard.segments.Segments", "column first stop bins shifts"),
     "Shift": Stored("models.scorecard.change_points.ChangePoint", "segment changes size"),
     "Trees": Stored("models.scorecard.trees.Trees", "roots child column threshold empty_goes_right value"),
     "Typical": Stored("models.scorecard.attribution.TypicalCase", "terms beyond"),
-    "Watch": Stored("models.scorecard.drift.DriftDetector", "segments sizes log_odds onset rate origin opens position"),
+    "Watch": Stored(
+        "models.scorecard.drift.DriftDetector",
+        "segments sizes log_odds onset rate origin opens position heaviest",
+        {"heaviest": 1.0},
+    ),
     # The default model.
     "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_level"),
-    "Delays": Stored("models.boosted.delays.Delays", "weights hazard marginal"),
-    "Level": Stored("models.boosted.model.Level", "logits slowness delays mean variance intercept"),
+    "BookLevel": Stored("models.boosted.model.Level", "logits mean variance intercept at_fit"),
+    "Delays": Stored("storage.upgrades.Dropped", "", {}, upgrades.nothing),
+    "Level": Stored(
+        "models.boosted.model.Level", "logits mean variance intercept at_fit", {}, upgrades.level_without_delays
+    ),
     "PointsScorecard": Stored(
         "models.points.PointsScorecard", "learned=_learned level=_level base_score base_odds pdo"
     ),
@@ -170,5 +198,5 @@ STORED = {
     "Probes": Stored("policies.fast_plot.probing.Probes", "segment size value suspicion awaited"),
 }
 
-NAME_OF = {f"onesided.{stored.path}": name for name, stored in STORED.items()}
+NAME_OF = {f"onesided.{stored.path}": name for name, stored in STORED.items() if not stored.upgrade}
 """The stored name of each class, by its module and name."""

@@ -36,6 +36,7 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "weight": (float, 1.0),  # How many cases it stands for, in a history that was sampled.
     "reported": (np.int64, 0),  # The store's count of reports when its label last changed.
     "reserved": (bool, False),  # Whether its exposure is held against the budget.
+    "heard_until": (float, np.nan),  # For an open case that the latest book left out: see `Listed`.
     "erased": (bool, False),  # Whether its cells are gone, so that it teaches nothing.
 }
 
@@ -82,6 +83,7 @@ class CaseStore:
         sample, rejected: A bounded sample of all cases seen, and one of the history's rejections.
         thresholds: The sum and the count of the logits of all break-evens seen.
         reported_at: The latest time up to which outcomes have been reported.
+        book_at: The time of the latest report that listed all open cases.
         reports: How many reports have changed a label.
         corrected: The value of `reports` after the last one that overturned a known outcome.
         silent: The rows that are presumed good, and still hold a reserve.
@@ -96,6 +98,7 @@ class CaseStore:
         self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
         self.thresholds = (0.0, 0)
         self.reported_at, self.signals = np.nan, SignalLog()
+        self.book_at = np.nan
         self.reports, self.corrected = 0, 0
         self.silent = np.empty(0, dtype=np.intp)
         self._size = 0
@@ -122,6 +125,12 @@ class CaseStore:
     def outcomes(self) -> int:
         """How many cases have an outcome."""
         return int(self.counts[: Status.PENDING].sum())
+
+    @property
+    def left_out(self) -> Integers:
+        """The open cases that the latest book left out."""
+        (rows,) = (~np.isnan(self["heard_until"])).nonzero()
+        return np.asarray(rows[self["status"][rows] == Status.PENDING])
 
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
@@ -213,8 +222,18 @@ class CaseStore:
         while self._first_open < self._size and status[self._first_open] != Status.PENDING:
             self._first_open += 1
 
+    def take_listing(self, ids: Objects, heard_until: Floats, book_at: float) -> None:
+        """A case that is left out, or found again, changes its age. That counts as a correction."""
+        self["heard_until"][self.find(ids)] = heard_until
+        self.book_at = book_at
+        if len(ids):
+            self.reports += 1
+            self.corrected = self.reports
+
     def set_reserved(self, rows: Integers, reserved: Flags | bool) -> None:
         self["reserved"][rows] = reserved
+        if reserved is True:
+            self.silent = np.union1d(self.silent, rows)
         if len(self.silent):
             self.silent = self.silent[self["reserved"][self.silent] & (self["status"][self.silent] == Status.PRESUMED)]
 

@@ -45,14 +45,17 @@ class FeedHealth(NamedTuple):
 
 
 def feed_health(snapshot: TrainingSnapshot, maturity: float, now: float) -> FeedHealth:
-    """Compare the reports with the rate at which cases of each age turned bad before. Times are in days."""
+    """Compare the reports with the rate at which cases of each age turned bad before. Times are in days.
+
+    `maturity` is the stated one, or else the age by which nearly all bad outcomes show.
+    """
     at, status, known_at = snapshot.store["decided_at"], snapshot.status, snapshot.known_at
-    # The history's open cases count in any event, since reports on them are awaited.
-    dated = (status != Status.WITHDRAWN) & (snapshot.timed | (~np.isnan(at) & (status > Status.GOOD)))
+    undated_bad = (status == Status.BAD) & np.isnan(known_at)
+    dated = (status != Status.WITHDRAWN) & ~np.isnan(at) & ~undated_bad & np.isnan(snapshot.store["heard_until"])
     each = thinned(at, _MAX_CHECKED)
     rows = np.flatnonzero(dated[each]) * each.step
     status, at, known_at, weight = status[rows], at[rows], known_at[rows], snapshot.store["weight"][rows] * each.step
-    reported_at = float(at.min(initial=now) if np.isnan(snapshot.reported_at) else snapshot.reported_at)
+    reported_at = float(at.min(initial=now) if np.isnan(snapshot.coverage.until) else snapshot.coverage.until)
     start = reported_at - max(_WINDOW * maturity, 7)
     edges, some = np.linspace(0, maturity * (1 + 1e-6), _AGE_BINS + 1), thinned(at, _MAX_ROWS)
 

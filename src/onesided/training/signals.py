@@ -18,8 +18,7 @@ from onesided.models.protocols import Context
 from onesided.models.scorecard.fitted import FeatureLayout
 from onesided.models.scorecard.fitting import choose_basis, first_penalty, new_penalty
 from onesided.models.scorecard.tuning import ScorecardTuning
-from onesided.training.censoring import MaturityCurve
-from onesided.training.signal_log import SignalLog
+from onesided.training.snapshot import TrainingSnapshot
 from onesided.utils.arrays import Floats, Integers, expit, thinned
 
 _BANDS = 3
@@ -30,22 +29,21 @@ _TUNING = ScorecardTuning(quantiles=(0.01, 0.25, 0.5, 0.75, 0.99), max_paired=0,
 _PREFIX, _MEAN_PREFIX = "\0signal ", "\0mean signal "
 
 
-def with_signals(
-    rows: DatedRows, log: SignalLog, curve: MaturityCurve, maturity: Floats, known_at: Floats
-) -> DatedRows:
+def with_signals(rows: DatedRows, snapshot: TrainingSnapshot) -> DatedRows:
     """Give each case that is still open the evidence of its latest signal. `rows` are the whole store."""
-    if not log.parts:
+    log, lives = snapshot.store.signals, snapshot.lives
+    if not (log.parts and snapshot.timing):
         return rows
     case, at, cells = log.whole
     order = np.lexsort((at, case))
     # A signal that came with the outcome, or after it, would seem to foretell it.
-    order = order[
-        ~(at[order] >= known_at[case[order]]) & (rows.weight[case[order]] > 0) & ~np.isnan(rows.at[case[order]])
-    ]
+    too_late = lives.ended[case] & (at >= lives.known_at[case])
+    order = order[(~too_late & lives.timed[case])[order]]
     if not len(order):
         return rows
     case, at = case[order], at[order]
-    age, cells = ((at - rows.at[case]) / maturity[case]).clip(0, 1), _with_running_means(cells[order], case)
+    age = (at - rows.at[case]).clip(min=0)
+    cells = _with_running_means(cells[order], case)
     band = np.unique(np.quantile(age, np.arange(1, _BANDS) / _BANDS)).searchsorted(age)
     is_latest = np.r_[case[1:] != case[:-1], True]
 
@@ -55,28 +53,29 @@ def with_signals(
         members = np.flatnonzero(band == k)
         members = members[np.random.default_rng(k).permutation(len(members))]
         teach = members[np.unique(case[members], return_index=True)[1]]
-        (asked,) = (is_latest & (band == k) & (rows.shown[case] < 1) & (rows.target[case] == 1)).nonzero()
+        (asked,) = (is_latest & (band == k) & (rows.by_age[case] > 1e-3)).nonzero()
         if len(asked):
-            taught = _since(rows[case[teach]], curve.at(age[teach]))
+            taught = _since(rows[case[teach]], snapshot.curves(case[teach]).odds_ratio(age[teach]))
             evidence[case[asked]], strength[case[asked]] = _evidence(
                 taught, cells[teach], rows.cases[case[asked]], cells[asked]
             )
     return replace(rows, evidence=evidence, strength=strength)
 
 
-def _since(rows: DatedRows, shown_then: Floats) -> DatedRows:
-    """The rows as seen from their signals: with the share of the bad outcomes then still to come that has shown."""
-    return replace(
-        rows, shown=np.where(rows.shown < 1, ((rows.shown - shown_then) / (1 - shown_then + 1e-9)).clip(0, 1), 1)
-    )
+def _since(rows: DatedRows, by_age_then: Floats) -> DatedRows:
+    """Restart each case's clock at its signal.
+
+    The case was still open then, so only its silence since counts: its odds ratio is divided by the one at that time.
+    """
+    return replace(rows, by_age=(rows.by_age / (by_age_then + 1e-9)).clip(max=1))
 
 
 def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Cases) -> tuple[Floats | float, float]:
     """Learn from `rows` and their `signals`. Returns the evidence on the `asked` cases, and its strength."""
-    (useful,) = ((rows.shown > 0) | (rows.target == 0)).nonzero()
+    (useful,) = (rows.known > 0).nonzero()
     useful = useful[thinned(useful, _MAX_ROWS)]
     rows, signals, bads = rows[useful], signals[useful], int((rows.target[useful] == 0).sum())
-    if min(bads, float(rows.shown @ rows.target)) < _MIN_OUTCOMES:
+    if min(bads, float(rows.known @ rows.target)) < _MIN_OUTCOMES:
         return 1.0, 0.0
     # Signals must first show that they foretell anything at all, since noise would be taken for news.
     plain, plain_asked = _logits(rows, rows.cases, asked)
@@ -94,7 +93,7 @@ def _logits(rows: DatedRows, cases: Cases, asked: Cases) -> tuple[Floats, Floats
     layout = FeatureLayout(choose_basis(replace(rows, cases=cases), context, None, _TUNING), ())
     features, start = (
         layout.expand(cases)[0],
-        np.full(len(rows), np.log(rows.shown @ rows.target / (1 - rows.target).sum())),
+        np.full(len(rows), np.log(rows.known @ rows.target / (1 - rows.target).sum())),
     )
     posterior, _, logit = laplace.fit(
         lambda: [(slice(None), features)],

@@ -12,19 +12,18 @@ from numpy.typing import NDArray
 from onesided.data.cases import Schema
 from onesided.data.constraints import Constraints
 from onesided.data.sample import Sample
-from onesided.models.dated import DatedRows, good_weight
+from onesided.models.dated import DatedRows, labels_for
 from onesided.models.protocols import Context, TrainingRows
 from onesided.training.case_store import CaseBatch, CaseStore
-from onesided.training.censoring import CensoringWeights, MaturityCurve, shown_by_age
+from onesided.training.censoring import CensoringWeights
+from onesided.training.coverage import Coverage
 from onesided.training.status import Status, StatusChange
-from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.training.timing import Curves, Lives, Timing, fit_timing
+from onesided.utils.arrays import Floats, Integers, expit
 
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
-    """Give each accepted case a target, a weight as a label, and the weight that is still to come.
-
-    Only a `DatedModel` under a maturity sees accepted cases in another way, which is `TrainingSnapshot.dated_rows`.
-    """
+    """Give each accepted case a target, a weight as a label, and the weight that is still to come."""
     if weights is None:
         return 1.0 * (status == Status.GOOD), 1.0 * (status <= Status.GOOD), 1.0 * (status == Status.PENDING)
     assert weights.weight is not None
@@ -42,9 +41,10 @@ class TrainingSnapshot:
         seed, events: The policy's seed and its count of events, from which all random draws derive.
         changes: The reports of this call, which the store does not have yet.
         batch: The cases that this call is about to decide.
-        weights: With a maturity, how much each case counts.
-        reported_at: The time up to which outcomes have been reported, with this call's.
-        maturity: In days. It is 0 if open cases teach nothing, and NaN if each case has its own.
+        weights: How much each case counts, if open cases count by their age.
+        coverage: How far the feed vouches for the open cases, with this call's reports.
+        maturity: In days. It is 0 if none is stated, and NaN if each case has its own.
+        last_timing: The newest model's timing, if it has one.
         learned: The store's count of reports when the model last learned.
     """
 
@@ -52,13 +52,14 @@ class TrainingSnapshot:
     features: Schema
     seed: int
     events: int
+    coverage: Coverage
     changes: tuple[StatusChange, ...] = ()
     batch: CaseBatch | None = None
     weights: CensoringWeights | None = None
-    reported_at: float = np.nan
     maturity: float = 0.0
     learned: int = 0
     constraints: Constraints = field(default_factory=Constraints)
+    last_timing: Timing | None = None
 
     @cached_property
     def rng(self) -> Generator:
@@ -104,12 +105,14 @@ class TrainingSnapshot:
     @cached_property
     def reports(self) -> int:
         """How many reports have changed a label, with this call's."""
-        return self.store.reports + sum(len(rows) > 0 for rows, _ in self._relabelled)
+        return self.store.reports + sum(len(rows) > 0 for rows, _ in self._relabelled) + self._relisted
 
     @property
     def corrected(self) -> bool:
-        """Whether a known outcome has been overturned since the model last learned. A revised profit does not count."""
-        return self.store.corrected > self.learned or any(overturned for _, overturned in self._relabelled)
+        """Whether an outcome or an age has been overturned since the model last learned. A profit does not count."""
+        overturned = any(overturned for _, overturned in self._relabelled)
+        taken_back = self.weights is not None and np.fmax(self.coverage.until, -np.inf) < self.weights.reported_at
+        return bool(self.store.corrected > self.learned or overturned or taken_back or self._relisted)
 
     @cached_property
     def news(self) -> TrainingRows:
@@ -124,42 +127,60 @@ class TrainingSnapshot:
         return self._rows(rows, *weigh(status)[:2])
 
     @cached_property
-    def maturities(self) -> Floats:
-        return self.store["maturity"] if np.isnan(self.maturity) else np.full(len(self.store), self.maturity)
+    def lives(self) -> Lives:
+        """The facts on every accepted case's life so far."""
+        store, until = self.store, self.coverage.until
+        left_out = self.coverage.left_out_since(store, slice(None))
+        heard_until = np.where(np.isnan(left_out) | (self.status <= Status.GOOD), until, np.minimum(left_out, until))
+        maturity = store["maturity"] if np.isnan(self.maturity) else np.full(len(store), self.maturity or np.inf)
+        weight = store["weight"] * ((self.status != Status.WITHDRAWN) & ~store["erased"])
+        cases = store.cases.select(self.features)
+        return Lives(cases, self.status, store["decided_at"], self.known_at, heard_until, maturity, weight)
 
     @cached_property
-    def curve(self) -> MaturityCurve:
-        """The maturity curve. Cases age only up to the last report of outcomes, since silence is no news."""
-        return shown_by_age(
-            self.status,
-            self.store["decided_at"],
-            self.known_at,
-            timed=self.timed,
-            now=self.reported_at,
-            maturity=self.maturities if len(self.store) else 1.0,
-            weight=self.store["weight"],
-        )
+    def timing(self) -> Timing | None:
+        """The newest model's timing or, failing that, one that is learned now. It is None until a report has a date."""
+        if self.last_timing or np.isnan(self.coverage.until):
+            return self.last_timing
+        return fit_timing(self.lives, self.typical_threshold)
+
+    def curves(self, rows: Integers) -> Curves:
+        assert self.timing is not None
+        some = self.lives[rows]
+        return self.timing.of(some.cases, some.decided_at, some.maturity)
+
+    @cached_property
+    def by_age(self) -> Floats:
+        """The factor by which each case's age multiplies its odds of ending bad; 0 once it has ended."""
+        lives = self.lives.without_goods() if self.timing and self.timing.only_bad else self.lives
+        by_age = 1.0 * (lives.status > Status.GOOD)
+        (rows,) = (lives.open & lives.timed).nonzero()
+        if self.timing:
+            by_age[rows] = self.curves(rows).odds_ratio(lives.age[rows])
+        return by_age
+
+    @cached_property
+    def bad_rate(self) -> float:
+        """The share of the book that will end bad, roughly."""
+        bads, known = np.count_nonzero(self.lives.bad), (1 - self.by_age).clip(min=0).sum()
+        return float((bads + expit(-self.typical_threshold)) / (known + 1))
 
     @cached_property
     def weighed(self) -> tuple[Floats, Floats, Floats]:
         """What `weigh` gives for each accepted case."""
         weights = self.weights
         if weights and weights.weight is None:
-            bad, curve = self.status == Status.BAD, self.curve
-            weights = replace(weights, bad=bad, weight=np.where(bad, 1, good_weight(curve.share, curve.bad_rate)))
+            target, weight = labels_for(1.0 * (self.status != Status.BAD), self.by_age, self.bad_rate)
+            weights = replace(weights, bad=target == 0, weight=weight)
         return weigh(self.status, weights)
 
     @cached_property
     def _relabelled(self) -> list[tuple[Integers, bool]]:
         return [self.store.relabelled(change) for change in self.changes]
 
-    @cached_property
-    def timed(self) -> Flags:
-        """The cases from which to learn how soon bad outcomes show. A good outcome needs no date for that."""
-        dated = ~np.isnan(self.store["decided_at"])
-        undated_bad = dated & (self.status == Status.BAD) & np.isnan(self.known_at)
-        # Without its bad outcomes, the history would stand for a book in which nothing goes wrong.
-        return np.asarray(dated & ~undated_bad & (self.store["position"] > 0 if undated_bad.any() else True))
+    @property
+    def _relisted(self) -> bool:
+        return self.coverage.listed is not None and len(self.coverage.listed.ids) > 0
 
     @cached_property
     def rows(self) -> TrainingRows:
@@ -167,15 +188,13 @@ class TrainingSnapshot:
         target, weight, _ = self.weighed
         return self._rows(np.arange(len(weight)), target, weight)
 
-    def dated_rows(self, now: float, curve: MaturityCurve | None = None) -> DatedRows:
-        """The rows for a `DatedModel`: every label with its date or, given the maturity curve, every accepted case."""
+    def dated_rows(self, now: float) -> DatedRows:
+        """Every accepted case with its date if open cases count by their age, and otherwise every label with its."""
         store, status = self.store, self.status
-        if curve is None:
+        if self.weights is None:
             return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
-        weight = store["weight"] * ((status != Status.WITHDRAWN) & ~store["erased"])
-        rows = TrainingRows(store.cases.select(self.features), 1.0 * (status != Status.BAD), weight, store["position"])
-        dated = DatedRows.of(rows, store["decided_at"], now)
-        return replace(dated, shown=curve.share, age=curve.age, delay=curve.delay)
+        rows = TrainingRows(self.lives.cases, 1.0 * (status != Status.BAD), self.lives.weight, store["position"])
+        return replace(DatedRows.of(rows, store["decided_at"], now), by_age=self.by_age, ageing=True)
 
     @cached_property
     def pending(self) -> TrainingRows:

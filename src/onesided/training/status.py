@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from onesided.utils.arrays import Floats, Integers, Objects
 
 
@@ -9,7 +11,7 @@ class Status:
     """Plain integers, which numpy handles many times faster than the members of an enum."""
 
     BAD, GOOD, PENDING, WITHDRAWN, PRESUMED = ALL = range(5)
-    """A case is presumed good when it has been silent for `good_after`."""
+    """A case is presumed good when the feed has vouched for its silence until the age `good_after`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,10 @@ class PresumedInVersion1(Presumed):
     """In version 1 of the format, the reserve was freed at once."""
 
 
+class Unpresumed(StatusChange):
+    """The reports or the option by which cases were presumed good no longer hold. Explored ones reserve again."""
+
+
 class Reopened(StatusChange):
     """Withdrawn cases were taken up after all. Explored ones reserve again."""
 
@@ -52,3 +58,8 @@ class Reversed(StatusChange):
 
 class Withdrawn(StatusChange):
     """Pending cases were never taken up."""
+
+
+def status_change(event: type[StatusChange], ids: Objects, status: int, at: Floats) -> list[StatusChange]:
+    """The event that gives these cases one status and no profit; no event if there are no cases."""
+    return [event(ids, np.full(len(ids), status, np.int8), np.full(len(ids), np.nan), at)] if len(ids) else []

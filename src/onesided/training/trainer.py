@@ -2,30 +2,36 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onesided.models.dated import DatedModel, DatedRows, good_weight
+from onesided.data.cases import PRIOR
+from onesided.models.dated import DatedModel, DatedRows
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Model, TrainingRows
 from onesided.training import advice
-from onesided.training.case_store import CaseStore
+from onesided.training.censoring import CensoringWeights
 from onesided.training.feed_health import FeedHealth, feed_health
 from onesided.training.reweighting import fit_until_settled, reweighted
 from onesided.training.signals import with_signals
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
+from onesided.training.timing.lives import is_unlikely_run
 from onesided.training.version import Lineage, ModelVersion
 from onesided.utils.errors import OnceOnly
 
 LABEL_GROWTH = 1.3
 """The model is fitted in full when its labels have grown by this factor. In between it takes small steps."""
 UPDATES_PER_MATURITY = 30
+_OUTCOME_GROWTH = 1.1
+"""Between those updates, one is also due when the outcomes have grown by this factor."""
 
 # A model's bins follow the cases seen. `decide` waits longer, so that it fits only while no outcomes come.
 _CASE_GROWTH_IN_OBSERVE, _CASE_GROWTH_IN_DECIDE = 1.6, 2.0
 _STEP_ROWS = 256
+_MIN_FILLED = 100
 _RECOUNT_SHARE = 0.005
 """The rule counts the pending cases anew whenever this share of them has been withdrawn."""
 
@@ -55,9 +61,13 @@ class Update(NamedTuple):
 class Trainer:
     """Reads snapshots and returns versions. It neither changes the store nor decides.
 
+    It learns in one of two ways, and each full fit chooses between them. Where the ages of open cases tell something,
+    every accepted case teaches, and the model is brought up to date on a schedule. Otherwise the cases that have ended
+    are a fair sample, and the model learns from each outcome as it comes.
+
     Attributes:
         unfitted: The model from which the first version is fitted.
-        maturity: In days. It is 0 if open cases teach nothing, and NaN if each case has its own.
+        maturity: In days. It is 0 if none is stated, and NaN if each case has its own.
         settings: The options that each version is marked with.
         min_growth: The factor by which the labels must grow before a model that cannot take steps is refitted.
     """
@@ -69,46 +79,60 @@ class Trainer:
     notices: OnceOnly = field(default_factory=OnceOnly)
 
     def after_reports(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        """Learn from the reports that are new to `version` and, with a maturity, from the time that has passed."""
+        """Learn from the reports that are new to `version` and, where open cases age, from the time that has passed."""
         if version and self.is_outdated(version, snapshot):
             return self.fit_now(version, snapshot, now)
-        if self.maturity:
+        if snapshot.weights:
             return self._on_schedule(version, snapshot, now)
-        advice.suggest_maturity(snapshot, self.notices)
-        if version and snapshot.reports == snapshot.learned:
+        if version is None or _ages_may_tell(version, snapshot):
+            return self.fit_now(version, snapshot, now)
+        if snapshot.reports == snapshot.learned:
             return _recount(version, snapshot)
-        if version and isinstance(version.model, IncrementalModel) and _step_is_enough(version, snapshot):
+        if isinstance(version.model, IncrementalModel) and _step_is_enough(version, snapshot):
             stepped = self.step(version, snapshot)
             if not is_surprised(stepped.version):
                 return stepped
             version = stepped.version
-        elif version and snapshot.labels < version.labels * self.min_growth and not snapshot.corrected:
+        elif snapshot.labels < version.labels * self.min_growth and not snapshot.corrected:
             return Update(None, snapshot)
-        return self.refit(version, snapshot, now)
+        return self.fit_now(version, snapshot, now)
 
     def has_work(self, version: ModelVersion, snapshot: TrainingSnapshot, now: float) -> bool:
-        """With a maturity and no new reports, whether `after_reports` would do anything."""
-        return self.is_outdated(version, snapshot) or self._is_due(snapshot, now)
+        """Where open cases age and there are no new reports, whether `after_reports` would do anything."""
+        return self.is_outdated(version, snapshot) or self._is_due(version, snapshot, now)
 
     def at_once(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:
         """Learn only what takes no time, and leave the rest to a later call of `after_reports`."""
         if (
             version
-            and not self.maturity
+            and not snapshot.weights
             and isinstance(version.model, IncrementalModel)
             and snapshot.learned == snapshot.store.reports < snapshot.reports
             and sum(len(change.ids) for change in snapshot.changes) <= _STEP_ROWS
             and _step_is_enough(version, snapshot)
+            and not _ages_may_tell(version, snapshot)
         ):
             return self.step(version, snapshot)
         return Update(None, snapshot)
 
     def fit_now(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        """Fit in full, whether or not that is due. After a change of columns or settings, start from nothing."""
+        """Fit the timing and the model in full. After a change of columns or settings, start from nothing."""
         version = None if version and self.is_outdated(version, snapshot) else version
-        if self.maturity and len(snapshot.store):
-            return self._on_ages(version, snapshot, now, in_full=True)
-        return self.refit(version, snapshot, now)
+        timing = replace(snapshot, last_timing=None).timing
+        ageing = self.maturity or (timing and (not timing.alike or snapshot.store.signals.parts))
+        weights = (snapshot.weights or CensoringWeights()) if ageing else None
+        snapshot = replace(snapshot, last_timing=timing, weights=weights)
+        if not (ageing and len(snapshot.store)):
+            return self.refit(version, snapshot, now)
+
+        advice.check_timing(snapshot, self.notices)
+        self._check_feed(snapshot, now)
+        model, rows = version.model if version else self.unfitted, self._dated_rows(snapshot, now)
+        if isinstance(model, DatedModel):
+            snapshot = reweighted(snapshot, rows, snapshot.bad_rate)
+            return self._fitted(model.fit(rows, snapshot.context), snapshot, now)
+        fitted, snapshot = fit_until_settled(model, version is not None, rows, snapshot)
+        return self._fitted(fitted, snapshot, now) if fitted else Update(None, snapshot)
 
     def is_outdated(self, version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
         """Whether the policy's columns or settings have changed since `version` was trained."""
@@ -121,7 +145,7 @@ class Trainer:
         return not fresh and isinstance(self.unfitted, IncrementalModel)
 
     def refit(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        """Fit in full, on the snapshot as it is."""
+        """Fit the model in full, with the snapshot's timing and weights as they are."""
         model = version.model if version else self.unfitted
         rows = self._dated_rows(snapshot, now) if isinstance(model, DatedModel) else snapshot.rows
         if not (len(rows) or isinstance(model, IncrementalModel)):
@@ -131,7 +155,7 @@ class Trainer:
     def step(self, version: ModelVersion, snapshot: TrainingSnapshot) -> Update:
         """Learn from reports that call for no full fit. This is cheap, so a ledger repeats it and does not store it."""
         model = version.model
-        if self.maturity or snapshot.reports == snapshot.learned:
+        if snapshot.weights or snapshot.reports == snapshot.learned:
             return Update(version, snapshot)
         assert isinstance(model, IncrementalModel)
         rows = snapshot.news
@@ -139,71 +163,64 @@ class Trainer:
             model = model.step(rows[start : start + _STEP_ROWS])
         return Update(_updated(version, model, snapshot, _latest_report(snapshot)), snapshot, stepped_on=rows)
 
-    def typical_maturity(self, store: CaseStore) -> float:
-        """The maturity in days; if each case has its own, the median of the latest ones."""
-        if not np.isnan(self.maturity):
-            return self.maturity
-        return float(np.median(store["maturity"][-256:])) if len(store) else 0.0
+    def typical_maturity(self, snapshot: TrainingSnapshot) -> float:
+        """The maturity in days, or the median of the latest ones. With none stated, the timing's wait, or else 0."""
+        if np.isnan(self.maturity):
+            return float(np.median(snapshot.store["maturity"][-256:])) if len(snapshot.store) else 0.0
+        return self.maturity or (snapshot.last_timing.wait if snapshot.last_timing else 0.0)
 
-    def feed_health(self, snapshot: TrainingSnapshot, now: float) -> FeedHealth:
-        return feed_health(snapshot, self.typical_maturity(snapshot.store), now)
+    def feed_health(self, snapshot: TrainingSnapshot, now: float) -> FeedHealth | None:
+        """Check whether outcomes still come in. That matters, and can be told, only where open cases age."""
+        maturity = self.typical_maturity(snapshot)
+        return feed_health(snapshot, maturity, now) if snapshot.weights and maturity and len(snapshot.store) else None
+
+    def _check_feed(self, snapshot: TrainingSnapshot, now: float) -> None:
+        if health := self.feed_health(snapshot, now):
+            for topic, warning in health.warnings().items():
+                self.notices.notify(f"{topic} {snapshot.coverage.until // self.typical_maturity(snapshot)}", warning)
 
     def _on_schedule(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Learn as time passes. A step on new outcomes would count the defaults, but not the others' having aged."""
-        return self._on_ages(version, snapshot, now) if self._is_due(snapshot, now) else _recount(version, snapshot)
+        if not self._is_due(version, snapshot, now):
+            return _recount(version, snapshot)
+        if version and isinstance(version.model, DatedModel) and _timing_holds(version, snapshot):
+            rows = self._dated_rows(snapshot, now)
+            aged = reweighted(snapshot, rows, snapshot.bad_rate)
+            if self._is_recent(version, aged, rows) and (model := version.model.updated(rows, aged.context)):
+                self._check_feed(snapshot, now)
+                return Update(_updated(version, model, aged, now), aged, "level")
+        return self.fit_now(version, snapshot, now)
 
-    def _on_ages(
-        self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float, *, in_full: bool = False
-    ) -> Update:
-        curve, maturity = snapshot.curve, self.typical_maturity(snapshot.store)
-        advice.check_maturity(curve, snapshot, maturity, self.notices)
-        for topic, warning in self.feed_health(snapshot, now).warnings().items():
-            self.notices.notify(f"{topic} {snapshot.reported_at // maturity}", warning)
-
-        if not isinstance(self.unfitted, DatedModel):
-            before = version.model if version else self.unfitted
-            model, snapshot = fit_until_settled(before, version is not None, snapshot, curve, now)
-            return self._fitted(model, snapshot, now) if model else Update(None, snapshot)
-        rows = self._dated_rows(snapshot, now)
-        snapshot = reweighted(snapshot, good_weight(curve.share, curve.bad_rate), now)
-        dated = cast(DatedModel, version.model if version else self.unfitted)
-        if version and not in_full and self._is_recent(version, snapshot, rows):
-            return Update(_updated(version, dated.updated(rows, snapshot.context), snapshot, now), snapshot, "level")
-        return self._fitted(dated.fit(rows, snapshot.context), snapshot, now)
-
-    def _is_due(self, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Learning is due at each tick of the calendar, after a late report or a correction, and if bads jump."""
-        last = snapshot.weights
+    def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
+        """Learning is due at each tick of the calendar, after a late report or a correction, and if outcomes jump."""
+        last, counts = snapshot.weights, snapshot.counts
         assert last is not None
         if not len(snapshot.store):
             return False
-        tick = self.typical_maturity(snapshot.store) / UPDATES_PER_MATURITY
-        ticked = (
-            now // tick > np.fmax(last.time // tick, -np.inf) or now < last.time
-        )  # A reversal can set the time back.
-        late = snapshot.reported_at > np.fmax(last.reported_at, -np.inf) + 2 * tick
-        surprise = abs(snapshot.counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
-        corrected = isinstance(self.unfitted, DatedModel) and snapshot.corrected
-        return bool(not last.number or ticked or late or surprise or corrected)
+        tick = self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
+        ticked = now // tick > np.fmax(last.time // tick, -np.inf)
+        set_back = now < last.time
+        late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
+        surprise = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
+        outcomes = counts[Status.BAD] + counts[Status.GOOD]
+        grown = version is not None and outcomes > _OUTCOME_GROWTH * (version.lineage.good + version.lineage.bad)
+        corrected = version is not None and snapshot.corrected
+        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected)
 
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
         """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""
-        days, store = rows.now - version.trained_at, snapshot.store
+        days = rows.now - version.trained_at
         busy = snapshot.labels - version.labels >= _BUSY_LABELS
         return (
             snapshot.labels < version.labels * _DATED_LABEL_GROWTH
             and snapshot.seen < version.seen * _DATED_CASE_GROWTH
-            and not days > (_MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(store) / 4))
-            and not snapshot.corrected
+            and not days > (_MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(snapshot) / 4))
             and not (days > _MAX_DAYS_WITH_SIGNALS and rows.strength.any())
         )
 
     def _dated_rows(self, snapshot: TrainingSnapshot, now: float) -> DatedRows:
-        if not self.maturity:
-            return snapshot.dated_rows(now)
-        store, curve = snapshot.store, snapshot.curve
-        known_at = np.where(snapshot.status <= Status.GOOD, snapshot.known_at, np.nan)
-        return with_signals(snapshot.dated_rows(now, curve), store.signals, curve, snapshot.maturities, known_at)
+        rows = snapshot.dated_rows(now)
+        return with_signals(rows, snapshot) if rows.ageing else rows
 
     def _fitted(self, model: Model, snapshot: TrainingSnapshot, now: float) -> Update:
         at = snapshot.store["decided_at"]
@@ -218,6 +235,8 @@ class Trainer:
             period=(float(np.fmin.reduce(at, initial=np.nan)), float(np.fmax.reduce(at, initial=np.nan))),
             settings=self.settings,
             lineage=lineage_of(snapshot, now),
+            timing=snapshot.last_timing,
+            always_filled=_always_filled(snapshot),
         )
         return Update(version, snapshot, "fit")
 
@@ -225,6 +244,41 @@ class Trainer:
 def max_seen(version: ModelVersion) -> float:
     """The number of cases seen at which they have outgrown the version's bins."""
     return version.seen * _CASE_GROWTH_IN_DECIDE
+
+
+def _ages_may_tell(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
+    """For a model that learns from outcomes alone, whether there is reason to look at the open cases' ages again."""
+    store = snapshot.store
+    if np.isnan(snapshot.coverage.until):
+        return False
+    if version.timing and version.timing.alike and not store.signals.parts:
+        bad_rate = (version.lineage.bad + 1) / (version.lineage.bad + version.lineage.good + 2)
+        if snapshot.news.target.any() or not is_unlikely_run(len(snapshot.news), bad_rate):
+            return False
+    waiting = store.pending_since(snapshot.coverage.until - 1)
+    waiting = waiting[~store["erased"][waiting] & np.isnan(store["heard_until"][waiting])]
+    return bool(len(waiting)) and bool((snapshot.status[waiting] == Status.PENDING).any())
+
+
+def _timing_holds(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
+    """Whether the version's timing will still do, since no fact has been taken back and few bad outcomes are new."""
+    if snapshot.corrected:
+        return False
+    if version.timing is None:
+        return snapshot.timing is None
+    lives = snapshot.lives
+    few_new = np.count_nonzero(lives.bad & lives.timed) <= LABEL_GROWTH * version.timing.bads
+    return bool(few_new and (version.timing.only_bad or not lives.goods_have_stopped))
+
+
+def _always_filled(snapshot: TrainingSnapshot) -> tuple[str, ...]:
+    store = snapshot.store
+    if np.count_nonzero(kept := ~store["erased"]) < _MIN_FILLED:
+        return ()
+    cases = store.cases
+    gaps = np.hstack([np.isnan(cases.numbers), cases.texts == ""])[kept].any(axis=0)
+    filled = set(compress([*cases.schema.numeric, *cases.schema.textual], np.logical_not(gaps).tolist())) - {PRIOR}
+    return tuple(name for name in snapshot.features.names if name in filled)
 
 
 def _step_is_enough(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
@@ -247,7 +301,7 @@ def _updated(version: ModelVersion, model: Model, snapshot: TrainingSnapshot, no
 
 
 def _latest_report(snapshot: TrainingSnapshot) -> float:
-    return float(np.fmax.reduce([snapshot.reported_at, *(np.fmax.reduce(change.at) for change in snapshot.changes)]))
+    return float(np.fmax.reduce([snapshot.coverage.until, *(np.fmax.reduce(change.at) for change in snapshot.changes)]))
 
 
 def _recount(version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:

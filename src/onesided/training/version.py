@@ -9,7 +9,9 @@ import numpy as np
 from onesided.data.cases import Cases, Schema
 from onesided.models.laplace import spans
 from onesided.models.protocols import Model
+from onesided.training.timing import Timing
 from onesided.utils.arrays import Floats
+from onesided.utils.errors import InputError
 
 SETTINGS = ("gain", "loss", "maturity", "good_after", "monotone", "special")
 """The options that belong to a version, besides its columns. Changing one makes a new version."""
@@ -45,6 +47,8 @@ class ModelVersion:
         goods: The total weight of its good labels.
         period: The dates of the first and the last case of the full fit.
         settings: The values of the `SETTINGS`.
+        timing: When each ending shows, if the cases' dates say anything of that.
+        always_filled: The columns in which no case of the full fit had an empty cell.
     """
 
     number: int
@@ -58,6 +62,8 @@ class ModelVersion:
     period: tuple[float, float] = (np.nan, np.nan)
     settings: Mapping[str, Any] = field(default_factory=dict)
     lineage: Lineage = Lineage()
+    timing: Timing | None = None
+    always_filled: tuple[str, ...] = ()
 
     def logit(self, cases: Cases) -> Floats:
         return estimate(self.model, cases.select(self.features))
@@ -68,4 +74,7 @@ def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:
     if model is None or not len(cases):
         return np.full(len(cases), cases.prior_or(default))
     pieces = spans(len(cases))
-    return np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
+    logit = np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
+    if np.isnan(logit).any():
+        raise InputError("This model version gives no estimate for some cases. Train a new one, or promote another.")
+    return logit

@@ -1,31 +1,103 @@
 """Feeding a desk a file of outcomes or withdrawals."""
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+import sqlalchemy as sa
 
 from onesided.data.formulas import parse
 from onesided.data.intake import to_cases
-from onesided.desk import calls, clock, journal, ledger
+from onesided.desk import calls, journal, ledger
 from onesided.desk.feeds.feed import Feed, Rows, some
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS
+from onesided.engine.events import Event
+from onesided.engine.outcomes import Report
 from onesided.engine.signals import plan_signals
 from onesided.options.declare import from_options
 from onesided.options.groups import RealisedOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find, fold
 from onesided.parsing.survey import NO_VALUE
-from onesided.training.case_store import ids_respelt
-from onesided.training.status import Status
+from onesided.training.case_store import CaseStore, ids_respelt
+from onesided.training.coverage import Listed
+from onesided.training.status import Status, StatusChange, Withdrawn
 from onesided.utils.errors import InputError
 
 _SYNONYMS = {"1": ("true",), "true": ("1",), "0": ("false",), "false": ("0",)}
 
 
-def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, signals: list[str]) -> dict[str, int]:
-    """Report the file's outcomes. Of the cases that are still open, the columns in `signals` are taken as signals."""
-    outcome, ids, frame = from_options(TargetOptions, feed.options), feed.ids, feed.table.frame
+class Loading(NamedTuple):
+    """How to take a file of outcomes: the flags of `onesided observe`."""
+
+    at: str | None
+    correct: bool
+    ignore_unknown: bool
+    withdraw_missing: bool
+    signals: list[str]
+
+
+def observe(feed: Feed, loading: Loading) -> dict[str, int]:
+    """Report the file's outcomes, and the cases that it lists as open. Those may bring signals."""
+    ids, frame, statuses = feed.ids, feed.table.frame, _statuses(feed)
+    ended = [i for i, good in enumerate(statuses.good) if good is not None or i in statuses.unnamed]
+    still_open = sorted(set(range(len(ids))) - set(ended))
+    dates, formula = feed.optional("outcome_date"), from_options(RealisedOptions, feed.options).profit
+    profit = parse(str(formula), tuple(frame.columns)) if formula else None
+    money = frame.select(pl.selectors.by_name(profit.columns_among(frame.columns) if profit else []))
+
+    def report(rows: Rows) -> Report:
+        earned = profit.amounts(to_cases(money[rows])) if profit and rows else None
+        at = some(dates, rows) if dates is not None and dates[rows].count() else None
+        return Report(some(ids, rows), some(statuses.good, rows), earned, loading.correct, at, loading.at)
+
+    with feed.session.reading() as (connection, replica):
+        store = replica.planner.store
+        known = _known(connection, store, ids, ended) if loading.ignore_unknown else ended
+
+        def attempt(rows: Rows) -> None:
+            replica.planner.check_outcomes(calls.timed(report(rows), replica))
+
+        rows = feed.taken(known, attempt, {i: statuses.unnamed[i] for i in known if i in statuses.unnamed})
+        said_open = {ids[i] for i in statuses.named_open} - {ids[i] for i in ended} if loading.correct else set()
+        reopen = sorted(
+            id for id in said_open if id in store.row_of and store["status"][store.row_of[id]] <= Status.GOOD
+        )
+        # A row that is skipped for a fault still shows that its case exists.
+        listed = [ids[i] for i in (*still_open, *set(ended) - set(rows))] if still_open else []
+        respelt = ids_respelt((id for id in listed if id not in store.row_of), store.row_of)
+        pending_ids = [id for id in listed if id in store.row_of or (id in respelt and loading.withdraw_missing)]
+        whole = report(rows)._replace(pending_ids=pending_ids, withdraw_missing=loading.withdraw_missing, reopen=reopen)
+        signalled, cells = _checked_signals(feed, replica, still_open if loading.signals else [], loading)
+        if loading.signals:  # A report that will be refused must not leave its signals behind.
+            with warnings.catch_warnings(action="ignore"), replica.planner.without_learning():
+                replica.planner.observe(calls.timed(whole, replica))
+        missing = {*store["key"][store.left_out]}
+
+    # Signals go first, so that the model's update on the outcomes can use them.
+    more = {}
+    if loading.signals:
+        more["signals"] = feed.load(calls.signal, some(ids, signalled), cells[signalled], loading.at)
+    new = feed.load(calls.observe, whole)
+    more |= {"reopened": len(reopen)} if reopen else {}
+    more |= _missing_counts(feed.written[-1].plan.events, missing)
+    counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(still_open)}
+    return counts | {"unknown": len(ended) - len(known), "skipped": len(known) - len(rows)} | more
+
+
+class _Statuses(NamedTuple):
+    """Each row's outcome, or None; the fault of each row whose status has no meaning; and the rows named as open."""
+
+    good: list[bool | None]
+    unnamed: dict[int, str]
+    named_open: Rows
+
+
+def _statuses(feed: Feed) -> _Statuses:
+    outcome = from_options(TargetOptions, feed.options)
     if (target := feed.column("target")) is None or not (outcome.good or outcome.bad):
         raise InputError("Name the column of outcomes with --target, and its values with --good and --bad.")
     meanings: dict[str, bool | None] = dict.fromkeys(NO_VALUE - {"none"})
@@ -33,71 +105,41 @@ def observe(feed: Feed, at: str | None, correct: bool, ignore_unknown: bool, sig
         for text in map(fold, texts_in("value", list(values))):
             meanings |= dict.fromkeys({text, *_SYNONYMS.get(text, ())}, meaning)
     texts = list(map(fold, texts_in("target", target)))
-    good = [meanings.get(text) for text in texts]
-    unnamed = {
-        i: f"{target[i]!r} is not a value of --good, --bad or --open." for i, t in enumerate(texts) if t not in meanings
-    }
-    ended = [i for i in range(len(ids)) if good[i] is not None or i in unnamed]
-    dates, formula = feed.optional("outcome_date"), from_options(RealisedOptions, feed.options).profit
-    profit = parse(str(formula), tuple(frame.columns)) if formula else None
-
-    now = clock.now()
-
-    def reports(rows: Rows) -> tuple[Any, Any, Any, bool, Any]:
-        earned = None
-        if profit and rows:
-            earned = profit.amounts(
-                to_cases(frame[rows].select(pl.selectors.by_name(profit.columns_among(frame.columns))))
-            )
-        when = at if at or dates is None else [day or now for day in some(dates, rows)]
-        return some(ids, rows), some(good, rows), earned, correct, when
-
-    with feed.session.reading() as (connection, replica):
-        held, rows = replica.planner.store.row_of, ended
-        if profit:
-            profit.columns_among(frame.columns)
-        if ignore_unknown:
-            unknown_ids = journal.keys_of([ids[i] for i in ended if ids[i] not in held])
-            seen = {row.id for row in ledger.rows_of(connection, DECISIONS, unknown_ids) if row.kind != "shadow"}
-            respelt = ids_respelt((ids[i] for i in ended if ids[i] not in held and ids[i] not in seen), held)
-            rows = [i for i in ended if ids[i] in held or ids[i] in seen or ids[i] in respelt]
-        known = len(rows)
-
-        def attempt(part: Rows) -> None:
-            *given, when = reports(part)
-            replica.planner.check_outcomes(*given, at=replica.checked_times(when))  # type: ignore[misc]
-
-        rows = feed.taken(rows, attempt, {i: unnamed[i] for i in rows if i in unnamed})
-        named_open = {fold(text) for text in texts_in("value", list(outcome.open))} if correct else set()
-        said_open = {ids[i] for i, text in enumerate(texts) if text in named_open} - {ids[i] for i in ended}
-        reopen = sorted(
-            id for id in said_open if id in held and replica.planner.store["status"][held[id]] <= Status.GOOD
-        )
-        still_open = [i for i in range(len(ids)) if good[i] is None and i not in unnamed] if signals else []
-        signalled, cells = _checked_signals(feed, replica, still_open, signals, at, ignore_unknown)
-
-    # Signals go first, so that the model's update on the outcomes can use them.
-    more = {"signals": feed.load(calls.signal, some(ids, signalled), cells[signalled], at)} if signals else {}
-    ids_, good_, earned, _, when = reports(rows)
-    new = feed.load(calls.observe, ids_, good_, earned, correct, when if rows else at, reopen) - len(reopen)
-    more |= {"reopened": len(reopen)} if reopen else {}
-    counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(ids) - len(ended)}
-    return counts | {"unknown": len(ended) - known, "skipped": known - len(rows)} | more
+    fault = "is not a value of --good, --bad or --open."
+    unnamed = {i: f"{target[i]!r} {fault}" for i, text in enumerate(texts) if text not in meanings}
+    open_texts = set(map(fold, texts_in("value", list(outcome.open))))
+    return _Statuses(list(map(meanings.get, texts)), unnamed, [i for i, text in enumerate(texts) if text in open_texts])
 
 
-def _checked_signals(
-    feed: Feed, replica: Replica, rows: Rows, names: list[str], at: str | None, ignore_unknown: bool
-) -> tuple[Rows, pl.DataFrame]:
+def _known(connection: sa.Connection, store: CaseStore, ids: list[str], rows: Rows) -> Rows:
+    """Those of `rows` whose ids the desk has met, in that spelling or in another."""
+    unheld = [ids[i] for i in rows if ids[i] not in store.row_of]
+    seen = {row.id for row in ledger.rows_of(connection, DECISIONS, journal.keys_of(unheld)) if row.kind != "shadow"}
+    respelt = ids_respelt((id for id in unheld if id not in seen), store.row_of)
+    return [i for i in rows if ids[i] in store.row_of or ids[i] in seen or ids[i] in respelt]
+
+
+def _missing_counts(events: Sequence[Event], left_out: set[str]) -> dict[str, int]:
+    """How many open cases are left out of the book after these events, and how many were withdrawn for that."""
+    withdrawn = 0
+    for event in events:
+        if isinstance(event, Listed):
+            found = np.isnan(event.heard_until)
+            left_out = (left_out | {*event.ids[~found]}) - {*event.ids[found]}
+        elif isinstance(event, StatusChange):
+            left_out = left_out - {*event.ids}
+            withdrawn += len(event.ids) if isinstance(event, Withdrawn) else 0
+    return {name: count for name, count in (("left_out", len(left_out)), ("withdrawn", withdrawn)) if count}
+
+
+def _checked_signals(feed: Feed, replica: Replica, rows: Rows, loading: Loading) -> tuple[Rows, pl.DataFrame]:
     """Return those of the open `rows` whose signals can be taken, and the signals of all rows."""
-    ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in names))
+    ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in loading.signals))
     if fold(feed.options["target"]) in map(fold, names):
         raise InputError("The target cannot be a signal: a signal comes before the outcome.")
-    cells, when, planner = (
-        feed.table.frame.select(pl.selectors.by_name(names)),
-        replica.checked_times(at),
-        replica.planner,
-    )
-    rows = [i for i in rows if ids[i] in planner.store.row_of] if ignore_unknown else rows
+    cells = feed.table.frame.select(pl.selectors.by_name(names))
+    when, planner = replica.checked_times(loading.at), replica.planner
+    rows = [i for i in rows if ids[i] in planner.store.row_of] if loading.ignore_unknown else rows
     return feed.taken(rows, lambda part: plan_signals(planner, some(ids, part), cells[part], when)), cells
 
 

@@ -1,3 +1,3 @@
 """The default model: a scorecard and boosted trees, blended, which follows change over time."""
 
-from onesided.models.boosted.model import BoostedScorecard as BoostedScorecard
+from onesided.models.boosted.model import BoostedScorecard as BoostedScorecard, Scorecard as Scorecard

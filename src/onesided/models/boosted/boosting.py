@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from onesided.models.boosted.gaps import stand_ins
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.dated import DatedRows
 from onesided.models.scorecard.trees import REPEATABLE, Trees, lightgbm
@@ -41,6 +42,8 @@ def boost(
     settings: dict[str, Any] = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
     settings["feature_fraction"] = min(max(settings["feature_fraction"], _MIN_COLUMNS / cells.shape[1]), 1)
     settings |= {"monotone_constraints": monotone} if any(monotone) else {}
+    medians = stand_ins(cells)
+    cells = np.where(np.isnan(cells), medians, cells)
     everything = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
 
     def grow(data: Any, part: DatedRows, count: int, **more: Any) -> Any:
@@ -62,5 +65,5 @@ def boost(
     share = float(min(_SHARES, key=partial(loss, logit)))
     if not share:
         return None, 0.0
-    trees = Trees.of(grow(everything, rows, max(trial.best_iteration, 1) * 9 // 8).dump_model())
+    trees = Trees.of(grow(everything, rows, max(trial.best_iteration, 1) * 9 // 8).dump_model(), medians)
     return replace(trees, value=trees.value * share), share

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from onesided.models import laplace
 from onesided.models.boosted.boosting import HELD_OUT, boost
-from onesided.models.boosted.delays import Delays
 from onesided.models.boosted.features import in_order_of_time
+from onesided.models.boosted.gaps import with_unknowns_priced
 from onesided.models.boosted.rejections import old_score
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.boosted.walks import column_walk, level_walk
@@ -25,15 +24,6 @@ _MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
 _MIN_RARER_OUTCOMES = 20
 
 
-class Fit(NamedTuple):
-    """A fitted card that lacks only the book's level, its scores of the rows as of their times, and their delays."""
-
-    card: FittedScorecard
-    scores: Scores
-    delays: Delays | None
-    slowness: Floats
-
-
 def fit_card(
     layout: FeatureLayout,
     given: DatedRows,
@@ -41,15 +31,15 @@ def fit_card(
     before: FittedScorecard | None,
     guess: Floats,
     tuning: BoostingTuning,
-) -> Fit:
-    """Fit the model on the `given` rows, starting from a `guess` at their logits."""
+) -> tuple[FittedScorecard, Scores]:
+    """Fit the model on the `given` rows, starting from a `guess` at their logits.
+
+    Returns a card that lacks only the book's level, and its scores of the rows as of their times.
+    """
     design, bins = _design(layout, given)
     width, linear = len(layout), tuning.scorecard
     features = design[:, :width]
-    delays = Delays.fit(given, layout) if tuning.own_delays else None
-    slowness = delays.slowness(features) if delays else np.empty(0, np.float32)
-    rows = delays.applied(given, slowness) if delays else given
-    rows = replace(rows, weight=faded(rows, layout.shifts, linear.fade))
+    rows = replace(given, weight=faded(given, layout.shifts, linear.fade))
 
     # The scorecard, whose last feature is the old lender's score. It takes turns with the level of each period, so
     # that a new kind of case is not mistaken for a change in the times.
@@ -110,7 +100,7 @@ def fit_card(
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     card = replace(card, trees=trees).with_posterior(posterior)
     logit = logit - level + (features @ (card.posterior.weights - posterior.weights) if layout.monotone else 0)
-    return Fit(card, Scores(np.empty(0), bins, logit, logit), delays, slowness)
+    return with_unknowns_priced(card, rows), Scores(np.empty(0), bins, logit, logit)
 
 
 def _design(layout: FeatureLayout, rows: DatedRows) -> tuple[Floats, Integers]:

@@ -1,4 +1,4 @@
-"""The default model."""
+"""The default model, and its simpler preset."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -7,7 +7,6 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models import laplace
-from onesided.models.boosted.delays import Delays
 from onesided.models.boosted.features import choose_features, sample_of
 from onesided.models.boosted.fitting import fit_card
 from onesided.models.boosted.tuning import BoostingTuning
@@ -18,9 +17,12 @@ from onesided.models.scorecard import revision
 from onesided.models.scorecard.base import BaseScorecard, ScorecardState
 from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
-from onesided.utils.arrays import Floats
+from onesided.options import switch
+from onesided.utils.arrays import Floats, Integers
 
 _PSEUDO_LABEL_STEPS = 8
+_MAX_LEVEL_MOVE = 0.3
+"""If the level has moved by more logits than this since the last fit, more than the level may have changed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,32 +30,25 @@ class Level:
     """What it takes to bring the book's level up to date between full fits.
 
     Attributes:
-        logits, slowness: Each row's logit without the level, and its slowness by `delays`.
+        logits: Each row's logit without the level.
         mean, variance: The level's part in the card's intercept, and in the variance of that.
         intercept: The card's intercept without that part.
+        at_fit: The mean at the last full fit.
     """
 
     logits: Floats
-    slowness: Floats
-    delays: Delays | None
     mean: float = 0.0
     variance: float = 0.0
     intercept: float = 0.0
+    at_fit: float = 0.0
 
     def extended(self, rows: DatedRows, card: FittedScorecard) -> "Level":
-        """Add the rows that have come since. A row gets the same values whenever it is added."""
+        """Add the rows that have come since. A row gets the same logit whenever it is added."""
         weights = card.posterior.weights.copy()
         weights[len(card.layout.basis)] = self.intercept
         card = replace(card, posterior=replace(card.posterior, weights=weights))
-        newer, logits, slowness = rows[len(self.logits) :], [self.logits], [self.slowness]
-        for span in laplace.spans(len(newer)):
-            scores = card.read(newer.cases[span], newer.position[span])
-            logits.append(scores.logit.astype(np.float32))
-            slowness += [self.delays.slowness(scores.terms)] if self.delays else []
-        return replace(self, logits=np.concatenate(logits), slowness=np.concatenate(slowness))
-
-    def aged(self, rows: DatedRows) -> DatedRows:
-        return self.delays.applied(rows, self.slowness) if self.delays else rows
+        newer = card.read_all(rows[len(self.logits) :]).logit
+        return replace(self, logits=np.r_[self.logits, newer].astype(np.float32))
 
 
 class BoostedScorecard(BaseScorecard, DatedModel):
@@ -68,49 +63,57 @@ class BoostedScorecard(BaseScorecard, DatedModel):
 
     def fit(self, rows: TrainingRows, context: Context) -> Self:
         """Return the model fitted on all `rows`, starting from this one's estimates and change points."""
-        rows, tuning, before = DatedRows.of(rows), self._tuning, self._learned.card if self._learned else None
-        shifts, guess = self._start(rows, context)
+        everyone, tuning = DatedRows.of(rows), self._preset()
+        before = self._learned.card if self._learned else None
+        shifts, guess = self._start(everyone, context)
+        (counted,) = everyone.weight.nonzero()
+        rows = everyone if len(counted) == len(everyone) else everyone[counted]
         basis, encoder, rows = choose_features(rows, context, before, tuning)
         layout = FeatureLayout(basis, shifts, encoder, context.constraints.monotone)
         kept, weight = sample_of(rows, len(layout), tuning)
-        some = replace(rows[kept], weight=weight)
-        card, scores, delays, slowness = fit_card(layout, some, context, before, guess[kept], tuning)
+        rows, fitted_on = replace(rows[kept], weight=weight), counted[kept]
+        card, scores = fit_card(layout, rows, context, before, guess[fitted_on], tuning)
 
-        intercept = float(card.posterior.weights[len(basis)])
-        level = Level(scores.logit.astype(np.float32), slowness, delays, intercept=intercept)
-        aged = level.aged(some)
-        walk = level_walk(aged, scores.logit, context.position, tuning)
+        walk = level_walk(rows, scores.logit, context.position, tuning)
+        mean, variance = float(walk.now[0]), float(walk.covariance[0, 0])
+        logits = _logits_of_all(everyone, card, fitted_on, scores.logit) if everyone.ageing else np.empty(0, np.float32)
+        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=mean)
         scores = scores._replace(logit=scores.logit + walk.then)
-        state = ScorecardState.of(card, aged.as_labels(scores.logit), scores, context, tuning.scorecard)
-        if len(some) < len(rows) or not rows.ageing:
-            level = replace(level, logits=level.logits[:0], slowness=slowness[:0])
-            level = level.extended(rows, card) if rows.ageing else level
-        return replace(self, _learned=state, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
+        state = ScorecardState.of(card, rows.as_labels(scores.logit), scores, context, tuning.scorecard)
+        return replace(self, _learned=state, _level=level).at_level(mean, variance)
 
     def step(self, rows: TrainingRows) -> Self:
-        return self._stepped(rows, with_trees=True)
+        # A stored scorecard without a level had its trees grown on top of its weights, and not blended with them.
+        return self._stepped(rows, with_trees=self._level is not None)
 
-    def updated(self, rows: DatedRows, context: Context) -> Self:
-        assert self._level is not None
+    def updated(self, rows: DatedRows, context: Context) -> Self | None:
+        if self._level is None:
+            return None
         level = self._level.extended(rows, self.card)
-        walk = level_walk(level.aged(rows), level.logits.astype(float), context.position, self._tuning)
+        walk = level_walk(rows, level.logits.astype(float), context.position, self._tuning)
+        if abs(walk.now[0] - level.at_fit) > _MAX_LEVEL_MOVE:
+            return None
         return replace(self, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""
         return PseudoLabelRefit(self)
 
+    def _preset(self) -> BoostingTuning:
+        return self._tuning
+
     def _start(self, rows: DatedRows, context: Context) -> tuple[tuple[ChangePoint, ...], Floats]:
         """Return the change points to fit, and a guess at the rows' logits."""
-        if self._level is None:
+        if self._learned is None or not np.isfinite(self.weights).all():
             return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
+        if rows.ageing and self._level:
+            return (), self._level.extended(rows, self.card).logits.astype(float)
         if rows.ageing or not self._tuning.change_points:  # The drift detector needs final labels.
-            known = self._level.extended(rows, self.card).logits if rows.ageing else self.card.read_all(rows).logit
-            return (), known.astype(float)
+            return (), self.card.read_all(rows).logit
         card, alarmed = self.card, self.detector if self.surprised else None
         rows, shifts = replace(rows, cases=card.layout.encoded(rows.cases)), card.layout.shifts
         if alarmed or shifts:
-            shifts, _ = revision.revised(card, alarmed, rows, context, self._tuning.scorecard)
+            shifts = revision.revised(card, alarmed, rows, context, self._tuning.scorecard)
         # A derived column may be gone after the next fit, and a step in a monotone one could go the wrong way.
         allowed = {None, *context.sample.names} - context.constraints.monotone.keys()
         return tuple(s for s in shifts if s.segment.column in allowed), card.read_all(rows).logit
@@ -134,6 +137,16 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         return replace(super().for_scoring(), _level=None)
 
 
+class Scorecard(BoostedScorecard):
+    """The default model without track records of ids, and if you wish without trees."""
+
+    trees: bool = switch(True, "Blend in boosted trees, once there are 400 labels.")
+
+    def _preset(self) -> BoostingTuning:
+        trees_from = self._tuning.trees_from if self.trees else np.inf
+        return replace(self._tuning, max_categories=np.inf, min_codes=np.inf, trees_from=trees_from)
+
+
 @dataclass(frozen=True, eq=False)
 class PseudoLabelRefit:
     """PLOT's refit: Newton steps on the rows that come after all decided cases, a part of their weight at a time."""
@@ -148,3 +161,12 @@ class PseudoLabelRefit:
 
     def logit(self, cases: Cases) -> Floats:
         return self.model.logit(cases)
+
+
+def _logits_of_all(rows: DatedRows, card: FittedScorecard, fitted_on: Integers, fitted: Floats) -> Floats:
+    """The `fitted` logits of the rows that the card was fitted on, and its plain scores of any others."""
+    logits = np.empty(len(rows), np.float32)
+    logits[fitted_on] = fitted
+    others = np.setdiff1d(np.arange(len(rows)), fitted_on, assume_unique=True)
+    logits[others] = card.read_all(rows[others]).logit
+    return logits

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from onesided.data.cases import PRIOR
+from onesided.data.cases import PRIOR, Cases
 from onesided.models.protocols import TrainingRows
 from onesided.utils.arrays import Floats, Integers, thinned
 
@@ -22,26 +22,26 @@ def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, max_u
     names = rows.cases.names
     if len(names) <= max_unscreened or not len(rows):
         return list(names)
-    p_values = _p_values(rows, residual, variance)
-    order = p_values.argsort(kind="stable")
+    chances = p_values(rows.cases, residual, variance)
+    order = chances.argsort(kind="stable")
     # Many weak columns look like noise one by one, but not together.
-    weak = p_values[(p_values > 1 / len(names)) & (p_values < 1)]
+    weak = chances[(chances > 1 / len(names)) & (chances < 1)]
     if (0.5 - weak.mean() if len(weak) else 0) * np.sqrt(12 * len(weak)) > _WEAK_COLUMNS_Z:
         return list(names)
-    passed = p_values[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
+    passed = chances[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
     return [PRIOR, *(names[j] for j in order[: max(_MIN_KEPT, np.flatnonzero(passed).max(initial=0) + 1)])]
 
 
 def significant_columns(rows: TrainingRows, residual: Floats, variance: Floats) -> list[str]:
     """Keep only the columns that matter beyond reasonable doubt, by Bonferroni's test."""
-    passed = _p_values(rows, residual, variance) * len(rows.cases.names) < _SIGNIFICANCE
+    passed = p_values(rows.cases, residual, variance) * len(rows.cases.names) < _SIGNIFICANCE
     return [name for name, keep in zip(rows.cases.names, passed, strict=True) if keep]
 
 
-def _p_values(rows: TrainingRows, residual: Floats, variance: Floats) -> Floats:
+def p_values(cases: Cases, residual: Floats, variance: Floats) -> Floats:
     """For each column, a chi-squared test of whether the labels' `residual` differs between its bins."""
-    some = thinned(rows, _MAX_ROWS)
-    cases, residual, variance = rows.cases[some], residual[some], variance[some]
+    some = thinned(cases, _MAX_ROWS)
+    cases, residual, variance = cases[some], residual[some], variance[some]
     return np.array([_p_value(_bins(cases.column(name)), residual, variance) for name in cases.names])
 
 
@@ -53,7 +53,7 @@ def _bins(cells: NDArray[Any]) -> Integers:
     filled = np.sort(cells[thinned(cells, 1000)])
     filled = filled[~np.isnan(filled)]
     low, high = filled[[len(filled) // 3, 2 * len(filled) // 3]] if len(filled) else (0, 0)
-    return np.asarray((cells >= low) * 1 + (cells > high) + 3 * np.isnan(cells))
+    return np.asarray((cells > low) * 1 + (cells >= high) + 3 * np.isnan(cells))
 
 
 def _p_value(bins: Integers, residual: Floats, variance: Floats) -> float:

@@ -21,10 +21,9 @@ class BoostingTuning:
     level_shocks: tuple[float, ...] = (0.02, 0.15, 0.4)
     column_paces: tuple[float, ...] = (0.0, 0.6, 1.8)
     score_paces: tuple[float, ...] = (0.1, 0.8)
-    youth_error: float = 0.3  # How wrong the youngest cases may look, in logits, if the maturity curve is off.
+    youth_error: float = 1.0  # How wrong the youngest cases may look, in logits, if the timing is off.
 
     change_points: bool = True  # Whether a segment whose risk has changed may get a level of its own.
-    own_delays: bool = True  # Whether each kind of case has its own pace of turning bad.
 
     # What one standard deviation of the old lender's score is worth beyond what the outcomes show, in logits.
     old_score_mean: float = 0.7

@@ -56,7 +56,7 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
     """Estimate how the level of the whole book has moved, beyond what `logit` says of each row.
 
     The level is a constant, a random walk, a shock to each period that does not last, and an error in young periods
-    that comes from the maturity curve. Only the first two carry over to the present. The result is averaged over the
+    that comes from the timing. Only the first two carry over to the present. The result is averaged over the
     paces of the walk and the sizes of the shocks, each weighted by how well it predicts the outcomes.
     """
     time, now = rows.clock(decided)

@@ -1,3 +1,1 @@
-"""A Bayesian scorecard, with boosted trees on top and a drift detector for segments that shift."""
-
-from onesided.models.scorecard.model import Scorecard as Scorecard
+"""A fitted scorecard: its features, its trees, its scores, and a drift detector for segments that shift."""

@@ -1,4 +1,4 @@
-"""What the two scorecard models share: a fitted scorecard, with a drift detector beside it."""
+"""A model whose logit is a fitted scorecard's, with a drift detector beside it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -103,7 +103,7 @@ class BaseScorecard(Options, IncrementalModel):
 
     def _stepped(self, rows: TrainingRows, *, with_trees: bool) -> Self:
         """Take one Newton step on new labels, from the logits with or without the trees' part."""
-        card, detector = self.card, self.detector
+        card, detector = self.card, self.detector.for_weights(rows.weight[rows.position > 0])
         features, bins, linear, logit = card.read(rows.cases, rows.position)
         weight = fitting.faded(rows, card.layout.shifts, card.fade)
         posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, weight)

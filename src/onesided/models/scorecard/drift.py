@@ -31,6 +31,8 @@ class DriftDetector:
         rate: The prior odds that a hypothesis gains each time the cases since `origin` grow by a factor e.
         origin: Per segment, the position from which its age is counted. The history counts too.
         opens: Per segment, the first position at which it may change.
+        heaviest: The greatest sample weight of any label so far. Evidence is divided by it: one row that stands for ten
+            cases, or is missing in their place, is far less than ten cases' evidence.
     """
 
     segments: Segments
@@ -41,6 +43,7 @@ class DriftDetector:
     origin: Floats
     opens: Floats
     position: int
+    heaviest: float = 1.0
 
     @classmethod
     def start(
@@ -77,7 +80,7 @@ class DriftDetector:
         log_odds, onset = _advance(
             self.log_odds, self.onset, self.rate, self.origin, self.opens, self.position, position
         )
-        return DriftDetector(self.segments, self.sizes, log_odds, onset, self.rate, self.origin, self.opens, position)
+        return replace(self, log_odds=log_odds, onset=onset, position=position)
 
     def after(self, position: int, bins: Integers, evidence: Floats) -> "DriftDetector":
         """Update the detector with labels whose cases were decided around `position`."""
@@ -94,10 +97,15 @@ class DriftDetector:
             detector = detector.after(int(position[start]), bins[start:end], evidence[start:end])
         return detector
 
+    def for_weights(self, weight: Floats) -> "DriftDetector":
+        """The detector, made ready for labels with these sample weights."""
+        heaviest = float(weight.max(initial=self.heaviest))
+        return self if heaviest == self.heaviest else replace(self, heaviest=heaviest)
+
     def evidence(self, logit: Floats, target: Floats, weight: Floats) -> Floats:
         """Return each label's log likelihood ratio for each size of shift."""
         shifted = log_likelihood(logit[:, None] + self.sizes, target[:, None])
-        return weight[:, None] * (shifted - log_likelihood(logit, target)[:, None])
+        return weight[:, None] / self.heaviest * (shifted - log_likelihood(logit, target)[:, None])
 
 
 @compiled

@@ -31,23 +31,16 @@ def detector_after(
 ) -> DriftDetector:
     """Build a new drift detector, and update it with all `rows`."""
     detector = DriftDetector.start(segments, shifts, history=context.seen - context.position, tuning=tuning)
+    detector = detector.for_weights(rows.weight[rows.position > 0])
     return detector.after_all(
         rows.position, read.bins, detector.evidence(read.logit, rows.target, faded(rows, shifts, tuning.fade))
     )
 
 
 def revised(
-    card: FittedScorecard | None,
-    alarmed: DriftDetector | None,
-    rows: TrainingRows,
-    context: Context,
-    tuning: ScorecardTuning,
-) -> tuple[tuple[ChangePoint, ...], Floats]:
-    """Return the change points to fit next, and a guess at the rows' logits (without trees) under them."""
-    if card is None:
-        return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
-    if not (card.layout.shifts or alarmed):
-        return (), replace(card, trees=None).read_all(rows).linear
+    card: FittedScorecard, alarmed: DriftDetector | None, rows: TrainingRows, context: Context, tuning: ScorecardTuning
+) -> tuple[ChangePoint, ...]:
+    """Return the change points to fit next."""
     read, basis = card.read_all(rows), card.layout.basis
     shifts, logit = _refine(card.layout.shifts, rows, read.logit)
     if alarmed and shifts != card.layout.shifts:
@@ -55,8 +48,8 @@ def revised(
         bins = replace(card, layout=replace(card.layout, shifts=shifts), trees=None).read_all(rows).bins
         alarmed = detector_after(alarmed.segments, shifts, rows, context, read._replace(bins=bins, logit=logit), tuning)
     if alarmed and alarmed.total_log_odds > np.log(tuning.alarm):
-        shifts, logit = _adopt(alarmed, basis, shifts, rows, logit)
-    return shifts[-tuning.max_shifts :], read.linear + logit - read.logit
+        shifts = _adopt(alarmed, basis, shifts, rows, logit)
+    return shifts[-tuning.max_shifts :]
 
 
 def _refine(
@@ -78,8 +71,8 @@ def _refine(
 
 def _adopt(
     detector: DriftDetector, basis: Basis, shifts: tuple[ChangePoint, ...], rows: TrainingRows, logit: Floats
-) -> tuple[tuple[ChangePoint, ...], Floats]:
-    """Add the detector's likeliest hypothesis as the last change point. Return them all, and the rows' new logits."""
+) -> tuple[ChangePoint, ...]:
+    """Add the detector's likeliest hypothesis as the last change point, and return them all."""
     likeliest = detector.log_odds > detector.log_odds.max() - 1e-6  # Of segments that tie, rounding must not choose.
     k, g = map(int, np.unravel_index(likeliest.argmax(), likeliest.shape))
     size = float(detector.sizes[g])
@@ -99,11 +92,10 @@ def _adopt(
     if known is None:
         shift = ChangePoint(segment, (change,), size)
     elif size * known.reversal > 0 and change > known.changes[-1]:
-        shift, size = replace(known, changes=(*known.changes, change)), known.reversal
+        shift = replace(known, changes=(*known.changes, change))
     else:  # More of a change that is known already: the fit will enlarge it.
-        return shifts, logit
-    moved = shift.segment.holds(rows.cases) & (rows.position >= change)
-    return (*(other for other in shifts if other is not known), shift), logit + size * moved
+        return shifts
+    return (*(other for other in shifts if other is not known), shift)
 
 
 def _gain(rows: TrainingRows, logit: Floats, size: Floats | float) -> Floats:

@@ -6,16 +6,12 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
-from onesided.models.laplace import log_likelihood
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.compiled import compiled, compiled_exactly
 from onesided.utils.errors import InputError
 
 _WALKED_ROWS = 16
-_HELD_OUT, _MAX_TREES, _PATIENCE = 0.2, 200, 8
-_SETTINGS = {"num_leaves": 24, "learning_rate": 0.1, "min_data_in_leaf": 10, "max_bin": 127, "feature_fraction": 0.7}
 
 REPEATABLE: dict[str, Any] = {
     "verbose": -1,
@@ -54,31 +50,19 @@ class Trees:
     value: Floats
 
     @classmethod
-    def grow(cls, cells: Floats, target: Floats, weight: Floats, logit: Floats, rng: Generator) -> "Trees | None":
-        """Boost from `logit` while the held-out loss falls. Return None if the first few trees do not lower it."""
-        library = lightgbm()
-        settings = REPEATABLE | _SETTINGS | {"objective": "binary", "seed": int(rng.integers(2**31))}
-        held = rng.random(len(target)) < _HELD_OUT
-        data = library.Dataset(cells, target, weight=weight, init_score=logit, params=settings)
-        training, validation = (data.subset(np.flatnonzero(rows).tolist(), params=settings) for rows in (~held, held))
-        losses: dict[str, Any] = {}
-        callbacks: list[Any] = [library.early_stopping(_PATIENCE, verbose=False), library.record_evaluation(losses)]
-        booster = library.train(settings, training, _MAX_TREES, [validation], callbacks=callbacks)
-        without = -np.average(log_likelihood(logit[held], target[held]), weights=weight[held])
-        helps = min(losses["valid_0"]["binary_logloss"][:_PATIENCE]) < without
-        return cls.of(booster.dump_model()) if helps else None
+    def of(cls, dump: dict[str, Any], stand_ins: Floats) -> "Trees":
+        """Build the arrays from the output of LightGBM's `dump_model`. All splits must be numeric.
 
-    @classmethod
-    def of(cls, dump: dict[str, Any]) -> "Trees":
-        """Build the arrays from the output of LightGBM's `dump_model`. All splits must be numeric."""
+        Where training saw no empty cell, LightGBM would read one as 0. Here it is read as its column's stand-in.
+        """
         nodes = [tree["tree_structure"] for tree in dump["tree_info"]]
         roots, flat = np.arange(len(nodes)), []
         for node in nodes:  # The list grows as children are found.
             if "leaf_value" in node:
                 flat.append((0, 0, 0.0, False, node["leaf_value"]))
                 continue
-            # Where training saw no empty cell, LightGBM reads one as 0.
-            left = node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0
+            learned = node["missing_type"] == "NaN"
+            left = node["default_left"] if learned else stand_ins[node["split_feature"]] <= node["threshold"]
             flat.append((len(nodes), node["split_feature"], node["threshold"], not left, node["internal_value"]))
             nodes += [node["left_child"], node["right_child"]]
         child, column, threshold, right, value = map(np.array, zip(*flat, strict=True))

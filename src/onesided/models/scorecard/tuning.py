@@ -16,7 +16,6 @@ class ScorecardTuning:
     max_paired: int = 10  # Products are formed among the numeric columns that mattered most in the fit before.
     max_terms: int = 1000
     max_columns: int = 300
-    max_kept_cells: int = 2**26  # A feature matrix up to this size is cached; a larger one is rebuilt in each pass.
 
     # The prior, in logits.
     intercept_sd: float = 3.0
@@ -24,11 +23,6 @@ class ScorecardTuning:
     column_prior: float = 0.3  # How many weights' worth of evidence ties a column's penalty to that of all columns.
     prior_trust: float = 16.0  # With the user's own prior, other effects start this much more penalised...
     prior_level_sd: float = 0.7  # ...and so does the intercept.
-    rejected_labels: float = 40.0  # What the old lender's rejections weigh in all...
-    rejected_each: float = 0.2  # ...and at most each...
-    rejected_gap: float = 1.0  # ...as soft labels this far below the break-even.
-
-    trees_from: int = 400  # Trees are grown once there are this many labels.
 
     # The drift detector. A rate is the prior odds of a change while the cases seen grow by a factor e.
     shift_sizes: tuple[float, ...] = (-2.5, -1.0, 1.0, 2.5, 5.0)

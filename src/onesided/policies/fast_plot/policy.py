@@ -104,7 +104,7 @@ class FastPLOT(Policy):
             return replace(memory, value=InformationValue.of(model, memory.pending.base, snapshot, self, self._tuning))
         if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
             return memory.after(model, update.stepped_on)
-        # With a maturity only the level has moved, and the pending cases will teach what they would have before.
+        # Where open cases age, only the level has moved, and the pending cases will teach what they would have before.
         return memory if snapshot.weights and not withdrawn else memory.recounted(model, snapshot)
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:

@@ -19,7 +19,7 @@ class RuleTuning:
     settled: float = 30  # Where outcomes are valued, caution has halved by this many labels.
     few_labels: int = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
     trickle: float = 2.0  # With no history, no case waits until trickle * n^(2/3) of the n seen are accepted.
-    familiar: float = 0.4  # With a maturity or a prior, only the part of sqrt(v - u) above this makes a case wait.
+    familiar: float = 0.4  # With ageing or a prior, only the part of sqrt(v - u) above this makes a case wait.
     neglect: float = 8.0  # With no probes, a bonus goes where labelling everyone would cut the variance this much.
 
     # A probe costs far less than a false alarm, so it acts on odds this many times the drift detector's.

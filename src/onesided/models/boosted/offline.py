@@ -4,8 +4,8 @@ import numpy as np
 from numpy.random import Generator
 
 from onesided.data.cases import Cases
+from onesided.models.boosted.model import Scorecard
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard.model import Scorecard
 from onesided.utils.arrays import Flags, Floats
 from onesided.utils.threads import one_thread
 

@@ -1,0 +1,74 @@
+"""A report that lists the open cases. It does not vouch for the accepts that it leaves out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onesided.engine.outcomes import plan_withdrawals
+from onesided.training.case_store import CaseStore
+from onesided.training.coverage import Listed
+from onesided.training.status import Status, StatusChange
+from onesided.utils.arrays import Flags, Integers
+from onesided.utils.errors import InputError, notify
+
+_MIN_SHARE_OF_ALL, _MIN_SHARE_OF_KNOWN = 0.1, 0.5
+
+
+def plan_listing(
+    store: CaseStore, listed: Integers, changes: Sequence[StatusChange], until: float, *, withdraw: bool
+) -> tuple[Listed | None, list[StatusChange]]:
+    """Plan what follows from a report, as of `until`, that names the rows `listed` as still open beside its `changes`.
+
+    A case that a whole book leaves out keeps the age that it had in the last book, or has none if it never was in one.
+    With `withdraw` it is withdrawn instead.
+    """
+    named = np.zeros(len(store), dtype=bool)
+    named[listed] = True
+    waiting = (store["status"] == Status.PENDING) & (store["decided_at"] <= until)
+    for change in changes:
+        waiting[store.find(change.ids)] = False
+    following = np.isnan(store["heard_until"])
+    in_last_book = following & (store["decided_at"] <= store.book_at)
+    whole = _is_whole_book(named, waiting, in_last_book)
+    if withdraw and not whole:
+        raise InputError(
+            f"The report lists only {np.count_nonzero(named & waiting):,} of {np.count_nonzero(waiting):,} open cases, "
+            "so it does not look like the whole book, and nothing was recorded. Withdraw those cases by their ids."
+        )
+
+    in_another_part = in_last_book & (store.book_at >= until)
+    missing = waiting & ~named & ~in_another_part & whole
+    withdrawn = np.flatnonzero(missing & withdraw)
+    rows = np.flatnonzero((missing & following & (not withdraw)) | (named & ~following))
+    heard_until = np.where(named, np.nan, np.where(in_last_book, store.book_at, -np.inf))[rows]
+    if count := np.count_nonzero(~np.isnan(heard_until)):
+        notify(
+            f"The book lists open cases, but leaves out {count:,} more that were accepted. They do not age until "
+            "a book lists them. If they were never taken up, pass withdraw_missing=True (--withdraw-missing)."
+        )
+    book_at = float(np.fmax(until, store.book_at)) if whole else store.book_at
+    listing = Listed(store["key"][rows], heard_until, book_at, (store["heard_until"][rows], store.book_at))
+    is_news = len(rows) or (whole and book_at != store.book_at)
+    return listing if is_news else None, plan_withdrawals(store, withdrawn, np.full(len(withdrawn), until))
+
+
+def taken_back(store: CaseStore, listing: Listed) -> Listed:
+    """The event that undoes `listing`, as far as no later report has overtaken it."""
+    now = store["heard_until"][store.find(listing.ids)]
+    standing = (now == listing.heard_until) | (np.isnan(now) & np.isnan(listing.heard_until))
+    heard_until, book_at = listing.before
+    book_at = book_at if store.book_at == listing.book_at else store.book_at
+    return Listed(listing.ids[standing], heard_until[standing], book_at, (now[standing], store.book_at))
+
+
+def _is_whole_book(named: Flags, waiting: Flags, in_last_book: Flags) -> bool:
+    """Tell the whole book from a file on a few open cases, such as corrections or the loans that are in arrears.
+
+    It lists a fair share of all open cases. Of those that were in the last book it lists most, or else none at all, as
+    when the history's loans are kept elsewhere.
+    """
+    listed = np.count_nonzero(named & waiting)
+    known = np.count_nonzero(waiting & in_last_book)
+    listed_again = np.count_nonzero(named & waiting & in_last_book)
+    enough = listed > 0 and listed >= _MIN_SHARE_OF_ALL * np.count_nonzero(waiting)
+    return bool(enough and not 0 < listed_again < _MIN_SHARE_OF_KNOWN * known)

@@ -1,0 +1,69 @@
+"""The bins of age in which hazards are counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onesided.utils.arrays import Floats
+
+_WIDTH = 1.12
+"""Each bin of age ends this many times later than the one before, or a whole tick later if that is more."""
+_TICKS_IN_SHORTEST_MATURITY = 7
+_NEAR_MATURITY = (0.95, 1.0, 1.03, 1.06, 1.12, 1.25, 1.5, 2.0, 3.0, 10.0)
+
+
+@dataclass(frozen=True, eq=False)
+class AgeBins:
+    """Bins of age in days, followed by bins around and after the maturity.
+
+    A case passes through the bins of age until it is near its own maturity, and then skips to the later bins. So loans
+    of 36 and of 60 months share their first three years, and also share the rush of endings at their term.
+
+    A *place* is a real number: 3.5 is halfway through the fourth bin. The first bin holds the day of the decision.
+
+    Attributes:
+        ages: The edges of the bins of age, in days.
+        shares: The edges of the later bins, as shares of a case's maturity.
+    """
+
+    ages: Floats
+    shares: Floats
+
+    @classmethod
+    def up_to(cls, longest: float, shortest_maturity: float) -> "AgeBins":
+        """Make bins up to an age in days. Their edges are whole days, unless a maturity is under a week."""
+        tick = min(1.0, shortest_maturity / _TICKS_IN_SHORTEST_MATURITY)
+        count = int(np.log(longest / tick) / np.log(_WIDTH)) + 2
+        ticks = np.unique(np.round(np.geomspace(1, longest / tick, count)))
+        return cls(np.r_[-1, 0, ticks[:-1], longest / tick] * tick, np.array(_NEAR_MATURITY))
+
+    def __len__(self) -> int:
+        return len(self.ages) + len(self.shares) - 2
+
+    @property
+    def at_maturity(self) -> int:
+        """The bin in which cases reach their maturity. All bins before it are bins of age."""
+        return len(self.ages) - 1
+
+    def place_by_age(self, age: Floats | float) -> Floats:
+        return np.asarray(np.interp(age, self.ages, np.arange(len(self.ages))))
+
+    def cut_off(self, maturity: Floats) -> Floats:
+        """The place at which each case leaves the bins of age."""
+        return self.place_by_age(self.shares[0] * self._finite(maturity))
+
+    def place(self, age: Floats | float, maturity: Floats) -> Floats:
+        """The place of cases at these ages. A case of unknown age is at the start."""
+        share = age / self._finite(maturity)
+        later = self.at_maturity + np.interp(share, self.shares, np.arange(len(self.shares)))
+        return np.nan_to_num(np.where(share > self.shares[0], later, self.place_by_age(age)))
+
+    def exposure(self, place: Floats, maturity: Floats) -> Floats:
+        """How much of each bin (columns) each case (rows) has passed through on its way to `place`."""
+        first = np.arange(len(self))
+        by_age = np.minimum(place, self.cut_off(maturity))
+        reached = np.where(first < self.at_maturity, by_age[:, None], place[:, None])
+        return np.asarray((reached - first).clip(0, 1))
+
+    def _finite(self, maturity: Floats) -> Floats:
+        return np.where(np.isfinite(maturity), maturity, self.ages[-1])
