@@ -18,7 +18,6 @@ class BoostingTuning:
 
     # How far the level and the columns' effects may have walked over the whole life of the book, in logits.
     level_paces: tuple[float, ...] = (0.05, 0.15, 0.3, 0.6, 1.2, 2.4)
-    level_shocks: tuple[float, ...] = (0.02, 0.15, 0.4)
     column_paces: tuple[float, ...] = (0.0, 0.6, 1.8)
     score_paces: tuple[float, ...] = (0.1, 0.8)
     youth_error: float = 1.0  # How wrong the youngest cases may look, in logits, if the timing is off.

@@ -55,23 +55,16 @@ class Periods(NamedTuple):
 def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTuning) -> Walk:
     """Estimate how the level of the whole book has moved, beyond what `logit` says of each row.
 
-    The level is a constant, a random walk, a shock to each period that does not last, and an error in young periods
-    that comes from the timing. Only the first two carry over to the present. The result is averaged over the
-    paces of the walk and the sizes of the shocks, each weighted by how well it predicts the outcomes.
+    The level is a constant, a random walk, and an error in young periods that comes from the timing. Only the first
+    two carry over to the present. The result is averaged over the paces of the walk, each weighted by how well it
+    predicts the outcomes.
     """
     time, now = rows.clock(decided)
     if not len(rows):
         return Walk(np.empty(0), np.zeros(1), np.zeros((1, 1)))
     periods = Periods.of(time, now, _LEVEL_PERIODS)
     size, walk = len(periods.kernel), periods.centred(rows.weight * rows.known) * (now > time.min())
-    shocks = np.diag(np.r_[np.ones(size - 1), 0]) * (size > 2)
-    priors = np.array(
-        [
-            _STEADY_VARIANCE + pace**2 * walk + shock**2 * shocks
-            for pace in tuning.level_paces
-            for shock in tuning.level_shocks
-        ]
-    )
+    priors = np.array([_STEADY_VARIANCE + pace**2 * walk for pace in tuning.level_paces])
     youth = periods.totals(1 - rows.known) / periods.totals(np.ones(len(rows))).clip(1)
     priors += tuning.youth_error**2 * (np.outer(youth, youth) + np.diag(youth**2))
 
