@@ -31,11 +31,11 @@ class BoostingTuning:
     trees_from: float = 400  # Trees are grown once the rows are worth this many labels.
     trees: Mapping[str, float] = field(
         default_factory=lambda: {
-            "num_leaves": 20,
-            "learning_rate": 0.14,
-            "lambda_l2": 4,
-            "min_data_in_leaf": 12,
-            "feature_fraction": 0.6,
+            "num_leaves": 10,
+            "learning_rate": 0.1,
+            "lambda_l2": 20,
+            "min_data_in_leaf": 30,
+            "feature_fraction": 0.5,
             "max_bin": 63,
         }
     )
