@@ -14,7 +14,7 @@ from onesided.backtesting.results import BacktestResult
 from onesided.backtesting.setting import setting
 from onesided.backtesting.stream import Stream
 from onesided.backtesting.sweeps import Sweep, combinations_of
-from onesided.data.maturities import with_unit
+from onesided.data.units import with_units
 from onesided.engine.protected import groups_of
 from onesided.history import reference
 from onesided.history.preparing import BACKTEST_GROUPS, Prepared, prepared
@@ -33,6 +33,7 @@ from onesided.report.writing import check_target, write_report
 from onesided.utils.errors import InputError, notify, unknown
 
 _RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
+_RUN_ONLY_OPTIONS |= {"cut_off", "max_bad_rate"}
 _RUN_ONLY_OPTIONS |= {name for group in (RunOptions, ModelOptions, *rules.ALL) for name in option_names(group)}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
@@ -136,7 +137,7 @@ def _plan_backtest(
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
-    changes = {"drop": hidden, "maturity": with_unit(shared.maturity, read.found.styles)}
+    changes = {"drop": hidden, **with_units(option_values(shared), read.found.styles)}
     return Comparison({name: replace(one, **changes) for name, one in policies.items()}, streams), finish, notices
 
 

@@ -14,7 +14,6 @@ from onesided.backtesting import logs
 from onesided.data.formulas import parse
 from onesided.desk import Desk
 from onesided.desk.desk import session_of
-from onesided.engine.economics import Economics, stakes_or_typical
 from onesided.metrics.off_policy import MIN_AUDITED, Audited, Known, Unseen, evaluated
 from onesided.options import groups
 from onesided.options.declare import option_names
@@ -129,14 +128,14 @@ def _by_rule(log: logs.Log, rule: str) -> tuple[Flags, list[str]]:
 def _by_version(log: logs.Log, desk: Desk, number: Any) -> tuple[Flags, list[str]]:
     with session_of(desk).reading() as (connection, replica):
         version = replica.look_up(connection, number)
-    book, economics = log.book, Economics(version.settings["gain"], version.settings["loss"], None)
+    book = log.book
     notes = ["This is the model alone, behind today's hard rules. It leaves out exploring and the other guards."]
     if (book.accept & (book.at < version.lineage.time) & (book.ended | (version.lineage.open > 0))).any():
         notes.append(
             f"This version was trained on {shown_day(version.lineage.time)}, on some of these very cases, which "
             "flatters it. For a fair test, pass that date as --since."
         )
-    return (version.logit(book.cases) >= stakes_or_typical(book.cases, economics)[1]) & ~book.barred, notes
+    return version.accepts(book.cases, version.logit(book.cases)) & ~book.barred, notes
 
 
 def _evaluation(log: logs.Log, choice: str, wanted: Flags, notes: list[str], since: Any, until: Any) -> Evaluation:

@@ -19,16 +19,16 @@ from onesided.desk import Desk, reporting
 from onesided.desk.desk import session_of
 from onesided.desk.feeds.applications import ACCEPT_WORDS
 from onesided.engine import arguments
-from onesided.engine.economics import Economics, stakes_in
 from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.stakes import amounts_in
 from onesided.metrics.loan_book import LoanBook
 from onesided.models.boosted.offline import fitted_on
 from onesided.options import groups
-from onesided.options.declare import from_options
+from onesided.options.declare import from_options, option_values
 from onesided.options.times import in_days
 from onesided.parsing.columns import as_series, numbers_in, texts_in
 from onesided.parsing.labels import find, fold
+from onesided.training.payoff import payoff_of
 from onesided.training.status import Status
 from onesided.training.version import estimate
 from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
@@ -85,7 +85,7 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     """Read a table with a row per decision. If it has no estimates, a scorecard is fitted on its sure accepts."""
     names, money = from_options(groups.LogOptions, options), from_options(groups.EconomicsOptions, options)
     target, ages = from_options(groups.TargetOptions, options), from_options(groups.MaturityOptions, options)
-    if options.get("profit") and not {"gain", "loss"} <= options.keys():
+    if options.get("profit") and money.interest is None and not {"gain", "loss"} <= options.keys():
         raise InputError(
             "With --profit, give --gain and --loss in the same unit. They value the cases with no outcome."
         )
@@ -119,8 +119,10 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
         status[(status == Status.PENDING) & (at + in_days(ages.good_after) <= now)] = Status.PRESUMED
 
     cases = typed_cases(table, columns.keys() - {find(str(target.target), columns)})
-    gain, loss, _, _ = stakes_in(cases, Economics(money.gain, money.loss, None))
+    payoff = payoff_of(option_values(money), table.found.styles)
+    gain, loss = payoff.gain_and_loss(cases)
     real = amounts_in("profit", options.get("profit"), cases, np.arange(count), status <= Status.GOOD)
+    real = None if real is None else payoff.realised(cases, status == Status.GOOD, real, known_at - at)
     stated = np.select(
         [status == Status.BAD, (status == Status.GOOD) | (status == Status.PRESUMED)], [-loss, gain], np.nan
     )
@@ -134,7 +136,7 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     features = cases.select(cases.schema.only(_features(cases.names, names, options)))
     if np.isnan(p_good).any():
         p_good = np.where(np.isnan(p_good), _guessed(features, status, accept & ~(p_accept < 1)), p_good)
-    maturity = maturities_in(cases, ages.maturity, table.found.styles)
+    maturity = maturities_in(cases, ages.maturity, money.term, table.found.styles)
     book = LoanBook(
         cases,
         features,

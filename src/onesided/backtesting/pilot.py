@@ -12,7 +12,6 @@ import polars as pl
 
 from onesided.backtesting.sweeps import combinations_of
 from onesided.data.cases import Cases
-from onesided.engine.economics import stakes_in
 from onesided.engine.horizons import curves_of
 from onesided.history.fitting import fit_on_file, policy_of
 from onesided.metrics.pilot import Explored, PilotOutlook
@@ -23,6 +22,7 @@ from onesided.parsing.columns import days_in
 from onesided.parsing.labels import fold
 from onesided.policies.base import Policy, planner_of
 from onesided.report import pilot_text
+from onesided.training.payoff import stakes_in
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import InputError, Notice
 
@@ -62,7 +62,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
     declined, rejected_a_day = _latest_rejections(declined, options["date"], weight[recent].sum() / days / weight.sum())
     try:
         pool = planner.read(declined.select(pl.selectors.by_name(table.cases.names, require_all=False)))
-        stakes = stakes_in(pool, policy)
+        stakes = stakes_in(pool, planner.payoff(planner.state.version), policy, planner.reserve_factor)
         curves = curves_of(pool, planner.state.version, planner.store.formats, planner.state.time)
     except InputError as error:
         raise InputError(f"The rejected applications: {error}") from None

@@ -22,15 +22,23 @@ def setting(name: str, reading: str, table: Labelled, stream: Stream, policy: Po
 def _money(table: Labelled, policy: Policy) -> list[str]:
     stakes = stakes_of(table)
     low, high = (text.share(stakes[f"{end}_break_even"]) for end in ("lowest", "highest"))
-    gain, loss = (repr(m) if isinstance(m, str) else f"{m:,.10g}" for m in (policy.gain, policy.loss))
-    sentences = [f"Gain {gain}, loss {loss}: break-even {low if low == high else f'{low} to {high}'}."]
+    sentences = [f"{_stakes(policy)}: break-even {low if low == high else f'{low} to {high}'}."]
     if table.profit is not None:
         shown = {key: text.amount(value, abs(value or 0)) for key, value in stakes.items()}
+        source = "stated" if policy.interest is None else "expected"
         sentences.append(
-            "On average a good case earned {realised_gain} (stated: {stated_gain}), and a bad one lost "
-            "{realised_loss} (stated: {stated_loss}).".format(**shown)
+            "On average a good case earned {realised_gain} ({by}: {stated_gain}), and a bad one lost "
+            "{realised_loss} ({by}: {stated_loss}).".format(by=source, **shown)
         )
     return sentences
+
+
+def _stakes(policy: Policy) -> str:
+    if policy.interest is not None:
+        funds = f"{100 * (policy.cost_of_funds or 0):g}%"
+        return f"Each loan is valued by its own terms, at present value with a cost of funds of {funds} a year"
+    gain, loss = (repr(m) if isinstance(m, str) else f"{m:,.10g}" for m in (policy.gain, policy.loss))
+    return f"Gain {gain}, loss {loss}"
 
 
 def _order(table: Labelled, stream: Stream, replay: ReplayOptions) -> str:

@@ -71,7 +71,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
     {
         "The table": (groups.TargetOptions, groups.ColumnOptions, groups.HistoryOptions),
         "Reading the file": (groups.ReadOptions,),
-        "Money": (groups.EconomicsOptions, groups.RealisedOptions),
+        "Money": (groups.EconomicsOptions, groups.ProfitOptions),
         "Today's rule, and the guards": (groups.GuardOptions,),
         "The model": (groups.ModelOptions, groups.ApprovalOptions),
         "The replay": (groups.ReplayOptions, groups.MaturityOptions, groups.RunOptions),

@@ -55,7 +55,7 @@ def _show_load(feed: "Feed", counts: dict[str, int], as_json: bool) -> None:
             groups.OutcomeDateOptions,
             groups.HistoryOptions,
         ),
-        "Money": (groups.EconomicsOptions, groups.RealisedOptions),
+        "Money": (groups.EconomicsOptions, groups.ProfitOptions),
         "The model, and its approval": (groups.ModelOptions, groups.ApprovalOptions, groups.ReasonOptions),
         "Today's rule, and the guards": (groups.GuardOptions,),
         "Cases that are still open": (groups.MaturityOptions,),

@@ -1,44 +1,51 @@
-"""Each case's own maturity, from a column or a formula."""
+"""Each case's own maturity, from a column, a formula or a loan's term."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
-from onesided.options.times import formula_and_unit
-from onesided.parsing.labels import fold
+from onesided.data.units import DAYS_IN, split_unit, with_unit
 from onesided.parsing.typed import Style
 from onesided.utils.arrays import Floats
-from onesided.utils.errors import refuse_rows
+from onesided.utils.errors import InputError, refuse_rows
 
 MAX_DAYS = 1e6
 
 
-def maturity_formula(maturity: Any, names: Sequence[str]) -> tuple[str, float | None] | None:
-    """Return the formula in the option `maturity`, and its unit in days if it names one; None if it is no formula."""
-    if not isinstance(maturity, str):
-        return None
-    return (maturity, None) if fold(maturity) in map(fold, names) else formula_and_unit(maturity)
+def maturities_in(
+    cases: Cases, maturity: Any, term: float | str | None, styles: Mapping[str, Style], *, strict: bool = True
+) -> Floats | None:
+    """Each case's maturity in days, or None if the options give no case its own.
+
+    A maturity without a unit is in days. Where none is stated the term serves, which without a unit is in months.
+    Unless `strict`, a case for which it cannot be worked out takes the median.
+    """
+    if isinstance(maturity, str):
+        return durations_in(cases, "maturity", with_unit(maturity, styles), "day", strict=strict)
+    if maturity is None and term is not None:
+        return durations_in(cases, "term", with_unit(term, styles), "month", strict=strict)
+    return None
 
 
-def with_unit(maturity: Any, styles: Mapping[str, Style]) -> Any:
-    """If the option `maturity` is a column that was written with a unit, as in "36 months", append that unit."""
-    units = [style.unit for name, style in styles.items() if isinstance(maturity, str) and fold(name) == fold(maturity)]
-    return f"{maturity} {units[0]}" if units and formula_and_unit(f"1 {units[0]}")[1] else maturity
-
-
-def maturities_in(cases: Cases, maturity: Any, styles: Mapping[str, Style]) -> Floats | None:
-    """Each case's maturity in days, if the option is a formula. A formula without a unit is in days."""
-    if not isinstance(maturity, str) or not (found := maturity_formula(with_unit(maturity, styles), cases.names)):
-        return None
-    text, unit = found[0], found[1] or 1
-    days = parse(text, cases.names).amounts(cases) * unit if len(cases) else np.empty(0)
+def durations_in(cases: Cases, name: str, option: float | str, usual_unit: str, *, strict: bool = True) -> Floats:
+    """Evaluate the option `name` for each case, in days."""
+    formula, unit = split_unit(str(option), cases.names)
+    if unit and unit not in DAYS_IN:
+        raise InputError(f"{name} must be a time, but {option!r} is in {unit}.")
+    if not len(cases):
+        return np.empty(0)
+    written = parse(formula, cases.names).amounts(cases)
+    days = written * DAYS_IN[unit or usual_unit]
+    usable = (days > 0) & (days < MAX_DAYS)
+    if not strict and usable.any():
+        return np.where(usable, days, np.median(days[usable]))
 
     def describe(found: float, where: str) -> str:
         shown = "empty" if np.isnan(found) else f"{found:g}"
-        return f"maturity must be a time above 0, but {maturity!r} is {shown}{where}."
+        return f"{name} must be a time above 0, but {option!r} is {shown}{where}."
 
-    refuse_rows(~((days > 0) & (days < MAX_DAYS)), days, describe, "maturity")
+    refuse_rows(~usable, written, describe, name)
     return days

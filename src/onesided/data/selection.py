@@ -8,9 +8,9 @@ from onesided.data.constraints import Constraints
 from onesided.data.formats import ColumnFormats
 from onesided.data.formulas import parse
 from onesided.data.intake import intake
-from onesided.data.maturities import maturity_formula
 from onesided.data.prior import with_prior
 from onesided.data.sample import Sample
+from onesided.data.units import split_unit
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
@@ -23,11 +23,11 @@ class Needs(NamedTuple):
 
     Attributes:
         features: The columns of the version that scores them; None for those that the options name.
-        stakes: The gain and the loss, if the cases are to be decided. The rules' columns are then needed too.
+        stakes: The formulas of the payoff, if the cases are to be decided. The rules' columns are then needed too.
     """
 
     features: Schema | None
-    stakes: tuple[float | str, float | str] | None
+    stakes: tuple[float | str | None, ...] | None
 
 
 class ColumnSelection:
@@ -118,15 +118,14 @@ class ColumnSelection:
             known = self._features = schema, schema if visible == schema else visible
         return known[1]
 
-    def formula_columns(self, names: Sequence[str], stakes: tuple[float | str, float | str] | None = None) -> set[str]:
+    def formula_columns(self, names: Sequence[str], stakes: Sequence[float | str | None] | None = None) -> set[str]:
         """Pick from `names` the columns that amounts, rules, the prior and the audit read."""
         options = self._options
         rules = [*(options.must_reject | options.must_refer | options.must_accept).values()]
         rules += [options.incumbent] if options.incumbent else []
-        amounts = (*(stakes or (options.gain, options.loss)), options.exposure)
+        stakes = stakes or (options.gain, options.loss, options.interest, options.fee, options.cost_per_loan)
+        amounts = (*stakes, options.amount, options.exposure, options.term, options.maturity)
         columns = {*columns_of(names, *amounts), *self._prior_columns(names)}
-        if maturity := maturity_formula(options.maturity, names):
-            columns |= set(columns_of(names, maturity[0]))
         columns |= {name for rule in rules for name in parse(rule).columns_among(names)}
         return columns | {find(options.audit_by, names)} if options.audit_by else columns
 
@@ -168,5 +167,6 @@ class ColumnSelection:
 
 def columns_of(names: Sequence[str], *amounts: float | str | None) -> list[str]:
     """Pick from `names` the columns that the formulas in `amounts` read."""
-    formulas = (parse(amount, tuple(names)) for amount in amounts if isinstance(amount, str))
+    texts = (split_unit(amount, names)[0] for amount in amounts if isinstance(amount, str))
+    formulas = (parse(text, tuple(names)) for text in texts)
     return list(dict.fromkeys(name for formula in formulas for name in formula.columns_among(names)))

@@ -46,7 +46,8 @@ def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> 
 
 def _why(stored: str) -> dict[str, Any]:
     why: dict[str, Any] = json.loads(stored)
-    return {"codes": [reason["name"] for reason in why["reasons"]]} | why  # Version 1 of the format had no codes.
+    # Version 1 of the format had no codes, and version 2 no money.
+    return {"codes": [reason["name"] for reason in why["reasons"]], "expected_profit": None, "loan": None} | why
 
 
 def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
@@ -68,6 +69,7 @@ def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.D
     frame = frame.with_columns(
         reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in whys], dtype=pl.String),
         reason_codes=pl.Series(["; ".join(why["codes"]) for why in whys], dtype=pl.String),
+        expected_profit=pl.Series([why["expected_profit"] for why in whys], dtype=pl.Float64),
     )
     about = [REPORTS.c.id.in_(sa.select(DECISIONS.c.id).where(*conditions))] if conditions else []
     frame = frame.join(latest_reports(connection, *about), on="id", how="left", maintain_order="left")
@@ -79,6 +81,7 @@ def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.D
         referred="referred",
         reason_codes="reason_codes",
         erased=pl.col("salt") == "",
+        expected_profit="expected_profit",
     )
 
 

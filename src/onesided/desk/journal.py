@@ -119,6 +119,8 @@ def _fingerprints(cases: Cases) -> list[str]:
 def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict[str, Any]]:
     """Build each decision's stored reasons, for adverse action. `failed_rule` is the incumbent rule, if it rejects."""
     passed, break_even = guards.incumbent_accepts(batch.cases), expit(batch.threshold).tolist()
+    profit = explained.decisions.expected_profit.tolist()
+    loans = [None] * len(batch) if explained.loans is None else explained.loans.fill_nan(None).to_dicts()
     return [
         {
             "break_even": break_even[i],
@@ -126,6 +128,8 @@ def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict
             "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
             "unfamiliar": explained.unfamiliar[i],
             "codes": explained.codes[i],
+            "expected_profit": profit[i],
+            "loan": loans[i],
         }
         for i, reasons in enumerate(explained.reasons)
     ]
@@ -162,8 +166,9 @@ def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decision
 
     flags = (column("accept", bool), column("p_good", float), column("explored", bool))
     later = (np.array([row["version"] or 0 for row in rows], dtype=np.int64), column("referred", bool))
+    profit = np.array([json.loads(row["reasons"]).get("expected_profit") for row in rows], dtype=float)
     return Decisions(
-        np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float), *later
+        np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float), *later, profit
     )
 
 

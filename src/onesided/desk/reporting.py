@@ -8,7 +8,6 @@ import polars as pl
 
 from onesided.desk import auditing, journal
 from onesided.desk.session import Session
-from onesided.engine.economics import amounts_or_typical, earned
 from onesided.engine.planner import Planner
 from onesided.engine.protected import groups_of
 from onesided.metrics.agreement import agreement
@@ -19,6 +18,7 @@ from onesided.metrics.loan_book import LoanBook
 from onesided.metrics.pack import Tables, frames, group_rows, pack
 from onesided.parsing.columns import as_floats
 from onesided.parsing.labels import find
+from onesided.training.payoff.stakes import amounts_in, earned
 from onesided.training.status import Status
 
 
@@ -51,12 +51,15 @@ def read(session: Session) -> DeskBook:
     def fact(name: str, otherwise: Any) -> Any:
         return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
 
-    status, (gain, loss) = fact("status", Status.WITHDRAWN), amounts_or_typical(cases, planner.economics)
+    status, options = fact("status", Status.WITHDRAWN), planner.options
+    gain, loss = planner.payoff(planner.state.version).gain_and_loss(cases, strict=False)
     gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
     profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
     explored = rows["explored"].to_numpy() | fact("explored", False).astype(bool)
     matches = planner.guards.rules.match(cases)
     by_rule = None if by_rule is None else (by_rule | matches.accept) & ~matches.reject
+    if np.isnan(maturity) or (options.term and not options.maturity):
+        maturity = fact("maturity", np.median(facts["maturity"]) if len(facts["maturity"]) else np.inf)
     book = LoanBook(
         cases,
         planner.features_of(cases),
@@ -67,11 +70,11 @@ def read(session: Session) -> DeskBook:
         gain,
         loss,
         profit=np.where((status == Status.PENDING) | (status == Status.WITHDRAWN), np.nan, profit),
-        amount=loss,
+        amount=loss if options.amount is None else amounts_in(cases, "amount", options.amount, strict=False),
         at=as_floats(rows["at"]),
         known_at=fact("known_at", np.nan),
         now=float(np.fmin(planner.store.reported_at, planner.state.time)),
-        maturity=fact("maturity", planner.trainer.typical_maturity(snapshot)) if np.isnan(maturity) else maturity,
+        maturity=maturity,
         rule=planner.options.incumbent,
         # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
         by_rule=None if by_rule is None else np.where(erased, rows["accept"].to_numpy() & ~explored, by_rule),

@@ -8,7 +8,6 @@ import polars as pl
 from onesided.data.cases import Cases
 from onesided.desk import auditing, journal
 from onesided.desk.session import Session
-from onesided.engine.economics import Economics, stakes_or_typical
 from onesided.engine.events import Change
 from onesided.engine.planner import Planner
 from onesided.metrics.calibration import calibration
@@ -111,9 +110,9 @@ def _outcomes(planner: Planner, reports: int, *, later: bool) -> tuple[Cases, Fl
 
 
 def _verdicts(version: ModelVersion, cases: Cases) -> tuple[Floats, Flags]:
-    """Each case's P(good), and whether that reaches its break-even under the version's own gain and loss."""
-    logit, economics = version.logit(cases), Economics(version.settings["gain"], version.settings["loss"], None)
-    return expit(logit), logit >= stakes_or_typical(cases, economics)[1]
+    """Each case's P(good), and whether the version alone would accept it."""
+    logit = version.logit(cases)
+    return expit(logit), version.accepts(cases, logit)
 
 
 def _differences(old: ModelVersion, new: ModelVersion) -> list[str]:

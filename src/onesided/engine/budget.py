@@ -21,6 +21,7 @@ class BudgetAccount:
         since: The day on which the period began.
         worst: The most that `lost` has ever been.
         pace: With `budget_pace`, what is needed to release the budget bit by bit.
+        reserve_factor: A case reserves this many times its stated exposure, if losses have gone beyond that.
     """
 
     lost: float = 0.0
@@ -29,6 +30,7 @@ class BudgetAccount:
     since: float = np.nan
     worst: float = 0.0
     pace: Pace | None = None
+    reserve_factor: float = 1.0
 
     def left(self, budget: float) -> float:
         """Return what further cases may reserve; negative if a revision has overdrawn the budget."""
@@ -61,7 +63,7 @@ class BudgetAccount:
             held = account.held - (not np.isnan(freed[i]))
             reserved = max(account.reserved - np.nan_to_num(freed[i]), 0) if held else 0  # Drops rounding error.
             lost = float(max(account.lost - profit[i], 0))
-            account = BudgetAccount(lost, float(reserved), held, account.since, max(account.worst, lost), account.pace)
+            account = replace(account, lost=lost, reserved=float(reserved), held=held, worst=max(account.worst, lost))
         return account
 
 

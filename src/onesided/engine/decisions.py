@@ -9,7 +9,10 @@ import polars as pl
 from onesided.io.writing import to_csv
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
+BELOW_CUT_OFF, ABOVE_MAX_BAD_RATE = "below cut_off", "above max_bad_rate"
+SETTLERS: tuple[str, ...]
 SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "audit", "refer_band", "recorded")
+SETTLERS += (BELOW_CUT_OFF, ABOVE_MAX_BAD_RATE)
 """What `settled_by` can hold, other than the name of a rule."""
 
 
@@ -24,10 +27,12 @@ class Decisions:
         explored: Accepted, though the baseline would not have accepted it.
         settled_by: "model" where the decision follows from `p_good` and the break-even, "exploration" for
             an accept that does not, and "caution" for a rejection that does not. Or else the guard that overruled
-            the policy: a rule's name, "incumbent", "floor", "budget", "audit" or "refer_band".
+            the policy: a rule's name, "incumbent", "floor", "budget", "audit", "refer_band", "below cut_off" or
+            "above max_bad_rate".
         p_accept: The chance that the policy would accept this case; NaN where that is unknown.
         version: The model version that gave `p_good`; 0 if there was none yet.
         referred: Not accepted, but left for an underwriter, whose decision comes through `record`.
+        expected_profit: What accepting the case is expected to earn, by `p_good` and its gain and loss.
     """
 
     ids: Objects
@@ -38,11 +43,12 @@ class Decisions:
     p_accept: Floats
     version: Integers = field(default=cast(Any, None))
     referred: Flags = field(default=cast(Any, None))
+    expected_profit: Floats = field(default=cast(Any, None))
 
     def __post_init__(self) -> None:
-        for name, dtype in (("version", np.int64), ("referred", bool)):
+        for name, unknown in (("version", 0), ("referred", False), ("expected_profit", np.nan)):
             if getattr(self, name) is None:
-                object.__setattr__(self, name, np.zeros(len(self.accept), dtype))
+                object.__setattr__(self, name, np.full(len(self.accept), unknown))
 
     def __len__(self) -> int:
         return len(self.accept)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.engine.appetite import Appetite
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Decided
 from onesided.engine.guards import Guards
 from onesided.engine.rule import BLOCK, Block, Proposal, Rule
+from onesided.training.payoff import expected_profit
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion, estimate
@@ -47,6 +49,7 @@ class Start(NamedTuple):
 class Engine:
     rule: Rule
     guards: Guards
+    appetite: Appetite
     approval: bool
 
     def decide(self, start: Start, ids: Objects) -> Decided:
@@ -54,15 +57,16 @@ class Engine:
         snapshot, version, learner, memory, account = start
         batch, (cases, logit, latest) = snapshot.batch, start.scores()
         assert batch is not None
-        threshold, count, stakes = batch.threshold, len(cases), batch.gain + batch.loss
+        bar, count, stakes = self.appetite.bar(version), len(cases), batch.gain + batch.loss
+        threshold, below = np.maximum(batch.threshold, bar), logit < bar
         pays, model = logit >= threshold, learner.model if learner else None
         # A version that a person chose knows only its own labels, and alone decides where nothing is explored.
         chosen = self.approval or version is not learner
         goods, labels = (snapshot.goods, snapshot.labels) if not chosen else _labels_of(version)
         incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
-        guards = self.guards.for_batch(batch, incumbent, snapshot.seed) if count else None
+        guards = self.guards.for_batch(batch, incumbent, below, snapshot.seed) if count else None
         has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
-        baseline = incumbent if incumbent is not None else pays & (has_prior | (goods >= MIN_GOOD_OUTCOMES))
+        baseline = incumbent & ~below if incumbent is not None else pays & (has_prior | (goods >= MIN_GOOD_OUTCOMES))
         baseline = baseline | guards.matches.accept if guards else baseline
         shown = np.where(pays & ~baseline, latest, logit) if chosen else logit
 
@@ -97,8 +101,11 @@ class Engine:
         if guards and overruled is not None:
             settled_by = np.where(overruled == "", settled_by, overruled)
             referred = guards.matches.refer | (overruled == "refer_band")
-        number = np.full(count, version.number if version else 0)
-        decisions = Decisions(ids, accept, expit(logit), accept & ~baseline, settled_by, p_accept, number, referred)
+            cut = below & ~(accept | referred | guards.matches.reject)
+            settled_by[cut] = self.appetite.settled_by(logit[cut])
+        number, p_good = np.full(count, version.number if version else 0), expit(logit)
+        profit = expected_profit(p_good, batch.gain, batch.loss)
+        decisions = Decisions(ids, accept, p_good, accept & ~baseline, settled_by, p_accept, number, referred, profit)
         return Decided(batch, decisions, memory, account, skipped)
 
     def record(self, start: Start, ids: Objects, accept: Flags, p_accept: Floats) -> Decided:
@@ -111,13 +118,14 @@ class Engine:
 
     def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
         """Score cases whose decisions stand already. Returns their logits, and the rule's memory after them."""
-        snapshot, _, learner, memory, _ = start
+        snapshot, version, learner, memory, _ = start
         batch, (cases, logit, latest) = snapshot.batch, start.scores()
         assert batch is not None
         model, stakes = learner.model if learner else None, batch.gain + batch.loss
         seen, pending = snapshot.store.sample.seen, int(snapshot.counts[Status.PENDING])
+        threshold = np.maximum(batch.threshold, self.appetite.bar(version))
         for rows, stop in _blocks(len(cases), skipped):
-            scored = (cases[rows], logit[rows], batch.threshold[rows])
+            scored = (cases[rows], logit[rows], threshold[rows])
             block = Block(*scored, model, memory, seen + stop, pending, stakes[rows], latest[rows], snapshot)
             memory, pending = self.rule.remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
         return logit, memory

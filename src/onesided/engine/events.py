@@ -22,11 +22,12 @@ from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
 @dataclass(frozen=True, eq=False)
 class HistoryLoaded:
-    """Cases that were accepted before the policy began, with the status and the weight of each."""
+    """Cases that were accepted before the policy began, with the status, the profit and the weight of each."""
 
     batch: CaseBatch
     status: Integers
     known_at: Floats
+    profit: Floats
     weight: Floats
 
 
@@ -96,7 +97,7 @@ class Reconfigured:
     Attributes:
         schema: All columns, with the new ones.
         thresholds: The store's `thresholds` under the new stakes.
-        maturities: Each accepted case's own, if the new maturity is a formula.
+        maturities: Each accepted case's own, if a formula or its term now gives one.
         ageing: Whether a maturity is stated from now on.
     """
 

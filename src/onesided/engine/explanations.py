@@ -10,7 +10,6 @@ import polars as pl
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.engine.decisions import Decisions
-from onesided.engine.economics import Economics
 from onesided.engine.events import Learned
 from onesided.engine.planner import Planner
 from onesided.engine.reasons import Effects, Reason, reasons_for
@@ -18,6 +17,7 @@ from onesided.models import points
 from onesided.models.laplace import spans
 from onesided.models.own.wrapper import OwnModel
 from onesided.models.protocols import DoubtingModel, ExplainableModel
+from onesided.training.payoff import Loans
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Integers
 from onesided.utils.errors import InputError
@@ -40,6 +40,9 @@ class Explanations:
         note: Why there are no contributions, if there are none.
         codes: The code of each reason, by the option `reason_codes`. No two of one decline are the same.
         points: For a points scorecard, a frame of whole points whose rows add up to the scores. Otherwise None.
+        loans: For instalment loans, a frame of each one's `gain` and `loss`, its `expected_loss` over its life, and the
+            `break_even_rate` at which it would just pay. That rate is a floor at the present risk, and no advice on
+            price: a dearer loan draws other borrowers, and is harder to repay.
     """
 
     decisions: Decisions
@@ -49,13 +52,14 @@ class Explanations:
     note: str = ""
     codes: list[list[str]] = field(default_factory=list)
     points: pl.DataFrame | None = None
+    loans: pl.DataFrame | None = None
 
     def to_frame(self) -> pl.DataFrame:
-        """The decisions, with the reasons, the unfamiliar columns and the reason codes as text."""
+        """The decisions, with the reasons, the unfamiliar columns and the reason codes as text; and `loans`."""
         lists: dict[str, list[list[Any]]] = {"reasons": self.reasons, "unfamiliar": self.unfamiliar}
         lists["reason_codes"] = self.codes or [[] for _ in self.reasons]
         texts = (pl.Series(name, ["; ".join(map(str, row)) for row in rows], pl.String) for name, rows in lists.items())
-        return self.decisions.to_frame().with_columns(*texts)
+        return self.decisions.to_frame().with_columns(*texts, *([] if self.loans is None else self.loans))
 
 
 def explain(
@@ -116,11 +120,11 @@ def explained(
             features = cases.select(version.features)
             values = np.vstack([inner.contributions(features[rows]) for rows in spans(len(cases))])
             effects = Effects(features, _names(planner, features), values)
-        settings = version.settings if version else planner.trainer.settings
-        economics = Economics(settings["gain"], settings["loss"], None)
-        found = reasons_for(decisions, cases, effects, planner.options, planner.guards, economics)
+        payoff = planner.payoff(version)
+        found = reasons_for(decisions, cases, effects, planner.options, planner.guards, payoff)
+        loans = pl.DataFrame(payoff.outlook(cases, decisions.p_good)._asdict()) if isinstance(payoff, Loans) else None
         reasons, unfamiliar = [list(each.values()) for each in found], _unfamiliar(planner, decisions, cases, learner)
-        result = Explanations(decisions, None, reasons, unfamiliar, note, list(map(list, found)))
+        result = Explanations(decisions, None, reasons, unfamiliar, note, list(map(list, found)), loans=loans)
         if not (in_full and version and effects):
             return result
         base = version.logit(cases) - effects.values.sum(axis=1)
@@ -164,6 +168,5 @@ def _joined(decisions: Decisions, parts: list[Explanations], order: Integers) ->
         return None if any(each is None for each in frames) else pl.concat(frames, how="diagonal").fill_null(0)[order]
 
     note = max(part.note for part in parts)
-    return Explanations(
-        decisions, frame("contributions"), lists("reasons"), lists("unfamiliar"), note, lists("codes"), frame("points")
-    )
+    reasons = (lists("reasons"), lists("unfamiliar"), note, lists("codes"))
+    return Explanations(decisions, frame("contributions"), *reasons, frame("points"), frame("loans"))

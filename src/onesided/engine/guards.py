@@ -64,16 +64,19 @@ class Guards:
         withheld = (account.pace or Pace(now, now)).withheld(now, account.since, self.budget_pace)
         return self.budget_left(account) - withheld * self.options.budget
 
-    def for_batch(self, batch: CaseBatch, incumbent: Flags | None, seed: int) -> "BatchGuards | None":
-        """Evaluate the guards' formulas on a call's cases. Returns None if no guard could overrule anything."""
+    def for_batch(self, batch: CaseBatch, incumbent: Flags | None, below: Flags, seed: int) -> "BatchGuards | None":
+        """Evaluate the guards' formulas on a call's cases. Returns None if no guard could overrule anything.
+
+        `below` marks the cases that are below a cut-off.
+        """
         options, by = self.options, self.options.audit_by
         switched_on = (
             options.budget is not None or options.explore_floor or options.audit_rate or options.keep_incumbent
         )
-        if not (switched_on or options.refer_band or self.rules.formulas):
+        if not (switched_on or options.refer_band or self.rules.formulas or below.any()):
             return None
         draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
-        return BatchGuards(self, self.rules.match(batch.cases), incumbent, batch.exposure, batch.at, draws)
+        return BatchGuards(self, self.rules.match(batch.cases), incumbent, below, batch.exposure, batch.at, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,7 @@ class BatchGuards:
     guards: Guards
     matches: RuleMatches
     incumbent: Flags | None
+    below: Flags
     exposure: Floats
     at: Floats
     draw: Floats | None
@@ -112,6 +116,8 @@ class BatchGuards:
 
         forced = self._force_accepts(result, rows)
         barred = ~baseline & (expit(logit) < self.options.explore_floor)
+        if budget is None:  # Only a budget pays for trials below a cut-off.
+            barred |= ~baseline & self.below[rows]
         _reject(result, barred, "floor")
         if band := self.options.refer_band:
             referred = ~forced & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
@@ -133,8 +139,9 @@ class BatchGuards:
         forced = self.matches.accept[rows]
         if self.options.keep_incumbent:
             assert self.incumbent is not None
-            result.settled_by[self.incumbent[rows] & ~result.accept & ~forced] = "incumbent"
-            forced = forced | self.incumbent[rows]
+            kept = self.incumbent[rows] & ~self.below[rows]
+            result.settled_by[kept & ~result.accept & ~forced] = "incumbent"
+            forced = forced | kept
         result.accept[forced], result.p_accept[forced] = True, 1
         return forced
 

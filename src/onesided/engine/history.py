@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.engine import arguments
+from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import HistoryLoaded, RejectionsLoaded, ReportsReceived
 from onesided.engine.planner import Planner
 from onesided.engine.protected import proxies
+from onesided.engine.reserving import reserve_factor
 from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
 from onesided.training.censoring import CensoringWeights
@@ -32,6 +34,7 @@ def state_from_history(
     finished: PastCases,
     good: Any,
     known_at: Any,
+    profit: Any,
     pending: PastCases,
     rejected: Any,
     signals: tuple[Any, Any, Any],
@@ -49,7 +52,8 @@ def state_from_history(
     ended, last_ended = arguments.times(known_at, len(batch), np.nan, "known_at", gaps=True)
     refuse_rows(ended <= batch.at - 1, ended, lambda _, where: f"known_at is before at{where}.", "known_at")
     if len(batch):
-        state.apply(HistoryLoaded(batch, status, ended, arguments.weights(finished.weights, len(batch), "weights")))
+        weight = arguments.weights(finished.weights, len(batch), "weights")
+        state.apply(HistoryLoaded(batch, status, ended, arguments.profits(profit, len(batch)), weight))
 
     batch, _, last_pending = planner.read_batch(*pending[:3], prefix="pending_", allow_generated=True)
     if len(batch):
@@ -57,11 +61,11 @@ def state_from_history(
             raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
         planner.require_times(batch, "pending_at")
         weight = arguments.weights(pending.weights, len(batch), "pending_weights")
-        state.apply(
-            HistoryLoaded(batch, np.full(len(batch), Status.PENDING, np.int8), np.full(len(batch), np.nan), weight)
-        )
+        unknown = np.full(len(batch), np.nan)
+        state.apply(HistoryLoaded(batch, np.full(len(batch), Status.PENDING, np.int8), unknown, unknown, weight))
 
     store = state.store
+    state.apply(BudgetAccount(reserve_factor=reserve_factor(store, [], planner.options)))
     cases, formats = planner.columns.read(
         rejected, store.schema, store.formats, planner.needs(None, deciding=False), store.sample
     )
@@ -79,7 +83,7 @@ def state_from_history(
         state.apply(ReportsReceived(until))
     store.book_at = time
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
-        if not (planner.trainer.maturity or planner.guessing):
+        if not (planner.trainer.maturity or planner.options.term or planner.guessing):
             _refuse_too_young(planner.snapshot())
         state.apply(*planner.learn((), time))
         seen = store.sample.cases(store.schema)

@@ -29,7 +29,7 @@ def curves_of(cases: Cases, version: ModelVersion | None, formats: ColumnFormats
             "theirs (known_at= in fit, at= in observe), and train a new version."
         )
     stated, good_after = version.settings["maturity"], in_days(version.settings["good_after"]) or np.inf
-    maturity = maturities_in(cases, stated, formats.styles)
+    maturity = maturities_in(cases, stated, version.settings["term"], formats.styles, strict=False)
     if maturity is None:
         maturity = np.full(len(cases), in_days(stated) or np.inf)
     return version.timing.of(cases, np.full(len(cases), now), maturity.clip(max=good_after))

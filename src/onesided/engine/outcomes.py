@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.engine.budget import BudgetAccount, covers
-from onesided.engine.economics import earned
 from onesided.engine.events import ReservesReleased, ReservesRestored
 from onesided.training.case_store import CaseStore
+from onesided.training.payoff import earned
 from onesided.training.status import (
     Corrected,
     Observed,

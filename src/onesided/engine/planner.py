@@ -12,11 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.formats import ColumnFormats
+from onesided.data.loan_terms import refuse_years
 from onesided.data.maturities import maturities_in
 from onesided.data.selection import ColumnSelection, Needs
+from onesided.data.units import with_unit
 from onesided.engine import arguments
+from onesided.engine.appetite import Appetite, cut_off_for_bad_rate
 from onesided.engine.decisions import Decisions
-from onesided.engine.economics import Economics, stakes_in, thresholds_in
 from onesided.engine.engine import Engine, Start
 from onesided.engine.events import AgesSetAside, Event, Learned, ReportsReceived, ReservesReleased, ReservesRestored
 from onesided.engine.guards import Guards
@@ -34,6 +37,7 @@ from onesided.engine.outcomes import (
     refuse_unfunded,
 )
 from onesided.engine.presumptions import Presumptions
+from onesided.engine.reserving import may_move_factor, reserve_factor
 from onesided.engine.rule import Rule
 from onesided.engine.state import State
 from onesided.models.boosted.model import BoostedScorecard
@@ -45,6 +49,7 @@ from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
+from onesided.training.payoff import Payoff, payoff_of, stakes_in
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
@@ -70,7 +75,7 @@ class Planner:
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
         self.seed, self.own_model, self.notices, self.deferring = seed, own_model, OnceOnly(), False
-        self.trainer, self.engine = Trainer(unfitted, 0, {}), Engine(rule, Guards(options), options.approval)
+        self.trainer, self._rule = Trainer(unfitted, 0, {}), rule
         self.guessing = False
         self.handed_over: dict[int, Model] = {}
         self.gathering: Gathering | None = None
@@ -83,14 +88,16 @@ class Planner:
         if options.good_after and in_days(options.maturity) > in_days(options.good_after):
             raise InputError("maturity must not be longer than good_after, at which a silent case counts as good.")
         if (options.monotone or options.special) and not isinstance(self.trainer.unfitted, BoostedScorecard):
-            raise InputError("monotone and special need the default model, BoostedScorecard, or a PointsScorecard.")
+            raise InputError("monotone and special need one of the built-in scorecards, such as the default model.")
         if options.prior and isinstance(self.trainer.unfitted, PointsScorecard):
             raise InputError("A PointsScorecard is the whole score, so it takes no prior. Make that column a feature.")
-        self.options, self.columns, self.presumptions = options, ColumnSelection(options), Presumptions.of(options)
         settings = {name: getattr(options, name) for name in SETTINGS}
+        self._formulas = payoff_of(settings, {}).formulas
+        appetite = Appetite.of(options.cut_off, self.trainer.unfitted)
+        self.options, self.columns, self.presumptions = options, ColumnSelection(options), Presumptions.of(options)
         maturity = in_days(options.maturity) or self.presumptions.good_after
         self.trainer = replace(self.trainer, maturity=maturity, settings=settings)
-        self.engine = Engine(self.engine.rule, Guards(options), options.approval)
+        self.engine = Engine(self._rule, Guards(options), appetite, options.approval)
 
     @property
     def state(self) -> State:
@@ -116,10 +123,12 @@ class Planner:
         return self.engine.guards
 
     @property
-    def economics(self) -> Economics:
-        """The gain and the loss are the active version's, so that a change of them waits for its approval."""
-        settings = self.state.version.settings if self.state.version else self.trainer.settings
-        return Economics(settings["gain"], settings["loss"], self.options.exposure)
+    def reserve_factor(self) -> float:
+        return self.state.account.reserve_factor
+
+    def payoff(self, version: ModelVersion | None, formats: ColumnFormats | None = None) -> Payoff:
+        """The stakes belong to the version, so that a change of them waits for its approval."""
+        return version.payoff if version else payoff_of(self.trainer.settings, (formats or self.store.formats).styles)
 
     def decide(self, data: Any, ids: Any, at: Any, *, shadow: bool = False) -> tuple[list[Event], Decisions]:
         """Plan decisions. For `shadow` ones, an id may be one that is held already."""
@@ -194,10 +203,11 @@ class Planner:
     def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
         (total, count), version = self.store.thresholds, version or self.state.version
-        cases = self.read(data, deciding=not count, version=version)
+        needs = self.needs(version, deciding=not count)
+        cases, formats = self.columns.read(data, self.store.schema, self.store.formats, needs, self.store.sample)
         check_empty_cells(cases, version, self.notices)
         if not count and len(cases):
-            total, count = self.store.thresholds_with(thresholds_in(cases, self.options))
+            total, count = self.store.thresholds_with(self.payoff(version, formats).thresholds(cases))
         with self.threads(len(cases)):
             logit = version.logit(cases) if version else estimate(None, cases, total / max(count, 1))
         if horizon is None:
@@ -212,8 +222,8 @@ class Planner:
 
     def needs(self, version: ModelVersion | None, *, deciding: bool = True) -> Needs:
         if version is None:
-            return Needs(None, (self.options.gain, self.options.loss) if deciding else None)
-        return Needs(version.features, (version.settings["gain"], version.settings["loss"]) if deciding else None)
+            return Needs(None, self._formulas if deciding else None)
+        return Needs(version.features, version.payoff.formulas if deciding else None)
 
     def features_of(self, cases: Cases) -> Cases:
         return cases.select(self.columns.features(cases.schema))
@@ -239,11 +249,12 @@ class Planner:
             ids, taken = arguments.as_list(ids, prefix + "ids", len(cases)), () if allow_known else self.store.row_of
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
-        maturity = maturities_in(cases, self.options.maturity, formats.styles)
+        maturity = maturities_in(cases, self.options.maturity, self.options.term, formats.styles)
         maturity = None if maturity is None else maturity.clip(max=self.presumptions.good_after or np.inf)
-        batch = CaseBatch(
-            cases, np.array(keys, dtype=object), *stakes_in(cases, self.economics), times, formats, maturity
-        )
+        if self.options.term:
+            refuse_years(cases, with_unit(self.options.term, formats.styles), store.sample)
+        stakes = stakes_in(cases, self.payoff(self.state.version, formats), self.options, self.reserve_factor)
+        batch = CaseBatch(cases, np.array(keys, dtype=object), *stakes, times, formats, maturity)
         return batch, np.array(ids, dtype=object), time
 
     def require_times(self, batch: CaseBatch, name: str) -> None:
@@ -310,7 +321,9 @@ class Planner:
         if not (takes_over or asked_for):
             return replace(learned, version=replace(version, number=0, fit=0), takes_over=False)
         number = max(state.numbered, after) + 1
-        version = replace(version, number=number, fit=version.fit or number)
+        with self.threads():
+            cut_off = cut_off_for_bad_rate(version, state.store, self.guards, self.engine.appetite)
+        version = replace(version, number=number, fit=version.fit or number, cut_off=cut_off)
         return Learned(version, learned.memory, learned.kind, takes_over, lasting=first or asked_for)
 
     @contextmanager
@@ -367,6 +380,8 @@ class Planner:
 
         account = account_after(state.account, store, [*changes, *reserves], state.time, time, period)
         account = account if lost is None else replace(account, lost=lost)
+        if self.options.budget is not None and may_move_factor(store, changes):
+            account = replace(account, reserve_factor=reserve_factor(store, changes, self.options))
         check_overdraft(state.account, account, self.options.budget)
         events += [*changes, *reserves]
         if (renewed := account.at(time, period)) is not state.account:
@@ -385,6 +400,9 @@ class Planner:
                 learned = Learned(update.version, self.engine.rule.recall(state.memory, update), update.kind, False)
             events.append(self.numbered(learned, after=start.learner.number if start.learner else 0))
             start = _after(start, events[-1])
+        if batch and start.version and start.version.loans is not (state.version and state.version.loans):
+            stakes = stakes_in(batch.cases, start.version.payoff, self.options, account.reserve_factor)
+            start = start._replace(snapshot=replace(start.snapshot, batch=replace(batch, **stakes._asdict())))
         # The account is not yet renewed, since each block moves it on to its own time.
         return events, start
 

@@ -14,7 +14,6 @@ from onesided.data.prior import with_prior
 from onesided.data.single import DictReader, UnusualError, day_of
 from onesided.engine import arguments
 from onesided.engine.decisions import Decisions
-from onesided.engine.economics import stakes_in
 from onesided.engine.engine import MIN_GOOD_OUTCOMES
 from onesided.engine.events import Decided, Event
 from onesided.engine.notices import check_empty_cells
@@ -22,6 +21,7 @@ from onesided.engine.planner import Planner
 from onesided.engine.rule import Counts
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.case_store import CaseBatch
+from onesided.training.payoff import expected_profit, stakes_in
 from onesided.training.status import Status
 from onesided.training.trainer import max_seen
 from onesided.utils.arrays import expit
@@ -77,6 +77,7 @@ class _Run:
             or not (rule := planner.engine.rule.single(state.memory, learner.model))
             or options.budget_pace
             or np.isnan(planner.trainer.maturity)
+            or options.term
             or planner.is_behind()
             or any(planner.presumptions.falling_due(store, [], snapshot.coverage))
             or planner.trainer.is_outgrown(learner, snapshot)
@@ -86,8 +87,8 @@ class _Run:
         self._model, self._learner, self._number = version.model, learner.model, version.number
         self._version = version
         self._newest, self._until_refit = learner, max_seen(learner) - store.sample.seen - 1
-        self._economics, guards = planner.economics, planner.guards
-        fixed = not any(isinstance(amount, str) for amount in self._economics)
+        self._payoff, self._bar, guards = version.payoff, planner.engine.appetite.bar(version), planner.guards
+        fixed = not any(isinstance(each, str) for each in (*self._payoff.formulas, options.amount, options.exposure))
         self._stakes = self._stakes_of(Cases.blank(reader.schema, 1)) if fixed else None
         self._timed = bool(state.weights or guards.budget_period)
         self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
@@ -110,7 +111,7 @@ class _Run:
             self._require_nothing_due(day, time)
         stakes, scores = self._stakes or self._stakes_of(cases), self._model.scores(cases)
         (gain, loss, threshold, _), logit = stakes, scores.logit.item()
-        if logit != logit:
+        if not logit >= self._bar:
             raise UnusualError
         if any(cell is None or cell != cell or cell == "" for cell in case.values()):
             check_empty_cells(cases, self._version, self._planner.notices)
@@ -119,13 +120,16 @@ class _Run:
         latest = scores if self._learner is self._model else self._learner.scores(cases)
         pending = self._pending + len(self._accepted)
         counts = Counts(store.sample.seen + count, store.decided + count, self._labels, pending, ageing, bool(prior))
-        if not self._rule.follows(latest, threshold, gain + loss, counts, pays, self._approved and baseline):
+        if not self._rule.follows(
+            latest, max(threshold, self._bar), gain + loss, counts, pays, self._approved and baseline
+        ):
             raise UnusualError
         self.gathered.append((cases, key, day, pays, p_good, stakes))
         self._time = time
         if pays:
             self._accepted.add(key)
         accept, *others = map(np.ndarray.copy, self._arrays[pays])
+        others.append(np.array([p_good * gain - (1 - p_good) * loss]))
         return Decisions(np.array([id], dtype=object), accept, np.array([p_good]), *others)
 
     def events(self) -> list[Event]:
@@ -139,8 +143,9 @@ class _Run:
             self._state,
             self._arrays_for(verdicts),
         )
-        decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *others)
         gain, loss, threshold, exposure = np.array(stakes).T.copy()
+        others.append(expected_profit(np.array(p_good), gain, loss))
+        decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *others)
         batch = CaseBatch(cases, decisions.ids, gain, loss, threshold, exposure, np.array(days), state.store.formats)
         return [
             *state.until(self._time),
@@ -148,10 +153,11 @@ class _Run:
         ]
 
     def _stakes_of(self, cases: Cases) -> tuple[float, ...]:
-        return tuple(amount.item() for amount in stakes_in(cases, self._economics))
+        stakes = stakes_in(cases, self._payoff, self._planner.options, self._state.account.reserve_factor)
+        return tuple(amount.item() for amount in stakes)
 
     def _arrays_for(self, verdicts: Sequence[bool]) -> tuple[Any, ...]:
-        """The fields of `Decisions` other than the ids and P(good)."""
+        """The fields of `Decisions` other than the ids, P(good) and the expected profit."""
         accept, no = np.array(verdicts), np.zeros(len(verdicts), bool)
         return accept, no, np.full(len(no), "model", object), accept.astype(float), np.full(len(no), self._number), no
 

@@ -9,13 +9,13 @@ import numpy as np
 from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import Formula, conditions
 from onesided.data.selection import columns_of
-from onesided.engine.decisions import SETTLERS, Decisions
-from onesided.engine.economics import Economics, stakes_or_typical
+from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF, SETTLERS, Decisions
 from onesided.engine.guards import Guards
 from onesided.engine.hard_rules import UNDECIDED
 from onesided.options.groups import PolicyOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import fold
+from onesided.training.payoff import Payoff
 from onesided.utils.arrays import Floats, expit
 
 INCUMBENT = "today's rule requires"
@@ -40,6 +40,10 @@ class Reason(NamedTuple):
 _UNPROVEN = Reason("experience", "too few outcomes of like cases speak for it", None)
 LOW_SCORE = Reason("P(good)", "below the break-even, though no column stands out", None)
 IN_BAND = Reason("P(good)", "in the range that an underwriter reviews", None)
+CUT = {
+    BELOW_CUT_OFF: Reason("P(good)", "below the cut-off", None),
+    ABOVE_MAX_BAD_RATE: Reason("P(good)", "below the cut-off that keeps the bad rate within its limit", None),
+}
 
 
 class Effects(NamedTuple):
@@ -56,7 +60,7 @@ def reasons_for(
     effects: Effects | None,
     options: PolicyOptions,
     guards: Guards,
-    economics: Economics,
+    payoff: Payoff,
 ) -> list[dict[str, Reason]]:
     """Return each case's reasons by their codes, the real cause first. An accepted case has none."""
     found: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
@@ -64,8 +68,8 @@ def reasons_for(
         return found
     codes = Codes.of_options(options)
     protected = set(map(fold, options.protected))
-    stakes = stake_columns(cases.names, economics.gain, economics.loss, options)
-    pays = decisions.p_good >= expit(stakes_or_typical(cases, economics)[1])
+    stakes = stake_columns(cases.names, payoff, options)
+    pays = decisions.p_good >= expit(payoff.thresholds(cases, strict=False))
     required = [(part, part.holds(cases)) for part in conditions(options.incumbent)] if options.incumbent else []
 
     def causes(i: int) -> Iterator[tuple[str, Reason]]:
@@ -73,6 +77,10 @@ def reasons_for(
         if settled_by not in SETTLERS:
             rule, name = guards.rules.rejecting(settled_by), settled_by.removesuffix(UNDECIDED)
             yield codes.of_rule(name, rule), Reason(settled_by, rule.text if rule else "no longer in force", None)
+            return
+        if reason := CUT.get(settled_by):
+            yield codes.of(reason.name), reason
+            yield from _model_reasons(effects, i, codes, protected) if effects else []
             return
         if settled_by == "refer_band":
             yield codes.of(IN_BAND.name), IN_BAND
@@ -95,9 +103,9 @@ def reasons_for(
     return found
 
 
-def stake_columns(names: Sequence[str], gain: float | str, loss: float | str, options: PolicyOptions) -> list[str]:
+def stake_columns(names: Sequence[str], payoff: Payoff, options: PolicyOptions) -> list[str]:
     """The columns of the gain and the loss that may be given as reasons."""
-    return [name for name in columns_of(names, gain, loss) if fold(name) not in map(fold, options.protected)]
+    return [name for name in columns_of(names, *payoff.formulas) if fold(name) not in map(fold, options.protected)]
 
 
 class Codes(NamedTuple):

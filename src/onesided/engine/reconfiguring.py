@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from onesided.data.cases import PRIOR, Schema
-from onesided.data.formulas import parse
-from onesided.data.maturities import MAX_DAYS, maturity_formula, with_unit
-from onesided.engine.economics import stakes_or_typical
+from onesided.data.cases import PRIOR, Cases, Schema
+from onesided.data.loan_terms import rates_in, refuse_years
+from onesided.data.maturities import maturities_in
+from onesided.data.sample import Sample
+from onesided.data.selection import columns_of
 from onesided.engine.events import Event, Reconfigured, ReservesReleased, ReservesRestored
 from onesided.engine.outcomes import account_after
 from onesided.engine.planner import Planner
+from onesided.engine.reserving import reserve_factor
 from onesided.options import groups
 from onesided.options.declare import option_names
 from onesided.parsing.labels import find, fold
 from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
 from onesided.training.coverage import Coverage
+from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff
 from onesided.training.status import Status, StatusChange
 from onesided.training.version import SETTINGS
 from onesided.utils.arrays import Floats
@@ -59,10 +62,10 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     renewed = bool(changed & {*SETTINGS, *_COLUMN_OPTIONS})
     if renewed:
         thresholds = store.thresholds
-        if schema and changed & {"gain", "loss"} and len(sample):
-            mean = float(
-                stakes_or_typical(sample, new.options)[1].clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean()
-            )
+        if schema and changed & {*PAYOFF_OPTIONS} and len(sample):
+            _check_units(payoff := new.payoff(None, store.formats), sample)
+            each = payoff.thresholds(sample, strict=False)
+            mean = float(each.clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean())
             thresholds = (mean * thresholds[1], thresholds[1])
         events.append(Reconfigured(schema, thresholds, _maturities(old, new, schema), bool(new.trainer.maturity)))
 
@@ -74,6 +77,8 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         account = account_after(account, store, following, old.state.time, old.state.time, old.guards.budget_period)
         events += following
 
+    if (factor := reserve_factor(store, [], new.options)) != account.reserve_factor:
+        account = replace(account, reserve_factor=factor)
     left = new.guards.budget_left(account)
     if new.options.budget and left < min(old.guards.budget_left(account), 0):
         notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
@@ -83,6 +88,16 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         account = replace(account.at(old.state.time, old.guards.budget_period), since=np.nan)
         account = account.at(old.state.time, new.guards.budget_period)
     return [*events, *[account] * (account is not old.state.account)], renewed and bool(old.state.learner)
+
+
+def _check_units(payoff: Payoff, sample: Cases) -> None:
+    """Refuse new terms in the wrong unit now, and not with the next decision."""
+    if isinstance(payoff, Loans):
+        read = columns_of(sample.names, payoff.interest, payoff.term)
+        empty = np.isnan(sample.select(sample.schema.only(read)).numbers).any(axis=1)
+        filled = sample[np.flatnonzero(~empty)]
+        rates_in(filled, payoff.interest)
+        refuse_years(filled, payoff.term, Sample())
 
 
 def _widened(schema: Schema, new: Planner) -> Schema:
@@ -104,9 +119,6 @@ def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | N
         raise InputError("A maturity needs the date of every open case, and some were decided without one.")
     if not (schema and len(store)):
         return None
-    if not (found := maturity_formula(with_unit(new.options.maturity, store.formats.styles), schema.names)):
-        return None
-    days = parse(found[0], schema.names).amounts(store.cases.select(schema)) * (found[1] or 1)
-    if not (usable := (days > 0) & (days < MAX_DAYS)).any():
-        raise InputError(f"The maturity {new.options.maturity!r} gives no time for any of the cases so far.")
-    return np.where(usable, days, np.median(days[usable])).clip(max=new.presumptions.good_after or np.inf)
+    cases, options = store.cases.select(schema), new.options
+    days = maturities_in(cases, options.maturity, options.term, store.formats.styles, strict=False)
+    return None if days is None else days.clip(max=new.presumptions.good_after or np.inf)

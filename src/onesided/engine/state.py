@@ -76,9 +76,9 @@ class State:
         store = self.store
         for event in events:
             match event:
-                case HistoryLoaded(batch, status, known_at, weight):
+                case HistoryLoaded(batch, status, known_at, profit, weight):
                     store.see(batch.cases, batch.formats, batch.threshold)
-                    store.add(batch, status=status, known_at=known_at, weight=weight)
+                    store.add(batch, status=status, known_at=known_at, profit=profit, weight=weight)
                     self.issued = max(self.issued, *map(serial, batch.keys))
                 case RejectionsLoaded(cases, formats):
                     store.see(cases, formats, np.empty(0))

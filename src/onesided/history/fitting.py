@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from onesided.data.maturities import with_unit
+from onesided.data.units import with_units
 from onesided.history.preparing import BACKTEST_GROUPS, prepared
 from onesided.history.reading import read_outcomes
 from onesided.history.stakes import notices_of_exposure
 from onesided.history.table import Labelled
 from onesided.io import read
-from onesided.options.declare import from_options, option_names
+from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ReadOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find
@@ -68,15 +68,13 @@ def fit_on_file(
             notify(notice)
         declined = earlier.frame
     dated = table if options.get("outcome_date") else replace(table, known=None)
-    policy = replace(policy, drop=hidden, maturity=with_unit(policy.maturity, source.found.styles)).fit(
+    policy = replace(policy, drop=hidden, **with_units(option_values(policy), source.found.styles)).fit(
         cases.filter(done),
         pending=cases.filter(~done),
         rejected=None if declined is None else declined.select(pl.selectors.by_name(cases.columns, require_all=False)),
         **dated.history(np.flatnonzero(done), np.flatnonzero(~done), ids),
     )
     store = planner_of(policy).store
-    if table.profit is not None:  # So that the same file, sent again, is no news.
-        store["profit"][: done.sum()] = table.profit[done]
     store.formats = replace(store.formats, styles=dict(source.found.styles))
     target = columns[find(str(outcome.target), columns)]
     bad = sorted(set(texts_in("target", target[table.rows[table.outcome == 0]])))

@@ -9,11 +9,13 @@ import polars as pl
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
+from onesided.data.loan_terms import refuse_years
 from onesided.data.maturities import maturities_in
 from onesided.data.prior import with_prior
+from onesided.data.sample import Sample
 from onesided.data.targets import outcomes_in
+from onesided.data.units import with_unit
 from onesided.engine.arguments import weights
-from onesided.engine.economics import stakes_in
 from onesided.engine.guards import Guards
 from onesided.engine.protected import proxies
 from onesided.history.dates import check_options, dates_in, notices_of_time, too_young
@@ -22,23 +24,24 @@ from onesided.history.reading import typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.history.roles import roles_of
 from onesided.history.signals import read_signals
-from onesided.history.stakes import amounts_in, notices_of_units
+from onesided.history.stakes import amounts_in, notices_of_units, with_hindsight
 from onesided.history.table import Labelled
 from onesided.io import Table
-from onesided.options.declare import from_options
+from onesided.options.declare import from_options, option_values
 from onesided.options.groups import (
     HistoryOptions,
+    ProfitOptions,
     ReadOptions,
-    RealisedOptions,
     ReplayOptions,
     RunOptions,
     TargetOptions,
 )
 from onesided.parsing.labels import fold
 from onesided.policies import Policy
+from onesided.training.payoff import payoff_of, stakes_in
 from onesided.utils.errors import InputError, listed, rows_among, unknown
 
-BACKTEST_GROUPS = (TargetOptions, ReadOptions, RealisedOptions, HistoryOptions, ReplayOptions, RunOptions)
+BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, ReplayOptions, RunOptions)
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
 _MIN_ROWS = 10
 _NEARLY_ALL = 0.95
@@ -62,7 +65,7 @@ def prepared(
 ) -> Prepared:
     """Label and check the rows to replay (or, with `for_desk`, to start a desk), in the columns `policy` uses."""
     frame, outcome = source.frame, from_options(TargetOptions, options)
-    replay, real = from_options(ReplayOptions, options), from_options(RealisedOptions, options)
+    replay, real = from_options(ReplayOptions, options), from_options(ProfitOptions, options)
     past = from_options(HistoryOptions, options)
     check_options(replay, policy, for_desk=for_desk)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
@@ -79,16 +82,19 @@ def prepared(
     roles = roles_of(frame.columns, outcome, replay, real, policy, past.sample_weight)
     notices = source.checked(roles.used | roles.results)
     cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
+    styles = source.found.styles
     with rows_among(rows):
-        gain, loss, _, exposure = stakes_in(cases, policy)
-        maturities_in(cases, policy.maturity, source.found.styles)
+        maturities_in(cases, policy.maturity, policy.term, styles)
+        if policy.term:
+            refuse_years(cases, with_unit(policy.term, styles), Sample())
+        gain, loss, _, exposure = stakes_in(cases, payoff_of(option_values(policy), styles), policy)
         weight = (
             weights(results.column(past.sample_weight), len(rows), "--sample-weight") if past.sample_weight else None
         )
         shown = with_prior(cases, policy.prior) if policy.prior else cases
     features, reference = shown.select(roles.columns.features(shown.schema)), np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
-    amount = amounts_in("--amount", real.amount, results, rows, finished)
+    amount = amounts_in("--amount", policy.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
     reference[finished] = cross_fitted(
         features[finished], labels[finished] == 1, None if weight is None else weight[finished]
@@ -102,6 +108,7 @@ def prepared(
     table = Labelled(
         rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure, weight, signals
     )
+    table = with_hindsight(table, features, policy, styles)
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
     table = replace(table, today=today, too_young=None if for_desk else too_young(table, policy))
     if weight is not None and not for_desk:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onesided.data.selection import ColumnSelection, columns_of
-from onesided.options.groups import ColumnOptions, RealisedOptions, ReplayOptions, TargetOptions
+from onesided.options.groups import ColumnOptions, ProfitOptions, ReplayOptions, TargetOptions
 from onesided.parsing.labels import find
 from onesided.policies import Policy
 from onesided.utils.errors import InputError, listed
@@ -24,7 +24,7 @@ def roles_of(
     names: Sequence[str],
     outcome: TargetOptions,
     replay: ReplayOptions,
-    real: RealisedOptions,
+    real: ProfitOptions,
     policy: Policy,
     weight: str | None,
 ) -> Roles:
@@ -41,9 +41,7 @@ def roles_of(
             f"Amounts and rules must not use the target or its date, {listed(late)}: it is known too late."
         )
 
-    too_late = (
-        set(columns_of(names, real.profit)) - formulas - features - {*columns_of(names, real.amount), target, ended}
-    )
+    too_late = set(columns_of(names, real.profit)) - formulas - features - {target, ended}
     hidden = {name for name in (target, id, ended, date) if name and name not in features} | too_late
     hidden |= {weight} if weight else set()  # In a table that was sampled by outcome, it gives that away.
     columns = ColumnSelection(
@@ -56,6 +54,6 @@ def roles_of(
             prior=policy.prior,
         ),
     )
-    results = {*columns_of(names, real.profit, real.amount), *filter(None, (date, ended, weight))}
+    results = {*columns_of(names, real.profit), *filter(None, (date, ended, weight))}
     dropped = {find(name, names) for name in policy.drop}
     return Roles(columns, columns.needed(names), results, sorted(too_late - dropped), id)

@@ -1,13 +1,21 @@
 """A table's gains and losses, as stated and as realised, and checks that they are plausible."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
+from onesided.data.loan_terms import months_in
+from onesided.data.units import MONTH
 from onesided.history.table import Labelled
-from onesided.options.declare import MAX_MONEY
+from onesided.options.declare import MAX_MONEY, option_values
+from onesided.options.groups import PolicyOptions
+from onesided.parsing.typed import Style
+from onesided.training.payoff import Loans, learned_from, payoff_of
+from onesided.training.status import Status
+from onesided.training.timing import Lives, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import refuse_rows, rows_among
 
@@ -28,6 +36,29 @@ def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integ
     return amounts
 
 
+def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, styles: Mapping[str, Style]) -> Labelled:
+    """Value a table of loans by how all of them were repaid. Runs are judged by this, and no policy sees it."""
+    settings = option_values(options)
+    if not isinstance(loans := payoff_of(settings, styles), Loans):
+        return table
+    unknown = np.full(len(features), np.nan)
+    at, known_at, profit = (unknown if each is None else each for each in (table.date, table.known, table.profit))
+    lives = Lives(
+        features.without_prior(),
+        np.nan_to_num(table.outcome, nan=Status.PENDING).astype(np.int8),
+        at,
+        known_at,
+        heard_until=np.full(len(at), np.fmax.reduce(known_at)),
+        maturity=months_in(table.cases, loans.term) * MONTH,
+        weight=np.ones(len(at)) if table.weight is None else table.weight,
+    )
+    timing = fit_timing(lives, float(np.median(loans.thresholds(table.cases))))
+    loans = learned_from(loans, table.cases, lives, profit, timing, recovery_is_stated=options.recovery is not None)
+    gain, loss = loans.gain_and_loss(table.cases)
+    worth = None if table.profit is None else loans.realised(table.cases, table.outcome == 1, profit, lives.delay)
+    return replace(table, gain=gain, loss=loss, worth=worth)
+
+
 def stakes_of(table: Labelled) -> dict[str, float | None]:
     """Return the range of break-evens, and the mean gain (if good) and loss (if bad), as stated and as realised."""
     break_even, good, bad = _break_evens(table), table.outcome == 1, table.outcome == 0
@@ -36,8 +67,8 @@ def stakes_of(table: Labelled) -> dict[str, float | None]:
         "highest_break_even": float(break_even.max()),
         "stated_gain": float(table.gain[good].mean()),
         "stated_loss": float(table.loss[bad].mean()),
-        "realised_gain": None if table.profit is None else float(table.profit[good].mean()),
-        "realised_loss": None if table.profit is None else float(-table.profit[bad].mean()),
+        "realised_gain": None if table.profit is None else float(table.earned[good].mean()),
+        "realised_loss": None if table.profit is None else float(-table.earned[bad].mean()),
     }
 
 
@@ -65,10 +96,10 @@ def notices_of_exposure(table: Labelled, budget: float | None) -> Iterator[str]:
     exposure = table.loss if table.exposure is None else table.exposure
     if budget is not None and (beyond := (-table.earned / (1 + 1e-9) > exposure).sum()):
         yield (
-            f"{beyond:,} cases lost more than their exposure, so the budget is no strict cap, and may be overdrawn. "
-            "Set --exposure to the most that a case can lose, such as the amount lent."
+            f"{beyond:,} cases lost more than their exposure, so later cases reserve more once such losses are known. "
+            "For a strict cap, set --amount or --exposure to the most that a case can lose."
         )
 
 
 def _break_evens(table: Labelled) -> Floats:
-    return np.asarray(table.loss / np.maximum(table.gain + table.loss, 1e-300))
+    return np.asarray(table.loss / np.maximum(table.gain + table.loss, 1e-300)).clip(0, 1)

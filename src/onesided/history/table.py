@@ -20,6 +20,7 @@ class Labelled:
         outcome: 1 for good, 0 for bad, and NaN for a case that is still open.
         reference: P(good) by the reference model, against which regret is measured.
         profit: What each case really earned, if that is not just its gain or its loss.
+        worth: That profit as the gain and the loss are valued: for a loan, at present value and with its fee and cost.
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
         weight: How many cases each stands for, if the table is a sample.
         today: What today's rule accepts behind the hard rules, if the table was read with any guards.
@@ -42,6 +43,7 @@ class Labelled:
     signals: PastSignals | None = None
     today: Flags | None = None
     too_young: Flags | None = None
+    worth: Floats | None = None
 
     @cached_property
     def finished(self) -> Flags:
@@ -51,6 +53,7 @@ class Labelled:
         """The arguments of `Policy.fit`, other than the cases, for these finished and pending ones among `ids`."""
         arguments = {
             "good": self.outcome[finished],
+            "profit": None if self.profit is None else self.profit[finished],
             "ids": None if ids is None else ids[finished],
             "at": as_dates(self.date, finished),
             "known_at": as_dates(self.known, finished),
@@ -67,7 +70,8 @@ class Labelled:
     @cached_property
     def earned(self) -> Floats:
         stated = np.where(self.outcome == 1, self.gain, -self.loss)
-        return np.where(self.finished, stated if self.profit is None else self.profit, np.nan)
+        realised = self.profit if self.worth is None else self.worth
+        return np.where(self.finished, stated if realised is None else realised, np.nan)
 
 
 def as_dates(days: Floats | None, rows: Integers | Flags) -> Any:

@@ -181,7 +181,7 @@ def _first_run(result: Figures, evidence: Evidence) -> LoanBook:
     at = book["date"].cast(pl.Int64).to_numpy().astype(float) if "date" in book.columns else unknown
     known_at, maturity = (
         unknown if evidence.known is None else evidence.known[rows],
-        maturities_in(cases, options.maturity, {}),
+        maturities_in(cases, options.maturity, options.term, {}),
     )
     return LoanBook(
         cases,

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit, pdtr
 
 from onesided.data.cases import Cases
-from onesided.engine.economics import Stakes
 from onesided.engine.protected import groups_of
+from onesided.training.payoff import Stakes
 from onesided.training.timing import Curves
 from onesided.utils.arrays import Floats, Integers, Objects, thinned
 

@@ -54,14 +54,14 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
     def scores(self, cases: Cases) -> Scores:
         scores = self.card.read(cases)
         total = self.base_points + self.bin_points[scores.bins[:, : len(self.card.layout.basis.names)]].sum(axis=1)
-        return scores._replace(logit=self._logit_of(total))
+        return scores._replace(logit=self.logit_of(total))
 
     def cut_off(self, threshold: float) -> int:
         """The lowest score whose logit reaches `threshold`."""
         near = round(self.base_score + float(threshold - np.log(self.base_odds)) * self.points_per_logit)
-        return near + int(self._logit_of(near) < threshold)
+        return near + int(self.logit_of(near) < threshold)
 
-    def _logit_of(self, score: Any) -> Any:
+    def logit_of(self, score: Any) -> Any:
         return np.log(self.base_odds) + (score - self.base_score) / self.points_per_logit
 
     def contributions(self, cases: Cases) -> Floats:

@@ -185,8 +185,8 @@ def several(help: str, metavar: str, *, each: Callable[[Any], Any] = _text) -> A
     return declared((), Declaration(help, f"a {metavar.lower()} or a list of them", clean, list[str], metavar))
 
 
-def money(default: float | None, help: str) -> Any:
-    """An amount: a positive number, a column's name, or arithmetic on columns."""
+def money(default: float | None, help: str, *, zero: bool = False) -> Any:
+    """An amount: a positive number (or also `zero`), a column's name, or arithmetic on columns."""
 
     def clean(value: Any) -> float | str:
         if isinstance(value, str):
@@ -194,11 +194,12 @@ def money(default: float | None, help: str) -> Any:
                 value = float(value)
             except ValueError:
                 return _text(value)
-        if not 0 < real_in(value) < MAX_MONEY:
+        if not (0 < real_in(value) < MAX_MONEY or (zero and value == 0)):
             raise ValueError
         return float(value)
 
-    allowed = f"a number above 0 and below {MAX_MONEY:g}, a column's name or arithmetic on columns"
+    least = "of 0 or more" if zero else "above 0"
+    allowed = f"a number {least} and below {MAX_MONEY:g}, a column's name or arithmetic on columns"
     return declared(default, Declaration(help, allowed, clean, str, "AMOUNT"))
 
 

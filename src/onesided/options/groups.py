@@ -45,10 +45,21 @@ def _wording(value: Any) -> str:
 
 
 class EconomicsOptions(Options):
-    """The gain and loss of a case. Accepting pays where P(good) reaches loss / (gain + loss)."""
+    """A case's gain and loss, or a loan's terms. Accepting pays where P(good) reaches loss / (gain + loss)."""
 
     gain: float | str = money(1.0, "What a good case earns: a number, a column, or arithmetic on columns.")
     loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
+    amount: float | str | None = money(None, "The sum that is lent or paid out. A budget reserves this much.")
+    interest: float | str | None = money(
+        None, "A loan's yearly rate: a share, or 'rate %'. Its terms then give its gain and loss.", zero=True
+    )
+    term: float | str | None = money(None, "A loan's months of level instalments, or 'term years'.")
+    cost_of_funds: float | None = number(None, "The yearly rate at which cash is discounted. Default: 0.", most=1)
+    fee: float | str | None = money(None, "What you receive when a loan is made, such as '0.02 * amount'.", zero=True)
+    cost_per_loan: float | str | None = money(None, "What making and running one loan costs you.", zero=True)
+    recovery: float | None = number(
+        None, "The share of a defaulted balance that comes back. By default it is learned.", most=1, ends="[]"
+    )
 
 
 class FeatureOptions(Options):
@@ -129,7 +140,13 @@ class GuardOptions(Options):
     budget_period: Any = duration("How often the budget is renewed, such as 1m. By default, never.")
     budget_pace: Any = duration("Spread the budget over this time, such as 12m, and spend it on what teaches most.")
     late_reports: Any = duration("How long a case that is presumed good keeps its reserve. Default: 180d.")
-    exposure: float | str | None = money(None, "The most that one case can lose. By default, its loss.")
+    exposure: float | str | None = money(None, "The most that one case can lose. Default: its amount, or its loss.")
+    cut_off: float | None = number(
+        None, "The least P(good), or points, to accept. Only a budget pays for trials below it.", ends="()"
+    )
+    max_bad_rate: float | None = number(
+        None, "Raise the cut-off until the expected bad rate of accepts is within this.", most=1, ends="()"
+    )
     explore_floor: float = number(0.0, "Never explore a case whose P(good) is below this.", most=1, ends="[]")
     audit_rate: float = number(0.0, "The share of would-be rejections that is accepted at random.", most=1)
     audit_by: str | None = text("The column of customers or cards, each of which gets one draw only.", "COLUMN")
@@ -200,12 +217,6 @@ class HistoryOptions(Options):
     sample_weight: str | None = text("If the table is a sample: how many cases each row stands for.", "COLUMN")
     signals: Any = anything("A table of early signals on its cases: their id, a date, and any columns.", "FILE")
     signal_date: str | None = text("The signals' column of dates. By default it has the name in --date.", "COLUMN")
-
-
-class RealisedOptions(ProfitOptions):
-    """The amount that was really lent on each case, and the profit that it made."""
-
-    amount: float | str | None = money(None, "How much was lent, so that the return on it can be shown.")
 
 
 class ReplayOptions(OutcomeDateOptions, DateOptions):

@@ -14,7 +14,7 @@ _GROUPS = (
     groups.ModelOptions,
     groups.TargetOptions,
     groups.ReadOptions,
-    groups.RealisedOptions,
+    groups.ProfitOptions,
     groups.HistoryOptions,
     groups.ReplayOptions,
     groups.RunOptions,

@@ -44,16 +44,6 @@ def duration_or_formula(help: str) -> Any:
     return declared(None, Declaration(help, f"{_SPANS}, above 0; or a column or formula", clean, str, "TIME"))
 
 
-def formula_and_unit(text: str) -> tuple[str, float | None]:
-    """Split a formula for a length of time from the unit at its end, which is given in days.
-
-    >>> formula_and_unit("term + 1 weeks"), formula_and_unit("term")
-    (('term + 1', 7), ('term', None))
-    """
-    found = re.fullmatch(r"(.*[\w)`])\s+(hours?|days?|weeks?|months?|years?)", text, re.IGNORECASE)
-    return (found[1], _DAYS[found[2][0].lower()]) if found else (text, None)
-
-
 def cases_or_time(help: str) -> Any:
     """A number of cases, by default 0, or a length of time."""
 

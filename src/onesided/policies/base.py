@@ -71,6 +71,10 @@ class Policy(PolicyOptions, ABC):
     Args:
         gain: What a good case earns: a number, a column's name, or arithmetic on columns.
         loss: What a bad case costs, likewise. Accepting pays where P(good) >= loss / (gain + loss).
+        amount: The sum that is lent or paid out. A budget reserves this much.
+        interest, term: An instalment loan's yearly rate as a share, and its months. With `amount`, they take the place
+            of `gain` and `loss`. docs/money.md has these, `cost_of_funds`, `fee`, `cost_per_loan` and `recovery`.
+        cut_off, max_bad_rate: The least P(good) to accept, and the most bad outcomes to expect among accepts.
         features: The columns that the model sees; by default, all of the first cases' columns.
         drop: Columns that the model does not see.
         maturity: The longest that a case can take to turn out bad, if you know it: a time such as "36m", or a formula
@@ -142,6 +146,7 @@ class Policy(PolicyOptions, ABC):
         cases: Any,
         good: Any,
         *,
+        profit: Any = None,
         rejected: Any = None,
         ids: Any = None,
         at: Any = None,
@@ -160,6 +165,7 @@ class Policy(PolicyOptions, ABC):
         Args:
             cases: Past accepted cases whose outcome is known.
             good: Their outcomes, as booleans or 0 and 1.
+            profit: What each really earned, with None where that is unknown. A loan's is its cash less its amount.
             rejected: Past rejected cases.
             ids: The ids of `cases`; needed only to correct their outcomes later.
             at: When `cases` were accepted: one time, or one each.
@@ -170,7 +176,7 @@ class Policy(PolicyOptions, ABC):
             weights, pending_weights: If the history is a sample, how many cases each row stands for.
             signals: Past early signals on those cases, as for `signal`, with their `signal_ids` and `signal_at`.
         """
-        require_same_order(cases=cases, good=good, ids=ids, at=at, known_at=known_at, weights=weights)
+        require_same_order(cases=cases, good=good, profit=profit, ids=ids, at=at, known_at=known_at, weights=weights)
         require_same_order(
             pending=pending, pending_ids=pending_ids, pending_at=pending_at, pending_weights=pending_weights
         )
@@ -178,7 +184,7 @@ class Policy(PolicyOptions, ABC):
         still_open = PastCases([] if pending is None else pending, pending_ids, pending_at, pending_weights)
         finished, rejected = PastCases(cases, ids, at, weights), [] if rejected is None else rejected
         state = state_from_history(
-            self._planner, finished, good, known_at, still_open, rejected, (signal_ids, signals, signal_at)
+            self._planner, finished, good, known_at, profit, still_open, rejected, (signal_ids, signals, signal_at)
         )
         if self.budget is not None and (self._planner.state.account.held or self._planner.state.account.lost):
             notify(
@@ -225,7 +231,7 @@ class Policy(PolicyOptions, ABC):
         """Change options such as `incumbent`, `budget` and the rules. All that has been learned stays.
 
         A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring. A change of the columns,
-        `gain`, `loss`, the maturity or the constraints trains a new version, which under approval waits as a candidate.
+        the stakes, the maturity or the constraints trains a new version, which under approval waits as a candidate.
 
         Args:
             by, note: Who makes the change, and why. `changes` lists them.

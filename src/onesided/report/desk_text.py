@@ -89,6 +89,7 @@ def trail(facts: Mapping[str, Any]) -> str:
             line += f". Settled by: {made['settled_by']}{_REJECTION_NOTES.get(made['settled_by'], '')}"
             line += ". It was explored" * made["explored"]
         line += f". Scored again: {made['rescored']:.3f}." if "rescored" in made else "."
+        line += _money(made["expected_profit"], made["loan"])
         line += " Its cells and reasons have been erased." * made["erased"]
         lists = {
             "Reasons, the weightiest first": list(map(_reason, made["reasons"], made["codes"])),
@@ -103,6 +104,21 @@ def trail(facts: Mapping[str, Any]) -> str:
         for report in facts["reports"]
     ]
     return "\n\n".join([*parts, text.bullets("Reports", reports or ["None."])])
+
+
+def _money(expected_profit: float | None, loan: Mapping[str, Any] | None) -> str:
+    if expected_profit is None:
+        return ""
+    said = f" Accepting it was expected to earn {text.amount(expected_profit, abs(expected_profit))}."
+    if loan is None:
+        return said
+    said += f" Its expected loss over its life was {text.amount(loan['expected_loss'], loan['expected_loss'])}."
+    if loan["break_even_rate"] is None:
+        return f"{said} No rate would have made it pay."
+    return (
+        f"{said} It would just break even at {loan['break_even_rate']:.2%} a year. That is a floor at the present "
+        "risk, and no advice on price."
+    )
 
 
 def _reason(reason: Mapping[str, Any], code: str) -> str:

@@ -16,9 +16,21 @@ from onesided.parsing.labels import fold
 from onesided.report import charts, text, version_text
 from onesided.report.page import Answer, Bars, Section, html
 from onesided.training.status import Status
+from onesided.utils.arrays import expit
 from onesided.utils.versions import versions
 
 _MAX_CURVES = 60
+_ALWAYS = {"max_bad_rate": "Highest bad rate", "maturity": "Maturity", "good_after": "Presumed good after"}
+_STATED = {"gain": "Gain", "loss": "Loss", **_ALWAYS}
+_LOANS = {
+    "amount": "Amount",
+    "interest": "Yearly rate",
+    "term": "Term",
+    "cost_of_funds": "Cost of funds",
+    "fee": "Fee",
+    "cost_per_loan": "Cost per loan",
+    **_ALWAYS,
+}
 _LIMITS = [
     "It has learned only from accepted cases. For applicants unlike those, its estimates are extrapolations.",
     "An effect is an association in this book, and not a cause. Columns that move together share their effect.",
@@ -83,14 +95,18 @@ def _facts(facts: Documentation) -> Iterator[list[str]]:
     yield ["Columns", ", ".join(name for name in version.features.names if name != PRIOR)]
     if prior := facts.planner.options.prior:
         yield ["Starts from your own estimate", prior]
-    for name, label in {
-        "gain": "Gain",
-        "loss": "Loss",
-        "maturity": "Maturity",
-        "good_after": "Presumed good after",
-    }.items():
+    for name, label in (_STATED if version.loans is None else _LOANS).items():
         if (value := settings[name]) is not None:
             yield [label, f"{value.days:,} days" if hasattr(value, "days") else str(value).removesuffix(".0")]
+    if version.loans:
+        repayment = version.loans.repayment
+        yield ["Recovered of a defaulted balance", text.share(repayment.recovery)]
+        yield ["From the last instalment until a default shows", f"{repayment.lag:.1f} months"]
+        for term, repaid_at, failed_at in zip(repayment.terms, repayment.repaid_at, repayment.failed_at, strict=True):
+            ages = f"repaid after {term * repaid_at.mean():.1f} months, or bad after {term * failed_at.mean():.1f}"
+            yield [f"A loan of {term:.3g} months is on average", ages]
+    if version.cut_off > -np.inf:
+        yield ["Least P(good) that keeps that bad rate", f"{expit(version.cut_off):.3f}"]
     for change in facts.promotions:
         yield [f"Promoted on {text.day(moment(change.at))}", ": ".join(filter(None, [change.by, change.note])) or "-"]
 
@@ -133,7 +149,7 @@ def _points(model: PointsScorecard, settings: Mapping[str, Any]) -> Iterator[Any
         f"means odds of {model.base_odds:g} good cases to 1 bad, and {model.pdo:g} more points double the odds. "
         "A column that is not listed gives no points."
     )
-    if not any(isinstance(settings[name], str) for name in ("gain", "loss")) and settings["gain"] and settings["loss"]:
+    if settings["interest"] is None and not any(isinstance(settings[name], str) for name in ("gain", "loss")):
         cut_off = model.cut_off(np.log(settings["loss"]) - np.log(settings["gain"]))
         yield f"The cut-off is {cut_off} points: from there on, accepting pays."
     rows = model.table().select("column", "bin", "points").iter_rows()

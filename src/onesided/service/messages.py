@@ -80,6 +80,7 @@ class Decision(BaseModel):
     p_accept: float | None
     version: int = Field(description="The model version that gave p_good; 0 if there was none yet.")
     referred: bool = Field(description="Not accepted, but left for an underwriter.")
+    expected_profit: float | None = Field(description="What accepting the case is expected to earn.")
 
 
 class DecisionResponse(BaseModel):

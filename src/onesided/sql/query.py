@@ -12,14 +12,15 @@ from onesided.data.cases import PRIOR, Cases
 from onesided.data.formulas import conditions, parse
 from onesided.data.prior import MIN_PROBABILITY
 from onesided.engine import reasons
-from onesided.engine.economics import Economics, thresholds_in
+from onesided.engine.appetite import Appetite
+from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF
 from onesided.engine.hard_rules import UNDECIDED
 from onesided.engine.planner import Planner
 from onesided.models.points import PointsScorecard
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.options.groups import PolicyOptions
 from onesided.parsing.labels import fold
-from onesided.sql import scores
+from onesided.sql import scores, stakes
 from onesided.sql.formulas import amount, condition
 from onesided.sql.writing import Step, Table, case, expit, name, number, text, total
 from onesided.training.version import ModelVersion
@@ -39,13 +40,14 @@ def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: 
     theirs = Table(
         "postgresql" if dialect == "postgres" else dialect, planner.store.schema, planner.store.formats.spellings
     )
-    query = _Query(planner.options, version, theirs)
+    query = _Query(planner.options, planner.engine.appetite, version, theirs)
     return theirs.query(".".join(map(name, parts)), query.steps(), query.outputs())
 
 
 @dataclass(frozen=True, eq=False)
 class _Query:
     options: PolicyOptions
+    appetite: Appetite
     version: ModelVersion
     table: Table
 
@@ -58,6 +60,8 @@ class _Query:
     def outputs(self) -> dict[str, str]:
         """The name under which the user gets each result. It is not that of a column which the policy knows of."""
         results = {result: result for result in ("p_good", "accept", "referred", "settled_by", "version")}
+        if self.version.loans:
+            results["expected_profit"] = "expected_profit"
         if isinstance(self.version.model, PointsScorecard):
             results |= {result: result for result in ("points", *_REASON_CODES)}
             results |= {self._points_of(column): f"points_{column}" for column in self.points}
@@ -79,11 +83,13 @@ class _Query:
         else:
             yield from scores.logit(model.card, self.table, self._prior())
         yield {"p_good": expit("logit")}
+        yield from stakes.steps(self.version.payoff, self.table)
         verdicts = list(self._verdicts())
         yield {
             "accept": case((when, accept) for when, _, accept, _ in verdicts),
             "referred": case(((when, str(referred).upper()) for when, _, _, referred in verdicts), "FALSE"),
             "settled_by": case((when, text(settler)) for when, settler, _, _ in verdicts),
+            "expected_profit": "s.p_good * s.gain - (1 - s.p_good) * s.loss",
             "version": str(self.version.number),
         }
         if isinstance(model, PointsScorecard):
@@ -98,13 +104,23 @@ class _Query:
 
     def _pays(self) -> str:
         """Whether P(good) reaches the break-even; NULL if an amount is empty or below 0."""
-        model, stakes = self.version.model, (self.version.settings["gain"], self.version.settings["loss"])
-        if isinstance(model, PointsScorecard) and not any(isinstance(each, str) for each in stakes):
-            threshold = thresholds_in(Cases.blank(self.table.schema, 1), Economics(*stakes, None))[0]
-            return f"s.points >= {model.cut_off(threshold)}"
-        gain, loss = (amount(each, self.table) for each in stakes)
-        by_stakes = f"s.p_good * ({gain} + {loss}) >= {loss}"
-        return case([(f"{gain} = 0 AND {loss} = 0", "s.p_good >= 0.5"), (f"{gain} >= 0 AND {loss} >= 0", by_stakes)])
+        model, payoff = self.version.model, self.version.payoff
+        if isinstance(model, PointsScorecard) and not any(isinstance(each, str) for each in payoff.formulas):
+            return self._reaches(payoff.thresholds(Cases.blank(self.table.schema, 1))[0])
+        return case(
+            [
+                ("s.gain + s.loss IS NULL", "NULL"),
+                ("s.gain <= 0 AND s.loss <= 0", "s.p_good >= 0.5"),
+                ("s.gain <= 0", "FALSE"),
+            ],
+            "s.p_good * (s.gain + s.loss) >= s.loss",
+        )
+
+    def _reaches(self, logit: float) -> str:
+        model = self.version.model
+        if isinstance(model, PointsScorecard):
+            return f"s.points >= {model.cut_off(logit)}"
+        return f"s.logit >= {number(logit)}"
 
     def _verdicts(self) -> Iterator[tuple[str, str, str, bool]]:
         """Yield, in order of precedence: a condition, what it settles the case by, `accept`, and `referred`."""
@@ -117,11 +133,15 @@ class _Query:
             (condition(formula, self.table), rule, "TRUE", False) for rule, formula in options.must_accept.items()
         )
         today = f"COALESCE({condition(options.incumbent, self.table)}, FALSE)" if options.incumbent else None
+        bars = {BELOW_CUT_OFF: self.appetite.cut_off, ABOVE_MAX_BAD_RATE: self.version.cut_off}
+        reached = {settler: self._reaches(bar) for settler, bar in bars.items() if bar > -np.inf}
         if options.keep_incumbent:
-            yield f"{today} AND {pays}", "model", "TRUE", False
-            yield str(today), "incumbent", "TRUE", False
+            kept = " AND ".join([str(today), *reached.values()])
+            yield f"{kept} AND {pays}", "model", "TRUE", False
+            yield kept, "incumbent", "TRUE", False
         if band := options.refer_band:
             yield f"s.p_good BETWEEN {number(band[0])} AND {number(band[1])}", "refer_band", "FALSE", True
+        yield from ((f"NOT ({test})", settler, "FALSE", False) for settler, test in reached.items())
         if today:  # An accept beyond today's rule would be explored, and no budget can be kept here.
             yield f"{pays} AND NOT {today}", "incumbent", "FALSE", False
         yield f"{pays} IS NOT NULL", "model", pays, False
@@ -136,9 +156,10 @@ class _Query:
     def _causes(self, columns: list[str]) -> Iterator[tuple[str, str, str]]:
         """Yield each code that a decline could get, when it does, and its rank. This follows `reasons_for`."""
         options, codes, settled_by = self.options, reasons.Codes.of_options(self.options), "s.settled_by"
+        cut = ", ".join(map(text, reasons.CUT))
         for rule, formula in (options.must_reject | options.must_refer).items():
             yield codes.of_rule(rule, parse(formula)), f"{settled_by} IN ({text(rule)}, {text(rule + UNDECIDED)})", "0"
-        yield codes.of(reasons.IN_BAND.name), f"{settled_by} = 'refer_band'", "-1000000000"
+        yield codes.of(reasons.IN_BAND.name), f"{settled_by} IN ('refer_band', {cut})", "-1000000000"
         for k, part in enumerate(conditions(options.incumbent) if options.incumbent else ()):
             failed = f"{settled_by} = 'incumbent' AND NOT COALESCE({condition(part.text, self.table)}, FALSE)"
             yield codes.of_rule(part.text, part), failed, str(k)
@@ -147,15 +168,12 @@ class _Query:
             if fold(column) not in protected:
                 shared[codes.of(column)].append(self._points_of(column))
         model: Any = self.version.model
-        limit, by_model = (
-            number(-reasons.MIN_EFFECT * model.points_per_logit),
-            f"{settled_by} IN ('model', 'refer_band')",
-        )
+        limit = number(-reasons.MIN_EFFECT * model.points_per_logit)
+        by_model = f"{settled_by} IN ('model', 'refer_band')"
+        by_score = f"{settled_by} IN ('model', 'refer_band', {cut})"
         for k, (code, terms) in enumerate(shared.items()):
-            yield code, f"{by_model} AND {total(terms)} < {limit}", f"{total(terms)} * {len(shared)} + {k}"
+            yield code, f"{by_score} AND {total(terms)} < {limit}", f"{total(terms)} * {len(shared)} + {k}"
         none_stands_out = " AND ".join([by_model, *(f"{total(terms)} >= {limit}" for terms in shared.values())])
-        stakes = reasons.stake_columns(
-            self.table.schema.names, self.version.settings["gain"], self.version.settings["loss"], options
-        )
-        for k, column in enumerate(stakes or [reasons.LOW_SCORE.name]):
+        own = reasons.stake_columns(self.table.schema.names, self.version.payoff, options)
+        for k, column in enumerate(own or [reasons.LOW_SCORE.name]):
             yield codes.of(column), none_stands_out, str(k)

@@ -44,6 +44,9 @@ class Stored(NamedTuple):
 
 
 _STATUS_CHANGE = "rows=ids status profit at"
+_VERSION = "number model labels seen features trained_at fit goods period settings lineage "
+_VERSION += "timing always_filled loans cut_off"
+_OLDER_VERSION = {"timing": None, "always_filled": (), "loans": None, "cut_off": -math.inf}
 
 STORED = {
     # Cases.
@@ -54,7 +57,11 @@ STORED = {
     "Style": Stored("parsing.typed.Style", "convention unit separator"),
     # A policy's state.
     "Pace": Stored("engine.pacing.Pace", "started at demand mean square"),
-    "Purse": Stored("engine.budget.BudgetAccount", "lost reserved held since worst pace", {"pace": None}),
+    "Purse": Stored(
+        "engine.budget.BudgetAccount",
+        "lost reserved held since worst pace reserve_factor",
+        {"pace": None, "reserve_factor": 1.0},
+    ),
     "SignalLog": Stored("training.signal_log.SignalLog", "parts formats"),
     "State": Stored(
         "policies.saving.SavedState",
@@ -84,11 +91,15 @@ STORED = {
     "Change": Stored("engine.events.Change", "at by note values"),
     "Lineage": Stored("training.version.Lineage", "time reports good bad open"),
     "ModelVersion": Stored(
-        "training.version.ModelVersion",
-        "number model labels seen features trained_at fit goods period settings lineage timing always_filled",
-        {"timing": None, "always_filled": ()},
+        "training.version.ModelVersion", _VERSION, _OLDER_VERSION, upgrades.version_with_stated_stakes
     ),
-    "SmallUpdate": Stored("training.registry.SmallUpdate", "number fit goods lineage weights"),
+    "Version": Stored("training.version.ModelVersion", _VERSION),
+    "SmallUpdate": Stored(
+        "training.registry.SmallUpdate", "number fit goods lineage weights cut_off", {"cut_off": -math.inf}
+    ),
+    # Payoff.
+    "Loans": Stored("training.payoff.loans.Loans", "amount interest term cost_of_funds fee cost_per_loan repayment"),
+    "Repayment": Stored("training.payoff.repayment.Repayment", "terms repaid_at failed_at lag recovery"),
     # Timing.
     "AgeBins": Stored("training.timing.bins.AgeBins", "ages shares"),
     "Schedule": Stored("training.timing.schedules.Schedule", "column unit"),
@@ -110,8 +121,8 @@ STORED = {
     "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
     "Decisions": Stored(
         "engine.decisions.Decisions",
-        "ids accept p_good explored settled_by p_accept version referred",
-        {"version": None, "referred": None},
+        "ids accept p_good explored settled_by p_accept version referred expected_profit",
+        {"version": None, "referred": None, "expected_profit": None},
     ),
     "Erased": Stored("engine.events.Erased", "ids unnamed"),
     "LevelMoved": Stored("engine.replay.LevelMoved", "level goods lineage memory"),

@@ -15,6 +15,12 @@ def nothing(_: Fields) -> Fields:
     return {}
 
 
+def version_with_stated_stakes(fields: Fields) -> Fields:
+    """Until version 2, a model version knew no loan's terms and no bad rate to keep."""
+    unset = ("amount", "interest", "term", "cost_of_funds", "fee", "cost_per_loan", "recovery", "max_bad_rate")
+    return fields | {"settings": dict.fromkeys(unset) | dict(fields["settings"])}
+
+
 def level_without_delays(fields: Fields) -> Fields:
     """Until version 2 the default model had delays of its own. The version's timing has taken their place."""
     kept = {name: value for name, value in fields.items() if name not in ("slowness", "delays")}

@@ -50,7 +50,7 @@ class CaseBatch:
         threshold: The logit of the break-even.
         at: The time of the decision, in days since 1970.
         formats: How the columns are written, as far as is known with these cases.
-        maturity: Each case's own, in days, if the policy's maturity is a formula.
+        maturity: Each case's own, in days, if a formula or its term gives one.
     """
 
     cases: Cases

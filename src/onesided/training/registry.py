@@ -17,13 +17,14 @@ models of any other kind. It keeps every full fit of a scorecard, and a desk kee
 
 @dataclass(frozen=True, eq=False)
 class SmallUpdate:
-    """A version of a scorecard that differs from the version `fit` only in its weights."""
+    """A version of a scorecard that differs from the version `fit` only in its weights, and so in its cut-off."""
 
     number: int
     fit: int
     goods: float
     lineage: Lineage
     weights: Floats
+    cut_off: float
 
 
 Record = ModelVersion | SmallUpdate
@@ -36,7 +37,7 @@ def record_of(version: ModelVersion) -> Record:
         return without_code(version)
     if version.fit == version.number:
         return replace(version, model=model.for_scoring())
-    return SmallUpdate(version.number, version.fit, version.goods, version.lineage, model.weights)
+    return SmallUpdate(version.number, version.fit, version.goods, version.lineage, model.weights, version.cut_off)
 
 
 def version_of(number: int, fetch: Callable[[int], Record], unfitted: Model) -> ModelVersion:
@@ -46,7 +47,7 @@ def version_of(number: int, fetch: Callable[[int], Record], unfitted: Model) -> 
         return with_code(record, unfitted)
     fit = cast(ModelVersion, fetch(record.fit))
     model = cast(BaseScorecard, fit.model).with_weights(record.weights)
-    return replace(fit, number=number, model=model, goods=record.goods, lineage=record.lineage)
+    return replace(fit, number=number, model=model, goods=record.goods, lineage=record.lineage, cut_off=record.cut_off)
 
 
 def without_code(version: ModelVersion) -> ModelVersion:

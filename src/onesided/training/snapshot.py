@@ -103,6 +103,10 @@ class TrainingSnapshot:
         return self._after_changes("known_at", "at")
 
     @cached_property
+    def profit(self) -> Floats:
+        return self._after_changes("profit", "profit")
+
+    @cached_property
     def reports(self) -> int:
         """How many reports have changed a label, with this call's."""
         return self.store.reports + sum(len(rows) > 0 for rows, _ in self._relabelled) + self._relisted
@@ -132,7 +136,7 @@ class TrainingSnapshot:
         store, until = self.store, self.coverage.until
         left_out = self.coverage.left_out_since(store, slice(None))
         heard_until = np.where(np.isnan(left_out) | (self.status <= Status.GOOD), until, np.minimum(left_out, until))
-        maturity = store["maturity"] if np.isnan(self.maturity) else np.full(len(store), self.maturity or np.inf)
+        maturity = np.nan_to_num(store["maturity"], nan=self.maturity or np.inf)
         weight = store["weight"] * ((self.status != Status.WITHDRAWN) & ~store["erased"])
         cases = store.cases.select(self.features)
         return Lives(cases, self.status, store["decided_at"], self.known_at, heard_until, maturity, weight)

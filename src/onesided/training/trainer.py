@@ -14,6 +14,7 @@ from onesided.models.protocols import Model, TrainingRows
 from onesided.training import advice
 from onesided.training.censoring import CensoringWeights
 from onesided.training.feed_health import FeedHealth, feed_health
+from onesided.training.payoff import Loans, learned_from, payoff_of
 from onesided.training.reweighting import fit_until_settled, reweighted
 from onesided.training.signals import with_signals
 from onesided.training.snapshot import TrainingSnapshot
@@ -237,8 +238,16 @@ class Trainer:
             lineage=lineage_of(snapshot, now),
             timing=snapshot.last_timing,
             always_filled=_always_filled(snapshot),
+            loans=self._loans(snapshot),
         )
         return Update(version, snapshot, "fit")
+
+    def _loans(self, snapshot: TrainingSnapshot) -> Loans | None:
+        formats = snapshot.batch.formats if snapshot.batch else snapshot.store.formats
+        if not isinstance(loans := payoff_of(self.settings, formats.styles), Loans):
+            return None
+        book = (snapshot.store.cases, snapshot.lives, snapshot.profit, snapshot.last_timing)
+        return learned_from(loans, *book, recovery_is_stated=self.settings["recovery"] is not None)
 
 
 def max_seen(version: ModelVersion) -> float:

@@ -9,11 +9,12 @@ import numpy as np
 from onesided.data.cases import Cases, Schema
 from onesided.models.laplace import spans
 from onesided.models.protocols import Model
+from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff, Stated
 from onesided.training.timing import Timing
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import InputError
 
-SETTINGS = ("gain", "loss", "maturity", "good_after", "monotone", "special")
+SETTINGS = (*PAYOFF_OPTIONS, "max_bad_rate", "maturity", "good_after", "monotone", "special")
 """The options that belong to a version, besides its columns. Changing one makes a new version."""
 
 
@@ -49,6 +50,8 @@ class ModelVersion:
         settings: The values of the `SETTINGS`.
         timing: When each ending shows, if the cases' dates say anything of that.
         always_filled: The columns in which no case of the full fit had an empty cell.
+        loans: The payoff as the full fit learned it, if the cases are instalment loans.
+        cut_off: The logit from which its accepts are expected to keep `max_bad_rate`.
     """
 
     number: int
@@ -64,6 +67,16 @@ class ModelVersion:
     lineage: Lineage = Lineage()
     timing: Timing | None = None
     always_filled: tuple[str, ...] = ()
+    loans: Loans | None = None
+    cut_off: float = -np.inf
+
+    @property
+    def payoff(self) -> Payoff:
+        return self.loans or Stated(self.settings["gain"], self.settings["loss"])
+
+    def accepts(self, cases: Cases, logit: Floats) -> Flags:
+        """What the version alone would accept, with no exploring and no guard."""
+        return (logit >= self.payoff.thresholds(cases, strict=False)) & (logit >= self.cut_off)
 
     def logit(self, cases: Cases) -> Floats:
         return estimate(self.model, cases.select(self.features))

@@ -18,7 +18,7 @@ from onesided.engine.events import Event
 from onesided.engine.outcomes import Report
 from onesided.engine.signals import plan_signals
 from onesided.options.declare import from_options
-from onesided.options.groups import RealisedOptions, TargetOptions
+from onesided.options.groups import ProfitOptions, TargetOptions
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import find, fold
 from onesided.parsing.survey import NO_VALUE
@@ -45,7 +45,7 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     ids, frame, statuses = feed.ids, feed.table.frame, _statuses(feed)
     ended = [i for i, good in enumerate(statuses.good) if good is not None or i in statuses.unnamed]
     still_open = sorted(set(range(len(ids))) - set(ended))
-    dates, formula = feed.optional("outcome_date"), from_options(RealisedOptions, feed.options).profit
+    dates, formula = feed.optional("outcome_date"), from_options(ProfitOptions, feed.options).profit
     profit = parse(str(formula), tuple(frame.columns)) if formula else None
     money = frame.select(pl.selectors.by_name(profit.columns_among(frame.columns) if profit else []))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from onesided.data.cases import PRIOR
 from onesided.data.excluded_columns import excluded_columns
-from onesided.data.maturities import with_unit
+from onesided.data.units import with_units
 from onesided.desk.session import Session
 from onesided.engine.reconfiguring import CHANGEABLE
 from onesided.models.named import MODELS
@@ -30,8 +30,7 @@ def changes_for(
         notify(f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.")
     changes = {name: value for name, value in from_file.items() if name in CHANGEABLE}
     changes |= {(name := flag.replace("-", "_")): defaults.get(name) for flag in unset} | dict(flags)
-    if "maturity" in changes:
-        changes["maturity"] = with_unit(changes["maturity"], store.formats.styles)
+    changes |= with_units(changes, store.formats.styles)
     wanted, known = from_options(PolicyOptions, changes), set(map(fold, store.schema.names if store.schema else ()))
     if wanted.drop:  # A file names columns that the desk never kept, too.
         dropped = [name for name in wanted.drop if "drop" in flags or fold(name) in known]

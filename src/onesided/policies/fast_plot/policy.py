@@ -95,13 +95,15 @@ class FastPLOT(Policy):
         return LastLayer(model) if isinstance(model, Network) else model
 
     def _recall(self, memory: Memory, update: Update) -> Memory:
-        model, snapshot = cast(Any, update.version).model, update.snapshot
+        version, snapshot = cast(Any, update.version), update.snapshot
+        model = version.model
         withdrawn = snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
         if update.kind == "fit" or (memory.value and snapshot.weights and not memory.value.holds_for(model)):
             memory = Memory.of(model, snapshot, self._tuning).recounted(model, snapshot)
             if not isinstance(model, MonitoredModel):
                 return memory
-            return replace(memory, value=InformationValue.of(model, memory.pending.base, snapshot, self, self._tuning))
+            value = InformationValue.of(model, memory.pending.base, snapshot, version.payoff, self._tuning)
+            return replace(memory, value=value)
         if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
             return memory.after(model, update.stepped_on)
         # Where open cases age, only the level has moved, and the pending cases will teach what they would have before.

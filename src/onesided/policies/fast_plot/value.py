@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided.engine.economics import stakes_or_typical
 from onesided.engine.rule import Block
 from onesided.models import laplace
 from onesided.models.laplace import curvature, dot, product
 from onesided.models.protocols import UncertainModel
-from onesided.options.groups import PolicyOptions
 from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.training.payoff.stakes import Payoff, threshold_of
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.utils.arrays import Flags, Floats, expit, thinned
@@ -44,13 +43,14 @@ class InformationValue:
         model: UncertainModel,
         covariance: Floats,
         snapshot: TrainingSnapshot,
-        options: PolicyOptions,
+        payoff: Payoff,
         tuning: RuleTuning,
     ) -> "InformationValue":
         """Value outcomes for a future that is like the cases seen so far."""
         cases = snapshot.sample.cases(snapshot.schema)
         cases = cases[thinned(cases, _SAMPLE_ROWS)]
-        stakes, threshold = stakes_or_typical(cases, options)
+        gains, losses = payoff.gain_and_loss(cases, strict=False)
+        stakes, threshold = gains + losses, threshold_of(gains, losses)
         cases = cases.select(snapshot.features)
         features, logit = model.basis(cases), model.logit(cases)
         reach = float(np.exp(-_delay(snapshot) / tuning.horizon))

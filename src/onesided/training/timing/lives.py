@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from onesided.utils.arrays import Flags, Floats, Integers, Rows, thinned
 _UNLIKELY = 1e-3
 
 
-def is_unlikely_run(bads: int, bad_rate: float) -> bool:
+def is_unlikely_run(bads: int | np.integer[Any], bad_rate: float) -> bool:
     """Whether so many bad outcomes in a row are more than chance would give at this rate."""
     return bool(bads > 2 and bad_rate**bads < _UNLIKELY)
 

@@ -1,0 +1,51 @@
+"""The arithmetic of loans with level monthly instalments. Sums are shares of the amount, and ages are in months."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from onesided.utils.arrays import Floats, Rows
+
+MIN_MONTHLY_RATE = 1e-8
+"""A rate of 0 is worked as this, so that one formula serves for all."""
+
+
+def annuity(yearly_rate: Floats | float, months: Floats) -> Floats:
+    """The present value of 1 a month."""
+    monthly = np.maximum(yearly_rate / 12, MIN_MONTHLY_RATE)
+    return np.asarray(-np.expm1(-months * np.log1p(monthly)) / monthly)
+
+
+@dataclass(frozen=True, eq=False)
+class Contracts:
+    """The yearly rates and the terms of some loans, each as a column. Methods take a row of ages for each loan."""
+
+    rate: Floats
+    term: Floats
+
+    def __getitem__(self, rows: Rows) -> "Contracts":
+        return Contracts(self.rate[rows], self.term[rows])
+
+    @cached_property
+    def instalment(self) -> Floats:
+        return 1 / annuity(self.rate, self.term)
+
+    def balance(self, paid: Floats) -> Floats:
+        """What is still owed after so many instalments."""
+        return self.instalment * annuity(self.rate, self.term - paid)
+
+    def paid_before_default(self, age: Floats, lag: float) -> Floats:
+        """How many instalments a loan has paid, if its default shows at this age, `lag` months after the last one."""
+        return np.asarray(np.minimum(age - lag, self.term - 1).clip(min=0))
+
+    def worth(self, paid: Floats, rest: Floats, age: Floats, cost_of_funds: float) -> Floats:
+        """The net present value of a loan that pays so many instalments, and the sum `rest` at its last age."""
+        discount = (1 + cost_of_funds / 12) ** -age
+        return np.asarray(self.instalment * annuity(cost_of_funds, paid) + rest * discount - 1)
+
+    def age_at_repayment(self, profit: Floats) -> Floats:
+        """The age at which each loan must have been repaid in full, for its interest to come to this profit."""
+        ages = self.term * np.linspace(0, 1, 121)
+        interest = self.worth(ages, self.balance(ages), ages, 0.0)
+        return np.take_along_axis(ages, abs(interest - profit).argmin(axis=1, keepdims=True), axis=1)

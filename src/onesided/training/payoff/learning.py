@@ -1,0 +1,128 @@
+"""Learning from a book when its loans end, and what its defaults recover.
+
+The outcomes so far are the early ones, which earn least and lose most. So they are never averaged. The ages come from
+the timing, which counts the open loans too, and each default's cash is set against what it owed at its own age.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.data.units import MONTH
+from onesided.training.payoff.contracts import Contracts
+from onesided.training.payoff.loans import Loans
+from onesided.training.payoff.repayment import (
+    SHARES_OF_TERM,
+    USUAL_LAG,
+    Repayment,
+    mean_ages,
+    nearest,
+    usually_failed,
+    usually_repaid,
+)
+from onesided.training.payoff.stakes import amounts_in
+from onesided.training.timing import Lives, Timing
+from onesided.utils.arrays import Flags, Floats, Integers, thinned
+from onesided.utils.errors import notify
+
+_PRIOR_LOANS = 10
+"""What is assumed of the ages, and of the recovery, counts for as much as this many ended loans."""
+_MAX_TERMS, _LATEST_LOANS, _MAX_ENDED = 8, 48, 5000
+_LAGS = np.arange(0, 12.1, 0.25)
+_LAG_SD = 2.0
+
+
+def learned_from(
+    loans: Loans, cases: Cases, lives: Lives, profit: Floats, timing: Timing | None, *, recovery_is_stated: bool
+) -> Loans:
+    """Revise what `loans` assumes. `cases` are those of `lives`, in all columns, and `profit` is NaN where unknown."""
+    (rows,) = (lives.weight > 0).nonzero()
+    if not len(rows):
+        return loans
+    cases, lives = cases[rows], lives[rows]
+    contracts = loans.contracts(cases, strict=False)
+    amount = amounts_in(cases, "amount", loans.amount, strict=False)
+    share = np.divide(profit[rows], amount, out=np.full(len(rows), np.nan), where=amount > 0)
+
+    lag = _longest_lag(lives)
+    terms = _typical_terms(contracts.term[:, 0])
+    like = nearest(terms, contracts.term[:, 0])
+    repaid_at, failed_at = [], []
+    for k, term in enumerate(terms):
+        repaid, failed = usually_repaid(term), usually_failed(term, lag)
+        if timing:
+            latest = np.flatnonzero(like == k)[-_LATEST_LOANS:]
+            seen_repaid, seen_failed = _ended_by_timing(timing, lives[latest], contracts.term[latest, 0])
+            repaid = _blended(repaid, seen_repaid, 0 if timing.only_bad else int(np.sum(lives.good & lives.timed)))
+            failed = _blended(failed, seen_failed, timing.bads)
+        elif len(good := _some(lives.good & (like == k) & ~np.isnan(share))):
+            # With no dates, only the interest tells when a loan was repaid. It is trusted as far as the book has ended.
+            ages = contracts[good].age_at_repayment(share[good, None]) / contracts.term[good]
+            seen = _blended(repaid, (ages <= SHARES_OF_TERM).mean(axis=0), len(good))
+            repaid += lives.ended.mean() * (seen - repaid)
+        repaid_at.append(mean_ages(repaid, last=1.0))
+        failed_at.append(mean_ages(failed))
+    repayment = Repayment(terms, np.array(repaid_at), np.array(failed_at), lag, loans.repayment.recovery)
+
+    if len(bad := _some(lives.bad & ~np.isnan(share))):
+        repayment = _with_recoveries(repayment, contracts[bad], lives[bad], 1 + share[bad], recovery_is_stated)
+    return replace(loans, repayment=repayment)
+
+
+def _some(wanted: Flags) -> Integers:
+    (rows,) = wanted.nonzero()
+    return np.asarray(rows[thinned(rows, _MAX_ENDED)])
+
+
+def _typical_terms(term: Floats) -> Floats:
+    terms = np.unique(term)
+    if len(terms) <= _MAX_TERMS:
+        return terms
+    return np.unique(np.quantile(term, np.linspace(0.01, 0.99, _MAX_TERMS), method="nearest"))
+
+
+def _longest_lag(lives: Lives) -> float:
+    """The usual lag, or less if defaults have shown sooner than that after the loan was made."""
+    ages = lives.delay[lives.bad & ~np.isnan(lives.delay)] / MONTH
+    return min(USUAL_LAG, float(np.quantile(ages, 0.02))) if len(ages) else USUAL_LAG
+
+
+def _ended_by_timing(timing: Timing, loans: Lives, term: Floats) -> tuple[Floats, Floats]:
+    """Of the loans like these that end good, and that end bad, the share that has by each of the `SHARES_OF_TERM`."""
+    curves = timing.of(loans.cases, loans.decided_at, loans.maturity)
+    ended = np.array([curves.ended_by(share * term * MONTH).sum(axis=0) for share in SHARES_OF_TERM])
+    bad = curves.risk.sum()
+    return ended[:, 1] / max(len(loans) - bad, 1e-9), ended[:, 0] / bad
+
+
+def _blended(assumed: Floats, seen: Floats, count: float) -> Floats:
+    return np.asarray((_PRIOR_LOANS * assumed + count * seen) / (_PRIOR_LOANS + count))
+
+
+def _with_recoveries(
+    repayment: Repayment, contracts: Contracts, defaults: Lives, cash: Floats, recovery_is_stated: bool
+) -> Repayment:
+    """Find the lag and the recovery that best explain the cash of these defaults, each as a share of its amount."""
+    dated, weight = ~np.isnan(defaults.delay), defaults.weight / defaults.weight.mean()
+    ages = np.where(dated[:, None], defaults.delay[:, None] / MONTH, repayment.ages(contracts.term)[1])
+    ages = ages[:, :1] if dated.all() else ages
+
+    def explained(lag: float) -> tuple[float, float, float]:
+        paid = contracts.paid_before_default(ages, lag)
+        beyond_instalments = cash - (contracts.instalment * paid).mean(axis=1)
+        owed = contracts.balance(paid).mean(axis=1)
+        recovery = (weight @ beyond_instalments + _PRIOR_LOANS * repayment.recovery) / (weight @ owed + _PRIOR_LOANS)
+        recovery = max(recovery, 0)
+        squares = weight[dated] @ (beyond_instalments - recovery * owed)[dated] ** 2
+        misfit = dated.sum() * np.log(squares + 0.01) + ((lag - repayment.lag) / _LAG_SD) ** 2
+        return misfit, lag, recovery
+
+    _, lag, recovery = min(map(explained, [repayment.lag, *_LAGS]))
+    if recovery > 1:
+        notify(
+            "By profit=, defaults paid back more than they owed, so nothing is learned from it. A loan's profit is "
+            "the cash received less the amount lent, and is negative for a loss."
+        )
+        return repayment
+    return replace(repayment, lag=float(lag), recovery=repayment.recovery if recovery_is_stated else float(recovery))

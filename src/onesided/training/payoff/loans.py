@@ -1,0 +1,102 @@
+"""The payoff of instalment loans: the present values of their cash flows. docs/money.md has the method."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.data.loan_terms import months_in, rates_in
+from onesided.data.units import MONTH
+from onesided.training.payoff.contracts import Contracts
+from onesided.training.payoff.repayment import Repayment
+from onesided.training.payoff.stakes import Payoff, amounts_in, expected_profit
+from onesided.utils.arrays import Flags, Floats
+
+_HIGHEST_RATE, _HALVINGS = 100.0, 26
+
+
+class Outlook(NamedTuple):
+    """What some loans mean in money, at their present risk.
+
+    Attributes:
+        gain, loss: The net present value if the loan ends good, and the negative of that if it ends bad.
+        expected_loss: The balance that is expected to be written off over its life, net of recoveries.
+        break_even_rate: The yearly rate at which its expected profit would be 0; NaN if there is none.
+    """
+
+    gain: Floats
+    loss: Floats
+    expected_loss: Floats
+    break_even_rate: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Loans(Payoff):
+    """The options that give a loan's terms, with the units of their columns, and how such loans are repaid."""
+
+    amount: float | str
+    interest: float | str
+    term: float | str
+    cost_of_funds: float
+    fee: float | str | None
+    cost_per_loan: float | str | None
+    repayment: Repayment
+
+    @property
+    def formulas(self) -> tuple[float | str | None, ...]:
+        return self.amount, self.interest, self.term, self.fee, self.cost_per_loan
+
+    def contracts(self, cases: Cases, *, strict: bool = True) -> Contracts:
+        rate = rates_in(cases, self.interest, strict=strict)
+        term = months_in(cases, self.term, strict=strict)
+        return Contracts(rate[:, None], term[:, None])
+
+    def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]:
+        amount = amounts_in(cases, "amount", self.amount, strict=strict)
+        return self._valued(self.contracts(cases, strict=strict), amount, self._upfront(cases, strict=strict))
+
+    def outlook(self, cases: Cases, p_good: Floats) -> Outlook:
+        contracts, repayment = self.contracts(cases, strict=False), self.repayment
+        amount = amounts_in(cases, "amount", self.amount, strict=False)
+        upfront = self._upfront(cases, strict=False)
+
+        _, failed_at = repayment.ages(contracts.term)
+        owed = contracts.balance(contracts.paid_before_default(failed_at, repayment.lag)).mean(axis=1)
+        expected_loss = (1 - p_good) * amount * owed * (1 - repayment.recovery)
+
+        # The rates are searched by ln(1 + rate), so that low ones come out as exactly as high ones.
+        low, step = np.zeros(len(cases)), np.log1p(_HIGHEST_RATE)
+        for _ in range(_HALVINGS):
+            step /= 2
+            tried = replace(contracts, rate=np.expm1(low + step)[:, None])
+            loses = expected_profit(p_good, *self._valued(tried, amount, upfront)) < 0
+            low += step * loses
+        rate = np.where(np.expm1(low + 2 * step) < _HIGHEST_RATE, np.expm1(low), np.nan)
+        return Outlook(*self._valued(contracts, amount, upfront), expected_loss, rate)
+
+    def realised(self, cases: Cases, good: Flags, profit: Floats, days: Floats) -> Floats:
+        """An export has no payment history, so level instalments are assumed, and the rest of the cash at the end."""
+        contracts = self.contracts(cases, strict=False)
+        amount = amounts_in(cases, "amount", self.amount, strict=False)
+        share = np.divide(profit, amount, out=np.zeros(len(cases)), where=amount > 0)[:, None]
+        covered = ((1 + share) / contracts.instalment).clip(0, contracts.term)
+        undated_age = np.where(good[:, None], contracts.age_at_repayment(share), covered + self.repayment.lag)
+        age = np.where(np.isnan(days), undated_age[:, 0], days / MONTH)[:, None]
+        due = np.where(good[:, None], age, contracts.paid_before_default(age, self.repayment.lag))
+        paid = np.minimum(due, covered)
+        worth = contracts.worth(paid, 1 + share - contracts.instalment * paid, age, self.cost_of_funds)
+        return np.asarray(amount * worth[:, 0] + self._upfront(cases, strict=False))
+
+    def _valued(self, contracts: Contracts, amount: Floats, upfront: Floats) -> tuple[Floats, Floats]:
+        repaid_at, failed_at = self.repayment.ages(contracts.term)
+        if_good = contracts.worth(repaid_at, contracts.balance(repaid_at), repaid_at, self.cost_of_funds)
+        paid = contracts.paid_before_default(failed_at, self.repayment.lag)
+        recovered = self.repayment.recovery * contracts.balance(paid)
+        if_bad = contracts.worth(paid, recovered, failed_at, self.cost_of_funds)
+        return amount * if_good.mean(axis=1) + upfront, -amount * if_bad.mean(axis=1) - upfront
+
+    def _upfront(self, cases: Cases, *, strict: bool) -> Floats:
+        """The fee less the cost, which both fall due when the loan is made."""
+        fee = amounts_in(cases, "fee", self.fee or 0.0, strict=strict)
+        return fee - amounts_in(cases, "cost_per_loan", self.cost_per_loan or 0.0, strict=strict)

@@ -1,0 +1,114 @@
+"""What is at stake in each case."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from onesided.data.cases import Cases
+from onesided.data.formulas import parse
+from onesided.options.declare import MAX_MONEY
+from onesided.options.groups import PolicyOptions
+from onesided.training.status import Status
+from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.utils.compiled import compiled
+from onesided.utils.errors import refuse_rows
+
+_MIN_STAKE = 1e-300
+
+
+class Payoff(ABC):
+    """Gives each case a gain, for if it ends good, and a loss, for if it ends bad.
+
+    Its methods refuse a case whose amounts are empty or out of range. Unless `strict`, they take those to be typical.
+    """
+
+    @property
+    @abstractmethod
+    def formulas(self) -> tuple[float | str | None, ...]:
+        """The options that it evaluates on the cases."""
+
+    @abstractmethod
+    def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]: ...
+
+    def thresholds(self, cases: Cases, *, strict: bool = True) -> Floats:
+        """The logit of each case's break-even, which is ln(loss / gain)."""
+        return threshold_of(*self.gain_and_loss(cases, strict=strict))
+
+    def realised(self, cases: Cases, good: Flags, profit: Floats, days: Floats) -> Floats:
+        """Value reported profits as the gain and the loss are valued. `days` is each ending's age, if known."""
+        return profit
+
+
+@dataclass(frozen=True)
+class Stated(Payoff):
+    """A gain and a loss that the user states."""
+
+    gain: float | str
+    loss: float | str
+
+    @property
+    def formulas(self) -> tuple[float | str, ...]:
+        return self.gain, self.loss
+
+    def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]:
+        return amounts_in(cases, "gain", self.gain, strict=strict), amounts_in(cases, "loss", self.loss, strict=strict)
+
+
+class Stakes(NamedTuple):
+    """Each case's gain and loss, the logit of its break-even, and the most that it can lose."""
+
+    gain: Floats
+    loss: Floats
+    threshold: Floats
+    exposure: Floats
+
+
+def stakes_in(cases: Cases, payoff: Payoff, options: PolicyOptions, reserve_factor: float = 1.0) -> Stakes:
+    gain, loss = payoff.gain_and_loss(cases)
+    return Stakes(gain, loss, threshold_of(gain, loss), reserve_factor * exposures_in(cases, options, loss))
+
+
+def exposures_in(cases: Cases, options: PolicyOptions, loss: Floats, *, strict: bool = True) -> Floats:
+    """The most that each case is said to be able to lose: its exposure, or else its amount, or else its loss."""
+    if options.exposure is not None:
+        return amounts_in(cases, "exposure", options.exposure, strict=strict)
+    if options.amount is not None:
+        return amounts_in(cases, "amount", options.amount, strict=strict)
+    return loss.clip(min=0)
+
+
+def expected_profit(p_good: Floats, gain: Floats, loss: Floats) -> Floats:
+    return p_good * gain - (1 - p_good) * loss
+
+
+def earned(status: Integers, profit: Floats, gain: Floats, loss: Floats) -> Floats:
+    """What each accepted case has earned so far. One that is only presumed good has earned nothing."""
+    stated = np.where(status == Status.GOOD, gain, -loss)
+    return np.where(status <= Status.GOOD, np.where(np.isnan(profit), stated, profit), 0)
+
+
+def amounts_in(cases: Cases, name: str, option: float | str, *, strict: bool = True) -> Floats:
+    """Evaluate the option `name` for each case."""
+    if not isinstance(option, str):
+        return np.full(len(cases), option, dtype=float)
+    amounts = parse(option, cases.names).amounts(cases) if len(cases) else np.empty(0)
+    usable = (amounts >= 0) & (amounts < MAX_MONEY)
+    if not strict:
+        return np.where(usable, amounts, np.median(amounts[usable]) if usable.any() else 1.0)
+
+    def describe(found: float, where: str) -> str:
+        shown = "empty" if np.isnan(found) else f"{found:g}"
+        return f"{name} must be an amount of 0 or more and below {MAX_MONEY:g}, but {option!r} is {shown}{where}."
+
+    refuse_rows(~usable, amounts, describe, name)
+    return amounts
+
+
+@compiled
+def threshold_of(gain: Floats, loss: Floats) -> Floats:
+    """The result is bounded, so that a case with nothing to gain, or nothing to lose, still gets a finite logit."""
+    ratio = np.log(np.maximum(loss, 0) + _MIN_STAKE) - np.log(np.maximum(gain, 0) + _MIN_STAKE)
+    bounded: Floats = np.minimum(np.maximum(ratio, -100), 100)
+    return bounded
