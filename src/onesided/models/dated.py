@@ -26,6 +26,8 @@ class DatedRows(TrainingRows):
         at: When each was decided, in days since 1970; NaN if that is unknown.
         by_age: The factor by which each case's age multiplies its odds of ending bad. It is 0 once the case has ended,
             and 1 for an open case whose age says nothing.
+        shown: The share of its bad outcomes that the book has shown by each case's age; 1 where that is unknown.
+        earliness: For a dated bad outcome, ln(that share / the share by the age at which it came). Otherwise 0.
         evidence: How many times likelier each case's early signals are if it will end bad; 1 if it has none.
         strength: The share of what is still unknown of a case that such signals usually reveal.
         now: The time for which the model is wanted.
@@ -34,6 +36,8 @@ class DatedRows(TrainingRows):
 
     at: Floats
     by_age: Floats
+    shown: Floats
+    earliness: Floats
     evidence: Floats
     strength: Floats
     now: float
@@ -45,8 +49,8 @@ class DatedRows(TrainingRows):
         if isinstance(rows, DatedRows):
             return rows
         at = np.full(len(rows), np.nan) if at is None else at
-        zeros = np.zeros(len(rows))
-        return cls(rows.cases, rows.target, rows.weight, rows.position, at, zeros, zeros + 1, zeros, now)
+        zeros, ones = np.zeros(len(rows)), np.ones(len(rows))
+        return cls(rows.cases, rows.target, rows.weight, rows.position, at, zeros, ones, zeros, ones, zeros, now)
 
     def __getitem__(self, rows: Rows) -> "DatedRows":
         columns = (each.name for each in fields(self) if each.name not in ("now", "ageing"))

@@ -21,6 +21,8 @@ from onesided.training.status import Status, StatusChange
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Floats, Integers, expit
 
+_LEAST_SHARE = 1e-6
+
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
     """Give each accepted case a target, a weight as a label, and the weight that is still to come."""
@@ -164,6 +166,21 @@ class TrainingSnapshot:
         return by_age
 
     @cached_property
+    def _shown(self) -> Floats:
+        lives, shown = self.lives, np.ones(len(self.store))
+        if self.timing and len(rows := np.flatnonzero(lives.timed & ((self.by_age > 0) | lives.bad))):
+            shown[rows] = self.curves(rows).shown(lives.age[rows])
+        return shown.clip(_LEAST_SHARE, 1)
+
+    @cached_property
+    def _earliness(self) -> Floats:
+        lives, earliness = self.lives, np.zeros(len(self.store))
+        if self.timing and len(rows := np.flatnonzero(lives.bad & ~np.isnan(lives.delay))):
+            then = self.curves(rows).shown(lives.delay[rows]).clip(min=_LEAST_SHARE)
+            earliness[rows] = np.log(self._shown[rows] / then)
+        return earliness
+
+    @cached_property
     def bad_rate(self) -> float:
         """The share of the book that will end bad, roughly."""
         bads, known = np.count_nonzero(self.lives.bad), (1 - self.by_age).clip(min=0).sum()
@@ -198,7 +215,8 @@ class TrainingSnapshot:
         if self.weights is None:
             return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
         rows = TrainingRows(self.lives.cases, 1.0 * (status != Status.BAD), self.lives.weight, store["position"])
-        return replace(DatedRows.of(rows, store["decided_at"], now), by_age=self.by_age, ageing=True)
+        dated = DatedRows.of(rows, store["decided_at"], now)
+        return replace(dated, by_age=self.by_age, shown=self._shown, earliness=self._earliness, ageing=True)
 
     @cached_property
     def pending(self) -> TrainingRows:

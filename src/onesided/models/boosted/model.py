@@ -9,6 +9,7 @@ from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.boosted.features import choose_features, sample_of
 from onesided.models.boosted.fitting import fit_card
+from onesided.models.boosted.haste import hastened
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.boosted.walks import level_walk
 from onesided.models.dated import DatedModel, DatedRows
@@ -74,13 +75,13 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         rows, fitted_on = replace(rows[kept], weight=weight), counted[kept]
         card, scores = fit_card(layout, rows, context, before, guess[fitted_on], tuning)
 
+        rows = hastened(rows, scores.logit)
         walk = level_walk(rows, scores.logit, context.position, tuning)
-        mean, variance = float(walk.now[0]), float(walk.covariance[0, 0])
         logits = _logits_of_all(everyone, card, fitted_on, scores.logit) if everyone.ageing else np.empty(0, np.float32)
-        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=mean)
+        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=walk.now)
         scores = scores._replace(logit=scores.logit + walk.then)
         state = ScorecardState.of(card, rows.as_labels(scores.logit), scores, context, tuning.scorecard)
-        return replace(self, _learned=state, _level=level).at_level(mean, variance)
+        return replace(self, _learned=state, _level=level).at_level(walk.now, walk.variance)
 
     def step(self, rows: TrainingRows) -> Self:
         # A stored scorecard without a level had its trees grown on top of its weights, and not blended with them.
@@ -90,10 +91,11 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         if self._level is None:
             return None
         level = self._level.extended(rows, self.card)
-        walk = level_walk(rows, level.logits.astype(float), context.position, self._tuning)
-        if abs(walk.now[0] - level.at_fit) > _MAX_LEVEL_MOVE:
+        logit = level.logits.astype(float)
+        walk = level_walk(hastened(rows, logit), logit, context.position, self._tuning)
+        if abs(walk.now - level.at_fit) > _MAX_LEVEL_MOVE:
             return None
-        return replace(self, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
+        return replace(self, _level=level).at_level(walk.now, walk.variance)
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""

@@ -11,7 +11,7 @@ from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.training.timing.bins import AgeBins
 from onesided.training.timing.curves import TERM, VINTAGE, Timing, with_times
 from onesided.training.timing.hazards import MAX_LOG_PACE, Ending, pace_of
-from onesided.training.timing.holding import MAX_GUESSED, with_level_held
+from onesided.training.timing.holding import with_level_held
 from onesided.training.timing.likeness import show_alike
 from onesided.training.timing.lives import Lives
 from onesided.training.timing.schedules import find_schedule
@@ -28,6 +28,7 @@ _RUSH = 0.4
 _GUESSED_SPAN = 3
 """With no maturity, the longest wait is guessed at this many times the age that the book knows."""
 _NEARLY_ALL = 0.95
+_LIKE_THE_LONGEST = 0.75
 
 
 def fit_timing(lives: Lives, typical_threshold: float) -> Timing | None:
@@ -77,15 +78,17 @@ def fit_timing(lives: Lives, typical_threshold: float) -> Timing | None:
     paces = pace_of(features, weights).T
 
     edges = bins.ages[: rush + 1] / span
+    # Shorter cases may wind down toward their own end, which says nothing of how the longest ones will.
+    lived = _known_until(sample[sample.maturity > _LIKE_THE_LONGEST * longest]) / span if bounded else 1.0
     before = [
-        ending.extended(pace, edges, known_until / span, bounded=bounded)
+        ending.extended(pace, edges, known_until / span, lived)
         for ending, pace in zip(early, paces[:2], strict=True)
     ]
     after = [ending.chances(pace) for ending, pace in zip(late, paces[2:], strict=True)]
     baseline = np.vstack([np.column_stack(before), np.column_stack(after)])
     timing = Timing(bins, schedule, baseline, rush, basis, weights.astype(np.float32), MAX_LOG_PACE)
     timing = with_level_held(timing, lives, sample, known_until, typical_threshold)
-    alike = timing.guessed <= MAX_GUESSED and show_alike(sample, last_bin)
+    alike = show_alike(timing, sample, last_bin)
     return replace(timing, wait=_wait(timing, sample), alike=alike, only_bad=only_bad)
 
 

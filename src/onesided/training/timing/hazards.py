@@ -83,19 +83,19 @@ class Ending:
                 break
         return weights
 
-    def extended(self, pace: Floats, edges: Floats, known_until: float, *, bounded: bool) -> Floats:
+    def extended(self, pace: Floats, edges: Floats, known_until: float, lived: float) -> Floats:
         """As `chances`, but drawn toward a smooth trend, with the weight of one ending, in the later bins.
 
         So the counts rule where they are many, and the trend where no case is so old. The `edges` of the bins and
-        `known_until`, which is the age that enough cases have reached, are in maturities. Unless the cases are
-        `bounded` by a maturity, that unit is itself a guess.
+        `known_until`, which is the age that enough cases have reached, are in maturities. `lived` is that age
+        among the cases of the longest maturity.
         """
         chances, at_risk = self.chances(pace), self.at_risk(pace)
         if not self.counts[1:].any():
             return chances
         later = slice(max(int(self.counts.cumsum().searchsorted(self.counts.sum() / 3)), 1), None)
         ages, widths = (edges[1:] + edges[:-1])[later] / 2, np.diff(edges)[later]
-        prior_sd = np.array([_RISE_SD, np.interp(known_until if bounded else 1, *_FALL_SD_BY_AGE)])
+        prior_sd = np.array([_RISE_SD, np.interp(lived, *_FALL_SD_BY_AGE)])
         rate = _trend(ages, self.counts[later], at_risk[later] * widths, prior_sd)
         old = ages > _LATEST_AGES * known_until
         latest = (self.counts[later][old].sum() + 0.5) / max(at_risk[later][old] @ widths[old], 1e-9)

@@ -2,18 +2,33 @@
 
 import numpy as np
 
+from onesided.training.timing.curves import Timing
+from onesided.training.timing.holding import MAX_GUESSED
 from onesided.training.timing.lives import Lives
 from onesided.utils.arrays import Integers
 
 _SMALL_GAP, _LARGE_GAP = 0.1, 0.4
 
 
-def show_alike(sample: Lives, last_bin: Integers) -> bool:
-    """Compare the bins in which the bad and the good cases ended, by Kolmogorov and Smirnov's distance."""
+def show_alike(timing: Timing, sample: Lives, last_bin: Integers) -> bool:
+    """They must have come at like ages so far, and like shares of them must be still to come."""
     bad, good = np.sort(last_bin[sample.bad]), np.sort(last_bin[sample.good])
-    if not (len(bad) and len(good)):
+    if timing.guessed > MAX_GUESSED or not (len(bad) and len(good)):
         return False
+    allowed = min(_SMALL_GAP + np.sqrt(1 / len(bad) + 1 / len(good)), _LARGE_GAP)
+    return bool(_distance(bad, good) < allowed and _imbalance(timing, sample) < allowed)
+
+
+def _distance(bad: Integers, good: Integers) -> float:
+    """Kolmogorov and Smirnov's distance between the sorted bins in which the bad and the good cases ended."""
     both = np.r_[bad, good]
-    gap = abs(bad.searchsorted(both, side="right") / len(bad) - good.searchsorted(both, side="right") / len(good)).max()
-    noise = np.sqrt(1 / len(bad) + 1 / len(good))
-    return bool(gap < min(_SMALL_GAP + noise, _LARGE_GAP))
+    gaps = bad.searchsorted(both, side="right") / len(bad) - good.searchsorted(both, side="right") / len(good)
+    return float(abs(gaps).max())
+
+
+def _imbalance(timing: Timing, sample: Lives) -> float:
+    """How far the odds of bad among the outcomes so far are, in logits, from what they will be in the end."""
+    curves = timing.of(sample.cases, sample.decided_at, sample.maturity)
+    bad_so_far, good_so_far = sample.weight @ curves.ended_by(sample.age) + 1e-9
+    bad, good = sample.weight @ curves.risk, sample.weight @ (1 - curves.risk) + 1e-9
+    return float(abs(np.log(bad_so_far / good_so_far * good / bad)))
