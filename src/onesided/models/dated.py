@@ -26,6 +26,7 @@ class DatedRows(TrainingRows):
         at: When each was decided, in days since 1970; NaN if that is unknown.
         by_age: The factor by which each case's age multiplies its odds of ending bad. It is 0 once the case has ended,
             and 1 for an open case whose age says nothing.
+        maturity: The longest wait for its outcome, in days; infinite if that is unknown.
         shown: The share of its bad outcomes that the book has shown by each case's age; 1 where that is unknown.
         earliness: For a dated bad outcome, ln(that share / the share by the age at which it came). Otherwise 0.
         evidence: How many times likelier each case's early signals are if it will end bad; 1 if it has none.
@@ -36,6 +37,7 @@ class DatedRows(TrainingRows):
 
     at: Floats
     by_age: Floats
+    maturity: Floats
     shown: Floats
     earliness: Floats
     evidence: Floats
@@ -50,7 +52,20 @@ class DatedRows(TrainingRows):
             return rows
         at = np.full(len(rows), np.nan) if at is None else at
         zeros, ones = np.zeros(len(rows)), np.ones(len(rows))
-        return cls(rows.cases, rows.target, rows.weight, rows.position, at, zeros, ones, zeros, ones, zeros, now)
+        return cls(
+            rows.cases,
+            rows.target,
+            rows.weight,
+            rows.position,
+            at,
+            by_age=zeros,
+            maturity=np.full(len(rows), np.inf),
+            shown=ones,
+            earliness=zeros,
+            evidence=ones,
+            strength=zeros,
+            now=now,
+        )
 
     def __getitem__(self, rows: Rows) -> "DatedRows":
         columns = (each.name for each in fields(self) if each.name not in ("now", "ageing"))

@@ -216,7 +216,8 @@ class TrainingSnapshot:
             return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
         rows = TrainingRows(self.lives.cases, 1.0 * (status != Status.BAD), self.lives.weight, store["position"])
         dated = DatedRows.of(rows, store["decided_at"], now)
-        return replace(dated, by_age=self.by_age, shown=self._shown, earliness=self._earliness, ageing=True)
+        dated = replace(dated, by_age=self.by_age, maturity=self.lives.maturity, ageing=True)
+        return replace(dated, shown=self._shown, earliness=self._earliness)
 
     @cached_property
     def pending(self) -> TrainingRows:

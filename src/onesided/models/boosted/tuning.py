@@ -18,6 +18,7 @@ class BoostingTuning:
 
     # How far the level may have walked over the whole life of the book, in logits.
     level_paces: tuple[float, ...] = (0.05, 0.15, 0.3, 0.6, 1.2, 2.4)
+    youth_error: float = 0.2  # How wrong the youngest cases may look, in logits, if the timing is off.
 
     change_points: bool = True  # Whether a segment whose risk has changed may get a level of its own.
 

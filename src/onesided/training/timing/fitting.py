@@ -78,10 +78,10 @@ def fit_timing(lives: Lives, typical_threshold: float) -> Timing | None:
     paces = pace_of(features, weights).T
 
     edges = bins.ages[: rush + 1] / span
-    # Shorter cases may wind down toward their own end, which says nothing of how the longest ones will.
-    lived = _known_until(sample[sample.maturity > _LIKE_THE_LONGEST * longest]) / span if bounded else 1.0
+    longest_cases = sample[sample.maturity > _LIKE_THE_LONGEST * longest]
+    by_shorter = bounded and _known_until(longest_cases) < _LIKE_THE_LONGEST * known_until
     before = [
-        ending.extended(pace, edges, known_until / span, lived)
+        ending.extended(pace, edges, known_until / span, bounded=bounded, by_shorter=by_shorter)
         for ending, pace in zip(early, paces[:2], strict=True)
     ]
     after = [ending.chances(pace) for ending, pace in zip(late, paces[2:], strict=True)]

@@ -83,23 +83,28 @@ class Ending:
                 break
         return weights
 
-    def extended(self, pace: Floats, edges: Floats, known_until: float, lived: float) -> Floats:
+    def extended(self, pace: Floats, edges: Floats, known_until: float, *, bounded: bool, by_shorter: bool) -> Floats:
         """As `chances`, but drawn toward a smooth trend, with the weight of one ending, in the later bins.
 
         So the counts rule where they are many, and the trend where no case is so old. The `edges` of the bins and
-        `known_until`, which is the age that enough cases have reached, are in maturities. `lived` is that age
-        among the cases of the longest maturity.
+        `known_until`, which is the age that enough cases have reached, are in maturities. Unless the cases are
+        `bounded` by a maturity, that unit is itself a guess.
+
+        If only cases of a shorter maturity have reached that age, it is known `by_shorter`. Those wind down toward
+        their own end, which says nothing of longer ones. So beyond them the hazard is their mean one.
         """
         chances, at_risk = self.chances(pace), self.at_risk(pace)
         if not self.counts[1:].any():
             return chances
         later = slice(max(int(self.counts.cumsum().searchsorted(self.counts.sum() / 3)), 1), None)
         ages, widths = (edges[1:] + edges[:-1])[later] / 2, np.diff(edges)[later]
-        prior_sd = np.array([_RISE_SD, np.interp(lived, *_FALL_SD_BY_AGE)])
+        prior_sd = np.array([_RISE_SD, np.interp(known_until if bounded else 1, *_FALL_SD_BY_AGE)])
         rate = _trend(ages, self.counts[later], at_risk[later] * widths, prior_sd)
         old = ages > _LATEST_AGES * known_until
         latest = (self.counts[later][old].sum() + 0.5) / max(at_risk[later][old] @ widths[old], 1e-9)
-        trend = np.where(ages > known_until, np.minimum(rate, _MAX_RISE * latest), rate) * widths
+        mean = self.counts[later].sum() / (at_risk[later] @ widths)
+        beyond = mean if by_shorter else np.minimum(rate, _MAX_RISE * latest)
+        trend = np.where(ages > known_until, beyond, rate) * widths
         chances[later] = trend * (self.counts[later] + 1) / (trend * at_risk[later] + 1)
         return chances
 
