@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from helpers import Shares, dated_loans, stream
+from instalments import LOAN_COLUMNS, TERMS, day, fit_as_of, instalment_loans
 from scipy.special import expit
 
 import onesided
@@ -87,13 +88,39 @@ def piloted(path):
         desk.reverse(desk.batches().filter(kind="signal")["batch"][0])
         desk.observe([], [], at="2022-02-20")
         desk.observe([], [], at="2024-01-01")
+        desk.configure(good_after="1000d")
         desk.save(path.with_suffix(".saved"))
+
+
+def lent(path):
+    """A desk that values loans by their terms and keeps a bad rate, and whose book leaves some accepts out."""
+    book = instalment_loans(600, days=1200)
+    policy = FastPLOT(**TERMS, cost_of_funds=0.04, max_bad_rate=0.15, cut_off=0.6, budget=5000, incumbent="x > 0")
+    fit_as_of(policy, book, 1200)
+    with Desk.create(path, policy) as desk:
+        made = desk.decide(book.select(LOAN_COLUMNS)[:40], ids=[f"new-{i}" for i in range(40)], at=day(1201))
+        desk.observe([], [], as_of=day(1230), pending_ids=book.filter(pl.col("ended") > 1200)["id"])
+        desk.observe(made.ids[made.accept][:1], [False], profit=[-9000], at=day(1300))
+        desk.save(path.with_suffix(".saved"))
+
+
+def booked(path):
+    """A desk for appointments, whose outcomes show on the day that they are due, good and bad alike."""
+    rng = np.random.default_rng(0)
+    cases = pl.DataFrame({"x": rng.normal(size=900), "days ahead": rng.integers(1, 40, 900)})
+    good, made = rng.random(900) < expit(1 + cases["x"].to_numpy()), np.sort(rng.integers(200, size=900))
+    due = made + cases["days ahead"].to_numpy()
+    with Desk.create(path, Greedy()) as desk:
+        desk.record(cases, np.ones(900), ids=range(900), at=day(made))
+        for start, stop in ((0, 5), (5, 230)):
+            (rows,) = ((start <= due) & (due < stop)).nonzero()
+            desk.observe(rows, good[rows], at=day(due[rows]), as_of=day(stop))
 
 
 def used(desk):
     """Every kind of entry and event."""
     cases, good = loans(60, 4)
-    ids, day = np.array([f"A-{i}" for i in range(60)], dtype=object), lambda n: START + dt.timedelta(n)
+    ids = np.array([f"A-{i}" for i in range(60)], dtype=object)
     desk.decide(cases[:10], ids=ids[:10], at=day(40), shadow=True)
     desk.record(cases[:10], np.ones(10), ids=ids[:10], at=day(40))
     accept = np.r_[np.ones(10, dtype=bool), desk.decide(cases[10:], ids=ids[10:], at=day(41)).accept]
@@ -137,8 +164,9 @@ def freeze(folder):
                 "A-0": desk.explain_decision("A-0"),
             }
         (folder / f"{name}.db-lock").unlink(missing_ok=True)
-    piloted(folder / "pilot.desk")
-    (folder / "pilot.desk-lock").unlink(missing_ok=True)
+    for name, write in {"pilot": piloted, "loans": lent, "appointments": booked}.items():
+        write(folder / f"{name}.desk")
+        (folder / f"{name}.desk-lock").unlink(missing_ok=True)
     lines = (
         f"{json.dumps(key)}: {json.dumps(value)}" for key, value in {"cases": cases.to_dicts(), **expected}.items()
     )

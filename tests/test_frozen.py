@@ -52,7 +52,7 @@ def goes_on(policy, path):
 
 
 def test_the_public_surface_is_as_pinned():
-    """To add to it, run tests/surface.py. A line that is changed or gone breaks a promise: see CONTRIBUTING.md."""
+    """To add to it, run tests/surface.py. A documented line that changes needs an upgrade step in CHANGELOG.md."""
     assert surface.listing() == surface.PINNED.read_text(encoding="utf-8").splitlines()
 
 

@@ -10,6 +10,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from instalments import LOAN_COLUMNS, TERMS, fit_as_of, instalment_loans
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -199,3 +200,19 @@ def test_odd_spellings_are_read_as_the_library_reads_them(run, rule):
     cases, rng = pl.DataFrame({"kind": kinds * 150}), np.random.default_rng(0)
     policy = Greedy(must_reject={"no": rule}).fit(cases, rng.random(1200) < np.tile([9, 2, 2, 5, 7, 3, 8, 6], 150) / 10)
     assert_decides_alike(run(policy, cases[:8]), policy, cases[:8])
+
+
+@pytest.mark.parametrize("model", [None, PointsScorecard()])
+def test_loans_are_valued_and_cut_off_as_in_the_library(run, model):
+    loans = instalment_loans(2500, days=1500)
+    terms = TERMS | {"interest": "100 * rate %", "cost_of_funds": 0.05, "fee": "0.01 * amount", "cost_per_loan": 40}
+    policy = fit_as_of(Greedy(**terms, model=model, cut_off=0.7, max_bad_rate=0.08), loans, 1500)
+    cases = loans.select(LOAN_COLUMNS)[:200]
+    cases[0, "rate"], cases[1, "term"], cases[2, "term"] = 0, 1, 60
+    found = run(policy, cases)
+    assert {"model", "below cut_off", "above max_bad_rate"} == set(found["settled_by"])
+    why = assert_decides_alike(found, policy, cases)
+    assert_allclose(found["expected_profit"], why.decisions.expected_profit, atol=0.02)
+    if model:
+        codes = found.select(pl.concat_list(pl.col("^reason_code_.*$").cast(pl.String)).list.drop_nulls())
+        assert codes.to_series().to_list() == why.codes

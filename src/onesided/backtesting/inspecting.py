@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from onesided.backtesting.loan_columns import loan_columns
 from onesided.backtesting.starter import guesses, settings_text
 from onesided.data.excluded_columns import excluded_columns
 from onesided.data.targets import outcomes_in
@@ -113,6 +114,8 @@ def starter(source: Any, options: Mapping[str, Any]) -> tuple[Inspection, str]:
     }
     leaks |= result.leaks or {}
     kept = [name for name in table.found.columns if name in seen and name not in leaks]
+    if not options.keys() & {"gain", "loss"}:
+        guessed |= {option: column for option, column in loan_columns(table, kept).items() if option not in options}
     return result, settings_text(table, options, guessed, leaks, kept)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from onesided.io import Table
 from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import fold, names_an_id
+from onesided.parsing.labels import fold, names_an_id, words_of
 from onesided.parsing.survey import NO_VALUE
 from onesided.utils.errors import listed, printable
 
@@ -75,7 +75,21 @@ def settings_text(
         unnamed = [value for value in values if value not in named] if named else []
     only_bad = len(values) == 1
     dates = f" The dates are {listed(_dates(table))}." * bool(_dates(table))
-    amount = next((n for n in kept if re.fullmatch(r"\w*(amount|amnt|amt)\w*", n, re.IGNORECASE)), "amount")
+    amount, is_loan = left.get("amount", "amount"), "interest" in left
+    if is_loan:
+        stakes = [
+            *entry("interest", 'The yearly rate: a share, or with " %" at its end a percentage.'),
+            *entry("term", 'The months of level instalments, or with " years" at its end the years.'),
+            *entry("cost_of_funds", "What money costs you a year, as a share. Default: 0.", 0.04, needed=True),
+            *entry("profit", "The cash received less the amount. Recoveries are learned from it.", f"paid - {amount}"),
+        ]
+    else:
+        stakes = [
+            *entry(
+                "gain", "What a good case earns: a number or a formula. Default: 1.", f"0.1 * {amount}", needed=True
+            ),
+            *entry("loss", "What a bad case costs, in the same unit. Default: 1.", f"0.5 * {amount}", needed=True),
+        ]
     earlier = left.pop("drop", [])
     dropped = dict.fromkeys([earlier] if isinstance(earlier, str) else earlier, "") | dict(leaks)
     parts = [
@@ -98,10 +112,8 @@ def settings_text(
             *entry("good_after", "If only bad cases report: the age at which a case is good.", "90d", needed=only_bad),
         ],
         [
-            *entry(
-                "gain", "What a good case earns: a number or a formula. Default: 1.", f"0.1 * {amount}", needed=True
-            ),
-            *entry("loss", "What a bad case costs, in the same unit. Default: 1.", f"0.5 * {amount}", needed=True),
+            *entry("amount", "The sum that is lent or paid out. A budget reserves this much."),
+            *stakes,
             *entry("incumbent", "Today's rule, with which the policies are compared.", "score >= 660", needed=True),
             *entry("budget", "The most that cases accepted beyond today's rule may lose.", 100_000),
         ],
@@ -120,12 +132,8 @@ def settings_text(
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))
-
-
 def _names(pattern: re.Pattern[str], name: str) -> bool:
-    return bool(pattern.search(_words(name))) and not _OTHER_TIME.search(_words(name))
+    return bool(pattern.search(words_of(name))) and not _OTHER_TIME.search(words_of(name))
 
 
 def _dates(table: Table) -> list[str]:
@@ -144,7 +152,7 @@ def _verdict(text: str) -> str | None:
     >>> [_verdict(text) for text in ("Fully Paid", "not_fully_paid", "Does not qualify. Status:Default", "paid late")]
     ['good', 'bad', 'bad', None]
     """
-    words = _words(text.rpartition(":")[2])
+    words = words_of(text.rpartition(":")[2])
     found = [verdict for verdict, pattern in _VERDICTS.items() if re.search(rf"\b({pattern})\b", words)]
     if len(found) != 1 or re.search(r"\b(part|partly|partial|partially)\b", words):
         return None
@@ -163,7 +171,7 @@ def _meanings(column: pl.Series) -> dict[str, list[str]]:
 
 def _target_score(column: pl.Series) -> int:
     """Weigh the signs that a column is the outcome. A score of 1 is too little to go by."""
-    words = _words(column.name)
+    words = words_of(column.name)
     if not 1 < column.drop_nulls().n_unique() <= _MAX_STATUSES or _OTHER_TIME.search(words):
         return 0
     return 2 * bool(_meanings(column)) + (3 if _TARGET_NAME.search(words) else bool(_STATUS_NAME.search(words)))

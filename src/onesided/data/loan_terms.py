@@ -11,7 +11,7 @@ from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, refuse_rows
 
 MAX_RATE = 1000.0
-_MOST_YEARS = 10
+MOST_YEARS = 10
 """Terms that are all this short may be years."""
 
 
@@ -47,11 +47,11 @@ def months_in(cases: Cases, term: float | str, *, strict: bool = True) -> Floats
 def refuse_years(cases: Cases, term: float | str, earlier: Sample) -> None:
     """Refuse terms without a unit that may be years: short ones at the start, or later a twelfth of the known ones."""
     formula, unit = split_unit(str(term), cases.names)
-    if unit or not len(cases) or (months := months_in(cases, term)).max() > _MOST_YEARS + 1e-9:
+    if unit or not len(cases) or (months := months_in(cases, term)).max() > MOST_YEARS + 1e-9:
         return
     known = parse(formula, cases.names).amounts(earlier.cases(cases.schema))
     terms = np.unique(months).round(6)
-    if not len(known) or (np.isin(12 * terms, known).all() and not (known <= _MOST_YEARS).any()):
+    if not len(known) or (np.isin(12 * terms, known).all() and not (known <= MOST_YEARS).any()):
         raise InputError(
             f"term must be in months, but {term!r} is at most {terms.max():g}, which looks like years. Say which it "
             f"is: write '{formula} years', or '{formula} months'."

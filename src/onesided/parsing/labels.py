@@ -94,3 +94,12 @@ def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:
     """Replace each of `names` that matches a `known` name with that name's spelling."""
     spellings = {fold(name): name for name in known}
     return [spellings.get(fold(name), name) for name in names]
+
+
+def words_of(name: str) -> str:
+    """The words in a name, in lower case.
+
+    >>> words_of("loanStatus_2")
+    'loan status 2'
+    """
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -9,7 +9,8 @@ from onesided.utils.arrays import Floats
 _WIDTH = 1.12
 """Each bin of age ends this many times later than the one before, or a whole tick later if that is more."""
 _TICKS_IN_SHORTEST_MATURITY = 7
-_NEAR_MATURITY = (0.95, 1.0, 1.03, 1.06, 1.12, 1.25, 1.5, 2.0, 3.0, 10.0)
+_NEAR_MATURITY = (0.95, 1.01, 1.035, 1.06, 1.12, 1.25, 1.5, 2.0, 3.0, 10.0)
+"""No edge is at the maturity itself, since cases that end on time do so a day before or after it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,16 +118,18 @@ def _telling_columns(cases: Cases, ending: Ending) -> list[str]:
 
 
 def _pace_weights(basis: Basis, features: Floats, endings: list[Ending]) -> Floats:
-    """Fit the four paces. All depend on the vintage and the maturity, but only that of early good endings on more.
+    """Fit the paces of the early and the late bad endings, and that of the early good ones.
 
-    Who repays early must be known, or a segment that does so would pass for a safe one. How the other columns bear on
-    bad endings is left to the risk model.
+    Who repays early must be known, or a segment that does so would pass for a safe one. So that pace depends on all
+    features. The bad ones depend only on the vintage and the maturity, and leave the columns to the risk model. Late
+    good endings have no pace: nearly all cases end in a rush, so a slight error would double those that outlive it.
     """
     by_times = np.isin(basis.owners, [basis.names.index(VINTAGE), basis.names.index(TERM)])
+    early_bad, early_good, late_bad, _ = endings
     weights = np.zeros((len(basis), len(endings)))
-    for k, ending in enumerate(endings):
-        seen = by_times | (k == 1)
-        weights[seen, k] = ending.pace_weights(features[:, seen])
+    weights[by_times, 0] = early_bad.pace_weights(features[:, by_times])
+    weights[:, 1] = early_good.pace_weights(features)
+    weights[by_times, 2] = late_bad.pace_weights(features[:, by_times])
     return weights
 
 
