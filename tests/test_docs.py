@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 import surface
 from helpers import loans
+from instalments import LOAN_COLUMNS, instalment_loans
 
 import onesided
 from onesided.service.app import application
@@ -40,6 +41,11 @@ def labelled(count):
     return cases.with_columns(status=pl.Series(np.where(good, "paid", "lost")))
 
 
+def with_terms(count):
+    status = pl.when("good").then(pl.lit("paid")).otherwise(pl.lit("lost"))
+    return instalment_loans(count, 1).select(*LOAN_COLUMNS, status=status, received=pl.col("profit") + pl.col("amount"))
+
+
 @pytest.mark.parametrize("page", sorted(name for name in PAGES if blocks(name, "python")))
 @pytest.mark.slow
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
@@ -47,7 +53,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         (tmp_path / name).symlink_to((request.getfixturevalue("data") / name).resolve())
     for name, code in blocks(page, r"python file=(\S+)"):
         (tmp_path / name).write_text(code)
-    labelled(400).write_csv(tmp_path / "loans.csv")
+    (with_terms(400) if page in ("README.md", "money.md") else labelled(400)).write_csv(tmp_path / "loans.csv")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     code, shown = "\n".join(blocks(page, "python")), []
