@@ -88,6 +88,7 @@ def piloted(path):
         desk.reverse(desk.batches().filter(kind="signal")["batch"][0])
         desk.observe([], [], at="2022-02-20")
         desk.observe([], [], at="2024-01-01")
+        desk.configure(late_reports="900d")
         desk.configure(good_after="1000d")
         desk.save(path.with_suffix(".saved"))
 
@@ -97,7 +98,7 @@ def lent(path):
     book = instalment_loans(600, days=1200)
     policy = FastPLOT(**TERMS, cost_of_funds=0.04, max_bad_rate=0.15, cut_off=0.6, budget=5000, incumbent="x > 0")
     fit_as_of(policy, book, 1200)
-    with Desk.create(path, policy) as desk:
+    with Desk.create(path, policy, simulated=True) as desk:
         made = desk.decide(book.select(LOAN_COLUMNS)[:40], ids=[f"new-{i}" for i in range(40)], at=day(1201))
         desk.observe([], [], as_of=day(1230), pending_ids=book.filter(pl.col("ended") > 1200)["id"])
         desk.observe(made.ids[made.accept][:1], [False], profit=[-9000], at=day(1300))

@@ -139,7 +139,7 @@ def test_a_maturity_takes_its_unit_from_its_column_and_must_be_positive():
     policy = Greedy(maturity="term")
     policy.decide([{"term": " 36 months"}, {"term": " 60 months"}], at=START)
     assert_allclose(policy._planner.store["maturity"], [1095.75, 1826.25])
-    with pytest.raises(InputError, match="maturity must be a time above 0, but 'term' is empty in row 2"):
+    with pytest.raises(InputError, match="maturity must be a time above 0, but 'term months' is empty in row 2"):
         policy.decide([{"term": "36 months"}, {"term": None}], at=START)
 
 

@@ -76,7 +76,7 @@ def test_special_codes_have_effects_of_their_own(model):
         ({"monotone": {"score": "higher"}}, "up|down"),
         ({"monotone": {"region": "up"}}, "holds text"),
         ({"special": {"score": ["none"]}}, "special must be"),
-        ({"monotone": {"score": "up"}, "model": LogisticRegression()}, "need the default model"),
+        ({"monotone": {"score": "up"}, "model": LogisticRegression()}, "need one of the built-in scorecards"),
         ({"monotone": {"score": "up"}, "prior": "min(score, income) / 1e6"}, "prior reads 'score'"),
         ({"model": PointsScorecard(), "prior": "score / 1000"}, "takes no prior"),
     ],

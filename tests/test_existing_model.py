@@ -129,7 +129,7 @@ def test_recorded_accepts_teach_the_model_and_spend_no_budget(make):
 
 def test_recorded_accepts_take_the_place_of_exploring():
     newcomers = pl.DataFrame({"score": np.arange(600.0, 700, 0.25), "income": 4e4, "region": "moon"})
-    policy, told = (FastPLOT(loss=3).fit(PAST, REPAID) for _ in range(2))
+    policy, told = (FastPLOT(loss=2.4).fit(PAST, REPAID) for _ in range(2))
     told.record(newcomers, [True] * 400)
     alone, beside = (
         sum(each.decide(newcomers[i], shadow=True).explored[0] for i in range(400)) for each in (policy, told)

@@ -81,6 +81,34 @@ def test_a_history_without_dates_is_read_from_its_profits(prepaid):
     assert_right_stakes(policy, book, 0.1)
 
 
+@pytest.mark.parametrize("wait", [None, 1, 90])
+def test_outcomes_without_their_true_dates_say_nothing_of_when_loans_end(wait):
+    book = BOOK[::3]
+    dates = {"at": day(book["made"]), "known_at": wait and day(book["made"] + wait)}
+    policy = Greedy(**TERMS, cost_of_funds=0.05)
+    assert_right_stakes(policy.fit(book.select(LOAN_COLUMNS), book["good"], profit=book["profit"], **dates), book, 0.1)
+
+
+def test_a_loan_of_under_a_month_has_one_payment():
+    policy = Greedy(amount=1000, interest="391%", term="days days", recovery=0)
+    loans = stakes_of(policy, [{"days": 7}, {"days": 14}])
+    assert_allclose(loans["gain"], 3910 * np.array([7, 14]) / 365.25, rtol=0.01)
+    assert_allclose(loans["loss"], 1000)
+
+
+@pytest.mark.parametrize("cell", [{"rate": "0.9%"}, {"term": "20 years"}])
+def test_a_later_cell_in_another_unit_is_refused(lender, cell):
+    case = CASES.row(0, named=True)
+    with pytest.raises(InputError, match="but the earlier cases were in"):
+        lender.decide(case | cell, shadow=True)
+    assert len(lender.decide(case | {"term": "36 months"}, shadow=True)) == 1
+
+
+def test_shares_in_a_column_of_percentages_are_refused():
+    with pytest.raises(InputError, match="should be in percent"):
+        Greedy(**TERMS | {"interest": "rate %"}).decide(CASES[:50])
+
+
 def test_a_stated_recovery_stands_and_none_is_a_fifth():
     book = BOOK[::4]
     stated, unknown = fit_as_of(Greedy(**TERMS, recovery=0), book, 2000), Greedy(**TERMS)

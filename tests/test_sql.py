@@ -209,6 +209,8 @@ def test_loans_are_valued_and_cut_off_as_in_the_library(run, model):
     policy = fit_as_of(Greedy(**terms, model=model, cut_off=0.7, max_bad_rate=0.08), loans, 1500)
     cases = loans.select(LOAN_COLUMNS)[:200]
     cases[0, "rate"], cases[1, "term"], cases[2, "term"] = 0, 1, 60
+    cases = cases.cast({"term": float})
+    cases[3, "term"] = 0.5
     found = run(policy, cases)
     assert {"model", "below cut_off", "above max_bad_rate"} == set(found["settled_by"])
     why = assert_decides_alike(found, policy, cases)

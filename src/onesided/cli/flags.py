@@ -15,7 +15,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SettingsFlag = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of options; flags override it.")]
 
 _LEADING = {"id", "target", "good", "bad", "open", "drop", "date", "outcome_date", "maturity"}
-_LEADING |= {"gain", "loss", "amount", "interest", "term", "cost_of_funds", "incumbent", "budget"}
+_LEADING |= {"gain", "loss", "interest", "incumbent", "budget"}
 """The options that every command's `--help` shows, if it has them."""
 
 

@@ -1,16 +1,24 @@
 """Each loan's yearly rate and its term, with checks that they are in the right units."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.data.formats import ColumnFormats
 from onesided.data.formulas import parse
 from onesided.data.maturities import durations_in
 from onesided.data.sample import Sample
 from onesided.data.units import MONTH, PERCENT, split_unit
+from onesided.parsing.labels import fold
+from onesided.parsing.typed import Style
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, refuse_rows
 
 MAX_RATE = 1000.0
+_MIN_RATES = 5
 MOST_YEARS = 10
 """Terms that are all this short may be years."""
 
@@ -42,6 +50,33 @@ def rates_in(cases: Cases, interest: float | str, *, strict: bool = True) -> Flo
 
 def months_in(cases: Cases, term: float | str, *, strict: bool = True) -> Floats:
     return durations_in(cases, "term", term, "month", strict=strict) / MONTH
+
+
+def units_expected(options: Mapping[str, Any], formats: ColumnFormats, names: Sequence[str]) -> dict[str, Style]:
+    """For the columns of the rate and the term that were plain numbers so far, a style with the unit that they are in.
+
+    Cases are read against these, so that a cell in another unit is refused.
+    """
+    expected = {}
+    for option, usual_unit in (("interest", "shares"), ("term", "month")):
+        formula, unit = split_unit(str(options[option]), names)
+        for name in (name for name in names if fold(name) == fold(formula)):
+            style = formats.styles.get(name, Style())
+            if not style.unit:
+                expected[name] = replace(style, unit=unit or usual_unit)
+    return expected
+
+
+def refuse_shares(cases: Cases, interest: float | str) -> None:
+    """Refuse a column of rates that should be in percent, but is all below 1."""
+    formula, unit = split_unit(str(interest), cases.names)
+    if not unit or len(cases) < _MIN_RATES or fold(formula) not in map(fold, cases.names):
+        return
+    if 0 < rates_in(cases, interest).max() < 0.01:
+        raise InputError(
+            f"{formula!r} should be in percent, but is below 1 for all of these loans. If 0.12 means 12%, send 12. If "
+            f"the rates really are under 1%, set interest to '{formula} / 100'."
+        )
 
 
 def refuse_years(cases: Cases, term: float | str, earlier: Sample) -> None:

@@ -52,9 +52,12 @@ def read(session: Session) -> DeskBook:
         return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
 
     status, options = fact("status", Status.WITHDRAWN), planner.options
-    gain, loss = planner.payoff(planner.state.version).gain_and_loss(cases, strict=False)
+    payoff, at, known_at = planner.payoff(planner.state.version), as_floats(rows["at"]), fact("known_at", np.nan)
+    gain, loss = payoff.gain_and_loss(cases, strict=False)
     gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
-    profit = np.where(status == Status.PRESUMED, gain, earned(status, fact("profit", np.nan), gain, loss))
+    reported = fact("profit", np.nan)
+    reported = np.where(erased, reported, payoff.realised(cases, status == Status.GOOD, reported, known_at - at))
+    profit = np.where(status == Status.PRESUMED, gain, earned(status, reported, gain, loss))
     explored = rows["explored"].to_numpy() | fact("explored", False).astype(bool)
     matches = planner.guards.rules.match(cases)
     by_rule = None if by_rule is None else (by_rule | matches.accept) & ~matches.reject
@@ -71,8 +74,8 @@ def read(session: Session) -> DeskBook:
         loss,
         profit=np.where((status == Status.PENDING) | (status == Status.WITHDRAWN), np.nan, profit),
         amount=loss if options.amount is None else amounts_in(cases, "amount", options.amount, strict=False),
-        at=as_floats(rows["at"]),
-        known_at=fact("known_at", np.nan),
+        at=at,
+        known_at=known_at,
         now=float(np.fmin(planner.store.reported_at, planner.state.time)),
         maturity=maturity,
         rule=planner.options.incumbent,

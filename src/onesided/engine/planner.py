@@ -13,7 +13,7 @@ import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
-from onesided.data.loan_terms import refuse_years
+from onesided.data.loan_terms import refuse_shares, refuse_years, units_expected
 from onesided.data.maturities import maturities_in
 from onesided.data.selection import ColumnSelection, Needs
 from onesided.data.units import with_unit
@@ -46,6 +46,7 @@ from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
+from onesided.parsing.typed import Style
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
@@ -204,7 +205,7 @@ class Planner:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
         (total, count), version = self.store.thresholds, version or self.state.version
         needs = self.needs(version, deciding=not count)
-        cases, formats = self.columns.read(data, self.store.schema, self.store.formats, needs, self.store.sample)
+        cases, formats = self._read(data, needs)
         check_empty_cells(cases, version, self.notices)
         if not count and len(cases):
             total, count = self.store.thresholds_with(self.payoff(version, formats).thresholds(cases))
@@ -218,7 +219,23 @@ class Planner:
     def read(self, data: Any, *, deciding: bool = True, version: ModelVersion | None = None) -> Cases:
         """Type cases as the earlier ones were. Unless `deciding`, only the version's own columns are required."""
         needs = self.needs(version or self.state.version, deciding=deciding)
-        return self.columns.read(data, self.store.schema, self.store.formats, needs, self.store.sample)[0]
+        return self._read(data, needs)[0]
+
+    def units_expected(self) -> dict[str, Style]:
+        store = self.store
+        if not (self.options.term and store.schema):
+            return {}
+        return units_expected(self.trainer.settings, store.formats, store.schema.names)
+
+    def _read(self, data: Any, needs: Needs) -> tuple[Cases, ColumnFormats]:
+        """The units that a loan's terms are expected in serve only as a check, and are not remembered."""
+        store, known = self.store, self.store.formats.styles
+        if not (expected := self.units_expected()):
+            return self.columns.read(data, store.schema, store.formats, needs, store.sample)
+        formats = replace(store.formats, styles=known | expected)
+        cases, formats = self.columns.read(data, store.schema, formats, needs, store.sample)
+        others = {name: style for name, style in formats.styles.items() if name not in expected}
+        return cases, replace(formats, styles=known | others)
 
     def needs(self, version: ModelVersion | None, *, deciding: bool = True) -> Needs:
         if version is None:
@@ -240,9 +257,7 @@ class Planner:
     ) -> tuple[CaseBatch, Objects, float]:
         """Check a call's cases. Returns them, their ids as given or generated, and the policy's time after them."""
         store = self.store
-        cases, formats = self.columns.read(
-            data, store.schema, store.formats, self.needs(self.state.version), store.sample
-        )
+        cases, formats = self._read(data, self.needs(self.state.version))
         if ids is None:
             ids = keys = [f"{arguments.GENERATED}{self.state.issued + i + 1}" for i in range(len(cases))]
         else:
@@ -253,6 +268,8 @@ class Planner:
         maturity = None if maturity is None else maturity.clip(max=self.presumptions.good_after or np.inf)
         if self.options.term:
             refuse_years(cases, with_unit(self.options.term, formats.styles), store.sample)
+        if self.options.interest:
+            refuse_shares(cases, with_unit(self.options.interest, formats.styles))
         stakes = stakes_in(cases, self.payoff(self.state.version, formats), self.options, self.reserve_factor)
         batch = CaseBatch(cases, np.array(keys, dtype=object), *stakes, times, formats, maturity)
         return batch, np.array(ids, dtype=object), time

@@ -13,7 +13,7 @@ from onesided.history.table import Labelled
 from onesided.options.declare import MAX_MONEY, option_values
 from onesided.options.groups import PolicyOptions
 from onesided.parsing.typed import Style
-from onesided.training.payoff import Loans, learned_from, payoff_of
+from onesided.training.payoff import Loans, are_dated, learned_from, payoff_of
 from onesided.training.status import Status
 from onesided.training.timing import Lives, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers
@@ -55,7 +55,8 @@ def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, sty
     timing = fit_timing(lives, float(np.median(loans.thresholds(table.cases))))
     loans = learned_from(loans, table.cases, lives, profit, timing, recovery_is_stated=options.recovery is not None)
     gain, loss = loans.gain_and_loss(table.cases)
-    worth = None if table.profit is None else loans.realised(table.cases, table.outcome == 1, profit, lives.delay)
+    days = lives.delay if are_dated(lives, loans.contracts(table.cases)) else unknown
+    worth = None if table.profit is None else loans.realised(table.cases, table.outcome == 1, profit, days)
     return replace(table, gain=gain, loss=loss, worth=worth)
 
 

@@ -51,7 +51,7 @@ class EconomicsOptions(Options):
     loss: float | str = money(1.0, "What a bad case costs, as a positive amount in the same unit.")
     amount: float | str | None = money(None, "The sum that is lent or paid out. A budget reserves this much.")
     interest: float | str | None = money(
-        None, "A loan's yearly rate: a share, or 'rate %'. Its terms then give its gain and loss.", zero=True
+        None, "A loan's yearly rate, which with --amount and --term gives its gain and loss.", zero=True
     )
     term: float | str | None = money(None, "A loan's months of level instalments, or 'term years'.")
     cost_of_funds: float | None = number(None, "The yearly rate at which cash is discounted. Default: 0.", most=1)

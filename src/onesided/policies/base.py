@@ -365,7 +365,7 @@ class Policy(PolicyOptions, ABC):
     def __onesided_columns__(self) -> tuple[dict[str, Kind], dict[str, Style]]:
         """The kind and the style of each column so far, for `read_table(like=...)`."""
         store = self._planner.store
-        return store.schema.kind if store.schema else {}, store.formats.styles
+        return store.schema.kind if store.schema else {}, store.formats.styles | self._planner.units_expected()
 
     # The built-in policies override the hooks below. `Rule` describes the last four.
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class _Query:
     def _points_of(self, column: str) -> str:
         return f"points{self.table.schema.names.index(column)}"
 
-    def steps(self) -> Iterator[Step]:
+    def _scoring(self) -> Iterator[Step]:
         model: Any = self.version.model
         inputs = model.card.layout.inputs(self.table.schema).each
         yield scores.cells(self.table, (each for each in inputs if each.column != PRIOR))
@@ -83,7 +84,11 @@ class _Query:
         else:
             yield from scores.logit(model.card, self.table, self._prior())
         yield {"p_good": expit("logit")}
-        yield from stakes.steps(self.version.payoff, self.table)
+
+    def steps(self) -> Iterator[Step]:
+        # The score and the stakes are worked out side by side, since SQLite limits how deep a query may be.
+        model, valuing = self.version.model, stakes.steps(self.version.payoff, self.table)
+        yield from (score | value for score, value in zip_longest(self._scoring(), valuing, fillvalue=Step()))
         verdicts = list(self._verdicts())
         yield {
             "accept": case((when, accept) for when, _, accept, _ in verdicts),

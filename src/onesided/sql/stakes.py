@@ -7,13 +7,13 @@ from onesided.data.units import DAYS_IN, MONTH, split_unit
 from onesided.sql.formulas import amount
 from onesided.sql.writing import Step, Table, case, number, total
 from onesided.training.payoff import Loans, Payoff
-from onesided.training.payoff.contracts import MIN_MONTHLY_RATE
+from onesided.training.payoff.contracts import MIN_PERIODIC_RATE
 from onesided.training.payoff.repayment import boundaries
 from onesided.utils.arrays import Floats
 
 
 def steps(payoff: Payoff, table: Table) -> Iterator[Step]:
-    """The last of these steps has the columns `gain` and `loss`."""
+    """After these steps there are the columns `gain` and `loss`."""
     if isinstance(payoff, Loans):
         yield from _of_loans(payoff, table)
     else:
@@ -28,7 +28,7 @@ def _money(formula: float | str | None, table: Table) -> str:
 
 def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
     """This follows `Loans` and `Contracts`."""
-    repayment, least = loans.repayment, number(MIN_MONTHLY_RATE)
+    repayment = loans.repayment
     interest, percent = split_unit(str(loans.interest), table.schema.names)
     term, unit = split_unit(str(loans.term), table.schema.names)
     yield {
@@ -39,8 +39,12 @@ def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
     }
     refused = f"s.yearly < 0 OR s.yearly >= {number(MAX_RATE if percent else 1)}"
     yield {
-        "monthly": case([(refused, "NULL"), (f"s.yearly / 12 < {least}", least)], "s.yearly / 12"),
         "months": case([("s.written_term > 0", "s.written_term")]),
+        "gap": case([("s.written_term >= 1", "1e0"), ("s.written_term > 0", "s.written_term")]),
+    }
+    yield {
+        "own_rate": case([(refused, "NULL")], _periodic("s.yearly")),
+        "funds_rate": _periodic(number(loans.cost_of_funds)),
     }
 
     def age(shares: Floats) -> str:
@@ -50,7 +54,7 @@ def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
 
     strata = range(repayment.repaid_at.shape[1])
     yield (
-        {"instalment": f"1 / {_annuity('s.monthly', 's.months')}"}
+        {"instalment": f"1 / {_annuity('s.own_rate', 's.months')}"}
         | {f"repaid{k}": age(repayment.repaid_at[:, k]) for k in strata}
         | {f"failed{k}": age(repayment.failed_at[:, k]) for k in strata}
     )
@@ -63,8 +67,8 @@ def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
 
     def cash(paid: str, share_of_balance: float, age: str) -> str:
         funds = loans.cost_of_funds / 12
-        instalments = _annuity(f"CAST({number(max(funds, MIN_MONTHLY_RATE))} AS DOUBLE PRECISION)", paid)
-        balance = _annuity("s.monthly", f"(s.months - {paid})")
+        instalments = _annuity("s.funds_rate", paid)
+        balance = _annuity("s.own_rate", f"(s.months - {paid})")
         discount = f"EXP(0 - {age} * LN(CAST({number(1 + funds)} AS DOUBLE PRECISION)))"
         return f"{instalments} + {number(share_of_balance)} * {balance} * {discount}"
 
@@ -73,8 +77,14 @@ def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
 
     if_good = worth([cash(f"s.repaid{k}", 1, f"s.repaid{k}") for k in strata])
     if_bad = worth([cash(f"s.paid{k}", repayment.recovery, f"s.failed{k}") for k in strata])
-    yield {"gain": if_good, "loss": f"0 - {if_bad}"}
+    yield {"gain": if_good, "if_bad": if_bad}
+    yield {"loss": case([("s.if_bad > s.gain", "0 - s.gain")], "0 - s.if_bad")}
 
 
-def _annuity(monthly: str, months: str) -> str:
-    return f"((1 - EXP(0 - {months} * LN(1 + {monthly}))) / {monthly})"
+def _periodic(yearly: str) -> str:
+    rate, least = f"{yearly} / 12 * s.gap", number(MIN_PERIODIC_RATE)
+    return f"CAST({case([(f'{rate} < {least}', least)], rate)} AS DOUBLE PRECISION)"
+
+
+def _annuity(rate: str, months: str) -> str:
+    return f"((1 - EXP(0 - {months} / s.gap * LN(1 + {rate}))) / {rate})"

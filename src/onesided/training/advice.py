@@ -20,9 +20,8 @@ def check_timing(snapshot: TrainingSnapshot, notices: OnceOnly) -> None:
             "has seen, but for none that are later still: set a longer maturity.",
         )
     if timing and timing.guessed > MAX_GUESSED and np.count_nonzero(lives.open & lives.timed) >= _MIN_OPEN:
-        remedy = (
-            "A longer history helps." if snapshot.maturity else "A maturity (--maturity) or a longer history helps."
-        )
+        known = np.isfinite(lives.maturity).any()
+        remedy = "A longer history helps." if known else "A maturity (--maturity) or a longer history helps."
         notices.notify(
             "young book",
             "At first, the book is too young to show when most of its bad outcomes come, so its level of risk is "

@@ -1,4 +1,4 @@
-"""The default model's full fit: a scorecard, the level over time, and trees. docs/method.md has the method."""
+"""The default model's full fit: a scorecard, its change over time, and trees. docs/method.md has the method."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,14 @@ from onesided.models.boosted.gaps import with_unknowns_priced
 from onesided.models.boosted.haste import hastened
 from onesided.models.boosted.rejections import old_score
 from onesided.models.boosted.tuning import BoostingTuning
-from onesided.models.boosted.walks import level_walk
+from onesided.models.boosted.walks import column_walk, level_walk
 from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard, Scores
 from onesided.models.scorecard.fitting import faded, first_penalty, new_penalty
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Floats, Integers, thinned
 
+_MAX_DIRECTIONS = 32
 _MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
 """The scorecard and the level are fitted in turn, until the level moves by less than this many logits."""
 _MIN_RARER_OUTCOMES = 20
@@ -76,7 +77,10 @@ def fit_card(
         return fit_card(layout, given, context, before, logit, tuning)
     card = FittedScorecard(layout, context.typical_threshold, posterior, penalty[:width], effects, linear.fade)
 
-    logit = logit + level
+    # Change over time.
+    directions = _drift_directions(card, features)
+    walk = column_walk(rows, logit + level, features @ directions, context.position, tuning)
+    logit = logit + level + walk.then
 
     # The trees start from all but the columns' steady effects, and take over a share of those.
     weights, steady, trees = effects.astype(float), slice(len(layout.basis)), None
@@ -93,10 +97,10 @@ def fit_card(
         weights[steady.stop] += blend * constant
         logit = logit + blend * (constant - own) + (trees.predict(cells) if trees else 0)
 
-    # The old score is a sum of features, so it folds into the features' own weights.
-    weights += (trust + posterior.weights[width]) * old.weights
+    # The old score and the walk are sums of features, so they fold into the features' own weights.
+    weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
     fold = np.column_stack([np.eye(width), old.weights]).astype(np.float32)
-    covariance = fold @ posterior.covariance @ fold.T
+    covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     card = replace(card, trees=trees).with_posterior(posterior)
     logit = logit - level + (features @ (card.posterior.weights - posterior.weights) if layout.monotone else 0)
@@ -110,6 +114,25 @@ def _design(layout: FeatureLayout, rows: DatedRows) -> tuple[Floats, Integers]:
         design[span, : len(layout)], some = layout.expand(rows.cases[span], rows.position[span])
         bins.append(some)
     return design, np.concatenate(bins)
+
+
+def _drift_directions(card: FittedScorecard, features: Floats) -> Floats:
+    """Choose the directions in which the weights may drift: a column of weights each, whose sum is standardised.
+
+    They are the trends of the numeric columns and the common categories that matter most, and last the whole score.
+    """
+    basis, some = card.layout.basis, features[thinned(features, 2000)]
+    if not len(some):
+        return np.zeros((features.shape[1], 1), np.float32)
+    deviation, numeric = some.std(axis=0), len(basis.schema.numeric)
+    trends, categories = basis.starts[1 : numeric + 1] - 2, np.arange(basis.starts[numeric], basis.starts[-1])
+    chosen = np.r_[trends[deviation[trends] > 0.05], categories[deviation[categories] > 0.3]]
+    chosen = chosen[card.penalty[chosen].argsort(kind="stable")[:_MAX_DIRECTIONS]]
+    directions = np.zeros((features.shape[1], len(chosen) + 1), np.float32)
+    directions[chosen, np.arange(len(chosen))] = 1 / deviation[chosen]
+    directions[:, -1] = card.effects / max((some @ card.effects).std(), 0.5)
+    directions[len(basis)] -= some.mean(axis=0) @ directions
+    return directions
 
 
 def _best_constant(rows: DatedRows, logit: Floats) -> float:

@@ -20,7 +20,7 @@ def rarely_empty(cells: Floats) -> Flags:
 def stand_ins(cells: Floats) -> Floats:
     """For each column that is rarely empty, the median, which trees read in place of an empty cell. Else NaN."""
     values, rare = np.full(cells.shape[1], np.nan), rarely_empty(cells)
-    values[rare] = np.nanmedian(cells[thinned(cells, 2000)][:, rare], axis=0)
+    values[rare] = np.nanquantile(cells[thinned(cells, 2000)][:, rare], 0.5, axis=0, method="lower")
     return values
 
 

@@ -77,11 +77,12 @@ class BoostedScorecard(BaseScorecard, DatedModel):
 
         rows = hastened(rows, scores.logit)
         walk = level_walk(rows, scores.logit, context.position, tuning)
+        mean, variance = float(walk.now[0]), float(walk.covariance[0, 0])
         logits = _logits_of_all(everyone, card, fitted_on, scores.logit) if everyone.ageing else np.empty(0, np.float32)
-        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=walk.now)
+        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=mean)
         scores = scores._replace(logit=scores.logit + walk.then)
         state = ScorecardState.of(card, rows.as_labels(scores.logit), scores, context, tuning.scorecard)
-        return replace(self, _learned=state, _level=level).at_level(walk.now, walk.variance)
+        return replace(self, _learned=state, _level=level).at_level(mean, variance)
 
     def step(self, rows: TrainingRows) -> Self:
         # A stored scorecard without a level had its trees grown on top of its weights, and not blended with them.
@@ -93,9 +94,9 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         level = self._level.extended(rows, self.card)
         logit = level.logits.astype(float)
         walk = level_walk(hastened(rows, logit), logit, context.position, self._tuning)
-        if abs(walk.now - level.at_fit) > _MAX_LEVEL_MOVE:
+        if abs(walk.now[0] - level.at_fit) > _MAX_LEVEL_MOVE:
             return None
-        return replace(self, _level=level).at_level(walk.now, walk.variance)
+        return replace(self, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""

@@ -7,19 +7,16 @@ import numpy as np
 
 from onesided.utils.arrays import Floats, Rows
 
-MIN_MONTHLY_RATE = 1e-8
+MIN_PERIODIC_RATE = 1e-8
 """A rate of 0 is worked as this, so that one formula serves for all."""
-
-
-def annuity(yearly_rate: Floats | float, months: Floats) -> Floats:
-    """The present value of 1 a month."""
-    monthly = np.maximum(yearly_rate / 12, MIN_MONTHLY_RATE)
-    return np.asarray(-np.expm1(-months * np.log1p(monthly)) / monthly)
 
 
 @dataclass(frozen=True, eq=False)
 class Contracts:
-    """The yearly rates and the terms of some loans, each as a column. Methods take a row of ages for each loan."""
+    """The yearly rates and the terms of some loans, each as a column. Methods take a row of ages for each loan.
+
+    A loan that runs for less than a month has one instalment, with simple interest.
+    """
 
     rate: Floats
     term: Floats
@@ -28,21 +25,35 @@ class Contracts:
         return Contracts(self.rate[rows], self.term[rows])
 
     @cached_property
+    def period(self) -> Floats:
+        """The months between instalments."""
+        return np.minimum(self.term, 1)
+
+    @cached_property
     def instalment(self) -> Floats:
-        return 1 / annuity(self.rate, self.term)
+        return 1 / self.annuity(self.rate, self.term)
+
+    def annuity(self, yearly_rate: Floats | float, months: Floats) -> Floats:
+        """The present value of an instalment of 1, paid over so many months."""
+        rate = np.maximum(yearly_rate / 12 * self.period, MIN_PERIODIC_RATE)
+        return np.asarray(-np.expm1(-months / self.period * np.log1p(rate)) / rate)
 
     def balance(self, paid: Floats) -> Floats:
-        """What is still owed after so many instalments."""
-        return self.instalment * annuity(self.rate, self.term - paid)
+        """What is still owed after so many months of instalments."""
+        return self.instalment * self.annuity(self.rate, self.term - paid)
+
+    def cash(self, paid: Floats) -> Floats:
+        """What so many months of instalments add up to."""
+        return self.instalment * paid / self.period
 
     def paid_before_default(self, age: Floats, lag: float) -> Floats:
-        """How many instalments a loan has paid, if its default shows at this age, `lag` months after the last one."""
+        """For how many months a loan has paid, if its default shows at this age, `lag` months after it stopped."""
         return np.asarray(np.minimum(age - lag, self.term - 1).clip(min=0))
 
     def worth(self, paid: Floats, rest: Floats, age: Floats, cost_of_funds: float) -> Floats:
-        """The net present value of a loan that pays so many instalments, and the sum `rest` at its last age."""
+        """The net present value of a loan that pays for so many months, and the sum `rest` at its last age."""
         discount = (1 + cost_of_funds / 12) ** -age
-        return np.asarray(self.instalment * annuity(cost_of_funds, paid) + rest * discount - 1)
+        return np.asarray(self.instalment * self.annuity(cost_of_funds, paid) + rest * discount - 1)
 
     def age_at_repayment(self, profit: Floats) -> Floats:
         """The age at which each loan must have been repaid in full, for its interest to come to this profit."""

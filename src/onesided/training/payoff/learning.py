@@ -45,6 +45,8 @@ def learned_from(
     amount = amounts_in(cases, "amount", loans.amount, strict=False)
     share = np.divide(profit[rows], amount, out=np.full(len(rows), np.nan), where=amount > 0)
 
+    if not are_dated(lives, contracts):
+        lives, timing = replace(lives, known_at=np.full(len(lives), np.nan)), None
     lag = _longest_lag(lives)
     terms = _typical_terms(contracts.term[:, 0])
     like = nearest(terms, contracts.term[:, 0])
@@ -57,7 +59,7 @@ def learned_from(
             repaid = _blended(repaid, seen_repaid, 0 if timing.only_bad else int(np.sum(lives.good & lives.timed)))
             failed = _blended(failed, seen_failed, timing.bads)
         elif len(good := _some(lives.good & (like == k) & ~np.isnan(share))):
-            # With no dates, only the interest tells when a loan was repaid. It is trusted as far as the book has ended.
+            # Only the interest then tells when a loan was repaid. It is trusted as far as the book has ended.
             ages = contracts[good].age_at_repayment(share[good, None]) / contracts.term[good]
             seen = _blended(repaid, (ages <= SHARES_OF_TERM).mean(axis=0), len(good))
             repaid += lives.ended.mean() * (seen - repaid)
@@ -68,6 +70,22 @@ def learned_from(
     if len(bad := _some(lives.bad & ~np.isnan(share))):
         repayment = _with_recoveries(repayment, contracts[bad], lives[bad], 1 + share[bad], recovery_is_stated)
     return replace(loans, repayment=repayment)
+
+
+def are_dated(lives: Lives, contracts: Contracts) -> bool:
+    """Whether the outcomes' dates say when the loans ended.
+
+    They do not if most are missing, if all came with one load, or if loans seem to be repaid after one short wait.
+    """
+    dated = lives.ended & ~np.isnan(lives.delay)
+    if np.count_nonzero(lives.ended) < _PRIOR_LOANS:
+        return True
+    if 2 * dated.sum() < lives.ended.sum() or len(np.unique(lives.known_at[dated])) == 1:
+        return False
+    if not (repaid := dated & lives.good).any():
+        return True
+    shortest, longest = np.quantile(lives.delay[repaid], [0.1, 0.9])
+    return bool(longest - shortest > 1 or longest > np.median(contracts.term) * MONTH / 2)
 
 
 def _some(wanted: Flags) -> Integers:
@@ -110,7 +128,7 @@ def _with_recoveries(
 
     def explained(lag: float) -> tuple[float, float, float]:
         paid = contracts.paid_before_default(ages, lag)
-        beyond_instalments = cash - (contracts.instalment * paid).mean(axis=1)
+        beyond_instalments = cash - contracts.cash(paid).mean(axis=1)
         owed = contracts.balance(paid).mean(axis=1)
         recovery = (weight @ beyond_instalments + _PRIOR_LOANS * repayment.recovery) / (weight @ owed + _PRIOR_LOANS)
         recovery = max(recovery, 0)

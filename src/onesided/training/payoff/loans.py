@@ -80,12 +80,12 @@ class Loans(Payoff):
         contracts = self.contracts(cases, strict=False)
         amount = amounts_in(cases, "amount", self.amount, strict=False)
         share = np.divide(profit, amount, out=np.zeros(len(cases)), where=amount > 0)[:, None]
-        covered = ((1 + share) / contracts.instalment).clip(0, contracts.term)
+        covered = ((1 + share) / contracts.instalment * contracts.period).clip(0, contracts.term)
         undated_age = np.where(good[:, None], contracts.age_at_repayment(share), covered + self.repayment.lag)
         age = np.where(np.isnan(days), undated_age[:, 0], days / MONTH)[:, None]
         due = np.where(good[:, None], age, contracts.paid_before_default(age, self.repayment.lag))
         paid = np.minimum(due, covered)
-        worth = contracts.worth(paid, 1 + share - contracts.instalment * paid, age, self.cost_of_funds)
+        worth = contracts.worth(paid, 1 + share - contracts.cash(paid), age, self.cost_of_funds)
         return np.asarray(amount * worth[:, 0] + self._upfront(cases, strict=False))
 
     def _valued(self, contracts: Contracts, amount: Floats, upfront: Floats) -> tuple[Floats, Floats]:
@@ -94,7 +94,9 @@ class Loans(Payoff):
         paid = contracts.paid_before_default(failed_at, self.repayment.lag)
         recovered = self.repayment.recovery * contracts.balance(paid)
         if_bad = contracts.worth(paid, recovered, failed_at, self.cost_of_funds)
-        return amount * if_good.mean(axis=1) + upfront, -amount * if_bad.mean(axis=1) - upfront
+        gain = amount * if_good.mean(axis=1) + upfront
+        loss = -amount * if_bad.mean(axis=1) - upfront
+        return gain, np.maximum(loss, -gain)  # A default is never worth more than a repayment.
 
     def _upfront(self, cases: Cases, *, strict: bool) -> Floats:
         """The fee less the cost, which both fall due when the loan is made."""

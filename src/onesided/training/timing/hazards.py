@@ -91,7 +91,7 @@ class Ending:
         `bounded` by a maturity, that unit is itself a guess.
 
         If only cases of a shorter maturity have reached that age, it is known `by_shorter`. Those wind down toward
-        their own end, which says nothing of longer ones. So beyond them the hazard is their mean one.
+        their own end, which says nothing of longer ones. So from their latest ages on, the hazard is that of mid-life.
         """
         chances, at_risk = self.chances(pace), self.at_risk(pace)
         if not self.counts[1:].any():
@@ -102,10 +102,11 @@ class Ending:
         rate = _trend(ages, self.counts[later], at_risk[later] * widths, prior_sd)
         old = ages > _LATEST_AGES * known_until
         latest = (self.counts[later][old].sum() + 0.5) / max(at_risk[later][old] @ widths[old], 1e-9)
-        mean = self.counts[later].sum() / (at_risk[later] @ widths)
-        beyond = mean if by_shorter else np.minimum(rate, _MAX_RISE * latest)
-        trend = np.where(ages > known_until, beyond, rate) * widths
+        trend = np.where(ages > known_until, np.minimum(rate, _MAX_RISE * latest), rate) * widths
         chances[later] = trend * (self.counts[later] + 1) / (trend * at_risk[later] + 1)
+        if by_shorter and not old.all():
+            mid_life = self.counts[later][~old].sum() / (at_risk[later][~old] @ widths[~old])
+            chances[later] = np.where(old, mid_life * widths, chances[later])
         return chances
 
 

@@ -30,5 +30,7 @@ def _imbalance(timing: Timing, sample: Lives) -> float:
     """How far the odds of bad among the outcomes so far are, in logits, from what they will be in the end."""
     curves = timing.of(sample.cases, sample.decided_at, sample.maturity)
     bad_so_far, good_so_far = sample.weight @ curves.ended_by(sample.age) + 1e-9
-    bad, good = sample.weight @ curves.risk, sample.weight @ (1 - curves.risk) + 1e-9
+    # A case that outlives all hazards ends well at its maturity. With none, it may just never be heard of.
+    ends_good = np.where(np.isfinite(sample.maturity), 1 - curves.risk, curves.ended_by(np.inf)[:, 1])
+    bad, good = sample.weight @ curves.risk, sample.weight @ ends_good + 1e-9
     return float(abs(np.log(bad_so_far / good_so_far * good / bad)))
