@@ -33,7 +33,6 @@ SWITCHES = {
     "trees": ({"trees_from": np.inf}, {}),
     "the level's walk": ({"level_paces": (0,)}, {}),
     "the columns' walk": ({"column_paces": (0,), "score_paces": (0,)}, {}),
-    "doubt of young cases": ({"youth_error": 0}, {}),
     "the old lender's score": ({"old_score_mean": 0, "old_score_sd": 1e-3}, {}),
     "the value of outcomes": ({}, {"worth": 0}),
     "probes": ({}, {"probing": 0}),

@@ -20,7 +20,6 @@ class BoostingTuning:
     level_paces: tuple[float, ...] = (0.05, 0.15, 0.3, 0.6, 1.2, 2.4)
     column_paces: tuple[float, ...] = (0.0, 0.6, 1.8)
     score_paces: tuple[float, ...] = (0.1, 0.8)
-    youth_error: float = 0.2  # How wrong the youngest cases may look, in logits, if the timing is off.
 
     change_points: bool = True  # Whether a segment whose risk has changed may get a level of its own.
 

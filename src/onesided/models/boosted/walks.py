@@ -55,9 +55,8 @@ class Periods(NamedTuple):
 def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTuning) -> Walk:
     """Estimate how the level of the whole book has moved, beyond what `logit` says of each row.
 
-    The level is a constant, a random walk, and an error in young periods that comes from the timing. Only the first
-    two carry over to the present. The result is averaged over the paces of the walk, each weighted by how well it
-    predicts the outcomes.
+    The level is a constant and a random walk. The result is averaged over the paces of the walk, each weighted by how
+    well it predicts the outcomes.
     """
     time, now = rows.clock(decided)
     if not len(rows):
@@ -65,8 +64,6 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
     periods = Periods.of(time, now, _LEVEL_PERIODS)
     size, walk = len(periods.kernel), periods.centred(rows.weight * rows.known) * (now > time.min())
     priors = np.array([_STEADY_VARIANCE + pace**2 * walk for pace in tuning.level_paces])
-    youth = periods.totals(1 - rows.known) / periods.totals(np.ones(len(rows))).clip(1)
-    priors += tuning.youth_error**2 * np.outer(youth, youth)
 
     level = np.zeros(size)
     for _ in range(_MAX_STEPS):
