@@ -14,7 +14,7 @@ from onesided.history.table import Labelled, as_dates
 from onesided.metrics.effects import main_effects
 from onesided.policies import Policy
 from onesided.policies.base import planner_of
-from onesided.utils.arrays import Flags
+from onesided.utils.arrays import Flags, Floats
 
 
 def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[int], None]) -> pl.DataFrame:
@@ -31,19 +31,18 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     record: dict[str, Any] = {"accept": accepted, "explored": np.zeros(count, dtype=bool)}
     record |= {"p_good": np.zeros(count), "p_accept": np.zeros(count), "settled_by": np.full(count, "", dtype=object)}
     account = {name: np.zeros(count) for name in ("reserved", "lost", "worst")}
-    today = -np.inf
+    today, calendar = -np.inf, np.unique(np.r_[[], *(each for each in (table.date, table.known) if each is not None)])
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
         rows, due = stream.arriving[start:stop], due[accepted[due]]
         if start and table.date is not None:
             since = table.date[stream.arriving[start - 1]]
             if signals := _signals_between(table, since, rows[0], accepted):
                 policy.signal(signals.case, signals.cells, at=signals.at.astype("datetime64[D]"))
-        # Outcomes are known up to the day before, also if there were none.
         new_day = table.known is not None and table.date is not None and table.date[rows[0]] > today
         today = -np.inf if table.date is None else table.date[rows[0]]
         if len(due) or new_day:
             profit = None if table.profit is None else table.profit[due]
-            as_of = np.datetime64(int(today) - 1, "D") if new_day else None
+            as_of = _date_before(calendar, today) if new_day else None
             policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due), as_of=as_of)
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
         if table.weight is not None:  # Live cases are never a sample, so `decide` has no argument for this.
@@ -59,6 +58,15 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
         record["budget_spent"] = policy.budget - account["reserved"] - account["lost"] < exposure
     record |= account
     return book(table, stream, **record)
+
+
+def _date_before(calendar: Floats, today: float) -> np.datetime64:
+    """The table's last date before today, up to which outcomes are known, also if there were none.
+
+    That need not be yesterday: a table that dates by the month has nothing to tell of the days in between.
+    """
+    earlier = calendar[: calendar.searchsorted(today)]
+    return np.datetime64(int(earlier[-1] if len(earlier) else today - 1), "D")
 
 
 def replay_and_describe(
