@@ -88,7 +88,6 @@ def piloted(path):
         desk.reverse(desk.batches().filter(kind="signal")["batch"][0])
         desk.observe([], [], at="2022-02-20")
         desk.observe([], [], at="2024-01-01")
-        desk.configure(late_reports="900d")
         desk.configure(good_after="1000d")
         desk.save(path.with_suffix(".saved"))
 
@@ -116,6 +115,14 @@ def booked(path):
         for start, stop in ((0, 5), (5, 230)):
             (rows,) = ((start <= due) & (due < stop)).nonzero()
             desk.observe(rows, good[rows], at=day(due[rows]), as_of=day(stop))
+
+
+def silent(path):
+    """A desk whose explored cases are presumed good, lose their reserves, and get them back."""
+    with Desk.create(path, FastPLOT(good_after="30d", late_reports="5d", budget=20)) as desk:
+        desk.decide(loans(10, 0)[0], at=day(0))
+        desk.observe([], [], as_of=day(60))
+        desk.configure(late_reports="90d")
 
 
 def used(desk):
@@ -165,7 +172,7 @@ def freeze(folder):
                 "A-0": desk.explain_decision("A-0"),
             }
         (folder / f"{name}.db-lock").unlink(missing_ok=True)
-    for name, write in {"pilot": piloted, "loans": lent, "appointments": booked}.items():
+    for name, write in {"pilot": piloted, "loans": lent, "appointments": booked, "silent": silent}.items():
         write(folder / f"{name}.desk")
         (folder / f"{name}.desk-lock").unlink(missing_ok=True)
     lines = (

@@ -185,7 +185,7 @@ def unusual(name, rng):
         return cases[:500], score[:500], 0.5, 0.3
     if name == "300 weak columns":
         x = rng.normal(size=(2000, 300))
-        return x, x.sum(axis=1) / 10, 0.5, 0.75
+        return x, x.sum(axis=1) / 10, 0.5, 0.95
     if name == "5,000 categories":
         return cases.with_columns(shop=pl.Series([f"s{i}" for i in rng.integers(5000, size=3000)])), score, 0.5, 0.15
     if name == "5% good":

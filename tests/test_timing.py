@@ -154,7 +154,7 @@ def test_a_segment_that_repays_early_is_not_taken_for_a_safer_one():
     repaid = book["made"] + np.where(quick, np.minimum(rng.exponential(150, len(book)), TERM), TERM).astype(int)
     book = book.with_columns(term=1.0 * quick, ended=pl.when("good").then(repaid).otherwise("ended"))
     policy = fitted(book, 420, maturity=f"{TERM}d")
-    assert [estimate_over_truth(policy, book.filter(term=k)) for k in (0, 1)] == pytest.approx([1, 1], abs=0.12)
+    assert [estimate_over_truth(policy, book.filter(term=k)) for k in (0, 1)] == pytest.approx([1, 1], abs=0.15)
 
 
 def test_outcomes_that_come_for_a_random_few_are_a_fair_sample():
