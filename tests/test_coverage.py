@@ -1,15 +1,15 @@
 """A case ages only as far as the feed vouches for it, and what is presumed is taken back with its grounds."""
 
 import json
+import sys
 
 import numpy as np
 import polars as pl
 import pytest
 from books import COLUMNS, dates, estimate_over_truth, feed, fitted, simulated
-from typer.testing import CliRunner
 
 from onesided import Desk, EpsilonGreedy, InputError, Notice, load
-from onesided.cli.commands import app
+from onesided.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -27,7 +27,7 @@ def desk(tmp_path):
 
 
 @pytest.fixture
-def observe(desk, tmp_path):
+def observe(desk, tmp_path, monkeypatch, capsys):
     """Loads an export of these cases as they stood on a day, and returns the counts."""
 
     def run(book, today, *flags, columns=("id", "status", "ended")):
@@ -36,7 +36,13 @@ def observe(desk, tmp_path):
         book = book.with_columns(status=status, ended=pl.when(ended).then(pl.Series(dates(book["ended"]))))
         book.select(columns).write_csv(tmp_path / "book.csv")
         words = ["observe", str(tmp_path / "desk.db"), str(tmp_path / "book.csv"), "--json", *map(str, flags)]
-        return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
+        monkeypatch.setattr(sys, "argv", ["onesided", *words])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        printed = capsys.readouterr()
+        if exit.value.code:
+            raise InputError(" ".join(printed.err.split()))
+        return json.loads(printed.out)
 
     return run
 
