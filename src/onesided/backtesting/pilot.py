@@ -12,6 +12,7 @@ import polars as pl
 
 from onesided.backtesting.sweeps import combinations_of
 from onesided.data.cases import Cases
+from onesided.data.units import MONTH
 from onesided.engine.horizons import curves_of
 from onesided.history.fitting import fit_on_file, policy_of
 from onesided.metrics.pilot import Explored, PilotOutlook
@@ -26,7 +27,6 @@ from onesided.training.payoff import stakes_in
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import InputError, Notice
 
-_MONTH = 365.25 / 12
 _CALLS_A_MONTH = 4
 _YEAR = 365.25
 
@@ -50,7 +50,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
         raise InputError("plan needs --date, to know how fast applicants come and outcomes show.")
     policy, table, declined, _ = fit_on_file(policy_of(options), funded, rejected, options, need_ids=False)
     planner, pace = planner_of(policy), in_days(policy.budget_pace)
-    months = pilot.months or (math.ceil(round(pace / _MONTH, 3)) if pace else 12)
+    months = pilot.months or (math.ceil(round(pace / MONTH, 3)) if pace else 12)
     assert declined is not None
     assert table.date is not None
     if not len(declined):
@@ -81,7 +81,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
             budget: [_explored(policy, budget, flows, months, seed) for seed in range(pilot.seeds)]
             for budget in amounts
         }
-    volumes = {f"{name}_a_month": rate * _MONTH for name, (_, rate) in zip(("funded", "rejected"), flows, strict=True)}
+    volumes = {f"{name}_a_month": rate * MONTH for name, (_, rate) in zip(("funded", "rejected"), flows, strict=True)}
     pilots = [{"budget": budget, **outlook.figures(each)} for budget, each in runs.items()]
     return PilotPlan({"months": months, "paced": bool(pace), "seeds": pilot.seeds, **volumes, "pilots": pilots})
 
@@ -123,10 +123,10 @@ def _explored(fitted: Policy, budget: float, flows: Sequence[tuple[Cases, float]
     # No outcome is known of the rejected, so the pilot goes on with the model that it starts with.
     planner.deferring, planner.seed = True, seed
     start, rows, days = planner.state.time, [], []
-    for day in np.arange(months * _CALLS_A_MONTH) * _MONTH / _CALLS_A_MONTH:
+    for day in np.arange(months * _CALLS_A_MONTH) * MONTH / _CALLS_A_MONTH:
         at = np.datetime64(int(start + day) + 1, "D")
         funded, rejected = (
-            rng.integers(len(pool), size=rng.poisson(rate * _MONTH / _CALLS_A_MONTH)) for pool, rate in flows
+            rng.integers(len(pool), size=rng.poisson(rate * MONTH / _CALLS_A_MONTH)) for pool, rate in flows
         )
         policy.record(flows[0][0][funded], np.ones(len(funded)), at=at)
         rows.append(rejected[policy.decide(flows[1][0][rejected], at=at).explored])

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from onesided.data.units import MONTH
 from onesided.engine.pacing import Pace
 from onesided.utils.arrays import Flags, Floats
 
-_MONTH = 365.25 / 12
 _ROUNDING = 1e-12
 
 
@@ -40,7 +40,7 @@ class BudgetAccount:
         """Roll the account on to `time`. Whole-month periods follow the calendar; others count from the first day."""
         if not period or np.isnan(time):
             return self
-        if (months := period / _MONTH) >= 1 and abs(months - round(months)) < 1e-6:
+        if (months := period / MONTH) >= 1 and abs(months - round(months)) < 1e-6:
             month = int(np.datetime64(int(np.floor(time)), "D").astype("datetime64[M]").astype(int))
             start = float(np.datetime64(month - month % round(months), "M").astype("datetime64[D]").astype(int))
         else:

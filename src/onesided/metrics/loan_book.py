@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onesided.data.cases import Cases
+from onesided.training.payoff import expected_profit
 from onesided.training.status import Status
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
@@ -73,7 +74,7 @@ class LoanBook:
     @cached_property
     def expected(self) -> Floats:
         """Each case's profit as the model expected it."""
-        return self.p_good * self.gain - (1 - self.p_good) * self.loss
+        return expected_profit(self.p_good, self.gain, self.loss)
 
     @cached_property
     def dated(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from onesided.data.units import MONTH
 from onesided.metrics import exploring
 from onesided.metrics.calibration import calibration
 from onesided.metrics.discrimination import gini, ks
@@ -16,7 +17,6 @@ from onesided.utils.arrays import Flags
 
 SCORE, ALL = "(score)", "All"
 TODAY, DECIDED = "today's rule", "as decided"
-_MONTH = 365.25 / 12
 _BASELINE_CASES, _MIN_VINTAGE = 500, 20
 
 Tables = dict[str, pl.DataFrame]
@@ -133,14 +133,14 @@ def _vintages(book: LoanBook) -> Iterator[Row]:
     taken = book.accept & (book.ended | book.open) & ~np.isnan(book.p_good)
     age, delay = book.now - book.at, np.where(book.bad, book.known_at - book.at, np.inf)
     last = float(min(age.max(), np.fmax.reduce(delay[book.bad], initial=max(np.max(book.maturity), 1))))
-    months = np.arange(1, last / _MONTH + 1) if last > 3 * _MONTH else np.arange(1, 7) * last / 6 / _MONTH
+    months = np.arange(1, last / MONTH + 1) if last > 3 * MONTH else np.arange(1, 7) * last / 6 / MONTH
     groups = [(period, False, book.periods == period) for period in np.unique(book.periods).tolist()]
     for period, explored, members in [*groups, (ALL, False, True), (ALL, True, True)]:
         (rows,) = (taken & members & (book.explored == explored)).nonzero()
         for month in months.tolist():
-            if len(old := rows[age[rows] >= month * _MONTH - 1e-9]) >= _MIN_VINTAGE:
-                expected = (1 - book.p_good[old]) * book.curves[old].shown(month * _MONTH)
-                rates = {"actual": float((delay[old] <= month * _MONTH).mean()), "expected": float(expected.mean())}
+            if len(old := rows[age[rows] >= month * MONTH - 1e-9]) >= _MIN_VINTAGE:
+                expected = (1 - book.p_good[old]) * book.curves[old].shown(month * MONTH)
+                rates = {"actual": float((delay[old] <= month * MONTH).mean()), "expected": float(expected.mean())}
                 yield {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(old), **rates}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, pdtr
 
 from onesided.data.cases import Cases
+from onesided.data.units import MONTH
 from onesided.engine.protected import groups_of
 from onesided.training.payoff import Stakes
 from onesided.training.timing import Curves
@@ -20,7 +21,6 @@ _DRAWS = 400
 _MARGINAL_SHARE = 0.1
 _MAX_SEGMENTS, _MIN_DISTANCE = 4, 0.3
 _FALSE_ALARM, _POWER = 0.1, 0.8
-_MONTH = 365.25 / 12
 
 
 class Explored(NamedTuple):
@@ -90,8 +90,8 @@ class PilotOutlook:
             return None
         most_risk, curves = expit(-self.stakes.threshold[rows]), self.curves[rows]
         longest = np.where(np.isfinite(curves.maturity), curves.maturity, curves.timing.wait)
-        for month in range(1, math.ceil((days + longest).max() / _MONTH) + 1):
-            shown = curves.shown(month * _MONTH - days) * (days < month * _MONTH) / runs
+        for month in range(1, math.ceil((days + longest).max() / MONTH) + 1):
+            shown = curves.shown(month * MONTH - days) * (days < month * MONTH) / runs
             at_break_even, if_good = shown @ most_risk, shown.sum() * self.funded_risk.mean()
             most = np.count_nonzero(pdtr(np.arange(int(at_break_even) + 1), at_break_even) <= _FALSE_ALARM) - 1
             if most >= 0 and pdtr(most, if_good) >= _POWER:
