@@ -121,7 +121,7 @@ class _Run:
         pending = self._pending + len(self._accepted)
         counts = Counts(store.sample.seen + count, store.decided + count, self._labels, pending, ageing, bool(prior))
         if not self._rule.follows(
-            latest, max(threshold, self._bar), gain + loss, counts, pays, self._approved and baseline
+            cases, latest, max(threshold, self._bar), gain + loss, counts, pays, self._approved and baseline
         ):
             raise UnusualError
         self.gathered.append((cases, key, day, pays, p_good, stakes))

@@ -1,7 +1,7 @@
 """Events as a ledger keeps them: without the parts that are large, and cheap to work out again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -34,12 +34,19 @@ class Stepped:
 
 @dataclass(frozen=True, eq=False)
 class LevelMoved:
-    """Stands for an update of the book's level. `memory` is None if the rule's memory stays as it was."""
+    """Stands for an update between full fits, where open cases age.
 
-    level: tuple[float, float]
+    Attributes:
+        present: The model's.
+        memory: The rule's memory if it is a new one, and otherwise None.
+        amended: If the memory is the one before with a few fields replaced, those fields by name.
+    """
+
+    present: Any
     goods: float
     lineage: Lineage
     memory: Any
+    amended: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +69,8 @@ def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
             case SignalsReceived(formats=formats):
                 return replace(event, formats=ColumnFormats(formats.styles))
             case Learned(version, memory, "level"):
-                level = cast(DatedModel, version.model).level
-                return LevelMoved(level, version.goods, version.lineage, None if memory is state.memory else memory)
+                present = cast(DatedModel, version.model).present
+                return LevelMoved(present, version.goods, version.lineage, *_difference(state.memory, memory))
             case Learned(version, _, "step") if stepped:
                 changed = isinstance(version.model, BaseScorecard) and version is not state.learner
                 return Stepped(cast(BaseScorecard, version.model).weights if changed else None)
@@ -74,6 +81,14 @@ def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
         return event
 
     return tuple(map(compact, events))
+
+
+def _difference(before: Any, after: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a new memory and no fields, or no memory and the fields in which it differs from the one before."""
+    if not (is_dataclass(after) and type(after) is type(before)):
+        return None if after is before else after, {}
+    values = {each.name: getattr(after, each.name) for each in fields(after)}
+    return None, {name: value for name, value in values.items() if value is not getattr(before, name)}
 
 
 def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
@@ -108,10 +123,11 @@ def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
             return replace(event, version=replace(version, model=ready))
         case Learned(version) | Promoted(version):
             return replace(event, version=with_code(version, planner.trainer.unfitted))
-        case LevelMoved(level, goods, lineage, memory) if learner:
-            model = cast(DatedModel, learner.model).at_level(*level)
+        case LevelMoved(present, goods, lineage, memory, amended) if learner:
+            model = cast(DatedModel, learner.model).at(present)
+            memory = state.memory if memory is None else memory
             version = replace(learner, number=0, model=model, goods=goods, lineage=lineage)
-            return planner.numbered(Learned(version, state.memory if memory is None else memory, "level", False))
+            return planner.numbered(Learned(version, replace(memory, **amended) if amended else memory, "level", False))
         case Stepped(weights) if learner:
             with planner.threads():
                 update = planner.trainer.step(learner, _snapshot_after(planner, earlier))

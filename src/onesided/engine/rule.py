@@ -85,6 +85,10 @@ class Block:
         return self.seen - store.sample.seen + store.decided
 
     @property
+    def counts(self) -> "Counts":
+        return Counts(self.seen, self.decided, self.observed, self.pending, self.ageing, self.cases.prior is not None)
+
+    @property
     def rng(self) -> Generator:
         """The only source of randomness that a rule may use."""
         return self._snapshot.rng
@@ -139,7 +143,7 @@ class SingleRule:
         self._memory = memory
 
     def follows(
-        self, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
+        self, case: Cases, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
     ) -> bool:
         """Whether the rule agrees with the model's `verdict`, or is `bound` by it. If so, it remembers the case."""
         return True

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
-from onesided.utils.arrays import Floats, Rows, expit, thinned
+from onesided.utils.arrays import Floats, Rows, thinned
 from onesided.utils.compiled import compiled
 
 _MIN_DATES = 5
@@ -31,6 +31,7 @@ class DatedRows(TrainingRows):
         earliness: For a dated bad outcome, ln(that share / the share by the age at which it came). Otherwise 0.
         evidence: How many times likelier each case's early signals are if it will end bad; 1 if it has none.
         strength: The share of what is still unknown of a case that such signals usually reveal.
+        shift: How far each row's logit was moved by a spell of its segment. The likelihood adds this to any logit.
         now: The time for which the model is wanted.
         ageing: Whether these are a whole book with its open cases, and not only the cases that have ended.
     """
@@ -42,6 +43,7 @@ class DatedRows(TrainingRows):
     earliness: Floats
     evidence: Floats
     strength: Floats
+    shift: Floats
     now: float
     ageing: bool = False
 
@@ -64,6 +66,7 @@ class DatedRows(TrainingRows):
             earliness=zeros,
             evidence=ones,
             strength=zeros,
+            shift=zeros,
             now=now,
         )
 
@@ -81,25 +84,26 @@ class DatedRows(TrainingRows):
         """The factor by which a case's age and signals multiply its odds of ending bad."""
         return self.by_age * self.evidence
 
+    @property
+    def dated(self) -> bool:
+        """Whether the rows' dates say more about time than their order does."""
+        dates = self.at[thinned(self.at, 500)]
+        return len(np.unique(dates[~np.isnan(dates)])) >= _MIN_DATES
+
     def clock(self, decided: int) -> tuple[Floats, float]:
         """Return each row's time and the present time: in days, or else in cases decided since the history."""
         first, last = np.fmin.reduce(self.at, initial=np.nan), np.fmax.reduce(self.at, initial=self.now)
-        if len(np.unique(self.at[thinned(self.at, 500)])) >= _MIN_DATES:
+        if self.dated:
             return np.nan_to_num(self.at, nan=first), float(last)
         return self.position.astype(float), float(max(decided, self.position.max(initial=0)))
 
     def log_likelihood(self, logit: Floats) -> float:
-        odds = np.exp(logit.clip(-30, 30))
+        odds = np.exp((logit + self.shift).clip(-30, 30))
         return float(self.weight @ np.log((1 - self.target + self.target * (odds + self.odds_ratio)) / (1 + odds)))
 
     def gradient(self, logit: Floats) -> tuple[Floats, Floats]:
         """Return the slope of each row's log likelihood at these logits, and the information in the row."""
-        return _gradient(logit, self.target, self.weight, self.known, self.odds_ratio)
-
-    def as_labels(self, logit: Floats) -> TrainingRows:
-        """Plain labels, weighted so that they pull on a model with these logits as the open cases do."""
-        target, weight = labels_for(self.target, self.odds_ratio, expit(-logit))
-        return TrainingRows(self.cases, target, self.weight * weight, self.position)
+        return _gradient(logit + self.shift, self.target, self.weight, self.known, self.odds_ratio)
 
 
 class DatedModel(IncrementalModel):
@@ -114,12 +118,12 @@ class DatedModel(IncrementalModel):
 
     @property
     @abstractmethod
-    def level(self) -> tuple[float, float]:
-        """The mean and the variance of the book's level, in logits. They are all that `updated` changes."""
+    def present(self) -> Any:
+        """All that `updated` changes, as a small value that can be stored."""
 
     @abstractmethod
-    def at_level(self, mean: float, variance: float) -> Self:
-        """Return the model moved to this `level`."""
+    def at(self, present: Any) -> Self:
+        """Return the model with this `present`."""
 
 
 def labels_for(target: Floats, odds_ratio: Floats, risk: Floats | float) -> tuple[Floats, Floats]:

@@ -34,11 +34,10 @@ _Row = tuple[str, str, float | None, float | None, str | None, int]
 
 def _additive() -> BoostingTuning:
     return BoostingTuning(
-        ScorecardTuning(quantiles=_QUANTILES, steps=True, max_paired=0),
+        ScorecardTuning(quantiles=_QUANTILES, steps=True, max_paired=0, max_rounds=0),
         max_categories=np.inf,
         min_codes=np.inf,
         trees_from=np.inf,
-        change_points=False,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from onesided.data.cases import PRIOR
 from onesided.models.points import PointsScorecard
-from onesided.models.scorecard.basis import Basis, fill_features
+from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.models.scorecard.inputs import Input
@@ -46,11 +46,8 @@ def logit(card: FittedScorecard, table: Table, prior: str | None) -> Iterator[St
             second[f"s{summed}"] = _piecewise(f"x{j}", knots, features[:, summed], steps=basis.steps)
     products = weights[basis.starts[-1] : len(basis)] * basis.product_scale
     terms += [f"{number(weight)} * s{a} * s{b}" for (a, b), weight in zip(basis.pairs, products, strict=True)]
-    for k, shift in enumerate(layout.shifts):
-        level, change = weights[len(basis) + 1 + 2 * k :][:2]
-        terms.append(
-            case([(_inside(f"x{count + k}", *shift.segment.bounds), number(level + change * (shift.on - 0.5)))], "0")
-        )
+    for k, (segment, shift) in enumerate(zip(layout.segments, weights[layout.shifts] * layout.scales, strict=True)):
+        terms.append(case([(_inside(f"x{count + k}", *segment.bounds), number(shift))], "0"))
     terms += [_tree(card.trees, root)[0] for root in card.trees.roots] if card.trees else []
     yield {alias: f"CAST({value} AS DOUBLE PRECISION)" for alias, value in first.items()}
     yield from (second, {"logit": total(terms)})
@@ -92,9 +89,7 @@ def _at_knots(basis: Basis, j: int) -> tuple[Floats, Floats]:
         basis.starts[len(basis.schema.numeric) : -1],
         [*knots, np.nan],
     )
-    features = np.zeros((len(inputs), len(basis)), np.float32)
-    fill_features(inputs, basis.flat, features, np.empty(inputs.shape, np.int32))
-    return knots, features.astype(float)
+    return knots, basis.expand_inputs(inputs)[0].astype(float)
 
 
 def _piecewise(x: str, knots: Floats, values: Any, *, steps: bool, written: Callable[[Any], str] = number) -> str:

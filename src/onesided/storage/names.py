@@ -43,10 +43,22 @@ class Stored(NamedTuple):
         return self.resolve()(**{attributes[name]: value for name, value in fields.items()})
 
 
+def _level_as_present(fields: upgrades.Fields) -> upgrades.Fields:
+    """Until version 2, only the mean and the variance of the book's level moved between full fits."""
+    level, variance = fields.pop("level")
+    return fields | {"present": STORED["Present"].build({"level": level, "variance": variance})}
+
+
 _STATUS_CHANGE = "rows=ids status profit at"
 _VERSION = "number model labels seen features trained_at fit goods period settings lineage "
 _VERSION += "timing always_filled loans cut_off"
 _OLDER_VERSION = {"timing": None, "always_filled": (), "loans": None, "cut_off": -math.inf}
+
+_MOVED = "present goods lineage memory amended"
+_CARD = "layout offset posterior penalty effects trees"
+_LAYOUT = "basis encoder monotone segments scales"
+_BASELINE = "logits levels past intercept at_fit level variance"
+_DROPPED = Stored("storage.upgrades.Dropped", "", {}, upgrades.nothing)
 
 STORED = {
     # Cases.
@@ -125,7 +137,8 @@ STORED = {
         {"version": None, "referred": None, "expected_profit": None},
     ),
     "Erased": Stored("engine.events.Erased", "ids unnamed"),
-    "LevelMoved": Stored("engine.replay.LevelMoved", "level goods lineage memory"),
+    "LevelMoved": Stored("engine.replay.LevelMoved", _MOVED, {"amended": {}}, _level_as_present),
+    "PresentMoved": Stored("engine.replay.LevelMoved", _MOVED),
     "ModelLearned": Stored("engine.events.Learned", "version memory kind takes_over lasting"),
     "Observed": Stored("training.status.Observed", _STATUS_CHANGE),
     "Presumed": Stored("training.status.PresumedInVersion1", _STATUS_CHANGE),
@@ -149,37 +162,37 @@ STORED = {
         "schema starts knots centre categories pairs ramp_scale empty_scale products_variance steps",
         {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0, "steps": False},
     ),
-    "Card": Stored(
-        "models.scorecard.fitted.FittedScorecard", "layout offset posterior penalty effects fade trees", {"fade": 1.0}
-    ),
+    "Card": Stored("models.scorecard.fitted.FittedScorecard", _CARD, {}, upgrades.card_without_fade),
+    "FittedScorecard": Stored("models.scorecard.fitted.FittedScorecard", _CARD),
     "Layout": Stored(
-        "models.scorecard.fitted.FeatureLayout", "basis shifts encoder monotone", {"encoder": None, "monotone": {}}
+        "models.scorecard.fitted.FeatureLayout",
+        _LAYOUT,
+        {"encoder": None, "monotone": {}},
+        upgrades.change_points_as_segments,
     ),
-    "Learned": Stored(
-        "models.scorecard.base.ScorecardState", "card watch=detector alarm typical", {}, upgrades.trees_without_zeros
-    ),
-    "ScorecardState": Stored("models.scorecard.base.ScorecardState", "card detector alarm typical"),
+    "FeatureLayout": Stored("models.scorecard.fitted.FeatureLayout", _LAYOUT),
+    "Learned": Stored("models.scorecard.base.ScorecardState", "card watch typical", {}, upgrades.scorecard_state),
+    "ScorecardState": Stored("models.scorecard.base.ScorecardState", "card watch typical"),
     "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
-    "Scorecard": Stored("models.boosted.model.Scorecard", "trees _learned level=_level", {"level": None}),
-    "Segment": Stored("models.scorecard.change_points.Segment", "column low high value"),
-    "Segments": Stored("models.scorecard.segments.Segments", "column first stop bins shifts"),
-    "Shift": Stored("models.scorecard.change_points.ChangePoint", "segment changes size"),
+    "Scorecard": Stored("models.boosted.model.Scorecard", "trees _learned level=_baseline", {"level": None}),
+    "Segment": Stored("models.scorecard.segment.Segment", "column low high value"),
+    "Segments": _DROPPED,
+    "Shift": Stored("storage.upgrades.ChangePoint", "segment changes size", {}, dict),
     "Trees": Stored("models.scorecard.trees.Trees", "roots child column threshold empty_goes_right value"),
     "Typical": Stored("models.scorecard.attribution.TypicalCase", "terms beyond"),
-    "Watch": Stored(
-        "models.scorecard.drift.DriftDetector",
-        "segments sizes log_odds onset rate origin opens position heaviest",
-        {"heaviest": 1.0},
-    ),
+    "Watch": _DROPPED,
+    # Spells.
+    "Candidates": Stored("models.scorecard.spells.candidates.Candidates", "column first stop prior bins everyone ids"),
+    "Odds": Stored("models.scorecard.spells.watch.Odds", "log_odds onset rate origin position"),
+    "SpellWatch": Stored("models.scorecard.spells.watch.Watch", "candidates sizes odds alarm heaviest"),
     # The default model.
-    "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_level"),
-    "BookLevel": Stored("models.boosted.model.Level", "logits mean variance intercept at_fit"),
-    "Delays": Stored("storage.upgrades.Dropped", "", {}, upgrades.nothing),
-    "Level": Stored(
-        "models.boosted.model.Level", "logits mean variance intercept at_fit", {}, upgrades.level_without_delays
-    ),
+    "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_baseline"),
+    "Baseline": Stored("models.boosted.following.Baseline", _BASELINE),
+    "Delays": _DROPPED,
+    "Level": Stored("models.boosted.following.Baseline", _BASELINE, {}, upgrades.level_as_baseline),
+    "Present": Stored("models.boosted.following.Present", "level variance shifts variances odds"),
     "PointsScorecard": Stored(
-        "models.points.PointsScorecard", "learned=_learned level=_level base_score base_odds pdo"
+        "models.points.PointsScorecard", "learned=_learned level=_baseline base_score base_odds pdo"
     ),
     "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records special"),
     # Other models.
@@ -201,12 +214,16 @@ STORED = {
     "TrainingRows": Stored("models.protocols.TrainingRows", "cases target weight position"),
     "Weights": Stored("models.own.pytorch.Weights", "inputs arrays"),
     # FastPLOT's memory.
-    "Memory": Stored("policies.fast_plot.memory.Memory", "pending probes ideal value", {"value": None}),
+    "Memory": Stored(
+        "policies.fast_plot.memory.Memory", "pending probes ideal value", {"value": None}, upgrades.without_probes
+    ),
+    "RuleMemory": Stored("policies.fast_plot.memory.Memory", "pending probes ideal value"),
     "InformationValue": Stored(
         "policies.fast_plot.value.InformationValue", "matrix reach typical_stakes typical variance"
     ),
     "Pending": Stored("policies.fast_plot.pending.PendingCovariance", "base factor"),
-    "Probes": Stored("policies.fast_plot.probing.Probes", "segment size value suspicion awaited"),
+    "Probes": _DROPPED,
+    "SpellProbes": Stored("policies.fast_plot.probing.Probes", "segment size value suspicion awaited since shifts"),
 }
 
 NAME_OF = {f"onesided.{stored.path}": name for name, stored in STORED.items() if not stored.upgrade}

@@ -3,12 +3,23 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Dropped:
     """Stands for a stored value that nothing reads any more."""
+
+
+@dataclass(frozen=True)
+class ChangePoint:
+    """Until version 2, a segment whose logit moved at the first of `changes`, back at the second, and so on."""
+
+    segment: Any
+    changes: tuple[int, ...]
+    size: float
 
 
 def nothing(_: Fields) -> Fields:
@@ -21,27 +32,53 @@ def version_with_stated_stakes(fields: Fields) -> Fields:
     return fields | {"settings": dict.fromkeys(unset) | dict(fields["settings"])}
 
 
-def level_without_delays(fields: Fields) -> Fields:
-    """Until version 2 the default model had delays of its own. The version's timing has taken their place."""
-    kept = {name: value for name, value in fields.items() if name not in ("slowness", "delays")}
-    return {"at_fit": fields["mean"]} | kept
+def level_as_baseline(fields: Fields) -> Fields:
+    """Until version 2 the default model knew no spells. It had delays of its own, whose place the timing has taken."""
+    kept = {name: fields[name] for name in ("logits", "intercept", "variance")}
+    unknown = np.empty(0, np.float32)
+    return kept | {"levels": unknown, "past": unknown, "at_fit": fields["mean"], "level": fields["mean"]}
 
 
-def trees_without_zeros(fields: Fields) -> Fields:
+def change_points_as_segments(fields: Fields) -> Fields:
+    """A change point had two weights: its segment's mean level, and its shift, half of which went up and half down."""
+    points: tuple[ChangePoint, ...] = fields.pop("shifts")
+    segments = tuple(point.segment for point in points for _ in range(2))
+    scales = tuple(scale for point in points for scale in (1.0, len(point.changes) % 2 - 0.5))
+    return fields | {"segments": segments, "scales": scales}
+
+
+def card_without_fade(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if name != "fade"}
+
+
+def without_probes(fields: Fields) -> Fields:
+    """Until version 2, probes rested on a drift detector. The next fit sets a watch and new probes."""
+    return fields | {"probes": None}
+
+
+def scorecard_state(fields: Fields) -> Fields:
+    """Drop the drift detector, and mend how the trees read empty cells."""
+    return {
+        "card": _trees_without_zeros(fields["card"], fields["typical"]),
+        "watch": None,
+        "typical": fields["typical"],
+    }
+
+
+def _trees_without_zeros(card: Any, typical: Any) -> Any:
     """Until version 2, trees read an empty cell as 0 in a column that training had always seen filled.
 
     Such a column is known by two marks: no typical case was empty in it, and each split sends an empty cell as it would
     send 0. It now goes as the column's median does.
     """
-    card = fields["card"]
     if (trees := card.trees) is None:
-        return fields
+        return card
     basis, goes_right = card.layout.basis, trees.empty_goes_right.copy()
     for j in range(len(basis.schema.numeric)):
         first, empty = basis.starts[j], basis.starts[j + 1] - 1
         splits = (trees.child != 0) & (trees.column == j)
-        if fields["typical"].terms[empty] == 0 and (goes_right[splits] == (trees.threshold[splits] < 0)).all():
+        if typical.terms[empty] == 0 and (goes_right[splits] == (trees.threshold[splits] < 0)).all():
             # A ramp's centre is about the share of the cases above its first knot.
             median = basis.knots[first + (basis.centre[first : empty - 1] > 0.5).sum()]
             goes_right[splits] = median > trees.threshold[splits]
-    return fields | {"card": replace(card, trees=replace(trees, empty_goes_right=goes_right))}
+    return replace(card, trees=replace(trees, empty_goes_right=goes_right))

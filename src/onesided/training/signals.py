@@ -90,7 +90,7 @@ def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Case
 def _logits(rows: DatedRows, cases: Cases, asked: Cases) -> tuple[Floats, Floats]:
     """Fit a scorecard on the columns of `cases`, and score those and the `asked` ones."""
     context = Context(np.random.default_rng(0), cases, cases[:0], 0.0, 0, len(cases))
-    layout = FeatureLayout(choose_basis(replace(rows, cases=cases), context, None, _TUNING), ())
+    layout = FeatureLayout(choose_basis(replace(rows, cases=cases), context, None, _TUNING))
     features, start = (
         layout.expand(cases)[0],
         np.full(len(rows), np.log(rows.known @ rows.target / (1 - rows.target).sum())),

@@ -19,9 +19,10 @@ from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.status import Status, StatusChange
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
-from onesided.utils.arrays import Floats, Integers, expit
+from onesided.utils.arrays import Floats, Integers, expit, thinned
 
 _LEAST_SHARE = 1e-6
+_MAX_PENDING = 2500
 
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
@@ -221,9 +222,19 @@ class TrainingSnapshot:
 
     @cached_property
     def pending(self) -> TrainingRows:
-        """The cases of which more will be learned, with the weight that is still to come."""
-        target, _, pending = self.weighed
-        return self._rows(np.arange(len(pending)), target, pending)
+        """The cases of which more will be learned, with the weight that is still to come.
+
+        Where most of a book is open, a sample stands for it. Explored cases are sampled apart, since they are few.
+        """
+        if not (self.weights or self.counts[Status.PENDING]):
+            return self._rows(np.empty(0, np.intp), np.empty(0), np.empty(0))
+        (target, _, to_come), explored = self.weighed, self.store["explored"]
+        weight = np.zeros(len(to_come))
+        for kind in (explored, ~explored):
+            (rows,) = (kind & (to_come > 0)).nonzero()
+            some = thinned(rows, _MAX_PENDING)
+            weight[rows[some]] = to_come[rows[some]] * some.step
+        return self._rows(np.arange(len(weight)), target, weight)
 
     @property
     def schema(self) -> Schema:

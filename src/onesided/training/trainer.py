@@ -26,6 +26,7 @@ from onesided.utils.errors import OnceOnly
 LABEL_GROWTH = 1.3
 """The model is fitted in full when its labels have grown by this factor. In between it takes small steps."""
 UPDATES_PER_MATURITY = 30
+_LOAD_SHARE = 0.005
 _OUTCOME_GROWTH = 1.1
 """Between those updates, one is also due when the outcomes have grown by this factor."""
 
@@ -48,7 +49,7 @@ class Update(NamedTuple):
         version: The next version, with the number 0. It is the present one if only the pending cases have changed,
             and None if nothing has.
         snapshot: The snapshot, with the weights that hold from now on.
-        kind: "fit" for a full fit, "level" if only the book's level has moved, and otherwise "step".
+        kind: "fit" for a full fit, "level" if only the book's level and the spells have moved, and otherwise "step".
         stepped_on: The new labels, if it comes from a step on those.
     """
 
@@ -199,14 +200,17 @@ class Trainer:
         if not len(snapshot.store):
             return False
         tick = self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
-        ticked = now // tick > np.fmax(last.time // tick, -np.inf)
+        ticked = now >= np.fmax(last.time, -np.inf) + tick
         set_back = now < last.time
+        new_bads = counts[Status.BAD] - last.bads
+        new_day = snapshot.coverage.until >= np.fmax(last.reported_at, -np.inf) + 1
+        loaded = isinstance(self.unfitted, DatedModel) and new_bads > (0 if new_day else _LOAD_SHARE * last.bads)
         late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
         surprise = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
         outcomes = counts[Status.BAD] + counts[Status.GOOD]
         grown = version is not None and outcomes > _OUTCOME_GROWTH * (version.lineage.good + version.lineage.bad)
         corrected = version is not None and snapshot.corrected
-        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected)
+        return bool(not last.number or ticked or set_back or loaded or late or surprise or grown or corrected)
 
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
         """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""

@@ -28,7 +28,7 @@ def choose_features(
     rows = replace(rows, cases=with_codes(rows.cases, special))
     offset = np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
     by_time = offset + level_walk(rows, offset, context.position, tuning).then
-    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time), tuning, monotone)
+    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time - rows.shift), tuning, monotone)
     encoder = replace(encoder, special=special)
     rows, sample = replace(rows, cases=cases), encoder.encode(context.sample)
     if encoder.columns:  # The rows' own records are smaller than today's, and the bins must suit both.

@@ -24,7 +24,7 @@ def hastened(rows: DatedRows, logit: Floats) -> DatedRows:
     (bad,) = (rows.earliness > 0).nonzero()
     if len(bad) < _MIN_BADS or not rows.by_age.any():
         return rows
-    safety = _beyond_maturity(logit, rows.maturity)
+    safety = _beyond_maturity(logit + rows.shift, rows.maturity)
     safety = safety - safety[bad].mean()
     slope = _slope(safety[bad], rows.earliness[bad])
     power = np.exp((slope * safety).clip(-_MAX_LOG_POWER, _MAX_LOG_POWER))

@@ -6,50 +6,22 @@ from typing import Self
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.models import laplace
+from onesided.models.boosted import following
 from onesided.models.boosted.features import choose_features, sample_of
 from onesided.models.boosted.fitting import fit_card
-from onesided.models.boosted.haste import hastened
+from onesided.models.boosted.following import Baseline, Present
 from onesided.models.boosted.tuning import BoostingTuning
-from onesided.models.boosted.walks import level_walk
 from onesided.models.dated import DatedModel, DatedRows
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard import revision
+from onesided.models.scorecard.attribution import TypicalCase
 from onesided.models.scorecard.base import BaseScorecard, ScorecardState
-from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
+from onesided.models.scorecard.spells.search import Spells
 from onesided.options import switch
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Floats, thinned
 
 _PSEUDO_LABEL_STEPS = 8
-_MAX_LEVEL_MOVE = 0.3
-"""If the level has moved by more logits than this since the last fit, more than the level may have changed."""
-
-
-@dataclass(frozen=True, eq=False)
-class Level:
-    """What it takes to bring the book's level up to date between full fits.
-
-    Attributes:
-        logits: Each row's logit without the level.
-        mean, variance: The level's part in the card's intercept, and in the variance of that.
-        intercept: The card's intercept without that part.
-        at_fit: The mean at the last full fit.
-    """
-
-    logits: Floats
-    mean: float = 0.0
-    variance: float = 0.0
-    intercept: float = 0.0
-    at_fit: float = 0.0
-
-    def extended(self, rows: DatedRows, card: FittedScorecard) -> "Level":
-        """Add the rows that have come since. A row gets the same logit whenever it is added."""
-        weights = card.posterior.weights.copy()
-        weights[len(card.layout.basis)] = self.intercept
-        card = replace(card, posterior=replace(card.posterior, weights=weights))
-        newer = card.read_all(rows[len(self.logits) :]).logit
-        return replace(self, logits=np.r_[self.logits, newer].astype(np.float32))
+_TYPICAL_ROWS = 500
 
 
 class BoostedScorecard(BaseScorecard, DatedModel):
@@ -59,44 +31,49 @@ class BoostedScorecard(BaseScorecard, DatedModel):
     change. Its logit is a sum over columns and trees, and it knows how unsure it is. docs/method.md has the method.
     """
 
-    _level: Level | None = field(default=None, repr=False)
+    _baseline: Baseline | None = field(default=None, repr=False)
     _tuning: BoostingTuning = field(default_factory=BoostingTuning, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> Self:
-        """Return the model fitted on all `rows`, starting from this one's estimates and change points."""
-        everyone, tuning = DatedRows.of(rows), self._preset()
-        before = self._learned.card if self._learned else None
-        shifts, guess = self._start(everyone, context)
-        (counted,) = everyone.weight.nonzero()
-        rows = everyone if len(counted) == len(everyone) else everyone[counted]
-        basis, encoder, rows = choose_features(rows, context, before, tuning)
-        layout = FeatureLayout(basis, shifts, encoder, context.constraints.monotone)
-        kept, weight = sample_of(rows, len(layout), tuning)
-        rows, fitted_on = replace(rows[kept], weight=weight), counted[kept]
-        card, scores = fit_card(layout, rows, context, before, guess[fitted_on], tuning)
+        """Return the model fitted on all `rows`, starting from this one's estimates."""
+        rows, tuning = DatedRows.of(rows), self._preset()
+        before = self.card if self._learned and np.isfinite(self.weights).all() else None
+        if before is None:
+            card, logit = self._usual_risks(rows, [], None, None, context)
+            if spells := following.spells_in(card.layout, rows, logit, context, tuning):
+                card, logit = self._usual_risks(rows, spells, card, logit, context)
+        else:
+            logit = self._logits_so_far(rows)
+            spells = following.spells_in(before.layout, rows, logit, context, tuning)
+            card, logit = self._usual_risks(rows, spells, before, logit, context)
 
-        rows = hastened(rows, scores.logit)
-        walk = level_walk(rows, scores.logit, context.position, tuning)
-        mean, variance = float(walk.now[0]), float(walk.covariance[0, 0])
-        logits = _logits_of_all(everyone, card, fitted_on, scores.logit) if everyone.ageing else np.empty(0, np.float32)
-        level = Level(logits, intercept=float(card.posterior.weights[len(basis)]), at_fit=mean)
-        scores = scores._replace(logit=scores.logit + walk.then)
-        state = ScorecardState.of(card, rows.as_labels(scores.logit), scores, context, tuning.scorecard)
-        return replace(self, _learned=state, _level=level).at_level(mean, variance)
+        card, baseline, watch, present = following.set_up(card, rows, logit, spells, context, tuning)
+        typical = TypicalCase.of(card, rows.cases[thinned(rows, _TYPICAL_ROWS)])
+        return replace(self, _learned=ScorecardState(card, watch, typical), _baseline=baseline).at(present)
 
     def step(self, rows: TrainingRows) -> Self:
-        # A stored scorecard without a level had its trees grown on top of its weights, and not blended with them.
-        return self._stepped(rows, with_trees=self._level is not None)
+        # A stored scorecard without a baseline had its trees grown on top of its weights, and not blended with them.
+        return self._stepped(rows, with_trees=self._baseline is not None)
 
     def updated(self, rows: DatedRows, context: Context) -> Self | None:
-        if self._level is None:
+        if self._baseline is None or self.watch is None:
             return None
-        level = self._level.extended(rows, self.card)
-        logit = level.logits.astype(float)
-        walk = level_walk(hastened(rows, logit), logit, context.position, self._tuning)
-        if abs(walk.now[0] - level.at_fit) > _MAX_LEVEL_MOVE:
-            return None
-        return replace(self, _level=level).at_level(float(walk.now[0]), float(walk.covariance[0, 0]))
+        baseline = self._baseline.extended(rows, self.card)
+        present = following.present_of(self.card, baseline, self.watch, rows, context, self._preset())
+        return replace(self, _baseline=baseline).at(present) if present else None
+
+    @property
+    def present(self) -> Present:
+        assert self._baseline is not None
+        shifts, watch = self.card.layout.shifts, self.watch
+        spells = (self.weights[shifts], self.covariance().diagonal()[shifts].copy(), watch.odds) if watch else ()
+        return Present(self._baseline.level, self._baseline.variance, *spells)
+
+    def at(self, present: Present) -> Self:
+        assert self._baseline is not None
+        card, baseline = following.moved(self.card, self._baseline, present)
+        watch = replace(self.watch, odds=present.odds) if self.watch and present.odds else None
+        return replace(self, _learned=replace(self._state, card=card, watch=watch), _baseline=baseline)
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""
@@ -105,39 +82,41 @@ class BoostedScorecard(BaseScorecard, DatedModel):
     def _preset(self) -> BoostingTuning:
         return self._tuning
 
-    def _start(self, rows: DatedRows, context: Context) -> tuple[tuple[ChangePoint, ...], Floats]:
-        """Return the change points to fit, and a guess at the rows' logits."""
-        if self._learned is None or not np.isfinite(self.weights).all():
-            return (), np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
-        if rows.ageing and self._level:
-            return (), self._level.extended(rows, self.card).logits.astype(float)
-        if rows.ageing or not self._tuning.change_points:  # The drift detector needs final labels.
-            return (), self.card.read_all(rows).logit
-        card, alarmed = self.card, self.detector if self.surprised else None
-        rows, shifts = replace(rows, cases=card.layout.encoded(rows.cases)), card.layout.shifts
-        if alarmed or shifts:
-            shifts = revision.revised(card, alarmed, rows, context, self._tuning.scorecard)
-        # A derived column may be gone after the next fit, and a step in a monotone one could go the wrong way.
-        allowed = {None, *context.sample.names} - context.constraints.monotone.keys()
-        return tuple(s for s in shifts if s.segment.column in allowed), card.read_all(rows).logit
+    def _logits_so_far(self, rows: DatedRows) -> Floats:
+        if rows.ageing and self._baseline:
+            return self._baseline.extended(rows, self.card).logits.astype(float)
+        return self.card.usual_logits(rows.cases)
 
-    @property
-    def level(self) -> tuple[float, float]:
-        assert self._level is not None
-        return self._level.mean, self._level.variance
+    def _usual_risks(
+        self,
+        everyone: DatedRows,
+        spells: list[Spells],
+        before: FittedScorecard | None,
+        guess: Floats | None,
+        context: Context,
+    ) -> tuple[FittedScorecard, Floats]:
+        """Fit the card with these spells taken out. Returns it, and each row's logit without the level or a spell."""
+        tuning = self._preset()
+        (counted,) = everyone.weight.nonzero()
+        rows = following.allowing_for(everyone, following.departures(spells, len(everyone)), tuning)
+        rows = rows if len(counted) == len(rows) else rows[counted]
+        basis, encoder, rows = choose_features(rows, context, before, tuning)
+        layout = FeatureLayout(basis, encoder, context.constraints.monotone)
+        kept, weight = sample_of(rows, len(layout), tuning)
+        rows, fitted_on = replace(rows[kept], weight=weight), counted[kept]
+        start = (
+            np.full(len(rows), rows.cases.prior_or(context.typical_threshold)) if guess is None else guess[fitted_on]
+        )
+        card, fitted = fit_card(layout, rows, context, before, start, tuning)
 
-    def at_level(self, mean: float, variance: float) -> Self:
-        card, before = self.card, self._level
-        assert before is not None
-        weights, covariance = card.posterior.weights.copy(), card.posterior.covariance.copy()
-        intercept = len(card.layout.basis)
-        weights[intercept] += mean - before.mean
-        covariance[intercept, intercept] += variance - before.variance
-        state = replace(self._state, card=replace(card, posterior=laplace.Posterior(weights, covariance)))
-        return replace(self, _learned=state, _level=replace(before, mean=mean, variance=variance))
+        logit = np.empty(len(everyone))
+        logit[fitted_on] = fitted
+        others = np.setdiff1d(np.arange(len(everyone)), fitted_on, assume_unique=True)
+        logit[others] = card.usual_logits(everyone.cases[others])
+        return card, logit
 
     def for_scoring(self) -> Self:
-        return replace(super().for_scoring(), _level=None)
+        return replace(super().for_scoring(), _baseline=None)
 
 
 class Scorecard(BoostedScorecard):
@@ -164,12 +143,3 @@ class PseudoLabelRefit:
 
     def logit(self, cases: Cases) -> Floats:
         return self.model.logit(cases)
-
-
-def _logits_of_all(rows: DatedRows, card: FittedScorecard, fitted_on: Integers, fitted: Floats) -> Floats:
-    """The `fitted` logits of the rows that the card was fitted on, and its plain scores of any others."""
-    logits = np.empty(len(rows), np.float32)
-    logits[fitted_on] = fitted
-    others = np.setdiff1d(np.arange(len(rows)), fitted_on, assume_unique=True)
-    logits[others] = card.read_all(rows[others]).logit
-    return logits

@@ -11,7 +11,7 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard.encoding import source_of
+from onesided.models.scorecard.encoding import is_own
 from onesided.models.scorecard.fitted import FeatureLayout
 from onesided.models.scorecard.trees import REPEATABLE, lightgbm
 from onesided.utils.arrays import Floats, thinned
@@ -41,10 +41,9 @@ def old_score(rows: TrainingRows, context: Context, layout: FeatureLayout) -> Ol
         return OldScore(np.zeros(len(layout)), 0.0)
     parts = rows.cases[accepted[thinned(accepted, _MAX_CASES)]], layout.encoded(rejected[thinned(rejected, _MAX_CASES)])
     cases, target = Cases.stack(parts), np.repeat([1.0, 0.0], list(map(len, parts)))
-    for name in (name for name in cases.schema.numeric if source_of(name) != name):
+    for name in (name for name in cases.schema.numeric if not is_own(name)):
         cases.column(name)[:] = 0  # Only accepted cases have built up track records, which would give them away.
     features = layout.expand(cases)[0]
-    features[:, len(layout.basis) + 1 :] = 0
     ones, penalty = np.ones(len(cases)), np.ones(len(layout))
     posterior, _, score = laplace.fit(
         lambda: [(slice(None), features)], laplace.Labels(target, ones), offset=0, start=0 * ones, penalty=penalty

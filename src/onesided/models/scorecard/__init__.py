@@ -1,1 +1,1 @@
-"""A fitted scorecard: its features, its trees, its scores, and a drift detector for segments that shift."""
+"""A fitted scorecard: its features, its trees, its scores, and the spells in which a segment departs from them."""

@@ -28,8 +28,9 @@ class TypicalCase:
 def contributions(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
     """Return how far each of `cases.names` moves the logit from that of the typical case."""
     features = card.layout.expand(cases)[0]
-    linear = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card.layout)
-    return _in_order(card, cases, linear + _trees_and_prior(card, cases) - typical.beyond)
+    by_column = ((features - typical.terms) * card.posterior.weights) @ _column_shares(card.layout)
+    by_column[:, : len(typical.beyond)] += _trees_and_prior(card, cases) - typical.beyond
+    return _in_order(card, cases, by_column)
 
 
 def doubts(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
@@ -39,18 +40,22 @@ def doubts(card: FittedScorecard, typical: TypicalCase, cases: Cases) -> Floats:
     return _in_order(card, cases, variance / np.maximum(variance.sum(axis=1, keepdims=True), 1e-30))
 
 
+def _columns(layout: FeatureLayout) -> list[str]:
+    """The basis's columns, then any other that marks out a segment."""
+    return list(dict.fromkeys([*layout.basis.names, *(each.column for each in layout.segments if each.column)]))
+
+
 @lru_cache(maxsize=4)
 def _column_shares(layout: FeatureLayout) -> Floats:
-    """Map features (rows) to columns. A product goes half to each of its two, and a change point to its segment's."""
-    basis = layout.basis
-    owned, plain = np.zeros((len(layout), len(basis.names))), basis.starts[-1]
+    """Map features (rows) to columns. A product goes half to each of its two, and a spell to its segment's."""
+    basis, columns = layout.basis, _columns(layout)
+    owned, plain = np.zeros((len(layout), len(columns))), basis.starts[-1]
     owned[np.arange(plain), basis.owners[:plain]] = 1
     for side in basis.pairs.T:
         owned[plain + np.arange(len(side)), basis.owners[side]] += 0.5
-    for i, shift in enumerate(layout.shifts):
-        if shift.segment.column in basis.names:
-            first = len(basis) + 1 + 2 * i
-            owned[first : first + 2, basis.names.index(shift.segment.column)] = 1
+    for k, segment in enumerate(layout.segments, layout.shifts.start):
+        if segment.column:
+            owned[k, columns.index(segment.column)] = 1
     return owned
 
 
@@ -65,5 +70,5 @@ def _trees_and_prior(card: FittedScorecard, cases: Cases) -> Floats:
 def _in_order(card: FittedScorecard, cases: Cases, by_column: Floats) -> Floats:
     place = {name: j for j, name in enumerate(cases.names)}
     ordered = np.zeros((len(cases), len(place)))
-    np.add.at(ordered.T, [place[source_of(name)] for name in card.layout.basis.names], by_column.T)
+    np.add.at(ordered.T, [place[source_of(name)] for name in _columns(card.layout)], by_column.T)
     return ordered

@@ -1,4 +1,4 @@
-"""A model whose logit is a fitted scorecard's, with a drift detector beside it."""
+"""A model whose logit is a fitted scorecard's, with a watch on its segments."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -8,38 +8,22 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import Context, TrainingRows
-from onesided.models.scorecard import attribution, fitting, revision
-from onesided.models.scorecard.drift import DriftDetector
+from onesided.models.protocols import TrainingRows
+from onesided.models.scorecard import attribution
 from onesided.models.scorecard.fitted import FittedScorecard, Scores
-from onesided.models.scorecard.segments import Segments
-from onesided.models.scorecard.tuning import ScorecardTuning
+from onesided.models.scorecard.spells.search import log_likelihood_ratios
+from onesided.models.scorecard.spells.watch import Watch
 from onesided.options.declare import Options
-from onesided.utils.arrays import Floats, thinned
-
-_TYPICAL_ROWS, _SEGMENT_ROWS = 500, 1024
+from onesided.utils.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class ScorecardState:
-    """A fitted scorecard. `alarm` is the detector's total log odds of a shift, above which a refit is due."""
+    """A fitted scorecard. One that is kept only for scoring has no watch."""
 
     card: FittedScorecard
-    detector: DriftDetector | None
-    alarm: float
+    watch: Watch | None
     typical: attribution.TypicalCase
-
-    @classmethod
-    def of(
-        cls, card: FittedScorecard, rows: TrainingRows, scores: Scores, context: Context, tuning: ScorecardTuning
-    ) -> "ScorecardState":
-        """Set a new drift detector to watch a scorecard that has just been fitted, and gives `rows` these scores."""
-        sample = card.layout.encoded(context.sample[thinned(context.sample, _SEGMENT_ROWS)])
-        segments = Segments.of(card.layout.basis, len(card.layout.shifts), card.layout.basis.expand(sample)[1])
-        detector = revision.detector_after(segments, card.layout.shifts, rows, context, scores, tuning)
-        # Odds that a fit could not explain away must grow further before they call for another.
-        alarm = max(np.log(tuning.alarm), detector.total_log_odds + 1)
-        return cls(card, detector, alarm, attribution.TypicalCase.of(card, rows.cases[thinned(rows, _TYPICAL_ROWS)]))
 
 
 class BaseScorecard(Options, IncrementalModel):
@@ -71,7 +55,7 @@ class BaseScorecard(Options, IncrementalModel):
     def for_scoring(self) -> Self:
         """Return this model without what it needs only to learn and to doubt, which is most of its size."""
         weights = laplace.Posterior(self.card.posterior.weights, np.empty((0, 0), np.float32))
-        state = ScorecardState(replace(self.card, posterior=weights), None, np.inf, self._state.typical)
+        state = ScorecardState(replace(self.card, posterior=weights), None, self._state.typical)
         return replace(self, _learned=state)
 
     @property
@@ -85,16 +69,15 @@ class BaseScorecard(Options, IncrementalModel):
 
     @property
     def surprised(self) -> bool:
-        return self._learned is not None and self.detector.total_log_odds > self._learned.alarm
+        return self._learned is not None and self.watch is not None and self.watch.alarmed
 
     @property
     def card(self) -> FittedScorecard:
         return self._state.card
 
     @property
-    def detector(self) -> DriftDetector:
-        assert self._state.detector is not None, "This scorecard is kept only for scoring."
-        return self._state.detector
+    def watch(self) -> Watch | None:
+        return self._state.watch
 
     @property
     def _state(self) -> ScorecardState:
@@ -103,9 +86,12 @@ class BaseScorecard(Options, IncrementalModel):
 
     def _stepped(self, rows: TrainingRows, *, with_trees: bool) -> Self:
         """Take one Newton step on new labels, from the logits with or without the trees' part."""
-        card, detector = self.card, self.detector.for_weights(rows.weight[rows.position > 0])
-        features, bins, linear, logit = card.read(rows.cases, rows.position)
-        weight = fitting.faded(rows, card.layout.shifts, card.fade)
-        posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, weight)
-        detector = detector.after(int(rows.position[0]), bins, detector.evidence(logit, rows.target, weight))
-        return replace(self, _learned=replace(self._state, card=card.with_posterior(posterior), detector=detector))
+        card, watch = self.card, self.watch
+        features, bins, linear, logit = card.read(rows.cases)
+        posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, rows.weight)
+        if watch:
+            evidence = log_likelihood_ratios(logit, rows.target, 0, watch.sizes)
+            watch = watch.after(
+                int(rows.position[0]), watch.candidates.bins_of(rows.cases, bins), evidence, rows.weight
+            )
+        return replace(self, _learned=replace(self._state, card=card.with_posterior(posterior), watch=watch))

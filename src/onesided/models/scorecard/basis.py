@@ -122,8 +122,13 @@ class Basis:
         cases = cases.select(self.schema)
         columns = zip(self.lookups, cases.texts.T.tolist(), strict=True)
         inputs = np.column_stack([cases.numbers, *(list(map(known.__getitem__, cells)) for known, cells in columns)])
-        features, bins = np.zeros((len(cases), len(self)), np.float32), np.empty(inputs.shape, np.int32)
-        fill_features(np.ascontiguousarray(inputs), self.flat, features, bins)
+        return self.expand_inputs(np.ascontiguousarray(inputs))
+
+    def expand_inputs(self, inputs: Floats) -> tuple[Floats, Integers]:
+        """Like `expand`, for cases that are given as their numbers and then their categories' bins."""
+        features, bins = np.zeros((len(inputs), len(self)), np.float32), np.empty(inputs.shape, np.int32)
+        fill_bins(inputs, self.flat, bins)
+        fill_features(inputs, self.flat, bins, features)
         return features, bins
 
 
@@ -149,20 +154,32 @@ def _readable(knots: Floats) -> Floats:
 
 
 @compiled
-def fill_features(inputs: Floats, basis: FlatBasis, features: Floats, bins: Integers) -> None:
-    """Fill in the features, which start as zeros, and the bins. `inputs` has the numbers, then the categories' bins."""
+def fill_bins(inputs: Floats, basis: FlatBasis, bins: Integers) -> None:
+    """Fill in each case's bin in each column. `inputs` has the numbers, then the categories' bins."""
+    starts, knots, numeric = basis[0], basis[1], int(basis[4][3])
+    for i in range(len(inputs)):
+        for j in range(numeric):
+            first, last, x = starts[j], starts[j + 1] - 1, inputs[i, j]
+            at = first
+            for k in range(first + 1, last):
+                at += x >= knots[k]
+            bins[i, j] = last if np.isnan(x) else at
+        for j in range(numeric, len(starts) - 1):
+            bins[i, j] = int(inputs[i, j])
+
+
+@compiled
+def fill_features(inputs: Floats, basis: FlatBasis, bins: Integers, features: Floats) -> None:
+    """Fill in the features, which start as zeros, from the inputs and their bins."""
     starts, knots, centre, pairs, constants = basis
     empty_scale, product_scale, ramp_scale = constants[0], constants[1], constants[2]
     numeric, steps = int(constants[3]), bool(constants[4])
     for i in range(len(inputs)):
         for j in range(numeric):
-            first, last, x = starts[j], starts[j + 1] - 1, inputs[i, j]
-            if np.isnan(x):
-                features[i, last], bins[i, j] = empty_scale, last
+            first, last, x, at = starts[j], starts[j + 1] - 1, inputs[i, j], bins[i, j]
+            if at == last:
+                features[i, last] = empty_scale
                 continue
-            at = first
-            for k in range(first + 1, last):
-                at += x >= knots[k]
             # The ramps below the cell's bin are at their top, and those above it at their foot.
             rising = max((x - knots[at]) / (knots[at + 1] - knots[at]), 0.0) if at < last - 1 and not steps else 0.0
             total = 0.0
@@ -170,9 +187,8 @@ def fill_features(inputs: Floats, basis: FlatBasis, features: Floats, bins: Inte
                 ramp = (k < at) + (k == at) * rising - centre[k]
                 features[i, k] = ramp * ramp_scale
                 total += ramp
-            features[i, last - 1], bins[i, j] = total / np.sqrt(max(last - 1 - first, 1)), at
+            features[i, last - 1] = total / np.sqrt(max(last - 1 - first, 1))
         for j in range(numeric, len(starts) - 1):
-            bins[i, j] = int(inputs[i, j])
             features[i, bins[i, j]] = 1
         for k in range(len(pairs)):
             features[i, starts[-1] + k] = product_scale * features[i, pairs[k, 0]] * features[i, pairs[k, 1]]

@@ -33,6 +33,11 @@ def source_of(name: str) -> str:
     return name.removesuffix(_SUFFIX).removesuffix(_CODE_SUFFIX)
 
 
+def is_own(name: str) -> bool:
+    """Whether a model's column is one of the user's own, and not derived from one."""
+    return source_of(name) == name
+
+
 @dataclass(frozen=True, eq=False)
 class RiskEncoder:
     """For each of some columns, adds one with the track record of the case's value. A value never seen has 0.
@@ -58,10 +63,8 @@ class RiskEncoder:
         cases = with_codes(cases, self.special)
         if not self.columns or record_name(self.columns[0]) in cases.schema.numeric:
             return cases
-        pairs = self.lookups.items()
-        return with_records(
-            cases, {name: list(map(known.__getitem__, cases.column(name).tolist())) for name, known in pairs}
-        )
+        records = {name: known.of(cases.column(name).tolist()) for name, known in self.lookups.items()}
+        return with_records(cases, records)
 
 
 def with_codes(cases: Cases, special: Mapping[str, tuple[float, ...]]) -> Cases:

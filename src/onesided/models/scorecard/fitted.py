@@ -10,12 +10,11 @@ import numpy as np
 from onesided.data.cases import Cases, Schema
 from onesided.models import laplace
 from onesided.models.laplace import weighted_sums
-from onesided.models.protocols import TrainingRows
-from onesided.models.scorecard.basis import Basis, FlatBasis, fill_features
-from onesided.models.scorecard.change_points import ChangePoint
-from onesided.models.scorecard.encoding import RiskEncoder
+from onesided.models.scorecard.basis import Basis, FlatBasis, fill_bins, fill_features
+from onesided.models.scorecard.encoding import RiskEncoder, is_own, record_name
 from onesided.models.scorecard.inputs import Inputs
 from onesided.models.scorecard.monotone import projected
+from onesided.models.scorecard.segment import Segment
 from onesided.models.scorecard.trees import NO_TREES, FlatTrees, Trees, walk
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.compiled import compiled
@@ -23,20 +22,35 @@ from onesided.utils.compiled import compiled
 
 @dataclass(frozen=True, eq=False)
 class FeatureLayout:
-    """The order of the features: the basis, the intercept, then each change point's segment and its change."""
+    """The order of the features: the basis, the intercept, then one for each segment that is in a spell, or may be.
+
+    Attributes:
+        scales: The value of each segment's feature for a case inside it. A fit sets them all to 1.
+    """
 
     basis: Basis
-    shifts: tuple[ChangePoint, ...]
     encoder: RiskEncoder | None = None
     monotone: Mapping[str, int] = field(default_factory=dict)
+    segments: tuple[Segment, ...] = ()
+    scales: tuple[float, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.basis) + 1 + 2 * len(self.shifts)
+        return len(self.basis) + 1 + len(self.segments)
 
     @property
-    def changes(self) -> slice:
-        """The features whose weights are the sizes of the shifts."""
-        return slice(len(self.basis) + 2, None, 2)
+    def shifts(self) -> slice:
+        """The features of the segments."""
+        return slice(len(self.basis) + 1, None)
+
+    @property
+    def record_names(self) -> set[str]:
+        """The names that the track records have among the basis's columns."""
+        return set(map(record_name, self.encoder.columns if self.encoder else ()))
+
+    def id_columns(self, schema: Schema) -> list[str]:
+        """The columns whose single values may have spells: those of text, and those of numbers with track records."""
+        recorded = self.encoder.columns if self.encoder else ()
+        return [name for name in schema.names if name in recorded or (name in schema.textual and is_own(name))]
 
     def encoded(self, cases: Cases) -> Cases:
         return self.encoder.encode(cases) if self.encoder else cases
@@ -44,27 +58,25 @@ class FeatureLayout:
     def inputs(self, schema: Schema) -> Inputs:
         """How to read cases in this schema, whether or not they are `encoded` already."""
         if (found := self._inputs.get(schema)) is None:
-            segments = (shift.segment for shift in self.shifts)
-            found = self._inputs[schema] = Inputs(schema, self.basis, self.encoder or RiskEncoder(), segments)
+            found = self._inputs[schema] = Inputs(schema, self.basis, self.encoder or RiskEncoder(), self.segments)
         return found
 
-    def expand(self, cases: Cases, position: Integers | None = None) -> tuple[Floats, Integers]:
-        """Return the cases' features and bins (see `Segments`), with change points as at `position` (default: now)."""
-        return _expanded(self.inputs(cases.schema).of(cases), self.basis.flat, self.bounds, self.signs(position))
+    def expand(self, cases: Cases) -> tuple[Floats, Integers]:
+        """Return the cases' features and their `bins`."""
+        return _expanded(self.inputs(cases.schema).of(cases), self.basis.flat, self.flat_segments)
 
-    def signs(self, position: Integers | None) -> Floats:
-        """For each change point, 1/2 while its segment is shifted and else -1/2: a row per position, or one for now."""
-        if position is None or not self.shifts:
-            return self._signs_now
-        return np.column_stack([shift.on_at(position) for shift in self.shifts]) - 0.5
+    def bins(self, cases: Cases) -> Integers:
+        """Return each case's bin in each column of the basis, then one for everyone, then one for each segment.
 
-    @cached_property
-    def bounds(self) -> Floats:
-        return np.array([shift.segment.bounds for shift in self.shifts], dtype=float).reshape(-1, 2)
+        The bins after the basis's are numbered on from it: everyone, then each segment's outside and its inside.
+        """
+        return _bins(self.inputs(cases.schema).of(cases), self.basis.flat, self.flat_segments)
 
     @cached_property
-    def _signs_now(self) -> Floats:
-        return np.array([[shift.on - 0.5 for shift in self.shifts]], dtype=float)
+    def flat_segments(self) -> Floats:
+        """For each segment its two bounds and its scale, as compiled code takes them."""
+        pairs = zip(self.segments, self.scales, strict=True)
+        return np.array([(*segment.bounds, scale) for segment, scale in pairs], dtype=float).reshape(-1, 3)
 
     @cached_property
     def _inputs(self) -> dict[Schema, Inputs]:
@@ -89,7 +101,6 @@ class FittedScorecard:
 
     Attributes:
         effects: The weights when the trees were grown. The trees see each category as its weight here.
-        fade: As in the `ScorecardTuning` that it was fitted with.
     """
 
     layout: FeatureLayout
@@ -97,24 +108,29 @@ class FittedScorecard:
     posterior: laplace.Posterior
     penalty: Floats
     effects: Floats
-    fade: float
     trees: Trees | None = None
 
-    def read(self, cases: Cases, position: Integers | None = None) -> Scores:
-        """Score the cases, with the change points as they stood at `position` (default: now)."""
-        layout = self.layout
-        inputs, offset = layout.inputs(cases.schema).of(cases), cases.prior_or(self.offset)
-        return Scores(*_scored(inputs, offset, layout.signs(position), *self._flat))
+    def read(self, cases: Cases) -> Scores:
+        inputs = self.layout.inputs(cases.schema).of(cases)
+        return Scores(*_scored(inputs, cases.prior_or(self.offset), *self._flat))
 
     @cached_property
     def _flat(self) -> tuple[FlatBasis, Floats, Floats, Floats, FlatTrees]:
         trees = self.trees.flat if self.trees else NO_TREES
-        return self.layout.basis.flat, self.layout.bounds, self.posterior.weights, self.effects, trees
+        return self.layout.basis.flat, self.layout.flat_segments, self.posterior.weights, self.effects, trees
 
-    def read_all(self, rows: TrainingRows) -> Scores:
-        """Score any number of rows, each as of its decision. The features are left out, to save memory."""
-        parts = (self.read(rows.cases[span], rows.position[span])[1:] for span in laplace.spans(len(rows)))
-        return Scores(np.empty(0), *map(np.concatenate, zip(*parts, strict=True)))
+    def usual_logits(self, cases: Cases) -> Floats:
+        """Score any number of cases as they would be if no segment were in a spell."""
+        weights = self.posterior.weights.copy()
+        weights[self.layout.shifts] = 0
+        card = replace(self, posterior=replace(self.posterior, weights=weights))
+        return np.concatenate([card.read(cases[span]).logit for span in laplace.spans(len(cases))])
+
+    def with_segments(self, segments: tuple[Segment, ...]) -> "FittedScorecard":
+        """Give each of these segments a weight of its own, which is 0 for now. The card must have none yet."""
+        layout, more = replace(self.layout, segments=segments, scales=(1.0,) * len(segments)), (0, len(segments))
+        posterior = laplace.Posterior(np.pad(self.posterior.weights, more), np.pad(self.posterior.covariance, more))
+        return replace(self, layout=layout, posterior=posterior)
 
     def with_posterior(self, posterior: laplace.Posterior) -> "FittedScorecard":
         """This scorecard with new weights, moved as far as its monotone constraints require."""
@@ -130,19 +146,30 @@ class FittedScorecard:
 
 
 @compiled
-def _expanded(inputs: Floats, basis: FlatBasis, bounds: Floats, signs: Floats) -> tuple[Floats, Integers]:
-    starts, pairs, shifts = basis[0], basis[3], len(bounds)
-    column, everyone, intercept = len(starts) - 1, starts[-1], starts[-1] + len(pairs)
-    features = np.zeros((len(inputs), intercept + 1 + 2 * shifts), np.float32)
-    bins = np.empty((len(inputs), column + 1 + shifts), np.int32)
-    fill_features(inputs, basis, features, bins)
+def _bins(inputs: Floats, basis: FlatBasis, segments: Floats) -> Integers:
+    column, everyone = len(basis[0]) - 1, basis[0][-1]
+    bins = np.empty((len(inputs), column + 1 + len(segments)), np.int32)
+    fill_bins(inputs, basis, bins)
     for i in range(len(inputs)):
-        features[i, intercept], bins[i, column] = 1, everyone
-        for k in range(shifts):
-            x, at = inputs[i, column + k], intercept + 1 + 2 * k
-            inside = np.isnan(x) if np.isnan(bounds[k, 0]) else bounds[k, 0] <= x < bounds[k, 1]
-            features[i, at], features[i, at + 1] = inside, inside * signs[min(i, len(signs) - 1), k]
+        bins[i, column] = everyone
+        for k in range(len(segments)):
+            x, low, high = inputs[i, column + k], segments[k, 0], segments[k, 1]
+            inside = np.isnan(x) if np.isnan(low) else low <= x < high
             bins[i, column + 1 + k] = everyone + 1 + 2 * k + inside
+    return bins
+
+
+@compiled
+def _expanded(inputs: Floats, basis: FlatBasis, segments: Floats) -> tuple[Floats, Integers]:
+    starts, pairs = basis[0], basis[3]
+    column, everyone, intercept = len(starts) - 1, starts[-1], starts[-1] + len(pairs)
+    features, bins = np.zeros((len(inputs), intercept + 1 + len(segments)), np.float32), _bins(inputs, basis, segments)
+    fill_features(inputs, basis, bins, features)
+    for i in range(len(inputs)):
+        features[i, intercept] = 1
+        for k in range(len(segments)):
+            inside = bins[i, column + 1 + k] - (everyone + 1 + 2 * k)
+            features[i, intercept + 1 + k] = inside * segments[k, 2]
     return features, bins
 
 
@@ -159,14 +186,13 @@ def _tree_cells(inputs: Floats, basis: FlatBasis, effects: Floats) -> Floats:
 def _scored(
     inputs: Floats,
     offset: Floats | float,
-    signs: Floats,
     basis: FlatBasis,
-    bounds: Floats,
+    segments: Floats,
     weights: Floats,
     effects: Floats,
     trees: FlatTrees,
 ) -> tuple[Floats, Integers, Floats, Floats]:
-    features, bins = _expanded(inputs, basis, bounds, signs)
+    features, bins = _expanded(inputs, basis, segments)
     linear = weighted_sums(features, weights) + offset
     boost = walk(_tree_cells(inputs, basis, effects), trees) if len(trees[0]) else np.zeros(len(inputs))
     return features, bins, linear, linear + boost

@@ -1,4 +1,4 @@
-"""The parts of a scorecard's fit: its features, its penalties, and the weights of outdated labels."""
+"""The parts of a scorecard's fit: its features and its penalties."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,6 @@ import numpy as np
 from onesided.data.cases import PRIOR, Cases
 from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.change_points import ChangePoint
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Floats, thinned
@@ -33,15 +32,6 @@ def choose_basis(
         sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
     importance = {name: 1 / penalty for name, penalty in _penalties(before).items() if name}
     return Basis.of(sample, importance, tuning, ids, unpaired=context.constraints.monotone)
-
-
-def faded(rows: TrainingRows, shifts: tuple[ChangePoint, ...], fade: float) -> Floats:
-    """Down-weight rows from when their segment was in another state, since more than its level may have differed."""
-    weight = rows.weight
-    for shift in shifts:
-        outdated = (shift.on_at(rows.position) != shift.on) & shift.segment.holds(rows.cases)
-        weight = weight / (1 + fade * shift.size**2 * outdated)
-    return weight
 
 
 def _association(rows: TrainingRows, sample: Cases) -> Floats:
@@ -71,8 +61,7 @@ def first_penalty(layout: FeatureLayout, before: FittedScorecard | None, tuning:
     usual = tuning.first_penalty * _prior_trust(layout.basis, tuning)
     by_column = np.array([known.get(name, usual) for name in (*layout.basis.names, _PRODUCTS)])
     level = tuning.prior_level_sd if PRIOR in layout.basis.names else tuning.intercept_sd
-    deviations = np.r_[level, np.tile([1, tuning.shift_sd], len(layout.shifts))]
-    return np.concatenate([by_column[layout.basis.owners], deviations**-2])
+    return np.append(by_column[layout.basis.owners], level**-2)
 
 
 def new_penalty(basis: Basis, tuning: ScorecardTuning, penalty: Floats, weights: Floats, variances: Floats) -> Floats:

@@ -10,9 +10,9 @@ import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.change_points import Segment
 from onesided.models.scorecard.encoding import RiskEncoder, code_name, code_text, record_name
 from onesided.models.scorecard.lookup import Lookup
+from onesided.models.scorecard.segment import Segment
 from onesided.utils.arrays import Floats
 
 
@@ -36,7 +36,7 @@ class _WithoutCodes(dict[float, float]):
 
 
 class Inputs:
-    """The inputs for cases in one schema: those of the basis's columns, then one for each change point's segment."""
+    """The inputs for cases in one schema: those of the basis's columns, then one for each of the `segments`."""
 
     def __init__(self, schema: Schema, basis: Basis, encoder: RiskEncoder, segments: Iterable[Segment]) -> None:
         self._schema, self._special = schema, encoder.special

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from onesided.parsing.labels import as_code
+from onesided.utils.arrays import Floats
 
 
 class Lookup(dict[Any, Any]):
@@ -13,6 +16,10 @@ class Lookup(dict[Any, Any]):
     def __init__(self, keys: Iterable[Any], values: Iterable[Any], default: Any) -> None:
         super().__init__(zip(keys, values, strict=True))
         self.default = default
+
+    def of(self, keys: list[Any]) -> Floats:
+        """Look up many keys, whose values are numbers."""
+        return np.fromiter(map(self.__getitem__, keys), float, len(keys))
 
     @cached_property
     def _folded(self) -> dict[str, Any]:

@@ -24,18 +24,15 @@ class ScorecardTuning:
     prior_trust: float = 16.0  # With the user's own prior, other effects start this much more penalised...
     prior_level_sd: float = 0.7  # ...and so does the intercept.
 
-    # The drift detector. A rate is the prior odds of a change while the cases seen grow by a factor e.
-    shift_sizes: tuple[float, ...] = (-2.5, -1.0, 1.0, 2.5, 5.0)
-    segments_rate: float = 0.3  # Shared by all segments.
+    # Spells. A rate is the prior odds of a change while an age, of the book or of a spell, grows by a factor e.
+    segments_rate: float = 0.3  # That a spell starts, shared by all segments.
     everyone_rate: float = 0.015
-    return_rate: float = 0.2  # The rate at which a shifted segment goes back, since slumps end.
-    relapse_rate: float = 0.02  # The rate at which it then shifts again.
-    history_folds: float = 5.0  # The history is from another period, so its end counts as this many e-fold growths.
-    youngest: int = 200  # Ages start from this many cases, so that the first few do not span many e-fold growths.
-    alarm: float = 10.0  # The odds at which a change is adopted.
-
-    # Change points.
-    shift_sd: float = 2.0
-    min_z: float = 2.5  # A change point is dropped unless its shift is this many standard errors large.
-    max_shifts: int = 8
-    fade: float = 1.0  # A label from before a shift of size s counts 1 / (1 + fade s^2).
+    repeat_rate: float = 0.1  # That one starts in a segment which is known to have spells.
+    recovery_rate: float = 0.6  # That a bad spell ends.
+    relapse_rate: float = 0.1  # That a good one does.
+    shift_sd: float = 3.0  # The usual size of a spell, in logits.
+    adoption: float = 1.0  # The odds at which a fit adopts a segment.
+    alarm: float = 3.0  # The odds that call for a fit.
+    max_rounds: int = 8  # Each round adopts one segment, or any number of ids.
+    fade: float = 0.25  # A row from a spell of size s teaches the rest of the model as 1 / (1 + fade s^2) rows.
+    temper: float = 1.0

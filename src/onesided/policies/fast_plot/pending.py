@@ -8,11 +8,25 @@ from onesided.data.cases import Cases
 from onesided.models import laplace
 from onesided.models.laplace import dot, product
 from onesided.models.protocols import UncertainModel
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.status import Status
+from onesided.training.trainer import Update
 from onesided.utils.arrays import Floats
 from onesided.utils.compiled import compiled
 from onesided.utils.threads import one_thread
 
 MAX_ROWS = 64
+
+
+def is_recount_due(update: Update) -> bool:
+    """Whether the pending cases must be counted anew after an update that is no full fit.
+
+    A reported case needs no recount, since its label was allowed for when it was accepted.
+    """
+    snapshot = update.snapshot
+    if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
+        return False
+    return not snapshot.weights or snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
@@ -37,6 +51,12 @@ class PendingCovariance:
     def none(cls, covariance: Floats) -> "PendingCovariance":
         return cls(covariance, np.empty((0, len(covariance)), dtype=covariance.dtype))
 
+    @classmethod
+    def of(cls, model: UncertainModel, snapshot: TrainingSnapshot) -> "PendingCovariance":
+        if not len(rows := snapshot.pending):
+            return cls.none(model.covariance())
+        return cls.none(covariance_after(model, rows.cases, rows.weight))
+
     def spread(self, features: Floats, covariance: Floats, known: Floats) -> Floats:
         """Return features @ this covariance. `known` is features @ `covariance`, and is reused if that is the base."""
         spread = known if self.base is covariance else product(features, self.base)
@@ -46,6 +66,8 @@ class PendingCovariance:
 
     def plus(self, features: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
         """Return the covariance with these cases pending too. `spread` is their features @ this covariance."""
+        if not len(features):
+            return self
         more = laplace.shrinkage(spread, features, laplace.curvature(logit))
         return PendingCovariance(self.base, np.concatenate([self.factor, more])).folded()
 

@@ -1,19 +1,20 @@
-"""FastPLOT's rule for the quick path. It takes the steps of `FastPLOT.propose` in one compiled call."""
+"""The `InformationRule` for the quick path. It takes the steps of its `propose` in one compiled call."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from onesided.data.cases import Cases
 from onesided.engine.rule import Counts, SingleRule
 from onesided.models.laplace import curvature, row_product, shrinkage
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.models.scorecard.fitted import Scores
-from onesided.policies.fast_plot.closed_form import Scales, inequality, scales_for
+from onesided.policies.fast_plot.caution import Caution, caution_at
 from onesided.policies.fast_plot.memory import Memory
 from onesided.policies.fast_plot.pending import MAX_ROWS, PendingCovariance, less_pending
 from onesided.policies.fast_plot.probing import FlatProbes, add_probes, awaited_after, evidence_of
 from onesided.policies.fast_plot.tuning import RuleTuning
-from onesided.policies.fast_plot.value import values_of, with_values
+from onesided.policies.fast_plot.value import weighed
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.compiled import compiled
 
@@ -24,19 +25,21 @@ class SingleFastPLOT(SingleRule):
     def __init__(self, memory: Memory, model: BaseScorecard, tuning: RuleTuning) -> None:
         assert memory.probes
         assert memory.value
-        self._memory = replace(memory, probes=(probes := replace(memory.probes, awaited=memory.probes.awaited.copy())))
+        assert model.watch
+        probes = replace(memory.probes, awaited=memory.probes.awaited.copy())
+        self._memory, self._candidates = replace(memory, probes=probes), model.watch.candidates
         self._tuning, self._covariance = tuning, model.covariance()
-        self._value = (memory.value.matrix, memory.value.typical_stakes, memory.value.unit)
-        self._probes = (model.detector.sizes, probes.flat(model.detector))
+        self._value = (memory.value.matrix, memory.value.scales(tuning))
+        self._probes = (model.watch.sizes, probes.since, probes.flat(model.watch))
         self._take(memory.pending)
 
     def follows(
-        self, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
+        self, case: Cases, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
     ) -> bool:
-        case = (scores.terms, scores.bins, scores.logit, threshold, stakes)
-        scales = scales_for(counts, self._tuning, valued=True, retrying=False)
+        scored = (scores.terms, self._candidates.bins_of(case, scores.bins), scores.logit, threshold, stakes)
+        caution = caution_at(counts, self._tuning, self._tuning.settled)
         covariances = (self._covariance, self._base, self._factor, self._rows, self._base is self._covariance)
-        if not _follows(case, verdict, bound, scales, counts.decided, covariances, self._value, *self._probes):
+        if not _follows(scored, verdict, bound, caution, counts.decided, covariances, self._value, *self._probes):
             return False
         self._rows += verdict
         if self._rows > MAX_ROWS:
@@ -58,35 +61,32 @@ def _follows(
     case: tuple[Floats, Integers, Floats, float, float],
     verdict: bool,
     bound: bool,
-    scales: Scales,
+    caution: Caution,
     position: int,
     covariances: tuple[Floats, Floats, Floats, int, bool],
-    valuation: tuple[Floats, float, float],
+    valuation: tuple[Floats, tuple[float, float, float]],
     sizes: Floats,
+    since: Floats,
     probing: FlatProbes,
 ) -> bool:
     features, bins, logit, threshold, stakes = case
     covariance, base, factor, rows, base_is_covariance = covariances
-    probes, segments, detector, then = probing
-    thresholds, based = np.full(1, threshold), row_product(features, base)
+    probes, candidates, odds, then = probing
+    based = row_product(features, base)
     spread = less_pending(based, features, factor[:rows])
     if not bound:
         known = based if base_is_covariance else row_product(features, covariance)
-        accept, cost, _ = inequality(logit, thresholds, features, known, spread, known, scales)
+        matrix, scales = valuation
+        amounts = (logit, np.full(1, threshold), np.full(1, stakes))
+        accept, cost, _ = weighed(amounts, (features, known, spread, row_product(spread, matrix)), caution, scales)
         if not accept[0]:
-            matrix, typical_stakes, unit = valuation
-            value, variance = values_of(spread, row_product(spread, matrix), features, logit, typical_stakes)
-            amounts = (logit, thresholds, np.full(1, stakes))
-            accept, cost, _ = with_values(accept, cost, value, variance, *amounts, (scales[1], unit))
-        if not accept[0]:
-            accept = add_probes(
-                accept, cost, bins, evidence_of(logit, sizes), probes, segments, detector, then, position
-            )
+            accept = add_probes(accept, cost, bins, evidence_of(logit, sizes), probes, candidates, odds, then, position)
         if accept[0] != verdict:
             return False
     if verdict:
         awaited, more = probes[4], shrinkage(spread, features, curvature(logit))
-        after = awaited_after(awaited, 1, bins, logit, sizes, probes[0], probes[1], segments)
+        accepted = (bins, logit, np.ones(1), np.full(1, np.inf))
+        after = awaited_after(awaited, accepted, sizes, (probes[0], probes[1], since), candidates)
         for k in range(more.shape[1]):  # Assigning to a slice takes seconds to compile.
             factor[rows, k] = more[0, k]
         for k in range(len(awaited)):

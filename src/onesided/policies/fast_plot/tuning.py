@@ -11,7 +11,7 @@ class RuleTuning:
     tail: float = 0.7  # The scale of the logistic distribution of a logit's error, in standard deviations.
     worth: float = 0.3  # The share of the value that is acted on, since each case is valued as if it were the only one.
 
-    # For a model whose outcomes are not valued.
+    # The weight of the pseudo-labels.
     optimism: float = 0.06
     max_optimism: float = 0.5  # In standard deviations. Where classes separate, a variance can be huge for ever.
 
@@ -22,7 +22,7 @@ class RuleTuning:
     familiar: float = 0.4  # With ageing or a prior, only the part of sqrt(v - u) above this makes a case wait.
     neglect: float = 8.0  # With no probes, a bonus goes where labelling everyone would cut the variance this much.
 
-    # A probe costs far less than a false alarm, so it acts on odds this many times the drift detector's.
+    # A probe costs far less than a false alarm, so it acts on odds this many times the watch's.
     suspicion: float = 80.0
     suspicion_of_everyone: float = 20.0
     suspicion_of_return: float = 3.0

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided.engine.rule import Block
 from onesided.models import laplace
-from onesided.models.laplace import curvature, dot, product
+from onesided.models.laplace import curvature, dot
 from onesided.models.protocols import UncertainModel
+from onesided.policies.fast_plot.caution import Caution, held_back
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.training.payoff.stakes import Payoff, threshold_of
 from onesided.training.snapshot import TrainingSnapshot
@@ -73,28 +73,20 @@ class InformationValue:
             float(z @ model.covariance() @ z),
         )
 
+    @classmethod
+    def nothing(cls, width: int) -> "InformationValue":
+        """Value no outcome, for a model that was stored without a valuation."""
+        return cls(np.zeros((width, width), np.float32), 1.0, 1.0, np.zeros(width, np.float32), 0.0)
+
     def holds_for(self, model: UncertainModel) -> bool:
         """Whether the model is about as unsure of a typical case as it was."""
         return bool(
             abs(np.log((self.typical @ model.covariance() @ self.typical + 0.02) / (self.variance + 0.02))) < 0.3
         )
 
-    @property
-    def unit(self) -> float:
-        """The amount in which the probes count a case's cost."""
-        return self.typical_stakes * self.reach + 1e-300
-
-    def of_outcomes(self, spread: Floats, features: Floats, logit: Floats) -> tuple[Floats, Floats]:
-        """Return what each case's outcome is worth, and the variance of its logit. `spread` is features @ U."""
-        return values_of(spread, product(spread, self.matrix), features, logit, self.typical_stakes)
-
-    def weighed(
-        self, block: Block, spread: Floats, features: Floats, accept: Flags, cost: Floats, max_optimism: float
-    ) -> tuple[Flags, Floats, Floats]:
-        """Also accept where the outcome's value covers the expected loss. Returns what `judge` does, revised."""
-        value, variance = self.of_outcomes(spread, features, block.logit)
-        scales = (max_optimism, self.unit)
-        return with_values(accept, cost, value, variance, block.logit, block.threshold, block.stakes, scales)
+    def scales(self, tuning: RuleTuning) -> tuple[float, float, float]:
+        """The constants that `weighed` takes."""
+        return self.typical_stakes, self.reach, tuning.max_optimism
 
 
 def _delay(snapshot: TrainingSnapshot) -> float:
@@ -108,35 +100,36 @@ def _delay(snapshot: TrainingSnapshot) -> float:
 
 
 @compiled
-def values_of(
-    spread: Floats, weighted: Floats, features: Floats, logit: Floats, stakes: float
-) -> tuple[Floats, Floats]:
-    information, value, variance = curvature(logit), np.empty(len(logit)), np.empty(len(logit))
-    for i in range(len(logit)):
-        variance[i] = max(dot(spread[i], features[i]), 0)
-        value[i] = max(dot(weighted[i], spread[i]), 0) * information[i] / (1 + information[i] * variance[i]) * stakes
-    return value, variance
-
-
-@compiled
-def with_values(
-    accept: Flags,
-    cost: Floats,
-    value: Floats,
-    variance: Floats,
-    logit: Floats,
-    threshold: Floats,
-    stakes: Floats,
-    scales: tuple[float, float],
+def weighed(
+    cases: tuple[Floats, Floats, Floats],
+    products: tuple[Floats, Floats, Floats, Floats],
+    caution: Caution,
+    scales: tuple[float, float, float],
 ) -> tuple[Flags, Floats, Floats]:
-    max_optimism, unit = scales
-    accept, cost, priority = accept.copy(), cost.copy(), np.empty(len(cost))
-    for i in range(len(cost)):
+    """Set each case's expected loss against the value of its outcome.
+
+    Args:
+        cases: Their logits, the logits of their break-evens, and their stakes.
+        products: Their features z, and z S, z U and z U A, where S is the model's covariance.
+
+    Returns:
+        Where the value covers the loss; the loss that it leaves uncovered, in the units of the probes; and the priority
+        of each case under a tight budget.
+    """
+    (logit, threshold, stakes), (features, known, spread, weighted) = cases, products
+    typical_stakes, reach, max_optimism = scales
+    information = curvature(logit)
+    accept, cost, priority = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
+    for i in range(len(logit)):
+        variance, remaining = max(dot(known[i], features[i]), 0), max(dot(spread[i], features[i]), 0)
+        cautious = logit[i] - held_back(variance, remaining, caution)
+        loss = stakes[i] * (1 / (1 + np.exp(-threshold[i])) - 1 / (1 + np.exp(-cautious)))
+        lesson = information[i] / (1 + information[i] * remaining)
+        value = typical_stakes * max(dot(weighted[i], spread[i]), 0) * lesson
+        priority[i] = max(value - max(loss, 0), value / 20)
         # The second-order value means nothing far from the break-even, as where the classes separate.
-        near = logit[i] + max_optimism * np.sqrt(variance[i]) >= threshold[i]
-        loss = cost[i] * stakes[i]
-        # A tight budget goes to what teaches most, after what the lesson is expected to cost.
-        priority[i] = max(value[i] - max(loss, 0), value[i] / 20)
-        accept[i] |= loss < value[i] * near
-        cost[i] = (loss - value[i] * near) / unit
+        if logit[i] + max_optimism * np.sqrt(remaining) < threshold[i]:
+            value = 0.0
+        accept[i] = cautious >= threshold[i] or loss < value
+        cost[i] = (loss - value) / (typical_stakes * reach + 1e-300)
     return accept, cost, priority

@@ -1,0 +1,70 @@
+"""FastPLOT's rule for the built-in scorecards: explore where the information is worth more than it costs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from onesided.engine.rule import Block, Proposal
+from onesided.models.laplace import product
+from onesided.models.scorecard.base import BaseScorecard
+from onesided.policies.fast_plot.caution import caution_at
+from onesided.policies.fast_plot.memory import Memory
+from onesided.policies.fast_plot.pending import PendingCovariance, is_recount_due
+from onesided.policies.fast_plot.probing import Probes
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.policies.fast_plot.value import InformationValue, weighed
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Flags
+
+
+@dataclass(frozen=True)
+class InformationRule:
+    """Accepts a case if what its outcome will teach covers its expected loss, or if it is a probe that pays."""
+
+    tuning: RuleTuning
+
+    def propose(self, block: Block) -> Proposal:
+        model, memory = cast(BaseScorecard, block.model), cast(Memory, block.memory)
+        features, bins = model.card.layout.expand(block.cases)
+        covariance, watch = model.covariance(), model.watch
+        known = product(features, covariance)
+        spread = memory.pending.spread(features, covariance, known)
+        value = memory.value or InformationValue.nothing(len(covariance))
+        accept, cost, priority = weighed(
+            (block.logit, block.threshold, block.stakes),
+            (features, known, spread, product(spread, value.matrix)),
+            caution_at(block.counts, self.tuning, self.tuning.settled),
+            value.scales(self.tuning),
+        )
+        if memory.probes and watch:
+            bins = watch.candidates.bins_of(block.cases, bins)
+            accept = memory.probes.widen(accept, cost, watch, bins, block.logit, block.decided)
+
+        def remember(accept: Flags) -> Memory:
+            if not (count := np.count_nonzero(accept)):
+                return memory
+            rows = slice(None) if count == len(accept) else accept
+            probes = memory.probes.plus(watch, bins[rows], block.logit[rows]) if memory.probes and watch else None
+            pending = memory.pending.plus(features[rows], spread[rows], block.logit[rows])
+            return Memory(pending, probes, value=memory.value)
+
+        return Proposal(accept, accept.astype(float), remember, priority)
+
+    def recall(self, memory: Memory, update: Update) -> Memory:
+        version, snapshot = cast(Any, update.version), update.snapshot
+        model: BaseScorecard = version.model
+        if update.kind == "fit" or (snapshot.weights and not (memory.value and memory.value.holds_for(model))):
+            pending = PendingCovariance.of(model, snapshot)
+            value = InformationValue.of(model, pending.base, snapshot, version.payoff, self.tuning)
+            return Memory(pending, Probes.of(model, snapshot, self.tuning), value=value)
+
+        probes = memory.probes
+        if probes and update.kind == "level" and not probes.hold_for(model):
+            probes = Probes.of(model, snapshot, self.tuning)
+        elif probes and (update.kind == "level" or is_recount_due(update)):
+            probes = probes.recounted(model, snapshot)
+        elif probes and update.stepped_on is not None:
+            probes = probes.less(model, update.stepped_on)
+        pending = PendingCovariance.of(model, snapshot) if is_recount_due(update) else memory.pending
+        return replace(memory, pending=pending, probes=probes)

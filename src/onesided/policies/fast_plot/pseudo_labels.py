@@ -1,0 +1,89 @@
+"""FastPLOT's rule for a network or a user's own model: PLOT's refit on good pseudo-labels, in closed form."""
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from onesided.engine.rule import Block, Proposal
+from onesided.models import laplace
+from onesided.models.protocols import UncertainModel
+from onesided.policies.fast_plot.caution import Caution, caution_at, held_back
+from onesided.policies.fast_plot.memory import Memory
+from onesided.policies.fast_plot.pending import PendingCovariance, covariance_after, is_recount_due
+from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.trainer import Update
+from onesided.utils.arrays import Flags, Floats, expit, thinned
+from onesided.utils.compiled import compiled
+
+_SAMPLE_ROWS = 512
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class PseudoLabelRule:
+    """Accepts a case if the model would, once refitted with some good pseudo-labels for that case.
+
+    Their weight grows with the cases seen, and where many cases have come but few have labels.
+    """
+
+    tuning: RuleTuning
+
+    def propose(self, block: Block) -> Proposal:
+        model, memory, tuning = cast(UncertainModel, block.model), cast(Memory, block.memory), self.tuning
+        features, covariance = model.basis(block.cases), model.covariance()
+        known = laplace.product(features, covariance)
+        spread = memory.pending.spread(features, covariance, known)
+        variance = np.vecdot(known, features).astype(float).clip(min=_TINY)
+        remaining = np.vecdot(spread, features).clip(_TINY, variance)
+        assert memory.ideal is not None
+        ideal = np.vecdot(features @ memory.ideal, features).clip(min=_TINY) / block.seen
+
+        usual = np.minimum(tuning.optimism * np.log(block.seen), tuning.max_optimism / np.sqrt(remaining))
+        for_neglect = np.sqrt(np.log((remaining / (tuning.neglect * ideal)).clip(min=1)) / remaining)
+        weight = (usual + for_neglect) / expit(-block.threshold)
+        score = optimistic_logit(block.logit, remaining, weight, block.threshold)
+        accept = score - _held_back(variance, remaining, caution_at(block.counts, tuning)) >= block.threshold
+
+        def remember(accept: Flags) -> Memory:
+            return replace(memory, pending=memory.pending.plus(features[accept], spread[accept], block.logit[accept]))
+
+        information = np.log1p(remaining * laplace.curvature(block.logit))
+        return Proposal(accept, accept.astype(float), remember, information)
+
+    def recall(self, memory: Memory, update: Update) -> Memory:
+        model, snapshot = cast(Any, update.version).model, update.snapshot
+        if update.kind == "fit":
+            return Memory(PendingCovariance.of(model, snapshot), ideal=_ideal_covariance(model, snapshot))
+        return replace(memory, pending=PendingCovariance.of(model, snapshot)) if is_recount_due(update) else memory
+
+
+def optimistic_logit(logit: Any, variance: Any, weight: Any, threshold: Any) -> Any:
+    """Return a score that reaches `threshold` exactly when a refit with `weight` good pseudo-labels would accept.
+
+    To second order the pseudo-labels move the logit f by d = W (1 - sigmoid(f + d)) v. At the edge
+    f + d = b, so the refit accepts if and only if f + W (1 - p*) v >= b, where p* = sigmoid(b).
+
+    >>> float(optimistic_logit(-0.25, 0.5, 1.0, 0.0))
+    0.0
+    """
+    return logit + weight * variance * expit(-threshold)
+
+
+def _ideal_covariance(model: UncertainModel, snapshot: TrainingSnapshot) -> Floats:
+    """The covariance as it would be had every case seen been labelled, times the number seen."""
+    # A sample stands in for the cases that have no label, each as informative as one at the break-even.
+    context = snapshot.context
+    cases = context.sample[thinned(context.sample, _SAMPLE_ROWS)]
+    unlabelled = (snapshot.seen - snapshot.labels) / max(len(cases), 1)
+    information = unlabelled * laplace.curvature(np.array([context.typical_threshold]))
+    return covariance_after(model, cases, information / laplace.curvature(model.logit(cases))) * snapshot.seen
+
+
+@compiled
+def _held_back(variance: Floats, remaining: Floats, caution: Caution) -> Floats:
+    amounts = np.empty(len(variance))
+    for i in range(len(amounts)):
+        amounts[i] = held_back(variance[i], remaining[i], caution)
+    return amounts
