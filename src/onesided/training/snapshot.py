@@ -22,7 +22,6 @@ from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Floats, Integers, expit, thinned
 
 _LEAST_SHARE = 1e-6
-_MAX_PENDING = 2500
 
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
@@ -220,11 +219,10 @@ class TrainingSnapshot:
         dated = replace(dated, by_age=self.by_age, maturity=self.lives.maturity, ageing=True)
         return replace(dated, shown=self._shown, earliness=self._earliness)
 
-    @cached_property
-    def pending(self) -> TrainingRows:
+    def pending(self, most: int) -> TrainingRows:
         """The cases of which more will be learned, with the weight that is still to come.
 
-        Where most of a book is open, a sample stands for it. Explored cases are sampled apart, since they are few.
+        Where most of a book is open, a sample of `most` stands for it. Explored cases are few, and are sampled apart.
         """
         if not (self.weights or self.counts[Status.PENDING]):
             return self._rows(np.empty(0, np.intp), np.empty(0), np.empty(0))
@@ -232,7 +230,7 @@ class TrainingSnapshot:
         weight = np.zeros(len(to_come))
         for kind in (explored, ~explored):
             (rows,) = (kind & (to_come > 0)).nonzero()
-            some = thinned(rows, _MAX_PENDING)
+            some = thinned(rows, most)
             weight[rows[some]] = to_come[rows[some]] * some.step
         return self._rows(np.arange(len(weight)), target, weight)
 

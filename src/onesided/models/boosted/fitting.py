@@ -1,4 +1,4 @@
-"""The default model's full fit: a scorecard and trees. docs/method.md has the method."""
+"""The default model's full fit: a scorecard, its slow drift over time, and trees. docs/method.md has the method."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,14 @@ from onesided.models.boosted.gaps import with_unknowns_priced
 from onesided.models.boosted.haste import hastened
 from onesided.models.boosted.rejections import old_score
 from onesided.models.boosted.tuning import BoostingTuning
-from onesided.models.boosted.walks import level_walk
+from onesided.models.boosted.walks import column_walk, level_walk
 from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.fitting import first_penalty, new_penalty
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, thinned
 
+_MAX_DIRECTIONS = 32
 _MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
 """The scorecard and the level are fitted in turn, until the level moves by less than this many logits."""
 _MIN_RARER_OUTCOMES = 20
@@ -67,9 +68,13 @@ def fit_card(
             break
     effects = posterior.weights[:width]
     card = FittedScorecard(layout, context.typical_threshold, posterior, penalty[:width], effects)
-    logit = logit + level
 
-    # The trees start from all but the columns' effects, and take over a share of those.
+    # Slow drift in the columns' effects.
+    directions = _drift_directions(card, features)
+    walk = column_walk(rows, logit + level, features @ directions, context.position, tuning)
+    logit = logit + level + walk.then
+
+    # The trees start from all but the columns' steady effects, and take over a share of those.
     weights, steady, trees = effects.astype(float), slice(len(layout.basis)), None
     bads = np.count_nonzero(rows.target == 0)
     if rows.known.sum() >= tuning.trees_from and min(bads, rows.known.sum() - bads) >= _MIN_RARER_OUTCOMES:
@@ -84,10 +89,10 @@ def fit_card(
         weights[steady.stop] += blend * constant
         logit = logit + blend * (constant - own) + (trees.predict(cells) if trees else 0)
 
-    # The old score is a sum of features, so it folds into the features' own weights.
-    weights += (trust + posterior.weights[width]) * old.weights
+    # The old score and the walk are sums of features, so they fold into the features' own weights.
+    weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
     fold = np.column_stack([np.eye(width), old.weights]).astype(np.float32)
-    covariance = fold @ posterior.covariance @ fold.T
+    covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     card = replace(card, trees=trees).with_posterior(posterior)
     logit = logit - level + (features @ (card.posterior.weights - posterior.weights) if layout.monotone else 0)
@@ -100,6 +105,25 @@ def _design(layout: FeatureLayout, rows: DatedRows) -> Floats:
     for span in laplace.spans(len(rows)):
         design[span, : len(layout)] = layout.expand(rows.cases[span])[0]
     return design
+
+
+def _drift_directions(card: FittedScorecard, features: Floats) -> Floats:
+    """Choose the directions in which the weights may drift: a column of weights each, whose sum is standardised.
+
+    They are the trends of the numeric columns and the common categories that matter most, and last the whole score.
+    """
+    basis, some = card.layout.basis, features[thinned(features, 2000)]
+    if not len(some):
+        return np.zeros((features.shape[1], 1), np.float32)
+    deviation, numeric = some.std(axis=0), len(basis.schema.numeric)
+    trends, categories = basis.starts[1 : numeric + 1] - 2, np.arange(basis.starts[numeric], basis.starts[-1])
+    chosen = np.r_[trends[deviation[trends] > 0.05], categories[deviation[categories] > 0.3]]
+    chosen = chosen[card.penalty[chosen].argsort(kind="stable")[:_MAX_DIRECTIONS]]
+    directions = np.zeros((features.shape[1], len(chosen) + 1), np.float32)
+    directions[chosen, np.arange(len(chosen))] = 1 / deviation[chosen]
+    directions[:, -1] = card.effects / max((some @ card.effects).std(), 0.5)
+    directions[len(basis)] -= some.mean(axis=0) @ directions
+    return directions
 
 
 def _best_constant(rows: DatedRows, logit: Floats) -> float:

@@ -129,7 +129,7 @@ def set_up(
     # Where only outcomes teach, each of them is a step on the weights, and nothing need be kept of the rows.
     kept = slice(None if rows.ageing else 0)
     logits, levels, past = (each[kept].astype(np.float32) for each in (logit, walk.then, past))
-    baseline = Baseline(logits, levels, past, float(card.posterior.weights[len(card.layout.basis)]), walk.now)
+    baseline = Baseline(logits, levels, past, float(card.posterior.weights[len(card.layout.basis)]), walk.now.item())
     return card, baseline, watch, _present(walk, live, watch)
 
 
@@ -148,7 +148,7 @@ def present_of(
     if has_news:
         return None
     walk = _level(rows, logit, shifts, context, tuning)
-    return _present(walk, spells, watch) if abs(walk.now - baseline.at_fit) <= _MAX_LEVEL_MOVE else None
+    return _present(walk, spells, watch) if abs(walk.now.item() - baseline.at_fit) <= _MAX_LEVEL_MOVE else None
 
 
 def moved(card: FittedScorecard, baseline: Baseline, present: Present) -> tuple[FittedScorecard, Baseline]:
@@ -171,4 +171,4 @@ def _level(rows: DatedRows, logit: Floats, shifts: Floats, context: Context, tun
 def _present(walk: Walk, spells: Sequence[Spells], watch: Watch) -> Present:
     shifts = np.array([each.shift for each in spells], np.float32)
     variances = np.array([each.course.variance for each in spells], np.float32).clip(1e-3, _MAX_VARIANCE)
-    return Present(walk.now, walk.variance, shifts, variances, watch.odds)
+    return Present(walk.now.item(), walk.covariance.item(), shifts, variances, watch.odds)

@@ -16,8 +16,10 @@ class BoostingTuning:
     max_unscreened: int = 40  # In a table with more columns than this, each must show that it matters.
     max_cells: int = 2**26  # A book with more features than this in all is fitted on a sample.
 
-    # How far the level may have walked over the whole life of the book, in logits.
+    # How far the level and the columns' effects may have walked over the whole life of the book, in logits.
     level_paces: tuple[float, ...] = (0.05, 0.15, 0.3, 0.6, 1.2, 2.4)
+    column_paces: tuple[float, ...] = (0.0, 0.6, 1.8)
+    score_paces: tuple[float, ...] = (0.1, 0.8)
 
     # What one standard deviation of the old lender's score is worth beyond what the outcomes show, in logits.
     old_score_mean: float = 0.7

@@ -1,25 +1,26 @@
-"""Change over time: the level of the whole book takes a random walk, whose pace the data set."""
+"""Slow change over time: the book's level, and each column's effect, take random walks whose pace the data set."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from onesided.models import laplace
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.dated import DatedRows
 from onesided.utils.arrays import Floats, Integers, thinned
 
-_PERIODS = 48
+_LEVEL_PERIODS, _COLUMN_PERIODS = 48, 8
 _MAX_STEPS, _TOLERANCE = 12, 0.02
 _STEADY_VARIANCE = 1.0
 
 
 class Walk(NamedTuple):
-    """How far each row's logit was moved at its own time; and the mean and the variance of the level now."""
+    """How far each row's logit was moved at its own time; and the mean and covariance of the walk now."""
 
     then: Floats
-    now: float
-    variance: float
+    now: Floats
+    covariance: Floats
 
 
 class Periods(NamedTuple):
@@ -59,30 +60,50 @@ def level_walk(rows: DatedRows, logit: Floats, decided: int, tuning: BoostingTun
     """
     time, now = rows.clock(decided)
     if not len(rows):
-        return Walk(np.empty(0), 0.0, 0.0)
-    periods = Periods.of(time, now, _PERIODS)
+        return Walk(np.empty(0), np.zeros(1), np.zeros((1, 1)))
+    periods = Periods.of(time, now, _LEVEL_PERIODS)
     size, walk = len(periods.kernel), periods.centred(rows.weight * rows.known) * (now > time.min())
     priors = np.array([_STEADY_VARIANCE + pace**2 * walk for pace in tuning.level_paces])
 
     level = np.zeros(size)
     for _ in range(_MAX_STEPS):
         slope, information = map(periods.totals, rows.gradient(logit + level[periods.of_row]))
-        means, variances, chances = _posteriors(priors, information, slope + information * level)
+        means, covariances, chances = _posteriors(priors, np.diag(information), slope + information * level)
         move = chances @ means - level
         level += move / max(1, abs(move).max())
         if abs(move).max() < _TOLERANCE:
             break
-    variance = chances @ (variances + (means[:, -1] - level[-1]) ** 2)
+    variance = chances @ (covariances[:, -1, -1] + (means[:, -1] - level[-1]) ** 2)
     variance -= 1 / (information.sum() + 1 / _STEADY_VARIANCE)  # The scorecard's intercept has this part already.
-    return Walk(level[periods.of_row], float(level[-1]), float(max(variance, 0)))
+    return Walk(level[periods.of_row], level[-1:], np.array([[max(variance, 0)]]))
 
 
-def _posteriors(priors: Floats, information: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:
-    """Combine a Gaussian likelihood of each period's level with each of several prior covariances.
+def column_walk(rows: DatedRows, logit: Floats, directions: Floats, decided: int, tuning: BoostingTuning) -> Walk:
+    """Estimate how the weights of `directions` have moved: of standardised features, and last of the whole score."""
+    width, (time, now) = directions.shape[1], rows.clock(decided)
+    if not (len(rows) and now > time.min()):
+        return Walk(np.zeros(len(rows)), np.zeros(width), np.zeros((width, width)))
+    periods, (slope, information) = Periods.of(time, now, _COLUMN_PERIODS), rows.gradient(logit)
+    members = [np.flatnonzero(periods.of_row == k) for k in range(len(periods.kernel))]
+    hessian = scipy.linalg.block_diag(*(laplace.gram(directions[each], information[each]) for each in members))
+    pull = np.concatenate([slope[each] @ directions[each] for each in members])
 
-    Returns each posterior's mean, the variance of its last entry, and the chance that its prior is the right one.
+    kernel, is_score = periods.centred(information), np.arange(width) == width - 1
+    paces = [
+        np.where(is_score, own, pace / np.sqrt(width)) for pace in tuning.column_paces for own in tuning.score_paces
+    ]
+    priors = np.array([np.kron(kernel, np.diag(pace**2)) for pace in paces])
+    means, covariances, chances = _posteriors(priors, hessian, pull, last=width)
+    path = (chances @ means).reshape(-1, width)
+    return Walk(np.vecdot(directions, path[periods.of_row]), path[-1], np.tensordot(chances, covariances, 1))
+
+
+def _posteriors(priors: Floats, hessian: Floats, pull: Floats, last: int = 1) -> tuple[Floats, Floats, Floats]:
+    """Combine a Gaussian likelihood with each of several prior covariances.
+
+    Returns each posterior's mean, the covariance of its `last` entries, and the chance that its prior is the right one.
     """
-    scaled = np.eye(len(pull)) + priors * information
-    solved = np.linalg.solve(scaled, np.stack([priors @ pull, priors[..., -1]], axis=-1))
-    means, variances = solved[..., 0], solved[:, -1, 1]
-    return means, variances, scipy.special.softmax((means @ pull - np.linalg.slogdet(scaled)[1]) / 2)
+    scaled = np.eye(len(pull)) + priors @ hessian
+    solved = np.linalg.solve(scaled, np.concatenate([(priors @ pull)[..., None], priors[..., -last:]], axis=-1))
+    means, covariances = solved[..., 0], solved[:, -last:, 1:]
+    return means, covariances, scipy.special.softmax((means @ pull - np.linalg.slogdet(scaled)[1]) / 2)

@@ -121,7 +121,7 @@ class Basis:
         """Return each case's float32 features, and its bin in each column."""
         cases = cases.select(self.schema)
         columns = zip(self.lookups, cases.texts.T.tolist(), strict=True)
-        inputs = np.column_stack([cases.numbers, *(list(map(known.__getitem__, cells)) for known, cells in columns)])
+        inputs = np.column_stack([cases.numbers, *(known.of(cells) for known, cells in columns)])
         return self.expand_inputs(np.ascontiguousarray(inputs))
 
     def expand_inputs(self, inputs: Floats) -> tuple[Floats, Integers]:

@@ -63,6 +63,8 @@ class Inputs:
         for k, ((_, table), each) in enumerate(zip(self._reads, self.each, strict=True)):
             if each.column is None:
                 inputs[:, k] = each.default
+            elif isinstance(table, Lookup):
+                inputs[:, k] = table.of(cases.column(each.column).tolist())
             elif table is not None:
                 inputs[:, k] = np.fromiter(map(table.__getitem__, cases.column(each.column).tolist()), float)
         return inputs

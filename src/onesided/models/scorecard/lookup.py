@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,13 @@ class Lookup(dict[Any, Any]):
         self.default = default
 
     def of(self, keys: list[Any]) -> Floats:
-        """Look up many keys, whose values are numbers."""
-        return np.fromiter(map(self.__getitem__, keys), float, len(keys))
+        """Look up many keys, whose values are finite numbers or NaN. Each unknown one is respelt only once."""
+        values = np.fromiter(map(self.get, keys, repeat(np.inf)), float, len(keys))
+        (unknown,) = np.isinf(values).nonzero()
+        others = [keys[i] for i in unknown.tolist()]
+        found = {key: self[key] for key in set(others)}
+        values[unknown] = list(map(found.__getitem__, others))
+        return values
 
     @cached_property
     def _folded(self) -> dict[str, Any]:

@@ -31,8 +31,10 @@ class ScorecardTuning:
     recovery_rate: float = 0.6  # That a bad spell ends.
     relapse_rate: float = 0.1  # That a good one does.
     shift_sd: float = 3.0  # The usual size of a spell, in logits.
-    adoption: float = 1.0  # The odds at which a fit adopts a segment.
-    alarm: float = 3.0  # The odds that call for a fit.
+    adoption: float = 3.0  # The odds at which a fit adopts a segment.
+    alarm: float = 20.0  # The odds that call for a fit.
     max_rounds: int = 8  # Each round adopts one segment, or any number of ids.
     fade: float = 0.25  # A row from a spell of size s teaches the rest of the model as 1 / (1 + fade s^2) rows.
     temper: float = 1.0
+    least_size: float = 0.0
+    history_growth: float = 5.0

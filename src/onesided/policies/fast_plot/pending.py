@@ -16,6 +16,7 @@ from onesided.utils.compiled import compiled
 from onesided.utils.threads import one_thread
 
 MAX_ROWS = 64
+_SAMPLE_ROWS = 2500
 
 
 def is_recount_due(update: Update) -> bool:
@@ -53,7 +54,7 @@ class PendingCovariance:
 
     @classmethod
     def of(cls, model: UncertainModel, snapshot: TrainingSnapshot) -> "PendingCovariance":
-        if not len(rows := snapshot.pending):
+        if not len(rows := snapshot.pending(_SAMPLE_ROWS)):
             return cls.none(model.covariance())
         return cls.none(covariance_after(model, rows.cases, rows.weight))
 

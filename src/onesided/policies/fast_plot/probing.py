@@ -21,7 +21,7 @@ from onesided.training.snapshot import TrainingSnapshot
 from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
 from onesided.utils.compiled import compiled
 
-_SAMPLE_ROWS = 1024
+_SAMPLE_ROWS, _PENDING_ROWS = 1024, 400
 _NEGLIGIBLE = 1e-6
 _MAX_MOVE = 0.5
 
@@ -79,7 +79,7 @@ class Probes:
         """Count the evidence that the snapshot's pending cases will bring, in place of what was awaited."""
         assert model.watch is not None
         since = model.watch.odds.onset[self.segment, self.size].astype(float)
-        return replace(self, awaited=np.zeros(len(since)), since=since).awaiting(model, snapshot.pending)
+        return replace(self, awaited=np.zeros(len(since)), since=since).awaiting(model, snapshot.pending(_PENDING_ROWS))
 
     def plus(self, watch: Watch, bins: Integers, logit: Floats) -> "Probes":
         """Add the evidence that cases which have just been accepted are expected to bring."""

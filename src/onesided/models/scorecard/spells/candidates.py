@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models.scorecard.fitted import FeatureLayout
-from onesided.models.scorecard.lookup import Lookup
 from onesided.models.scorecard.segment import Segment
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.compiled import compiled
@@ -112,8 +112,8 @@ class Candidates:
             return known
         bins = np.empty((len(cases), self._width), np.int32)
         bins[:, : known.shape[1]] = known
-        for j, (name, lookup) in enumerate(self._lookups[-missing:], known.shape[1]):
-            bins[:, j] = lookup.of(cases.column(name).tolist())
+        for j, (name, bin_of, others) in enumerate(self._id_bins[-missing:], known.shape[1]):
+            bins[:, j] = np.fromiter(map(bin_of.get, cases.column(name).tolist(), repeat(others)), np.int32, len(cases))
         return bins
 
     def bins_of_book(self, layout: FeatureLayout, cases: Cases) -> Integers:
@@ -167,12 +167,13 @@ class Candidates:
         return [np.empty((0, self._width), np.int32)]
 
     @cached_property
-    def _lookups(self) -> list[tuple[str, Lookup]]:
-        lookups, start = [], self.bins - sum(len(values) + 1 for _, values in self.ids)
+    def _id_bins(self) -> list[tuple[str, dict[Any, int], int]]:
+        """For each of `ids` its column, the bin of each value, and the bin of any other."""
+        found, start = [], self.bins - sum(len(values) + 1 for _, values in self.ids)
         for name, values in self.ids:
-            lookups.append((name, Lookup(values, range(start, start + len(values)), start + len(values))))
+            found.append((name, {value: start + i for i, value in enumerate(values)}, start + len(values)))
             start += len(values) + 1
-        return lookups
+        return found
 
 
 @compiled

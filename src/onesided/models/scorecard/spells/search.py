@@ -66,7 +66,7 @@ class Search:
         self._layout, self._context, self._tuning = layout, context, tuning
         self._heaviest = float(rows.weight.max(initial=1))
         self._rows = replace(rows, cases=with_codes(rows.cases, context.constraints.special))
-        self.timeline = Timeline.of(rows, context)
+        self.timeline = Timeline.of(rows, context, tuning.history_growth)
         self._watched = watched or Candidates.of(layout, context.sample)
         (bad,) = (rows.target == 0).nonzero()
         self._candidates = self._watched.with_ids(layout, rows.cases[bad[-_LATEST_BADS:]], context.sample)
@@ -166,7 +166,9 @@ class Search:
     def _scan(self, logit: Floats) -> Scan:
         timeline, evidence = self.timeline, self._evidence(logit, SIZES)
         by_period = self._candidates.totals_by_period(self._bins, evidence, timeline.of_row, len(timeline))
-        return Scan.of(by_period, self._rate, timeline)
+        scan = Scan.of(by_period, self._rate, timeline)
+        scan.peak[:, abs(SIZES) < self._tuning.least_size] = -np.inf
+        return scan
 
     def _evidence(self, logit: Floats, shifts: Floats, some: Rows = slice(None)) -> Floats:
         rows = self._rows

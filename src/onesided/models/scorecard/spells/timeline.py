@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
     growth: Floats
 
     @classmethod
-    def of(cls, rows: DatedRows, context: Context) -> "Timeline":
+    def of(cls, rows: DatedRows, context: Context, lump: float) -> "Timeline":
         now = max(context.position, int(rows.position.max(initial=0)))
         history = max(context.seen - context.position, 1)
         span = history + now
@@ -48,8 +48,8 @@ class Timeline(NamedTuple):
         starts = np.r_[np.unique(np.r_[-history, cuts[(cuts < now) & (dated | (cuts >= 0))]]), now]
 
         growth = np.diff(np.log(np.r_[starts, now] + history + YOUNGEST))
-        if not dated:  # Nothing tells when in the history a change came, so it is put at the history's end.
-            growth[:2] = 0, growth[:2].sum()
+        growth[0] *= dated
+        growth[starts.searchsorted(0)] += lump * (history > 1)
         return cls(starts, (starts.searchsorted(time) - 1).clip(min=0), growth)
 
     def __len__(self) -> int:
