@@ -27,7 +27,7 @@ def test_contributions_add_up_to_the_logit_with_trees_products_and_shifts():
     stream(policy, cases[3000:], good[3000:])
     card, parts = policy._planner.state.model.card, policy.explain(cases[:3000]).contributions
     assert card.trees
-    assert card.layout.shifts
+    assert card.layout.segments
     assert_allclose(parts.sum_horizontal(), logit(policy.predict_proba(cases[:3000])[:, 1]), atol=1e-6)
     base, size = parts.to_series(0), parts.select(pl.all().abs().mean()).row(0, named=True)
     assert base.max() - base.min() < 1e-4  # So the columns account for every difference between cases.

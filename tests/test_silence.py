@@ -71,7 +71,7 @@ def test_a_desk_shows_a_stalled_feed_in_its_status_and_its_metrics(tmp_path):
 
 def health(policy):
     planner = planner_of(policy)
-    return planner.trainer.feed_health(planner.snapshot(), planner.state.time)
+    return planner.trainer.latest_reports(planner.snapshot(), planner.state.time)[1]
 
 
 def history(book, undate_goods=False, weight=1):

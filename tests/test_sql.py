@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from onesided import Desk, FastPLOT, Greedy, InputError, Network, PointsScorecard, Scorecard
-from onesided.models.scorecard.change_points import ChangePoint, Segment
+from onesided.models.scorecard.segment import Segment
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -140,16 +140,14 @@ def test_a_points_scorecard_gives_its_points_and_reason_codes(run, keep):
     assert found["reason_code_4"].count()
 
 
-def test_a_prior_change_points_and_a_name_that_is_taken(run):
+def test_a_prior_spells_and_a_name_that_is_taken(run):
     (cases, good), renamed = HISTORY, {"debt": "P_Good"}
     policy = Greedy(model=Scorecard(), prior="1 / (1 + P_Good / 20)").fit(cases.rename(renamed), good)
     state = policy._planner.state
     segments = (Segment(), Segment(PAY, low=20), Segment(PAY, value=""), Segment(JOB, value="cook"))
     card = state.model.card
-    layout = replace(
-        card.layout, shifts=tuple(ChangePoint(each, (5, 9)[: 1 + k % 2], 1) for k, each in enumerate(segments))
-    )
-    weights = np.r_[card.posterior.weights, np.linspace(-1, 1, 8)].astype(np.float32)
+    layout = replace(card.layout, segments=segments, scales=(1, 1, -0.5, 1))
+    weights = np.r_[card.posterior.weights, np.linspace(-1, 1, 4)].astype(np.float32)
     card = replace(card, layout=layout, posterior=replace(card.posterior, weights=weights))
     state.version = replace(
         state.version, model=replace(state.model, _learned=replace(state.model._learned, card=card))

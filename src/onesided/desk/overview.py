@@ -14,8 +14,10 @@ from onesided.desk.session import Session
 from onesided.engine.planner import Planner
 from onesided.metrics.calibration import calibration
 from onesided.metrics.drift import drifted
+from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.case_store import CaseStore
-from onesided.training.feed_health import FeedHealth
+from onesided.training.health.feed import FeedHealth
+from onesided.training.health.waves import Wave, waves_in
 from onesided.training.status import Status
 from onesided.utils.arrays import thinned
 
@@ -28,7 +30,8 @@ def status(session: Session) -> dict[str, Any]:
     """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
     with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
         planner, state, head = replica.planner, replica.planner.state, ledger.head(connection)
-        health, outcomes = health_of_reports(replica), _some_outcomes(state.store)
+        (health, waves), outcomes = health_of_reports(replica), _some_outcomes(state.store)
+        warnings = [*(wave.warning() for wave in waves), *(health.warnings().values() if health else ())]
         left_out = len(state.store.left_out)
         facts = {
             "policy": replica.policy.name(),
@@ -48,7 +51,8 @@ def status(session: Session) -> dict[str, Any]:
             "budget_left": budget_left(planner),
             **_overdue(replica),
             "reports": None if health is None else health._asdict(),
-            "warnings": [*(health.warnings().values() if health else ()), *_left_out_warning(left_out)],
+            "too_many_bad": [wave._asdict() for wave in waves],
+            "warnings": [*warnings, *_left_out_warning(left_out)],
         }
     with session.database.reading() as connection:
         return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, planner)}
@@ -60,10 +64,14 @@ def budget_left(planner: Planner) -> float | None:
     return None if budget is None else account.left(budget)
 
 
-def health_of_reports(replica: Replica) -> FeedHealth | None:
-    """Check whether outcomes still come in. This is None where silence teaches nothing."""
+def health_of_reports(replica: Replica) -> tuple[FeedHealth | None, list[Wave]]:
+    """Check that outcomes still come in, and that not too many are bad. The first is None unless open cases age."""
     planner = replica.planner
-    return planner.trainer.feed_health(planner.snapshot(), replica.present())
+    snapshot, learner, layout = planner.snapshot(), planner.state.learner, None
+    if learner and isinstance(learner.model, BaseScorecard) and not planner.trainer.is_outdated(learner, snapshot):
+        layout = learner.model.card.layout
+    latest, health = planner.trainer.latest_reports(snapshot, replica.present())
+    return health, waves_in(latest, snapshot, layout)
 
 
 def _left_out_warning(count: int) -> list[str]:

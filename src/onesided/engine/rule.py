@@ -68,6 +68,11 @@ class Block:
         return self._snapshot.labels
 
     @property
+    def goods(self) -> float:
+        """How many of those outcomes are good."""
+        return self._snapshot.goods
+
+    @property
     def blind(self) -> Flags:
         """Where the estimate rests on nothing: there is no outcome yet, and no prior."""
         prior = self.cases.prior

@@ -21,7 +21,7 @@ from onesided.utils.errors import InputError, refuse_rows
 
 
 def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
-    """Check signals, and return the events for those that are news. They teach from the model's next update on."""
+    """Check signals, and return the events for those that are news. The model has yet to learn from them."""
     if not isinstance(planner.trainer.unfitted, DatedModel):
         raise InputError("Signals need one of our scorecards as the model, such as the default.")
     store, log = planner.store, planner.store.signals
@@ -34,6 +34,8 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
     if not (new := log.is_new(rows, times, cells) & ~store["erased"][rows]).any():
         return []
+    if np.isnan(store.reported_at):
+        planner.notices.notify("early signals", "Signals are kept, but not used until outcomes with dates have come.")
     return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
 
 

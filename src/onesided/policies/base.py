@@ -338,7 +338,10 @@ class Policy(PolicyOptions, ABC):
             at: When the signals were known: one time, or one per row.
         """
         require_same_order(ids=ids, signals=signals, at=at)
-        self._planner.state.apply(*plan_signals(self._planner, ids, signals, at))
+        planner = self._planner
+        planner.state.apply(*plan_signals(planner, ids, signals, at))
+        if planner.state.weights:
+            planner.state.apply(*planner.learn([], planner.state.time))
 
     def withdraw(self, ids: Any, *, at: Any = None) -> None:
         """Close accepted cases that were never taken up. No outcome will come, and nothing is learned."""

@@ -24,7 +24,8 @@ from onesided.service import messages
 from onesided.service.access import Access, BodyLimit
 from onesided.service.routing import DirectRoute
 from onesided.service.writer import Applications, Writer
-from onesided.training.feed_health import FeedHealth
+from onesided.training.health.feed import FeedHealth
+from onesided.training.health.waves import Wave
 from onesided.utils.errors import InputError, StorageError, printable
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -51,6 +52,10 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
     left = prometheus.Gauge("onesided_budget_left", "NaN with no budget", registry=registry)
+    too_many = prometheus.Gauge(
+        "onesided_reports_too_many_bad", "Segments in a wave of bad outcomes", registry=registry
+    )
+    excess = prometheus.Gauge("onesided_excess_bad", "Bad outcomes beyond the usual", ["segment"], registry=registry)
     gauges = {
         name: prometheus.Gauge(f"onesided_reports_{name}", meaning, registry=registry)
         for name, meaning in _HEALTH.items()
@@ -163,18 +168,22 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
         """For Prometheus."""
-        money, reports = _gauges(desk)
+        money, reports, waves = _gauges(desk)
         left.set(float("nan") if money is None else money)
         for name, gauge in gauges.items():
             gauge.set(getattr(reports, name, float("nan")))
+        too_many.set(len(waves))
+        excess.clear()
+        for wave in waves:
+            excess.labels(segment=wave.segment or "everyone").set(wave.bad - wave.expected)
         return Response(prometheus.generate_latest(registry), media_type=prometheus.CONTENT_TYPE_LATEST)
 
     return app
 
 
-def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None]:
+def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None, list[Wave]]:
     with session_of(desk).reading() as (_, replica):
-        return overview.budget_left(replica.planner), overview.health_of_reports(replica)
+        return overview.budget_left(replica.planner), *overview.health_of_reports(replica)
 
 
 def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:

@@ -96,8 +96,8 @@ STORED = {
     ),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
-        "number time bad weight bads goods reported_at",
-        {"reported_at": math.nan},
+        "number time bad weight bads goods reported_at signals",
+        {"reported_at": math.nan, "signals": 0},
     ),
     # Model versions.
     "Change": Stored("engine.events.Change", "at by note values"),

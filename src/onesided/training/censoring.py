@@ -20,6 +20,7 @@ class CensoringWeights:
         weight: None where it follows from the timing alone, and so need not be kept.
         bads, goods: How many cases had ended bad, and the total weight of the good labels.
         time, reported_at: The policy's time then, and the time up to which outcomes had been reported.
+        signals: How many signals had come.
     """
 
     number: int = 0
@@ -29,3 +30,4 @@ class CensoringWeights:
     bads: int = 0
     goods: float = 0.0
     reported_at: float = np.nan
+    signals: int = 0

@@ -47,8 +47,8 @@ def reweighted(snapshot: TrainingSnapshot, rows: DatedRows, risk: Floats | float
     assert snapshot.weights is not None
     target, weight = labels_for(rows.target, rows.by_age, risk)
     bads, goods = int(np.count_nonzero(rows.target == 0)), float(weight @ target)
-    number = snapshot.weights.number + 1
-    weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until)
+    number, signals = snapshot.weights.number + 1, len(snapshot.store.signals)
+    weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until, signals)
     return replace(snapshot, weights=weights)
 
 

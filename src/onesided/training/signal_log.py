@@ -21,6 +21,9 @@ class SignalLog:
     parts: tuple[tuple[Integers, Floats, Cases], ...] = ()
     formats: ColumnFormats = field(default_factory=ColumnFormats)
 
+    def __len__(self) -> int:
+        return sum(len(rows) for rows, _, _ in self.parts)
+
     @property
     def schema(self) -> Schema | None:
         """The columns of all signals so far."""

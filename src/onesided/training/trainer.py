@@ -13,10 +13,11 @@ from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Model, TrainingRows
 from onesided.training import advice
 from onesided.training.censoring import CensoringWeights
-from onesided.training.feed_health import FeedHealth, feed_health
+from onesided.training.health.feed import FeedHealth, feed_health
+from onesided.training.health.latest import LatestReports
 from onesided.training.payoff import Loans, learned_from, payoff_of
 from onesided.training.reweighting import fit_until_settled, reweighted
-from onesided.training.signals import with_signals
+from onesided.training.signals.evidence import with_signals
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.timing.lives import is_unlikely_run
@@ -26,9 +27,11 @@ from onesided.utils.errors import OnceOnly
 LABEL_GROWTH = 1.3
 """The model is fitted in full when its labels have grown by this factor. In between it takes small steps."""
 UPDATES_PER_MATURITY = 30
-_LOAD_SHARE = 0.005
 _OUTCOME_GROWTH = 1.1
 """Between those updates, one is also due when the outcomes have grown by this factor."""
+
+_LOAD_SHARE = 0.002
+"""Bad outcomes or signals that trickle in on the day of the last update wait until they are this share of all."""
 
 # A model's bins follow the cases seen. `decide` waits longer, so that it fits only while no outcomes come.
 _CASE_GROWTH_IN_OBSERVE, _CASE_GROWTH_IN_DECIDE = 1.6, 2.0
@@ -171,46 +174,52 @@ class Trainer:
             return float(np.median(snapshot.store["maturity"][-256:])) if len(snapshot.store) else 0.0
         return self.maturity or (snapshot.last_timing.wait if snapshot.last_timing else 0.0)
 
-    def feed_health(self, snapshot: TrainingSnapshot, now: float) -> FeedHealth | None:
-        """Check whether outcomes still come in. That matters, and can be told, only where open cases age."""
+    def latest_reports(self, snapshot: TrainingSnapshot, now: float) -> tuple[LatestReports, FeedHealth | None]:
+        """Also check whether outcomes still come in. That matters, and can be told, only where open cases age."""
         maturity = self.typical_maturity(snapshot)
-        return feed_health(snapshot, maturity, now) if snapshot.weights and maturity and len(snapshot.store) else None
+        if not (snapshot.weights and maturity and len(snapshot.store)):
+            return LatestReports.by_order(snapshot), None
+        latest = LatestReports.by_age(snapshot, maturity, now)
+        return latest, feed_health(latest, snapshot, maturity, now)
 
     def _check_feed(self, snapshot: TrainingSnapshot, now: float) -> None:
-        if health := self.feed_health(snapshot, now):
+        if health := self.latest_reports(snapshot, now)[1]:
             for topic, warning in health.warnings().items():
                 self.notices.notify(f"{topic} {snapshot.coverage.until // self.typical_maturity(snapshot)}", warning)
 
     def _on_schedule(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Learn as time passes. A step on new outcomes would count the defaults, but not the others' having aged."""
+        assert snapshot.weights is not None
         if not self._is_due(version, snapshot, now):
             return _recount(version, snapshot)
         if version and isinstance(version.model, DatedModel) and _timing_holds(version, snapshot):
             rows = self._dated_rows(snapshot, now)
             aged = reweighted(snapshot, rows, snapshot.bad_rate)
             if self._is_recent(version, aged, rows) and (model := version.model.updated(rows, aged.context)):
-                self._check_feed(snapshot, now)
+                if now // self._tick(snapshot) != snapshot.weights.time // self._tick(snapshot):
+                    self._check_feed(snapshot, now)
                 return Update(_updated(version, model, aged, now), aged, "level")
         return self.fit_now(version, snapshot, now)
 
     def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Learning is due at each tick of the calendar, after a late report or a correction, and if outcomes jump."""
-        last, counts = snapshot.weights, snapshot.counts
+        """Learning is due after a tick of time, a load of bad outcomes or signals, a late report or a correction."""
+        last, counts, tick = snapshot.weights, snapshot.counts, self._tick(snapshot)
         assert last is not None
         if not len(snapshot.store):
             return False
-        tick = self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
         ticked = now >= np.fmax(last.time, -np.inf) + tick
         set_back = now < last.time
-        new_bads = counts[Status.BAD] - last.bads
-        new_day = snapshot.coverage.until >= np.fmax(last.reported_at, -np.inf) + 1
-        loaded = isinstance(self.unfitted, DatedModel) and new_bads > (0 if new_day else _LOAD_SHARE * last.bads)
         late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
         surprise = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
         outcomes = counts[Status.BAD] + counts[Status.GOOD]
         grown = version is not None and outcomes > _OUTCOME_GROWTH * (version.lineage.good + version.lineage.bad)
         corrected = version is not None and snapshot.corrected
-        return bool(not last.number or ticked or set_back or loaded or late or surprise or grown or corrected)
+        loaded = isinstance(self.unfitted, DatedModel) and _has_new_load(snapshot, last, now)
+        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected or loaded)
+
+    def _tick(self, snapshot: TrainingSnapshot) -> float:
+        """The longest time between two updates, in days."""
+        return self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
 
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
         """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""
@@ -225,7 +234,7 @@ class Trainer:
 
     def _dated_rows(self, snapshot: TrainingSnapshot, now: float) -> DatedRows:
         rows = snapshot.dated_rows(now)
-        return with_signals(rows, snapshot) if rows.ageing else rows
+        return with_signals(rows, snapshot, self.notices) if rows.ageing else rows
 
     def _fitted(self, model: Model, snapshot: TrainingSnapshot, now: float) -> Update:
         at = snapshot.store["decided_at"]
@@ -257,6 +266,14 @@ class Trainer:
 def max_seen(version: ModelVersion) -> float:
     """The number of cases seen at which they have outgrown the version's bins."""
     return version.seen * _CASE_GROWTH_IN_DECIDE
+
+
+def _has_new_load(snapshot: TrainingSnapshot, last: CensoringWeights, now: float) -> bool:
+    """Whether bad outcomes or signals have come, which a scorecard takes in at once."""
+    new_day = snapshot.coverage.until >= np.fmax(last.reported_at, -np.inf) + 1 or now >= last.time + 1
+    share = 0 if new_day else _LOAD_SHARE
+    new_bads, new_signals = snapshot.counts[Status.BAD] - last.bads, abs(len(snapshot.store.signals) - last.signals)
+    return bool(new_bads > share * last.bads or new_signals > share * last.signals)
 
 
 def _ages_may_tell(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:

@@ -45,8 +45,12 @@ def in_order_of_time(rows: DatedRows, context: Context) -> Integers:
 
 
 def sample_of(rows: DatedRows, width: int, tuning: BoostingTuning) -> tuple[Rows, Floats]:
-    """Choose the rows to fit on, and their weights: all or, if they are too many, a sample with the rarer outcomes."""
-    room = min(tuning.max_cells // width, _MAX_ROWS)
+    """Choose the rows to fit on, and their weights: all or, if they are too many, a sample."""
+    return rarer_outcomes_kept(rows, min(tuning.max_cells // width, _MAX_ROWS))
+
+
+def rarer_outcomes_kept(rows: DatedRows, room: int) -> tuple[Rows, Floats]:
+    """Choose at most `room` rows, up to half of them with the rarer outcome, and weigh them to stand for all."""
     if len(rows) <= room:
         return slice(None), rows.weight
     rarer, commoner = sorted((np.flatnonzero(rows.target == target) for target in (0, 1)), key=len)

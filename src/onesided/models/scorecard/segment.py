@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided.data.cases import Cases
+from onesided.data.cases import Cases, Schema
+from onesided.parsing.dates import shown_day
 from onesided.utils.arrays import Flags
 
 
@@ -31,6 +32,26 @@ class Segment:
     def bounds(self) -> tuple[float, float]:
         """The range of its input, as `Inputs` gives that. Two NaNs mean the cases whose input is NaN."""
         return (self.low, self.high) if self.column is not None and self.value is None else (np.nan, np.nan)
+
+    @property
+    def is_range(self) -> bool:
+        """Whether it is a range of numbers, and not one value."""
+        return self.value is None and self.high != np.nextafter(self.low, np.inf)
+
+    def words(self, schema: Schema) -> str:
+        """Describe a segment that has a column.
+
+        >>> Segment("pay", 20, 45.5).words(Schema(("pay",), ("number",)))
+        'pay is at least 20 and below 45.5'
+        """
+        if self.value is not None:
+            return f"{self.column} is {repr(self.value) if self.value else 'empty'}"
+        if not self.is_range:
+            return f"{self.column} is {self.low:.15g}"
+        show = shown_day if schema.kind.get(str(self.column)) == "date" else "{:.6g}".format
+        limits = [f"at least {show(self.low)}"] if self.low > -np.inf else []
+        limits += [f"below {show(self.high)}"] if self.high < np.inf else []
+        return f"{self.column} is {' and '.join(limits) or 'not empty'}"
 
     def holds(self, cases: Cases) -> Flags:
         if self.column is None:

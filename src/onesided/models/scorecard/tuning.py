@@ -36,5 +36,5 @@ class ScorecardTuning:
     max_rounds: int = 8  # Each round adopts one segment, or any number of ids.
     fade: float = 0.25  # A row from a spell of size s teaches the rest of the model as 1 / (1 + fade s^2) rows.
     temper: float = 1.0
-    least_size: float = 0.0
+    least_size: float = 1.5
     history_growth: float = 5.0

@@ -14,9 +14,14 @@ def caution_at(counts: Counts, tuning: RuleTuning, settled: float = np.inf) -> C
     """The caution at this stage of the book. It has halved by `settled` labels."""
     factor = tuning.caution * (1 + tuning.few_labels * (not counts.has_prior) / max(counts.observed, 5))
     factor /= 1 + counts.observed / settled
-    if counts.decided == counts.seen and counts.observed + counts.pending < tuning.trickle * counts.seen ** (2 / 3):
+    if counts.decided == counts.seen and untried(counts, tuning) > 0:
         factor = 0.0  # With no history, too little has been tried to be worth waiting for.
     return float(factor), tuning.familiar * (counts.ageing or counts.has_prior)
+
+
+def untried(counts: Counts, tuning: RuleTuning) -> float:
+    """By how many cases the accepts fall short of a trickle, which grows more slowly than the cases seen."""
+    return float(tuning.trickle * counts.seen ** (2 / 3) - counts.observed - counts.pending)
 
 
 @compiled

@@ -89,7 +89,7 @@ class Search:
                 break
             segment = self._candidates.describe(best, self._layout)
             chosen, segments = np.array([best]), [segment]
-            if self._is_range(segment):
+            if segment.is_range:
                 segments = [self._sharpened(segment, known, scan, best)]
             else:  # The values of one column do not overlap, so all that are likely can be adopted at once.
                 alike = self._candidates.column == self._candidates.column[best]
@@ -144,9 +144,6 @@ class Search:
         allowed = {*self._context.sample.names} - {PRIOR, *self._context.constraints.monotone}
         columns = [j for j, name in enumerate(names) if name not in allowed]
         return np.isin(candidates.column, [*columns, len(names)]) | (not self._tuning.max_rounds)
-
-    def _is_range(self, segment: Segment) -> bool:
-        return segment.value is None and segment.high != np.nextafter(segment.low, np.inf)
 
     def _sharpened(self, segment: Segment, logit: Floats, scan: Scan, k: int) -> Segment:
         g, period = int(scan.peak[k].argmax()), self.timeline.of_row

@@ -1,4 +1,4 @@
-"""What early signals say about open cases. docs/pilots.md has the method.
+"""What early signals say about open cases.
 
 For each band of age, two logistic regressions predict the outcome of the cases that had a signal at that age: one from
 the application alone, and one from the application and the signal. The ratio of their odds is the signal's evidence.
@@ -6,31 +6,24 @@ What the application already says about the signal is in both, and so is not cou
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
-from onesided.models import laplace
 from onesided.models.boosted.screening import significant_columns
 from onesided.models.dated import DatedRows
-from onesided.models.protocols import Context
-from onesided.models.scorecard.fitted import FeatureLayout
-from onesided.models.scorecard.fitting import choose_basis, first_penalty, new_penalty
-from onesided.models.scorecard.tuning import ScorecardTuning
+from onesided.training.signals.flags import flag_evidence
+from onesided.training.signals.regression import MAX_LOG_RATIO, MIN_OUTCOMES, logits, since, strength_of, teaching
 from onesided.training.snapshot import TrainingSnapshot
-from onesided.utils.arrays import Floats, Integers, expit, thinned
+from onesided.utils.arrays import Floats, Integers
+from onesided.utils.errors import OnceOnly
 
 _BANDS = 3
-_MAX_ROWS = 6000
-_MIN_OUTCOMES = 15
-_MAX_LOG_RATIO = 5.0
-_TUNING = ScorecardTuning(quantiles=(0.01, 0.25, 0.5, 0.75, 0.99), max_paired=0, max_terms=400, max_columns=60)
 _PREFIX, _MEAN_PREFIX = "\0signal ", "\0mean signal "
 
 
-def with_signals(rows: DatedRows, snapshot: TrainingSnapshot) -> DatedRows:
-    """Give each case that is still open the evidence of its latest signal. `rows` are the whole store."""
+def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly) -> DatedRows:
+    """Give each case that is still open the evidence of its signals. `rows` are the whole store."""
     log, lives = snapshot.store.signals, snapshot.lives
     if not (log.parts and snapshot.timing):
         return rows
@@ -38,16 +31,39 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot) -> DatedRows:
     order = np.lexsort((at, case))
     # A signal that came with the outcome, or after it, would seem to foretell it.
     too_late = lives.ended[case] & (at >= lives.known_at[case])
+    if 2 * too_late.sum() > len(case):
+        notices.notify(
+            "late signals",
+            f"{too_late.sum():,} of {len(case):,} signals are dated on or after their case's outcome, and are not "
+            "used. Date each signal by when it came.",
+        )
     order = order[(~too_late & lives.timed[case])[order]]
     if not len(order):
         return rows
-    case, at = case[order], at[order]
+
+    by_flag, flag_strength = flag_evidence(rows, snapshot, case[order], at[order])
+    by_cells, cells_strength = _cell_evidence(rows, snapshot, case[order], at[order], cells[order])
+    strength = 1 - (1 - flag_strength) * (1 - cells_strength)
+    if not strength.any() and rows.by_age[case].any():
+        notices.notify(
+            "unused signals",
+            f"The {len(case):,} signals are kept, but not used yet: they have not shown that they foretell outcomes. "
+            f"That takes at least {MIN_OUTCOMES} bad and {MIN_OUTCOMES} good outcomes from the time in which signals "
+            "came. A history with its signals brings those.",
+        )
+    return replace(rows, evidence=by_flag * by_cells, strength=strength)
+
+
+def _cell_evidence(
+    rows: DatedRows, snapshot: TrainingSnapshot, case: Integers, at: Floats, cells: Cases
+) -> tuple[Floats, Floats]:
+    """The evidence in the cells of each open case's latest signal, and its strength. Signals come by case and time."""
     age = (at - rows.at[case]).clip(min=0)
-    cells = _with_running_means(cells[order], case)
+    cells = _with_running_means(cells, case)
     band = np.unique(np.quantile(age, np.arange(1, _BANDS) / _BANDS)).searchsorted(age)
     is_latest = np.r_[case[1:] != case[:-1], True]
 
-    evidence, strength = rows.evidence.copy(), rows.strength.copy()
+    evidence, strength = np.ones(len(rows)), np.zeros(len(rows))
     for k in np.unique(band):
         # One signal of each case teaches. Any in the band will do, so the open cases' latest ones are like them.
         members = np.flatnonzero(band == k)
@@ -55,56 +71,26 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot) -> DatedRows:
         teach = members[np.unique(case[members], return_index=True)[1]]
         (asked,) = (is_latest & (band == k) & (rows.by_age[case] > 1e-3)).nonzero()
         if len(asked):
-            taught = _since(rows[case[teach]], snapshot.curves(case[teach]).odds_ratio(age[teach]))
+            taught = since(rows[case[teach]], snapshot.curves(case[teach]).odds_ratio(age[teach]))
             evidence[case[asked]], strength[case[asked]] = _evidence(
                 taught, cells[teach], rows.cases[case[asked]], cells[asked]
             )
-    return replace(rows, evidence=evidence, strength=strength)
-
-
-def _since(rows: DatedRows, by_age_then: Floats) -> DatedRows:
-    """Restart each case's clock at its signal.
-
-    The case was still open then, so only its silence since counts: its odds ratio is divided by the one at that time.
-    """
-    return replace(rows, by_age=(rows.by_age / (by_age_then + 1e-9)).clip(max=1))
+    return evidence, strength
 
 
 def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Cases) -> tuple[Floats | float, float]:
     """Learn from `rows` and their `signals`. Returns the evidence on the `asked` cases, and its strength."""
-    (useful,) = (rows.known > 0).nonzero()
-    useful = useful[thinned(useful, _MAX_ROWS)]
-    rows, signals, bads = rows[useful], signals[useful], int((rows.target[useful] == 0).sum())
-    if min(bads, float(rows.known @ rows.target)) < _MIN_OUTCOMES:
+    if not (taught := teaching(rows)):
         return 1.0, 0.0
+    places, rows = taught
+    signals = signals[places]
     # Signals must first show that they foretell anything at all, since noise would be taken for news.
-    plain, plain_asked = _logits(rows, rows.cases, asked)
+    plain, plain_asked = logits(rows, rows.cases, asked)
     if not (telling := significant_columns(replace(rows, cases=signals), *rows.gradient(plain))):
         return 1.0, 0.0
     signals, asked_signals = (each.select(each.schema.only(telling)) for each in (signals, asked_signals))
-    sharp, sharp_asked = _logits(rows, _beside(rows.cases, signals), _beside(asked, asked_signals))
-    strength = np.mean((expit(sharp) - expit(plain)) ** 2) / np.mean(laplace.curvature(plain))
-    return np.exp((plain_asked - sharp_asked).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)), float(min(strength, 0.9))
-
-
-def _logits(rows: DatedRows, cases: Cases, asked: Cases) -> tuple[Floats, Floats]:
-    """Fit a scorecard on the columns of `cases`, and score those and the `asked` ones."""
-    context = Context(np.random.default_rng(0), cases, cases[:0], 0.0, 0, len(cases))
-    layout = FeatureLayout(choose_basis(replace(rows, cases=cases), context, None, _TUNING))
-    features, start = (
-        layout.expand(cases)[0],
-        np.full(len(rows), np.log(rows.known @ rows.target / (1 - rows.target).sum())),
-    )
-    posterior, _, logit = laplace.fit(
-        lambda: [(slice(None), features)],
-        rows,
-        offset=start[0],
-        start=start,
-        penalty=first_penalty(layout, None, _TUNING),
-        adapt=partial(new_penalty, layout.basis, _TUNING),
-    )
-    scores = [layout.expand(asked[span])[0] @ posterior.weights for span in laplace.spans(len(asked))]
-    return logit, start[0] + np.concatenate(scores)
+    sharp, sharp_asked = logits(rows, _beside(rows.cases, signals), _beside(asked, asked_signals))
+    return np.exp((plain_asked - sharp_asked).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)), strength_of(rows, plain, sharp)
 
 
 def _with_running_means(cells: Cases, case: Integers) -> Cases:
