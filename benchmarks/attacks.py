@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 import joblib
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 import onesided
 from onesided.policies import BUILT_IN
 from onesided.report import text
+from onesided.utils.arrays import expit
 
 START = np.datetime64("2020-01-01")
 
@@ -155,6 +155,10 @@ TRAPS = {
 }
 
 
+def means(book, period, column):
+    return book.group_by(period.alias("period")).agg(pl.col(column).mean())[column]
+
+
 def figures(trap, seed, make):
     """The columns of the table, as shares."""
     lasting, ended = replace(trap, attack=(trap.attack[0], np.inf)).run(seed, make), trap.run(seed, make)
@@ -165,9 +169,9 @@ def figures(trap, seed, make):
     return [
         lasting.filter(hit, soon)["accept"].mean(),
         lasting.filter(hit, late)["accept"].mean(),
-        lasting.filter(hit).group_by(spell).mean()["estimate"].max() / trap.attacked,
+        means(lasting.filter(hit), spell, "estimate").max() / trap.attacked,
         1 - ended.filter(hit, late, pays)["accept"].mean(),
-        1 - min(book.filter(~hit, pays).group_by(spell).mean()["accept"].min() for book in (lasting, ended)),
+        1 - min(means(book.filter(~hit, pays), spell, "accept").min() for book in (lasting, ended)),
     ]
 
 

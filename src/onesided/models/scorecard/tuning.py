@@ -35,6 +35,5 @@ class ScorecardTuning:
     alarm: float = 20.0  # The odds that call for a fit.
     max_rounds: int = 8  # Each round adopts one segment, or any number of ids.
     fade: float = 0.25  # A row from a spell of size s teaches the rest of the model as 1 / (1 + fade s^2) rows.
-    temper: float = 1.0
-    least_size: float = 1.5
-    history_growth: float = 5.0
+    least_size: float = 1.5  # A smaller change, in logits, is left to the slow drift.
+    takeover: float = 5.0  # A change of policy is as likely to start a spell as this many factors e of age.

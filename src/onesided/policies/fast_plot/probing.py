@@ -42,7 +42,7 @@ class Probes:
         value: What may be spent on it per case seen: a share of the profit it would add, in units of gain + loss.
         suspicion: The factor by which the watch's odds are multiplied.
         awaited: The evidence against it that pending cases are expected to bring.
-        since: The position from which a pending case can tell anything of it.
+        since: The position after which a pending case can tell anything of it.
         shifts: The shifts of the model's segments when the values were worked out.
     """
 
@@ -129,6 +129,9 @@ def _forgone(model: BaseScorecard, watch: Watch, snapshot: TrainingSnapshot, tun
     # A segment is not expected to gain more than the model holds against it, give or take a standard error.
     own = card.contributions(sample.terms)
     by_column = np.column_stack([own, np.tile(sample.logit[:, None], bins.shape[1] - own.shape[1])])
+    # What is held against an id is spread over its weight, its track record and the trees.
+    (ids,) = np.isin(card.layout.basis.names, card.layout.id_columns(cases.schema)).nonzero()
+    by_column[:, ids] = sample.logit[:, None]
     handicap = candidates.shortfalls(bins, by_column)
     handicap[candidates.everyone] = threshold - sample.logit.mean()
     rows = snapshot.rows[some := thinned(snapshot.rows, _SAMPLE_ROWS)]
@@ -167,7 +170,7 @@ def awaited_after(
     information, awaited = evidence_of(logit, sizes), before.copy()
     for i in range(len(bins)):
         for h in range(len(awaited)):
-            tells = contains(candidates, segment[h], bins, i) & (position[i] >= since[h])
+            tells = contains(candidates, segment[h], bins, i) & (position[i] > since[h])
             awaited[h] += tells * weight[i] * information[i, size[h]]
     return np.maximum(awaited, 0)
 

@@ -66,7 +66,7 @@ class Search:
         self._layout, self._context, self._tuning = layout, context, tuning
         self._heaviest = float(rows.weight.max(initial=1))
         self._rows = replace(rows, cases=with_codes(rows.cases, context.constraints.special))
-        self.timeline = Timeline.of(rows, context, tuning.history_growth)
+        self.timeline = Timeline.of(rows, context, tuning.takeover)
         self._watched = watched or Candidates.of(layout, context.sample)
         (bad,) = (rows.target == 0).nonzero()
         self._candidates = self._watched.with_ids(layout, rows.cases[bad[-_LATEST_BADS:]], context.sample)
@@ -170,7 +170,7 @@ class Search:
     def _evidence(self, logit: Floats, shifts: Floats, some: Rows = slice(None)) -> Floats:
         rows = self._rows
         ratios = log_likelihood_ratios(logit[some], rows.target[some], rows.odds_ratio[some], shifts)
-        return ratios * (rows.weight[some] / self._heaviest / self._tuning.temper)[:, None]
+        return ratios * (rows.weight[some] / self._heaviest)[:, None]
 
     @cached_property
     def _bins(self) -> Integers:

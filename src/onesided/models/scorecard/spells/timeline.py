@@ -32,7 +32,8 @@ class Timeline(NamedTuple):
     growth: Floats
 
     @classmethod
-    def of(cls, rows: DatedRows, context: Context, lump: float) -> "Timeline":
+    def of(cls, rows: DatedRows, context: Context, takeover: float) -> "Timeline":
+        """Lay out the periods. The first after a history has the growth `takeover` besides its own."""
         now = max(context.position, int(rows.position.max(initial=0)))
         history = max(context.seen - context.position, 1)
         span = history + now
@@ -49,7 +50,7 @@ class Timeline(NamedTuple):
 
         growth = np.diff(np.log(np.r_[starts, now] + history + YOUNGEST))
         growth[0] *= dated
-        growth[starts.searchsorted(0)] += lump * (history > 1)
+        growth[starts.searchsorted(0)] += takeover * (history > 1)
         return cls(starts, (starts.searchsorted(time) - 1).clip(min=0), growth)
 
     def __len__(self) -> int:
