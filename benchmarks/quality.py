@@ -38,7 +38,7 @@ SWITCHES = {
     "the value of outcomes": ({"worth": 0}, {}, {}),
     "caution": ({"caution": 0}, {}, {}),
     "probes": ({"probing": 0}, {}, {}),
-    "change points and probes": ({"probing": 0}, {"alarm": np.inf}, {}),
+    "spells": ({}, {"max_rounds": 0}, {}),
     "fading of outdated labels": ({}, {"fade": 0}, {}),
     "products": ({}, {"max_paired": 0}, {}),
     "trees": ({}, {}, {"trees_from": np.inf}),

@@ -37,6 +37,13 @@ def dated_loans(count, seed=0, *, days=720, level=1.5, bad_after=lambda rng, n: 
     return pl.DataFrame({"x": x, "z": z, "made": made, "ended": made + wait, "good": good, "truth": p_good})
 
 
+def segment_book(rows, seed):
+    """Cases, their chances of being good, and which of them are in the building trade."""
+    rng = np.random.default_rng(seed)
+    x, inside = rng.normal(size=(rows, 3)), rng.random(rows) < 0.3
+    return pl.DataFrame(x).with_columns(trade=np.where(inside, "building", "other")), expit(1.5 + x[:, 0]), inside
+
+
 def stream(policy, cases, good, batch=32):
     """Decide in batches, and report the outcomes of the accepted at once."""
     frames = []

@@ -57,7 +57,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     code, shown = "\n".join(blocks(page, "python")), []
-    exec(code, {"__name__": "example", "print": lambda *values: shown.append(values)})
+    names = {"__name__": "example", "print": lambda *values: shown.append(values)}
+    exec(code, names)
     assert len(shown) >= code.count("print(") > 0
     for value in (value for values in shown for value in values):  # No example shows a result that is missing.
         assert value is not None
@@ -68,6 +69,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         assert "trade builder" in shown
         assert re.search(r"signals: \d,\d{3}", shown)
         assert 0 < pl.read_csv(tmp_path / "decisions.csv")["explored"].sum() < 45
+    if page == "payments.md":
+        (tmp_path / "payments.toml").write_text(blocks(page, "toml")[0])
+        shell(blocks(page, "sh"), tmp_path)
+        exec(blocks(page, "python after-the-commands")[0], names)
+        days = {int(line[4:7]): line for (line,) in shown[1:]}
+        assert re.search(r"accepted \d% at shop 0, (9[7-9]|100)% elsewhere", days[160])
+        assert "merchant is 'shop 0'" in days[184]
+        assert re.search(r"accepted (9\d|100)% at shop 0", days[216])
     if page in ("getting-started.md", "extending.md"):
         assert "accept-all" in shell(blocks(page, "sh"), tmp_path)
 

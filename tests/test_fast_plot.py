@@ -3,15 +3,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 import pytest
-from helpers import Shares, lesson, loans, stream
+from helpers import Shares, lesson, loans, segment_book, stream
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, logit
 
 from onesided import PLOT, FastPLOT, Greedy, InputError, Network, Notice, Scorecard, load
 from onesided.data.intake import to_cases
-from onesided.policies.fast_plot.closed_form import optimistic_logit
+from onesided.policies.fast_plot.pseudo_labels import optimistic_logit
 
 
 def lost(policy, cases, p_good, break_even, seed=0):
@@ -105,12 +105,6 @@ def test_one_large_call_decides_as_its_blocks_would():
     assert_array_equal(whole.decide(cases[1000:]).accept, in_blocks)
 
 
-def segment_book(rows, seed):
-    rng = np.random.default_rng(seed)
-    x, inside = rng.normal(size=(rows, 3)), rng.random(rows) < 0.3
-    return pl.DataFrame(x).with_columns(trade=np.where(inside, "building", "other")), expit(1.5 + x[:, 0]), inside
-
-
 def test_a_segment_that_has_recovered_is_found_where_greedy_stays_stuck():
     cases, p_good, inside = segment_book(8000, seed=0)
     repaid = np.random.default_rng(1).random(3000) < np.where(inside, 0.4 * p_good, p_good)[:3000]
@@ -127,37 +121,6 @@ def test_probing_a_segment_that_stays_bad_costs_little_and_does_not_pile_up_whil
     probed = stream(told, cases[3000:], good[3000:])["accept"].to_numpy()[inside[3000:]]
     assert 0 < probed.mean() < 0.04
     assert 0 < untold.decide(cases[3000:5500]).accept[inside[3000:5500]].sum() < 30
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_probes_are_those_of_a_plain_search(seed):
-    """The manual's inequality, for each hypothesis and case in turn, with the evidence taken from scipy."""
-    cases, p_good, inside = segment_book(3400, seed)
-    good = np.random.default_rng(seed).random(3400) < np.where(inside, 0.4 * p_good, p_good)
-    state = FastPLOT(loss=3, model=Scorecard()).fit(cases[:3000], good[:3000])._planner.state
-    probes, detector, now = state.memory.probes, state.model.detector.at(2000), 2000
-    scores = state.model.card.read(to_cases(cases[3000:3060]))
-    p = expit(scores.logit)
-    cost, (column, first, stop) = 0.75 - p, detector.segments.ranges
-
-    accept = p >= 0.75
-    while True:
-        offers = []
-        for k, g, value, suspicion in zip(probes.segment, probes.size, probes.value, probes.suspicion, strict=True):
-            member = (first[k] <= scores.bins[:, column[k]]) & (scores.bins[:, column[k]] < stop[k])
-            shifted = expit(scores.logit + detector.sizes[g])
-            evidence = rel_entr(p, shifted) + rel_entr(1 - p, 1 - shifted)
-            odds = suspicion * np.exp(detector.log_odds[k, g] - evidence[member & accept].sum())
-            forgone = value * (now - detector.onset[k, g]) * odds / (1 + odds)
-            offers += [(forgone * evidence[i] / cost[i], i) for i in np.flatnonzero(member & ~accept)]
-        if max(offers)[0] <= 1:
-            break
-        accept[max(offers)[1]] = True
-
-    assert (p >= 0.75).sum() < accept.sum() < len(accept)
-    assert_array_equal(
-        probes.widen(p >= 0.75, cost, state.model.detector.at(2000), scores.bins, scores.logit, now), accept
-    )
 
 
 def test_a_bad_start_does_not_shut_it_for_good():
@@ -236,12 +199,12 @@ class ByRegion:
 
 
 def test_a_users_uncertain_model_follows_the_formula(tmp_path):
-    cases = [{"region": "north"}] * 9
-    for good in (2, 5, 7):
-        f, v = np.log((1 + good) / (10 - good)), 1 / (1 + good) + 1 / (10 - good)
+    cases = [{"region": "north"}] * 19
+    for good in (10, 13, 17):
+        f, v = np.log((1 + good) / (20 - good)), 1 / (1 + good) + 1 / (20 - good)
         for share, accepted in ((0.97, True), (1.03, False)):  # The break-even is just within the bonus, or beyond.
-            policy = FastPLOT(model=ByRegion(), loss=np.exp(f + share * 0.06 * np.log(10) * v))
-            assert policy.fit(cases, np.arange(9) < good).decide(cases[0]).accept[0] == accepted
+            policy = FastPLOT(model=ByRegion(), loss=np.exp(f + share * 0.03 * np.log(20) * v))
+            assert policy.fit(cases, np.arange(19) < good).decide(cases[0]).accept[0] == accepted
     policy.save(tmp_path / "p")
     future = (loans(100)[0].select("region"), loans(100)[1])
     assert_frame_equal(stream(load(tmp_path / "p", model=ByRegion()), *future), stream(policy, *future))

@@ -4,17 +4,16 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
-from helpers import lesson, loans, stream
+from helpers import lesson, loans
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from onesided import Greedy, Scorecard
+from onesided import Scorecard
 from onesided.data.intake import to_cases
 from onesided.models import laplace
 from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.change_points import Segment
 from onesided.models.scorecard.trees import Trees
 from onesided.models.scorecard.tuning import ScorecardTuning
 
@@ -113,49 +112,3 @@ def test_the_basis_is_capped():
     model = Scorecard(trees=False).fit(*lesson(cases, x[:, -1] > 0))
     assert len(model.covariance()) < 1.2 * ScorecardTuning().max_terms
     assert "column_599" in model.card.layout.basis.names
-
-
-def test_the_drift_detector_is_shiryaevs_sum_over_all_times_of_change():
-    rows, context = lesson(*loans(400))
-    model = Scorecard(trees=False).fit(rows, context)
-    watch, new = model.detector, lesson(*loans(60, seed=1))[0]
-    reading = model.card.read(new.cases)
-    evidence = watch.evidence(reading.logit, new.target, new.weight)
-    after = watch
-    for t in range(60):
-        after = after.after(t + 1, reading.bins[t : t + 1], evidence[t : t + 1])
-
-    for k in range(watch.segments.plain + 1):
-        inside = watch.segments.describe(k, model.card.layout.basis).holds(new.cases)
-        p, q = expit(reading.logit)[:, None], expit(reading.logit[:, None] + watch.sizes)
-        ratio = np.where(inside[:, None], np.where(new.target[:, None], q / p, (1 - q) / (1 - p)), 1)
-        since = ratio[::-1].cumprod(axis=0)[::-1]
-        prior = watch.rate[k] * np.diff(np.log(400 + np.arange(61)))[:, None]
-        assert_allclose(np.exp(after.log_odds[k]), np.exp(watch.log_odds[k]) * since[0] + (prior * since).sum(axis=0))
-
-
-def test_a_segment_is_sharpened_to_the_best_bound_of_any_column():
-    x = np.random.default_rng(0).uniform(size=(300, 3))
-    found = Segment("x0", low=0.2).sharpened(to_cases(x), np.where(x[:, 2] < 0.4, 1.0, -1.0))
-    assert_array_equal(found.holds(to_cases(x)), x[:, 2] < 0.4)
-
-
-def test_a_slump_in_a_segment_is_found_soon_and_placed_well():
-    cases, good = loans(7000)
-    hit = (cases["region"] == "south").to_numpy() & (np.arange(7000) >= 6000)
-    good = good & ~(hit & (np.random.default_rng(0).random(7000) < 0.7))
-    policy = Greedy().fit(cases[:4000], good[:4000])
-    stream(policy, cases[4000:6320], good[4000:6320])
-    (shift,) = policy._planner.state.model.card.layout.shifts
-    assert shift.segment == Segment("region", value="south")
-    assert shift.changes[0] == pytest.approx(2000, abs=60)
-    assert policy.predict_proba(cases.filter(region="south"))[:, 1].mean() < 0.4
-
-
-def test_a_steady_stream_shows_few_shifts():
-    found = 0
-    for seed in range(5):
-        policy = Greedy()
-        stream(policy, *loans(4000, seed))
-        found += len(policy._planner.state.model.card.layout.shifts)
-    assert found <= 1

@@ -34,7 +34,7 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
     if not (new := log.is_new(rows, times, cells) & ~store["erased"][rows]).any():
         return []
-    if np.isnan(store.reported_at):
+    if np.isnan(store.reported_at) and np.isnan(store["known_at"]).all():
         planner.notices.notify("early signals", "Signals are kept, but not used until outcomes with dates have come.")
     return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
 

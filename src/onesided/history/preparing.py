@@ -161,7 +161,9 @@ def _rule_notices(policy: Policy, cases: Cases, for_desk: bool, has_rejected: bo
         # What today's rule turns away is in the file of rejections, and not in this one.
         for column, text in () if has_rejected and rule == policy.incumbent else formula.literals:
             cells = cases.column(column)
-            if cells.dtype == object and fold(text) not in map(fold, values := set(cells)):
+            # Among many values, such as cards, one that has not come yet is no sign of a typo.
+            values = set(cells) if cells.dtype == object else set()
+            if 0 < len(values) <= _HIGH_CARDINALITY and fold(text) not in map(fold, values):
                 yield f"{name} tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"
         undecided = np.isnan(formula.holds(cases)).sum()
         if undecided and rule not in policy.must_accept.values():

@@ -57,7 +57,7 @@ _OLDER_VERSION = {"timing": None, "always_filled": (), "loans": None, "cut_off":
 _MOVED = "present goods lineage memory amended"
 _CARD = "layout offset posterior penalty effects trees"
 _LAYOUT = "basis encoder monotone segments scales"
-_BASELINE = "logits levels past intercept at_fit level variance"
+_BASELINE = "logits levels past intercept at_fit level variance steady"
 _DROPPED = Stored("storage.upgrades.Dropped", "", {}, upgrades.nothing)
 
 STORED = {

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,20 @@ _MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
 _MIN_RARER_OUTCOMES = 20
 
 
+class Fit(NamedTuple):
+    """The result of a full fit.
+
+    Attributes:
+        card: It lacks only the book's level and the spells.
+        logit: What it gives each row at the row's own time.
+        steady: Its weights without the columns' drift.
+    """
+
+    card: FittedScorecard
+    logit: Floats
+    steady: Floats
+
+
 def fit_card(
     layout: FeatureLayout,
     rows: DatedRows,
@@ -32,11 +47,8 @@ def fit_card(
     before: FittedScorecard | None,
     guess: Floats,
     tuning: BoostingTuning,
-) -> tuple[FittedScorecard, Floats]:
-    """Fit the model on the `rows`, starting from a `guess` at their logits.
-
-    Returns a card that lacks only the book's level and the spells, and its logits for the rows.
-    """
+) -> Fit:
+    """Fit the model on the `rows`, starting from a `guess` at their logits."""
     design = _design(layout, rows)
     width, linear = len(layout), tuning.scorecard
     features = design[:, :width]
@@ -96,7 +108,8 @@ def fit_card(
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     card = replace(card, trees=trees).with_posterior(posterior)
     logit = logit - level + (features @ (card.posterior.weights - posterior.weights) if layout.monotone else 0)
-    return with_unknowns_priced(card, rows), logit
+    card = with_unknowns_priced(card, rows)
+    return Fit(card, logit, (card.posterior.weights - directions @ walk.now).astype(np.float32))
 
 
 def _design(layout: FeatureLayout, rows: DatedRows) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onesided.models import laplace
+from onesided.models.boosted.fitting import Fit
 from onesided.models.boosted.haste import hastened
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.boosted.walks import Walk, level_walk
@@ -53,6 +54,7 @@ class Baseline:
         intercept: The card's intercept without the level.
         at_fit: The level at the time of the fit.
         level, variance: The level's part in the card's intercept now, and in the variance of that.
+        steady: The weights of that fit, without the columns' drift.
     """
 
     logits: Floats
@@ -62,6 +64,7 @@ class Baseline:
     at_fit: float
     level: float = 0.0
     variance: float = 0.0
+    steady: Floats | None = None
 
     def extended(self, rows: DatedRows, card: FittedScorecard) -> "Baseline":
         """Add the rows that have come since. A row gets the same logit whenever it is added."""
@@ -100,17 +103,17 @@ def allowing_for(rows: DatedRows, shifts: Floats, tuning: BoostingTuning) -> Dat
 
 
 def set_up(
-    card: FittedScorecard,
+    fit: Fit,
     rows: DatedRows,
-    logit: Floats,
     found: Sequence[Spells],
     context: Context,
     tuning: BoostingTuning,
 ) -> tuple[FittedScorecard, Baseline, Watch, Present]:
-    """Measure the level and the spells against a card that has just been fitted, and gives the rows these logits.
+    """Measure the level and the spells against a fit that has just been made.
 
     Returns the card with a weight for each segment whose spell may be going on, and what it takes to follow them.
     """
+    card, logit = fit.card, fit.logit
     before = departures(found, len(rows))
     rows = hastened(rows, logit + before)
     walk, spells = _level(rows, logit, before, context, tuning), list[Spells]()
@@ -129,7 +132,8 @@ def set_up(
     # Where only outcomes teach, each of them is a step on the weights, and nothing need be kept of the rows.
     kept = slice(None if rows.ageing else 0)
     logits, levels, past = (each[kept].astype(np.float32) for each in (logit, walk.then, past))
-    baseline = Baseline(logits, levels, past, float(card.posterior.weights[len(card.layout.basis)]), walk.now.item())
+    intercept = float(card.posterior.weights[len(card.layout.basis)])
+    baseline = Baseline(logits, levels, past, intercept, walk.now.item(), steady=fit.steady)
     return card, baseline, watch, _present(walk, live, watch)
 
 

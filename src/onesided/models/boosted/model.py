@@ -8,7 +8,7 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.models.boosted import following
 from onesided.models.boosted.features import choose_features, sample_of
-from onesided.models.boosted.fitting import fit_card
+from onesided.models.boosted.fitting import Fit, fit_card
 from onesided.models.boosted.following import Baseline, Present
 from onesided.models.boosted.tuning import BoostingTuning
 from onesided.models.dated import DatedModel, DatedRows
@@ -39,15 +39,15 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         rows, tuning = DatedRows.of(rows), self._preset()
         before = self.card if self._learned and np.isfinite(self.weights).all() else None
         if before is None:
-            card, logit = self._usual_risks(rows, [], None, None, context)
-            if spells := following.spells_in(card.layout, rows, logit, context, tuning):
-                card, logit = self._usual_risks(rows, spells, card, logit, context)
+            fit = self._usual_risks(rows, [], None, None, context)
+            if spells := following.spells_in(fit.card.layout, rows, fit.logit, context, tuning):
+                fit = self._usual_risks(rows, spells, fit.card, fit.logit, context)
         else:
             logit = self._logits_so_far(rows)
             spells = following.spells_in(before.layout, rows, logit, context, tuning)
-            card, logit = self._usual_risks(rows, spells, before, logit, context)
+            fit = self._usual_risks(rows, spells, before, logit, context)
 
-        card, baseline, watch, present = following.set_up(card, rows, logit, spells, context, tuning)
+        card, baseline, watch, present = following.set_up(fit, rows, spells, context, tuning)
         typical = TypicalCase.of(card, rows.cases[thinned(rows, _TYPICAL_ROWS)])
         return replace(self, _learned=ScorecardState(card, watch, typical), _baseline=baseline).at(present)
 
@@ -85,7 +85,11 @@ class BoostedScorecard(BaseScorecard, DatedModel):
     def _logits_so_far(self, rows: DatedRows) -> Floats:
         if rows.ageing and self._baseline:
             return self._baseline.extended(rows, self.card).logits.astype(float)
-        return self.card.usual_logits(rows.cases)
+        if self._baseline is None or self._baseline.steady is None:
+            return self.card.usual_logits(rows.cases)
+        # The latest weights have taken up a part of any new spell, and would hide it.
+        steady = np.pad(self._baseline.steady, (0, len(self.card.layout.segments)))
+        return self.with_weights(steady).card.usual_logits(rows.cases)
 
     def _usual_risks(
         self,
@@ -94,8 +98,8 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         before: FittedScorecard | None,
         guess: Floats | None,
         context: Context,
-    ) -> tuple[FittedScorecard, Floats]:
-        """Fit the card with these spells taken out. Returns it, and each row's logit without the level or a spell."""
+    ) -> Fit:
+        """Fit the card with these spells taken out, on a sample if the book is large, and score all the rows."""
         tuning = self._preset()
         (counted,) = everyone.weight.nonzero()
         rows = following.allowing_for(everyone, following.departures(spells, len(everyone)), tuning)
@@ -107,13 +111,13 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         start = (
             np.full(len(rows), rows.cases.prior_or(context.typical_threshold)) if guess is None else guess[fitted_on]
         )
-        card, fitted = fit_card(layout, rows, context, before, start, tuning)
+        fit = fit_card(layout, rows, context, before, start, tuning)
 
         logit = np.empty(len(everyone))
-        logit[fitted_on] = fitted
+        logit[fitted_on] = fit.logit
         others = np.setdiff1d(np.arange(len(everyone)), fitted_on, assume_unique=True)
-        logit[others] = card.usual_logits(everyone.cases[others])
-        return card, logit
+        logit[others] = fit.card.usual_logits(everyone.cases[others])
+        return fit._replace(logit=logit)
 
     def for_scoring(self) -> Self:
         return replace(super().for_scoring(), _baseline=None)

@@ -53,6 +53,8 @@ def feed_health(latest: LatestReports, snapshot: TrainingSnapshot, maturity: flo
     due = overdue >= 50 if np.isnan(latest.to_come) else latest.to_come >= 5
 
     recent, expected = round(latest.bad.sum()), float(latest.expected.sum())
-    noise = np.sqrt(expected * (latest.bad.max(initial=1) + expected / max(int(np.count_nonzero(latest.bad_before)), 1)))
+    noise = np.sqrt(
+        expected * (latest.bad.max(initial=1) + expected / max(int(np.count_nonzero(latest.bad_before)), 1))
+    )
     too_few = recent < min(expected / 2, expected - 4 * noise)
     return FeedHealth(silent, bool(unusual and due), recent, expected, bool(too_few))
