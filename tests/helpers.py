@@ -1,5 +1,9 @@
 """Simulated books and small models that several tests share."""
 
+import io
+import sqlite3
+import zipfile
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -52,6 +56,18 @@ def stream(policy, cases, good, batch=32):
         policy.observe(decisions.ids[decisions.accept], good[start : start + batch][decisions.accept])
         frames.append(decisions.to_frame())
     return pl.concat(frames)
+
+
+def tables_holding(path, text):
+    """The tables of a SQLite desk in which a text can be read, also inside their archives."""
+    found = []
+    with closing(sqlite3.connect(path)) as desk:
+        for (table,) in desk.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            for cell in (cell for row in desk.execute(f"SELECT * FROM {table}") for cell in row):
+                readable = isinstance(cell, bytes) and table != "snapshot"
+                content = zipfile.Path(io.BytesIO(cell), "index.json").read_text("utf-8") if readable else str(cell)
+                found += [table] * (text in content)
+    return found
 
 
 def lesson(data, good, *, weight=None, position=None, threshold=0.0, seed=0):

@@ -66,7 +66,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         kept = weight > 0
         classes, target = _two_classes(labels[kept])
 
-        cases, formats = intake(table, None, ColumnFormats())
+        cases, formats = intake(table, None, ColumnFormats(), history=True)
         cases, constraints = cases[kept], ColumnSelection(options).constraints(cases.schema)
         rows = TrainingRows(cases, target, weight[kept], position=np.zeros(len(cases), dtype=np.int64))
         context = Context(

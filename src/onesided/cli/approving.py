@@ -59,11 +59,12 @@ def promote(
     version: Annotated[int, typer.Argument(metavar="VERSION", help="Any version, so this is also the way back.")],
     by: ByFlag = None,
     note: NoteFlag = None,
+    force: Annotated[bool, typer.Option("--force", help="Promote it despite an objection. Needs --note.")] = False,
     model: ModelFlag = None,
 ) -> None:
     """Make a version the one that decides."""
     with open_desk(desk, model) as opened:
-        opened.promote(version, by=who(by), note=note)
+        opened.promote(version, by=who(by), note=note, force=force)
     print(f"Version {version} is active.")
 
 
@@ -81,7 +82,10 @@ def document(
 
     writing.check_target(file)
     with open_desk(desk, model) as opened:
-        writing.write_page(file, lambda: model_page.page(validation.documentation(session_of(opened), version)))
+        session = session_of(opened)
+        writing.write_page(
+            file, lambda: model_page.page(validation.documentation(session, version)), session.database.access
+        )
     print(f"Wrote {file}.")
 
 
@@ -98,20 +102,21 @@ def configure(
     desk: DeskArgument,
     unset: Annotated[_Names, typer.Option(metavar="NAME", help="An option to put back to its default.")] = None,
     add_column: Annotated[_Names, typer.Option(metavar="COLUMN", help="A new column for the model; repeat it.")] = None,
+    remove_rule: Annotated[_Names, typer.Option(metavar="NAME", help="A rule to remove; repeat it.")] = None,
     settings: SettingsFlag = None,
     by: ByFlag = None,
     note: NoteFlag = None,
     model: ModelFlag = None,
     **options: Any,
 ) -> None:
-    """Change a desk's options. --budget 0 pauses exploring. Rules that are given replace all rules of their kind."""
+    """Change a desk's options. --budget 0 pauses exploring. A rule is added to those in force."""
     from onesided.desk.desk import session_of
     from onesided.desk.feeds.settings import changes_for
     from onesided.report import version_text
 
     with open_desk(desk, model) as opened:
         session, from_file = session_of(opened), read_settings(settings) if settings else {}
-        changes = changes_for(session, from_file, given(options), unset or [], add_column or [])
+        changes = changes_for(session, from_file, given(options), unset or [], add_column or [], remove_rule or [])
         before = session.current().planner.state.numbered
         opened.configure(by=who(by), note=note, **changes)
         state = session.current().planner.state
@@ -138,6 +143,7 @@ def export_model(
     version: Annotated[int | None, typer.Option(metavar="N", help="By default, the active version.")] = None,
 ) -> None:
     """Write a model version and the rules as one SQL query, which scores and decides but never explores."""
+    from onesided.desk.desk import session_of
     from onesided.utils.files import whole_file
 
     with open_desk(desk, None) as opened:
@@ -145,5 +151,5 @@ def export_model(
     if file is None:
         show_csv(sql)
         return
-    with whole_file(file) as draft:
+    with whole_file(file, like=session_of(opened).database.access) as draft:
         draft.write_bytes(sql.encode())

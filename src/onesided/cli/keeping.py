@@ -85,7 +85,7 @@ def export(
         return show_csv(to_csv(frame))
     if parquet := file.lower().endswith(".parquet"):
         frame.write_parquet(data := io.BytesIO())
-    with whole_file(file, like=session_of(opened).database.path) as draft:
+    with whole_file(file, like=session_of(opened).database.access) as draft:
         draft.write_bytes(data.getbuffer() if parquet else to_csv(frame).encode())
     return None
 
@@ -99,12 +99,13 @@ def report(
     model: ModelFlag = None,
 ) -> None:
     """Write the committee's pack on a desk."""
+    from onesided.desk.desk import session_of
     from onesided.report import writing
     from onesided.report.desk_page import page
 
     writing.check_target(file)
     with open_desk(desk, model) as opened:
-        writing.write_report(file, lambda: page(opened), opened.tables)
+        writing.write_report(file, lambda: page(opened), opened.tables, session_of(opened).database.access)
     print(f"Wrote {file}.")
 
 

@@ -223,8 +223,8 @@ def reverse(
     model: ModelFlag = None,
 ) -> None:
     """Take back a batch that was loaded by mistake."""
-    from onesided.desk.batches import reverse
     from onesided.desk.desk import session_of
+    from onesided.desk.reversing import reverse
     from onesided.report import desk_text
 
     with open_desk(desk, model) as opened:

@@ -1,7 +1,7 @@
 """Cases as typed, named columns: the only form in which policies and models see data."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from onesided.parsing.columns import MICROSECONDS_A_DAY
+from onesided.parsing.columns import MICROSECONDS_A_DAY, numbers_among, texts_in
 from onesided.parsing.labels import find
 from onesided.parsing.survey import Kind
 from onesided.utils.arrays import Floats, Objects, Rows
@@ -20,11 +20,18 @@ PRIOR = "(prior)"
 
 @dataclass(frozen=True)
 class Schema:
-    """The names and kinds of columns."""
+    """The names and kinds of columns.
+
+    Attributes:
+        coded: The text columns that held only numbers until a word came. They can still be read as numbers.
+        exact: The text columns in which the history keeps equal numbers apart, such as the versions 1.1 and 1.10.
+    """
 
     names: tuple[str, ...]
     kinds: tuple[Kind, ...]
     from_array: bool = False
+    coded: tuple[str, ...] = field(default=(), compare=False)
+    exact: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def kind(self) -> dict[str, Kind]:
@@ -43,13 +50,18 @@ class Schema:
     def plus(self, names: Iterable[str], kind: Kind) -> "Schema":
         """This schema with more columns of one kind at its end."""
         names = tuple(names)
-        return Schema((*self.names, *names), (*self.kinds, *[kind] * len(names)), self.from_array)
+        return replace(self, names=(*self.names, *names), kinds=(*self.kinds, *[kind] * len(names)))
 
     def only(self, names: Iterable[str]) -> "Schema":
         """The schema of some of the columns, in their present order."""
         wanted = set(names)
         kept = tuple(name for name in self.names if name in wanted)
-        return Schema(kept, tuple(self.kind[name] for name in kept), self.from_array)
+        return replace(self, names=kept, kinds=tuple(self.kind[name] for name in kept))
+
+    def with_words_in(self, name: str) -> "Schema":
+        """This schema with one column of numbers turned into a `coded` one."""
+        kinds: tuple[Kind, ...] = tuple("text" if each == name else kind for each, kind in self.kind.items())
+        return replace(self, kinds=kinds, coded=(*self.coded, name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +123,10 @@ class Cases:
         return self if self.prior is None else self.select(self.schema.only(set(self.names) - {PRIOR}))
 
     def select(self, schema: Schema) -> "Cases":
-        """Convert the cases to another schema. A column that is missing, or of another kind, reads as empty."""
+        """Convert the cases to another schema. A column that is missing, or of another kind, reads as empty.
+
+        The exception is a `coded` one, whose numbers carry over in either direction.
+        """
         if schema is self.schema or schema == self.schema:
             return self
         chosen = Cases.blank(schema, len(self))
@@ -121,7 +136,23 @@ class Cases:
         ):
             shared = [name for name in places if name in origins]
             cells[:, [places[name] for name in shared]] = source[:, [origins[name] for name in shared]]
+        for name in schema.coded:
+            if name in schema.textual and name in self.schema.numeric:
+                chosen.column(name)[:] = texts_in(name, self.column(name).tolist())
+        for name in self.schema.coded:
+            if name in schema.numeric and name in self.schema.textual:
+                chosen.column(name)[:] = numbers_among(self.column(name))
         return chosen
+
+    def beside(self, others: "Cases") -> "Cases":
+        """The same cases with the columns of `others` too."""
+        schema = Schema((*self.names, *others.names), (*self.schema.kinds, *others.schema.kinds))
+        return Cases(schema, np.hstack([self.numbers, others.numbers]), np.hstack([self.texts, others.texts]))
+
+    def contents(self) -> list[tuple[Any, ...]]:
+        """For each case a value that can be hashed, and that is the same for equal cases."""
+        numbers = np.nan_to_num(self.numbers + 0.0, nan=np.inf)
+        return list(zip(map(bytes, numbers), map(tuple, self.texts), strict=True))
 
     def to_frame(self) -> pl.DataFrame:
         """The cases as a polars frame, with nulls for empty cells."""

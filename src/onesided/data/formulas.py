@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.parsing.columns import days_in, numbers_in, texts_in
-from onesided.parsing.labels import as_code, find, fold
+from onesided.parsing.columns import days_in, numbers_among, numbers_in, texts_in
+from onesided.parsing.labels import as_code, category, find, fold
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, notify
 
@@ -26,6 +26,8 @@ _GRAMMAR = (
     "and, or, not. Put a name with spaces in `backticks`."
 )
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`""")
+_LIST = re.compile(r"""\bin\s*[(\[{](?:'[^']*'|"[^"]*"|[^'"()\[\]{}])*+[)\]}]""")
+_MAX_SHOWN = 10
 _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -52,6 +54,9 @@ _FUNCTIONS: dict[str, np.ufunc] = {
 class _Value(NamedTuple):
     cells: Any
     kind: Literal["number", "date", "text", "empty"]
+    coded: bool = False
+    exact: bool = False
+    """These two are as in `Schema`."""
 
     @property
     def empty(self) -> Any:
@@ -156,6 +161,16 @@ def syntax_of(formula: Formula) -> ast.expr:
     return tree
 
 
+@lru_cache(maxsize=256)
+def abridged(text: str) -> str:
+    """A rule as a decline shows it. A long list, which may be of other people's cards, is not spelt out.
+
+    >>> abridged(f"card in {tuple(range(50))} and age in (1, 2)")
+    'card in (a list) and age in (1, 2)'
+    """
+    return _LIST.sub(lambda found: "in (a list)" if found[0].count(",") >= _MAX_SHOWN else found[0], text)
+
+
 def as_written(name: str) -> str:
     """Write a column's name as a formula needs it.
 
@@ -234,20 +249,64 @@ class _Parser:
                 return self.comparison(ast.Eq(), left, right)
             case ast.In(), _:
                 listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
-                tests = [self.comparison(ast.Eq(), left, item) for item in listing]
-                return lambda cases: _any(0.0, *(test(cases) for test in tests))
-            case ast.Eq() | ast.NotEq(), ast.Constant(value=str(text)) if isinstance(left, ast.Name | ast.Attribute):
-                self.literals.append((self.name(left), text.strip()))
+                given = [value for item in listing if (value := _given(item)) is not None]
+                tests = [self.comparison(ast.Eq(), left, item) for item in listing if _given(item) is None]
+                if isinstance(left, ast.Name | ast.Attribute):
+                    self.literals += [(self.name(left), text) for text in given if isinstance(text, str)]
+                listed = _List(given)
+                return lambda cases: _any(listed.holds(first(cases)), *(test(cases) for test in tests))
+            case ast.Eq() | ast.NotEq(), _ if _given(right) is not None:
+                return self.comparison(ast.In() if isinstance(op, ast.Eq) else ast.NotIn(), left, right)
         if type(op) not in _COMPARISONS:
             raise InputError("'is' goes only with None.")
         second = self.term(right)
         return lambda cases: _compare(_COMPARISONS[type(op)], first(cases), second(cases))
 
 
+def _given(node: ast.expr) -> str | int | float | None:
+    """The text or the number that a node is, if it is one that a filled cell can equal."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return text.strip() or None
+        case ast.Constant(value=int(number) | float(number)):
+            return number
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number) | float(number))):
+            return -number
+    return None
+
+
+class _List:
+    """The values that a rule lists. Looking a cell up takes the same time however many they are."""
+
+    def __init__(self, values: list[str | int | float]) -> None:
+        self._values = values
+        self._sets: dict[tuple[str, bool], set[Any]] = {}
+
+    def holds(self, side: _Value) -> Any:
+        if not self._values:
+            return 0.0
+        if side.kind == "empty":
+            return np.nan
+        if (side.kind, side.exact) not in self._sets:
+            self._sets[side.kind, side.exact] = self._read_like(side)
+        cells = np.atleast_1d(side.cells).tolist()
+        keys = map(category if side.exact else as_code, cells) if side.kind == "text" else cells
+        found = np.fromiter(map(self._sets[side.kind, side.exact].__contains__, keys), float, len(cells))
+        return np.where(side.empty, np.nan, found)
+
+    def _read_like(self, side: _Value) -> set[Any]:
+        if side.kind == "text":
+            return set(map(category if side.exact else as_code, texts_in("", self._values)))
+        texts = np.array([value for value in self._values if isinstance(value, str)], dtype=object)
+        read = _read_as(_Value(texts, "text"), "date" if side.kind == "date" else "number").cells if len(texts) else []
+        return {*map(float, read), *(float(value) for value in self._values if not isinstance(value, str))}
+
+
 def _column(cases: Cases, name: str) -> _Value:
     name = find(name, cases.schema.kind)
     kind, cells = cases.schema.kind[name], cases.column(name)
-    return _Value(_as_meant(cells) if kind == "number" else cells, kind)
+    cells = _as_meant(cells) if kind == "number" else cells
+    return _Value(cells, kind, name in cases.schema.coded, name in cases.schema.exact)
 
 
 def _as_meant(numbers: Floats) -> Floats:
@@ -263,6 +322,8 @@ def _as_meant(numbers: Floats) -> Floats:
 
 
 def _number(value: _Value) -> Any:
+    if value.coded:
+        return numbers_among(value.cells)
     if value.kind == "text":
         raise InputError(f"a number is needed, but there is text, such as {max(value.cells, default='')!r}.")
     return value.cells
@@ -286,6 +347,8 @@ def _read_as(value: _Value, kind: Literal["number", "date"]) -> _Value:
     """Parse text that is compared with a number or a date as that kind. Other values stay as they are."""
     if value.kind != "text":
         return value
+    if value.coded:
+        return _Value(numbers_among(value.cells), "number")
     try:
         return _Value((days_in if kind == "date" else numbers_in)("", value.cells.tolist()), kind)
     except InputError:
@@ -306,9 +369,8 @@ def _compare(test: np.ufunc, left: _Value, right: _Value) -> Any:
     if "empty" in kinds:
         return np.nan
     if test in (np.equal, np.not_equal) and _holds_codes(left, right):
-        left, right = (
-            _Value(np.array(list(map(as_code, _texts(side))), dtype=object), "text") for side in (left, right)
-        )
+        key = category if left.exact or right.exact else as_code
+        left, right = (_Value(np.array(list(map(key, _texts(side))), dtype=object), "text") for side in (left, right))
     elif len(kinds) == 2 and "text" in kinds:
         left, right = (_read_as(side, "date" if "date" in kinds else "number") for side in (left, right))
     elif kinds == {"text"}:

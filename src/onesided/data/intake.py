@@ -2,23 +2,24 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases, Schema
-from onesided.data.codes import holds_codes, parsed_among_codes
+from onesided.data.codes import Codes, as_flags, coded_cells, typed_as_codes, words_in
 from onesided.data.formats import ColumnFormats
-from onesided.data.sample import Sample
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import Column, all_plain, as_floats, named_columns, texts_in
+from onesided.parsing.columns import EXACT_BELOW, Column, all_plain, as_floats, named_columns, parsed, texts_in
 from onesided.parsing.labels import refuse_repeats, respelled
-from onesided.parsing.typed import Expectations
+from onesided.parsing.typed import Expectations, Style
 from onesided.utils.arrays import Floats, Integers, Objects
-from onesided.utils.errors import InputError, listed, notify, refuse_rows
+from onesided.utils.errors import InputError, RowError, listed, notify, refuse_rows
 
-_MANY_ROWS, _NONE_SEEN = 4096, Sample()
+_MANY_ROWS, _NONE_SEEN = 4096, Codes()
 
 
 def to_cases(data: Any, schema: Schema | None = None) -> Cases:
@@ -27,7 +28,7 @@ def to_cases(data: Any, schema: Schema | None = None) -> Cases:
     >>> to_cases([{"age": 31, "job": "cook"}, {"age": None, "job": "pilot"}]).numbers.tolist()
     [[31.0], [nan]]
     """
-    return intake(data, schema, ColumnFormats())[0]
+    return intake(data, schema, ColumnFormats(), history=True)[0]
 
 
 def intake(
@@ -39,7 +40,8 @@ def intake(
     on_extra: Callable[[list[str]], None] = lambda names: None,
     optional: Collection[str] = (),
     as_text: Collection[str] = (),
-    seen: Sample = _NONE_SEEN,
+    codes: Codes = _NONE_SEEN,
+    history: bool = False,
 ) -> tuple[Cases, ColumnFormats]:
     """Convert `data` to `Cases`, typed by `schema` or else by its own cells. Also return the updated formats.
 
@@ -48,7 +50,8 @@ def intake(
         on_extra: Is called with the columns that the schema lacks, which are left out.
         optional: Columns of the schema that read as empty if they are missing.
         as_text: Without a schema, the columns that are text whatever they look like.
-        seen: The cases so far, which show whether a column of numbers holds codes.
+        history: Whether these cases settle how later ones are read. Otherwise dicts are separate requests, each of
+            whose cells is read alone, and only a column's first filled cells add to the formats.
     """
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         data = _as_array(data)
@@ -61,7 +64,8 @@ def intake(
     if isinstance(data, Cases):
         return data.select(schema or data.schema.only(choose(data.names))), formats
     if isinstance(data, str | os.PathLike):
-        data, formats = from_file(data, schema, formats, choose, seen)
+        data, styles = from_file(data, schema, formats, choose, codes)
+        formats = formats.with_styles(styles if history else _of_new_columns(styles, schema))
 
     columns = named_columns(data)
     rows = max(
@@ -79,7 +83,8 @@ def intake(
         columns = dict(zip(respelled(columns, schema.names), columns.values(), strict=True))
         columns = {name: [None] * rows for name in optional} | columns
         _check_names(columns, schema, on_extra)
-    return _type_columns(columns, schema, formats, rows, seen)
+    alone = not history and isinstance(data, Mapping | list | tuple)
+    return _Typing(formats, codes, history, alone).cases(columns, schema, rows)
 
 
 def from_file(
@@ -87,43 +92,95 @@ def from_file(
     schema: Schema | None,
     formats: ColumnFormats,
     choose: Callable[[Sequence[str]], Collection[str]],
-    seen: Sample,
-) -> tuple[pl.DataFrame, ColumnFormats]:
+    codes: Codes,
+) -> tuple[pl.DataFrame, dict[str, Style]]:
     from onesided.io import read  # Slow to import, and most calls do not need it.
 
     table = read(path, ReadOptions(), (schema.kind if schema else {}, formats.styles))
-    coded = {name for name, fault in table.found.faults.items() if fault.rows and holds_codes(seen, name)}
+    faulty = filter(table.has_faulty_rows, table.found.faults)
+    coded = {
+        name for name in faulty if codes.is_flag(name) or codes.takes_words(name, formats.styles.get(name, Style()))
+    }
     for notice in table.checked(set(schema.names) - coded if schema else choose(list(table.found.columns))):
         notify(notice)
-    return table.frame, formats.with_styles(table.found.styles)
+    return table.frame, table.found.styles
 
 
-def _type_columns(
-    columns: Mapping[str, Column], schema: Schema, formats: ColumnFormats, rows: int, seen: Sample
-) -> tuple[Cases, ColumnFormats]:
-    numbers: list[Any] = [columns[name] for name in schema.numeric]
-    if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
-        ready = {
-            n: c for n in schema.numeric if schema.kind[n] == "number" and (c := _plain_numbers(columns[n])) is not None
-        }
-        others = {name: columns[name] for name in schema.numeric if name not in ready}
-        if others:
-            found = parsed_among_codes(others, Expectations(schema.kind, formats.styles), seen)
-            kinds = tuple(found.kinds[name] if kind == "empty" else kind for name, kind in schema.kind.items())
-            schema = schema if kinds == schema.kinds else Schema(schema.names, kinds, schema.from_array)
-            ready |= {name: as_floats(cells) for name, cells in found.columns.items() if name in schema.numeric}
-            formats = formats.with_styles(found.styles)
-        numbers = [ready[name] for name in schema.numeric]
-    texts = []
-    for name in schema.textual:
-        distinct, codes = _factorised(columns[name])
-        cells, formats = formats.respelled(name, texts_in(name, distinct))
-        texts.append((np.array(cells, dtype=object), codes))
-    try:
-        cases = Cases(schema, _by_row(numbers, rows), _gathered(texts, rows))
-    except OverflowError:
-        raise InputError("A cell holds a whole number that is too large for a float.") from None
-    return _check_finite(cases), formats
+def _of_new_columns(styles: Mapping[str, Style], schema: Schema | None) -> dict[str, Style]:
+    return {name: style for name, style in styles.items() if not schema or schema.kind.get(name) == "empty"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Typing:
+    """Turns one call's columns into cases. `history` and `alone` are as in `intake` and `Expectations`."""
+
+    formats: ColumnFormats
+    codes: Codes
+    history: bool
+    alone: bool
+
+    def cases(self, columns: Mapping[str, Column], schema: Schema, rows: int) -> tuple[Cases, ColumnFormats]:
+        try:
+            numbers, typed_schema, formats = self._numbers(columns, schema, rows)
+        except RowError as error:
+            name = str(error.column)
+            if self.codes.is_flag(name) and (flags := as_flags(name, columns[name])) != list(columns[name]):
+                return self.cases({**columns, name: flags}, schema, rows)
+            if self._has_words(name, columns[name], schema):
+                return self.cases(columns, schema.with_words_in(name), rows)
+            raise
+        if np.count_nonzero(huge := abs(numbers) >= EXACT_BELOW):
+            for name in compress(typed_schema.numeric, huge.sum(axis=0)):
+                if self._has_words(name, columns[name], schema):
+                    return self.cases(columns, schema.with_words_in(name), rows)
+
+        schema, texts = typed_schema, []
+        for name in schema.textual:
+            distinct, places = _factorised(columns[name])
+            cells = (
+                coded_cells(name, distinct, self._expected(schema))
+                if name in schema.coded
+                else texts_in(name, distinct)
+            )
+            cells, formats = formats.respelled(name, cells, history=self.history)
+            texts.append((np.array(cells, dtype=object), places))
+        schema = schema if schema.exact == formats.exact else replace(schema, exact=formats.exact)
+        return _check_finite(Cases(schema, numbers, _gathered(texts, rows))), formats
+
+    def _numbers(
+        self, columns: Mapping[str, Column], schema: Schema, rows: int
+    ) -> tuple[Floats, Schema, ColumnFormats]:
+        """Parse the columns that are not known to be text. Some may turn out to be."""
+        numbers: list[Any] = [columns[name] for name in schema.numeric]
+        formats = self.formats
+        if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
+            plain = {name: _plain_numbers(columns[name]) for name in schema.numeric if schema.kind[name] == "number"}
+            ready = {name: cells for name, cells in plain.items() if cells is not None}
+            if others := {name: columns[name] for name in schema.numeric if name not in ready}:
+                found = parsed(others, self._expected(schema))
+                styles = found.styles if self.history else _of_new_columns(found.styles, schema)
+                for name in styles.keys() & typed_as_codes(columns) if styles else ():
+                    styles[name] = replace(styles[name], codes=True)
+                formats = formats.with_styles(styles)
+                kinds = tuple(found.kinds[name] if kind == "empty" else kind for name, kind in schema.kind.items())
+                schema = schema if kinds == schema.kinds else replace(schema, kinds=kinds)
+                ready |= {name: as_floats(cells) for name, cells in found.columns.items() if name in schema.numeric}
+            numbers = [ready[name] for name in schema.numeric]
+        try:
+            return _by_row(numbers, rows), schema, formats
+        except OverflowError:
+            raise InputError("A cell holds a whole number that is too large for a float.") from None
+
+    def _expected(self, schema: Schema) -> Expectations:
+        return Expectations(schema.kind, self.formats.styles, alone=self.alone)
+
+    def _has_words(self, name: str, column: Column, schema: Schema) -> bool:
+        """Whether words have come in a column of numbers that can take them."""
+        if schema.kind[name] != "number" or not self.codes.takes_words(name, self.formats.styles.get(name, Style())):
+            return False
+        if words := words_in(name, column):
+            notify(f"Column {name!r} has had only numeric codes, and now has {min(words)!r}. It is read as categories.")
+        return bool(words)
 
 
 def _plain_numbers(column: Column) -> Any:

@@ -1,5 +1,6 @@
 """A bounded, even sample of a stream of cases."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,21 @@ class Sample:
         """Drop the cases whose every cell is empty, as an erased one's are."""
         kept = (np.isfinite(cases.numbers).any(axis=1) | (cases.texts != "").any(axis=1) for cases, _ in self.parts)
         parts = tuple((cases[rows], draws[rows]) for (cases, draws), rows in zip(self.parts, kept, strict=True))
+        return Sample(self.seen, self.rate, parts)
+
+    def draws_of(self, cases: Cases) -> Floats:
+        """The draws of those of `cases` that the sample has kept. Of several equal cases, it is the latest."""
+        wanted, found = Counter(cases.contents()), []
+        for part, draws in reversed(self.parts):
+            for content, draw in reversed(list(zip(part.select(cases.schema).contents(), draws, strict=True))):
+                if wanted[content]:
+                    wanted[content] -= 1
+                    found.append(draw)
+        return np.array(found)
+
+    def without(self, draws: Floats) -> "Sample":
+        kept = (~np.isin(own, draws) for _, own in self.parts)
+        parts = tuple((cases[rows], own[rows]) for (cases, own), rows in zip(self.parts, kept, strict=True))
         return Sample(self.seen, self.rate, parts)
 
     def cases(self, schema: Schema) -> Cases:

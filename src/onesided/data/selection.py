@@ -1,9 +1,11 @@
 """Which columns a policy keeps, and which of those its model sees."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from onesided.data.cases import PRIOR, Cases, Schema
+from onesided.data.codes import Codes
 from onesided.data.constraints import Constraints
 from onesided.data.formats import ColumnFormats
 from onesided.data.formulas import parse
@@ -47,6 +49,8 @@ class ColumnSelection:
         formats: ColumnFormats,
         needs: Needs | None = None,
         seen: Sample | None = None,
+        *,
+        history: bool = False,
     ) -> tuple[Cases, ColumnFormats]:
         """Convert `data` to cases. A column that is not among the `needs` may be missing, and then reads as empty."""
         given = schema.only(schema.kind.keys() - {PRIOR}) if schema and self._columns.prior else schema
@@ -60,7 +64,8 @@ class ColumnSelection:
             on_extra=self._notice_extra,
             optional=optional,
             as_text=customers,
-            seen=seen or Sample(),
+            codes=Codes(seen or Sample(), partial(self._is_amount, schema)),
+            history=history,
         )
         return with_prior(cases, self._columns.prior) if self._columns.prior else cases, formats
 
@@ -129,6 +134,10 @@ class ColumnSelection:
         columns |= {name for rule in rules for name in parse(rule).columns_among(names)}
         return columns | {find(options.audit_by, names)} if options.audit_by else columns
 
+    def protected_among(self, features: Schema) -> list[str]:
+        protected = set(map(fold, self._columns.protected))
+        return [name for name in features.names if fold(name) in protected] if protected else []
+
     def prior_name(self, features: Collection[str]) -> str:
         """Name the prior for display: as the user wrote it, or `PRIOR` if a feature has that name."""
         return PRIOR if self._columns.prior in features else str(self._columns.prior)
@@ -144,6 +153,14 @@ class ColumnSelection:
     def ignore(self, names: Sequence[str]) -> None:
         """Suppress the notice that these columns would get for being unexpected."""
         self._noticed.update(map(fold, names))
+
+    def _is_amount(self, schema: Schema | None, name: str) -> bool:
+        """Whether the options reckon with a column's numbers, so that those are no codes."""
+        options = self._options
+        stakes = (options.gain, options.loss, options.interest, options.fee, options.cost_per_loan, options.amount)
+        formulas = (*stakes, options.exposure, options.term, options.maturity, options.prior)
+        reckoned = columns_of(schema.names, *formulas) if schema else []
+        return fold(name) in map(fold, (*reckoned, *options.monotone, *options.special))
 
     def _visible(self, names: Sequence[str]) -> list[str]:
         """List the model's columns. `audit_by` and a prior's sole column are among them only if named as features."""

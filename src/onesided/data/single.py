@@ -11,7 +11,7 @@ import polars as pl
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
-from onesided.parsing.columns import all_plain, days_in, texts_in
+from onesided.parsing.columns import EXACT_BELOW, all_plain, days_in, texts_in
 from onesided.parsing.labels import respelled
 
 _MAX_REMEMBERED = 4096
@@ -49,18 +49,20 @@ class DictReader:
         numbers, texts = list(map(case.get, keys[0])), list(map(case.get, keys[1]))
         for j, name in self._others:
             if (cell := numbers[j]) is not None:
-                if self.schema.kind[name] == "empty" or (type(cell) is not dt.date and name not in formats.styles):
+                if self.schema.kind[name] == "empty":
                     raise UnusualError
                 numbers[j] = day_of(cell) if type(cell) is dt.date else _day_of_cell(cell)
-        if not all_plain([numbers]) or np.inf in numbers or -np.inf in numbers:
+        if not all_plain([numbers]) or np.count_nonzero(abs(row := np.array([numbers], dtype=float)) >= EXACT_BELOW):
             raise UnusualError
         try:
             spelt = list(map(dict.__getitem__, self._spellings, texts))
         except (KeyError, TypeError):
             spelt = list(map(self._spelt, self.schema.textual, self._spellings, texts))
-        return Cases(self.schema, np.array([numbers], dtype=float), np.array([spelt], dtype=object))
+        return Cases(self.schema, row, np.array([spelt], dtype=object))
 
     def _spelt(self, name: str, known: dict[Any, str], cell: Any) -> str:
+        if name in self.schema.coded and type(cell) is not int:
+            raise UnusualError
         lasting = type(cell) is str or cell is None  # Other types have equal values that are spelt apart: 1 and True.
         if lasting and cell in known:
             return known[cell]

@@ -34,7 +34,7 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
     if target is None:
         raise InputError(f"Name the column that holds the outcome with --target: {listed(table.columns)}.")
     target = find(target, table.columns)
-    texts, _ = ColumnFormats().respelled(target, texts_in(target, table[target]))
+    texts, _ = ColumnFormats().respelled(target, texts_in(target, table[target]), history=True)
     cells = pl.Series(texts, dtype=pl.String).replace("", None)
     tally = cells.drop_nulls().alias("value").value_counts().sort(["count", "value"], descending=[True, False])
     counts: dict[str, int] = dict(tally.iter_rows())

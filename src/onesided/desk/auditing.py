@@ -97,9 +97,9 @@ def referrals(connection: sa.Connection) -> pl.DataFrame:
 
 def totals(connection: sa.Connection) -> dict[str, int]:
     """Count the decisions from their rows. The ledger's head keeps the same totals as it goes."""
-    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "referred"])
+    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "referred", "settled_by"])
     rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    real = in_force(rows)
+    real = in_force(rows).filter(pl.col("settled_by") != journal.VOID)
     flags = {"accepted": "accept", "explored": "explored", "referred": "referred"}
     counts = {"decided": len(real), "shadow": int((rows["kind"] == "shadow").sum())}
     return counts | {total: int(real[flag].sum()) for total, flag in flags.items()}
@@ -107,5 +107,7 @@ def totals(connection: sa.Connection) -> dict[str, int]:
 
 def latest_cells(connection: sa.Connection, count: int) -> list[str]:
     """Fetch the cells of the latest applications, each once, and leave out the erased ones."""
-    newest = sa.select(*DECISIONS.c["id", "cells", "salt"]).order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc())
-    return list({id: cells for id, cells, salt in connection.execute(newest.limit(count)) if salt}.values())
+    columns = sa.select(*DECISIONS.c["id", "cells", "salt", "settled_by"])
+    newest = columns.order_by(DECISIONS.c.entry.desc(), DECISIONS.c.place.desc()).limit(count)
+    latest_rows = {row.id: row for row in reversed(connection.execute(newest).all())}
+    return [row.cells for row in reversed(latest_rows.values()) if row.salt and row.settled_by != journal.VOID]

@@ -2,13 +2,12 @@
 
 from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import sqlalchemy as sa
 
-from onesided.desk import clock, journal, ledger
+from onesided.desk import batches, clock, journal, ledger
 from onesided.desk.journal import Received
 from onesided.desk.ledger import Entry
 from onesided.desk.replica import Replica
@@ -19,10 +18,12 @@ from onesided.engine.events import Change, Decided, Event, Learned, ReportsRecei
 from onesided.engine.explanations import explained, models_after
 from onesided.engine.notices import check_shadow
 from onesided.engine.outcomes import Report
+from onesided.engine.promotion import plan_promotion
+from onesided.engine.reconfiguring import added_to
 from onesided.engine.replay import compacted
 from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
-from onesided.engine.versions import logged, plan_promotion
+from onesided.engine.versions import logged
 from onesided.policies.base import planned_options
 from onesided.training.registry import record_of
 from onesided.training.status import Status
@@ -66,8 +67,6 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     batch, (version, learner) = cast(Decided, events[-1]).batch, models_after(planner, events)
     whys = journal.whys(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
     model_entry = replica.model if version is planner.state.version else replica.entry + 1
-    if shadow and version is not planner.state.version:
-        decisions = replace(decisions, version=0 * decisions.version)
     kind = "shadow" if shadow else "decision"
     rows = journal.decision_rows(kind, decisions, whys, batch.at, model_entry, received, fresh)
     if received.keys is not None:
@@ -79,7 +78,7 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
 
 def observe(_: sa.Connection, replica: Replica, report: Report) -> Plan:
     events = replica.planner.observe(timed(report, replica))
-    plan = report_plan("observe", events, replica, note={"moved": _moved(replica.planner.state, events)})
+    plan = report_plan("observe", events, replica)
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
         notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
@@ -93,18 +92,27 @@ def timed(report: Report, replica: Replica) -> Report:
     return report._replace(at=at, as_of=as_of)
 
 
-def _moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float | None, float]]:
-    """Before and after, the figures that a reversal could not work back from the cases: two times, and the net loss."""
-    before = {"time": state.time, "reported_at": state.store.reported_at, "lost": state.account.lost}
-    after = dict(before)
+def standing(state: State) -> dict[str, float]:
+    """What a reversal could not work back from the cases: two times, and the budget's period and net loss."""
+    account = state.account
+    return {"time": state.time, "reported_at": state.store.reported_at, "since": account.since, "lost": account.lost}
+
+
+def moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float | None, float]]:
+    """The `standing` figures before and after these events, for a batch's note."""
+    before, after = standing(state), standing(state)
     for event in events:
         match event:
-            case TimePassed(until) | ReportsReceived(until):
-                after["time" if isinstance(event, TimePassed) else "reported_at"] = until
-            case BudgetAccount() if not event.since > state.account.since:
-                after["lost"] = event.lost
-    moved = (name for name in before if not np.isnan(after[name]))
-    return {name: (None if np.isnan(before[name]) else float(before[name]), float(after[name])) for name in moved}
+            case TimePassed(until):
+                after["time"] = until
+            case ReportsReceived(until):
+                after["reported_at"] = until
+            case BudgetAccount() as account:
+                after |= {"since": account.since, "lost": account.lost}
+            case Decided(account=account):
+                after |= {"since": account.since, "lost": account.lost}
+    known = (name for name in before if not np.isnan(after[name]))
+    return {name: (None if np.isnan(before[name]) else float(before[name]), float(after[name])) for name in known}
 
 
 def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
@@ -119,14 +127,18 @@ def signal(_: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) 
 
 def configure(_: sa.Connection, replica: Replica, values: Mapping[str, Any], by: Any, note: Any) -> Plan:
     """Plan a change of options. The plan's answer is whether a new version must now be trained."""
-    events, retrain = planned_options(replica.policy, logged(clock.today(), by, note, **values))
+    change = logged(clock.today(), by, note, **added_to(replica.policy, values))
+    events, retrain = planned_options(replica.policy, change)
     shown = {**cast(Change, events[0]).values, **({"by": by, "note": note} if by or note else {})}
     return Plan(entry_of("configure", events, replica, note=shown), events, retrain)
 
 
-def promote(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
+def promote(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any, force: bool) -> Plan:
     version = replica.look_up(connection, number)
-    events = plan_promotion(replica.planner, version, logged(clock.today(), by, note, version=version.number))
+    change = logged(clock.today(), by, note, version=version.number)
+    wrong = batches.reversed_in(connection, version.number)
+    objections = [f"has learned from batch {batch}, which was since reversed" for batch in wrong]
+    events = plan_promotion(replica.planner, version, change, force=force, objections=objections)
     return Plan(entry_of("promote", events, replica, note={"version": version.number, "by": by, "note": note}), events)
 
 
@@ -149,7 +161,7 @@ def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
     """Fetch the latest decision on each id that has one. Refuse an id that was used for a different case."""
-    rows = [row._asdict() for row in ledger.rows_of(connection, DECISIONS, received.keys or [])]
+    rows = journal.since_void(row._asdict() for row in ledger.rows_of(connection, DECISIONS, received.keys or []))
     fingerprints, advice = {row["id"]: row["fingerprint"] for row in rows}, "A changed application needs a new id."
     if erased := {row["id"] for row in rows if journal.is_erased(row)}:
         gone = [key in erased for key in received.keys or []]

@@ -3,6 +3,9 @@
 A decision's row has a salted digest of its personal part: the cells, the reasons and the fingerprint. An entry's digest
 covers the entry before, and all of its rows with those digests in place of the personal parts. So erasure can remove
 a personal part and its salt, and leave the chain whole.
+
+The entry's `contents` is a digest of its events and its models. An erasure that rewrites those notes their new digest
+in its own entry.
 """
 
 import hashlib
@@ -33,8 +36,25 @@ def sealed(row: _Row) -> dict[str, str]:
     return {"salt": (salt := secrets.token_hex(12)), "digest": personal_digest(row, salt)}
 
 
+def contents(archives: Iterable[bytes]) -> str:
+    """The digest of an entry's events, and then of its models. Each archive has a salt of its own."""
+    return hashlib.blake2b(b"".join(archives), digest_size=16).hexdigest()
+
+
+def start_of(number: int, before: str, contents: str, settings: Mapping[str, Any]) -> str:
+    """What an entry's digest covers besides its rows.
+
+    Entries from before a migration keep their digests, so that a head that was kept stays valid. The first entry after
+    them covers their contents instead.
+    """
+    last_unsealed, their_contents = settings.get("unsealed", (0, ""))
+    if number <= last_unsealed:
+        return before
+    return before + contents + (their_contents if number == last_unsealed + 1 else "")
+
+
 def link(before: str, entry: _Row, decisions: Iterable[_Row], reports: Iterable[_Row], versions: Iterable[_Row]) -> str:
-    """Return an entry's digest, given that of the entry `before`."""
+    """Return an entry's digest, given its `start_of` in `before`."""
     tables = (([entry], _ENTRY), (decisions, _DECISION), (reports, _REPORT), (versions, _VERSION))
     text = json.dumps([list(map(itemgetter(*names), rows)) for rows, names in tables])
     text = text.replace(" -0.0,", " 0.0,").replace(" -0.0]", " 0.0]")  # SQLite does not keep the sign of a zero.

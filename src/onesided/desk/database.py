@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from onesided.utils.errors import InputError, StorageError
 from onesided.utils.extras import require
-from onesided.utils.files import share_access
+from onesided.utils.files import Access, share_access
 
 REVISIONS = ("1", "2", "3")
 """The revisions in migrations/versions, oldest first."""
@@ -86,6 +86,11 @@ class Database:
             lock += "set_config('synchronous_commit', 'on', true)"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else lock)
             yield connection
+
+    @property
+    def access(self) -> Access:
+        """Who may read a file that is written from this desk. A database server's rights cannot be copied to a file."""
+        return self.path or "owner"
 
     def version(self, connection: sa.Connection) -> str | None:
         """Return the schema's version, or None if the database holds no desk."""

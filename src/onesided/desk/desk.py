@@ -23,6 +23,7 @@ from onesided.desk import (
     overview,
     records,
     reporting,
+    reversing,
     verifying,
 )
 from onesided.desk.database import Database
@@ -32,9 +33,10 @@ from onesided.desk.session import Session
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
-from onesided.policies import Decisions, Policy
-from onesided.policies.base import planner_of
+from onesided.policies import Decisions, Policy, saving
+from onesided.policies.base import packed, planner_of
 from onesided.sql import query
+from onesided.storage import archive
 from onesided.training.registry import Registry
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects
@@ -158,9 +160,9 @@ class Desk:
         """As `Policy.train`. Other processes go on deciding meanwhile."""
         return learning.train(self._session)
 
-    def promote(self, version: int, *, by: str | None = None, note: str | None = None) -> None:
-        """As `Policy.promote`."""
-        self._session.write(calls.promote, version, by, note)
+    def promote(self, version: int, *, by: str | None = None, note: str | None = None, force: bool = False) -> None:
+        """As `Policy.promote`. A version that has learned from a batch which was since reversed needs `force` too."""
+        self._session.write(calls.promote, version, by, note, force)
 
     def versions(self) -> pl.DataFrame:
         """As `Policy.versions`."""
@@ -189,7 +191,7 @@ class Desk:
 
     def reverse(self, batch: int, *, by: str | None = None, note: str | None = None) -> int:
         """Take a batch back by a new entry, and return how many cases that changes."""
-        return int(self._session.write(batches.reverse, batch, by, note))
+        return int(self._session.write(reversing.reverse, batch, by, note))
 
     def erase(self, ids: Any = None, *, older_than: Any = None, by: str | None = None, note: str | None = None) -> int:
         """Remove cases' cells for good, and return how many cases that were. docs/desk.md says what is left.
@@ -222,7 +224,7 @@ class Desk:
         with self._session.reading() as (connection, replica):
             numbers = connection.scalars(sa.select(VERSIONS.c.version).order_by(VERSIONS.c.version)).all()
             replica.planner.state.registry = Registry(ledger.record(connection, number) for number in numbers)
-            replica.policy.save(path)
+            archive.write(path, packed(replica.policy), like=self._database.access, **saving.FORMAT)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
         """Return one case's audit trail. `rescore` scores it again, with the version that decided it."""

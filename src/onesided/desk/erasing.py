@@ -1,7 +1,6 @@
-"""Erasure: removing cases' cells from the ledger's rows and events, and from the snapshot."""
+"""Erasure: removing cases' cells from the ledger's rows and events, from its models, and from the snapshot."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -9,25 +8,23 @@ import numpy as np
 import sqlalchemy as sa
 
 from onesided.data.cases import Cases, Schema
-from onesided.data.formats import ColumnFormats
-from onesided.data.sample import Sample
+from onesided.data.values import Values
 from onesided.desk import clock, journal, ledger, snapshots
 from onesided.desk.calls import entry_of
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS, ENTRIES, HEAD, VERSIONS
+from onesided.desk.scrubbing import Scrubber, among
 from onesided.desk.session import Session
 from onesided.engine import arguments
-from onesided.engine.events import Decided, Erased, Event, Learned, Promoted, SignalsReceived
+from onesided.engine.events import Decided, Erased, Event, Learned
+from onesided.engine.planner import Planner
 from onesided.engine.versions import logged
-from onesided.models.own.wrapper import TrainingData
 from onesided.options.groups import RetentionOptions
 from onesided.policies.base import restored
-from onesided.policies.saving import SavedState, saved_state
-from onesided.training.signal_log import SignalLog
-from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Flags, Integers
+from onesided.policies.saving import saved_state
 from onesided.utils.errors import InputError, notify, refuse_rows
 
+_ROWS_AT_ONCE = 20_000
 _OWN_MODEL = (
     "The ledger holds your own model as its training data, which erasure reaches too. Versions that learned from "
     "these cases then score differently, even an approved one: compare and approve the model again."
@@ -108,116 +105,69 @@ def _rewrite(
     doomed = [store.cases[rows], *[start.sample.cases(schema), start.rejected.cases(schema)] * whole_history]
     for number in decided_in:
         batches = (event.batch for event in ledger.events_of(connection, number) if isinstance(event, Decided))
-        doomed += [batch.cases[_among(batch.keys, ids)] for batch in batches]
-    scrub = _Scrubber(ids, rows, Cases.stack([*doomed, Cases.blank(schema)]))
-
-    # Version 1 of the format repeated all spellings in each entry, and a user's own model is stored as its cases.
-    until = head.entry if planner.own_model else 0 if head.erased else head.settings.get("last_of_version_1", 0)
-    signalled = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "signal"))
-    _put(connection, ENTRIES.c.events, 1, first | {"state": scrub.state(start)})
-    for number in {*decided_in, *signalled, *range(2, until + 1)}:
-        if isinstance(stored := ledger.events_of(connection, number), tuple):
-            _put(connection, ENTRIES.c.events, number, tuple(map(scrub.event, stored)))
-    for number in connection.scalars(sa.select(VERSIONS.c.version)).all() if planner.own_model else ():
-        _put(connection, VERSIONS.c.model, number, scrub.version(ledger.record(connection, number)))
+        doomed += [batch.cases[among(batch.keys, ids)] for batch in batches]
+    scrubber = Scrubber(ids, rows, Cases.stack([*doomed, Cases.blank(schema)]))
     if ids:
         theirs = DECISIONS.update().where(DECISIONS.c.id == sa.bindparam("erased_id")).values(journal.ERASED)
         connection.execute(theirs, [{"erased_id": id} for id in ids])
+    scrubber = replace(scrubber, gone=_values_gone(connection, planner, scrubber))
+
+    # Any entry may hold a model, and version 1 of the format repeated all spellings in each.
+    until = 0 if head.erased else head.settings.get("last_of_version_1", 0)
+    until = head.entry if scrubber.gone or planner.own_model else until
+    others = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind.in_(["signal", "reverse"])))
+    digests = ledger.contents_now(connection)
+    rewritten = {}
+    for number in sorted({1, *decided_in, *others, *range(2, until + 1)}):
+        stored = first | {"state": start} if number == 1 else ledger.events_of(connection, number)
+        if digest := _scrub_entry(connection, number, stored, scrubber, digests.get(number)):
+            rewritten[number] = digest
 
     # A replay can no longer repeat the model's steps on these cases, so the entry holds the model as it now stands.
     events: list[Event] = [erased]
     events += [Learned(state.learner, state.memory, "fit", state.version is state.learner)] if state.learner else []
-    entry = entry_of("erase", events, replica, note=note)
-    entry.events = tuple(map(scrub.event, entry.events))
+    entry = entry_of("erase", events, replica, note=note | {"rewritten": rewritten})
+    entry.events = scrubber.scrubbed(entry.events)
     head = ledger.append(connection, head, entry)
     connection.execute(HEAD.update(), {"erased": head.entry})
     saved, *facts = replica.saved()
-    cleaned = Replica(restored(saved | {"state": scrub.state(saved["state"])}, "The desk", session.model), *facts)
+    cleaned = Replica(restored(scrubber.scrubbed(saved), "The desk", session.model), *facts)
     cleaned.catch_up(connection, head.entry)
     snapshots.replace_all(connection, head.entry, cleaned.saved())
 
 
-def _put(connection: sa.Connection, column: sa.Column[Any], key: int, value: Any) -> None:
-    (primary,) = column.table.primary_key
-    connection.execute(column.table.update().where(primary == key), {column.name: ledger.encoded(value)})
+def _values_gone(connection: sa.Connection, planner: Planner, scrubber: Scrubber) -> Values:
+    """The erased cases' values that no other case holds: no accepted one, no past rejection, and no decline since."""
+    store, gone = planner.store, Values.of(scrubber.cases)
+    if store.schema is None:
+        return gone
+    gone = gone.not_in(store.cases[np.setdiff1d(np.arange(len(store)), scrubber.rows)])
+    gone = gone.not_in(scrubber.sample(store.rejected).cases(store.schema))
+    declined = sa.select(DECISIONS.c.cells).where(DECISIONS.c.accept == sa.false(), DECISIONS.c.salt != "")
+    with connection.scalars(declined.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
+        for cells in rows.partitions():
+            if not gone:
+                break
+            gone = gone.not_in(journal.cases_in(cells, planner))
+    return gone
 
 
-def _among(keys: Collection[str], ids: Collection[str]) -> Flags:
-    return np.array([key in ids for key in keys], dtype=bool)
+def _scrub_entry(
+    connection: sa.Connection, number: int, stored: Any, scrubber: Scrubber, sealed: str | None
+) -> str | None:
+    """Rewrite an entry's events and versions, if they hold anything that is erased. Returns their new digest.
 
-
-def _blanked(cases: Cases, rows: Flags) -> Cases:
-    return Cases(cases.schema, np.where(rows[:, None], np.nan, cases.numbers), np.where(rows[:, None], "", cases.texts))
-
-
-def _contents(cases: Cases) -> list[tuple[Any, ...]]:
-    return list(zip(map(bytes, np.nan_to_num(cases.numbers + 0.0, nan=np.inf)), map(tuple, cases.texts), strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class _Scrubber:
-    """Removes some cases from stored values: by their ids or store rows, and where there are none, by their cells."""
-
-    ids: set[str]
-    rows: Integers
-    cases: Cases
-    _known: dict[Schema, set[tuple[Any, ...]]] = field(default_factory=dict)
-
-    def event(self, event: Any) -> Any:
-        match event:
-            case Decided(batch=batch):
-                cases = _blanked(batch.cases, _among(batch.keys, self.ids))
-                return replace(event, batch=replace(batch, cases=cases, formats=ColumnFormats(batch.formats.styles)))
-            case SignalsReceived(ids=ids, cells=cells):
-                return replace(event, cells=_blanked(cells, _among(ids, self.ids)))
-            case Learned(version) | Promoted(version):
-                return replace(event, version=self.version(version))
-        return event
-
-    def version(self, version: Any) -> Any:
-        if not (isinstance(version, ModelVersion) and isinstance(data := version.model, TrainingData)):
-            return version
-        doomed = self._holds(data.rows.cases)
-        rows = replace(data.rows, cases=_blanked(data.rows.cases, doomed)) if doomed.all() else data.rows[~doomed]
-        sample, rejected = (cases[~self._holds(cases)] for cases in (data.sample, data.rejected))
-        return replace(version, model=replace(data, rows=rows, sample=sample, rejected=rejected))
-
-    def state(self, saved: SavedState) -> SavedState:
-        (cases, facts), (records, passing) = saved.accepted, saved.registry
-        cases = _blanked(cases, np.isin(np.arange(len(cases)), self.rows))
-        sample, rejected, signals = (
-            self._sample(saved.sample),
-            self._sample(saved.rejected),
-            saved.signals.without(self.rows),
-        )
-        kept = [cases, *(part for each in (sample, rejected) for part, _ in each.parts)]
-        return replace(
-            saved,
-            accepted=(cases, facts),
-            sample=sample,
-            rejected=rejected,
-            formats=_spelt_in(saved.formats, kept),
-            signals=SignalLog(signals.parts, _spelt_in(signals.formats, [part[2] for part in signals.parts])),
-            learner=self.version(saved.learner),
-            version=self.version(saved.version),
-            registry=(tuple(map(self.version, records)), passing),
-            check=None,
-        )
-
-    def _sample(self, sample: Sample) -> Sample:
-        parts = tuple((_blanked(cases, self._holds(cases)), draws) for cases, draws in sample.parts)
-        return replace(sample, parts=parts).without_blanks()
-
-    def _holds(self, cases: Cases) -> Flags:
-        if cases.schema not in self._known:
-            self._known[cases.schema] = set(_contents(self.cases.select(cases.schema)))
-        return np.array([row in self._known[cases.schema] for row in _contents(cases)], dtype=bool)
-
-
-def _spelt_in(formats: ColumnFormats, kept: list[Cases]) -> ColumnFormats:
-    """Keep only the spellings that some remaining case has."""
-    spellings = {}
-    for name, known in formats.spellings.items():
-        used = {cell for cases in kept if name in cases.schema.textual for cell in cases.column(name).tolist()}
-        spellings[name] = {folded: spelling for folded, spelling in known.items() if spelling in used}
-    return ColumnFormats(formats.styles, spellings)
+    Contents that were not as `sealed` get none, so that an erasure cannot cover up an earlier change.
+    """
+    sealed = sealed or connection.scalar(sa.select(ENTRIES.c.contents).where(ENTRIES.c.number == number))
+    values = [(ENTRIES.c.events, number, stored)]
+    for version in connection.scalars(sa.select(VERSIONS.c.version).where(VERSIONS.c.entry == number)).all():
+        values.append((VERSIONS.c.model, version, ledger.record(connection, version)))
+    changes = [(column, key, new) for column, key, old in values if (new := scrubber.scrubbed(old)) is not old]
+    if not changes:
+        return None
+    was_whole = ledger.contents_of(connection, number) == sealed
+    for column, key, value in changes:
+        (primary,) = column.table.primary_key
+        connection.execute(column.table.update().where(primary == key), {column.name: ledger.encoded(value)})
+    return ledger.contents_of(connection, number) if was_whole else None

@@ -3,22 +3,28 @@
 import hashlib
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from onesided.data.cases import PRIOR, Cases
+from onesided.data.codes import Codes
+from onesided.data.formulas import abridged
 from onesided.data.intake import from_file
 from onesided.engine import arguments
 from onesided.engine.events import Event
 from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
 from onesided.engine.planner import Planner
-from onesided.parsing.columns import named_columns
-from onesided.parsing.labels import fold
+from onesided.engine.reasons import cell_of
+from onesided.parsing.columns import EXACT_BELOW, Column, as_dicts, named_columns, numbers_among
+from onesided.parsing.labels import fold, respelled
+from onesided.parsing.numbers import POINT
+from onesided.parsing.typed import Style
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import planner_of
 from onesided.training.case_store import CaseBatch
@@ -31,6 +37,7 @@ from onesided.training.status import (
     Status,
     StatusChange,
     Unpresumed,
+    Voided,
     Withdrawn,
 )
 from onesided.utils.arrays import Flags, Floats, expit
@@ -41,6 +48,8 @@ LONGEST_ID = 500
 NO_WHY: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
 ERASED = {"cells": "{}", "reasons": json.dumps(NO_WHY), "fingerprint": "", "salt": ""}
 """What erasure leaves of the personal part of a decision's row."""
+VOID = "reversal"
+"""The `settled_by` of a row which says that the first decision on its id was reversed. The id is then free again."""
 DERIVED = ("presumed", "unpresumed")
 """The kinds of row in `reports` that nobody reported: they follow from the others."""
 _ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False)
@@ -53,6 +62,7 @@ _REPORTS: dict[type, str] = {
     Unpresumed: "unpresumed",
     Reopened: "reopened",
     Reversed: "reversal",
+    Voided: "reversal",
 }
 
 
@@ -61,6 +71,7 @@ class Received:
     """The cases of one call, both as they were received and as typed `Cases`.
 
     Attributes:
+        cells: Those of the columns that the policy keeps. Any other column is not stored.
         keys: The ids as text; None if they are to be generated.
         fingerprints: A hash per case, equal for cases that the policy cannot tell apart, however they were written.
     """
@@ -76,13 +87,18 @@ class Received:
     def of(cls, policy: Policy, data: Any, ids: Any) -> "Received":
         if isinstance(data, str) or hasattr(data, "__fspath__"):
             store = planner_of(policy).store
-            data = from_file(data, store.schema, store.formats, tuple, store.sample)[0]
+            data = from_file(data, store.schema, store.formats, tuple, Codes(store.sample))[0]
         cases = planner_of(policy).read(data).without_prior()
-        positional = isinstance(data, np.ndarray) or (
-            isinstance(data, list | tuple) and data and not isinstance(data[0], dict)
-        )
+        is_list = isinstance(data, list | tuple)
+        positional = isinstance(data, np.ndarray) or (is_list and data and not isinstance(data[0], Mapping))
         columns = named_columns(cases.to_frame() if positional else data)
-        cells = [dict(zip(columns, row, strict=True)) for row in zip(*map(list, columns.values()), strict=True)]
+        kept = {
+            name: own for name, own in zip(columns, respelled(columns, cases.names), strict=True) if own in cases.names
+        }
+        columns = {name: columns[name] for name in kept}
+        if not (is_list or isinstance(data, Mapping)):
+            columns |= {name: _settled(columns[name], cases, own) for name, own in kept.items()}
+        cells = as_dicts(columns) if columns else [{} for _ in range(len(cases))]
         given = None if ids is None else arguments.as_list(ids, "ids", len(cases))
         return cls(cases if positional else data, cases, cells, given, given and keys_of(given), _fingerprints(cases))
 
@@ -91,6 +107,16 @@ class Received:
         if rows.all():
             return self.data
         return self.cases[rows] if isinstance(self.data, Cases) else [self.cells[i] for i in np.flatnonzero(rows)]
+
+
+def _settled(column: Column, cases: Cases, name: str) -> Column:
+    """Write a table's numbers and dates as they were read, since a cell's text may mean another thing on its own."""
+    is_text = (
+        str in map(type, column) if isinstance(column, list) else column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    )
+    if not is_text or (name in cases.schema.textual and name not in cases.schema.coded):
+        return column
+    return [cell_of(cases, row, name) for row in range(len(cases))]
 
 
 def keys_of(ids: list[Any]) -> list[str]:
@@ -111,7 +137,9 @@ def _fingerprints(cases: Cases) -> list[str]:
         filled: list[Any] = [
             (n, cell + 0.0) for n, cell in zip(cases.schema.numeric, numbers, strict=True) if cell == cell
         ]
-        filled += [(name, fold(cell)) for name, cell in zip(cases.schema.textual, texts, strict=True) if cell]
+        for name, cell in zip(cases.schema.textual, texts, strict=True):
+            number = numbers_among([cell]).item() if name in cases.schema.coded else np.nan
+            filled += [(name, number if abs(number) < EXACT_BELOW else fold(cell))] if cell else []
         fingerprints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
     return fingerprints
 
@@ -124,7 +152,7 @@ def whys(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict
     return [
         {
             "break_even": break_even[i],
-            "failed_rule": None if passed is None or passed[i] else guards.options.incumbent,
+            "failed_rule": None if passed is None or passed[i] else abridged(str(guards.options.incumbent)),
             "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
             "unfamiliar": explained.unfamiliar[i],
             "codes": explained.codes[i],
@@ -180,10 +208,21 @@ def tally(rows: Iterable[Mapping[str, Any]], before: Mapping[str, Mapping[str, A
             counts["shadow"] += 1
             continue
         old = before.get(row["id"])
-        counts["decided"] += old is None
+        counts["decided"] += (row["settled_by"] != VOID) - (old is not None and old["settled_by"] != VOID)
         for total, flag in (("accepted", "accept"), ("explored", "explored"), ("referred", "referred")):
             counts[total] += bool(row[flag]) - bool(old and old[flag])
     return counts
+
+
+def since_void(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Leave out the decisions that a reversal has made void, with that reversal's own row."""
+    by_id = defaultdict[str, list[dict[str, Any]]](list)
+    for row in rows:
+        if row["settled_by"] == VOID:
+            by_id[row["id"]] = [earlier for earlier in by_id[row["id"]] if earlier["kind"] == "shadow"]
+        else:
+            by_id[row["id"]].append(row)
+    return [row for rows in by_id.values() for row in rows]
 
 
 def is_erased(row: Mapping[Any, Any]) -> bool:
@@ -191,12 +230,18 @@ def is_erased(row: Mapping[Any, Any]) -> bool:
 
 
 def cases_in(cells: Iterable[str], planner: Planner) -> Cases:
-    """Type the stored cells of decisions. A column that a case lacked reads as empty."""
-    schema = planner.store.schema
+    """Type the stored cells of decisions. A column that a case lacked reads as empty.
+
+    They were taken once, so none is refused now: one that could be read in two ways is read by custom.
+    """
+    schema, formats = planner.store.schema, planner.store.formats
     assert schema is not None
+    numeric = (name for name, kind in schema.kind.items() if kind == "number")
+    by_custom = {name: replace(formats.styles.get(name, Style()), convention=POINT) for name in numeric}
     names = [name for name in schema.names if name != PRIOR]
     folded = ({fold(name): cell for name, cell in json.loads(text).items()} for text in cells)
-    return planner.read([{name: case.get(fold(name)) for name in names} for case in folded])
+    cases = [{name: case.get(fold(name)) for name in names} for case in folded]
+    return planner.columns.read(cases, schema, formats.with_styles(by_custom), seen=planner.store.sample)[0]
 
 
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import secrets
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -74,8 +75,11 @@ def append(connection: sa.Connection, last: Head, entry: Entry) -> Head:
         [each if each.get("salt") == "" else each | chain.sealed(each) for each in entry.decisions],
         version_rows(entry.versions, number),
     )
-    digest = chain.link(last.digest, row, decisions, entry.reports, versions)
-    connection.execute(ENTRIES.insert(), row | {"events": encoded(entry.events), "digest": digest})
+    events = encoded(entry.events)
+    contents = chain.contents([events, *(version["model"] for version in versions)])
+    start = chain.start_of(number, last.digest, contents, last.settings)
+    digest = chain.link(start, row, decisions, entry.reports, versions)
+    connection.execute(ENTRIES.insert(), row | {"events": events, "digest": digest, "contents": contents})
     for table, rows in ((DECISIONS, decisions), (REPORTS, entry.reports)):
         if rows:
             statement, cells = _insertion(table, connection.dialect.name)
@@ -99,7 +103,7 @@ def _insertion(table: sa.Table, dialect: str) -> tuple[str, Callable[[Any], tupl
 def version_rows(records: Sequence[Record], entry: int) -> list[dict[str, Any]]:
     return [
         {"version": each.number, "entry": entry, "summary": json.dumps(summary(each)), "model": encoded(each)}
-        for each in records
+        for each in sorted(records, key=lambda each: each.number)
     ]
 
 
@@ -130,6 +134,19 @@ def digest_of(connection: sa.Connection, number: int) -> str | None:
     return cast(str | None, connection.scalar(sa.select(ENTRIES.c.digest).where(ENTRIES.c.number == number)))
 
 
+def contents_of(connection: sa.Connection, number: int) -> str:
+    """Work out the digest of an entry's events and models."""
+    events = connection.scalars(sa.select(ENTRIES.c.events).where(ENTRIES.c.number == number)).all()
+    models = sa.select(VERSIONS.c.model).where(VERSIONS.c.entry == number).order_by(VERSIONS.c.version)
+    return chain.contents([*events, *connection.scalars(models)])
+
+
+def contents_now(connection: sa.Connection) -> dict[int, str]:
+    """The digest of the contents of each entry that an erasure has rewritten, as the latest such erasure noted it."""
+    notes = connection.scalars(sa.select(ENTRIES.c.note).where(ENTRIES.c.kind == "erase").order_by(ENTRIES.c.number))
+    return {int(number): digest for note in notes for number, digest in json.loads(note).get("rewritten", {}).items()}
+
+
 def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str], *columns: str) -> list[sa.Row[Any]]:
     """Fetch all decisions or reports on these ids. The rows of any one id come in the ledger's order."""
     chunks = (ids[start : start + _MAX_IDS_PER_QUERY] for start in range(0, len(ids), _MAX_IDS_PER_QUERY))
@@ -143,7 +160,8 @@ def _by_ids(table: sa.Table, columns: tuple[str, ...]) -> sa.Select[Any]:
 
 
 def encoded(value: Any, *, compress: bool = True) -> bytes:
-    archive.dump(buffer := io.BytesIO(), value, compress=compress, **_FORMAT)
+    """The archive's comment is a salt, without which a digest would let erased cells be guessed."""
+    archive.dump(buffer := io.BytesIO(), value, compress=compress, comment=secrets.token_bytes(12), **_FORMAT)
     return buffer.getvalue()
 
 

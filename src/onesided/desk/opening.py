@@ -36,6 +36,8 @@ def opened(address: str | os.PathLike[str]) -> Database:
                 database.migrate(connection)
                 if version == "1":
                     upgrading.from_version_1(connection)
+                if version in ("1", "2"):
+                    upgrading.from_version_2(connection)
     except BaseException:
         database.close()
         raise

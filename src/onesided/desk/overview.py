@@ -45,7 +45,7 @@ def status(session: Session) -> dict[str, Any]:
             "pending": int(state.store.counts[Status.PENDING]),
             "observed": max(state.store.outcomes - head.counts["outcomes_at_start"], 0),
             "left_out": left_out,
-            "withdrawn": int(state.store.counts[Status.WITHDRAWN]),
+            "withdrawn": int(state.store.counts[Status.WITHDRAWN]) - state.store.voided,
             "presumed_good": int(state.store.counts[Status.PRESUMED]),
             "budget": planner.options.budget,
             "budget_left": budget_left(planner),

@@ -65,9 +65,9 @@ def checked(
     overrides = [key for key, row in known.items() if _is_news(replica, row, said[key] == 1, call.correct)]
     doubted = [key for key in overrides if not call.correct and known[key]["kind"] == "record"]
     undone = {
-        row.id
-        for row in ledger.rows_of(connection, DECISIONS, doubted)
-        if row.kind != "shadow" and not row.referred and row.accept == said[row.id]
+        row["id"]
+        for row in _rows_of(connection, doubted)
+        if row["kind"] != "shadow" and not row["referred"] and row["accept"] == said[row["id"]]
     }
     advice = "If that is meant, pass correct=True."  # Resending an old file would otherwise undo overrides.
     refuse_rows(
@@ -77,9 +77,13 @@ def checked(
     return received, accepts, chances, fresh, times_of(call.at, fresh, replica), known
 
 
+def _rows_of(connection: sa.Connection, ids: list[str]) -> list[dict[str, Any]]:
+    return journal.since_void(row._asdict() for row in ledger.rows_of(connection, DECISIONS, ids))
+
+
 def _is_news(replica: Replica, latest: Mapping[str, Any], accept: bool, correct: bool) -> bool:
     """Whether a record changes anything about a case whose decision in force is `latest`."""
-    if latest["accept"] != accept or latest["referred"] or latest["settled_by"] == "reversal":
+    if latest["accept"] != accept or latest["referred"]:
         return True
     if not (accept and is_withdrawn(replica, latest["id"])):
         return False
@@ -91,10 +95,11 @@ def _is_news(replica: Replica, latest: Mapping[str, Any], accept: bool, correct:
 def _cells_of(connection: sa.Connection, ids: list[Any]) -> list[dict[str, Any]]:
     """Look up the stored cases of these ids, using one spelling of each column's name."""
     keys, names, cells = journal.keys_of(ids), dict[str, str](), {}
-    for row in ledger.rows_of(connection, DECISIONS, keys):
-        if journal.is_erased(row._asdict()):
-            raise InputError(f"Case {row.id!r} was erased, so it can take no record. It can still be withdrawn.")
-        cells[row.id] = {names.setdefault(fold(name), name): cell for name, cell in json.loads(row.cells).items()}
+    for row in _rows_of(connection, keys):
+        if journal.is_erased(row):
+            raise InputError(f"Case {row['id']!r} was erased, so it can take no record. It can still be withdrawn.")
+        case = json.loads(row["cells"])
+        cells[row["id"]] = {names.setdefault(fold(name), name): cell for name, cell in case.items()}
     advice = "so it needs the case's columns too."
     strange = [key not in cells for key in keys]
     refuse_rows(strange, keys, lambda id, _: f"The desk has no decision on the id {id!r}, {advice}", "ids")

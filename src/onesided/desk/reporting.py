@@ -41,7 +41,7 @@ def read(session: Session) -> DeskBook:
         snapshot = replace(planner.snapshot(), last_timing=None)
         timing, maturity = snapshot.timing if snapshot.weights else None, planner.trainer.maturity
     estimates = latest(export.drop_nulls("p_good")).select("id", "p_good")
-    rows = in_force(export).filter(pl.col("settled_by") != "reversal").drop("p_good")
+    rows = in_force(export).filter(pl.col("settled_by") != journal.VOID).drop("p_good")
     rows = rows.join(estimates, on="id", how="left", maintain_order="left").sort("at", maintain_order=True)
     if not len(rows):
         return DeskBook(planner, export, rows, None)

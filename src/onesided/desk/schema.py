@@ -24,6 +24,7 @@ ENTRIES = Table(
     Column("note", Text),
     Column("events", LargeBinary, nullable=False),
     Column("digest", Text),
+    Column("contents", Text),
 )
 DECISIONS = Table(
     "decisions",
@@ -62,7 +63,7 @@ VERSIONS = Table(
     "versions",
     METADATA,
     Column("version", BigInteger, primary_key=True, autoincrement=False),
-    Column("entry", BigInteger, nullable=False),
+    Column("entry", BigInteger, nullable=False, index=True),
     Column("summary", Text, nullable=False),
     Column("model", LargeBinary, nullable=False),
 )

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from onesided.desk import ledger, snapshots
-from onesided.desk.calls import Plan
+from onesided.desk.batches import LOADS
+from onesided.desk.calls import Plan, moved
 from onesided.desk.database import Database
 from onesided.desk.ledger import Head
 from onesided.desk.replica import Replica
@@ -77,7 +78,9 @@ class Session:
                 planned = plan(connection, replica, *arguments)
                 if planned.entry is None:
                     return Written(planned, None)
-                planned.entry.note = {**(planned.entry.note or {}), **note} if note else planned.entry.note
+                if note or planned.entry.kind in LOADS:
+                    moves = {"moved": moved(replica.planner.state, planned.events)}
+                    planned.entry.note = {**(planned.entry.note or {}), **(note or {}), **moves}
                 head = ledger.append(connection, head, planned.entry)
             self._replica = None
             replica.apply(planned.events, head.digest)

@@ -1,4 +1,4 @@
-"""Filling in what version 2 of the format adds to a desk of version 1."""
+"""Filling in what each version of the format adds to a desk of the one before."""
 
 import json
 from collections import Counter
@@ -32,6 +32,17 @@ def from_version_1(connection: sa.Connection) -> None:
     )
     replica.digest = digest
     snapshots.replace_all(connection, replica.entry, replica.saved())
+
+
+def from_version_2(connection: sa.Connection) -> None:
+    """Give each entry the digest of its contents, and count the decisions again without the void ones."""
+    head, digests = ledger.head(connection), []
+    for number in range(1, head.entry + 1):
+        digests.append(ledger.contents_of(connection, number))
+        connection.execute(ENTRIES.update().where(ENTRIES.c.number == number), {"contents": digests[-1]})
+    settings = head.settings | {"unsealed": [head.entry, chain.contents(map(str.encode, digests))]}
+    counts = head.counts | {"decided": auditing.totals(connection)["decided"]}
+    connection.execute(HEAD.update(), {"settings": json.dumps(settings), "counts": json.dumps(counts)})
 
 
 def _fill(connection: sa.Connection, entry: sa.Row[Any], new: list[Record], active: int, before: str) -> str:

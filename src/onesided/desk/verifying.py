@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Mapping
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +17,8 @@ from onesided.desk.ledger import Head
 from onesided.desk.replica import Replica
 from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.metrics.books import latest
+from onesided.models.scorecard.base import BaseScorecard
+from onesided.training.registry import version_of
 from onesided.training.status import Status
 from onesided.utils.errors import InputError
 
@@ -32,6 +35,7 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
         raise InputError(f"A head has {len(head.digest)} hexadecimal digits, unlike {kept!r}. Give the whole of it.")
     if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept)):
         found.append(f"No entry has the digest {kept}. The ledger has been rewritten or cut short, or is another one.")
+    found += _changed_contents(connection, head)
     try:
         rebuilt = Replica.rebuilt(connection, last, model)
     except InputError as error:
@@ -39,7 +43,7 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     store = rebuilt.planner.store
     try:
         restored = Replica.from_snapshot(connection, last, model)
-        if not _replicas_agree(rebuilt, restored):
+        if not (_replicas_agree(rebuilt, restored) and _scores_as_stored(connection, restored)):
             found.append("The snapshot disagrees with the ledger. Delete the rows of the table snapshot to rebuild it.")
     except InputError as error:
         found.append(f"{error} It is rebuilt from the ledger when the desk is next used.")
@@ -53,13 +57,46 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
         if (id not in held if accept else held.get(id, Status.WITHDRAWN) != Status.WITHDRAWN)
     ]
     for id, good in latest_reports(connection).select("id", "good").iter_rows():
-        wrong += [id] * (id not in held or good != {Status.GOOD: True, Status.BAD: False}.get(held[id]))
+        wrong += [id] * (good != {Status.GOOD: True, Status.BAD: False}.get(held.get(id, Status.WITHDRAWN)))
     wrong = list(dict.fromkeys([*wrong, *_mismatched_decisions(connection, last)]))
     if wrong:
         found.append(f"The rows on {len(wrong):,} cases, such as {wrong[0]!r}, disagree with the ledger's events.")
     if any(head.counts.get(name, 0) != count for name, count in totals(connection).items()):
         found.append("The totals in the table head disagree with the decisions.")
     return found + _broken_links(connection, head)
+
+
+def _changed_contents(connection: sa.Connection, head: Head) -> list[str]:
+    """Check each entry's events and models against their digest."""
+    sealed = connection.execute(sa.select(*ENTRIES.c["number", "contents"]).order_by(ENTRIES.c.number)).all()
+    with_models, rewritten = set(connection.scalars(sa.select(VERSIONS.c.entry))), ledger.contents_now(connection)
+    changed = []
+    for start in range(0, len(sealed), _ENTRIES_AT_ONCE):
+        expected = {
+            number: rewritten.get(number, digest) for number, digest in sealed[start : start + _ENTRIES_AT_ONCE]
+        }
+        archives = connection.execute(sa.select(*ENTRIES.c["number", "events"]).where(ENTRIES.c.number.in_(expected)))
+        for number, events in archives.all():
+            digest = ledger.contents_of(connection, number) if number in with_models else chain.contents([events])
+            changed += [number] * (digest != expected[number])
+    changed += with_models - {number for number, _ in sealed}
+
+    last_unsealed, their_contents = head.settings.get("unsealed", (0, None))
+    earlier = chain.contents((digest or "").encode() for _, digest in sealed[:last_unsealed])
+    if not changed and last_unsealed and earlier != their_contents:
+        return [f"The events or models of an entry up to entry {last_unsealed} have been changed."]
+    what = f"The events or models of {len(changed):,} entries, such as entry {min(changed, default=0)}"
+    return [f"{what}, have been changed."] if changed else []
+
+
+def _scores_as_stored(connection: sa.Connection, replica: Replica) -> bool:
+    """Whether an active scorecard is the version that the ledger has under its number, in whichever release."""
+    planner, active = replica.planner, replica.planner.state.version
+    if not (active and isinstance(active.model, BaseScorecard)):
+        return True
+    stored = version_of(active.number, partial(ledger.record, connection), planner.trainer.unfitted)
+    cases = planner.store.sample.cases(active.features)
+    return bool(np.allclose(active.logit(cases), stored.logit(cases), atol=0.01))
 
 
 def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
@@ -80,12 +117,15 @@ def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
             by_entry(REPORTS, start, "place"),
             by_entry(VERSIONS, start, "version"),
         )
-        wanted = sa.select(*ENTRIES.c["number", "kind", "written_at", "note", "digest"]).order_by(ENTRIES.c.number)
+        wanted = sa.select(*ENTRIES.c["number", "kind", "written_at", "note", "digest", "contents"]).order_by(
+            ENTRIES.c.number
+        )
         for entry in connection.execute(
             wanted.where(ENTRIES.c.number.between(start, start + _ENTRIES_AT_ONCE - 1))
         ).mappings():
             decisions, reports, versions = (table.get(entry["number"], []) for table in tables)
-            entries += [entry["number"]] * (chain.link(before, entry, decisions, reports, versions) != entry["digest"])
+            covered = chain.start_of(entry["number"], before, entry["contents"] or "", head.settings)
+            entries += [entry["number"]] * (chain.link(covered, entry, decisions, reports, versions) != entry["digest"])
             cases += [row["id"] for row in decisions if not _is_intact(row, erased)]
             before = entry["digest"] or ""
     beyond = any(

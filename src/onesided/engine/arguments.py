@@ -1,17 +1,22 @@
 """The checks on ids, outcomes, amounts and times that users pass to a policy's methods."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Set
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from onesided.options.declare import MAX_MONEY
 from onesided.parsing.columns import days_in, numbers_in
+from onesided.parsing.dates import unix_days
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, refuse_rows
 
 _MAX_WEIGHT = 1e6
+_UNIX_TIME = re.compile(r"\d{10}(\d{3})?(\.\d+)?")
+"""A shorter number is far more likely a date such as 20241226."""
 GENERATED = "onesided:"
 """Generated ids start with this, and users' ids may not, so the two cannot collide."""
 
@@ -36,8 +41,8 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
 def keys_of(ids: list[Any]) -> list[str]:
     """Turn ids into text keys, so that 7 and "7" are the same id but "007" is another."""
     if not {str, int}.issuperset(map(type, ids)):
-        wrong = [isinstance(id, bool) or not isinstance(id, str | int | np.integer) for id in ids]
-        refuse_rows(wrong, ids, lambda id, _: f"An id must be a string or an integer, not {id!r}.", "ids")
+        wrong = [isinstance(id, bool) or not isinstance(id, str | int | np.integer | UUID) for id in ids]
+        refuse_rows(wrong, ids, lambda id, _: f"An id must be a string, an integer or a UUID, not {id!r}.", "ids")
     return list(map(str, ids))
 
 
@@ -119,7 +124,22 @@ def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool =
     if at is None:
         return np.full(count, default, dtype=float), default
     items = as_list(at, name)
-    days = days_in(name, as_list(items, name, 1 if len(items) == 1 else count))
+    items = as_list(items, name, 1 if len(items) == 1 else count)
+    days = _days(name, items)
     if not gaps:
         refuse_rows(np.isnan(days), items, lambda _, where: f"{name} is empty{where}.", name)
     return np.broadcast_to(days, count), float(np.fmax.reduce(days, initial=default))
+
+
+def _days(name: str, times: list[Any]) -> Floats:
+    """Read dates and times, among which a number of 10 digits is Unix time, and one of 13 that in milliseconds."""
+    counts = {
+        row: float(time)
+        for row, time in enumerate(times)
+        if isinstance(time, str | int | float | np.number) and _UNIX_TIME.fullmatch(str(time))
+    }
+    if not counts:
+        return days_in(name, times)
+    days = days_in(name, [None if row in counts else time for row, time in enumerate(times)]).copy()
+    days[list(counts)] = list(map(unix_days, counts.values()))
+    return days

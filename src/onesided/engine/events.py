@@ -128,10 +128,19 @@ class AgesSetAside:
 
 @dataclass(frozen=True, eq=False)
 class SignalsReversed:
-    """Signals that were sent by mistake are taken back."""
+    """Signals that were sent by mistake are taken back: those with these cells or, with none, any of these times."""
 
     ids: Objects
     at: Floats
+    cells: Cases | None
+
+
+@dataclass(frozen=True, eq=False)
+class Unseen:
+    """Cases whose decisions are reversed leave the sample, where they had these draws, and the mean break-even."""
+
+    draws: Floats
+    threshold: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +195,7 @@ Event = (
     | AgesSetAside
     | Listed
     | SignalsReversed
+    | Unseen
     | Erased
     | TimePassed
     | ReportsReceived

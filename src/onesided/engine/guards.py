@@ -19,7 +19,7 @@ from onesided.engine.hard_rules import HardRules, RuleMatches
 from onesided.engine.pacing import Pace
 from onesided.engine.rule import Proposal
 from onesided.models.laplace import curvature
-from onesided.options.groups import GuardOptions
+from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
 from onesided.parsing.columns import texts_in
 from onesided.parsing.labels import fold
@@ -39,7 +39,7 @@ class GuardResult(NamedTuple):
 class Guards:
     """A policy's guards, parsed from its options. `budget_period` and `budget_pace` are in days, or 0."""
 
-    def __init__(self, options: GuardOptions) -> None:
+    def __init__(self, options: PolicyOptions) -> None:
         self.options, self.budget_period = options, in_days(options.budget_period)
         self.budget_pace = in_days(options.budget_pace)
         self.rules = HardRules(options)
@@ -49,6 +49,11 @@ class Guards:
         for name in ("budget_period", "budget_pace"):
             if getattr(options, name) and options.budget is None:
                 raise InputError(f"{name} needs a budget.")
+
+    @property
+    def limited(self) -> bool:
+        """Whether accepts beyond the baseline have a cap. Under approval with no budget, that cap is 0."""
+        return self.options.budget is not None or self.options.approval
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
@@ -70,13 +75,14 @@ class Guards:
         `below` marks the cases that are below a cut-off.
         """
         options, by = self.options, self.options.audit_by
-        switched_on = (
-            options.budget is not None or options.explore_floor or options.audit_rate or options.keep_incumbent
-        )
+        switched_on = self.limited or options.explore_floor or options.audit_rate or options.keep_incumbent
         if not (switched_on or options.refer_band or self.rules.formulas or below.any()):
             return None
         draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
-        return BatchGuards(self, self.rules.match(batch.cases), incumbent, below, batch.exposure, batch.at, draws)
+        # No budget covers what an underwriter accepts. So where there is a cap, today's declines are not referred.
+        referable = incumbent if self.limited and incumbent is not None else np.ones(len(batch), dtype=bool)
+        matches = self.rules.match(batch.cases, referable)
+        return BatchGuards(self, matches, incumbent, referable, below, batch.exposure, batch.at, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +90,21 @@ class BatchGuards:
     """What the guards know of one call's cases.
 
     Attributes:
+        referable: The cases that may go to an underwriter.
         draw: For the audit, each customer's fixed draw, or NaN for an unknown customer. None if cases draw singly.
     """
 
     guards: Guards
     matches: RuleMatches
     incumbent: Flags | None
+    referable: Flags
     below: Flags
     exposure: Floats
     at: Floats
     draw: Floats | None
 
     @property
-    def options(self) -> GuardOptions:
+    def options(self) -> PolicyOptions:
         return self.guards.options
 
     def apply(
@@ -120,7 +128,7 @@ class BatchGuards:
             barred |= ~baseline & self.below[rows]
         _reject(result, barred, "floor")
         if band := self.options.refer_band:
-            referred = ~forced & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
+            referred = ~forced & self.referable[rows] & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
             accept[referred], p_accept[referred], result.settled_by[referred] = False, 0, "refer_band"
             barred |= referred
         if budget is not None:
@@ -130,6 +138,8 @@ class BatchGuards:
                 account = replace(account, pace=pace.after(exposure[wanted], worth[wanted], now, days))
                 _reject(result, ~baseline & (worth < pace.price(left, budget) * exposure), "budget")
             _keep_within_budget(result, baseline, exposure, worth, left, budget)
+        elif self.options.approval:
+            _reject(result, ~baseline, "budget")
         if self.options.audit_rate:
             draw = rng.random(len(accept)) if self.draw is None else self.draw[rows]
             self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)

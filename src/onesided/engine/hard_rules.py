@@ -43,10 +43,11 @@ class HardRules:
     def formulas(self) -> list[Formula]:
         return [*self._rejecting.values(), *self._referring.values(), *self._accepting.values()]
 
-    def match(self, cases: Cases) -> RuleMatches:
+    def match(self, cases: Cases, referable: Flags | bool = True) -> RuleMatches:
         """Find the rule that settles each case.
 
         Rejection beats referral, which beats acceptance. Within a kind, true beats undecided, and then the first wins.
+        Today's rule declines a case that needs an underwriter, unless it is `referable` or a rule accepts it.
         """
         name, settled = np.full(len(cases), "", dtype=object), []
         for formulas in (self._rejecting, self._referring):
@@ -57,9 +58,13 @@ class HardRules:
                 name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
             settled.append(name != "")
         rejected, barred = settled
+        accepted = np.zeros(len(cases), dtype=bool)
         for rule, formula in self._accepting.items():
-            name[(name == "") & (formula.holds(cases) == 1)] = rule
-        return RuleMatches(barred, (name != "") & ~barred, name, barred & ~rejected)
+            accepted |= formula.holds(cases) == 1
+            name[(name == "") & accepted] = rule
+        referred = barred & ~rejected & (referable | accepted)
+        name[barred & ~rejected & ~referred] = "incumbent"
+        return RuleMatches(barred, accepted & ~barred, name, referred)
 
     def rejecting(self, settled_by: str) -> Formula | None:
         """The rule of rejection or referral that a decision names, if any."""

@@ -42,6 +42,7 @@ def state_from_history(
     """Build a new state, with a model that is fitted on the history. `signals` are their ids, cells and times."""
     issued = planner.state.issued  # Reading the state also applies what the quick path has gathered.
     planner = copy.copy(planner)
+    planner.reads_history = True
     weights = CensoringWeights() if planner.trainer.maturity else None
     state = planner.state = State(weights=weights, issued=issued)
 
@@ -67,7 +68,7 @@ def state_from_history(
     store = state.store
     state.apply(BudgetAccount(reserve_factor=reserve_factor(store, [], planner.options)))
     cases, formats = planner.columns.read(
-        rejected, store.schema, store.formats, planner.needs(None, deciding=False), store.sample
+        rejected, store.schema, store.formats, planner.needs(None, deciding=False), store.sample, history=True
     )
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))

@@ -14,12 +14,13 @@ from onesided.utils.errors import OnceOnly, notify
 
 
 def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions, notices: OnceOnly) -> None:
-    cold = options.budget is not None and goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
+    limited = options.budget is not None or options.approval
+    cold = limited and goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
     if cold and "budget" in decisions.settled_by:
         notices.notify(
             "stall",
             f"The budget is holding up a cold start. Until {MIN_GOOD_OUTCOMES} good outcomes are known every accept is "
-            "explored, so none is made while the budget is spent. Raise it, or give a history, a prior or a rule.",
+            "explored, so it needs a budget that is not spent. Raise that, or give a history, a prior or a rule.",
         )
 
 

@@ -4,7 +4,7 @@ A plan does all that can go wrong, and changes nothing. Its caller then applies 
 `Desk` once its ledger has them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Protocol
@@ -56,7 +56,7 @@ from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion, estimate
 from onesided.utils.arrays import Flags, Floats, Objects, expit
-from onesided.utils.errors import InputError, OnceOnly, refuse_rows, rows_among
+from onesided.utils.errors import InputError, OnceOnly, listed, refuse_rows, rows_among
 from onesided.utils.threads import one_thread
 
 
@@ -71,13 +71,14 @@ class Planner:
         deferring: Whether someone else does the slow learning, so that no plan may wait for it.
         handed_over: Users' own models that another thread has just fitted, by the seed of their training data.
         guessing: Whether `fit` takes a history that is too young to tell its level, as a replay of the past must.
+        reads_history: Whether the cases that it reads are a history, which settles how later ones are read.
         gathering: Holds the decisions of the quick path that are not yet in the state.
     """
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
         self.seed, self.own_model, self.notices, self.deferring = seed, own_model, OnceOnly(), False
         self.trainer, self._rule = Trainer(unfitted, 0, {}), rule
-        self.guessing = False
+        self.guessing = self.reads_history = False
         self.handed_over: dict[int, Model] = {}
         self.gathering: Gathering | None = None
         self.take_options(options)
@@ -141,8 +142,12 @@ class Planner:
             raise InputError("With budget_pace, the budget is released by the dates of decisions. Pass them in at=.")
         check_dates(batch.at, self.state.time, self.options, self.notices)
         events, start = self.advance([], time, batch)
+        if read := self._protected_in(start.version):
+            raise InputError(f"The active version reads {listed(read)}, which is protected. Promote one that does not.")
         with self.threads(len(batch)):
             decided = self.engine.decide(start, ids)
+        if shadow and start.version is not self.state.version:  # That version is thrown away with the events.
+            decided = replace(decided, decisions=replace(decided.decisions, version=0 * decided.decisions.version))
         check_empty_cells(batch.cases, start.version, self.notices)
         check_cold_start(decided.decisions, start.snapshot.goods, self.options, self.notices)
         if not shadow:
@@ -173,14 +178,14 @@ class Planner:
         changes, until = self.check_outcomes(report)
         refuse_undated_bads(store, changes)
         changes += plan_reopenings(store, store.find(report.reopen)) if len(report.reopen) else []
-        listed = None
+        listing = None
         if report.pending_ids is not None:
             rows = store.find(arguments.keys_of(arguments.as_list(report.pending_ids, "pending_ids")))
-            listed, withdrawals = plan_listing(store, rows, changes, until, withdraw=report.withdraw_missing)
+            listing, withdrawals = plan_listing(store, rows, changes, until, withdraw=report.withdraw_missing)
             changes += withdrawals
         elif report.withdraw_missing:
             raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
-        coverage = Coverage(float(np.fmax(until, store.reported_at)), listed)
+        coverage = Coverage(float(np.fmax(until, store.reported_at)), listing)
         return self.advance(changes, float(np.fmax(until, self.state.time)), coverage=coverage)[0]
 
     def withdraw(self, ids: Any, at: Any) -> list[Event]:
@@ -231,9 +236,9 @@ class Planner:
         """The units that a loan's terms are expected in serve only as a check, and are not remembered."""
         store, known = self.store, self.store.formats.styles
         if not (expected := self.units_expected()):
-            return self.columns.read(data, store.schema, store.formats, needs, store.sample)
+            return self.columns.read(data, store.schema, store.formats, needs, store.sample, history=self.reads_history)
         formats = replace(store.formats, styles=known | expected)
-        cases, formats = self.columns.read(data, store.schema, formats, needs, store.sample)
+        cases, formats = self.columns.read(data, store.schema, formats, needs, store.sample, history=self.reads_history)
         others = {name: style for name, style in formats.styles.items() if name not in expected}
         return cases, replace(formats, styles=known | others)
 
@@ -375,7 +380,7 @@ class Planner:
         time: float,
         batch: CaseBatch | None = None,
         coverage: Coverage | None = None,
-        lost: float | None = None,
+        account_as: Mapping[str, Any] | None = None,
     ) -> tuple[list[Event], Start]:
         """Plan all that follows from reports and falls due by `time`, and say what `batch` is then decided with.
 
@@ -383,7 +388,7 @@ class Planner:
 
         Args:
             coverage: What the feed vouches for after this call, if the call is a report or takes one back.
-            lost: The net loss on explored cases after the reports, if that is known better than booking would give it.
+            account_as: Fields of the budget's account after the reports, that are known better than booking gives them.
         """
         state, store, period = self.state, self.store, self.guards.budget_period
         events: list[Event] = [] if coverage is None else self._covering(coverage)
@@ -396,7 +401,7 @@ class Planner:
         changes, reserves = changes + presumed, [*reserves, *released]
 
         account = account_after(state.account, store, [*changes, *reserves], state.time, time, period)
-        account = account if lost is None else replace(account, lost=lost)
+        account = replace(account, **account_as) if account_as else account
         if self.options.budget is not None and may_move_factor(store, changes):
             account = replace(account, reserve_factor=reserve_factor(store, changes, self.options))
         check_overdraft(state.account, account, self.options.budget)
@@ -410,7 +415,8 @@ class Planner:
         start = Start(self.snapshot(changes, batch, coverage), state.version, state.learner, state.memory, account)
         for event in events:
             start = _after(start, event)
-        if batch and not (self.deferring and start.learner) and self.trainer.is_outgrown(start.learner, start.snapshot):
+        can_wait = self.deferring and start.learner and not self._protected_in(start.learner)
+        if batch and not can_wait and self.trainer.is_outgrown(start.learner, start.snapshot):
             with self.threads():
                 update = self.trainer.refit(start.learner, start.snapshot, time)
                 assert update.version is not None
@@ -422,6 +428,9 @@ class Planner:
             start = start._replace(snapshot=replace(start.snapshot, batch=replace(batch, **stakes._asdict())))
         # The account is not yet renewed, since each block moves it on to its own time.
         return events, start
+
+    def _protected_in(self, version: ModelVersion | None) -> list[str]:
+        return self.columns.protected_among(version.features) if version else []
 
     def _covering(self, coverage: Coverage) -> list[Event]:
         """The events by which the store comes to this coverage."""

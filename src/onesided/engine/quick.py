@@ -78,6 +78,7 @@ class _Run:
             or options.budget_pace
             or np.isnan(planner.trainer.maturity)
             or options.term
+            or any(name in version.features.numeric for name in reader.schema.coded)
             or planner.is_behind()
             or any(planner.presumptions.falling_due(store, [], snapshot.coverage))
             or planner.trainer.is_outgrown(learner, snapshot)

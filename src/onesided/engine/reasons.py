@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.data.cases import PRIOR, Cases
-from onesided.data.formulas import Formula, conditions
+from onesided.data.formulas import Formula, abridged, conditions
 from onesided.data.selection import columns_of
 from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF, SETTLERS, Decisions
 from onesided.engine.guards import Guards
@@ -67,7 +67,6 @@ def reasons_for(
     if decisions.accept.all():
         return found
     codes = Codes.of_options(options)
-    protected = set(map(fold, options.protected))
     stakes = stake_columns(cases.names, payoff, options)
     pays = decisions.p_good >= expit(payoff.thresholds(cases, strict=False))
     required = [(part, part.holds(cases)) for part in conditions(options.incumbent)] if options.incumbent else []
@@ -76,25 +75,28 @@ def reasons_for(
         settled_by = decisions.settled_by[i]
         if settled_by not in SETTLERS:
             rule, name = guards.rules.rejecting(settled_by), settled_by.removesuffix(UNDECIDED)
-            yield codes.of_rule(name, rule), Reason(settled_by, rule.text if rule else "no longer in force", None)
+            yield (
+                codes.of_rule(name, rule),
+                Reason(settled_by, abridged(rule.text) if rule else "no longer in force", None),
+            )
             return
         if reason := CUT.get(settled_by):
             yield codes.of(reason.name), reason
-            yield from _model_reasons(effects, i, codes, protected) if effects else []
+            yield from _model_reasons(effects, i, codes) if effects else []
             return
         if settled_by == "refer_band":
             yield codes.of(IN_BAND.name), IN_BAND
         elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
             failed = [(part, UNDECIDED * bool(np.isnan(holds[i]))) for part, holds in required if holds[i] != 1]
             for part, undecided in failed:
-                yield codes.of_rule(part.text, part), Reason(INCUMBENT, part.text + undecided, None)
+                yield codes.of_rule(abridged(part.text), part), Reason(INCUMBENT, abridged(part.text) + undecided, None)
             if pays[i] or settled_by == "caution":
                 yield from [] if failed else [(codes.of(_UNPROVEN.name), _UNPROVEN)]
                 return
         if effects:
             # If its score is no worse than usual, then its own gain and loss are the reason.
             own = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stakes]
-            yield from _model_reasons(effects, i, codes, protected) or own or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
+            yield from _model_reasons(effects, i, codes) or own or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
 
     for i in np.flatnonzero(~decisions.accept).tolist():
         for code, reason in causes(i):
@@ -125,14 +127,13 @@ class Codes(NamedTuple):
         return next((self.known[each] for each in names if each in self.known), name)
 
 
-def _model_reasons(effects: Effects, row: int, codes: Codes, protected: set[str]) -> list[tuple[str, Reason]]:
+def _model_reasons(effects: Effects, row: int, codes: Codes) -> list[tuple[str, Reason]]:
     """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
     totals, worst, values = dict[str, float](), dict[str, int](), effects.values[row].tolist()
     for j in effects.values[row].argsort(kind="stable").tolist():
-        if not (protected and fold(effects.names[j]) in protected):
-            code = codes.of(effects.names[j])
-            totals[code] = totals.get(code, 0) + values[j]
-            worst.setdefault(code, j)
+        code = codes.of(effects.names[j])
+        totals[code] = totals.get(code, 0) + values[j]
+        worst.setdefault(code, j)
     ranked = sorted((code for code in totals if totals[code] < -MIN_EFFECT), key=totals.__getitem__)[:MAX_REASONS]
     cases = effects.features
     return [

@@ -17,7 +17,7 @@ from onesided.engine.planner import Planner
 from onesided.engine.reserving import reserve_factor
 from onesided.options import groups
 from onesided.options.declare import option_names
-from onesided.parsing.labels import find, fold
+from onesided.parsing.labels import find, fold, respelled
 from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff
@@ -30,6 +30,29 @@ CHANGEABLE = tuple(name for name in option_names(groups.PolicyOptions) if name !
 _COLUMN_OPTIONS = (*option_names(groups.FeatureOptions), "protected")
 
 
+def added_to(options: groups.PolicyOptions, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The whole new value of each option, where the given one only adds to the present one or removes a part of it."""
+    values = dict(values)
+    for name in values.keys() & {*groups.BY_NAME}:
+        given, kept = values[name], dict(getattr(options, name))
+        if given is None:
+            values[name] = {}
+            continue
+        if isinstance(given, Mapping):
+            for key in (key for key, value in given.items() if value is None):
+                del kept[find(key, kept, f"entry of {name} named")]
+            given = {key: value for key, value in given.items() if value is not None}
+        added = getattr(groups.PolicyOptions(**{name: given}), name)
+        if kept and not (added or values[name]):
+            raise InputError(f"An empty {name} adds nothing. To remove one, give its name with None; for all, None.")
+        values[name] = kept | dict(zip(respelled(added, kept), added.values(), strict=True))
+    if "protected" in values:
+        added = groups.PolicyOptions(protected=values["protected"] or ()).protected
+        kept_columns = () if values["protected"] is None else options.protected
+        values["protected"] = tuple(dict.fromkeys((*kept_columns, *added)))
+    return values
+
+
 def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple[list[Event], bool]:
     """Check the options of `new`, an unused planner, against the cases of `old`.
 
@@ -38,10 +61,17 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     store, account, schema = old.store, old.state.account, old.store.schema
     changed = {name for name, value in values.items() if value != getattr(old.options, name)}
     events: list[Event] = []
-    for name in sorted(changed):
-        before, after = getattr(old.options, name), values[name]
-        if after and isinstance(before, Mapping) and (lost := [key for key in before if key not in after]):
-            notify(f"The new {name} replaces the old as a whole, so it no longer has {listed(lost)}.")
+    active = old.state.version
+    if (
+        active
+        and new.options.approval
+        and "protected" in changed
+        and (read := new.columns.protected_among(active.features))
+    ):
+        raise InputError(
+            f"Version {active.number} reads {listed(read)}, and under approval it would go on deciding. First drop "
+            "that column, and promote the version which that trains. Then make the column protected."
+        )
     if "approval" in changed and old.options.approval and old.state.version is not old.state.learner:
         notify("Without approval, the next update takes over, with the options as they now stand.")
     if schema:

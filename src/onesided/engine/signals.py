@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.codes import with_words_apart
 from onesided.data.formats import ColumnFormats
 from onesided.data.intake import intake
 from onesided.engine import arguments
 from onesided.engine.events import Event, SignalsReceived
 from onesided.engine.outcomes import DAYS_OF_GRACE
 from onesided.engine.planner import Planner
-from onesided.io.reading import read_table
+from onesided.io.reading import read
 from onesided.models.dated import DatedModel
-from onesided.parsing.columns import named_columns
-from onesided.parsing.labels import respelled
+from onesided.options.groups import ReadOptions
+from onesided.parsing.columns import as_dicts, named_columns
+from onesided.parsing.labels import refuse_repeats, respelled
 from onesided.training.signal_log import SignalLog
-from onesided.utils.errors import InputError, refuse_rows
+from onesided.utils.errors import InputError, notify, refuse_rows
 
 
 def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
@@ -25,7 +27,7 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     if not isinstance(planner.trainer.unfitted, DatedModel):
         raise InputError("Signals need one of our scorecards as the model, such as the default.")
     store, log = planner.store, planner.store.signals
-    cells, formats = _typed(data, log)
+    cells, formats = _typed(data, log, planner.reads_history)
     keys = arguments.keys_of(arguments.as_list(ids, prefix + "ids", len(cells)))
     rows, (times, time) = store.find(keys), arguments.times(at, len(cells), planner.state.time, prefix + "at")
     undated = np.isnan(store["decided_at"][rows])
@@ -39,17 +41,23 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
 
 
-def _typed(data: Any, log: SignalLog) -> tuple[Cases, ColumnFormats]:
+def _typed(data: Any, log: SignalLog, history: bool) -> tuple[Cases, ColumnFormats]:
     """Type signals as the earlier ones were. Columns may come and go."""
     if isinstance(data, Cases):
         return data, log.formats
     if isinstance(data, str | os.PathLike):
-        data = read_table(data)
-    known = log.schema or Schema((), ())
-    schema = known.plus(
-        (name for name in respelled(named_columns(data), known.names) if name not in known.kind), "empty"
-    )
-    cells, formats = intake(data, schema, log.formats, optional=known.names)
+        table = read(data, ReadOptions())
+        for notice in table.checked([name for name in table.found.columns if not table.has_faulty_rows(name)]):
+            notify(notice)
+        data = table.frame
+    known, given = log.schema or Schema((), ()), named_columns(data)
+    refuse_repeats(given)
+    given = dict(zip(respelled(given, known.names), given.values(), strict=True))
+    columns = with_words_apart(given, known.kind)
+    if columns.keys() != given.keys():
+        data = as_dicts(columns)
+    schema = known.plus((name for name in columns if name not in known.kind), "empty")
+    cells, formats = intake(data, schema, log.formats, optional=known.names, history=history)
     if len(cells) and not schema.names:
         raise InputError("The signals have no column.")
     return cells, formats

@@ -25,6 +25,7 @@ from onesided.engine.events import (
     SignalsReceived,
     SignalsReversed,
     TimePassed,
+    Unseen,
 )
 from onesided.models.protocols import Model
 from onesided.training.case_store import CaseBatch, CaseStore
@@ -113,8 +114,12 @@ class State:
                     self.weights = None
                 case Listed(ids, heard_until, book_at):
                     store.take_listing(ids, heard_until, book_at)
-                case SignalsReversed(ids, at):
-                    store.signals = store.signals.without(store.find(ids), at)
+                case SignalsReversed(ids, at, cells):
+                    store.signals = store.signals.without(store.find(ids), at, cells)
+                    if cells is not None:
+                        store.count_correction()
+                case Unseen(draws, threshold):
+                    store.unsee(draws, threshold)
                 case Erased(ids, unnamed):
                     store.erase(np.r_[store.find([id for id in ids if id in store.row_of]), unnamed])
                     store.sample, store.rejected = store.sample.without_blanks(), store.rejected.without_blanks()

@@ -1,4 +1,4 @@
-"""Training a candidate, promoting a version, and listing them all."""
+"""Training a candidate, looking a version up, and listing them all."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
@@ -9,17 +9,16 @@ import numpy as np
 import polars as pl
 
 from onesided.data.cases import PRIOR
-from onesided.engine.events import Change, Event, Promoted
+from onesided.engine.events import Change
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
 from onesided.models.points import PointsScorecard
 from onesided.options.times import in_days
 from onesided.parsing.columns import as_times
-from onesided.parsing.labels import fold
 from onesided.training.registry import Record, version_of
 from onesided.training.trainer import Update, is_surprised
 from onesided.training.version import ModelVersion
-from onesided.utils.errors import InputError, listed, notify
+from onesided.utils.errors import InputError
 
 SUMMARY = {
     "version": pl.Int64,
@@ -72,22 +71,6 @@ def look_up(planner: Planner, number: Any, fetch: Callable[[int], Record] | None
         raise InputError(f"Version {number} took over by itself, and this policy keeps only the latest such versions.")
     with planner.threads():
         return version_of(int(number), fetch or state.registry.records.__getitem__, planner.trainer.unfitted)
-
-
-def plan_promotion(planner: Planner, version: ModelVersion, change: Change) -> list[Event]:
-    protected = set(map(fold, planner.options.protected))
-    if seen := [name for name in version.features.names if fold(name) in protected]:
-        raise InputError(f"Version {version.number} reads {listed(seen)}, which has since become protected.")
-    if not planner.options.approval and version is not planner.state.learner:
-        notify("Without approval, the next update takes over again. Configure approval to keep this version active.")
-    latest = {**planner.trainer.settings, "columns": planner.snapshot().features.names}
-    its = {**version.settings, "columns": version.features.names}
-    if differing := [name for name, value in its.items() if latest.get(name, value) != value]:
-        notify(
-            f"Version {version.number} differs from the options in {listed(differing)}. The next version will follow "
-            "the options again. To keep this one's for good, configure them too."
-        )
-    return [Promoted(version), change]
 
 
 def logged(at: float, by: Any, note: Any, **values: Any) -> Change:

@@ -133,14 +133,17 @@ def prepared(
 
 
 def _leak_notices(table: Labelled, features: Cases) -> Iterator[str]:
-    done = table.finished
-    good = table.outcome[done] == 1
+    done, reference = table.finished, table.reference
+    if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
+        done = np.ones_like(done)
+        reference = cross_fitted(features, table.outcome != 0, None)
+    good = table.outcome[done] != 0
     for column, reason in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
         if column in features.names:
             yield f"Column {column!r} {reason}. Unless it belongs in the model, leave it out with --drop."
         elif "outcome" in reason:
             yield f"Column {column!r} {reason}. Gain, loss and today's rule may use only what is known in advance."
-    yield from too_good_together(features[done], good, table.reference[done])
+    yield from too_good_together(features[done], good, reference[done])
 
 
 def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:
@@ -159,9 +162,10 @@ def _rule_notices(policy: Policy, cases: Cases, for_desk: bool, has_rejected: bo
     for name, rule in (rules | ({"Today's rule": policy.incumbent} if policy.incumbent else {})).items():
         formula = parse(rule)
         # What today's rule turns away is in the file of rejections, and not in this one.
-        for column, text in () if has_rejected and rule == policy.incumbent else formula.literals:
+        # In a long list, or among many values such as cards, one that has not come yet is no sign of a typo.
+        checked = len(formula.literals) <= _HIGH_CARDINALITY and not (has_rejected and rule == policy.incumbent)
+        for column, text in formula.literals if checked else ():
             cells = cases.column(column)
-            # Among many values, such as cards, one that has not come yet is no sign of a typo.
             values = set(cells) if cells.dtype == object else set()
             if 0 < len(values) <= _HIGH_CARDINALITY and fold(text) not in map(fold, values):
                 yield f"{name} tests {column!r} for what never occurs. {unknown('value', text, sorted(values))}"

@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases
+from onesided.data.codes import with_words_apart
+from onesided.data.intake import to_cases
 from onesided.history.reading import days_of, typed_cases
 from onesided.io import read
 from onesided.options.groups import ReadOptions
+from onesided.parsing.columns import as_dicts
 from onesided.parsing.labels import find, fold
 from onesided.utils.arrays import Floats, Integers, Rows
 from onesided.utils.errors import InputError
@@ -42,7 +45,12 @@ def read_signals(
     names = [name for name in table.found.columns if name not in (id, day)]
     if not names or fold(str(options["target"])) in map(fold, names):
         raise InputError("The signals must have a column besides their id and date, and must not have the target.")
-    notices, at = table.checked(), days_of(table, day)
+    with_words = [name for name in names if table.has_faulty_rows(name)]
+    notices, at = table.checked(table.found.columns.keys() - with_words), days_of(table, day)
+    cells = typed_cases(table, set(names) - set(with_words))
+    if with_words:
+        split = with_words_apart({name: table.found.columns[name] for name in with_words}, {})
+        cells = cells.beside(to_cases(as_dicts(split)))
     place = {key.strip(): i for i, key in enumerate(ids) if key}
     case = np.array(
         [place.get((key or "").strip(), -1) for key in table.found.columns[id].cast(pl.String)], dtype=np.intp
@@ -61,4 +69,4 @@ def read_signals(
             f"{(case < 0).sum():,} of {len(case):,} signals belong to no case in the table, and are left out."
         )
     order = at.argsort(kind="stable")
-    return PastSignals(case, at, typed_cases(table, names)).only(order[case[order] >= 0]), notices
+    return PastSignals(case, at, cells).only(order[case[order] >= 0]), notices

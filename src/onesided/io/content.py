@@ -44,13 +44,9 @@ def unpacked(path: str) -> bytes:
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
     """Decode `content`, and return the text with its encoding, which is detected unless given."""
     if not encoding:
-        # The library judges how tidy a sample looks. With a sample of one byte, all that counts is what decodes.
-        found = charset_normalizer.from_bytes(
-            content, steps=1, chunk_size=1, threshold=99, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if found is None or "\0" in str(found)[:4]:
+        if (found := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
             raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
-        encoding = found.encoding
+        return str(found), codecs.lookup(found.encoding).name
     try:
         return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except LookupError:

@@ -39,6 +39,10 @@ class Table:
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame(list(self.found.columns.values()))
 
+    def has_faulty_rows(self, column: str) -> bool:
+        """Whether the column was left as text because of some of its cells, and not for a fault of the whole."""
+        return column in self.found.faults and bool(self.found.faults[column].rows)
+
     def checked(self, used: Collection[str] | None = None) -> list[str]:
         """Return the notices on the file and the `used` columns (by default all), or raise a used column's fault."""
         used, prefix = self.found.columns if used is None else used, f"{self.name}: " if self.name else ""

@@ -37,6 +37,11 @@ def read_records(text: str, *, one_a_line: bool) -> Cells:
                 limits.check_cell(len(cell), f"record {row + 1}")
             cells[row] = cell
         limits.check_shape(len(records), len(columns))
+        if len(records) * len(columns) > max(limits.SPARSE_CELLS, 10 * len(text)):
+            raise InputError(
+                f"Its records have over {len(columns):,} different keys, so nearly all cells would be empty. Give "
+                "every record the same keys, with ids and names as values."
+            )
     frame = pl.DataFrame(
         [as_series(tidy(name), [cells.get(row) for row in range(len(records))]) for name, cells in columns.values()]
     )

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from onesided.data.cases import Cases
+from onesided.data.values import Values
 from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Context, TrainingRows
 from onesided.utils.arrays import Floats, Integers, expit
@@ -64,6 +65,15 @@ class Balls(IncrementalModel):
     def fit(self, rows: TrainingRows, context: Context) -> "Balls":
         empty = Balls(self.radius, context.typical_threshold)
         return empty.step(rows) if len(rows) else empty
+
+    def without_values(self, gone: Values) -> "Balls":
+        """A pattern does not name its columns, so it goes if it has such a value in any."""
+        kinds = {}
+        for kind, number in self.kinds.items():
+            texts = [cell for cell in kind if isinstance(cell, str)]
+            erased = any(gone.holds(name, text) for name in gone.by_column for text in texts)
+            kinds[(f"(erased {number})",) if erased else kind] = number
+        return self if kinds == self.kinds else replace(self, kinds=kinds)
 
     def step(self, rows: TrainingRows) -> "Balls":
         new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases.without_prior())) if kind not in self.kinds]

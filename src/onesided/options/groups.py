@@ -156,6 +156,10 @@ class PolicyOptions(ReasonOptions, ApprovalOptions, GuardOptions, MaturityOption
     """The options that every policy has, whatever its rule."""
 
 
+BY_NAME = ("must_reject", "must_accept", "must_refer", "monotone", "special", "reason_codes")
+"""The options that hold entries by name. A later source adds to an earlier one, and replaces only what it names."""
+
+
 class RetentionOptions(Options):
     older_than: Any = duration("Erase every case that was decided longer ago than this, such as 7y.")
 

@@ -43,6 +43,8 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(
             f'{path} is not valid TOML: {error}. Text needs straight quotes, as in delay = "90d".'
         ) from error
+    except RecursionError:
+        raise InputError(f"{path} has lists or tables that are nested far too deep for any setting.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return settings
@@ -52,11 +54,7 @@ def with_settings(settings: str | os.PathLike[str] | None, options: dict[str, An
     """Merge the file's options with `options`, which win. A hard rule replaces only the file's rule of that name."""
     from_file = {} if settings is None else read_settings(settings)
     merged = from_file | options
-    for kind in (
-        {"must_reject", "must_accept", "must_refer", "monotone", "special", "reason_codes"}
-        & from_file.keys()
-        & options.keys()
-    ):
+    for kind in {*groups.BY_NAME} & from_file.keys() & options.keys():
         earlier, later = (getattr(from_options(groups.PolicyOptions, source), kind) for source in (from_file, options))
         merged[kind] = earlier | later
     return merged

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from onesided.parsing import numbers
+from onesided.parsing.dates import names_a_date
 from onesided.parsing.labels import refuse_repeats, tidy
 from onesided.parsing.survey import Kind, has_value
 from onesided.parsing.typed import Expectations, Typed, typed
@@ -27,7 +28,10 @@ Column = pl.Series | list[Any]
 _SHAPES = "a polars or pandas frame, a 2-D array, a list of dicts, one dict or a file's path"
 _PLAIN_NUMBERS = {int, float, bool, type(None), np.float64, np.int64}
 _NUMBERS = (Real, Decimal, np.bool_)
-_EXACT, _EXACT_BELOW = (int, np.integer, Decimal), 1e15
+_EXACT = (int, np.integer, Decimal)
+EXACT_BELOW = 1e15
+"""From here on, a float may not tell a whole number from its neighbours."""
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _EPOCH, _DAY = (dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)), dt.timedelta(days=1)
 
@@ -50,6 +54,11 @@ def named_columns(data: Any) -> dict[str, Column]:
     raise InputError(f"Cases must be {_SHAPES}, not of the type {type(data).__name__}.")
 
 
+def as_dicts(columns: Mapping[str, Column]) -> list[dict[str, Any]]:
+    """Undo `named_columns`."""
+    return [dict(zip(columns, row, strict=True)) for row in zip(*map(list, columns.values()), strict=True)]
+
+
 def kind_of(series: pl.Series) -> Kind:
     """The kind of a column that has a type of its own."""
     if series.count() == 0:
@@ -70,6 +79,8 @@ def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
     for name, cells in series.items():
         if cells.dtype != pl.String and expected.kinds.get(name, "empty") not in (kind_of(cells), "empty"):
             series[name] = as_series(name, [_to_text(name, cell) for cell in cells])
+        elif cells.dtype.is_integer() and not names_a_date(name) and (abs(as_floats(cells)) >= EXACT_BELOW).any():
+            series[name] = cells.cast(pl.String)  # These are ids, as they would be in a file.
     found = typed([cells for cells in series.values() if cells.dtype == pl.String], expected)
     for fault in found.faults.values():
         raise fault
@@ -94,6 +105,11 @@ def numbers_in(name: str, column: Column) -> Floats:
     if isinstance(column, list) and {float, type(None)}.issuperset(map(type, column)):  # Many times quicker.
         return np.array(column, dtype=float)
     return as_floats(parsed({name: column}, Expectations({name: "number"})).columns[name])
+
+
+def numbers_among(texts: Iterable[str]) -> Floats:
+    """The cells that are plain numbers, with NaN for words."""
+    return np.array([float(text) if _PLAIN_NUMBER.fullmatch(text) else np.nan for text in texts])
 
 
 def days_in(name: str, column: Column) -> Floats:
@@ -145,7 +161,7 @@ def as_series(name: str, column: Column) -> pl.Series:
         return pl.Series(name, cells, dtype=pl.Duration("us"))
     if types and all(issubclass(each, _NUMBERS) for each in types):
         whole = all(issubclass(each, int | np.integer) for each in types)
-        if all(cell is None or abs(cell) < _EXACT_BELOW or not isinstance(cell, _EXACT) for cell in cells):
+        if all(cell is None or abs(cell) < EXACT_BELOW or not isinstance(cell, _EXACT) for cell in cells):
             floats = pl.Series(name, np.array(cells, dtype=float), nan_to_null=True)
             return floats.cast(pl.Int64) if whole else floats
     texts = [cell if type(cell) is str else _to_text(name, cell) or None for cell in cells]
@@ -182,7 +198,7 @@ def _to_text(name: str, cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, _NUMBERS):
         number = float(cell)
-        return str(int(number)) if number.is_integer() and abs(number) < _EXACT_BELOW else repr(number)
+        return str(int(number)) if number.is_integer() and abs(number) < EXACT_BELOW else repr(number)
     if isinstance(cell, bytes | bytearray | memoryview):
         try:
             return {b"\0": "false", b"\1": "true"}.get(bytes(cell)) or tidy(str(cell, "utf-8"))  # MySQL's BIT, or text.

@@ -39,7 +39,7 @@ _YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>\p{L}{3,})\.?"
 _EITHER_ORDER = rf"^(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}$"
 _ONE_ORDER = (
     r"^(?P<year>\d{4})[-/.](?P<month>\d\d?|\p{L}{3,})[-/.](?P<day>\d\d?)$",
-    r"^(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)$",
+    r"^(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>(?:\d\d)?)$",
     rf"^(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}$",
     rf"^{_NAME}[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}$",
     rf"^{_NAME}[-/ ]{_YEAR}(?P<day>)$",
@@ -76,12 +76,13 @@ def names_a_date(name: str) -> bool:
     return bool(_DATE_NAME.search(name)) and not _SUM_NAME.search(name)
 
 
-def origin_of(cells: pl.Series, stated: str) -> str:
+def origin_of(cells: pl.Series, stated: str, alone: bool = False) -> str:
     """Name the program whose day numbers the cells may be: the `stated` one, or a spreadsheet. "" if that is unlikely.
 
     SAS's and Stata's days up to 2050 are a spreadsheet's up to 1990, and Stata's months resemble days of the 1960s.
     """
-    middle: Any = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None).median()
+    counts = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
+    middle: Any = counts.min() if alone else counts.median()
     birth = _BIRTH_NAME.search(cells.name)
     if middle is None or (stated and (birth or not 0 <= middle < 3_653)):
         return stated
@@ -141,6 +142,15 @@ def _time_of_day() -> pl.Expr:
     return pl.when(hour <= 24, minute < 60, second < 61).then(
         microseconds.round().cast(pl.Int64).cast(pl.Duration("us"))
     )
+
+
+def unix_days(number: float) -> float:
+    """A Unix time in seconds or in milliseconds, as days since 1970.
+
+    >>> unix_days(1_735_689_600), unix_days(1_735_689_600_000)
+    (20089.0, 20089.0)
+    """
+    return number / (86_400 if number < 1e11 else 86_400_000)
 
 
 def shown_day(days: float) -> str:

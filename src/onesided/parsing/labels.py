@@ -15,6 +15,7 @@ _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _SPACES = re.compile(r"[^\S\n\t]+")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|ref|no|nr)$)|[a-z]I[dD]$")
 _NUMBER, _WIDE = re.compile(r"[-+]?[0-9]{1,40}([.,][0-9]{1,20})?(e[-+]?[0-9]{1,2})?"), Context(prec=60)
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[a-z].*[A-Z])[\w+/=-]{6,}", re.ASCII)
 _MAX_CATEGORIES = 10_000
 
 
@@ -36,14 +37,30 @@ def fold(text: str) -> str:
 
 
 @lru_cache(maxsize=2**16)
+def category(text: str) -> str:
+    """Fold a cell, unless it is a token: digits among letters of mixed case, in which the case matters.
+
+    >>> category("Nurse."), category("tok_4fGh2")
+    ('nurse', 'tok_4fGh2')
+    """
+    return tidy(text) if _TOKEN.fullmatch(tidy(text)) else fold(text)
+
+
+@lru_cache(maxsize=2**16)
 def as_code(text: str) -> str:
     """Fold a category, and write one that looks like a number as the number, as a spreadsheet or pandas may have.
 
     >>> as_code("007"), as_code("7.0"), as_code("1,50"), as_code("1E3"), as_code("X1")
     ('7', '7', '1.5', '1000', 'x1')
     """
-    folded = {"true": "1", "false": "0"}.get(fold(text), fold(text))
+    folded = {"true": "1", "false": "0"}.get(fold(text), category(text))
     return f"{Decimal(folded.replace(',', '.')).normalize(_WIDE):f}" if _NUMBER.fullmatch(folded) else folded
+
+
+@lru_cache(maxsize=2**16)
+def is_number(text: str) -> bool:
+    """Whether a category is one that `as_code` writes as a number."""
+    return bool(_NUMBER.fullmatch(as_code(text)))
 
 
 def find(name: str, names: Collection[str], what: str = "column") -> str:
@@ -79,7 +96,9 @@ def unified(cells: pl.Series) -> pl.Series:
     # A stop after every label, as in Adult's test file, belongs to the export and not to the labels.
     if 2 * len(spellings) <= len(cells) and all(spelled.endswith(".") for spelled in spellings.values()):
         spellings = {key: spelled[:-1] or spelled for key, spelled in spellings.items()}
-    changes = {cell: spellings[fold(cell)] or None for cell in tally if spellings[fold(cell)] != cell or not cell}
+    changes = {
+        cell: spellings[category(cell)] or None for cell in tally if spellings[category(cell)] != cell or not cell
+    }
     return cells.replace(changes) if changes else cells
 
 
@@ -87,7 +106,7 @@ def _spellings(tally: dict[str, int]) -> dict[str, str]:
     counts: Counter[str] = Counter()
     for cell, count in tally.items():
         counts[tidy(cell)] += count
-    return {fold(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell[-1:] != ".", cell))}
+    return {category(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell[-1:] != ".", cell))}
 
 
 def respelled(names: Iterable[str], known: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ _ACCOUNTANTS_ZERO = rf"^{_CURRENCY} ?-$|^- ?{_CURRENCY}$"
 
 IN_DOUBT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 """A plain number whose point could also mark thousands."""
-CODE = r"^(\+?0\d+|\+?\d{16,}|\+\d{9,})$"
+CODE = r"^(\+?0\d+|[-+]?\d{16,}|\+\d{9,})$"
 """A leading zero, or more digits than a float holds, marks a code that must stay as typed."""
 _LIKE_A_NUMBER = re.compile(r"[\W\s]*([A-Z]{3} ?)?[\W\s]*\d[\d\W\s]*([eE][-+]?\d+|\w{2,12}\.?)?")
 

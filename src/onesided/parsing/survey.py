@@ -21,7 +21,7 @@ NO_VALUE = frozenset(
     | {"[null]", "<null>", "0000-00-00 00:00:00", *(f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz")}
 )
 SPREADSHEET_ERROR = r"^#[\p{L}¡¿][\p{L}/0]*[!?]$|^###+$"
-_TRUTH = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
+TRUTH = {"true": True, "wahr": True, "vrai": True, "false": False, "falsch": False, "faux": False}
 _AMOUNT_NAME = re.compile(r"(?i)amount|amnt|amt|income|balance|salary|price|betrag")
 _OPEN_ENDED = r"(?i)^[<>]=? ?\d|\d\+|\b(more|less|over|under|above|below)\b"
 """Among few distinct numbers, "10+" and "< 1" are names of bands."""
@@ -58,8 +58,15 @@ def has_value(text: pl.Series) -> pl.Series:
     return (~lowered.is_in(list(NO_VALUE)) & ~lowered.str.contains(SPREADSHEET_ERROR)).fill_null(False)
 
 
-def survey(cells: pl.Series, kind: Kind, origin: str) -> Survey:
-    """Parse a column of text as `kind`, or infer its kind if that is "empty". `origin` is that of day numbers."""
+def names_an_amount(name: str) -> bool:
+    return bool(_AMOUNT_NAME.search(name))
+
+
+def survey(cells: pl.Series, kind: Kind, origin: str, alone: bool = False) -> Survey:
+    """Parse a column of text as `kind`, or infer its kind if that is "empty". `origin` is that of day numbers.
+
+    With `alone`, no cell says anything of how another is written.
+    """
     if kind == "text":
         return Survey("text")
     require_polars_threads()
@@ -73,13 +80,13 @@ def survey(cells: pl.Series, kind: Kind, origin: str) -> Survey:
     if kind != "number" and (iso := _as_iso_dates(cells)):
         return iso
     if kind == "date" or (infer and (named_a_date or cells.head(_SAMPLE).str.contains(_MONTH).mean() == 1)):
-        found = _as_dates(cells, dates.origin_of(cells, origin))
+        found = _as_dates(cells, dates.origin_of(cells, origin, alone), alone)
         if not infer or found.readings:
             return found
-    found = _as_numbers(cells, infer)
+    found = _as_numbers(cells, infer, alone)
     if not infer or found.readings or found.kind != "number":
         return found
-    if (dated := _as_dates(cells, "")).readings or _mostly_parses(cells, dates.readings):
+    if (dated := _as_dates(cells, "", alone)).readings or _mostly_parses(cells, dates.readings):
         return dated
     return found if _mostly_parses(cells, numbers.readings) else Survey("text")
 
@@ -87,7 +94,7 @@ def survey(cells: pl.Series, kind: Kind, origin: str) -> Survey:
 def _clearly_text(cells: pl.Series) -> bool:
     """Whether a sample shows that the column is text, so that the rest need not be parsed."""
     sample = cells.gather_every(len(cells) // _SAMPLE + 1).drop_nulls()
-    words = [cell for cell in sample if cell.strip().lower() not in NO_VALUE and cell.strip().lower() not in _TRUTH]
+    words = [cell for cell in sample if cell.strip().lower() not in NO_VALUE and cell.strip().lower() not in TRUTH]
     if sum(not re.search(r"\d|^#|(?i:^\W*inf)", word) for word in words) > len(sample) / 2:
         return True
     if len(cells) < 10 * _SAMPLE or not words or sample.cast(pl.Float64, strict=False).count():
@@ -106,30 +113,31 @@ def _as_code(cells: pl.Series) -> Survey:
     return Survey("text") if filled else Survey("empty", {"": cells})
 
 
-def _as_numbers(cells: pl.Series, infer: bool) -> Survey:
+def _as_numbers(cells: pl.Series, infer: bool, alone: bool) -> Survey:
     sample = cells.head(_SAMPLE)
     whole = sample.cast(pl.Int64, strict=False).count() == sample.count()
     plain = cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
     all_plain = plain.count() == cells.count()
-    if infer and not _AMOUNT_NAME.search(cells.name) and _holds_codes(cells, plain, all_plain):
+    if infer and not names_an_amount(cells.name) and _holds_codes(cells, plain, all_plain):
         return Survey("text")
     if all_plain and plain.count() and whole:
         return Survey("number", {"": plain})
-    if all_plain and (sample.str.contains(".", literal=True) & ~sample.str.contains(numbers.IN_DOUBT)).any():
+    shows_point = (sample.str.contains(".", literal=True) & ~sample.str.contains(numbers.IN_DOUBT)).any()
+    if all_plain and shows_point and not (alone and cells.str.contains(numbers.IN_DOUBT).any()):
         return Survey("number", {numbers.POINT: plain.fill_nan(None)})
 
-    distinct = _Distinct(cells)
+    distinct = _Distinct(cells, alone)
     if not len(distinct.values):
         nulls = cells.clear(len(cells)).cast(pl.Float64)
         return Survey("empty", {"": cells}) if infer else Survey("number", {"": nulls})
     lowered = distinct.values.str.strip_chars().str.to_lowercase()
-    if infer and lowered.is_in(list(_TRUTH)).all():
-        return distinct.survey("number", lowered.replace_strict(_TRUTH, return_dtype=pl.Boolean).to_frame(""))
+    if infer and lowered.is_in(list(TRUTH)).all():
+        return distinct.survey("number", lowered.replace_strict(TRUTH, return_dtype=pl.Boolean).to_frame(""))
     table = numbers.readings(distinct.values)
     units = table["unit"].drop_nulls().unique(maintain_order=True).to_list()
     # A lone capital letter may be one of SAS's missing values.
-    flags = len(lowered) < 3 and (set(distinct.values) <= {"t", "f"} or set(lowered) == {"y", "n"})
-    words = {"inf": float("inf")} if infer else {"t": 1, "f": 0, "y": 1, "n": 0} if flags else _TRUTH
+    flags = not alone and (set(distinct.values) <= {"t", "f"} or set(lowered) == {"y", "n"})
+    words = {"inf": float("inf")} if infer else {"t": 1, "f": 0, "y": 1, "n": 0} if flags else TRUTH
     others = lowered.replace_strict(words, default=None, return_dtype=pl.Float64)
     others = others.fill_null(lowered.cast(pl.Float64, strict=False).set(~lowered.str.contains("inf"), None))
     marks = table.drop("unit").select(pl.all().fill_null(others))
@@ -145,7 +153,7 @@ def _as_numbers(cells: pl.Series, infer: bool) -> Survey:
 
 def _holds_codes(cells: pl.Series, plain: pl.Series, all_plain: bool) -> bool:
     if all_plain and plain.dtype == pl.Int64:  # Quicker than a pattern.
-        suspects = cells.filter((cells < "1") & (cells != "0") & (plain >= 0) | (plain >= 10**15))
+        suspects = cells.filter((cells < "1") & (cells != "0") & (plain >= 0) | (plain.abs() >= 10**15))
     elif all_plain and (plain.head(_SAMPLE) % 1 > 0).any():
         return False
     else:
@@ -161,8 +169,8 @@ def _as_iso_dates(cells: pl.Series) -> Survey | None:
     return None
 
 
-def _as_dates(cells: pl.Series, origin: str) -> Survey:
-    distinct = _Distinct(cells)
+def _as_dates(cells: pl.Series, origin: str, alone: bool) -> Survey:
+    distinct = _Distinct(cells, alone)
     found = distinct.survey("date", dates.readings(distinct.values, origin))
     counted = origin and "" in found.readings and distinct.values.str.contains(dates.COUNT).any()
     return replace(found, readings={origin: found.readings[""]}) if counted else found
@@ -188,7 +196,8 @@ def _mostly_parses(cells: pl.Series, read: Callable[[pl.Series], pl.DataFrame]) 
 class _Distinct:
     """A column's distinct non-empty cells, in order. Each is parsed once, and the result mapped back to its rows."""
 
-    def __init__(self, cells: pl.Series) -> None:
+    def __init__(self, cells: pl.Series, alone: bool = False) -> None:
+        self._alone = alone
         unique = cells.drop_nulls().unique(maintain_order=True)
         errors = unique.filter(unique.str.strip_chars().str.to_lowercase().str.contains(SPREADSHEET_ERROR))
         self.cells, self.values = cells, unique.filter(has_value(unique))
@@ -198,6 +207,9 @@ class _Distinct:
         return self.cells.is_in(self.values.filter(among).implode()).arg_true().to_list()
 
     def survey(self, kind: Kind, table: pl.DataFrame, unit: str = "") -> Survey:
+        if self._alone:  # Each convention then gives way in a cell that can be read only by the other.
+            either = table.select(pl.coalesce(pl.all())).to_series()
+            table = pl.DataFrame([column.fill_null(either) for column in table])
         fitting = [column for column in table if not column.has_nulls()]
         if not fitting:
             failures = table.select(pl.sum_horizontal(pl.all().is_null())).to_series()

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -32,6 +34,8 @@ class Style:
     unit: str = ""
     separator: str = field(default="", repr=False)
     """The separator of the file that the column came from."""
+    codes: bool = field(default=False, repr=False)
+    """Whether its numbers are known to be codes, since a frame held them as text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,7 @@ class Expectations:
         kinds, styles: The kind and style of each column in earlier cases.
         place: Names a row, counted from 0, for a message.
         separator: The name of a text file's separator.
+        alone: Whether the rows are separate requests, so that one's cells must not settle how another's are read.
     """
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
@@ -49,6 +54,7 @@ class Expectations:
     options: ReadOptions = field(default_factory=ReadOptions)
     place: Callable[[int], str] = _row_number
     separator: str = ""
+    alone: bool = False
 
 
 @dataclass(eq=False)
@@ -72,7 +78,8 @@ def typed(columns: Sequence[pl.Series], expected: Expectations) -> Typed:
     kinds = [expected.kinds.get(column.name, "empty") for column in columns]
     stated = [(expected.options.dates, expected.styles.get(column.name, Style()).convention) for column in columns]
     origins = [next((each for each in both if each in dates.ORIGINS), "") for both in stated]
-    each = on_all_cores(survey, columns, kinds, origins, worthwhile=any(len(c) >= MANY_ROWS for c in columns))
+    surveying = partial(survey, alone=expected.alone)
+    each = on_all_cores(surveying, columns, kinds, origins, worthwhile=any(len(c) >= MANY_ROWS for c in columns))
     surveys = dict(zip((column.name for column in columns), each, strict=True))
     result, shown = Typed(), {kind: _table_convention(surveys, kind, expected) for kind in _CONVENTIONS}
     for cells in columns:
@@ -120,7 +127,7 @@ def _table_convention(surveys: Mapping[str, Survey], kind: Kind, expected: Expec
         for convention in found.readings
         if convention in _CONVENTIONS[kind] and convention != expected.styles.get(name, Style()).convention
     }
-    return shown.pop() if len(shown) == 1 else ""
+    return shown.pop() if len(shown) == 1 and not expected.alone else ""
 
 
 def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expectations, result: Typed) -> None:
@@ -131,8 +138,12 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
     convention = next(iter(found.readings))
     if len(found.readings) > 1:
         first, second = found.readings.values()
-        row = (first != second).arg_true()[0]
-        convention = hint or _default_convention(cells, found.kind, expected)
+        doubtful = (first != second).arg_true()
+        row = doubtful[0]
+        convention = hint or _default_convention(cells[doubtful], found.kind, expected)
+        if not convention and expected.alone:
+            result.faults[name] = _in_doubt(cells, doubtful.to_list(), first, second)
+            return
         doubt = f"Column {name!r}: {cells[row]!r} ({expected.place(row)}) could be {_display(first[row])} or "
         doubt += f"{_display(second[row])}, and no other cell settles it."
         if not convention:
@@ -142,8 +153,7 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
             read_as = _display(found.readings[convention][row])
             result.notices[name] = f"{doubt} It is read as {read_as}; if that is wrong, pass --decimal."
     order_unstated = found.kind == "date" and convention and {given, before}.isdisjoint(_CONVENTIONS["date"])
-    if order_unstated and cells.str.contains(dates.YEAR_IN_DOUBT).all():
-        row = cells.is_not_null().arg_true()[0]
+    if order_unstated and (row := _year_in_doubt(cells, expected)) is not None:
         doubt = f"Column {name!r}: in {cells[row]!r} ({expected.place(row)}) the year could be first or last."
         advice = f"If it is last, pass {_FLAGS['date']}; else write it with four digits."
         result.faults[name] = InputError(f"{doubt} {advice}", column=name)
@@ -151,7 +161,7 @@ def _resolve_column(cells: pl.Series, found: Survey, shown: str, expected: Expec
     values = result.columns[name] = narrowed(found.readings[convention])
     result.kinds[name] = found.kind
     if found.kind != "empty":
-        result.styles[name] = Style(convention or hint, found.unit, expected.separator)
+        result.styles[name] = Style("" if expected.alone else convention or hint, found.unit, expected.separator)
     if name not in expected.kinds and given not in dates.ORIGINS and dates.names_a_date(name):
         for row in cells.head(200).str.contains(r"^(\d{5}|\d{9,13})([.,]\d+)?$").arg_true()[:1]:
             meant = "a spreadsheet's dates" if found.kind == "date" else "numbers"
@@ -184,8 +194,25 @@ def _needs_notice(mark: str, shown: bool, name: str, expected: Expectations) -> 
 
 def _default_convention(cells: pl.Series, kind: Kind, expected: Expectations) -> str:
     if kind == "date":
-        return dates.DAY_FIRST if cells.str.contains(dates.DOTTED).any() else ""
-    return numbers.POINT if expected.separator in ("", "comma") else ""
+        return dates.DAY_FIRST if cells.str.contains(dates.DOTTED).all() else ""
+    return numbers.POINT if expected.separator in ("", "comma") and not expected.alone else ""
+
+
+def _year_in_doubt(cells: pl.Series, expected: Expectations) -> Any:
+    """The first row whose year could be first or last, unless other cells show which."""
+    doubtful = cells.str.contains(dates.YEAR_IN_DOUBT)
+    return doubtful.arg_true().first() if expected.alone or doubtful.all() else None
+
+
+def _in_doubt(cells: pl.Series, rows: list[int], first: pl.Series, second: pl.Series) -> RowError:
+    remedy = "Send it as a number." if first.dtype.is_numeric() else "Write it as in 2024-01-31."
+
+    def describe(i: int, place: str) -> str:
+        cell, one, other = (each[rows[i]] for each in (cells, first, second))
+        where = f" ({place})" if place else ""
+        return f"Column {cells.name!r}: {cell!r}{where} could be {_display(one)} or {_display(other)}. {remedy}"
+
+    return RowError(rows, describe, cells.name, cells[rows[0]])
 
 
 def _parse_error(cells: pl.Series, found: Survey, expected: Expectations) -> RowError:

@@ -21,8 +21,9 @@ from onesided.engine.history import PastCases, state_from_history
 from onesided.engine.notices import check_shadow
 from onesided.engine.outcomes import Report
 from onesided.engine.planner import Planner
+from onesided.engine.promotion import plan_promotion
 from onesided.engine.quick import QuickPath
-from onesided.engine.reconfiguring import CHANGEABLE, plan_options
+from onesided.engine.reconfiguring import CHANGEABLE, added_to, plan_options
 from onesided.engine.rule import Block, Proposal, Rule, SingleRule
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import (
@@ -30,7 +31,6 @@ from onesided.engine.versions import (
     changes_frame,
     logged,
     look_up,
-    plan_promotion,
     points_table,
     summary,
     versions_frame,
@@ -230,6 +230,9 @@ class Policy(PolicyOptions, ABC):
     def configure(self, *, by: str | None = None, note: str | None = None, **guards: Any) -> None:
         """Change options such as `incumbent`, `budget` and the rules. All that has been learned stays.
 
+        Rules are added to those in force, and replace only one of the same name. `{"name": None}` removes one, and
+        `None` all of that kind. So it is with `monotone`, `special` and `reason_codes`. `protected` grows too.
+
         A lowered budget may be overdrawn by what is pending. `budget=0` pauses exploring. A change of the columns,
         the stakes, the maturity or the constraints trains a new version, which under approval waits as a candidate.
 
@@ -237,7 +240,7 @@ class Policy(PolicyOptions, ABC):
             by, note: Who makes the change, and why. `changes` lists them.
         """
         planner = self._planner
-        events, retrain = planned_options(self, logged(planner.state.time, by, note, **guards))
+        events, retrain = planned_options(self, logged(planner.state.time, by, note, **added_to(self, guards)))
         set_options(self, events)
         planner.state.apply(*events)
         if retrain:
@@ -248,16 +251,16 @@ class Policy(PolicyOptions, ABC):
         self._planner.state.apply(*self._planner.adopt(candidate(self._planner), asked_for=True))
         return self._planner.state.numbered
 
-    def promote(self, version: int, *, by: str | None = None, note: str | None = None) -> None:
+    def promote(self, version: int, *, by: str | None = None, note: str | None = None, force: bool = False) -> None:
         """Make a version the active one. It may be an earlier one, so this is also the way back.
 
         Args:
             by, note: Who approves it, and why.
+            force: Promote it even if it is far off the outcomes. That needs a note.
         """
         planner, chosen = self._planner, look_up(self._planner, version)
-        planner.state.apply(
-            *plan_promotion(planner, chosen, logged(planner.state.time, by, note, version=chosen.number))
-        )
+        change = logged(planner.state.time, by, note, version=chosen.number)
+        planner.state.apply(*plan_promotion(planner, chosen, change, force=force))
 
     def versions(self) -> pl.DataFrame:
         """A row per model version: whether it is `active`, when and on what it was trained, and who promoted it."""

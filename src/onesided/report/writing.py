@@ -11,7 +11,7 @@ import polars as pl
 
 from onesided.io.writing import to_workbook
 from onesided.utils.errors import InputError
-from onesided.utils.files import whole_file
+from onesided.utils.files import Access, whole_file
 
 
 def check_target(report: Any) -> None:
@@ -28,17 +28,19 @@ def check_target(report: Any) -> None:
         )
 
 
-def write_page(report: Any, page: Callable[[], str]) -> None:
+def write_page(report: Any, page: Callable[[], str], like: Access = None) -> None:
     if report is not None:
-        with whole_file(report, replace=True) as draft:
+        with whole_file(report, replace=True, like=like) as draft:
             draft.write_text(page(), encoding="utf-8")
 
 
-def write_report(report: Any, page: Callable[[], str], tables: Callable[[], Mapping[str, pl.DataFrame]]) -> None:
+def write_report(
+    report: Any, page: Callable[[], str], tables: Callable[[], Mapping[str, pl.DataFrame]], like: Access = None
+) -> None:
     """Write the tables if the file's name ends in .xlsx or .json, and otherwise the page."""
     if (suffix := Path(report or "").suffix.lower()) not in (".xlsx", ".json"):
-        return write_page(report, page)
-    with whole_file(report) as draft:
+        return write_page(report, page, like)
+    with whole_file(report, like=like) as draft:
         if suffix == ".xlsx":
             draft.write_bytes(to_workbook(tables()))
         else:

@@ -116,6 +116,8 @@ def _folded(value: _Value, table: Table) -> str:
 
 def _is_category(value: _Value, category: str, table: Table) -> str:
     """Test for a category as the rule spells it, as a number would, or as the policy has seen it spelt."""
+    if value.source in table.schema.exact:
+        return f"({_folded(value, table)} IN ({', '.join(sorted(keys_of(category, exact=True)))}))"
     known = (each for each in table.spellings.get(value.source, {}).values() if as_code(each) == as_code(category))
     keys = {key for spelling in (category, as_code(category), *known) for key in keys_of(spelling)}
     return f"({_folded(value, table)} IN ({', '.join(sorted(keys))}))"

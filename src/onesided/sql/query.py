@@ -25,7 +25,7 @@ from onesided.sql import scores, stakes
 from onesided.sql.formulas import amount, condition
 from onesided.sql.writing import Step, Table, case, expit, name, number, text, total
 from onesided.training.version import ModelVersion
-from onesided.utils.errors import InputError
+from onesided.utils.errors import InputError, listed
 
 _REASON_CODES = [f"reason_code_{k + 1}" for k in range(reasons.MAX_REASONS)]
 
@@ -34,6 +34,11 @@ def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: 
     """Write the query for a version, under the policy's present rules. docs/sql.md describes it."""
     if not (version and planner.store.schema and isinstance(version.model, BaseScorecard)):
         raise InputError("Only a fitted scorecard, such as the default model or the points scorecard, can become SQL.")
+    if coded := [name for name in planner.store.schema.coded if name in version.features.numeric]:
+        raise InputError(
+            f"Version {version.number} reads {listed(coded)} as numbers, and knows nothing of the words that have come "
+            "there since. Export a later version."
+        )
     parts = table.split(".") if isinstance(table, str) else table
     if not (isinstance(parts, list | tuple) and parts and all(part and isinstance(part, str) for part in parts)):
         raise InputError(f"table must be a name, such as applications or risk.applications, not {table!r}.")
@@ -130,14 +135,17 @@ class _Query:
     def _verdicts(self) -> Iterator[tuple[str, str, str, bool]]:
         """Yield, in order of precedence: a condition, what it settles the case by, `accept`, and `referred`."""
         options, pays = self.options, f"({self._pays()})"
+        today = f"COALESCE({condition(options.incumbent, self.table)}, FALSE)" if options.incumbent else None
+        referable = today if today and (options.budget is not None or options.approval) else None
+        accepting = {rule: condition(formula, self.table) for rule, formula in options.must_accept.items()}
         for rules, referred in ((options.must_reject, False), (options.must_refer, True)):
             tests = {rule: condition(formula, self.table) for rule, formula in rules.items()}
+            if referred and tests and referable:
+                needed, allowed = " OR ".join(tests.values()), " OR ".join([referable, *accepting.values()])
+                yield f"COALESCE({needed}, TRUE) AND NOT COALESCE({allowed}, FALSE)", "incumbent", "FALSE", False
             yield from ((test, rule, "FALSE", referred) for rule, test in tests.items())
             yield from ((f"{test} IS NULL", rule + UNDECIDED, "FALSE", referred) for rule, test in tests.items())
-        yield from (
-            (condition(formula, self.table), rule, "TRUE", False) for rule, formula in options.must_accept.items()
-        )
-        today = f"COALESCE({condition(options.incumbent, self.table)}, FALSE)" if options.incumbent else None
+        yield from ((test, rule, "TRUE", False) for rule, test in accepting.items())
         bars = {BELOW_CUT_OFF: self.appetite.cut_off, ABOVE_MAX_BAD_RATE: self.version.cut_off}
         reached = {settler: self._reaches(bar) for settler, bar in bars.items() if bar > -np.inf}
         if options.keep_incumbent:
@@ -145,7 +153,8 @@ class _Query:
             yield f"{kept} AND {pays}", "model", "TRUE", False
             yield kept, "incumbent", "TRUE", False
         if band := options.refer_band:
-            yield f"s.p_good BETWEEN {number(band[0])} AND {number(band[1])}", "refer_band", "FALSE", True
+            inside = f"s.p_good BETWEEN {number(band[0])} AND {number(band[1])}"
+            yield f"{inside} AND {referable or 'TRUE'}", "refer_band", "FALSE", True
         yield from ((f"NOT ({test})", settler, "FALSE", False) for settler, test in reached.items())
         if today:  # An accept beyond today's rule would be explored, and no budget can be kept here.
             yield f"{pays} AND NOT {today}", "incumbent", "FALSE", False

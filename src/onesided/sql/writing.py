@@ -118,8 +118,8 @@ class Table:
         return f"SELECT t.*, {listing}\nFROM {source} AS t, JSON_EACH(({packed})) AS r\n"
 
 
-def keys_of(category: str) -> set[str]:
+def keys_of(category: str, *, exact: bool = False) -> set[str]:
     """What `Table.key` may make of a category, as SQL. Databases differ on the case of letters beyond ASCII."""
     forms = {category.encode().lower().decode(), category.lower(), fold(category)}
-    forms |= {f"{category}.0"} if category.removeprefix("-").isdecimal() else set()
+    forms |= {f"{category}.0"} if category.removeprefix("-").isdecimal() and not exact else set()
     return {text(form.rstrip(". ") or form) for form in forms}

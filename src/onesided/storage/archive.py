@@ -13,7 +13,7 @@ import numpy as np
 
 from onesided.storage.names import NAME_OF, STORED
 from onesided.utils.errors import InputError
-from onesided.utils.files import whole_file
+from onesided.utils.files import Access, whole_file
 
 _INDEX = "index.json"
 _INLINE = 64
@@ -23,18 +23,21 @@ _Arrays = dict[int, tuple[int, np.ndarray]]
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def write(path: str | os.PathLike[str], value: object, *, kind: str, version: int) -> None:
+def write(path: str | os.PathLike[str], value: object, *, kind: str, version: int, like: Access = None) -> None:
     """Write `value`. An existing file is replaced only once the new one is whole and on disk."""
-    with whole_file(path, replace=True) as draft, draft.open("wb") as file:
+    with whole_file(path, replace=True, like=like) as draft, draft.open("wb") as file:
         dump(file, value, kind=kind, version=version)
 
 
-def dump(file: IO[bytes], value: object, *, kind: str, version: int, compress: bool = True) -> None:
+def dump(
+    file: IO[bytes], value: object, *, kind: str, version: int, compress: bool = True, comment: bytes = b""
+) -> None:
     arrays: _Arrays = {}
     index = json.dumps({"kind": kind, "version": version, "value": _pack(value, arrays)}, allow_nan=False)
     with zipfile.ZipFile(
         file, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, compresslevel=1
     ) as archive:
+        archive.comment = comment
         archive.writestr(_INDEX, index)
         for number, array in arrays.values():
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:

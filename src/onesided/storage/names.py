@@ -65,8 +65,8 @@ STORED = {
     "Cases": Stored("data.cases.Cases", "schema numbers texts"),
     "Habits": Stored("data.formats.ColumnFormats", "styles spellings"),
     "Sample": Stored("data.sample.Sample", "seen rate parts"),
-    "Schema": Stored("data.cases.Schema", "names kinds from_array"),
-    "Style": Stored("parsing.typed.Style", "convention unit separator"),
+    "Schema": Stored("data.cases.Schema", "names kinds from_array coded exact", {"coded": (), "exact": ()}),
+    "Style": Stored("parsing.typed.Style", "convention unit separator codes", {"codes": False}),
     # A policy's state.
     "Pace": Stored("engine.pacing.Pace", "started at demand mean square"),
     "Purse": Stored(
@@ -149,7 +149,9 @@ STORED = {
     "Reopened": Stored("training.status.ReopenedInVersion1", _STATUS_CHANGE),
     "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),
     "Reversed": Stored("training.status.Reversed", _STATUS_CHANGE),
-    "SignalsReversed": Stored("engine.events.SignalsReversed", "ids at"),
+    "SignalsReversed": Stored("engine.events.SignalsReversed", "ids at cells", {"cells": None}),
+    "Unseen": Stored("engine.events.Unseen", "draws threshold"),
+    "Voided": Stored("training.status.Voided", _STATUS_CHANGE),
     "Stepped": Stored("engine.replay.Stepped", "weights"),
     "TakenUp": Stored("training.status.Reopened", _STATUS_CHANGE),
     "ReportsReceived": Stored("engine.events.ReportsReceived", "until"),

@@ -13,7 +13,7 @@ from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
 from onesided.training.signal_log import SignalLog
-from onesided.training.status import Observed, Presumed, ReopenedInVersion1, Status, StatusChange
+from onesided.training.status import Observed, Presumed, ReopenedInVersion1, Status, StatusChange, Voided
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
@@ -79,6 +79,7 @@ class CaseStore:
         row_of: The row of each id.
         counts: How many cases have each `Status`.
         decided: How many cases have been decided since the history, whether accepted or not.
+        voided: How many of the withdrawn rows are left from reversed decisions.
         schema, formats: The columns of the cases so far, and how they are written.
         sample, rejected: A bounded sample of all cases seen, and one of the history's rejections.
         thresholds: The sum and the count of the logits of all break-evens seen.
@@ -93,7 +94,7 @@ class CaseStore:
     def __init__(self) -> None:
         self.row_of: dict[str, int] = {}
         self.counts = np.zeros(len(Status.ALL), dtype=np.int64)
-        self.decided = 0
+        self.decided, self.voided = 0, 0
         self.schema: Schema | None = None
         self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
         self.thresholds = (0.0, 0)
@@ -178,6 +179,12 @@ class CaseStore:
         self.sample = self.sample.plus(cases)
         self.thresholds = self.thresholds_with(threshold)
 
+    def unsee(self, draws: Floats, threshold: Floats) -> None:
+        """Undo `see`, for the cases that have these draws in the sample and these break-evens."""
+        total, count = self.thresholds
+        self.sample = self.sample.without(draws)
+        self.thresholds = _bounded_sum(float(total), -threshold), count - len(threshold)
+
     def add(self, batch: CaseBatch, **facts: Any) -> None:
         """Append accepted cases."""
         facts |= {} if batch.maturity is None else {"maturity": batch.maturity}
@@ -197,6 +204,7 @@ class CaseStore:
         self.counts += _tally(self._facts["status"][start:stop])
         self._size = stop
         if "status" in facts and "reserved" in facts:
+            self.voided = int(np.count_nonzero((self["status"] == Status.WITHDRAWN) & (self["key"] == "")))
             self.silent = np.flatnonzero(self["reserved"] & (self["status"] == Status.PRESUMED))
         times = self["decided_at"][max(start - 1, 0) :]
         if not (ordered := times[1:] >= times[:-1]).all():
@@ -218,6 +226,11 @@ class CaseStore:
             self.silent = np.union1d(self.silent, rows[self["reserved"][rows]])
         else:
             self.set_reserved(rows, self["explored"][rows] & pending)
+        if isinstance(change, Voided):
+            self.erase(rows)
+            self["key"][rows], self.voided = "", self.voided + len(rows)
+            for id in change.ids:
+                del self.row_of[id]
         self._first_open = int(rows[pending].min(initial=self._first_open))
         while self._first_open < self._size and status[self._first_open] != Status.PENDING:
             self._first_open += 1
@@ -227,8 +240,12 @@ class CaseStore:
         self["heard_until"][self.find(ids)] = heard_until
         self.book_at = book_at
         if len(ids):
-            self.reports += 1
-            self.corrected = self.reports
+            self.count_correction()
+
+    def count_correction(self) -> None:
+        """Note that something which the model may have learned from no longer holds."""
+        self.reports += 1
+        self.corrected = self.reports
 
     def set_reserved(self, rows: Integers, reserved: Flags | bool) -> None:
         self["reserved"][rows] = reserved

@@ -38,28 +38,30 @@ class SignalLog:
         parts = (self.whole,) if len(self.parts) >= _MAX_PARTS else self.parts
         return SignalLog((*parts, (rows, at, cells)), formats)
 
-    def without(self, rows: Integers, at: Floats | None = None) -> "SignalLog":
-        """Drop all signals on these rows or, given their times, just those."""
+    def without(self, rows: Integers, at: Floats | None = None, cells: Cases | None = None) -> "SignalLog":
+        """Drop the signals on these rows or, given their times and perhaps their cells, just those."""
         if not self.parts:
             return self
-        old_rows, old_at, cells = self.whole
-        kept = ~(np.isin(old_rows, rows) if at is None else np.isin(old_rows + 1j * old_at, rows + 1j * at))
-        return SignalLog(((old_rows[kept], old_at[kept], cells[kept]),) if kept.any() else (), self.formats)
+        old_rows, old_at, old_cells = self.whole
+        dropped = np.isin(old_rows, rows) if at is None else np.isin(old_rows + 1j * old_at, rows + 1j * at)
+        if at is not None and cells is not None:
+            wrong = set(_keys(rows, at, cells.select(old_cells.schema)))
+            dropped[dropped] = [key in wrong for key in _keys(old_rows[dropped], old_at[dropped], old_cells[dropped])]
+        kept = ~dropped
+        return SignalLog(((old_rows[kept], old_at[kept], old_cells[kept]),) if kept.any() else (), self.formats)
 
     def is_new(self, rows: Integers, at: Floats, cells: Cases) -> Flags:
         """Mark the signals that do not repeat an earlier one's case, time and cells."""
-
-        def keys(rows: Integers, at: Floats, cells: Cases) -> Iterator[tuple[Any, ...]]:
-            return zip(
-                rows.tolist(), at.tolist(), map(bytes, cells.numbers + 0.0), map(tuple, cells.texts), strict=True
-            )
-
         seen: set[tuple[Any, ...]] = set()
         for old_rows, old_at, old_cells in self.parts:
             same = np.isin(old_at, at)
-            seen.update(keys(old_rows[same], old_at[same], old_cells[same].select(cells.schema)))
+            seen.update(_keys(old_rows[same], old_at[same], old_cells[same].select(cells.schema)))
         new = np.zeros(len(rows), dtype=bool)
-        for row, key in enumerate(keys(rows, at, cells)):
+        for row, key in enumerate(_keys(rows, at, cells)):
             new[row] = key not in seen
             seen.add(key)
         return new
+
+
+def _keys(rows: Integers, at: Floats, cells: Cases) -> Iterator[tuple[Any, ...]]:
+    return zip(rows.tolist(), at.tolist(), cells.contents(), strict=True)

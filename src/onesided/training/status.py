@@ -56,6 +56,10 @@ class Reversed(StatusChange):
     """Reports that were made by mistake are taken back, so the cases are as they were before."""
 
 
+class Voided(StatusChange):
+    """The decisions that accepted these cases are reversed. Their rows stay, as withdrawn, with no id and no cells."""
+
+
 class Withdrawn(StatusChange):
     """Pending cases were never taken up."""
 

@@ -142,7 +142,8 @@ class Trainer:
     def is_outdated(self, version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
         """Whether the policy's columns or settings have changed since `version` was trained."""
         same_names = _same_columns(version, snapshot) or {*version.features.names} == {*snapshot.features.names}
-        return not (same_names and version.settings == self.settings)
+        has_words = any(name in version.features.numeric for name in snapshot.features.coded)
+        return has_words or not (same_names and version.settings == self.settings)
 
     def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
         """Whether a fit must come before the snapshot's batch, which has outgrown the version's bins or columns."""

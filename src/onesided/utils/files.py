@@ -7,15 +7,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from onesided.utils.errors import InputError
 
+Access = Path | Literal["owner"] | None
+"""Who may use a new file: those who may use another, its owner alone, or with None whoever the system lets."""
+
 
 @contextmanager
-def whole_file(path: str | os.PathLike[str], *, replace: bool = False, like: Path | None = None) -> Iterator[Path]:
+def whole_file(path: str | os.PathLike[str], *, replace: bool = False, like: Access = None) -> Iterator[Path]:
     """Yield an empty temporary file, which is flushed to disk and becomes `path` if the block succeeds.
 
-    It gets the permissions of the file that it replaces, or else of `like`. Drafts of `path` that a killed process
+    It gets the permissions of `like`, or else of the file that it replaces. Drafts of `path` that a killed process
     left are removed. A process that is writing the same path at this moment therefore fails.
     """
     target = Path(os.path.realpath(path))
@@ -27,10 +31,10 @@ def whole_file(path: str | os.PathLike[str], *, replace: bool = False, like: Pat
         if target.exists() and not replace:
             raise FileExistsError
         _remove(target.parent, f"{prefix}*.part*")
-        source = target if target.exists() else like
+        source = like or (target if target.exists() else None)
         draft.touch(0o600 if source else 0o666)
         try:
-            if source:
+            if isinstance(source, Path):
                 share_access(source, draft)
             yield draft
             _flush(draft, os.O_RDWR)

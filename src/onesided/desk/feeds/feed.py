@@ -23,11 +23,12 @@ Rows = list[int]
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """A file, with the options that the desk remembers and those given now. `written` gathers what was loaded."""
+    """A file, with its `options`: those `given` now, and those that the desk remembers. `written` gathers its loads."""
 
     desk: Desk
     table: Table
     options: Mapping[str, Any]
+    given: Mapping[str, Any]
     skip_bad: bool
     dry_run: bool = False
     written: list[Written] = field(default_factory=list)
@@ -53,7 +54,7 @@ class Feed:
         table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
         for notice in table.checked(used=()):
             notify(notice)
-        return cls(desk, table, options, skip_bad, dry_run)
+        return cls(desk, table, options, given, skip_bad, dry_run)
 
     @property
     def session(self) -> Session:

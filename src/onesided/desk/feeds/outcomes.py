@@ -47,6 +47,8 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     still_open = sorted(set(range(len(ids))) - set(ended))
     dates, formula = feed.optional("outcome_date"), from_options(ProfitOptions, feed.options).profit
     profit = parse(str(formula), tuple(frame.columns)) if formula else None
+    if profit and "profit" not in feed.given and _lists_only_bad(feed):
+        profit = profit if set(map(fold, profit.columns)) <= set(map(fold, frame.columns)) else None
     money = frame.select(pl.selectors.by_name(profit.columns_among(frame.columns) if profit else []))
 
     def report(rows: Rows) -> Report:
@@ -96,10 +98,30 @@ class _Statuses(NamedTuple):
     named_open: Rows
 
 
+def _lists_only_bad(feed: Feed) -> bool:
+    """Whether --bad alone was given for a file that has no column of statuses, under that name or another."""
+    if feed.given.keys() & {"target", "good", "bad", "open"} != {"bad"} or feed.optional("target") is not None:
+        return False
+    outcome = from_options(TargetOptions, feed.options)
+    bad, others = (set(map(fold, texts_in("value", list(each)))) for each in (outcome.bad, outcome.good + outcome.open))
+    for name, column in feed.table.found.columns.items():
+        cells = set(map(fold, texts_in(name, column.unique()))) if fold(name) != fold(outcome.id or "") else set()
+        if cells & others or (cells & bad and cells - bad):
+            raise InputError(f"The column {name!r} seems to hold the outcomes. Name it with --target.")
+    return True
+
+
 def _statuses(feed: Feed) -> _Statuses:
     outcome = from_options(TargetOptions, feed.options)
-    if (target := feed.column("target")) is None or not (outcome.good or outcome.bad):
-        raise InputError("Name the column of outcomes with --target, and its values with --good and --bad.")
+    if _lists_only_bad(feed):
+        return _Statuses([False] * len(feed.ids), {}, [])
+    target = feed.column("target") if "target" in feed.given else feed.optional("target")
+    if target is None or not (outcome.good or outcome.bad):
+        lacking = f"{feed.table.name} has no column {outcome.target!r}. " if outcome.target and target is None else ""
+        raise InputError(
+            f"{lacking}Name the column of outcomes with --target, and its values with --good and --bad. If the file "
+            "lists only bad cases, such as chargebacks, pass --bad chargeback and neither of the others."
+        )
     meanings: dict[str, bool | None] = dict.fromkeys(NO_VALUE - {"none"})
     for meaning, values in ((None, outcome.open), (False, outcome.bad), (True, outcome.good)):
         for text in map(fold, texts_in("value", list(values))):
@@ -135,7 +157,7 @@ def _missing_counts(events: Sequence[Event], left_out: set[str]) -> dict[str, in
 def _checked_signals(feed: Feed, replica: Replica, rows: Rows, loading: Loading) -> tuple[Rows, pl.DataFrame]:
     """Return those of the open `rows` whose signals can be taken, and the signals of all rows."""
     ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in loading.signals))
-    if fold(feed.options["target"]) in map(fold, names):
+    if fold(feed.options.get("target") or "") in map(fold, names):
         raise InputError("The target cannot be a signal: a signal comes before the outcome.")
     cells = feed.table.frame.select(pl.selectors.by_name(names))
     when, planner = replica.checked_times(loading.at), replica.planner

@@ -10,18 +10,23 @@ from onesided.desk.session import Session
 from onesided.engine.reconfiguring import CHANGEABLE
 from onesided.models.named import MODELS
 from onesided.options.declare import from_options, option_values
-from onesided.options.groups import PolicyOptions
-from onesided.parsing.labels import fold
+from onesided.options.groups import BY_NAME, PolicyOptions
+from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
 
 
 def changes_for(
-    session: Session, from_file: Mapping[str, Any], flags: Mapping[str, Any], unset: Sequence[str], added: Sequence[str]
+    session: Session,
+    from_file: Mapping[str, Any],
+    flags: Mapping[str, Any],
+    unset: Sequence[str],
+    added: Sequence[str],
+    removed_rules: Sequence[str],
 ) -> dict[str, Any]:
     """Return the arguments for `Desk.configure`. `drop` adds to the columns that are dropped already."""
     replica, defaults = session.current(), option_values(PolicyOptions())
     policy, store = replica.policy, replica.planner.store
-    if not (from_file or flags or unset or added):
+    if not (from_file or flags or unset or added or removed_rules):
         raise InputError("Name an option to change, such as --budget 5000.")
     fixed = option_values(policy) | session.head().settings["table_options"] | {"policy": policy.name()}
     if ignored := [
@@ -29,7 +34,8 @@ def changes_for(
     ]:
         notify(f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.")
     changes = {name: value for name, value in from_file.items() if name in CHANGEABLE}
-    changes |= {(name := flag.replace("-", "_")): defaults.get(name) for flag in unset} | dict(flags)
+    unset = [flag.replace("-", "_") for flag in unset]
+    changes |= {name: defaults.get(name) for name in unset} | dict(flags)
     changes |= with_units(changes, store.formats.styles)
     wanted, known = from_options(PolicyOptions, changes), set(map(fold, store.schema.names if store.schema else ()))
     if wanted.drop:  # A file names columns that the desk never kept, too.
@@ -49,6 +55,17 @@ def changes_for(
             names = changes.get(option, getattr(policy, option))
             if len(kept := [name for name in names if fold(name) not in map(fold, added)]) < len(names):
                 changes[option] = kept
+    for name in {*BY_NAME, "protected"} & changes.keys():
+        changes[name] = getattr(wanted, name)
+        if name in unset and name in flags:
+            raise InputError(f"Unset {name} in one call, and give its new value in the next.")
+        if name in unset:
+            changes[name] = None
+        elif not changes[name]:
+            del changes[name]
+    kinds = {rule: kind for kind in ("must_reject", "must_accept", "must_refer") for rule in getattr(policy, kind)}
+    for rule in (find(rule, kinds, "rule") for rule in removed_rules):
+        changes[kinds[rule]] = {**(changes.get(kinds[rule]) or {}), rule: None}
     if not changes:
         raise InputError("The settings hold no option that configure can change.")
     return changes

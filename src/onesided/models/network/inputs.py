@@ -8,6 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.values import Values
 from onesided.utils.arrays import Floats
 
 MAX_CATEGORIES = 500
@@ -55,6 +56,13 @@ class Inputs:
         for name, value in self.categories:
             places[name][value] = self.terms["category", name, value]
         return places
+
+    def without_values(self, gone: Values) -> "Inputs":
+        categories = tuple(
+            (name, f"(erased {k + 1})" if gone.holds(name, value) else value)
+            for k, (name, value) in enumerate(self.categories)
+        )
+        return self if categories == self.categories else replace(self, categories=categories)
 
     def covering(self, cases: Cases, sample: Cases) -> "Inputs":
         """Return inputs extended to the new categories and empty cells in `cases`, with scales measured on `sample`."""

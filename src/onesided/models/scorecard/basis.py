@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.values import Values
 from onesided.models.scorecard.lookup import Lookup
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Floats, Integers, thinned
@@ -116,6 +117,10 @@ class Basis:
     def flat(self) -> FlatBasis:
         scales = np.array([self.empty_scale, self.product_scale, self.ramp_scale, len(self.schema.numeric), self.steps])
         return self.starts, self.knots, self.centre, self.pairs, scales
+
+    def without_values(self, gone: Values) -> "Basis":
+        categories = tuple(map(gone.masked, self.schema.textual, self.categories))
+        return self if categories == self.categories else replace(self, categories=categories)
 
     def expand(self, cases: Cases) -> tuple[Floats, Integers]:
         """Return each case's float32 features, and its bin in each column."""

@@ -1,7 +1,7 @@
 """Further columns that a model derives: the track records of ids such as merchants, and special codes as text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.values import Values
 from onesided.models.scorecard.lookup import Lookup
 from onesided.parsing.survey import Kind
 from onesided.utils.arrays import Floats
@@ -57,6 +58,17 @@ class RiskEncoder:
         """For each column, the record of each value."""
         tables = zip(self.columns, self.values, self.records, strict=True)
         return {name: Lookup(values.tolist(), records.tolist(), 0.0) for name, values, records in tables}
+
+    def without_values(self, gone: Values) -> "RiskEncoder":
+        kept = [
+            np.array([not gone.holds(name, value) for value in values.tolist()], dtype=bool)
+            for name, values in zip(self.columns, self.values, strict=True)
+        ]
+        if all(each.all() for each in kept):
+            return self
+        return replace(
+            self, values=tuple(map(np.compress, kept, self.values)), records=tuple(map(np.compress, kept, self.records))
+        )
 
     def encode(self, cases: Cases) -> Cases:
         """Add the codes and the records, unless the cases have them already."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onesided.parsing.labels import as_code
+from onesided.parsing.labels import as_code, category
 from onesided.utils.arrays import Floats
 
 
@@ -28,8 +28,12 @@ class Lookup(dict[Any, Any]):
         return values
 
     @cached_property
-    def _folded(self) -> dict[str, Any]:
-        return {as_code(key): value for key, value in reversed(self.items()) if isinstance(key, str)}
+    def _respelt(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        texts = [(key, value) for key, value in reversed(self.items()) if isinstance(key, str)]
+        return {category(key): value for key, value in texts}, {as_code(key): value for key, value in texts}
 
     def __missing__(self, key: Any) -> Any:
-        return self._folded.get(as_code(key), self.default) if isinstance(key, str) else self.default
+        if not isinstance(key, str):
+            return self.default
+        by_category, by_code = self._respelt
+        return by_category.get(category(key), by_code.get(as_code(key), self.default))

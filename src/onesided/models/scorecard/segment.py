@@ -1,10 +1,11 @@
 """A segment of the cases, marked out by one column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.values import Values
 from onesided.parsing.dates import shown_day
 from onesided.utils.arrays import Flags
 
@@ -52,6 +53,12 @@ class Segment:
         limits = [f"at least {show(self.low)}"] if self.low > -np.inf else []
         limits += [f"below {show(self.high)}"] if self.high < np.inf else []
         return f"{self.column} is {' and '.join(limits) or 'not empty'}"
+
+    def without_values(self, gone: Values) -> "Segment":
+        """Without its one value, it is a segment that holds nobody."""
+        if self.value is not None:
+            return replace(self, value="(erased)") if gone.holds(self.column, self.value) else self
+        return Segment(self.column, 0, 0) if not self.is_range and gone.holds(self.column, self.low) else self
 
     def holds(self, cases: Cases) -> Flags:
         if self.column is None:

@@ -89,7 +89,7 @@ def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Case
     if not (telling := significant_columns(replace(rows, cases=signals), *rows.gradient(plain))):
         return 1.0, 0.0
     signals, asked_signals = (each.select(each.schema.only(telling)) for each in (signals, asked_signals))
-    sharp, sharp_asked = logits(rows, _beside(rows.cases, signals), _beside(asked, asked_signals))
+    sharp, sharp_asked = logits(rows, rows.cases.beside(signals), asked.beside(asked_signals))
     return np.exp((plain_asked - sharp_asked).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)), strength_of(rows, plain, sharp)
 
 
@@ -105,8 +105,3 @@ def _with_running_means(cells: Cases, case: Integers) -> Cases:
     schema = Schema(tuple(_PREFIX + name for name in cells.names), cells.schema.kinds)
     schema = schema.plus((_MEAN_PREFIX + name for name in cells.schema.numeric), "number")
     return Cases(schema, np.column_stack([cells.numbers, means.round(6)]), cells.texts)
-
-
-def _beside(left: Cases, right: Cases) -> Cases:
-    schema = Schema((*left.names, *right.names), (*left.schema.kinds, *right.schema.kinds))
-    return Cases(schema, np.hstack([left.numbers, right.numbers]), np.hstack([left.texts, right.texts]))

@@ -1,8 +1,12 @@
-"""No table changes, but entries and models have new fields. The new number makes earlier releases refuse the desk."""
+"""A digest of each entry's events and models. `desk/upgrading.py` then fills it in, in the same transaction."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "3"
 down_revision = "2"
 
 
 def upgrade() -> None:
-    pass
+    op.add_column("entries", sa.Column("contents", sa.Text))
+    op.create_index("ix_versions_entry", "versions", ["entry"])

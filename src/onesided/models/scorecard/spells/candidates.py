@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.data.values import Values
 from onesided.models.scorecard.fitted import FeatureLayout
 from onesided.models.scorecard.segment import Segment
 from onesided.utils.arrays import Floats, Integers
@@ -97,6 +98,10 @@ class Candidates:
                 ids=(*candidates.ids, (name, values)),
             )
         return candidates
+
+    def without_values(self, gone: Values) -> "Candidates":
+        ids = tuple((name, gone.masked(name, values)) for name, values in self.ids)
+        return self if ids == self.ids else replace(self, ids=ids)
 
     def __len__(self) -> int:
         return len(self.first)
