@@ -1,4 +1,5 @@
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -15,6 +16,23 @@ def data():
     if not folder:
         pytest.skip("needs real tables: set ONESIDED_DATA (see docs/benchmarks.md)")
     return Path(folder)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in the test's own folder, checks its exit status, and returns what it printed."""
+    from onesided.cli import main
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["onesided", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        printed = capsys.readouterr()
+        assert exit.value.code == code, printed.err
+        return printed
+
+    monkeypatch.chdir(tmp_path)
+    return run
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -15,6 +15,7 @@ from helpers import loans
 import onesided
 from onesided.desk import calls
 from onesided.desk.desk import session_of
+from onesided.engine.outcomes import Report
 
 BATCH, BUDGET = 7, 400
 
@@ -33,12 +34,10 @@ def write(address, name, log):
                 desk.observe(taken, (good & ~made.explored)[made.accept])
                 print(json.dumps({"observed": taken}), file=file)
             elif turn == 1 and taken:
-                desk.reverse(
-                    session_of(desk).load(calls.observe, taken, [False] * len(taken), None, False, None).number
-                )
+                desk.reverse(session_of(desk).load(calls.observe, Report(taken, [False] * len(taken))).number)
                 print(json.dumps({"reversed": taken}), file=file)
             elif turn == 4:
-                desk.promote(desk.train() if name % 8 == 4 else 1, note=ids[0])
+                desk.promote(desk.train() if name % 8 == 4 else 1, note=ids[0], force=True)
                 print(json.dumps({"promoted": [ids[0]]}), file=file)
             elif turn == 7 and name % 4 == 3:
                 desk.erase(ids[0])

@@ -78,9 +78,11 @@ async def metrics_of(desk):
         return (await client.get("http://127.0.0.1/metrics")).text
 
 
-@pytest.mark.parametrize("trap", [SHOP, replace(SHOP, wait=0, only_bad=False, every=10)], ids=["late", "at once"])
+@pytest.mark.parametrize(
+    "trap", [replace(SHOP, live=30), replace(SHOP, wait=0, only_bad=False, live=10)], ids=["late", "at once"]
+)
 def test_status_the_metrics_and_the_page_name_the_segment(trap, tmp_path):
-    with desk_after(replace(trap, live=30, attack=(0, 30), every=10), tmp_path / "desk.db") as desk:
+    with desk_after(replace(trap, attack=(0, 30), every=10), tmp_path / "desk.db") as desk:
         status, page = desk.status(), desk_page.page(desk)
         metrics = asyncio.run(metrics_of(desk))
     assert [wave["segment"] for wave in status["too_many_bad"]] == ["shop is 's0'"]

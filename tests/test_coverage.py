@@ -143,7 +143,7 @@ def test_a_stalled_feed_presumes_nobody_good_and_frees_no_reserve(payments):
     assert standing(payments)[:2] == (1, 200)
 
 
-@pytest.mark.parametrize("right_day", [1010, 1400])
+@pytest.mark.parametrize("right_day", [1012, 1400])
 def test_a_reversal_takes_back_what_its_batch_led_the_desk_to_presume(payments, right_day):
     payments.observe([], [], at=dates(right_day))
     pending, left, estimate = standing(payments)
@@ -155,12 +155,12 @@ def test_a_reversal_takes_back_what_its_batch_led_the_desk_to_presume(payments, 
 
 
 @pytest.mark.parametrize("wrong", [{"good_after": "3d", "late_reports": "1d"}, {"late_reports": "1d"}])
-@pytest.mark.parametrize("today", [1010, 1400])
+@pytest.mark.parametrize("today", [1012, 1400])
 def test_an_option_that_is_put_right_takes_back_what_followed_from_it(payments, wrong, today):
     payments.observe([], [], at=dates(today))
     pending, left, estimate = standing(payments)
     payments.configure(**wrong)
-    assert payments.budget_left == (left if today == 1010 and len(wrong) == 1 else 200)
+    assert payments.budget_left == (left if today == 1012 and len(wrong) == 1 else 200)
     payments.configure(good_after="360d", late_reports="100d")
     assert standing(payments)[:2] == (pending, left)
     assert estimate_over_truth(payments, BOOK) == estimate

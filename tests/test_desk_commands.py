@@ -15,7 +15,6 @@ import pytest
 from helpers import loans
 
 import onesided
-from onesided.cli import main
 
 PAST, REPAID = loans(400, seed=1)
 CASES, GOOD = loans(40, seed=2)
@@ -23,16 +22,7 @@ STATUS = pl.Series("status", np.where(np.arange(400) < 20, "Current", np.where(R
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["onesided", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        printed = capsys.readouterr()
-        assert exit.value.code == code, printed.err
-        return printed
-
-    monkeypatch.chdir(tmp_path)
+def run(run):
     past = PAST.with_columns(STATUS, loan=pl.format("H{}", pl.int_range(400)), refund=pl.Series(np.where(REPAID, 0, 9)))
     Path("past.csv").write_text(past.write_csv(separator=";").replace(".", ","))
     CASES.with_columns(loan=pl.int_range(40).cast(pl.String).str.zfill(4)).write_csv("new.csv")

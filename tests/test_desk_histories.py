@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import tables_holding
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_books import Books, Card
@@ -180,8 +179,8 @@ class DeskHistory(RuleBasedStateMachine):
         known = set().union(*self.signals.values())
         if self.takes_signals and (new := {(id, self.day, late) for id in ids} - known):
             assert self.desk.signal(ids, [{"late": late}] * len(ids), at=self.now) == len(new)
-            self.signals[self.entry] = new
-            self.books.enter(self.entry, {})
+            self.signals[batch := self.desk.batches()["batch"][-1]] = new
+            self.books.enter(batch, {})
 
     @rule(days=st.sampled_from([1, 20, 100]))
     def wait(self, days):

@@ -160,7 +160,7 @@ def test_the_guide_to_approval_runs_beside_a_service(tmp_path):
     assert "As income rises, P(good) never falls" in (tmp_path / "version-2.html").read_text()
 
 
-@pytest.mark.filterwarnings("ignore:At first, too few cases")
+@pytest.mark.filterwarnings("ignore:At first, too few cases", "ignore:Signals are kept")
 def test_the_bodies_of_the_http_reference_are_taken(tmp_path):
     desk = onesided.Desk.create(tmp_path / "desk.db", onesided.FastPLOT(maturity="1y").fit(*loans(300)))
     app = application(desk, None)

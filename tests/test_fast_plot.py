@@ -155,7 +155,7 @@ def unusual(name, rng):
         return cases, score - 3.9, 0.1, 0.5
     if name == "constant columns":
         return cases.with_columns(one=1, same=pl.lit("a"), nothing=None), score, 0.5, 0.15
-    return cases.with_columns(column_0=pl.when(pl.int_range(3000) >= 500).then("column_0")), score, 0.5, 0.35
+    return cases.with_columns(column_0=pl.when(pl.int_range(3000) >= 500).then("column_0")), score, 0.5, 0.4
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from onesided import Desk, FastPLOT, Greedy, InputError, Network
 from onesided.backtesting.pilot import plan_pilot
 from onesided.data.intake import to_cases
 from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.policies.fast_plot.value import weighed
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -66,13 +67,19 @@ def explored_builders(policy, amount=100):
     return sum(policy.decide(case, at=TODAY, shadow=True).explored[0] for case in cases.to_dicts())
 
 
+def value_of(valuation, z, spread, logit):
+    """The value of one case's outcome. At its break-even, all of that goes to its priority."""
+    products = (z, spread, spread, spread @ valuation.matrix)
+    return weighed((logit, logit, np.ones(1)), products, (0.0, 0.0), valuation.scales(RuleTuning()))[2].item()
+
+
 def test_an_outcome_is_worth_less_the_later_it_comes():
     def worth(term):
         policy = lender(funded=applicants(6000, 0, term=term).filter(trade="other"), maturity=f"{term}d")
         state, case = policy._planner.state, policy._planner.read({"x": -0.7, "trade": "builder", "amount": 100})
         z = state.model.basis(case)
         spread = z @ state.memory.pending.base
-        return state.memory.value.of_outcomes(spread, z, state.model.logit(case))[0][0]
+        return value_of(state.memory.value, z, spread, state.model.logit(case))
 
     assert worth(20) > 1.5 * worth(1400) > 0
 
@@ -96,7 +103,7 @@ def test_the_value_of_an_outcome_is_the_profit_that_it_adds_to_later_decisions()
         return 40 * 2 * 0.25 * means.clip(0).mean()
 
     exact = profit(variance) - profit(variance - learned)
-    assert state.memory.value.of_outcomes(spread, z, f)[0] == pytest.approx(exact, rel=0.3)
+    assert value_of(state.memory.value, z, spread, f) == pytest.approx(exact, rel=0.3)
 
 
 def builders_risk_after(signals, handicap):
@@ -109,6 +116,7 @@ def builders_risk_after(signals, handicap):
         policy.signal(pilot["id"], pilot.select(signals), at=pilot["made"].dt.offset_by("20d"))
     due = pl.concat([FUNDED, pilot.drop("noise")]).filter(pl.col("ended").is_between(TODAY, TODAY + 52, "right"))
     policy.observe(due["id"], due["good"], at=due["ended"])
+    policy.train()
     pilot = pilot.filter(trade="builder")
     return policy.predict_proba(pilot[COLUMNS])[:, 0].mean(), 1 - pilot["good"].mean()
 

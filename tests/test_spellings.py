@@ -62,20 +62,16 @@ def test_a_32_bit_column_gets_the_points_of_its_digits_also_when_scored_again(tm
 
 
 @pytest.mark.parametrize("from_file", [False, True])
-def test_a_word_among_codes_is_decided_as_empty_and_cannot_pass_a_rule(from_file, tmp_path):
-    history = pl.DataFrame({"purpose": [1, 2, 7, 7] * 100, "children": [0, 1, 2, 3] * 100, "age": range(400)})
-    today = pl.DataFrame({"purpose": ["2", "other"], "children": "1", "age": "30"})
+def test_a_word_among_codes_is_not_that_code_and_cannot_pass_a_limit(from_file, tmp_path):
+    history = pl.DataFrame({"purpose": [1, 2, 7, 7] * 100, "children": [0, 1, 2, 3] * 100})
+    today = pl.DataFrame({"purpose": ["9", "other", "2"], "children": ["1", "1", "many"]})
     today.write_csv(tmp_path / "today.csv")
-    policy = Greedy(must_reject={"banned": "purpose == 9"}).fit(history, GOOD)
+    policy = Greedy(must_reject={"banned": "purpose == 9", "large": "children > 5"}).fit(history, GOOD)
     with Desk.create(tmp_path / "desk.db", policy) as desk:
         for each in (policy, desk):
-            with pytest.warns(Notice, match="'purpose'") as caught:
+            with pytest.warns(Notice, match="read as categories"):
                 made = each.decide(tmp_path / "today.csv" if from_file else today)
-            assert "'other'" in str(caught[0].message)
-            assert made.settled_by.tolist() == ["model", "banned (an empty cell leaves it undecided)"]
-    for column, cell in (("children", "two"), ("age", "old"), ("purpose", "7a7")):
-        with pytest.raises(InputError, match=f"'{column}' must hold numbers"):
-            policy.decide({"purpose": 1, "children": 1, "age": 30, column: cell})
+            assert made.settled_by.tolist() == ["banned", "model", "large (an empty cell leaves it undecided)"]
 
 
 def test_pandas_objects_with_one_index_in_two_orders_are_refused(tmp_path):

@@ -125,6 +125,13 @@ def signal(_: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) 
     return Plan(entry_of("signal", events, replica, note={"signals": new}) if events else None, events, new)
 
 
+def learn(_: sa.Connection, replica: Replica) -> Plan:
+    """Plan what the model learns from the signals that the store has just taken in."""
+    planner = replica.planner
+    events = planner.learn([], planner.state.time) if planner.state.weights else []
+    return Plan(entry_of("train", events, replica) if events else None, events)
+
+
 def configure(_: sa.Connection, replica: Replica, values: Mapping[str, Any], by: Any, note: Any) -> Plan:
     """Plan a change of options. The plan's answer is whether a new version must now be trained."""
     change = logged(clock.today(), by, note, **added_to(replica.policy, values))

@@ -144,7 +144,9 @@ class Desk:
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
         require_same_order(ids=ids, signals=signals, at=at)
-        return int(self._session.write(calls.signal, ids, signals, at))
+        if new := int(self._session.write(calls.signal, ids, signals, at)):
+            self._session.write(calls.learn)
+        return new
 
     def withdraw(self, ids: Any, *, at: Any = None) -> int:
         """As `Policy.withdraw`. Returns how many cases were not withdrawn already."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -61,7 +62,7 @@ class Decisions:
         """A polars frame with a row per case. If ids are of mixed types, or huge, they become text."""
         columns = {each.name: getattr(self, each.name) for each in fields(self)}
         ids = columns.pop("ids").tolist()
-        whole = bool(ids) and not any(isinstance(id, str) or abs(int(id)) >= 2**63 for id in ids)
+        whole = bool(ids) and not any(isinstance(id, str | UUID) or abs(int(id)) >= 2**63 for id in ids)
         columns["settled_by"] = pl.Series(self.settled_by.tolist(), dtype=pl.String)
         id_column = pl.Series(list(map(int, ids))) if whole else pl.Series(list(map(str, ids)), dtype=pl.String)
         return pl.DataFrame({"id": id_column, **columns})

@@ -90,10 +90,6 @@ class Block:
         return self.seen - store.sample.seen + store.decided
 
     @property
-    def counts(self) -> "Counts":
-        return Counts(self.seen, self.decided, self.observed, self.pending, self.ageing, self.cases.prior is not None)
-
-    @property
     def rng(self) -> Generator:
         """The only source of randomness that a rule may use."""
         return self._snapshot.rng
@@ -139,6 +135,11 @@ class Counts(NamedTuple):
     pending: int
     ageing: bool
     has_prior: bool
+
+    @classmethod
+    def of(cls, block: Block) -> "Counts":
+        has_prior = block.cases.prior is not None
+        return cls(block.seen, block.decided, block.observed, block.pending, block.ageing, has_prior)
 
 
 class SingleRule:

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from datetime import timedelta
 from typing import IO, Any
+from uuid import UUID
 
 import numpy as np
 
@@ -74,6 +75,8 @@ def _pack(value: Any, arrays: _Arrays) -> Any:
             return {"float": repr(value)}
         case None | int() | float() | str():
             return value
+        case UUID():  # An id, which counts as its text.
+            return str(value)
         case timedelta():
             return {"microseconds": value // timedelta(microseconds=1)}
         case tuple():

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from onesided.engine.rule import Block, Proposal
+from onesided.engine.rule import Block, Counts, Proposal
 from onesided.models.laplace import product
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.policies.fast_plot.caution import caution_at
@@ -34,7 +34,7 @@ class InformationRule:
         accept, cost, priority = weighed(
             (block.logit, block.threshold, block.stakes),
             (features, known, spread, product(spread, value.matrix)),
-            caution_at(block.counts, self.tuning, self.tuning.settled),
+            caution_at(Counts.of(block), self.tuning, self.tuning.settled),
             value.scales(self.tuning),
         )
         if memory.probes and watch:

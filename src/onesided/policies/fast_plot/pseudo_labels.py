@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from onesided.engine.engine import MIN_GOOD_OUTCOMES
-from onesided.engine.rule import Block, Proposal
+from onesided.engine.rule import Block, Counts, Proposal
 from onesided.models import laplace
 from onesided.models.protocols import UncertainModel
 from onesided.policies.fast_plot.caution import Caution, caution_at, held_back, untried
@@ -45,10 +45,11 @@ class PseudoLabelRule:
         for_neglect = np.sqrt(np.log((remaining / (tuning.neglect * ideal)).clip(min=1)) / remaining)
         weight = (usual + for_neglect) / expit(-block.threshold)
         score = optimistic_logit(block.logit, remaining, weight, block.threshold)
-        accept = score - _held_back(variance, remaining, caution_at(block.counts, tuning)) >= block.threshold
+        counts = Counts.of(block)
+        accept = score - _held_back(variance, remaining, caution_at(counts, tuning)) >= block.threshold
         if block.observed and block.goods < MIN_GOOD_OUTCOMES and block.cases.prior is None:
             # The model has not learned what a good case looks like, so its favourites may all be of one bad kind.
-            accept |= np.arange(len(block)) < untried(block.counts, tuning) - accept.sum()
+            accept |= np.arange(len(block)) < untried(counts, tuning) - accept.sum()
 
         def remember(accept: Flags) -> Memory:
             return replace(memory, pending=memory.pending.plus(features[accept], spread[accept], block.logit[accept]))
