@@ -253,7 +253,7 @@ BAD_CALLS = {
     "nowhere.csv: Cannot read it": lambda p: p.decide("nowhere.csv"),
     "ids has 1 entries": lambda p: p.decide(CASES, ids=[1]),
     "'1' is given more than once": lambda p: p.decide(CASES[:2], ids=[1, "1"]),
-    "string or an integer": lambda p: p.decide(CASES[:1], ids=[1.5]),
+    "string, an integer or a UUID": lambda p: p.decide(CASES[:1], ids=[1.5]),
     "kept for generated ids": lambda p: p.decide(CASES[:1], ids=["onesided:1"]),
     "could be first or last": lambda p: p.decide(CASES, at="15-03-24"),
     "'at' must hold dates": lambda p: p.decide(CASES, at="soon"),

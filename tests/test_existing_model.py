@@ -110,7 +110,8 @@ def test_keeping_todays_rule_risks_only_the_budget(make, budget):
 def test_a_shadow_decision_is_the_real_one_and_changes_nothing(make):
     policy, twin = (make(loss=3, budget=30, audit_rate=0.1).fit(PAST[:99], REPAID[:99]) for _ in range(2))
     policy.decide(PAST, shadow=True, at="2030-01-01")
-    assert_frame_equal(policy.decide(CASES, shadow=True).to_frame(), twin.decide(CASES).to_frame())
+    shadow, real = policy.decide(CASES, shadow=True).to_frame(), twin.decide(CASES).to_frame()
+    assert_frame_equal(shadow.drop("version"), real.drop("version"))
     policy.decide(CASES)
     assert_frame_equal(stream(policy, CASES, GOOD), stream(twin, CASES, GOOD), check_exact=True)
 

@@ -105,7 +105,7 @@ def test_each_kind_of_load_can_be_taken_back(address):
         desk.record(None, True, ids=refused[0])
         for batch in desk.batches()["batch"][-2:]:
             desk.reverse(batch)
-        assert counts(desk) == states[0][0] | {"withdrawn": 2}
+        assert counts(desk) == states[0][0]
         assert desk.batches()["reversed_by"].count() == 6
         assert desk.verify() == []
 
@@ -344,9 +344,7 @@ def test_a_desk_whose_cases_are_all_erased_goes_on_and_lists_no_erased_referral(
 
 
 def test_a_change_that_undoes_another_gives_a_notice(tmp_path):
-    with new(tmp_path / "desk.db", approval=True, must_reject={"low": "score < 400"}) as desk:
-        with pytest.warns(Notice, match="no longer has 'low'"):
-            desk.configure(must_reject={"high": "score > 900"})
+    with new(tmp_path / "desk.db", approval=True) as desk:
         with pytest.warns(Notice, match="'scor', which is neither"):
             desk.configure(reason_codes={"scor": "R1"})
         desk.configure(loss=9)

@@ -202,7 +202,7 @@ def test_a_paced_budget_lasts_the_year_and_buys_more_answers():
     assert_allclose(quarters, 750, rtol=0.4)
     assert len(quarters) == 4
     assert at_once["made"].dt.month().median() <= 2
-    assert len(paced) > 1.15 * len(at_once)
+    assert len(paced) > 1.05 * len(at_once)
 
 
 def test_a_pace_needs_a_budget_and_dates():

@@ -75,8 +75,8 @@ def test_a_word_among_codes_becomes_a_category_of_its_own(name, address):
     with Desk.create(address, Greedy(**rules, approval=True).fit(history, np.arange(600) % 21 > 0)) as desk:
         before = desk.decide(known, ids="known").p_good[0]
         with pytest.warns(Notice, match="now has 'crypto'"):
-            ids = desk.record([{"use": "crypto", "x": 0.0}] * 100, [True] * 100)
-        desk.observe(ids, np.arange(100) % 2)
+            ids = desk.record([{"use": use, "x": 0.0} for use in ("crypto", None)] * 100, [True] * 200)
+        desk.observe(ids, np.arange(200) % 4 > 0)
         assert desk.decide(known, ids="known").p_good[0] == desk.decide(known | {"use": f"{known['use']}.0"}).p_good[0]
         assert desk.explain_decision("known", rescore=True)["decisions"][0]["rescored"] == before
         desk.promote(desk.train())

@@ -170,7 +170,7 @@ def test_any_version_of_a_desk_can_be_exported(run, tmp_path):
 def test_a_case_whose_stakes_are_unknown_gets_no_decision(run, boosted):
     cases = NEW.filter(run(boosted, NEW)["settled_by"] == "model")[:1]
     policy = copy.deepcopy(boosted)
-    policy.configure(must_reject={})
+    policy.configure(must_reject=None)
     assert run(policy, cases.with_columns(debt=pl.lit(None, pl.Float64)))["accept"].to_list() == [None]
 
 

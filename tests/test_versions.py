@@ -96,7 +96,7 @@ def test_every_automatic_version_scores_again_and_a_small_one_takes_little_room(
 @pytest.mark.parametrize("approval", [False, True])
 def test_a_desk_scores_each_decision_again_to_the_same_figure(approval, address):
     book = dated_loans(900)
-    with Desk.create(address, FastPLOT(maturity="12m", approval=approval)) as desk:
+    with Desk.create(address, FastPLOT(maturity="12m", approval=approval, budget=1000)) as desk:
         known = pl.DataFrame()
         for (day,), part in book.with_row_index("id").group_by(pl.col("made").dt.truncate("2mo"), maintain_order=True):
             ended = known.filter(pl.col("ended") <= day) if len(known) else part[:0]

@@ -6,13 +6,13 @@ import sys
 import zipfile
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from onesided.io import limits
 from onesided.utils.errors import InputError, listed
 
 STANDARD_INPUT = "-"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 def unpacked(path: str) -> bytes:
@@ -43,12 +43,11 @@ def unpacked(path: str) -> bytes:
 
 def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
     """Decode `content`, and return the text with its encoding, which is detected unless given."""
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"]
     if not encoding:
-        if (found := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
-            raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
-        return str(found), codecs.lookup(found.encoding).name
+        raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
+        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name.removesuffix("-sig")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try one such as cp1250 or shift_jis.") from None
     except UnicodeDecodeError as error:

@@ -136,12 +136,11 @@ class _Query:
         """Yield, in order of precedence: a condition, what it settles the case by, `accept`, and `referred`."""
         options, pays = self.options, f"({self._pays()})"
         today = f"COALESCE({condition(options.incumbent, self.table)}, FALSE)" if options.incumbent else None
-        referable = today if today and (options.budget is not None or options.approval) else None
         accepting = {rule: condition(formula, self.table) for rule, formula in options.must_accept.items()}
         for rules, referred in ((options.must_reject, False), (options.must_refer, True)):
             tests = {rule: condition(formula, self.table) for rule, formula in rules.items()}
-            if referred and tests and referable:
-                needed, allowed = " OR ".join(tests.values()), " OR ".join([referable, *accepting.values()])
+            if referred and tests and today:  # No budget can be kept here, so today's declines are not referred.
+                needed, allowed = " OR ".join(tests.values()), " OR ".join([today, *accepting.values()])
                 yield f"COALESCE({needed}, TRUE) AND NOT COALESCE({allowed}, FALSE)", "incumbent", "FALSE", False
             yield from ((test, rule, "FALSE", referred) for rule, test in tests.items())
             yield from ((f"{test} IS NULL", rule + UNDECIDED, "FALSE", referred) for rule, test in tests.items())
@@ -154,7 +153,7 @@ class _Query:
             yield kept, "incumbent", "TRUE", False
         if band := options.refer_band:
             inside = f"s.p_good BETWEEN {number(band[0])} AND {number(band[1])}"
-            yield f"{inside} AND {referable or 'TRUE'}", "refer_band", "FALSE", True
+            yield f"{inside} AND {today or 'TRUE'}", "refer_band", "FALSE", True
         yield from ((f"NOT ({test})", settler, "FALSE", False) for settler, test in reached.items())
         if today:  # An accept beyond today's rule would be explored, and no budget can be kept here.
             yield f"{pays} AND NOT {today}", "incumbent", "FALSE", False
