@@ -203,7 +203,7 @@ def test_a_users_uncertain_model_follows_the_formula(tmp_path):
     for good in (10, 13, 17):
         f, v = np.log((1 + good) / (20 - good)), 1 / (1 + good) + 1 / (20 - good)
         for share, accepted in ((0.97, True), (1.03, False)):  # The break-even is just within the bonus, or beyond.
-            policy = FastPLOT(model=ByRegion(), loss=np.exp(f + share * 0.03 * np.log(20) * v))
+            policy = FastPLOT(model=ByRegion(), loss=np.exp(f + share * 0.06 * np.log(20) * v))
             assert policy.fit(cases, np.arange(19) < good).decide(cases[0]).accept[0] == accepted
     policy.save(tmp_path / "p")
     future = (loans(100)[0].select("region"), loans(100)[1])

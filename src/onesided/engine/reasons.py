@@ -90,7 +90,7 @@ def reasons_for(
             failed = [(part, UNDECIDED * bool(np.isnan(holds[i]))) for part, holds in required if holds[i] != 1]
             for part, undecided in failed:
                 yield codes.of_rule(abridged(part.text), part), Reason(INCUMBENT, abridged(part.text) + undecided, None)
-            if pays[i] or settled_by == "caution":
+            if pays[i] or settled_by in ("caution", "incumbent"):
                 yield from [] if failed else [(codes.of(_UNPROVEN.name), _UNPROVEN)]
                 return
         if effects:

@@ -12,7 +12,7 @@ from onesided.io import limits
 from onesided.utils.errors import InputError, listed
 
 STANDARD_INPUT = "-"
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 def unpacked(path: str) -> bytes:
@@ -47,7 +47,7 @@ def decoded(content: bytes, encoding: str | None) -> tuple[str, str]:
     if not encoding:
         raise InputError("It is not text, a workbook or Parquet. If it is text, name its encoding with --encoding.")
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name.removesuffix("-sig")
+        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try one such as cp1250 or shift_jis.") from None
     except UnicodeDecodeError as error:

@@ -62,6 +62,6 @@ def _cells(content: bytes, path: str, options: ReadOptions) -> Cells:
     else:
         cells = read_delimited(content if text.isascii() and len(text) == len(content) else text.encode(), options)
     cells.facts["encoding"] = encoding
-    if not options.encoding and encoding != "utf-8":
+    if not options.encoding and encoding not in ("ascii", "utf-8", "utf-8-sig"):
         cells.notices.append(f"It is not UTF-8, so it is read as {encoding}. If letters look wrong, pass --encoding.")
     return cells

@@ -12,7 +12,7 @@ class RuleTuning:
     worth: float = 0.3  # The share of the value that is acted on, since each case is valued as if it were the only one.
 
     # The weight of the pseudo-labels.
-    optimism: float = 0.03
+    optimism: float = 0.06
     max_optimism: float = 0.5  # In standard deviations. Where classes separate, a variance can be huge for ever.
 
     caution: float = 0.6
@@ -20,7 +20,7 @@ class RuleTuning:
     few_labels: int = 10  # With this many labels caution is doubled, since the posterior is then far from Gaussian.
     trickle: float = 2.0  # With no history, no case waits until trickle * n^(2/3) of the n seen are accepted.
     familiar: float = 0.4  # With ageing or a prior, only the part of sqrt(v - u) above this makes a case wait.
-    neglect: float = 64.0  # With no probes, a bonus goes where labelling everyone would cut the variance this much.
+    neglect: float = 512.0  # Pseudo-labels weigh more where labelling everyone would cut the variance this much.
 
     # A probe costs far less than a false alarm, so it acts on odds this many times the watch's.
     suspicion: float = 80.0
