@@ -85,12 +85,12 @@ def test_silence_alone_is_not_success(age):
 
 
 @pytest.mark.filterwarnings("ignore:The latest reports")
-def test_a_load_of_defaults_renews_the_model_at_once_and_empty_reports_do_on_a_schedule():
+def test_empty_reports_renew_the_model_and_a_few_defaults_do_not():
     book = dated_loans(4000)
     policy, cases = fitted(FastPLOT(maturity=YEAR), book, day(720)), book.select("x", "z")[:200]
     estimates = [policy.predict_proba(cases)[:, 1].mean()]
     policy.observe(range(30), [False] * 30, at=day(720))
-    assert policy.predict_proba(cases)[:, 1].mean() != estimates[0]
+    assert policy.predict_proba(cases)[:, 1].mean() == estimates[0]
     for later in range(722, 1082, 4):
         policy.observe([], [], at=day(later))
         estimates.append(policy.predict_proba(cases)[:, 1].mean())

@@ -110,10 +110,10 @@ class DatedModel(IncrementalModel):
     """A model that learns from `DatedRows` as they are, and so needs only one fit for a book with open cases."""
 
     @abstractmethod
-    def updated(self, rows: DatedRows, context: Context) -> Self | None:
+    def updated(self, rows: DatedRows, context: Context, *, with_level: bool = True) -> Self | None:
         """Bring the model up to date cheaply, or return None if that needs a full fit.
 
-        `rows` are those of its last fit, aged, and then any newer ones.
+        `rows` are those of its last fit, aged, and then any newer ones. Unless `with_level`, only its segments move.
         """
 
     @property

@@ -96,12 +96,12 @@ STORED = {
     ),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
-        "number time bad weight bads goods reported_at signals",
-        {"reported_at": math.nan, "signals": 0},
+        "number time bad weight bads goods reported_at outcomes",
+        {"reported_at": math.nan, "outcomes": math.inf},
     ),
     # Model versions.
     "Change": Stored("engine.events.Change", "at by note values"),
-    "Lineage": Stored("training.version.Lineage", "time reports good bad open"),
+    "Lineage": Stored("training.version.Lineage", "time reports good bad open signals", {"signals": 0}),
     "ModelVersion": Stored(
         "training.version.ModelVersion", _VERSION, _OLDER_VERSION, upgrades.version_with_stated_stakes
     ),

@@ -20,7 +20,7 @@ class CensoringWeights:
         weight: None where it follows from the timing alone, and so need not be kept.
         bads, goods: How many cases had ended bad, and the total weight of the good labels.
         time, reported_at: The policy's time then, and the time up to which outcomes had been reported.
-        signals: How many signals had come.
+        outcomes: How many cases had ended, with those that were presumed good.
     """
 
     number: int = 0
@@ -30,4 +30,4 @@ class CensoringWeights:
     bads: int = 0
     goods: float = 0.0
     reported_at: float = np.nan
-    signals: int = 0
+    outcomes: float = 0

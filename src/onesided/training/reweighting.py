@@ -13,6 +13,7 @@ from onesided.models.incremental import IncrementalModel
 from onesided.models.protocols import Model
 from onesided.training.censoring import CensoringWeights
 from onesided.training.snapshot import TrainingSnapshot
+from onesided.training.status import Status
 from onesided.training.version import estimate
 from onesided.utils.arrays import Floats, expit
 
@@ -47,8 +48,9 @@ def reweighted(snapshot: TrainingSnapshot, rows: DatedRows, risk: Floats | float
     assert snapshot.weights is not None
     target, weight = labels_for(rows.target, rows.by_age, risk)
     bads, goods = int(np.count_nonzero(rows.target == 0)), float(weight @ target)
-    number, signals = snapshot.weights.number + 1, len(snapshot.store.signals)
-    weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until, signals)
+    number = snapshot.weights.number + 1
+    outcomes = int(snapshot.counts[Status.BAD] + snapshot.counts[Status.GOOD] + snapshot.counts[Status.PRESUMED])
+    weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until, outcomes)
     return replace(snapshot, weights=weights)
 
 

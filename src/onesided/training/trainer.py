@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -104,7 +104,11 @@ class Trainer:
 
     def has_work(self, version: ModelVersion, snapshot: TrainingSnapshot, now: float) -> bool:
         """Where open cases age and there are no new reports, whether `after_reports` would do anything."""
-        return self.is_outdated(version, snapshot) or self._is_due(version, snapshot, now)
+        return (
+            self.is_outdated(version, snapshot)
+            or self._is_due(version, snapshot, now)
+            or _has_new_load(version, snapshot, now)
+        )
 
     def at_once(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:
         """Learn only what takes no time, and leave the rest to a later call of `after_reports`."""
@@ -190,37 +194,43 @@ class Trainer:
 
     def _on_schedule(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Learn as time passes. A step on new outcomes would count the defaults, but not the others' having aged."""
-        assert snapshot.weights is not None
         if not self._is_due(version, snapshot, now):
-            return _recount(version, snapshot)
+            return (
+                self._after_load(version, snapshot, now)
+                if _has_new_load(version, snapshot, now)
+                else _recount(version, snapshot)
+            )
         if version and isinstance(version.model, DatedModel) and _timing_holds(version, snapshot):
             rows = self._dated_rows(snapshot, now)
             aged = reweighted(snapshot, rows, snapshot.bad_rate)
             if self._is_recent(version, aged, rows) and (model := version.model.updated(rows, aged.context)):
-                if now // self._tick(snapshot) != snapshot.weights.time // self._tick(snapshot):
-                    self._check_feed(snapshot, now)
+                self._check_feed(snapshot, now)
                 return Update(_updated(version, model, aged, now), aged, "level")
         return self.fit_now(version, snapshot, now)
 
+    def _after_load(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
+        """Bring only the segments up to date. The level of the whole book moves slowly, and waits for the schedule."""
+        assert version is not None
+        rows = self._dated_rows(snapshot, now)
+        if model := cast(DatedModel, version.model).updated(rows, snapshot.context, with_level=False):
+            return Update(_updated(version, model, snapshot, now), snapshot, "level")
+        return self.fit_now(version, snapshot, now)
+
     def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Learning is due after a tick of time, a load of bad outcomes or signals, a late report or a correction."""
-        last, counts, tick = snapshot.weights, snapshot.counts, self._tick(snapshot)
+        """Learning is due at each tick of the calendar, after a late report or a correction, and if outcomes jump."""
+        last, counts = snapshot.weights, snapshot.counts
         assert last is not None
         if not len(snapshot.store):
             return False
-        ticked = now >= np.fmax(last.time, -np.inf) + tick
+        tick = self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
+        ticked = now // tick > np.fmax(last.time // tick, -np.inf)
         set_back = now < last.time
         late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
         surprise = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
         outcomes = counts[Status.BAD] + counts[Status.GOOD]
-        grown = version is not None and outcomes > _OUTCOME_GROWTH * (version.lineage.good + version.lineage.bad)
+        grown = version is not None and outcomes > _OUTCOME_GROWTH * last.outcomes
         corrected = version is not None and snapshot.corrected
-        loaded = isinstance(self.unfitted, DatedModel) and _has_new_load(snapshot, last, now)
-        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected or loaded)
-
-    def _tick(self, snapshot: TrainingSnapshot) -> float:
-        """The longest time between two updates, in days."""
-        return self.typical_maturity(snapshot) / UPDATES_PER_MATURITY or 1.0
+        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected)
 
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
         """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""
@@ -269,12 +279,15 @@ def max_seen(version: ModelVersion) -> float:
     return version.seen * _CASE_GROWTH_IN_DECIDE
 
 
-def _has_new_load(snapshot: TrainingSnapshot, last: CensoringWeights, now: float) -> bool:
-    """Whether bad outcomes or signals have come, which a scorecard takes in at once."""
-    new_day = snapshot.coverage.until >= np.fmax(last.reported_at, -np.inf) + 1 or now >= last.time + 1
-    share = 0 if new_day else _LOAD_SHARE
-    new_bads, new_signals = snapshot.counts[Status.BAD] - last.bads, abs(len(snapshot.store.signals) - last.signals)
-    return bool(new_bads > share * last.bads or new_signals > share * last.signals)
+def _has_new_load(version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
+    """Whether bad outcomes or signals have come that a scorecard has not taken in."""
+    if version is None or not isinstance(version.model, DatedModel):
+        return False
+    last = version.lineage
+    share = 0 if now >= last.time + 1 else _LOAD_SHARE
+    new_bads = snapshot.counts[Status.BAD] - last.bad
+    new_signals = len(snapshot.store.signals) - last.signals
+    return bool(new_bads > share * last.bad or new_signals > share * last.signals)
 
 
 def _ages_may_tell(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
@@ -349,4 +362,4 @@ def is_surprised(version: ModelVersion | None) -> bool:
 def lineage_of(snapshot: TrainingSnapshot, now: float) -> Lineage:
     counts = snapshot.counts.tolist()
     good, still_open = counts[Status.GOOD] + counts[Status.PRESUMED], counts[Status.PENDING] * bool(snapshot.weights)
-    return Lineage(now, snapshot.reports, good, counts[Status.BAD], still_open)
+    return Lineage(now, snapshot.reports, good, counts[Status.BAD], still_open, len(snapshot.store.signals))

@@ -27,6 +27,7 @@ class Lineage:
         reports: The store's count of reports then. A case whose `reported` is higher was new to it.
         good, bad: How many outcomes of each kind were known. Cases presumed good count as good.
         open: How many open cases it learned from, by their age.
+        signals: How many early signals there were.
     """
 
     time: float = np.nan
@@ -34,6 +35,7 @@ class Lineage:
     good: int = 0
     bad: int = 0
     open: int = 0
+    signals: int = 0
 
 
 @dataclass(frozen=True, eq=False)

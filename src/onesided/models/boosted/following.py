@@ -134,13 +134,20 @@ def set_up(
     logits, levels, past = (each[kept].astype(np.float32) for each in (logit, walk.then, past))
     intercept = float(card.posterior.weights[len(card.layout.basis)])
     baseline = Baseline(logits, levels, past, intercept, walk.now.item(), steady=fit.steady)
-    return card, baseline, watch, _present(walk, live, watch)
+    return card, baseline, watch, _present(walk.now.item(), walk.covariance.item(), live, watch)
 
 
 def present_of(
-    card: FittedScorecard, baseline: Baseline, watch: Watch, rows: DatedRows, context: Context, tuning: BoostingTuning
+    card: FittedScorecard,
+    baseline: Baseline,
+    watch: Watch,
+    rows: DatedRows,
+    context: Context,
+    tuning: BoostingTuning,
+    *,
+    with_level: bool,
 ) -> Present | None:
-    """Bring the level and the known spells up to date. Returns None if something has changed that needs a full fit."""
+    """Bring the known spells up to date, and perhaps the level. Returns None if a change needs a full fit."""
     logit, newer = baseline.logits.astype(float), (0, len(rows) - len(baseline.levels))
     level, past = np.pad(baseline.levels, newer, constant_values=baseline.at_fit), np.pad(baseline.past, newer)
     rows = hastened(rows, logit + past)
@@ -151,8 +158,12 @@ def present_of(
     watch, has_news = search.watch(spells, logit + level + shifts, watch.alarm)
     if has_news:
         return None
+    if not with_level:
+        return _present(baseline.level, baseline.variance, spells, watch)
     walk = _level(rows, logit, shifts, context, tuning)
-    return _present(walk, spells, watch) if abs(walk.now.item() - baseline.at_fit) <= _MAX_LEVEL_MOVE else None
+    if abs(walk.now.item() - baseline.at_fit) > _MAX_LEVEL_MOVE:
+        return None
+    return _present(walk.now.item(), walk.covariance.item(), spells, watch)
 
 
 def moved(card: FittedScorecard, baseline: Baseline, present: Present) -> tuple[FittedScorecard, Baseline]:
@@ -172,7 +183,7 @@ def _level(rows: DatedRows, logit: Floats, shifts: Floats, context: Context, tun
     return level_walk(allowing_for(rows, shifts, tuning), logit, context.position, tuning)
 
 
-def _present(walk: Walk, spells: Sequence[Spells], watch: Watch) -> Present:
+def _present(level: float, variance: float, spells: Sequence[Spells], watch: Watch) -> Present:
     shifts = np.array([each.shift for each in spells], np.float32)
     variances = np.array([each.course.variance for each in spells], np.float32).clip(1e-3, _MAX_VARIANCE)
-    return Present(walk.now.item(), walk.covariance.item(), shifts, variances, watch.odds)
+    return Present(level, variance, shifts, variances, watch.odds)

@@ -55,11 +55,13 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         # A stored scorecard without a baseline had its trees grown on top of its weights, and not blended with them.
         return self._stepped(rows, with_trees=self._baseline is not None)
 
-    def updated(self, rows: DatedRows, context: Context) -> Self | None:
+    def updated(self, rows: DatedRows, context: Context, *, with_level: bool = True) -> Self | None:
         if self._baseline is None or self.watch is None:
             return None
         baseline = self._baseline.extended(rows, self.card)
-        present = following.present_of(self.card, baseline, self.watch, rows, context, self._preset())
+        present = following.present_of(
+            self.card, baseline, self.watch, rows, context, self._preset(), with_level=with_level
+        )
         return replace(self, _baseline=baseline).at(present) if present else None
 
     @property
