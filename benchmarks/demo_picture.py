@@ -4,7 +4,7 @@ import sys
 
 import matplotlib
 
-from onesided.backtesting.demo import demo
+from onesided.studies.demo import demo
 
 if __name__ == "__main__":
     figure = demo().result.plot()

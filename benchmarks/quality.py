@@ -19,7 +19,7 @@ from scipy import special
 import onesided
 from onesided.data.intake import to_cases
 from onesided.history.reference import cross_fitted
-from onesided.models.boosted.tuning import BoostingTuning
+from onesided.models.scorecard.boosted.tuning import BoostingTuning
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.report import text

@@ -130,7 +130,7 @@ def bulk():
     print("predict_proba on a million rows against LightGBM with as many trees, one thread each (target: 1.5 times)")
     for name, cases, good, break_even in tables():
         policy = onesided.FastPLOT(gain=1 - break_even, loss=break_even).fit(cases, good)
-        trees = len(planner_of(policy).state.model.card.trees.roots)
+        trees = len(planner_of(policy).state.model.scorecard.trees.roots)
         many = cases.sample(1_000_000, with_replacement=True, seed=0)
         # LightGBM gets its cases as a ready array of numbers, and we get the frame with its text.
         coded = pl.selectors.string().rank("dense")

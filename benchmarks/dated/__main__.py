@@ -18,7 +18,7 @@ from books import BOOKS, HISTORIES
 from lenders import with_lightgbm, with_policy
 
 import onesided
-from onesided.models.boosted.tuning import BoostingTuning
+from onesided.models.scorecard.boosted.tuning import BoostingTuning
 from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.report import text
 

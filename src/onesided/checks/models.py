@@ -34,7 +34,8 @@ def check_model(model: Any, cases: Any = None, good: Any = None) -> list[str]:
 
 def _fit(model: Any, trial: Trial, weight: Floats | None = None) -> Any:
     """Fit the model on the trial's cases, wrapped and called as a policy would do it."""
-    cases, count = trial.cases, len(trial.good)
+    cases = trial.cases
+    count = len(trial.good)
     rows = TrainingRows(cases, 1.0 * trial.good, np.ones(count) if weight is None else weight, np.zeros(count, int))
     return planner_of(Greedy(model=model)).trainer.unfitted.fit(
         rows, Context(np.random.default_rng(0), cases, cases[:0], 0, 0, count)
@@ -77,7 +78,8 @@ def contributions_add_up_to_the_logit(model: Any, trial: Trial) -> None:
 def variances_shrink_with_labels(model: Any, trial: Trial) -> None:
     means = []
     for fitted in (_fit(model, trial, np.full(len(trial.good), weight)) for weight in (1.0, 100.0)):
-        terms, covariance = fitted.basis(trial.cases), fitted.covariance()
+        terms = fitted.basis(trial.cases)
+        covariance = fitted.covariance()
         expect(
             terms.ndim == 2 and len(terms) == len(trial.good) and covariance.shape == (terms.shape[1],) * 2,
             "basis must have the shape (cases, terms), and covariance the shape (terms, terms).",

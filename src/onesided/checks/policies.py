@@ -67,14 +67,16 @@ def a_seed_repeats_a_run(policy: Policy, trial: Trial) -> None:
 
 def p_accept_is_the_chance_of_an_accept(policy: Policy, trial: Trial) -> None:
     past, future = trial.halves()
-    fitted, block = _fitted(policy, past), future.cases[:BLOCK]
+    fitted = _fitted(policy, past)
+    block = future.cases[:BLOCK]
     accept, chance = np.empty((2, _REDRAWS, BLOCK))
     for seed in range(_REDRAWS):  # The same model and cases, and other draws.
         planner_of(fitted).seed = seed
         drawn = fitted.decide(block, at=_DAY, shadow=True)
         accept[seed], chance[seed] = drawn.accept, drawn.p_accept
     known = ~np.isnan(chance).any(axis=0)
-    accept, chance = accept[:, known], chance[:, known]
+    accept = accept[:, known]
+    chance = chance[:, known]
     expect((chance >= 0) & (chance <= 1), "it is not always from 0 to 1. Give NaN where it is unknown.")
     expect(np.ptp(chance, axis=0) < 1e-9, "it changes with the draw, but must be the chance before any draw.")
     expect(chance != 1 - accept, "it is 0 for an accept, or 1 for a rejection.")
@@ -88,7 +90,8 @@ def p_accept_is_the_chance_of_an_accept(policy: Policy, trial: Trial) -> None:
 def looking_changes_nothing(policy: Policy, trial: Trial) -> None:
     past, future = trial.halves()
     advice = "propose must change nothing, not even block.memory: hand on a new one through Proposal.remember."
-    untouched, looked_at = _fitted(policy, past), _fitted(policy, past)
+    untouched = _fitted(policy, past)
+    looked_at = _fitted(policy, past)
     for each in (untouched, looked_at):
         _stream(each, past[:BLOCK])
     memory = pickle.dumps(planner_of(looked_at).state.memory)
@@ -114,7 +117,8 @@ def a_restart_changes_no_decision(policy: Policy, trial: Trial) -> None:
 
 
 def it_starts_from_few_or_one_sided_labels(policy: Policy, trial: Trial) -> None:
-    good, bad = trial[trial.good], trial[~trial.good]
+    good = trial[trial.good]
+    bad = trial[~trial.good]
     for past in (good[:0], good[:1], bad[:1], good[:20]):
         decided = _stream(_fitted(policy, past), trial[: 2 * BLOCK])
         expect(decided["p_good"].is_finite().all(), f"after {len(past.good)} labels, p_good is not finite.")

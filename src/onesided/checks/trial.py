@@ -59,7 +59,9 @@ def expect(holds: Any, otherwise: str) -> None:
 
 def run(checks: Iterable[Callable[[Any, Trial], None]], subject: Any, trial: Trial) -> list[str]:
     """Run the checks and return their names, or raise one error that lists all failures, caused by the first crash."""
-    passed, failed, crashes = [], [], []
+    passed = []
+    failed = []
+    crashes = []
     for check in checks:
         name = check.__name__.replace("_", " ")
         try:
@@ -82,7 +84,8 @@ def run(checks: Iterable[Callable[[Any, Trial], None]], subject: Any, trial: Tri
 
 def _simulated() -> tuple[pl.DataFrame, Flags]:
     rng = np.random.default_rng(0)
-    score, region = rng.normal(650, 60, _ROWS), rng.choice(["north", "south", "east"], _ROWS)
+    score = rng.normal(650, 60, _ROWS)
+    region = rng.choice(["north", "south", "east"], _ROWS)
     income = pl.Series(np.where(rng.random(_ROWS) < 0.1, np.nan, rng.lognormal(10.5, 0.4, _ROWS)), nan_to_null=True)
     good = rng.random(_ROWS) < expit((score - 650) / 40 + 0.5 * (region == "south"))
     return pl.DataFrame({"score": score, "income": income, "region": region}), good

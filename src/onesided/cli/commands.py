@@ -12,7 +12,7 @@ from typing import Annotated, Any, cast
 import typer
 
 import onesided
-from onesided.cli import approving, keeping, loading
+from onesided.cli import feeding as loading, governance as approving, operations as keeping
 from onesided.cli.desks import ModelFlag
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.help import Command, Program
@@ -57,8 +57,8 @@ def _root(
 @with_flags({"Runs": (groups.RunOptions,)})
 def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = False, **options: Any) -> None:
     """See the problem and the cure on a simulated loan book."""
-    from onesided.backtesting import demo
     from onesided.report import writing
+    from onesided.studies import demo
 
     writing.check_target(report)
     shown = demo.demo(policy=policies_named(policy), progress=True, **given(options))
@@ -113,7 +113,7 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show how a file is read, and start a file of settings for it. With --target, also look for leaks."""
-    from onesided.backtesting.inspecting import inspect, starter
+    from onesided.studies.inspecting import inspect, starter
     from onesided.utils.files import whole_file
 
     if write_settings is not None and not write_settings.lower().endswith(".toml"):
@@ -157,7 +157,7 @@ def plan(
     **options: Any,
 ) -> None:
     """Show what a pilot would cost, whom it would try, and when it would tell."""
-    from onesided.backtesting.pilot import plan_pilot
+    from onesided.studies.pilot import plan_pilot
 
     _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options))), as_json)
 
@@ -205,7 +205,8 @@ def _show(result: Any, as_json: bool) -> None:
 def main() -> None:
     """Run a command. Notices go to stderr, bad input exits with 2, and a failing database or disk with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        if isinstance(raw := sys.stdout.buffer, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
+        raw = sys.stdout.buffer
+        if isinstance(raw, io.RawIOBase):  # Unbuffered, a write may be cut short in silence.
             sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding, line_buffering=True)
         cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     gc.set_threshold(_GC_THRESHOLD)

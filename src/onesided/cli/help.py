@@ -31,7 +31,8 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         _write_flags(self, ctx, formatter)
-        if hidden := sum(getattr(parameter, "hidden", False) for parameter in self.params):
+        hidden = sum(getattr(parameter, "hidden", False) for parameter in self.params)
+        if hidden:
             formatter.write_paragraph()
             formatter.write_text(f"{ctx.command_path} --help-all also shows {hidden} flags that are needed less often.")
 
@@ -39,7 +40,8 @@ class Command(TyperCommand):
 def _write_flags(command: Any, ctx: Any, formatter: Any) -> None:
     panels = defaultdict(list)
     for parameter in command.get_params(ctx):
-        if record := parameter.get_help_record(ctx):
+        record = parameter.get_help_record(ctx)
+        if record:
             plain = "Arguments" if parameter.param_type_name == "argument" else "Options"
             panels[getattr(parameter, "rich_help_panel", None) or plain].append(record)
     for heading, records in panels.items():

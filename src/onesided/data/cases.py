@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from onesided.parsing.columns import MICROSECONDS_A_DAY, numbers_among, texts_in
-from onesided.parsing.labels import find
-from onesided.parsing.survey import Kind
+from onesided.io.parsing.columns import MICROSECONDS_A_DAY, numbers_among, texts_in
+from onesided.io.parsing.labels import find
+from onesided.io.parsing.survey import Kind
 from onesided.utils.arrays import Floats, Objects, Rows
 
 PRIOR = "(prior)"

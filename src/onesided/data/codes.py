@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from onesided.data.sample import Sample
-from onesided.parsing.columns import EXACT_BELOW, Column, as_floats, as_series, parsed, texts_in
-from onesided.parsing.labels import names_an_id
-from onesided.parsing.numbers import like_a_number
-from onesided.parsing.survey import TRUTH, has_value, names_an_amount
-from onesided.parsing.typed import Expectations, Style
+from onesided.io.parsing.columns import EXACT_BELOW, Column, as_floats, as_series, parsed, texts_in
+from onesided.io.parsing.labels import names_an_id
+from onesided.io.parsing.numbers import like_a_number
+from onesided.io.parsing.survey import TRUTH, has_value, names_an_amount
+from onesided.io.parsing.typed import Expectations, Style
 from onesided.utils.arrays import Floats
 
 _MAX_CODES, _MIN_CASES_A_CODE = 30, 3
@@ -39,7 +39,8 @@ class Codes(NamedTuple):
         return few or style.codes or names_an_id(name) or bool((abs(distinct) >= EXACT_BELOW).any())
 
     def is_flag(self, name: str) -> bool:
-        return len(cells := self._cells(name)) > 0 and bool(np.isin(cells, (0, 1)).all())
+        cells = self._cells(name)
+        return len(cells) > 0 and bool(np.isin(cells, (0, 1)).all())
 
     def _cells(self, name: str) -> Floats:
         parts = [cases.column(name) for cases, _ in self.seen.parts if cases.schema.kind.get(name) == "number"]
@@ -93,5 +94,6 @@ def with_words_apart(columns: Mapping[str, Column], kinds: Mapping[str, str]) ->
         numbers, apart = without_words(name, column, words)
         mostly_numbers = sum(map(like_a_number, texts_in(name, numbers))) > sum(map(bool, apart))
         if words and (kind == "number" or mostly_numbers):
-            split[name], split[f"{name} (word)"] = numbers, apart
+            split[name] = numbers
+            split[f"{name} (word)"] = apart
     return split

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from onesided.parsing.labels import as_code, category, is_number
-from onesided.parsing.typed import Style
+from onesided.io.parsing.labels import as_code, category, is_number
+from onesided.io.parsing.typed import Style
 from onesided.utils.errors import InputError, listed
 
 _WHOLE = re.compile(r"^(-?\d+)\.0$")
@@ -45,7 +45,8 @@ class ColumnFormats:
 
     def with_spellings(self, name: str, cells: Iterable[str], *, history: bool = False) -> "ColumnFormats":
         """Add new spellings. Those of numbers are taken only from the history, or else from a column's first cells."""
-        known, new = self.spellings.get(name, {}), dict[str, str]()
+        known = self.spellings.get(name, {})
+        new = dict[str, str]()
         for cell in cells:
             if known and not history and is_number(cell):
                 continue
@@ -57,7 +58,8 @@ class ColumnFormats:
         """Undo what turning a code into a number does to it: it gains ".0", or loses its leading zeros."""
         if not cell[-1:].isdigit():
             return cell
-        plain, known = _WHOLE.sub(r"\1", cell), self.spellings.get(name, {})
+        plain = _WHOLE.sub(r"\1", cell)
+        known = self.spellings.get(name, {})
         if plain in known:
             return plain
         alike = self._codes.get(name, {}).get(as_code(cell), [plain])

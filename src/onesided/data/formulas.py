@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.parsing.columns import days_in, numbers_among, numbers_in, texts_in
-from onesided.parsing.labels import as_code, category, find, fold
+from onesided.io.parsing.columns import days_in, numbers_among, numbers_in, texts_in
+from onesided.io.parsing.labels import as_code, category, find, fold
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, notify
 
@@ -304,7 +304,8 @@ class _List:
 
 def _column(cases: Cases, name: str) -> _Value:
     name = find(name, cases.schema.kind)
-    kind, cells = cases.schema.kind[name], cases.column(name)
+    kind = cases.schema.kind[name]
+    cells = cases.column(name)
     cells = _as_meant(cells) if kind == "number" else cells
     return _Value(cells, kind, name in cases.schema.coded, name in cases.schema.exact)
 
@@ -314,7 +315,8 @@ def _as_meant(numbers: Floats) -> Floats:
     (rows,) = ((numbers.astype(np.float32) == numbers) & (numbers % 1 != 0)).nonzero()
     if not len(rows):
         return numbers
-    meant, (values, place) = numbers.copy(), np.unique(numbers[rows], return_inverse=True)
+    meant = numbers.copy()
+    values, place = np.unique(numbers[rows], return_inverse=True)
     meant[rows] = np.array([x if float(f"{x:.11g}") == x else float(str(np.float32(x))) for x in values.tolist()])[
         place
     ]

@@ -12,10 +12,10 @@ import polars as pl
 from onesided.data.cases import Cases, Schema
 from onesided.data.codes import Codes, as_flags, coded_cells, typed_as_codes, words_in
 from onesided.data.formats import ColumnFormats
+from onesided.io.parsing.columns import EXACT_BELOW, Column, all_plain, as_floats, named_columns, parsed, texts_in
+from onesided.io.parsing.labels import refuse_repeats, respelled
+from onesided.io.parsing.typed import Expectations, Style
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import EXACT_BELOW, Column, all_plain, as_floats, named_columns, parsed, texts_in
-from onesided.parsing.labels import refuse_repeats, respelled
-from onesided.parsing.typed import Expectations, Style
 from onesided.utils.arrays import Floats, Integers, Objects
 from onesided.utils.errors import InputError, RowError, listed, notify, refuse_rows
 
@@ -94,7 +94,7 @@ def from_file(
     choose: Callable[[Sequence[str]], Collection[str]],
     codes: Codes,
 ) -> tuple[pl.DataFrame, dict[str, Style]]:
-    from onesided.io import read  # Slow to import, and most calls do not need it.
+    from onesided.io.reading import read  # Slow to import, and most calls do not need it.
 
     table = read(path, ReadOptions(), (schema.kind if schema else {}, formats.styles))
     faulty = filter(table.has_faulty_rows, table.found.faults)
@@ -134,7 +134,8 @@ class _Typing:
                 if self._has_words(name, columns[name], schema):
                     return self.cases(columns, schema.with_words_in(name), rows)
 
-        schema, texts = typed_schema, []
+        schema = typed_schema
+        texts = []
         for name in schema.textual:
             distinct, places = _factorised(columns[name])
             cells = (
@@ -156,7 +157,8 @@ class _Typing:
         if "empty" in schema.kinds or "date" in schema.kinds or not all_plain(numbers):
             plain = {name: _plain_numbers(columns[name]) for name in schema.numeric if schema.kind[name] == "number"}
             ready = {name: cells for name, cells in plain.items() if cells is not None}
-            if others := {name: columns[name] for name in schema.numeric if name not in ready}:
+            others = {name: columns[name] for name in schema.numeric if name not in ready}
+            if others:
                 found = parsed(others, self._expected(schema))
                 styles = found.styles if self.history else _of_new_columns(found.styles, schema)
                 for name in styles.keys() & typed_as_codes(columns) if styles else ():
@@ -178,7 +180,8 @@ class _Typing:
         """Whether words have come in a column of numbers that can take them."""
         if schema.kind[name] != "number" or not self.codes.takes_words(name, self.formats.styles.get(name, Style())):
             return False
-        if words := words_in(name, column):
+        words = words_in(name, column)
+        if words:
             notify(f"Column {name!r} has had only numeric codes, and now has {min(words)!r}. It is read as categories.")
         return bool(words)
 
@@ -233,7 +236,8 @@ def _check_finite(cases: Cases) -> Cases:
 
 def _check_names(columns: Collection[str], schema: Schema, on_extra: Callable[[list[str]], None]) -> None:
     extra = [name for name in columns if name not in schema.kind]
-    if missing := [name for name in schema.names if name not in columns]:
+    missing = [name for name in schema.names if name not in columns]
+    if missing:
         instead = f" They have {listed(extra)}, which the earlier ones did not." if extra else ""
         raise InputError(f"The cases lack the column {listed(missing)}, which the model or a rule reads.{instead}")
     on_extra(extra)

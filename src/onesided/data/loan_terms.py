@@ -12,8 +12,8 @@ from onesided.data.formulas import parse
 from onesided.data.maturities import durations_in
 from onesided.data.sample import Sample
 from onesided.data.units import MONTH, PERCENT, split_unit
-from onesided.parsing.labels import fold
-from onesided.parsing.typed import Style
+from onesided.io.parsing.labels import fold
+from onesided.io.parsing.typed import Style
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, refuse_rows
 

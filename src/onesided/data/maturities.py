@@ -8,7 +8,7 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
 from onesided.data.units import DAYS_IN, split_unit, with_unit
-from onesided.parsing.typed import Style
+from onesided.io.parsing.typed import Style
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, refuse_rows
 

@@ -27,7 +27,9 @@ class Sample:
 
     def plus(self, cases: Cases) -> "Sample":
         """Return the sample extended with `cases`, halving the rate as needed to stay near `MAX_CASES`."""
-        seen, rate, parts = self.seen + len(cases), self.rate, self.parts
+        seen = self.seen + len(cases)
+        rate = self.rate
+        parts = self.parts
         while seen * rate > MAX_CASES:
             rate /= 2
         draws = np.arange(self.seen, seen, dtype=float) * _GOLDEN % 1.0
@@ -46,7 +48,8 @@ class Sample:
 
     def draws_of(self, cases: Cases) -> Floats:
         """The draws of those of `cases` that the sample has kept. Of several equal cases, it is the latest."""
-        wanted, found = Counter(cases.contents()), []
+        wanted = Counter(cases.contents())
+        found = []
         for part, draws in reversed(self.parts):
             for content, draw in reversed(list(zip(part.select(cases.schema).contents(), draws, strict=True))):
                 if wanted[content]:

@@ -13,8 +13,8 @@ from onesided.data.intake import intake
 from onesided.data.prior import with_prior
 from onesided.data.sample import Sample
 from onesided.data.units import split_unit
+from onesided.io.parsing.labels import find, fold
 from onesided.options.groups import ColumnOptions, PolicyOptions
-from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
 
 _UNCONSTRAINED = Constraints()
@@ -37,7 +37,9 @@ class ColumnSelection:
 
     def __init__(self, options: PolicyOptions, columns: ColumnOptions | None = None) -> None:
         """Use the column options in `columns` if given, and otherwise those in `options`."""
-        self._options, self._columns = options, (columns := columns or options)
+        self._options = options
+        columns = columns or options
+        self._columns = columns
         self._noticed = set(map(fold, (*columns.drop, *columns.ignore)))
         self._features: tuple[Schema | None, Schema] = (None, Schema((), ()))
         self._optional: tuple[Schema | None, Needs | None, set[str]] = (None, None, set())
@@ -96,7 +98,8 @@ class ColumnSelection:
 
         monotone = {column("monotone", name): 1 if way == "up" else -1 for name, way in options.monotone.items()}
         read_by_prior = set(map(fold, parse(options.prior, features.names).columns)) if options.prior else set()
-        if both := [name for name in monotone if fold(name) in read_by_prior]:
+        both = [name for name in monotone if fold(name) in read_by_prior]
+        if both:
             raise InputError(f"The prior reads {listed(both)}, so the model alone cannot keep P(good) monotone in it.")
         return Constraints(monotone, {column("special", name): codes for name, codes in options.special.items()})
 
@@ -105,14 +108,16 @@ class ColumnSelection:
         for name in (*self._columns.features, *self._columns.drop):
             find(name, names)
         self.check_reason_codes(names)
-        if not (visible := self._visible(names)) and not self._columns.prior:
+        visible = self._visible(names)
+        if not visible and not self._columns.prior:
             raise InputError("The cases have no column for the model to learn from.")
         return self.formula_columns(names).union(visible, (find(name, names) for name in self._columns.protected))
 
     def check_reason_codes(self, names: Sequence[str]) -> None:
         options = self._options
         known = {*map(fold, (*names, *options.must_reject, *options.must_refer, *options.drop, *options.ignore))}
-        if strange := [name for name in options.reason_codes if fold(name) not in known]:
+        strange = [name for name in options.reason_codes if fold(name) not in known]
+        if strange:
             notify(f"reason_codes names {listed(strange)}, which is neither a column nor a rule.")
 
     def features(self, schema: Schema) -> Schema:
@@ -164,7 +169,8 @@ class ColumnSelection:
 
     def _visible(self, names: Sequence[str]) -> list[str]:
         """List the model's columns. `audit_by` and a prior's sole column are among them only if named as features."""
-        columns, source = self._columns, self._prior_columns(names)
+        columns = self._columns
+        source = self._prior_columns(names)
         unasked = {*(source if len(source) == 1 else ()), *filter(None, [self._options.audit_by])}
         shown = set(map(fold, columns.features)) or set(map(fold, names)) - set(map(fold, unasked))
         shown -= set(map(fold, (*columns.drop, *columns.ignore, *columns.protected)))
@@ -172,7 +178,8 @@ class ColumnSelection:
 
     def _prior_columns(self, names: Sequence[str]) -> set[str]:
         sources = set(columns_of(names, self._columns.prior)) if names else set()
-        if both := [name for name in sources if fold(name) in map(fold, self._columns.protected)]:
+        both = [name for name in sources if fold(name) in map(fold, self._columns.protected)]
+        if both:
             raise InputError(f"The prior uses the protected column {listed(both)}, which must not reach the model.")
         return sources
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
-from onesided.parsing.columns import EXACT_BELOW, all_plain, days_in, texts_in
-from onesided.parsing.labels import respelled
+from onesided.io.parsing.columns import EXACT_BELOW, all_plain, days_in, texts_in
+from onesided.io.parsing.labels import respelled
 
 _MAX_REMEMBERED = 4096
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -27,7 +27,8 @@ class DictReader:
     """Reads a dict whose keys `intake` has taken before, and whose cells would teach the formats nothing new."""
 
     def __init__(self, schema: Schema) -> None:
-        self.schema, self._formats = schema, ColumnFormats()
+        self.schema = schema
+        self._formats = ColumnFormats()
         self._keys: dict[tuple[Any, ...], tuple[list[Any], list[Any]]] = {}
         self._spellings: list[dict[Any, str]] = [{} for _ in schema.textual]
         self._others = [(j, name) for name, j in schema.numeric.items() if schema.kind[name] != "number"]
@@ -42,13 +43,17 @@ class DictReader:
             self._keys[tuple(case)] = numbers, texts
 
     def read(self, case: dict[Any, Any], formats: ColumnFormats) -> Cases:
-        if (keys := self._keys.get(tuple(case))) is None:
+        keys = self._keys.get(tuple(case))
+        if keys is None:
             raise UnusualError
         if formats is not self._formats:
-            self._formats, self._spellings = formats, [{} for _ in self._spellings]
-        numbers, texts = list(map(case.get, keys[0])), list(map(case.get, keys[1]))
+            self._formats = formats
+            self._spellings = [{} for _ in self._spellings]
+        numbers = list(map(case.get, keys[0]))
+        texts = list(map(case.get, keys[1]))
         for j, name in self._others:
-            if (cell := numbers[j]) is not None:
+            cell = numbers[j]
+            if cell is not None:
                 if self.schema.kind[name] == "empty":
                     raise UnusualError
                 numbers[j] = day_of(cell) if type(cell) is dt.date else _day_of_cell(cell)

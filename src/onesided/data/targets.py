@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from onesided.data.formats import ColumnFormats
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import find, fold
+from onesided.io.parsing.survey import has_value
 from onesided.options.groups import TargetOptions
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import find, fold
-from onesided.parsing.survey import has_value
 from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import InputError, listed
 
@@ -54,7 +54,8 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
         # A named status may not have occurred yet. But if the column has an unnamed one, this is likely a typo.
         for value in (value for value in spelled if not spelled[value] and (unnamed or name == "good")):
             raise InputError(f"--{name} {str(value)!r} never occurs in column {target!r}. It holds {_tally(counts)}.")
-    if both := (good & bad) | (still_open & (good | bad)):
+    both = (good & bad) | (still_open & (good | bad))
+    if both:
         raise InputError(f"{listed(sorted(both))} is given for more than one of --good, --bad and --open.")
     values = pl.Series(list(counts))
     blanks = set(values.filter(~has_value(values))) - good - bad
@@ -70,7 +71,9 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
     is_open = cells.is_in(list(still_open)).fill_null(False).to_numpy()
     empty = np.isnan(labels) & ~is_open
     if silence_is_good and empty.any():
-        labels, good, counts = np.where(empty, 1, labels), good | {""}, counts | {"": int(empty.sum())}
+        labels = np.where(empty, 1, labels)
+        good = good | {""}
+        counts = counts | {"": int(empty.sum())}
     if good == counts.keys() or not good:
         raise InputError(f"Column {target!r} has one class only, {_tally(counts)}: both good and bad are needed.")
     goods, bads = (_tally({v: n for v, n in counts.items() if (v in good) == wanted}) for wanted in (True, False))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onesided.parsing.labels import fold
-from onesided.parsing.typed import Style
+from onesided.io.parsing.labels import fold
+from onesided.io.parsing.typed import Style
 
 MONTH = 365.25 / 12
 PERCENT = "%"
@@ -22,7 +22,8 @@ def split_unit(text: str, names: Sequence[str]) -> tuple[str, str]:
     >>> split_unit("term + 1 weeks", ["term"]), split_unit("Rate %", ["Rate %"]), split_unit("term", ["term"])
     (('term + 1', 'week'), ('Rate %', '%'), ('term', ''))
     """
-    if not (found := _WITH_UNIT.fullmatch(text.strip())):
+    found = _WITH_UNIT.fullmatch(text.strip())
+    if not found:
         return text, ""
     formula = text if fold(text) in map(fold, names) else found[1]
     return formula, found[2] or found[3].lower()

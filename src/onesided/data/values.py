@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import as_code
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import as_code
 
 
 @dataclass(frozen=True)

@@ -107,5 +107,6 @@ def _bins(column: pl.Series, cuts: Sequence[float]) -> list[pl.Series]:
 
 
 def _split(columns: list[pl.Series], outcome: pl.Series, test: Flags) -> Dataset:
-    cases, good = np.column_stack([column.to_numpy() for column in columns]).astype(np.float32), outcome.to_numpy()
+    cases = np.column_stack([column.to_numpy() for column in columns]).astype(np.float32)
+    good = outcome.to_numpy()
     return Dataset(cases[~test], good[~test], cases[test], good[test])

@@ -55,10 +55,12 @@ SOURCES = {
 
 def content(name: str) -> bytes:
     """Read one of `SOURCES` from `ONESIDED_DATA` or else download it, and verify its checksum."""
-    source, folder = SOURCES[name], os.environ.get("ONESIDED_DATA")
+    source = SOURCES[name]
+    folder = os.environ.get("ONESIDED_DATA")
     for path in (Path(folder, name), Path(folder, f"{name}.gz")) if folder else ():
         if path.is_file():
-            if (found := _checked(path, (), source.sha256)) is None:
+            found = _checked(path, (), source.sha256)
+            if found is None:
                 raise InputError(f"{path} is damaged, or not the published {name}. Get it anew from {source.url}.")
             return found
 
@@ -68,7 +70,8 @@ def content(name: str) -> bytes:
         path = Path(pooch.retrieve(source.url, known_hash=None, path=pooch.os_cache("onesided")))
     except OSError as error:
         raise InputError(f"Cannot download {source.url} ({type(error).__name__}). {by_hand}") from error
-    if (found := _checked(path, source.members, source.sha256)) is None:
+    found = _checked(path, source.members, source.sha256)
+    if found is None:
         path.unlink()
         raise InputError(f"What came from {source.url} does not hold the published {name}. {by_hand}")
     return found

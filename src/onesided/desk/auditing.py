@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.desk import journal, ledger
 from onesided.desk.clock import moment
-from onesided.desk.schema import DECISIONS, REPORTS
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.schema import DECISIONS, REPORTS
 from onesided.engine.planner import Planner
 from onesided.engine.versions import look_up
+from onesided.io.parsing.columns import as_times
 from onesided.metrics.books import in_force, latest
-from onesided.parsing.columns import as_times
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 
@@ -24,7 +24,7 @@ _DECIDED = ("accept", "p_good", "explored", "settled_by", "p_accept")
 def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> dict[str, Any]:
     """Gather all that the ledger has on one case. Given the desk's planner, also score it again."""
     keys = journal.keys_of([id])
-    decisions, reports = (ledger.rows_of(connection, table, keys) for table in (DECISIONS, REPORTS))
+    decisions, reports = (entries.rows_of(connection, table, keys) for table in (DECISIONS, REPORTS))
     if not (decisions or reports):
         raise InputError(f"The desk has no decision or report on the id {keys[0]!r}. Loans of its history have none.")
     shown = []
@@ -35,7 +35,7 @@ def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> 
         if planner and facts["erased"]:
             raise InputError(f"Case {keys[0]!r} was erased, so it cannot be scored again.")
         if planner and row.version:
-            version = look_up(planner, row.version, partial(ledger.record, connection))
+            version = look_up(planner, row.version, partial(entries.record, connection))
             facts["rescored"] = float(expit(version.logit(journal.cases_in([row.cells], planner)))[0])
         shown.append(facts)
     reported = [
@@ -65,11 +65,11 @@ def latest_reports(connection: sa.Connection, *conditions: sa.ColumnElement[bool
 def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
     """Build the export: a row for each decision that meets the conditions, with the latest report on its case."""
     frame = frame_of(connection, DECISIONS.select().where(*conditions).order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    whys = list(map(_why, frame["reasons"]))
+    reasons = list(map(_why, frame["reasons"]))
     frame = frame.with_columns(
-        reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in whys], dtype=pl.String),
-        reason_codes=pl.Series(["; ".join(why["codes"]) for why in whys], dtype=pl.String),
-        expected_profit=pl.Series([why["expected_profit"] for why in whys], dtype=pl.Float64),
+        reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in reasons], dtype=pl.String),
+        reason_codes=pl.Series(["; ".join(why["codes"]) for why in reasons], dtype=pl.String),
+        expected_profit=pl.Series([why["expected_profit"] for why in reasons], dtype=pl.Float64),
     )
     about = [REPORTS.c.id.in_(sa.select(DECISIONS.c.id).where(*conditions))] if conditions else []
     frame = frame.join(latest_reports(connection, *about), on="id", how="left", maintain_order="left")

@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import Any
 
 from onesided.desk import learning
-from onesided.desk.database import Database
-from onesided.desk.schema import HEAD
+from onesided.desk.ledger.database import Database
+from onesided.desk.ledger.schema import HEAD
 from onesided.desk.session import Session
 from onesided.policies import BUILT_IN
 from onesided.utils.errors import InputError, Notice, StorageError, printable
@@ -30,7 +30,8 @@ class BackgroundTrainer:
     """Runs from `with` to its end: in a process of its own or, if it needs the user's code, in a thread."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._stop = session, threading.Event()
+        self._session = session
+        self._stop = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._worker: Any = None
 
@@ -49,7 +50,8 @@ class BackgroundTrainer:
             self._lease(0)
 
     def _start_worker(self) -> None:
-        session, policy = self._session, self._session.current().policy
+        session = self._session
+        policy = self._session.current().policy
         if session.model is None and type(policy) in BUILT_IN.values():
             context = multiprocessing.get_context("spawn")
             self._worker = context.Process(target=_work_for_parent, args=(session.database.address,), daemon=True)
@@ -74,14 +76,18 @@ class BackgroundTrainer:
 
 def work(session: Session, should_stop: Callable[[float], bool]) -> None:
     """Learn and write snapshots as they fall due. `should_stop` waits for some seconds, and says whether to end."""
-    seen, pause, next_snapshot = "", 0.0, 0.0
+    seen = ""
+    pause = 0.0
+    next_snapshot = 0.0
     while not should_stop(pause):
         pause = _PAUSE_SECONDS
         try:
-            if (digest := session.head().digest) != seen:
+            digest = session.head().digest
+            if digest != seen:
                 learning.learn_what_is_due(session)
                 seen = digest
-            if (started := time.monotonic()) > next_snapshot:
+            started = time.monotonic()
+            if started > next_snapshot:
                 session.snapshot()
                 next_snapshot = started + _REST_AFTER_SNAPSHOT * (time.monotonic() - started)
         except Exception as error:  # A user's model may raise anything, and the active version goes on deciding.

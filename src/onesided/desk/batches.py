@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.desk import journal
 from onesided.desk.auditing import frame_of
-from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
-from onesided.parsing.columns import as_times
+from onesided.desk.ledger import journal
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
+from onesided.io.parsing.columns import as_times
 
 LOADS = ("observe", "withdraw", "signal", "record")
 """The kinds of entry that are always batches. Decisions are one if they came from a file."""

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import sqlalchemy as sa
 
-from onesided.desk import batches, clock, journal, ledger
-from onesided.desk.journal import Received
-from onesided.desk.ledger import Entry
+from onesided.desk import batches, clock
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.entries import Entry
+from onesided.desk.ledger.journal import Received
+from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Change, Decided, Event, Learned, ReportsReceived, SignalsReceived, TimePassed
@@ -44,13 +45,14 @@ class Plan(NamedTuple):
 def entry_of(kind: str, events: Sequence[Event], replica: Replica, **more: Any) -> Entry:
     """Build the entry for these events, with the rows of the reports and the model versions among them."""
     state = replica.planner.state
-    versions = [record_of(e.version) for e in events if isinstance(e, Learned) and e.version.number > state.numbered]
+    versions = [record_of(e.version) for e in events if isinstance(e, Learned) and e.version.number > state.last_number]
     return Entry(kind, compacted(events, state), reports=journal.report_rows(events), versions=versions, **more)
 
 
 def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any, shadow: bool) -> Plan:
     """Plan decisions. A repeated id gets its latest recorded decision; shadow and real ones are looked up apart."""
-    planner, received = replica.planner, Received.of(replica.policy, cases, ids)
+    planner = replica.planner
+    received = Received.of(replica.policy, cases, ids)
     if shadow and ids is None:
         raise InputError("A desk's shadow decisions need ids, by which they are set beside the recorded ones.")
     known = latest_on(connection, received, shadow)
@@ -63,12 +65,13 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     if shadow:
         check_shadow(planner.options, planner.state.account, planner.notices)
     with planner.without_learning() if shadow else nullcontext(), rows_among(np.flatnonzero(fresh)):
-        events, decisions = planner.decide(received.only(fresh), some(received.ids, fresh), times, shadow=shadow)
-    batch, (version, learner) = cast(Decided, events[-1]).batch, models_after(planner, events)
-    whys = journal.whys(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
+        events, decisions = planner.decide(received.only(fresh), picked(received.ids, fresh), times, shadow=shadow)
+    batch = cast(Decided, events[-1]).batch
+    version, learner = models_after(planner, events)
+    reasons = journal.reasons(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
     model_entry = replica.model if version is planner.state.version else replica.entry + 1
     kind = "shadow" if shadow else "decision"
-    rows = journal.decision_rows(kind, decisions, whys, batch.at, model_entry, received, fresh)
+    rows = journal.decision_rows(kind, decisions, reasons, batch.at, model_entry, received, fresh)
     if received.keys is not None:
         known |= {row["id"]: row for row in rows}
         decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])
@@ -100,7 +103,8 @@ def standing(state: State) -> dict[str, float]:
 
 def moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float | None, float]]:
     """The `standing` figures before and after these events, for a batch's note."""
-    before, after = standing(state), standing(state)
+    before = standing(state)
+    after = standing(state)
     for event in events:
         match event:
             case TimePassed(until):
@@ -157,7 +161,7 @@ def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at:
     if fresh.any():
         times = times_of(at, fresh, replica)
         with rows_among(np.flatnonzero(fresh)):
-            replica.planner.read_batch(received.only(fresh), some(received.ids, fresh), times)
+            replica.planner.read_batch(received.only(fresh), picked(received.ids, fresh), times)
 
 
 def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:
@@ -168,9 +172,11 @@ def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:
     """Fetch the latest decision on each id that has one. Refuse an id that was used for a different case."""
-    rows = journal.since_void(row._asdict() for row in ledger.rows_of(connection, DECISIONS, received.keys or []))
-    fingerprints, advice = {row["id"]: row["fingerprint"] for row in rows}, "A changed application needs a new id."
-    if erased := {row["id"] for row in rows if journal.is_erased(row)}:
+    rows = journal.since_void(row._asdict() for row in entries.rows_of(connection, DECISIONS, received.keys or []))
+    fingerprints = {row["id"]: row["fingerprint"] for row in rows}
+    advice = "A changed application needs a new id."
+    erased = {row["id"] for row in rows if journal.is_erased(row)}
+    if erased:
         gone = [key in erased for key in received.keys or []]
         refuse_rows(gone, received.keys, lambda id, _: f"Case {id!r} was erased, and its id stays taken.", "ids")
     pairs = zip(received.keys or [], received.fingerprints, strict=False)
@@ -206,10 +212,10 @@ def first_of_each(received: Received, known: Container[str]) -> Flags:
     return np.array([first[key] == i and key not in known for i, key in enumerate(received.keys)], dtype=bool)
 
 
-def some(values: list[Any] | None, rows: Flags) -> list[Any] | None:
+def picked(values: list[Any] | None, rows: Flags) -> list[Any] | None:
     return None if values is None else [values[i] for i in np.flatnonzero(rows)]
 
 
 def times_of(at: Any, rows: Flags, replica: Replica) -> Any:
     times = arguments.as_list(replica.checked_times(at), "at")
-    return times if len(times) == 1 else some(arguments.as_list(times, "at", len(rows)), rows)
+    return times if len(times) == 1 else picked(arguments.as_list(times, "at", len(rows)), rows)

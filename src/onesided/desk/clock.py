@@ -38,7 +38,8 @@ def refuse_implausible(times: Floats, desk_time: float, *, simulated: bool) -> N
         return str(np.datetime64(round(time * 86_400), "s"))
 
     if simulated:
-        latest, fault = np.fmax(today(), desk_time) + _MAX_SIMULATED_STEP, "is over a year ahead. Check it"
+        latest = np.fmax(today(), desk_time) + _MAX_SIMULATED_STEP
+        fault = "is over a year ahead. Check it"
     else:
         latest = np.fmax(today() + _MAX_DAYS_AHEAD, desk_time)
         fault = "is in the future. Only a desk created with --simulated (simulated=True) takes that"

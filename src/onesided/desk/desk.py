@@ -19,23 +19,23 @@ from onesided.desk import (
     clock,
     erasing,
     learning,
-    ledger,
     overview,
     records,
     reporting,
     reversing,
     verifying,
 )
-from onesided.desk.database import Database
+from onesided.desk.ledger import entries
+from onesided.desk.ledger.database import Database
+from onesided.desk.ledger.schema import VERSIONS
 from onesided.desk.opening import initialise, opened
-from onesided.desk.schema import VERSIONS
 from onesided.desk.session import Session
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
+from onesided.export.sql import query
 from onesided.policies import Decisions, Policy, saving
 from onesided.policies.base import packed, planner_of
-from onesided.sql import query
 from onesided.storage import archive
 from onesided.training.registry import Registry
 from onesided.training.version import ModelVersion
@@ -54,7 +54,8 @@ class Desk:
     """
 
     def __init__(self, database: Database, model: Any = None) -> None:
-        self._database, self._session = database, Session(database, model)
+        self._database = database
+        self._session = Session(database, model)
 
     @classmethod
     def create(
@@ -89,7 +90,8 @@ class Desk:
                     f"{database.name}-wal is left from another desk, and would damage this one. Remove it."
                 )
             with whole_file(database.name) as draft:
-                (building := Database(draft)).use_write_ahead_log()
+                building = Database(draft)
+                building.use_write_ahead_log()
                 initialise(building, policy, settings)
         return cls.open(address, model=model)
 
@@ -100,8 +102,10 @@ class Desk:
         Args:
             model: If the desk has your own model, that model, unfitted: the ledger holds its data but no code.
         """
-        desk = cls(database := opened(address), model)
-        if (own := desk._session.head().settings.get("own_model")) and model is None:
+        database = opened(address)
+        desk = cls(database, model)
+        own = desk._session.head().settings.get("own_model")
+        if own and model is None:
             database.close()
             raise InputError(
                 f"{database.name} has your own model, whose code is not in the ledger. "
@@ -144,7 +148,8 @@ class Desk:
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
         require_same_order(ids=ids, signals=signals, at=at)
-        if new := int(self._session.write(calls.signal, ids, signals, at)):
+        new = int(self._session.write(calls.signal, ids, signals, at))
+        if new:
             self._session.write(calls.learn)
         return new
 
@@ -225,7 +230,7 @@ class Desk:
             raise InputError(f"{path} is the desk itself. Pick another name.")
         with self._session.reading() as (connection, replica):
             numbers = connection.scalars(sa.select(VERSIONS.c.version).order_by(VERSIONS.c.version)).all()
-            replica.planner.state.registry = Registry(ledger.record(connection, number) for number in numbers)
+            replica.planner.state.registry = Registry(entries.record(connection, number) for number in numbers)
             archive.write(path, packed(replica.policy), like=self._database.access, **saving.FORMAT)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.values import Values
-from onesided.desk import clock, journal, ledger, snapshots
+from onesided.desk import clock
 from onesided.desk.calls import entry_of
+from onesided.desk.ledger import entries, journal, snapshots
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, HEAD, VERSIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS, ENTRIES, HEAD, VERSIONS
 from onesided.desk.scrubbing import Scrubber, among
 from onesided.desk.session import Session
 from onesided.engine import arguments
@@ -36,17 +37,18 @@ def erase(session: Session, ids: Any, older_than: Any, by: Any, note: Any, *, dr
     if ids is None and older_than is None:
         raise InputError("Name the cases to erase by their ids, or by older_than (--older-than).")
     keys = [] if ids is None else journal.keys_of(arguments.as_list(ids, "ids"))
-    cutoff, about = cutoff_of(older_than), {"by": logged(np.nan, by, note).by, "note": note}
+    cutoff = cutoff_of(older_than)
+    about = {"by": logged(np.nan, by, note).by, "note": note}
     with session.lock:
         session.current()
         with (session.database.reading if dry_run else session.database.writing)() as connection:
-            replica = session.synced(connection, ledger.head(connection))
-            erased, entries, whole_history = _chosen(connection, replica, keys, cutoff)
+            replica = session.synced(connection, entries.head(connection))
+            erased, decided_in, whole_history = _chosen(connection, replica, keys, cutoff)
             count = len(erased.ids) + len(erased.unnamed)
             if (count or whole_history) and replica.planner.own_model:
                 notify(_OWN_MODEL)
             if (count or whole_history) and not dry_run:
-                _rewrite(connection, session, replica, erased, entries, whole_history, about | {"cases": count})
+                _rewrite(connection, session, replica, erased, decided_in, whole_history, about | {"cases": count})
         if not dry_run:
             session.database.purge()  # Also with nothing to erase, since an earlier call may have been cut short here.
     return count
@@ -67,7 +69,7 @@ def _chosen(
     """
     store = replica.planner.store
     created = connection.scalar(sa.select(ENTRIES.c.written_at).where(ENTRIES.c.number == 1))
-    named = ledger.rows_of(connection, DECISIONS, keys, "id", "entry", "salt")
+    named = entries.rows_of(connection, DECISIONS, keys, "id", "entry", "salt")
     known = {row.id for row in named}
     strange = [key not in known and key not in store.row_of for key in keys]
     refuse_rows(strange, keys, lambda id, _: f"The desk has no case with the id {id!r}, so nothing was erased.", "ids")
@@ -76,7 +78,7 @@ def _chosen(
         old = sa.select(DECISIONS.c.id).group_by(DECISIONS.c.id).having(sa.func.max(DECISIONS.c.at) < cutoff)
         columns = sa.select(*DECISIONS.c["id", "entry"])
         decided += connection.execute(columns.where(DECISIONS.c.id.in_(old), DECISIONS.c.salt != "")).all()
-    first = ledger.events_of(connection, 1)["state"]
+    first = entries.events_of(connection, 1)["state"]
     start = saved_state(first)
     held = np.zeros(len(store), dtype=bool)
     held[: len(start.accepted[0])] = np.nan_to_num(store["decided_at"], nan=created)[: len(start.accepted[0])] < cutoff
@@ -97,14 +99,18 @@ def _rewrite(
     whole_history: bool,
     note: dict[str, Any],
 ) -> None:
-    planner, head, ids = replica.planner, ledger.head(connection), set(erased.ids.tolist())
-    state, store = planner.state, planner.store
+    planner = replica.planner
+    head = entries.head(connection)
+    ids = set(erased.ids.tolist())
+    state = planner.state
+    store = planner.store
     rows = np.r_[store.find([id for id in ids if id in store.row_of]), erased.unnamed]
-    first = ledger.events_of(connection, 1)
-    start, schema = saved_state(first["state"]), store.schema or Schema((), ())
+    first = entries.events_of(connection, 1)
+    start = saved_state(first["state"])
+    schema = store.schema or Schema((), ())
     doomed = [store.cases[rows], *[start.sample.cases(schema), start.rejected.cases(schema)] * whole_history]
     for number in decided_in:
-        batches = (event.batch for event in ledger.events_of(connection, number) if isinstance(event, Decided))
+        batches = (event.batch for event in entries.events_of(connection, number) if isinstance(event, Decided))
         doomed += [batch.cases[among(batch.keys, ids)] for batch in batches]
     scrubber = Scrubber(ids, rows, Cases.stack([*doomed, Cases.blank(schema)]))
     if ids:
@@ -116,11 +122,12 @@ def _rewrite(
     until = 0 if head.erased else head.settings.get("last_of_version_1", 0)
     until = head.entry if scrubber.gone or planner.own_model else until
     others = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind.in_(["signal", "reverse"])))
-    digests = ledger.contents_now(connection)
+    digests = entries.contents_now(connection)
     rewritten = {}
     for number in sorted({1, *decided_in, *others, *range(2, until + 1)}):
-        stored = first | {"state": start} if number == 1 else ledger.events_of(connection, number)
-        if digest := _scrub_entry(connection, number, stored, scrubber, digests.get(number)):
+        stored = first | {"state": start} if number == 1 else entries.events_of(connection, number)
+        digest = _scrub_entry(connection, number, stored, scrubber, digests.get(number))
+        if digest:
             rewritten[number] = digest
 
     # A replay can no longer repeat the model's steps on these cases, so the entry holds the model as it now stands.
@@ -128,7 +135,7 @@ def _rewrite(
     events += [Learned(state.learner, state.memory, "fit", state.version is state.learner)] if state.learner else []
     entry = entry_of("erase", events, replica, note=note | {"rewritten": rewritten})
     entry.events = scrubber.scrubbed(entry.events)
-    head = ledger.append(connection, head, entry)
+    head = entries.append(connection, head, entry)
     connection.execute(HEAD.update(), {"erased": head.entry})
     saved, *facts = replica.saved()
     cleaned = Replica(restored(scrubber.scrubbed(saved), "The desk", session.model), *facts)
@@ -138,7 +145,8 @@ def _rewrite(
 
 def _values_gone(connection: sa.Connection, planner: Planner, scrubber: Scrubber) -> Values:
     """The erased cases' values that no other case holds: no accepted one, no past rejection, and no decline since."""
-    store, gone = planner.store, Values.of(scrubber.cases)
+    store = planner.store
+    gone = Values.of(scrubber.cases)
     if store.schema is None:
         return gone
     gone = gone.not_in(store.cases[np.setdiff1d(np.arange(len(store)), scrubber.rows)])
@@ -162,12 +170,12 @@ def _scrub_entry(
     sealed = sealed or connection.scalar(sa.select(ENTRIES.c.contents).where(ENTRIES.c.number == number))
     values = [(ENTRIES.c.events, number, stored)]
     for version in connection.scalars(sa.select(VERSIONS.c.version).where(VERSIONS.c.entry == number)).all():
-        values.append((VERSIONS.c.model, version, ledger.record(connection, version)))
+        values.append((VERSIONS.c.model, version, entries.record(connection, version)))
     changes = [(column, key, new) for column, key, old in values if (new := scrubber.scrubbed(old)) is not old]
     if not changes:
         return None
-    was_whole = ledger.contents_of(connection, number) == sealed
+    was_whole = entries.contents_of(connection, number) == sealed
     for column, key, value in changes:
         (primary,) = column.table.primary_key
-        connection.execute(column.table.update().where(primary == key), {column.name: ledger.encoded(value)})
-    return ledger.contents_of(connection, number) if was_whole else None
+        connection.execute(column.table.update().where(primary == key), {column.name: entries.encoded(value)})
+    return entries.contents_of(connection, number) if was_whole else None

@@ -22,7 +22,7 @@ def train(session: Session, *, allow_blank: bool = False) -> int:
             replica = session.current()
             update = versions.candidate(replica.planner, allow_blank=allow_blank)
             if update.version is None or _commit(session, replica, update, asked_for=True):
-                return replica.planner.state.numbered
+                return replica.planner.state.last_number
 
 
 def learn_what_is_due(session: Session) -> bool:
@@ -34,7 +34,8 @@ def learn_what_is_due(session: Session) -> bool:
 
 
 def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bool) -> bool:
-    planner, parent = replica.planner, replica.planner.state.learner
+    planner = replica.planner
+    parent = replica.planner.state.learner
     if session.current() is not replica:
         return False
     # The rule's memory should know of the cases that were accepted during the fit.
@@ -43,7 +44,8 @@ def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bo
     if update.version is None or planner.trainer.is_outdated(update.version, snapshot):
         return False
     events = planner.adopt(update._replace(snapshot=snapshot))
-    if isinstance(model := update.version.model, OwnModel) and model.learned:
+    model = update.version.model
+    if isinstance(model, OwnModel) and model.learned:
         session.handed_over.clear()
         session.handed_over[model.learned.seed] = model
     return bool(session.write(_plan, replica, parent, events, update.version, asked_for))
@@ -59,12 +61,13 @@ def _plan(
     asked_for: bool,
 ) -> Plan:
     """Number the new model as of now. Nothing is written if what it was derived from no longer holds."""
-    planner, (*weights, learned) = replica.planner, events
+    planner = replica.planner
+    *weights, learned = events
     assert isinstance(learned, Learned)
     overtaken = learned.kind == "level" and planner.state.learner is not parent
     if replica is not trained_on or overtaken or planner.trainer.is_outdated(version, planner.snapshot()):
         return Plan(None, answer=False)
     number = planner.state.weights.number + 1 if planner.state.weights else 1
     weights = [replace(each, number=number) if isinstance(each, CensoringWeights) else each for each in weights]
-    events = [*weights, planner.numbered(replace(learned, version=version, lasting=False), asked_for=asked_for)]
+    events = [*weights, planner.assign_number(replace(learned, version=version, lasting=False), asked_for=asked_for)]
     return Plan(entry_of("train", events, replica), events, True)

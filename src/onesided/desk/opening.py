@@ -11,10 +11,11 @@ from typing import Any
 import sqlalchemy as sa
 
 import onesided
-from onesided.desk import ledger, snapshots, upgrading
-from onesided.desk.database import REVISIONS, Database
-from onesided.desk.ledger import Entry
-from onesided.desk.schema import HEAD
+from onesided.desk.ledger import entries, snapshots
+from onesided.desk.ledger.database import REVISIONS, Database
+from onesided.desk.ledger.entries import Entry
+from onesided.desk.ledger.schema import HEAD
+from onesided.desk.migrations import contents as upgrading
 from onesided.policies import Policy
 from onesided.policies.base import packed, planner_of
 from onesided.utils.errors import InputError
@@ -46,7 +47,8 @@ def opened(address: str | os.PathLike[str]) -> Database:
 
 def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) -> None:
     """Make the tables and the first entry in an empty database, and close it."""
-    state, saved = planner_of(policy).state, packed(policy)
+    state = planner_of(policy).state
+    saved = packed(policy)
     saved["state"] = replace(saved["state"], registry=((), ()))
     entry = Entry(
         "start",
@@ -57,14 +59,15 @@ def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) 
     )
     try:
         with database.writing() as connection:
-            if tables := sa.inspect(connection).get_table_names():
+            tables = sa.inspect(connection).get_table_names()
+            if tables:
                 what = "a desk" if database.version(connection) else f"other tables, such as {tables[0]!r}"
                 raise InputError(f"{database.name} already holds {what}. A new desk needs an empty database or schema.")
             database.require_unicode(connection)
             database.migrate(connection)
             row = {"identity": uuid.uuid4().hex, "entry": 0, "settings": json.dumps(settings, default=str)}
             connection.execute(HEAD.insert(), row)
-            head = ledger.append(connection, ledger.head(connection), entry)
+            head = entries.append(connection, entries.head(connection), entry)
             snapshots.replace_all(connection, 1, (saved, 1, head.digest, 1, math.nan, onesided.__version__))
     finally:
         database.close()

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from onesided.desk import auditing, journal, ledger
+from onesided.desk import auditing
 from onesided.desk.clock import moment, today
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS
 from onesided.desk.session import Session
 from onesided.engine.planner import Planner
-from onesided.metrics.calibration import calibration
 from onesided.metrics.drift import drifted
+from onesided.metrics.performance import calibration
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.case_store import CaseStore
 from onesided.training.health.feed import FeedHealth
@@ -29,8 +30,11 @@ _MIN_WAITS = 30
 def status(session: Session) -> dict[str, Any]:
     """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
     with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
-        planner, state, head = replica.planner, replica.planner.state, ledger.head(connection)
-        (health, waves), outcomes = health_of_reports(replica), _some_outcomes(state.store)
+        planner = replica.planner
+        state = replica.planner.state
+        head = entries.head(connection)
+        health, waves = health_of_reports(replica)
+        outcomes = _some_outcomes(state.store)
         warnings = [*(wave.warning() for wave in waves), *(health.warnings().values() if health else ())]
         left_out = len(state.store.left_out)
         facts = {
@@ -38,7 +42,7 @@ def status(session: Session) -> dict[str, Any]:
             "entries": head.entry,
             "model_entry": replica.model,
             "version": state.version.number if state.version else 0,
-            "latest_version": state.numbered,
+            "latest_version": state.last_number,
             "approval": planner.options.approval,
             "time": moment(state.time),
             **{name: head.counts.get(name, 0) for name in ("decided", "accepted", "explored", "shadow", "referred")},
@@ -60,16 +64,19 @@ def status(session: Session) -> dict[str, Any]:
 
 def budget_left(planner: Planner) -> float | None:
     """Return the budget left as of now, which may be in a later budget period than the last call."""
-    account, budget = planner.state.account.at(today(), planner.guards.budget_period), planner.options.budget
+    account = planner.state.account.at(today(), planner.guards.budget_period)
+    budget = planner.options.budget
     return None if budget is None else account.left(budget)
 
 
 def health_of_reports(replica: Replica) -> tuple[FeedHealth | None, list[Wave]]:
     """Check that outcomes still come in, and that not too many are bad. The first is None unless open cases age."""
     planner = replica.planner
-    snapshot, learner, layout = planner.snapshot(), planner.state.learner, None
+    snapshot = planner.snapshot()
+    learner = planner.state.learner
+    layout = None
     if learner and isinstance(learner.model, BaseScorecard) and not planner.trainer.is_outdated(learner, snapshot):
-        layout = learner.model.card.layout
+        layout = learner.model.scorecard.layout
     latest, health = planner.trainer.latest_reports(snapshot, replica.present())
     return health, waves_in(latest, snapshot, layout)
 
@@ -84,7 +91,8 @@ def _left_out_warning(count: int) -> list[str]:
 
 def _overdue(replica: Replica) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
-    store, trainer = replica.planner.store, replica.planner.trainer
+    store = replica.planner.store
+    trainer = replica.planner.trainer
     limit = trainer.typical_maturity(replica.planner.snapshot()) if trainer.maturity else 0
     some = thinned(store, _MAX_WAITS)
     waits = (store["known_at"][some] - store["decided_at"][some])[store["status"][some] <= Status.GOOD]
@@ -108,14 +116,16 @@ def _some_outcomes(store: CaseStore) -> dict[str, bool]:
 
 
 def _calibration(connection: sa.Connection, outcomes: dict[str, bool]) -> list[dict[str, Any]]:
-    rows = ledger.rows_of(connection, DECISIONS, list(outcomes), "id", "p_good")
+    rows = entries.rows_of(connection, DECISIONS, list(outcomes), "id", "p_good")
     p_good = {row.id: row.p_good for row in rows if row.p_good is not None}
     scored = {"p_good": list(p_good.values()), "good": [outcomes[id] for id in p_good]}
     return calibration(pl.DataFrame(scored, {"p_good": pl.Float64, "good": pl.Boolean}), _BANDS)
 
 
 def _drifted(connection: sa.Connection, planner: Planner) -> dict[str, float]:
-    schema, sample, cells = planner.store.schema, planner.store.sample, auditing.latest_cells(connection, _RECENT)
+    schema = planner.store.schema
+    sample = planner.store.sample
+    cells = auditing.latest_cells(connection, _RECENT)
     if schema is None or not cells:
         return {}
     seen = sample.cases(planner.columns.features(schema)).without_prior()

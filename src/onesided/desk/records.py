@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from onesided.desk import journal, ledger
-from onesided.desk.calls import Plan, entry_of, first_of_each, is_withdrawn, latest_on, some, times_of
-from onesided.desk.journal import Received
+from onesided.desk.calls import Plan, entry_of, first_of_each, is_withdrawn, latest_on, picked, times_of
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.journal import Received
+from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS
 from onesided.engine import arguments
-from onesided.parsing.labels import fold
+from onesided.io.parsing.labels import fold
 from onesided.policies import Decisions
 from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import InputError, refuse_rows, rows_among
@@ -35,13 +35,15 @@ def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     received, accepts, chances, fresh, times, known = checked(connection, replica, call)
     if not fresh.any():
         return Plan(None, [], (np.array(received.ids or [], dtype=object), 0))
-    made = (accepts[fresh], some(received.ids, fresh), times, chances[fresh])
+    made = (accepts[fresh], picked(received.ids, fresh), times, chances[fresh])
     with rows_among(np.flatnonzero(fresh)):
         events, shown = replica.planner.record(received.only(fresh), *made)
-    unknown, settled_by = np.full(len(shown), np.nan), np.full(len(shown), "recorded", dtype=object)
+    unknown = np.full(len(shown), np.nan)
+    settled_by = np.full(len(shown), "recorded", dtype=object)
     decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
-    days, whys = arguments.times(times, len(shown), np.nan)[0], [journal.NO_WHY] * len(shown)
-    rows = journal.decision_rows("record", decisions, whys, days, replica.model, received, fresh)
+    days = arguments.times(times, len(shown), np.nan)[0]
+    reasons = [journal.NO_REASONS] * len(shown)
+    rows = journal.decision_rows("record", decisions, reasons, days, replica.model, received, fresh)
     entry = entry_of("record", events, replica, decisions=rows, counts=journal.tally(rows, known))
     return Plan(entry, events, (shown if received.ids is None else np.array(received.ids, dtype=object), len(rows)))
 
@@ -58,8 +60,10 @@ def checked(
     ids = None if call.ids is None else arguments.as_list(call.ids, "ids")
     received = Received.of(replica.policy, _cells_of(connection, ids or []) if call.cases is None else call.cases, ids)
     accepts = arguments.outcomes(call.accept, len(received.cells), "accept")
-    chances, known = arguments.chances(call.p_accept, accepts), latest_on(connection, received, shadow=False)
-    keys, said = received.keys or [], dict[str, float]()
+    chances = arguments.chances(call.p_accept, accepts)
+    known = latest_on(connection, received, shadow=False)
+    keys = received.keys or []
+    said = dict[str, float]()
     both = [said.setdefault(key, accept) != accept for key, accept in zip(keys, accepts, strict=False)]
     refuse_rows(both, keys, lambda id, _: f"Id {id!r} is recorded both as accepted and as rejected.", "ids")
     overrides = [key for key, row in known.items() if _is_news(replica, row, said[key] == 1, call.correct)]
@@ -78,7 +82,7 @@ def checked(
 
 
 def _rows_of(connection: sa.Connection, ids: list[str]) -> list[dict[str, Any]]:
-    return journal.since_void(row._asdict() for row in ledger.rows_of(connection, DECISIONS, ids))
+    return journal.since_void(row._asdict() for row in entries.rows_of(connection, DECISIONS, ids))
 
 
 def _is_news(replica: Replica, latest: Mapping[str, Any], accept: bool, correct: bool) -> bool:
@@ -94,7 +98,9 @@ def _is_news(replica: Replica, latest: Mapping[str, Any], accept: bool, correct:
 
 def _cells_of(connection: sa.Connection, ids: list[Any]) -> list[dict[str, Any]]:
     """Look up the stored cases of these ids, using one spelling of each column's name."""
-    keys, names, cells = journal.keys_of(ids), dict[str, str](), {}
+    keys = journal.keys_of(ids)
+    names = dict[str, str]()
+    cells = {}
     for row in _rows_of(connection, keys):
         if journal.is_erased(row):
             raise InputError(f"Case {row['id']!r} was erased, so it can take no record. It can still be withdrawn.")

@@ -10,7 +10,8 @@ import numpy as np
 import sqlalchemy as sa
 
 import onesided
-from onesided.desk import clock, ledger, snapshots
+from onesided.desk import clock
+from onesided.desk.ledger import entries, snapshots
 from onesided.engine.events import Change, Decided, Event, Learned, Promoted, TimePassed
 from onesided.engine.planner import Planner
 from onesided.engine.replay import replay
@@ -60,7 +61,7 @@ class Replica:
     @classmethod
     def at_start(cls, connection: sa.Connection, model: Any) -> "Replica":
         """The policy that the desk was created with. `model` is the user's own, if the desk has one."""
-        for row, saved in ledger.entries(connection, 0, 1):
+        for row, saved in entries.entries(connection, 0, 1):
             policy = restored(saved, "The desk", model)
             return cls(policy, digest=row.digest, backlog=_MIN_BACKLOG)
         raise InputError("The ledger lacks its first entry. Restore a backup.")
@@ -68,7 +69,8 @@ class Replica:
     @classmethod
     def rebuilt(cls, connection: sa.Connection, until: int, model: Any) -> "Replica":
         """Replay the ledger from its first entry."""
-        (replica := cls.at_start(connection, model)).catch_up(connection, until)
+        replica = cls.at_start(connection, model)
+        replica.catch_up(connection, until)
         return replica
 
     @classmethod
@@ -82,7 +84,7 @@ class Replica:
         return replica
 
     def belongs_to(self, connection: sa.Connection, until: int) -> bool:
-        return self.entry <= until and self.digest == ledger.digest_of(connection, self.entry)
+        return self.entry <= until and self.digest == entries.digest_of(connection, self.entry)
 
     def catch_up(self, connection: sa.Connection, until: int) -> None:
         for _ in self.replaying(connection, until):
@@ -90,7 +92,7 @@ class Replica:
 
     def replaying(self, connection: sa.Connection, until: int) -> Iterator[tuple[sa.Row[Any], list[Event]]]:
         """Replay the entries up to `until`, and yield each with its events once they are applied."""
-        for row, stored in ledger.entries(connection, self.entry, until):
+        for row, stored in entries.entries(connection, self.entry, until):
             if row.number != self.entry + 1:
                 break
             if isinstance(stored, dict):  # Version 1 of the format stored only the changed guards.
@@ -121,7 +123,7 @@ class Replica:
         )
 
     def look_up(self, connection: sa.Connection, number: Any) -> ModelVersion:
-        return look_up(self.planner, number, partial(ledger.record, connection))
+        return look_up(self.planner, number, partial(entries.record, connection))
 
     def wants_snapshot(self, *, closing: bool) -> bool:
         """Say whether a snapshot is due. Its cost grows with the case store, so a large one takes them less often."""
@@ -133,11 +135,14 @@ class Replica:
 
     def _advance(self, applied: Sequence[Event], digest: str | None, written_at: float) -> None:
         """Note that one more entry has been applied."""
-        self.entry, self.digest, self.backlog = self.entry + 1, digest, self.backlog + 1
+        self.entry = self.entry + 1
+        self.digest = digest
+        self.backlog = self.backlog + 1
         for event in applied:
             if isinstance(event, Learned | Promoted):
                 self.model = self.entry if isinstance(event, Promoted) or event.takes_over else self.model
-                self.backlog, self.planner.state.registry = self.backlog + 5, Registry()
+                self.backlog = self.backlog + 5
+                self.planner.state.registry = Registry()
             elif isinstance(event, Decided | StatusChange):
                 self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
             elif isinstance(event, TimePassed):

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from onesided.desk import auditing, journal
+from onesided.desk import auditing
+from onesided.desk.ledger import journal
 from onesided.desk.session import Session
 from onesided.engine.planner import Planner
 from onesided.engine.protected import groups_of
+from onesided.io.parsing.columns import as_floats
+from onesided.io.parsing.labels import find
 from onesided.metrics.agreement import agreement
 from onesided.metrics.books import beside_records, in_force, latest
 from onesided.metrics.effects import main_effects
 from onesided.metrics.groups import group_figures
 from onesided.metrics.loan_book import LoanBook
 from onesided.metrics.pack import Tables, frames, group_rows, pack
-from onesided.parsing.columns import as_floats
-from onesided.parsing.labels import find
 from onesided.training.payoff.stakes import amounts_in, earned
 from onesided.training.status import Status
 
@@ -39,22 +40,29 @@ def read(session: Session) -> DeskBook:
         facts = {name: values.copy() for name, values in planner.store.facts.items()}
         # The history shows how soon outcomes come, where the desk's own young cases cannot.
         snapshot = replace(planner.snapshot(), last_timing=None)
-        timing, maturity = snapshot.timing if snapshot.weights else None, planner.trainer.maturity
+        timing = snapshot.timing if snapshot.weights else None
+        maturity = planner.trainer.maturity
     estimates = latest(export.drop_nulls("p_good")).select("id", "p_good")
     rows = in_force(export).filter(pl.col("settled_by") != journal.VOID).drop("p_good")
     rows = rows.join(estimates, on="id", how="left", maintain_order="left").sort("at", maintain_order=True)
     if not len(rows):
         return DeskBook(planner, export, rows, None)
-    cases, erased = journal.cases_in(rows["case"], planner), rows["erased"].to_numpy()
+    cases = journal.cases_in(rows["case"], planner)
+    erased = rows["erased"].to_numpy()
     place = np.array([planner.store.row_of.get(id, -1) for id in rows["id"]])
 
     def fact(name: str, otherwise: Any) -> Any:
         return np.where(place >= 0, np.append(facts[name], 0)[place], otherwise)
 
-    status, options = fact("status", Status.WITHDRAWN), planner.options
-    payoff, at, known_at = planner.payoff(planner.state.version), as_floats(rows["at"]), fact("known_at", np.nan)
+    status = fact("status", Status.WITHDRAWN)
+    options = planner.options
+    payoff = planner.payoff(planner.state.version)
+    at = as_floats(rows["at"])
+    known_at = fact("known_at", np.nan)
     gain, loss = payoff.gain_and_loss(cases, strict=False)
-    gain, loss, by_rule = fact("gain", gain), fact("loss", loss), planner.guards.incumbent_accepts(cases)
+    gain = fact("gain", gain)
+    loss = fact("loss", loss)
+    by_rule = planner.guards.incumbent_accepts(cases)
     reported = fact("profit", np.nan)
     reported = np.where(erased, reported, payoff.realised(cases, status == Status.GOOD, reported, known_at - at))
     profit = np.where(status == Status.PRESUMED, gain, earned(status, reported, gain, loss))
@@ -90,7 +98,8 @@ def read(session: Session) -> DeskBook:
 
 
 def tables(desk: DeskBook) -> Tables:
-    book, shadowed = desk.book, beside_records(desk.export)
+    book = desk.book
+    shadowed = beside_records(desk.export)
     rows = {
         "groups": list(group_rows(groups(desk))),
         "importance": [{"column": name, "log_odds": size} for name, size in main_effects(desk.planner).items()],

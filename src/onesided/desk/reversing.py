@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from onesided.desk import batches, journal, ledger
+from onesided.desk import batches
 from onesided.desk.calls import Plan, entry_of, standing
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.engine.events import Decided, Event, Learned, Promoted, SignalsReceived, SignalsReversed, Unseen
 from onesided.engine.listings import taken_back
 from onesided.engine.planner import Planner
@@ -29,14 +30,16 @@ _OPEN: _Report = (Status.PENDING, np.nan, np.nan)
 def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
     """Plan the entry that takes a batch back. The plan's answer is how many cases that changes."""
     _require_reversible(connection, replica, number)
-    planner, number = replica.planner, int(number)
+    planner = replica.planner
+    number = int(number)
     about = {"reverses": number, "by": logged(np.nan, by, note).by, "note": note}
-    own = ledger.events_of(connection, number)
+    own = entries.events_of(connection, number)
     changes = _reports_undone(connection, replica, number)
     rows, in_force = _decisions_undone(connection, number)
     changed = {id for change in changes for id in change.ids} | {row["id"] for row in rows}
 
-    events, signals = list[Event](), 0
+    events = list[Event]()
+    signals = 0
     for event in own:
         if isinstance(event, Decided):
             changes += _voided(connection, planner, number, event)
@@ -50,7 +53,8 @@ def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, n
             events += _taking_back(connection, planner, number, own, changes)
     else:
         events += _taking_back(connection, planner, number, own, changes)
-    if restored := _version_restored(connection, replica, number, events):
+    restored = _version_restored(connection, replica, number, events)
+    if restored:
         events.append(restored)
         about["version"] = restored.version.number
 
@@ -65,7 +69,8 @@ def _require_reversible(connection: sa.Connection, replica: Replica, number: Any
         raise InputError(f"Batch {number} is itself a reversal. To undo it, load the file again.")
     if kind not in (*batches.LOADS, "decision"):
         raise InputError(f"There is no batch {number!r}. onesided batches lists them.")
-    if reversal := batches.reversals(connection).get(int(number)):
+    reversal = batches.reversals(connection).get(int(number))
+    if reversal:
         raise InputError(f"Batch {number} was reversed already, by batch {reversal}.")
 
 
@@ -73,7 +78,9 @@ def _taking_back(
     connection: sa.Connection, planner: Planner, number: int, own: Sequence[Any], changes: list[StatusChange]
 ) -> list[Event]:
     """Plan the changes. The times and the budget go back too, if they still stand where the batch moved them."""
-    state, store, now = planner.state, planner.store, standing(planner.state)
+    state = planner.state
+    store = planner.store
+    now = standing(planner.state)
     note = connection.scalar(sa.select(ENTRIES.c.note).where(ENTRIES.c.number == number))
     moved = json.loads(note or "{}").get("moved", {})
     back = {name: np.nan if old is None else old for name, (old, new) in moved.items() if new == now[name]}
@@ -84,7 +91,8 @@ def _taking_back(
         found = connection.scalar(sa.select(sa.func.max(table.c.at)).where(*since))
         return np.nan if found is None else float(found)
 
-    reported, decided = latest(REPORTS, "outcome", "correction"), latest(DECISIONS, "decision", "record")
+    reported = latest(REPORTS, "outcome", "correction")
+    decided = latest(DECISIONS, "decision", "record")
     until = float(np.minimum(np.fmax(back.get("reported_at", store.reported_at), reported), store.reported_at))
     time = float(np.fmin(np.fmax.reduce([back.get("time", state.time), reported, decided]), state.time))
     listed = next((taken_back(store, event) for event in own if isinstance(event, Listed)), None)
@@ -96,7 +104,8 @@ def _version_restored(
     connection: sa.Connection, replica: Replica, number: int, events: Sequence[Event]
 ) -> Promoted | None:
     """Bring back the version that was active before the batch, unless something else has changed the model since."""
-    planner, active = replica.planner, replica.planner.state.version
+    planner = replica.planner
+    active = replica.planner.state.version
     trained = sa.select(*VERSIONS.c["version", "entry"]).where(VERSIONS.c.entry < number)
     before = connection.execute(trained.order_by(VERSIONS.c.version.desc()).limit(1)).first()
     if planner.options.approval:
@@ -130,7 +139,7 @@ def _voided(connection: sa.Connection, planner: Planner, number: int, decided: D
     ids = decided.batch.keys[decided.decisions.accept]
     rows = planner.store.find(ids)
     ended = ids[~np.isin(planner.store["status"][rows], [Status.PENDING, Status.PRESUMED])]
-    for row in reversed(ledger.rows_of(connection, REPORTS, ended[:1].tolist())):
+    for row in reversed(entries.rows_of(connection, REPORTS, ended[:1].tolist())):
         _refuse_overtaken(number, row)
     return status_change(Voided, ids, Status.WITHDRAWN, np.full(len(ids), np.nan))
 
@@ -150,21 +159,25 @@ def _report(row: Any) -> _Report:
 def _reports_undone(connection: sa.Connection, replica: Replica, number: int) -> list[StatusChange]:
     own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind.not_in(journal.DERIVED))
     ids = list(dict.fromkeys(connection.scalars(own.order_by(REPORTS.c.place))))
-    before, left, latest = dict[str, _Report](), dict[str, _Report](), {}
-    for row in ledger.rows_of(connection, REPORTS, ids):
+    before = dict[str, _Report]()
+    left = dict[str, _Report]()
+    latest = {}
+    for row in entries.rows_of(connection, REPORTS, ids):
         latest[row.id] = row
         if row.entry <= number:
             (before if row.entry < number else left)[row.id] = _report(row)
     for id, row in latest.items():
         if row.entry > number and not np.array_equal(_report(row)[:2], left[id][:2], equal_nan=True):
             _refuse_overtaken(number, row)
-    if first_reports := [id for id in ids if id not in before]:
-        facts = saved_state(ledger.events_of(connection, 1)["state"]).accepted[1]
+    first_reports = [id for id in ids if id not in before]
+    if first_reports:
+        facts = saved_state(entries.events_of(connection, 1)["state"]).accepted[1]
         for id, row in zip(first_reports, replica.planner.store.find(first_reports).tolist(), strict=True):
             known = row < len(facts["key"]) and facts["status"][row] not in (Status.PENDING, Status.PRESUMED)
             before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else _OPEN
     status, profit, at = np.array([before[id] for id in ids], dtype=float).reshape(-1, 3).T
-    keys, withdrawn = np.array(ids, dtype=object), status == Status.WITHDRAWN
+    keys = np.array(ids, dtype=object)
+    withdrawn = status == Status.WITHDRAWN
     kinds = ((Reversed, ~withdrawn), (Withdrawn, withdrawn))
     return [
         kind(keys[rows], status[rows].astype(np.int8), profit[rows], at[rows]) for kind, rows in kinds if rows.any()
@@ -174,8 +187,11 @@ def _reports_undone(connection: sa.Connection, replica: Replica, number: int) ->
 def _decisions_undone(connection: sa.Connection, number: int) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Return the rows that put each case's earlier decision back, or void its first; and the rows now in force."""
     own = sa.select(DECISIONS.c.id).where(DECISIONS.c.entry == number).order_by(DECISIONS.c.place)
-    ids, before, left, latest = list(connection.scalars(own)), dict[str, Any](), dict[str, Any](), {}
-    for row in (row for row in ledger.rows_of(connection, DECISIONS, ids) if row.kind != "shadow"):
+    ids = list(connection.scalars(own))
+    before = dict[str, Any]()
+    left = dict[str, Any]()
+    latest = {}
+    for row in (row for row in entries.rows_of(connection, DECISIONS, ids) if row.kind != "shadow"):
         latest[row.id] = row
         if row.entry <= number:
             (before if row.entry < number else left)[row.id] = row

@@ -58,7 +58,8 @@ class Scrubber:
     def _state(self, saved: SavedState) -> SavedState:
         cases, facts = saved.accepted
         cases = _blanked(cases, np.isin(np.arange(len(cases)), self.rows))
-        sample, rejected = self.sample(saved.sample), self.sample(saved.rejected)
+        sample = self.sample(saved.sample)
+        rejected = self.sample(saved.rejected)
         signals = saved.signals.without(self.rows)
         kept = [cases, *(part for each in (sample, rejected) for part, _ in each.parts)]
         return replace(

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from onesided.desk import ledger, snapshots
 from onesided.desk.batches import LOADS
 from onesided.desk.calls import Plan, moved
-from onesided.desk.database import Database
-from onesided.desk.ledger import Head
+from onesided.desk.ledger import entries, snapshots
+from onesided.desk.ledger.database import Database
+from onesided.desk.ledger.entries import Head
 from onesided.desk.replica import Replica
 from onesided.models.protocols import Model
 from onesided.policies.saving import MissingModelError
@@ -37,22 +37,25 @@ class Session:
     """
 
     def __init__(self, database: Database, model: Any = None) -> None:
-        self.database, self.model = database, model
+        self.database = database
+        self.model = model
         self.handed_over: dict[int, Model] = {}
         self._replica: Replica | None = None
-        self._lock, self._process = threading.RLock(), os.getpid()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
 
     @property
     def lock(self) -> threading.RLock:
         if self._process != os.getpid():  # After a fork, the thread that held the lock is gone.
-            self._lock, self._process = threading.RLock(), os.getpid()
+            self._lock = threading.RLock()
+            self._process = os.getpid()
         return self._lock
 
     @contextmanager
     def reading(self) -> Iterator[tuple[sa.Connection, Replica]]:
         """Yield a connection and the replica, both as of one moment. This process's other calls wait meanwhile."""
         with self.lock, self.database.reading() as connection:
-            yield connection, self.synced(connection, ledger.head(connection))
+            yield connection, self.synced(connection, entries.head(connection))
 
     def current(self) -> Replica:
         """Return the replica, brought up to date. Without the `lock`, read only those parts that never change."""
@@ -74,14 +77,14 @@ class Session:
                         with replica.planner.without_learning():
                             return Written(plan(connection, replica, *arguments), None)
             with self.database.writing() as connection:
-                replica = self.synced(connection, head := ledger.head(connection))
+                replica = self.synced(connection, head := entries.head(connection))
                 planned = plan(connection, replica, *arguments)
                 if planned.entry is None:
                     return Written(planned, None)
                 if note or planned.entry.kind in LOADS:
                     moves = {"moved": moved(replica.planner.state, planned.events)}
                     planned.entry.note = {**(planned.entry.note or {}), **(note or {}), **moves}
-                head = ledger.append(connection, head, planned.entry)
+                head = entries.append(connection, head, planned.entry)
             self._replica = None
             replica.apply(planned.events, head.digest)
             self._replica = replica
@@ -91,12 +94,13 @@ class Session:
 
     def head(self) -> Head:
         with self.database.reading() as connection:
-            return ledger.head(connection)
+            return entries.head(connection)
 
     def snapshot(self, *, closing: bool = False) -> None:
         """Write a snapshot, if one is due."""
         with self.lock:
-            if (replica := self._replica) and replica.wants_snapshot(closing=closing):
+            replica = self._replica
+            if replica and replica.wants_snapshot(closing=closing):
                 replica.backlog = 0
                 try:
                     snapshots.write(self.database.writing, replica.entry, replica.saved())
@@ -111,7 +115,8 @@ class Session:
 
     def synced(self, connection: sa.Connection, head: Head) -> Replica:
         """Bring the replica up to date. It is detached meanwhile, so an interruption cannot leave it half updated."""
-        replica, self._replica = self._replica, None
+        replica = self._replica
+        self._replica = None
         if replica and replica.digest != head.digest:
             if head.erased <= replica.entry and replica.belongs_to(connection, head.entry):
                 replica.catch_up(connection, head.entry)
@@ -124,8 +129,10 @@ class Session:
                 raise
             except InputError:
                 replica = Replica.rebuilt(connection, head.entry, self.model)
-            replica.simulated, replica.planner.handed_over = head.settings.get("simulated", False), self.handed_over
-        replica.planner.deferring, self._replica = is_served(head), replica
+            replica.simulated = head.settings.get("simulated", False)
+            replica.planner.handed_over = self.handed_over
+        replica.planner.deferring = is_served(head)
+        self._replica = replica
         return replica
 
 

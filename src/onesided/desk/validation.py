@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases
-from onesided.desk import auditing, journal
+from onesided.desk import auditing
+from onesided.desk.ledger import journal
 from onesided.desk.session import Session
 from onesided.engine.events import Change
 from onesided.engine.planner import Planner
-from onesided.metrics.calibration import calibration
-from onesided.metrics.discrimination import gini
+from onesided.metrics.performance import calibration, gini
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, expit, thinned
@@ -41,7 +41,8 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
     """Compare a candidate, by default the latest version, with the active one."""
     with session.reading() as (connection, replica):
         planner = replica.planner
-        active, candidate = planner.state.version, replica.look_up(connection, number or planner.state.numbered)
+        active = planner.state.version
+        candidate = replica.look_up(connection, number or planner.state.last_number)
         if active is None:
             raise InputError("No version is active yet, so there is none to compare with. See onesided model.")
         if candidate.number == active.number:
@@ -49,7 +50,8 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
         cells = auditing.latest_cells(connection, _RECENT)
         cases, good = _outcomes(planner, max(active.lineage.reports, candidate.lineage.reports), later=True)
         still_open = int(planner.store.counts[Status.PENDING])
-    both, swaps = (active, candidate), []
+    both = (active, candidate)
+    swaps = []
     if cells:
         recent = journal.cases_in(cells, planner)
         (old, old_accepts), (new, new_accepts) = (_verdicts(version, recent) for version in both)
@@ -82,12 +84,14 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
 
 def documentation(session: Session, number: int | None) -> Documentation:
     with session.reading() as (connection, replica):
-        planner, state = replica.planner, replica.planner.state
-        version = replica.look_up(connection, number or (state.version.number if state.version else state.numbered))
+        planner = replica.planner
+        state = replica.planner.state
+        version = replica.look_up(connection, number or (state.version.number if state.version else state.last_number))
         parts = [_outcomes(planner, version.lineage.reports, later=later) for later in (True, False)]
     new, trained_on = (performance(expit(version.logit(cases)), good) for cases, good in parts)
     promotions = [change for change in state.changes if change.values.get("version") == version.number]
-    sample, source = planner.store.sample.cases(version.features), f"{session.database.name}, entry {replica.entry:,}"
+    sample = planner.store.sample.cases(version.features)
+    source = f"{session.database.name}, entry {replica.entry:,}"
     return Documentation(version, planner, promotions, sample, new, trained_on, source)
 
 

@@ -11,11 +11,11 @@ import polars as pl
 import sqlalchemy as sa
 
 import onesided
-from onesided.desk import chain, journal, ledger
 from onesided.desk.auditing import frame_of, latest_reports, totals
-from onesided.desk.ledger import Head
+from onesided.desk.ledger import chain, entries, journal
+from onesided.desk.ledger.entries import Head
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.metrics.books import latest
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.registry import version_of
@@ -30,7 +30,8 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     found: list[str] = []
     if sqlite and (health := connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()) != "ok":
         found.append(f"SQLite finds the file damaged: {health}")
-    last = (head := ledger.head(connection)).entry
+    head = entries.head(connection)
+    last = head.entry
     if kept and not re.fullmatch(f"[0-9a-f]{{{len(head.digest)}}}", kept := kept.strip().lower()):
         raise InputError(f"A head has {len(head.digest)} hexadecimal digits, unlike {kept!r}. Give the whole of it.")
     if kept and not connection.scalar(sa.select(ENTRIES.c.number).where(ENTRIES.c.digest == kept)):
@@ -69,7 +70,8 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
 def _changed_contents(connection: sa.Connection, head: Head) -> list[str]:
     """Check each entry's events and models against their digest."""
     sealed = connection.execute(sa.select(*ENTRIES.c["number", "contents"]).order_by(ENTRIES.c.number)).all()
-    with_models, rewritten = set(connection.scalars(sa.select(VERSIONS.c.entry))), ledger.contents_now(connection)
+    with_models = set(connection.scalars(sa.select(VERSIONS.c.entry)))
+    rewritten = entries.contents_now(connection)
     changed = []
     for start in range(0, len(sealed), _ENTRIES_AT_ONCE):
         expected = {
@@ -77,7 +79,7 @@ def _changed_contents(connection: sa.Connection, head: Head) -> list[str]:
         }
         archives = connection.execute(sa.select(*ENTRIES.c["number", "events"]).where(ENTRIES.c.number.in_(expected)))
         for number, events in archives.all():
-            digest = ledger.contents_of(connection, number) if number in with_models else chain.contents([events])
+            digest = entries.contents_of(connection, number) if number in with_models else chain.contents([events])
             changed += [number] * (digest != expected[number])
     changed += with_models - {number for number, _ in sealed}
 
@@ -91,10 +93,11 @@ def _changed_contents(connection: sa.Connection, head: Head) -> list[str]:
 
 def _scores_as_stored(connection: sa.Connection, replica: Replica) -> bool:
     """Whether an active scorecard is the version that the ledger has under its number, in whichever release."""
-    planner, active = replica.planner, replica.planner.state.version
+    planner = replica.planner
+    active = replica.planner.state.version
     if not (active and isinstance(active.model, BaseScorecard)):
         return True
-    stored = version_of(active.number, partial(ledger.record, connection), planner.trainer.unfitted)
+    stored = version_of(active.number, partial(entries.record, connection), planner.trainer.unfitted)
     cases = planner.store.sample.cases(active.features)
     return bool(np.allclose(active.logit(cases), stored.logit(cases), atol=0.01))
 
@@ -102,8 +105,10 @@ def _scores_as_stored(connection: sa.Connection, replica: Replica) -> bool:
 def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
     """Work out every digest again. Each entry is checked against the stored one before it, so each fault shows."""
     erasures = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "erase")).all()
-    erased = {id for number in erasures for id in ledger.events_of(connection, number)[0].ids}
-    before, entries, cases = "", [], []
+    erased = {id for number in erasures for id in entries.events_of(connection, number)[0].ids}
+    before = ""
+    entries = []
+    cases = []
 
     def by_entry(table: sa.Table, start: int, order: str) -> dict[int, list[Any]]:
         wanted = sa.select(*(c for c in table.c if c is not VERSIONS.c.model))
@@ -153,7 +158,7 @@ def _mismatched_decisions(connection: sa.Connection, last: int) -> list[str]:
     rows = frame_of(connection, query.where(DECISIONS.c.kind == "decision"))
     told = [
         events[-1].decisions.to_frame().with_columns(entry=entry.number, at=events[-1].batch.at).fill_nan(None)
-        for entry, events in ledger.entries(connection, 1, last)
+        for entry, events in entries.entries(connection, 1, last)
         if entry.kind == "decision"
     ]
     both = pl.concat([rows, *(frame.select(rows.columns).cast(rows.schema) for frame in told)])
@@ -162,9 +167,10 @@ def _mismatched_decisions(connection: sa.Connection, last: int) -> list[str]:
 
 def _replicas_agree(first: Replica, second: Replica) -> bool:
     """Compare two replicas. Facts must be equal; models may differ by the rounding of different machines."""
-    ours, theirs = first.planner.state, second.planner.state
+    ours = first.planner.state
+    theirs = second.planner.state
     facts = [
-        ledger.checksums((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
+        entries.checksums((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
         for s in (ours, theirs)
     ]
     if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):

@@ -7,8 +7,8 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF
 from onesided.engine.guards import Guards
-from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
+from onesided.models.scorecard.points import PointsScorecard
 from onesided.training.case_store import CaseStore
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects, expit
@@ -47,11 +47,14 @@ class Appetite:
 
 def cut_off_for_bad_rate(version: ModelVersion, store: CaseStore, guards: Guards, appetite: Appetite) -> float:
     """The lowest logit from which the version's accepts of recent cases are expected to keep its `max_bad_rate`."""
-    if (max_bad_rate := version.settings["max_bad_rate"]) is None or not len(cases := _recent(store)):
+    max_bad_rate = version.settings["max_bad_rate"]
+    if max_bad_rate is None or not len(cases := _recent(store)):
         return -np.inf
-    logit, matches = version.logit(cases), guards.rules.match(cases)
+    logit = version.logit(cases)
+    matches = guards.rules.match(cases)
     accepted = (logit >= version.payoff.thresholds(cases, strict=False)) & (logit >= appetite.cut_off)
-    if (today := guards.incumbent_accepts(cases)) is not None:
+    today = guards.incumbent_accepts(cases)
+    if today is not None:
         accepted &= today | (guards.options.budget is None)
         accepted |= today & guards.options.keep_incumbent & (logit >= appetite.cut_off)
     accepted &= ~(matches.reject | matches.refer | matches.accept)

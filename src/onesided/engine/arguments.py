@@ -8,9 +8,9 @@ from uuid import UUID
 
 import numpy as np
 
+from onesided.io.parsing.columns import days_in, numbers_in
+from onesided.io.parsing.dates import unix_days
 from onesided.options.declare import MAX_MONEY
-from onesided.parsing.columns import days_in, numbers_in
-from onesided.parsing.dates import unix_days
 from onesided.utils.arrays import Floats
 from onesided.utils.errors import InputError, listed, refuse_rows
 
@@ -77,7 +77,8 @@ def outcomes(good: Any, count: int, name: str = "good") -> Floats:
     """Check outcomes, or other truth values, and turn them into 1 and 0."""
     items = as_list(good, name, count)
     truths = int | float | np.number | np.bool_
-    if wrong := [row for row, item in enumerate(items) if not (isinstance(item, truths) and item in (0, 1))]:
+    wrong = [row for row, item in enumerate(items) if not (isinstance(item, truths) and item in (0, 1))]
+    if wrong:
         fault = f"must be True, False, 1 or 0, but number {wrong[0] + 1} is {items[wrong[0]]!r}."
         advice = "Leave out a case whose outcome is not known yet."
         message = f"An outcome {fault} {advice}" if name == "good" else f"{name} {fault}"

@@ -13,10 +13,11 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.events import Decided
 from onesided.engine.guards import Guards
 from onesided.engine.rule import BLOCK, Block, Proposal, Rule
+from onesided.models.protocols import estimate
 from onesided.training.payoff import expected_profit
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
-from onesided.training.version import ModelVersion, estimate
+from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError
 
@@ -55,11 +56,16 @@ class Engine:
     def decide(self, start: Start, ids: Objects) -> Decided:
         """Decide block by block. Only a count, the rule's memory and the budget's account pass from one to the next."""
         snapshot, version, learner, memory, account = start
-        batch, (cases, logit, latest) = snapshot.batch, start.scores()
+        batch = snapshot.batch
+        cases, logit, latest = start.scores()
         assert batch is not None
-        bar, count, stakes = self.appetite.bar(version), len(cases), batch.gain + batch.loss
-        threshold, below = np.maximum(batch.threshold, bar), logit < bar
-        pays, model = logit >= threshold, learner.model if learner else None
+        bar = self.appetite.bar(version)
+        count = len(cases)
+        stakes = batch.gain + batch.loss
+        threshold = np.maximum(batch.threshold, bar)
+        below = logit < bar
+        pays = logit >= threshold
+        model = learner.model if learner else None
         # A version that a person chose knows only its own labels, and alone decides where nothing is explored.
         chosen = self.approval or version is not learner
         goods, labels = (snapshot.goods, snapshot.labels) if not chosen else _labels_of(version)
@@ -70,17 +76,20 @@ class Engine:
         baseline = baseline | guards.matches.accept if guards else baseline
         shown = np.where(pays & ~baseline, latest, logit) if chosen else logit
 
-        accept, p_accept = np.zeros(count, dtype=bool), np.zeros(count)
+        accept = np.zeros(count, dtype=bool)
+        p_accept = np.zeros(count)
         overruled, skipped = (guards.matches.name.copy(), guards.matches.reject) if guards else (None, None)
         pending = int(snapshot.counts[Status.PENDING])
         for rows, stop in _blocks(count, skipped):
             part = cases if count <= BLOCK and not guards else cases[rows]
-            seen, own = snapshot.store.sample.seen + stop, shown[rows].copy()
+            seen = snapshot.store.sample.seen + stop
+            own = shown[rows].copy()
             newest = latest[rows].copy() if chosen else own
             block = Block(
                 part, own, threshold[rows].copy(), model, memory, seen, pending, stakes[rows], newest, snapshot
             )
-            if not isinstance(proposal := self.rule.propose(block), Proposal):
+            proposal = self.rule.propose(block)
+            if not isinstance(proposal, Proposal):
                 raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
             if chosen:
                 fixed = (np.where(baseline[rows], pays[rows], each) for each in (proposal.accept, proposal.p_accept))
@@ -103,7 +112,8 @@ class Engine:
             referred = guards.matches.refer | (overruled == "refer_band")
             cut = below & ~(accept | referred | guards.matches.reject)
             settled_by[cut] = self.appetite.settled_by(logit[cut])
-        number, p_good = np.full(count, version.number if version else 0), expit(logit)
+        number = np.full(count, version.number if version else 0)
+        p_good = expit(logit)
         profit = expected_profit(p_good, batch.gain, batch.loss)
         decisions = Decisions(ids, accept, p_good, accept & ~baseline, settled_by, p_accept, number, referred, profit)
         return Decided(batch, decisions, memory, account, skipped)
@@ -119,15 +129,19 @@ class Engine:
     def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
         """Score cases whose decisions stand already. Returns their logits, and the rule's memory after them."""
         snapshot, version, learner, memory, _ = start
-        batch, (cases, logit, latest) = snapshot.batch, start.scores()
+        batch = snapshot.batch
+        cases, logit, latest = start.scores()
         assert batch is not None
-        model, stakes = learner.model if learner else None, batch.gain + batch.loss
-        seen, pending = snapshot.store.sample.seen, int(snapshot.counts[Status.PENDING])
+        model = learner.model if learner else None
+        stakes = batch.gain + batch.loss
+        seen = snapshot.store.sample.seen
+        pending = int(snapshot.counts[Status.PENDING])
         threshold = np.maximum(batch.threshold, self.appetite.bar(version))
         for rows, stop in _blocks(len(cases), skipped):
             scored = (cases[rows], logit[rows], threshold[rows])
             block = Block(*scored, model, memory, seen + stop, pending, stakes[rows], latest[rows], snapshot)
-            memory, pending = self.rule.remember(block, accept[rows]), pending + int(np.count_nonzero(accept[rows]))
+            memory = self.rule.remember(block, accept[rows])
+            pending = pending + int(np.count_nonzero(accept[rows]))
         return logit, memory
 
 

@@ -13,10 +13,10 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.events import Learned
 from onesided.engine.planner import Planner
 from onesided.engine.reasons import Effects, Reason, reasons_for
-from onesided.models import points
 from onesided.models.laplace import spans
 from onesided.models.own.wrapper import OwnModel
 from onesided.models.protocols import DoubtingModel, ExplainableModel
+from onesided.models.scorecard import points
 from onesided.training.payoff import Loans
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Integers
@@ -66,7 +66,8 @@ def explain(
     planner: Planner, data: Any, decisions: Decisions | None, look_up: Callable[[int], ModelVersion]
 ) -> Explanations:
     """Explain `decisions`, each by the version that made it; with none, those that the policy would make now."""
-    version, learner = planner.state.version, planner.state.learner
+    version = planner.state.version
+    learner = planner.state.learner
     if decisions is None:
         cases = planner.read(data)
         now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
@@ -75,7 +76,9 @@ def explain(
         return explained(planner, decisions, cases, *models_after(planner, events), in_full=True)
     numbers = np.unique(decisions.version).tolist() if isinstance(decisions, Decisions) else []
     # A shadow decision may name a version that would have been trained for it, but never was.
-    versions = [look_up(number) if 0 < number <= planner.state.numbered else version for number in numbers] or [version]
+    versions = [look_up(number) if 0 < number <= planner.state.last_number else version for number in numbers] or [
+        version
+    ]
     cases = planner.read(data, deciding=False, version=versions[-1])
     if not isinstance(decisions, Decisions) or len(decisions) != len(cases):
         raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
@@ -91,10 +94,12 @@ def explain(
 
 def models_after(planner: Planner, events: list[Any]) -> tuple[ModelVersion | None, ModelVersion | None]:
     """The active version and the newest model, once these events are applied."""
-    version, learner = planner.state.version, planner.state.learner
+    version = planner.state.version
+    learner = planner.state.learner
     for event in events:
         if isinstance(event, Learned):
-            version, learner = event.version if event.takes_over else version, event.version
+            version = event.version if event.takes_over else version
+            learner = event.version
     return version, learner
 
 
@@ -110,7 +115,8 @@ def explained(
     """Work out the reasons for decisions that `version` made. `in_full` adds the contributions and the points."""
     model = version.model if version else None
     inner = model.fitted if isinstance(model, OwnModel) else model
-    effects, note = None, ""
+    effects = None
+    note = ""
     with planner.threads(len(cases)):
         if version is None:
             note = "The model has not been fitted yet, so no column has moved any score."
@@ -123,7 +129,8 @@ def explained(
         payoff = planner.payoff(version)
         found = reasons_for(decisions, cases, effects, planner.options, planner.guards, payoff)
         loans = pl.DataFrame(payoff.outlook(cases, decisions.p_good)._asdict()) if isinstance(payoff, Loans) else None
-        reasons, unfamiliar = [list(each.values()) for each in found], _unfamiliar(planner, decisions, cases, learner)
+        reasons = [list(each.values()) for each in found]
+        unfamiliar = _unfamiliar(planner, decisions, cases, learner)
         result = Explanations(decisions, None, reasons, unfamiliar, note, list(map(list, found)), loans=loans)
         if not (in_full and version and effects):
             return result

@@ -2,7 +2,7 @@
 
 To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards.apply`, mention it in
 `Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`. The quick path must hand over the
-cases in which it has a say, and `sql/query.py` must follow it unless it only limits exploring.
+cases in which it has a say, and `export/sql/query.py` must follow it unless it only limits exploring.
 """
 
 import hashlib
@@ -14,15 +14,14 @@ from numpy.random import Generator
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
-from onesided.engine.budget import BudgetAccount, covers, funded
+from onesided.engine.budget import BudgetAccount, Pace, covers, funded
 from onesided.engine.hard_rules import HardRules, RuleMatches
-from onesided.engine.pacing import Pace
 from onesided.engine.rule import Proposal
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import fold
 from onesided.models.laplace import curvature
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import fold
 from onesided.training.case_store import CaseBatch
 from onesided.utils.arrays import Flags, Floats, Objects, Rows, expit
 from onesided.utils.errors import InputError
@@ -40,7 +39,8 @@ class Guards:
     """A policy's guards, parsed from its options. `budget_period` and `budget_pace` are in days, or 0."""
 
     def __init__(self, options: PolicyOptions) -> None:
-        self.options, self.budget_period = options, in_days(options.budget_period)
+        self.options = options
+        self.budget_period = in_days(options.budget_period)
         self.budget_pace = in_days(options.budget_pace)
         self.rules = HardRules(options)
         self.incumbent = parse(options.incumbent) if options.incumbent else None
@@ -74,7 +74,8 @@ class Guards:
 
         `below` marks the cases that are below a cut-off.
         """
-        options, by = self.options, self.options.audit_by
+        options = self.options
+        by = self.options.audit_by
         switched_on = self.limited or options.explore_floor or options.audit_rate or options.keep_incumbent
         if not (switched_on or options.refer_band or self.rules.formulas or below.any()):
             return None
@@ -116,9 +117,12 @@ class BatchGuards:
             rows: The block's place in the call. It holds no case that a hard rule rejects.
             baseline: The cases whose accept would not count as explored.
         """
-        accept, p_accept = np.array(proposal.accept, dtype=bool), np.array(proposal.p_accept, dtype=float)
-        result, exposure = GuardResult(accept, p_accept, self.matches.name[rows].copy()), self.exposure[rows]
-        now, budget = float(np.fmin.reduce(self.at[rows])), self.options.budget
+        accept = np.array(proposal.accept, dtype=bool)
+        p_accept = np.array(proposal.p_accept, dtype=float)
+        result = GuardResult(accept, p_accept, self.matches.name[rows].copy())
+        exposure = self.exposure[rows]
+        now = float(np.fmin.reduce(self.at[rows]))
+        budget = self.options.budget
         account = account.at(now, self.guards.budget_period)
         left = self.guards.released(account, now)
 
@@ -127,14 +131,19 @@ class BatchGuards:
         if budget is None:  # Only a budget pays for trials below a cut-off.
             barred |= ~baseline & self.below[rows]
         _reject(result, barred, "floor")
-        if band := self.options.refer_band:
+        band = self.options.refer_band
+        if band:
             referred = ~forced & self.referable[rows] & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
-            accept[referred], p_accept[referred], result.settled_by[referred] = False, 0, "refer_band"
+            accept[referred] = False
+            p_accept[referred] = 0
+            result.settled_by[referred] = "refer_band"
             barred |= referred
         if budget is not None:
             worth = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
-            if days := self.guards.budget_pace:
-                pace, wanted = account.pace or Pace(now, now), accept & ~baseline
+            days = self.guards.budget_pace
+            if days:
+                pace = account.pace or Pace(now, now)
+                wanted = accept & ~baseline
                 account = replace(account, pace=pace.after(exposure[wanted], worth[wanted], now, days))
                 _reject(result, ~baseline & (worth < pace.price(left, budget) * exposure), "budget")
             _keep_within_budget(result, baseline, exposure, worth, left, budget)
@@ -152,24 +161,29 @@ class BatchGuards:
             kept = self.incumbent[rows] & ~self.below[rows]
             result.settled_by[kept & ~result.accept & ~forced] = "incumbent"
             forced = forced | kept
-        result.accept[forced], result.p_accept[forced] = True, 1
+        result.accept[forced] = True
+        result.p_accept[forced] = 1
         return forced
 
     def _audit(self, result: GuardResult, draw: Floats, baseline: Flags, exposure: Floats, left: float) -> None:
         """Accept rejections at random. The cases take turns, so that each one's chance of being funded is exact."""
-        (accept, p_accept, settled_by), budget, rate = result, self.options.budget, self.options.audit_rate
+        accept, p_accept, settled_by = result
+        budget = self.options.budget
+        rate = self.options.audit_rate
         left -= exposure[accept & ~baseline].sum()
         for i in np.flatnonzero(~np.isnan(draw) & (p_accept != 1)):
             if budget is None or baseline[i] or accept[i] or covers(left, exposure[i], budget):
                 p_accept[i] += (1 - p_accept[i]) * rate
                 if not accept[i] and draw[i] < rate:
-                    accept[i], settled_by[i] = True, "audit"
+                    accept[i] = True
+                    settled_by[i] = "audit"
                     left -= 0 if baseline[i] else exposure[i]
 
 
 def _reject(result: GuardResult, barred: Flags, guard: str) -> None:
     result.settled_by[barred & result.accept] = guard
-    result.accept[barred], result.p_accept[barred] = False, 0
+    result.accept[barred] = False
+    result.p_accept[barred] = 0
 
 
 def _keep_within_budget(
@@ -181,7 +195,8 @@ def _keep_within_budget(
         return
     candidates = accept & ~baseline
     refused = candidates & ~funded(candidates, exposure, worth, left, budget)
-    accept[refused], settled_by[refused] = False, "budget"
+    accept[refused] = False
+    settled_by[refused] = "budget"
     # Where the rule draws at random, a case's chance of being funded depends on the others' draws.
     p_accept[contenders] = accept[contenders] if (p_accept[contenders] == 1).all() else np.nan
     p_accept[contenders & ~covers(left, exposure, budget)] = 0

@@ -49,7 +49,8 @@ class HardRules:
         Rejection beats referral, which beats acceptance. Within a kind, true beats undecided, and then the first wins.
         Today's rule declines a case that needs an underwriter, unless it is `referable` or a rule accepts it.
         """
-        name, settled = np.full(len(cases), "", dtype=object), []
+        name = np.full(len(cases), "", dtype=object)
+        settled = []
         for formulas in (self._rejecting, self._referring):
             results = {rule: formula.holds(cases) for rule, formula in formulas.items()}
             for rule, holds in results.items():

@@ -28,7 +28,8 @@ def curves_of(cases: Cases, version: ModelVersion | None, formats: ColumnFormats
             "This model version does not know when outcomes show. Give the cases their dates (at=) and the outcomes "
             "theirs (known_at= in fit, at= in observe), and train a new version."
         )
-    stated, good_after = version.settings["maturity"], in_days(version.settings["good_after"]) or np.inf
+    stated = version.settings["maturity"]
+    good_after = in_days(version.settings["good_after"]) or np.inf
     maturity = maturities_in(cases, stated, version.settings["term"], formats.styles, strict=False)
     if maturity is None:
         maturity = np.full(len(cases), in_days(stated) or np.inf)

@@ -41,7 +41,8 @@ def plan_listing(
     withdrawn = np.flatnonzero(missing & withdraw)
     rows = np.flatnonzero((missing & following & (not withdraw)) | (named & ~following))
     heard_until = np.where(named, np.nan, np.where(in_last_book, store.book_at, -np.inf))[rows]
-    if count := np.count_nonzero(~np.isnan(heard_until)):
+    count = np.count_nonzero(~np.isnan(heard_until))
+    if count:
         notify(
             f"The book lists open cases, but leaves out {count:,} more that were accepted. They do not age until "
             "a book lists them. If they were never taken up, pass withdraw_missing=True (--withdraw-missing)."

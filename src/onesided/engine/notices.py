@@ -39,7 +39,8 @@ def check_empty_cells(cases: Cases, version: ModelVersion | None, notices: OnceO
         return
     for name in version.always_filled:
         cells = cases.column(name)
-        if empty := np.count_nonzero(cells == "" if cells.dtype == object else np.isnan(cells)):
+        empty = np.count_nonzero(cells == "" if cells.dtype == object else np.isnan(cells))
+        if empty:
             notices.notify(
                 f"empty {name}",
                 f"The column {name!r} is empty in {empty:,} of {len(cases):,} cases, and never was in training. The "

@@ -47,12 +47,15 @@ def plan_outcomes(
     store: CaseStore, rows: Integers, good: Floats, profit: Floats, at: Floats, *, correct: bool
 ) -> list[StatusChange]:
     """Return events for the outcomes that are news. A repeat is ignored, and a conflict needs `correct`."""
-    ids, status, once = store["key"][rows], good.astype(np.int8), np.arange(len(rows))
+    ids = store["key"][rows]
+    status = good.astype(np.int8)
+    once = np.arange(len(rows))
     if len(set(rows.tolist())) < len(rows):
         _, once, twin = np.unique(rows, return_index=True, return_inverse=True)
         agree = (status == status[once][twin]) & np.isclose(profit, profit[once][twin], 0, 0, equal_nan=True)
         _refuse(ids, ~agree, "is given twice, with different outcomes.")
-    before, reported = store["status"][rows], store["profit"][rows]
+    before = store["status"][rows]
+    reported = store["profit"][rows]
     _refuse(ids, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
     _refuse_early(store, rows, at)
 
@@ -74,7 +77,8 @@ def refuse_undated_bads(store: CaseStore, changes: Sequence[StatusChange]) -> No
     news = next((change for change in changes if isinstance(change, Observed)), None)
     if news is None or news.status.any() or not np.isnan(store["decided_at"][store.find(news.ids)]).all():
         return
-    status, earlier = store["status"], store["reported"] > 0
+    status = store["status"]
+    earlier = store["reported"] > 0
     bads = len(news.ids) + np.count_nonzero(earlier & (status == Status.BAD))
     silent = store.counts[Status.PENDING] - len(news.ids)
     history = status[~earlier & (status <= Status.GOOD)]
@@ -89,7 +93,8 @@ def refuse_undated_bads(store: CaseStore, changes: Sequence[StatusChange]) -> No
 
 def plan_withdrawals(store: CaseStore, rows: Integers, at: Floats) -> list[StatusChange]:
     """Return the event for those of `rows` that are not withdrawn already."""
-    ids, before = store["key"][rows], store["status"][rows]
+    ids = store["key"][rows]
+    before = store["status"][rows]
     _refuse(ids, before <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
     _refuse_early(store, rows, at)
     once = np.unique(rows, return_index=True)[1]
@@ -128,7 +133,8 @@ def account_after(
         elif isinstance(event, ReservesRestored):
             account = account.reserving(store["exposure"][rows])
         elif (explored := store["explored"][rows]).any() and not isinstance(event, Presumed):
-            rows, status = rows[explored], event.status[explored]
+            rows = rows[explored]
+            status = event.status[explored]
             gain, loss, exposure, reserved = (store[fact][rows] for fact in ("gain", "loss", "exposure", "reserved"))
             before = earned(store["status"][rows], store["profit"][rows], gain, loss)
             after = earned(status, event.profit[explored], gain, loss)

@@ -40,13 +40,13 @@ from onesided.engine.presumptions import Presumptions
 from onesided.engine.reserving import may_move_factor, reserve_factor
 from onesided.engine.rule import Rule
 from onesided.engine.state import State
-from onesided.models.boosted.model import BoostedScorecard
+from onesided.io.parsing.typed import Style
 from onesided.models.dated import DatedModel
-from onesided.models.points import PointsScorecard
-from onesided.models.protocols import Model
+from onesided.models.protocols import Model, estimate
+from onesided.models.scorecard.boosted.model import BoostedScorecard
+from onesided.models.scorecard.points import PointsScorecard
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
-from onesided.parsing.typed import Style
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
@@ -54,7 +54,7 @@ from onesided.training.payoff import Payoff, payoff_of, stakes_in
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
-from onesided.training.version import SETTINGS, ModelVersion, estimate
+from onesided.training.version import SETTINGS, ModelVersion
 from onesided.utils.arrays import Flags, Floats, Objects, expit
 from onesided.utils.errors import InputError, OnceOnly, listed, refuse_rows, rows_among
 from onesided.utils.threads import one_thread
@@ -76,8 +76,12 @@ class Planner:
     """
 
     def __init__(self, options: PolicyOptions, rule: Rule, unfitted: Model, seed: int, *, own_model: bool) -> None:
-        self.seed, self.own_model, self.notices, self.deferring = seed, own_model, OnceOnly(), False
-        self.trainer, self._rule = Trainer(unfitted, 0, {}), rule
+        self.seed = seed
+        self.own_model = own_model
+        self.notices = OnceOnly()
+        self.deferring = False
+        self.trainer = Trainer(unfitted, 0, {})
+        self._rule = rule
         self.guessing = self.reads_history = False
         self.handed_over: dict[int, Model] = {}
         self.gathering: Gathering | None = None
@@ -96,7 +100,9 @@ class Planner:
         settings = {name: getattr(options, name) for name in SETTINGS}
         self._formulas = payoff_of(settings, {}).formulas
         appetite = Appetite.of(options.cut_off, self.trainer.unfitted)
-        self.options, self.columns, self.presumptions = options, ColumnSelection(options), Presumptions.of(options)
+        self.options = options
+        self.columns = ColumnSelection(options)
+        self.presumptions = Presumptions.of(options)
         maturity = in_days(options.maturity) or self.presumptions.good_after
         self.trainer = replace(self.trainer, maturity=maturity, settings=settings)
         self.engine = Engine(self._rule, Guards(options), appetite, options.approval)
@@ -112,8 +118,10 @@ class Planner:
         self._state = state
 
     def _end_gathering(self) -> None:
-        if gathering := self.gathering:
-            events, self.gathering = gathering.events(), None
+        gathering = self.gathering
+        if gathering:
+            events = gathering.events()
+            self.gathering = None
             self._state.apply(*events)
 
     @property
@@ -142,7 +150,8 @@ class Planner:
             raise InputError("With budget_pace, the budget is released by the dates of decisions. Pass them in at=.")
         check_dates(batch.at, self.state.time, self.options, self.notices)
         events, start = self.advance([], time, batch)
-        if read := self._protected_in(start.version):
+        read = self._protected_in(start.version)
+        if read:
             raise InputError(f"The active version reads {listed(read)}, which is protected. Promote one that does not.")
         with self.threads(len(batch)):
             decided = self.engine.decide(start, ids)
@@ -161,7 +170,8 @@ class Planner:
         batch, ids, time = self.read_batch(data, ids, at, allow_known=True, allow_generated=True)
         self.require_times(batch, "at")
         accepts = arguments.outcomes(accept, len(batch), "accept")
-        chances, accepted = arguments.chances(p_accept, accepts), accepts == 1
+        chances = arguments.chances(p_accept, accepts)
+        accepted = accepts == 1
         known = np.array([key in self.store.row_of for key in batch.keys], dtype=bool)
         with rows_among(np.flatnonzero(known)):
             overrides = self._overrides(batch[known], accepted[known])
@@ -194,7 +204,8 @@ class Planner:
     def check_outcomes(self, report: Report) -> tuple[list[StatusChange], float]:
         """Check reported outcomes. Returns those that are news, and the time as of which the report was drawn."""
         rows = self.store.find(arguments.keys_of(arguments.as_list(report.ids, "ids")))
-        outcomes, profits = arguments.outcomes(report.good, len(rows)), arguments.profits(report.profit, len(rows))
+        outcomes = arguments.outcomes(report.good, len(rows))
+        profits = arguments.profits(report.profit, len(rows))
         as_of = arguments.times(report.as_of, 1, np.nan, "as_of")[1]
         if report.at is None and report.as_of is None:
             as_of = self.state.time
@@ -208,7 +219,8 @@ class Planner:
 
     def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
-        (total, count), version = self.store.thresholds, version or self.state.version
+        total, count = self.store.thresholds
+        version = version or self.state.version
         needs = self.needs(version, deciding=not count)
         cases, formats = self._read(data, needs)
         check_empty_cells(cases, version, self.notices)
@@ -234,8 +246,10 @@ class Planner:
 
     def _read(self, data: Any, needs: Needs) -> tuple[Cases, ColumnFormats]:
         """The units that a loan's terms are expected in serve only as a check, and are not remembered."""
-        store, known = self.store, self.store.formats.styles
-        if not (expected := self.units_expected()):
+        store = self.store
+        known = self.store.formats.styles
+        expected = self.units_expected()
+        if not expected:
             return self.columns.read(data, store.schema, store.formats, needs, store.sample, history=self.reads_history)
         formats = replace(store.formats, styles=known | expected)
         cases, formats = self.columns.read(data, store.schema, formats, needs, store.sample, history=self.reads_history)
@@ -266,7 +280,8 @@ class Planner:
         if ids is None:
             ids = keys = [f"{arguments.GENERATED}{self.state.issued + i + 1}" for i in range(len(cases))]
         else:
-            ids, taken = arguments.as_list(ids, prefix + "ids", len(cases)), () if allow_known else self.store.row_of
+            ids = arguments.as_list(ids, prefix + "ids", len(cases))
+            taken = () if allow_known else self.store.row_of
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
         maturity = maturities_in(cases, self.options.maturity, self.options.term, formats.styles)
@@ -288,7 +303,8 @@ class Planner:
     ) -> TrainingSnapshot:
         """The store as it will be after `changes`, with `batch` about to be decided."""
         schema = batch.cases.schema if batch is not None else self.store.schema or Schema((), ())
-        features, state = self.columns.features(schema), self.state
+        features = self.columns.features(schema)
+        state = self.state
         return TrainingSnapshot(
             self.store,
             features,
@@ -306,7 +322,8 @@ class Planner:
 
     def learn(self, changes: Sequence[StatusChange], time: float, coverage: Coverage | None = None) -> list[Event]:
         """Plan what the model learns from reports, and from the time's moving on."""
-        learner, snapshot = self.state.learner, self.snapshot(changes, coverage=coverage)
+        learner = self.state.learner
+        snapshot = self.snapshot(changes, coverage=coverage)
         trainer = self.trainer
         if not changes and (
             self.deferring or (learner and snapshot.weights and not trainer.has_work(learner, snapshot, time))
@@ -320,7 +337,8 @@ class Planner:
 
     def adopt(self, update: Update, *, asked_for: bool = False) -> list[Event]:
         """Plan that the policy goes on from the trainer's update."""
-        weights, events = update.snapshot.weights, list[Event]()
+        weights = update.snapshot.weights
+        events = list[Event]()
         if weights and weights is not self.state.weights:
             derived = isinstance(self.trainer.unfitted, DatedModel)
             events.append(replace(weights, bad=weights.bad[:0], weight=None) if derived else weights)
@@ -329,20 +347,21 @@ class Planner:
         if update.version:
             with self.threads():
                 memory = self.engine.rule.recall(self.state.memory, update)
-            events.append(self.numbered(Learned(update.version, memory, update.kind, False), asked_for=asked_for))
+            events.append(self.assign_number(Learned(update.version, memory, update.kind, False), asked_for=asked_for))
         return events
 
-    def numbered(self, learned: Learned, *, asked_for: bool = False, after: int = 0) -> Learned:
+    def assign_number(self, learned: Learned, *, asked_for: bool = False, after: int = 0) -> Learned:
         """Give a new model the next number, and let it take over, as far as approval allows."""
-        state, version = self.state, learned.version
+        state = self.state
+        version = learned.version
         if version is state.learner:
             return replace(learned, takes_over=version is state.version)
         # The model that a policy starts with counts as approved: the one from its history, or else the blank one.
-        first = not (state.numbered or after) and not (state.store.decided and version.labels)
+        first = not (state.last_number or after) and not (state.store.decided and version.labels)
         takes_over = first or not self.options.approval
         if not (takes_over or asked_for):
             return replace(learned, version=replace(version, number=0, fit=0), takes_over=False)
-        number = max(state.numbered, after) + 1
+        number = max(state.last_number, after) + 1
         with self.threads():
             cut_off = cut_off_for_bad_rate(version, state.store, self.guards, self.engine.appetite)
         version = replace(version, number=number, fit=version.fit or number, cut_off=cut_off)
@@ -351,7 +370,8 @@ class Planner:
     @contextmanager
     def without_learning(self) -> Iterator[None]:
         """Plan with the active version as it stands, for a plan whose events will be thrown away."""
-        before, self.deferring = self.deferring, True
+        before = self.deferring
+        self.deferring = True
         try:
             yield
         finally:
@@ -365,11 +385,13 @@ class Planner:
         if not len(batch):
             return []
         rows = self.store.find(batch.keys)
-        now, then = batch.cases, self.store.cases[rows].select(batch.cases.schema)
+        now = batch.cases
+        then = self.store.cases[rows].select(batch.cases.schema)
         differ = ~np.isclose(now.numbers, then.numbers, equal_nan=True).all(1) | (now.texts != then.texts).any(1)
         differ &= ~self.store["erased"][rows]
         refuse_rows(differ, batch.keys, lambda id, _: f"Id {id!r} belongs to an accepted case with other cells.", "ids")
-        if (budget := self.options.budget) is not None:
+        budget = self.options.budget
+        if budget is not None:
             left = self.state.account.at(float(batch.at.max()), self.guards.budget_period).left(budget)
             refuse_unfunded(self.store, rows, accept, left, budget)
         return plan_overrides(self.store, rows, accept, batch.at)
@@ -390,15 +412,20 @@ class Planner:
             coverage: What the feed vouches for after this call, if the call is a report or takes one back.
             account_as: Fields of the budget's account after the reports, that are known better than booking gives them.
         """
-        state, store, period = self.state, self.store, self.guards.budget_period
+        state = self.state
+        store = self.store
+        period = self.guards.budget_period
         events: list[Event] = [] if coverage is None else self._covering(coverage)
-        is_news, coverage = bool(events), coverage or Coverage(store.reported_at)
+        is_news = bool(events)
+        coverage = coverage or Coverage(store.reported_at)
         reserves: list[ReservesReleased | ReservesRestored] = []
         if np.fmax(coverage.until, -np.inf) < store.reported_at:
             reopened, restored = self.presumptions.no_longer_holding(store, changes, coverage.until)
-            changes, reserves = changes + reopened, [*restored]
+            changes = changes + reopened
+            reserves = [*restored]
         presumed, released = self.presumptions.falling_due(store, changes, coverage)
-        changes, reserves = changes + presumed, [*reserves, *released]
+        changes = changes + presumed
+        reserves = [*reserves, *released]
 
         account = account_after(state.account, store, [*changes, *reserves], state.time, time, period)
         account = replace(account, **account_as) if account_as else account
@@ -406,7 +433,8 @@ class Planner:
             account = replace(account, reserve_factor=reserve_factor(store, changes, self.options))
         check_overdraft(state.account, account, self.options.budget)
         events += [*changes, *reserves]
-        if (renewed := account.at(time, period)) is not state.account:
+        renewed = account.at(time, period)
+        if renewed is not state.account:
             events.append(renewed)
         if store.schema and (changes or is_news or state.weights or self.is_behind()):
             events += self.learn(changes, time, coverage)
@@ -421,7 +449,7 @@ class Planner:
                 update = self.trainer.refit(start.learner, start.snapshot, time)
                 assert update.version is not None
                 learned = Learned(update.version, self.engine.rule.recall(state.memory, update), update.kind, False)
-            events.append(self.numbered(learned, after=start.learner.number if start.learner else 0))
+            events.append(self.assign_number(learned, after=start.learner.number if start.learner else 0))
             start = _after(start, events[-1])
         if batch and start.version and start.version.loans is not (state.version and state.version.loans):
             stakes = stakes_in(batch.cases, start.version.payoff, self.options, account.reserve_factor)

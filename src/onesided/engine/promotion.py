@@ -23,7 +23,8 @@ def plan_promotion(
     planner: Planner, version: ModelVersion, change: Change, *, force: bool, objections: Sequence[str] = ()
 ) -> list[Event]:
     """Plan that `version` takes over. `objections` are those that the caller knows of, as words that follow "it"."""
-    if seen := planner.columns.protected_among(version.features):
+    seen = planner.columns.protected_among(version.features)
+    if seen:
         raise InputError(f"Version {version.number} reads {listed(seen)}, which has since become protected.")
     if force and not (change.note or "").strip():
         raise InputError("A forced promotion needs a note (--note) that says why.")
@@ -40,7 +41,8 @@ def plan_promotion(
         notify("Without approval, the next update takes over again. Configure approval to keep this version active.")
     latest = {**planner.trainer.settings, "columns": planner.snapshot().features.names}
     its = {**version.settings, "columns": version.features.names}
-    if differing := [name for name, value in its.items() if latest.get(name, value) != value]:
+    differing = [name for name, value in its.items() if latest.get(name, value) != value]
+    if differing:
         notify(
             f"Version {version.number} differs from the options in {listed(differing)}. The next version will follow "
             "the options again. To keep this one's for good, configure them too."
@@ -53,7 +55,8 @@ def _far_off(planner: Planner, version: ModelVersion) -> list[str]:
 
     The newest model stands for those outcomes, since it has seen them all and allows for the cases that are still open.
     """
-    store, learner = planner.store, planner.state.learner
+    store = planner.store
+    learner = planner.state.learner
     if learner is None or min(learner.lineage.bad, learner.goods) < _MIN_OUTCOMES:
         return []
     (rows,) = ((store["status"] != Status.WITHDRAWN) & ~store["erased"]).nonzero()
@@ -63,7 +66,8 @@ def _far_off(planner: Planner, version: ModelVersion) -> list[str]:
     with planner.threads():
         shown, expected = (expit(-each.logit(cases)).clip(1e-6, 1 - 1e-6) for each in (learner, version))
 
-    shown_rate, expected_rate = shown.mean(), expected.mean()
+    shown_rate = shown.mean()
+    expected_rate = expected.mean()
     odds_ratio = expected_rate / (1 - expected_rate) * (1 - shown_rate) / shown_rate
     if not 1 / _MAX_ODDS_RATIO < odds_ratio < _MAX_ODDS_RATIO:
         return [f"expects {expected_rate:.1%} of the latest accepts to be bad, where outcomes show {shown_rate:.1%}"]

@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import find
 from onesided.models.auc import auc
-from onesided.models.boosted.offline import fitted_on
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import find
+from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.utils.arrays import Objects, halved, thinned
 
 _MAX_VALUES, _MAX_GROUPS, _MAX_CHECKED = 6, 20, 4
@@ -20,12 +20,14 @@ _PROXY_AUC = 0.8
 def groups_of(cases: Cases, column: str) -> Objects:
     """Return each case's group: its category, or its quartile if the column has many numbers. Pool the rarest."""
     column = find(column, cases.names)
-    cells, texts = cases.column(column), cases.select(cases.schema.only([column])).to_frame().to_series()
+    cells = cases.column(column)
+    texts = cases.select(cases.schema.only([column])).to_frame().to_series()
     groups = np.array([text or "(empty)" for text in texts_in(column, texts)], dtype=object)
     if cells.dtype != object and len(np.unique(cells)) > _MAX_VALUES:
         filled = np.sort(cells[~np.isnan(cells)])
         for low, high in pairwise([-np.inf, *np.unique(filled[np.arange(1, 4) * len(filled) // 4]), np.inf]):
-            if len(inside := np.flatnonzero((low <= cells) & (cells < high))):
+            inside = np.flatnonzero((low <= cells) & (cells < high))
+            if len(inside):
                 ends = inside[[cells[inside].argmin(), cells[inside].argmax()]]
                 groups[inside] = " to ".join(dict.fromkeys(groups[ends]))
     names, counts = np.unique(groups, return_counts=True)
@@ -38,7 +40,8 @@ def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator
     if len(cases) < _MIN_ROWS:
         return
     some = thinned(cases, _MAX_ROWS)
-    cases, features = cases[some], features[some]
+    cases = cases[some]
+    features = features[some]
     rng = np.random.default_rng(0)
     half = halved(len(cases))
     for column in protected:

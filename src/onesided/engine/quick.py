@@ -40,7 +40,8 @@ class QuickPath:
 
     def decide(self, case: dict[Any, Any], ids: Any, at: Any) -> Decisions:
         """Decide on one case, and let that take effect."""
-        planner, run = self._planner, self._run
+        planner = self._planner
+        run = self._run
         try:
             if run is None or planner.gathering is not run or len(run.gathered) >= _MAX_GATHERED:
                 run = self._run = planner.gathering = _Run(planner, self._current_reader())
@@ -54,7 +55,8 @@ class QuickPath:
 
     def _current_reader(self) -> DictReader:
         planner = self._planner
-        if not (schema := planner.store.schema):
+        schema = planner.store.schema
+        if not schema:
             raise UnusualError
         made_for = (planner.columns, schema, planner.needs(planner.state.version))
         if self._reader is None or self._reader[0] != made_for:
@@ -66,8 +68,12 @@ class _Run:
     """Decisions in a row, between which nothing else has read or changed the planner's state."""
 
     def __init__(self, planner: Planner, reader: DictReader) -> None:
-        state, snapshot, options = planner.state, planner.snapshot(), planner.options
-        version, learner, store = state.version, state.learner, state.store
+        state = planner.state
+        snapshot = planner.snapshot()
+        options = planner.options
+        version = state.version
+        learner = state.learner
+        store = state.store
         if not (version and learner and isinstance(version.model, BaseScorecard)):
             raise UnusualError
         self._approved = options.approval or version is not learner
@@ -84,39 +90,56 @@ class _Run:
             or planner.trainer.is_outgrown(learner, snapshot)
         ):
             raise UnusualError
-        self._planner, self._state, self._snapshot, self._reader = planner, state, snapshot, reader
-        self._model, self._learner, self._number = version.model, learner.model, version.number
+        self._planner = planner
+        self._state = state
+        self._snapshot = snapshot
+        self._reader = reader
+        self._model = version.model
+        self._learner = learner.model
+        self._number = version.number
         self._version = version
-        self._newest, self._until_refit = learner, max_seen(learner) - store.sample.seen - 1
-        self._payoff, self._bar, guards = version.payoff, planner.engine.appetite.bar(version), planner.guards
+        self._newest = learner
+        self._until_refit = max_seen(learner) - store.sample.seen - 1
+        self._payoff = version.payoff
+        self._bar = planner.engine.appetite.bar(version)
+        guards = planner.guards
         fixed = not any(isinstance(each, str) for each in (*self._payoff.formulas, options.amount, options.exposure))
         self._stakes = self._stakes_of(Cases.blank(reader.schema, 1)) if fixed else None
         self._timed = bool(state.weights or guards.budget_period)
         self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
-        self._rule, self._time, self._pending = rule, state.time, int(snapshot.counts[Status.PENDING])
-        self._labels, self._prior = snapshot.labels, options.prior
+        self._rule = rule
+        self._time = state.time
+        self._pending = int(snapshot.counts[Status.PENDING])
+        self._labels = snapshot.labels
+        self._prior = options.prior
         self._accepted: set[str] = set()
         self._arrays = [self._arrays_for([verdict]) for verdict in (False, True)]
         self.gathered: list[tuple[Cases, str, float, bool, float, tuple[float, ...]]] = []
 
     def decide(self, case: dict[Any, Any], ids: Any, at: Any) -> Decisions:
-        store, count = self._state.store, len(self.gathered) + 1
+        store = self._state.store
+        count = len(self.gathered) + 1
         if count > self._until_refit:
             raise UnusualError
-        cases, prior, ageing = self._reader.read(case, store.formats), self._prior, self._snapshot.weights is not None
+        cases = self._reader.read(case, store.formats)
+        prior = self._prior
+        ageing = self._snapshot.weights is not None
         cases = with_prior(cases, prior) if prior else cases
         id, key = self._named(ids)
         day = self._time if at is None else day_of(at)
         time = self._time if self._time >= day else day
         if self._timed:
             self._require_nothing_due(day, time)
-        stakes, scores = self._stakes or self._stakes_of(cases), self._model.scores(cases)
-        (gain, loss, threshold, _), logit = stakes, scores.logit.item()
+        stakes = self._stakes or self._stakes_of(cases)
+        scores = self._model.scores(cases)
+        gain, loss, threshold, _ = stakes
+        logit = scores.logit.item()
         if not logit >= self._bar:
             raise UnusualError
         if any(cell is None or cell != cell or cell == "" for cell in case.values()):
             check_empty_cells(cases, self._version, self._planner.notices)
-        pays, p_good = logit >= threshold, expit(logit)
+        pays = logit >= threshold
+        p_good = expit(logit)
         baseline = self._baseline(cases, pays, p_good) if self._guarded else pays
         latest = scores if self._learner is self._model else self._learner.scores(cases)
         pending = self._pending + len(self._accepted)
@@ -139,11 +162,9 @@ class _Run:
             return []
         parts, keys, days, verdicts, p_good, stakes = zip(*self.gathered, strict=True)
         numbers, texts = (np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "texts"))
-        cases, state, (accept, *others) = (
-            Cases(self._snapshot.schema, numbers, texts),
-            self._state,
-            self._arrays_for(verdicts),
-        )
+        cases = Cases(self._snapshot.schema, numbers, texts)
+        state = self._state
+        accept, *others = self._arrays_for(verdicts)
         gain, loss, threshold, exposure = np.array(stakes).T.copy()
         others.append(expected_profit(np.array(p_good), gain, loss))
         decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *others)
@@ -159,7 +180,8 @@ class _Run:
 
     def _arrays_for(self, verdicts: Sequence[bool]) -> tuple[Any, ...]:
         """The fields of `Decisions` other than the ids, P(good) and the expected profit."""
-        accept, no = np.array(verdicts), np.zeros(len(verdicts), bool)
+        accept = np.array(verdicts)
+        no = np.zeros(len(verdicts), bool)
         return accept, no, np.full(len(no), "model", object), accept.astype(float), np.full(len(no), self._number), no
 
     def _named(self, ids: Any) -> tuple[Any, str]:
@@ -175,7 +197,8 @@ class _Run:
         return given[0], keys[0]
 
     def _require_nothing_due(self, day: float, time: float) -> None:
-        planner, account = self._planner, self._state.account
+        planner = self._planner
+        account = self._state.account
         if (
             np.isnan(day)
             or time - day > min(planner.presumptions.good_after or 1, 1)  # That may call for a notice.
@@ -186,7 +209,8 @@ class _Run:
 
     def _baseline(self, cases: Cases, pays: bool, p_good: float) -> bool:
         """Whether the baseline accepts the case, provided that no guard could have a say in it."""
-        guards, options = self._planner.guards, self._planner.options
+        guards = self._planner.guards
+        options = self._planner.options
         by_rule = guards.incumbent_accepts(cases)
         baseline = pays if by_rule is None else bool(by_rule[0])
         if (

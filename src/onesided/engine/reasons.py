@@ -12,9 +12,9 @@ from onesided.data.selection import columns_of
 from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF, SETTLERS, Decisions
 from onesided.engine.guards import Guards
 from onesided.engine.hard_rules import UNDECIDED
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import fold
 from onesided.options.groups import PolicyOptions
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import fold
 from onesided.training.payoff import Payoff
 from onesided.utils.arrays import Floats, expit
 
@@ -74,13 +74,15 @@ def reasons_for(
     def causes(i: int) -> Iterator[tuple[str, Reason]]:
         settled_by = decisions.settled_by[i]
         if settled_by not in SETTLERS:
-            rule, name = guards.rules.rejecting(settled_by), settled_by.removesuffix(UNDECIDED)
+            rule = guards.rules.rejecting(settled_by)
+            name = settled_by.removesuffix(UNDECIDED)
             yield (
                 codes.of_rule(name, rule),
                 Reason(settled_by, abridged(rule.text) if rule else "no longer in force", None),
             )
             return
-        if reason := CUT.get(settled_by):
+        reason = CUT.get(settled_by)
+        if reason:
             yield codes.of(reason.name), reason
             yield from _model_reasons(effects, i, codes) if effects else []
             return
@@ -129,7 +131,9 @@ class Codes(NamedTuple):
 
 def _model_reasons(effects: Effects, row: int, codes: Codes) -> list[tuple[str, Reason]]:
     """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
-    totals, worst, values = dict[str, float](), dict[str, int](), effects.values[row].tolist()
+    totals = dict[str, float]()
+    worst = dict[str, int]()
+    values = effects.values[row].tolist()
     for j in effects.values[row].argsort(kind="stable").tolist():
         code = codes.of(effects.names[j])
         totals[code] = totals.get(code, 0) + values[j]

@@ -15,9 +15,9 @@ from onesided.engine.events import Event, Reconfigured, ReservesReleased, Reserv
 from onesided.engine.outcomes import account_after
 from onesided.engine.planner import Planner
 from onesided.engine.reserving import reserve_factor
+from onesided.io.parsing.labels import find, fold, respelled
 from onesided.options import groups
 from onesided.options.declare import option_names
-from onesided.parsing.labels import find, fold, respelled
 from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff
@@ -34,7 +34,8 @@ def added_to(options: groups.PolicyOptions, values: Mapping[str, Any]) -> dict[s
     """The whole new value of each option, where the given one only adds to the present one or removes a part of it."""
     values = dict(values)
     for name in values.keys() & {*groups.BY_NAME}:
-        given, kept = values[name], dict(getattr(options, name))
+        given = values[name]
+        kept = dict(getattr(options, name))
         if given is None:
             values[name] = {}
             continue
@@ -58,7 +59,9 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
 
     Returns the events that go with the change, and whether it calls for a new version.
     """
-    store, account, schema = old.store, old.state.account, old.store.schema
+    store = old.store
+    account = old.state.account
+    schema = old.store.schema
     changed = {name for name, value in values.items() if value != getattr(old.options, name)}
     events: list[Event] = []
     active = old.state.version
@@ -81,7 +84,8 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         new.columns.formula_columns(schema.names)
         if "reason_codes" in changed:
             new.columns.check_reason_codes(schema.names)
-        features, sample = new.columns.features(schema), store.sample.cases(schema)
+        features = new.columns.features(schema)
+        sample = store.sample.cases(schema)
         if not features.names:
             raise InputError("That would leave the model no column to learn from.")
         if features != old.columns.features(schema) and not changed & {*_COLUMN_OPTIONS}:
@@ -93,7 +97,8 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     if renewed:
         thresholds = store.thresholds
         if schema and changed & {*PAYOFF_OPTIONS} and len(sample):
-            _check_units(payoff := new.payoff(None, store.formats), sample)
+            payoff = new.payoff(None, store.formats)
+            _check_units(payoff, sample)
             each = payoff.thresholds(sample, strict=False)
             mean = float(each.clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean())
             thresholds = (mean * thresholds[1], thresholds[1])
@@ -107,7 +112,8 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         account = account_after(account, store, following, old.state.time, old.state.time, old.guards.budget_period)
         events += following
 
-    if (factor := reserve_factor(store, [], new.options)) != account.reserve_factor:
+    factor = reserve_factor(store, [], new.options)
+    if factor != account.reserve_factor:
         account = replace(account, reserve_factor=factor)
     left = new.guards.budget_left(account)
     if new.options.budget and left < min(old.guards.budget_left(account), 0):
@@ -132,7 +138,8 @@ def _check_units(payoff: Payoff, sample: Cases) -> None:
 
 def _widened(schema: Schema, new: Planner) -> Schema:
     """Add the columns that `features` and `protected` newly name."""
-    known, options = set(map(fold, schema.names)), new.options
+    known = set(map(fold, schema.names))
+    options = new.options
     added = [name for name in dict.fromkeys((*options.features, *options.protected)) if fold(name) not in known]
     if added and schema.from_array:
         raise InputError("A policy that reads arrays matches columns by their place, so it cannot take new ones.")
@@ -149,6 +156,7 @@ def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | N
         raise InputError("A maturity needs the date of every open case, and some were decided without one.")
     if not (schema and len(store)):
         return None
-    cases, options = store.cases.select(schema), new.options
+    cases = store.cases.select(schema)
+    options = new.options
     days = maturities_in(cases, options.maturity, options.term, store.formats.styles, strict=False)
     return None if days is None else days.clip(max=new.presumptions.good_after or np.inf)

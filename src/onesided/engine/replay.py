@@ -93,7 +93,8 @@ def _difference(before: Any, after: Any) -> tuple[Any, dict[str, Any]]:
 
 def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
     """Apply one call's `compacted` events, and return them whole. Nothing is decided anew."""
-    state, events = planner.state, list[Event]()
+    state = planner.state
+    events = list[Event]()
     for event in stored:
         events.append(_expanded(planner, Stepped() if event is None else event, events))
     decided = events.pop() if events and isinstance(events[-1], Decided) else None
@@ -109,7 +110,8 @@ def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
 
 def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
     """Turn a stored event back into the one that was planned after the call's `earlier` events."""
-    state, learner = planner.state, planner.state.learner
+    state = planner.state
+    learner = planner.state.learner
     match event:
         case Decided(batch=batch):
             return replace(
@@ -127,7 +129,9 @@ def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
             model = cast(DatedModel, learner.model).at(present)
             memory = state.memory if memory is None else memory
             version = replace(learner, number=0, model=model, goods=goods, lineage=lineage)
-            return planner.numbered(Learned(version, replace(memory, **amended) if amended else memory, "level", False))
+            return planner.assign_number(
+                Learned(version, replace(memory, **amended) if amended else memory, "level", False)
+            )
         case Stepped(weights) if learner:
             with planner.threads():
                 update = planner.trainer.step(learner, _snapshot_after(planner, earlier))
@@ -136,11 +140,12 @@ def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
                     update = update._replace(version=replace(update.version, model=pinned))
                 return planner.adopt(update)[-1]
         case RefittedInVersion1(model, memory, fitted_on):
-            snapshot, settings = _snapshot_after(planner, earlier), planner.trainer.settings
+            snapshot = _snapshot_after(planner, earlier)
+            settings = planner.trainer.settings
             lineage = lineage_of(snapshot, float(np.fmax(state.time, snapshot.coverage.until)))
             version = ModelVersion(0, model, *fitted_on, goods=snapshot.goods, settings=settings, lineage=lineage)
             after = max((each.version.number for each in earlier if isinstance(each, Learned)), default=0)
-            return planner.numbered(Learned(version, memory, "fit", False), after=after)
+            return planner.assign_number(Learned(version, memory, "fit", False), after=after)
     return cast(Event, event)
 
 

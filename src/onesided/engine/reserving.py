@@ -23,7 +23,8 @@ def reserve_factor(store: CaseStore, changes: Sequence[StatusChange], options: P
         return 1.0
     lost = -profit[rows]
     exposure = exposures_in(store.cases[rows], options, store["loss"][rows], strict=False)
-    if not (beyond := (lost > exposure * (1 + 1e-9)) & (exposure > 0)).any():
+    beyond = (lost > exposure * (1 + 1e-9)) & (exposure > 0)
+    if not beyond.any():
         return 1.0
     return float(np.quantile(lost[beyond] / exposure[beyond], _COVERED, weights=lost[beyond], method="inverted_cdf"))
 

@@ -118,7 +118,8 @@ class Proposal:
     priority: Floats | None = None
 
     def __post_init__(self) -> None:
-        if (dtype := np.asarray(self.accept).dtype).kind != "b":
+        dtype = np.asarray(self.accept).dtype
+        if dtype.kind != "b":
             raise InputError(f"A proposal's accept must hold True and False, not {dtype}.")
         if np.ndim(self.p_accept) == 0:
             object.__setattr__(self, "p_accept", np.full(np.shape(self.accept), self.p_accept, dtype=float))

@@ -13,11 +13,11 @@ from onesided.engine import arguments
 from onesided.engine.events import Event, SignalsReceived
 from onesided.engine.outcomes import DAYS_OF_GRACE
 from onesided.engine.planner import Planner
+from onesided.io.parsing.columns import as_dicts, named_columns
+from onesided.io.parsing.labels import refuse_repeats, respelled
 from onesided.io.reading import read
 from onesided.models.dated import DatedModel
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import as_dicts, named_columns
-from onesided.parsing.labels import refuse_repeats, respelled
 from onesided.training.signal_log import SignalLog
 from onesided.utils.errors import InputError, notify, refuse_rows
 
@@ -26,15 +26,18 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     """Check signals, and return the events for those that are news. The model has yet to learn from them."""
     if not isinstance(planner.trainer.unfitted, DatedModel):
         raise InputError("Signals need one of our scorecards as the model, such as the default.")
-    store, log = planner.store, planner.store.signals
+    store = planner.store
+    log = planner.store.signals
     cells, formats = _typed(data, log, planner.reads_history)
     keys = arguments.keys_of(arguments.as_list(ids, prefix + "ids", len(cells)))
-    rows, (times, time) = store.find(keys), arguments.times(at, len(cells), planner.state.time, prefix + "at")
+    rows = store.find(keys)
+    times, time = arguments.times(at, len(cells), planner.state.time, prefix + "at")
     undated = np.isnan(store["decided_at"][rows])
     refuse_rows(undated, keys, lambda id, _: f"A signal counts by its case's age, but {id!r} has no date.", "ids")
     early = times <= store["decided_at"][rows] - DAYS_OF_GRACE
     refuse_rows(early, keys, lambda id, _: f"Case {id!r} has a signal from before it was accepted. Check at=.", "ids")
-    if not (new := log.is_new(rows, times, cells) & ~store["erased"][rows]).any():
+    new = log.is_new(rows, times, cells) & ~store["erased"][rows]
+    if not new.any():
         return []
     if np.isnan(store.reported_at) and np.isnan(store["known_at"]).all():
         planner.notices.notify("early signals", "Signals are kept, but not used until outcomes with dates have come.")
@@ -50,7 +53,8 @@ def _typed(data: Any, log: SignalLog, history: bool) -> tuple[Cases, ColumnForma
         for notice in table.checked([name for name in table.found.columns if not table.has_faulty_rows(name)]):
             notify(notice)
         data = table.frame
-    known, given = log.schema or Schema((), ()), named_columns(data)
+    known = log.schema or Schema((), ())
+    given = named_columns(data)
     refuse_repeats(given)
     given = dict(zip(respelled(given, known.names), given.values(), strict=True))
     columns = with_words_apart(given, known.kind)

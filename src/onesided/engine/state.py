@@ -47,7 +47,7 @@ class State:
         version: The active version, which gives every `p_good`.
         learner: The newest model, from which the next is trained and which guides the exploring. It is the active
             version, unless a person has a say in which that is.
-        registry, numbered: The versions so far, and the highest number among them.
+        registry, last_number: The versions so far, and the highest number among them.
         changes: The change log.
         memory: Whatever the rule keeps between calls.
         weights: How much each accepted case counts, if open cases count by their age.
@@ -60,7 +60,7 @@ class State:
     version: ModelVersion | None = None
     learner: ModelVersion | None = None
     registry: Registry = field(default_factory=Registry)
-    numbered: int = 0
+    last_number: int = 0
     changes: tuple[Change, ...] = ()
     memory: Any = None
     account: BudgetAccount = field(default_factory=BudgetAccount)
@@ -89,15 +89,18 @@ class State:
                     store.see(batch.cases, batch.formats, batch.threshold)
                     store.decided += len(batch)
                     self.issued = max(self.issued + len(batch), *map(serial, batch.keys))
-                    self.memory, self.account = memory, account
+                    self.memory = memory
+                    self.account = account
                 case StatusChange():
                     store.update(event)
                 case CensoringWeights():
                     self.weights = event
                 case Learned(version, memory, _, takes_over, lasting):
-                    self.learner, self.memory, self.version = version, memory, version if takes_over else self.version
-                    if version.number > self.numbered:
-                        self.numbered = version.number
+                    self.learner = version
+                    self.memory = memory
+                    self.version = version if takes_over else self.version
+                    if version.number > self.last_number:
+                        self.last_number = version.number
                         self.registry.add(version, lasting=lasting)
                 case Promoted(version):
                     self.version = self.learner if self.learner and self.learner.number == version.number else version
@@ -122,7 +125,8 @@ class State:
                     store.unsee(draws, threshold)
                 case Erased(ids, unnamed):
                     store.erase(np.r_[store.find([id for id in ids if id in store.row_of]), unnamed])
-                    store.sample, store.rejected = store.sample.without_blanks(), store.rejected.without_blanks()
+                    store.sample = store.sample.without_blanks()
+                    store.rejected = store.rejected.without_blanks()
                 case BudgetAccount():
                     self.account = event
                 case TimePassed(until):

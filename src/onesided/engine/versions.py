@@ -12,9 +12,9 @@ from onesided.data.cases import PRIOR
 from onesided.engine.events import Change
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
-from onesided.models.points import PointsScorecard
+from onesided.io.parsing.columns import as_times
+from onesided.models.scorecard.points import PointsScorecard
 from onesided.options.times import in_days
-from onesided.parsing.columns import as_times
 from onesided.training.registry import Record, version_of
 from onesided.training.trainer import Update, is_surprised
 from onesided.training.version import ModelVersion
@@ -36,7 +36,8 @@ SUMMARY = {
 
 def candidate(planner: Planner, *, allow_blank: bool = False) -> Update:
     """Fit in full on all that is known, which with `allow_blank` may be nothing. This is slow, and changes nothing."""
-    state, update = planner.state, Update(None, planner.snapshot())
+    state = planner.state
+    update = Update(None, planner.snapshot())
     if len(planner.store) or allow_blank:
         with planner.threads():
             update = planner.trainer.fit_now(state.learner, update.snapshot, state.time)
@@ -47,7 +48,9 @@ def candidate(planner: Planner, *, allow_blank: bool = False) -> Update:
 
 def due(planner: Planner) -> Update:
     """Do the learning that plans have left for later. This may be slow, and changes nothing."""
-    state, trainer, snapshot = planner.state, planner.trainer, planner.snapshot()
+    state = planner.state
+    trainer = planner.trainer
+    snapshot = planner.snapshot()
     if planner.store.schema is None:
         return Update(None, snapshot)
     with planner.threads():
@@ -61,8 +64,10 @@ def due(planner: Planner) -> Update:
 def look_up(planner: Planner, number: Any, fetch: Callable[[int], Record] | None = None) -> ModelVersion:
     """Return the version with this number, ready to score. By default its record is in the policy's own registry."""
     state = planner.state
-    if isinstance(number, bool) or not isinstance(number, Integral) or not 1 <= int(number) <= state.numbered:
-        known = f"The versions go from 1 to {state.numbered}." if state.numbered else "No model has been trained yet."
+    if isinstance(number, bool) or not isinstance(number, Integral) or not 1 <= int(number) <= state.last_number:
+        known = (
+            f"The versions go from 1 to {state.last_number}." if state.last_number else "No model has been trained yet."
+        )
         raise InputError(f"There is no version {number!r}. {known}")
     for version in (state.learner, state.version):
         if version and version.number == number:

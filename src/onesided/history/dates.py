@@ -7,7 +7,7 @@ import numpy as np
 
 from onesided.history.reading import days_of
 from onesided.history.table import Labelled
-from onesided.io import Table
+from onesided.io.reading import Table
 from onesided.options.groups import MaturityOptions, PolicyOptions, ReplayOptions
 from onesided.options.times import in_days
 from onesided.utils.arrays import Flags, Floats, Integers
@@ -41,11 +41,13 @@ def dates_in(
     if replay.date is None:
         return None, None
     date = days_of(source, replay.date)[rows]
-    if (empty := np.isnan(date)).any():
+    empty = np.isnan(date)
+    if empty.any():
         raise InputError(f"--date {replay.date!r} is empty in {source.cells.place(rows[empty][0])}.")
     if replay.outcome_date:
         known = days_of(source, replay.outcome_date)[rows]
-        if (early := (known < date) & ~silent).any():
+        early = (known < date) & ~silent
+        if early.any():
             raise InputError(
                 f"--outcome-date {replay.outcome_date!r} is before --date {replay.date!r} in {early.sum():,} rows, "
                 f"such as {source.cells.place(rows[early][0])}."
@@ -79,7 +81,8 @@ def notices_of_time(
     """Yield warnings on the timing of outcomes. `unreported` marks rows that count as good only by their silence."""
     if table.date is None:
         return
-    if still_open := (~table.finished).sum():
+    still_open = (~table.finished).sum()
+    if still_open:
         yield (
             f"{still_open:,} cases are still open. Policies decide on them, but they count in no profit. If bad "
             "outcomes come sooner than good ones, the profits of the latest periods are too low."
@@ -88,7 +91,8 @@ def notices_of_time(
         yield "With neither --outcome-date nor --delay, outcomes are known the next day, which flatters every policy."
     if table.known is None:
         return
-    if (undated := table.finished & np.isnan(table.known) & ~unreported).any():
+    undated = table.finished & np.isnan(table.known) & ~unreported
+    if undated.any():
         yield (
             f"{undated.sum():,} outcomes have no date, {(table.outcome[undated] == 0).sum():,} of them bad. They count "
             "in profit, but no policy is told of them."

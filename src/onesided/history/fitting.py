@@ -12,11 +12,11 @@ from onesided.history.preparing import BACKTEST_GROUPS, prepared
 from onesided.history.reading import read_outcomes
 from onesided.history.stakes import notices_of_exposure
 from onesided.history.table import Labelled
-from onesided.io import read
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import find
+from onesided.io.reading import read
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ReadOptions, TargetOptions
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import find
 from onesided.policies.base import Policy, planner_of
 from onesided.policies.building import build_policies
 from onesided.utils.errors import InputError, notify
@@ -50,7 +50,9 @@ def fit_on_file(
     )
     for notice in (*notices, *notices_of_exposure(table, policy.budget)):
         notify(notice)
-    outcome, columns, done = from_options(TargetOptions, options), source.found.columns, table.finished
+    outcome = from_options(TargetOptions, options)
+    columns = source.found.columns
+    done = table.finished
     ids: Any = None if need_ids else table.rows
     if outcome.id:
         ids = np.array(columns[find(outcome.id, columns)].to_list(), dtype=object)[table.rows]

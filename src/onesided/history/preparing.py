@@ -26,7 +26,8 @@ from onesided.history.roles import roles_of
 from onesided.history.signals import read_signals
 from onesided.history.stakes import amounts_in, notices_of_units, with_hindsight
 from onesided.history.table import Labelled
-from onesided.io import Table
+from onesided.io.parsing.labels import fold
+from onesided.io.reading import Table
 from onesided.options.declare import from_options, option_values
 from onesided.options.groups import (
     HistoryOptions,
@@ -36,7 +37,6 @@ from onesided.options.groups import (
     RunOptions,
     TargetOptions,
 )
-from onesided.parsing.labels import fold
 from onesided.policies import Policy
 from onesided.training.payoff import payoff_of, stakes_in
 from onesided.utils.errors import InputError, listed, rows_among, unknown
@@ -64,8 +64,10 @@ def prepared(
     source: Table, options: Mapping[str, Any], policy: Policy, *, for_desk: bool = False, has_rejected: bool = False
 ) -> Prepared:
     """Label and check the rows to replay (or, with `for_desk`, to start a desk), in the columns `policy` uses."""
-    frame, outcome = source.frame, from_options(TargetOptions, options)
-    replay, real = from_options(ReplayOptions, options), from_options(ProfitOptions, options)
+    frame = source.frame
+    outcome = from_options(TargetOptions, options)
+    replay = from_options(ReplayOptions, options)
+    real = from_options(ProfitOptions, options)
     past = from_options(HistoryOptions, options)
     check_options(replay, policy, for_desk=for_desk)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
@@ -81,7 +83,8 @@ def prepared(
 
     roles = roles_of(frame.columns, outcome, replay, real, policy, past.sample_weight)
     notices = source.checked(roles.used | roles.results)
-    cases, results = typed_cases(source, roles.used)[rows], typed_cases(source, roles.results | roles.used)[rows]
+    cases = typed_cases(source, roles.used)[rows]
+    results = typed_cases(source, roles.results | roles.used)[rows]
     styles = source.found.styles
     with rows_among(rows):
         maturities_in(cases, policy.maturity, policy.term, styles)
@@ -92,14 +95,17 @@ def prepared(
             weights(results.column(past.sample_weight), len(rows), "--sample-weight") if past.sample_weight else None
         )
         shown = with_prior(cases, policy.prior) if policy.prior else cases
-    features, reference = shown.select(roles.columns.features(shown.schema)), np.full(len(rows), np.nan)
+    features = shown.select(roles.columns.features(shown.schema))
+    reference = np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
     amount = amounts_in("--amount", policy.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
     reference[finished] = cross_fitted(
         features[finished], labels[finished] == 1, None if weight is None else weight[finished]
     )
-    incumbent, matches = (guards := Guards(policy)).incumbent_accepts(cases), guards.rules.match(cases)
+    guards = Guards(policy)
+    incumbent = guards.incumbent_accepts(cases)
+    matches = guards.rules.match(cases)
     signals = None
     if past.signals is not None:
         ids = frame[roles.id].cast(pl.String).gather(rows).to_list() if roles.id else []
@@ -114,7 +120,8 @@ def prepared(
     if weight is not None and not for_desk:
         notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
 
-    if left_out := len(frame) - len(rows):
+    left_out = len(frame) - len(rows)
+    if left_out:
         biased = bool(found.still_open.any()) and not replay.date
         bias = " If bad outcomes come sooner than good ones, the rest look too bad: pass --date." * biased
         notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
@@ -133,7 +140,8 @@ def prepared(
 
 
 def _leak_notices(table: Labelled, features: Cases) -> Iterator[str]:
-    done, reference = table.finished, table.reference
+    done = table.finished
+    reference = table.reference
     if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
         done = np.ones_like(done)
         reference = cross_fitted(features, table.outcome != 0, None)

@@ -8,17 +8,18 @@ import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.intake import to_cases
+from onesided.io.parsing.columns import days_in
+from onesided.io.parsing.labels import find
 from onesided.io.reading import Table, read
 from onesided.options.declare import from_options
 from onesided.options.groups import ReadOptions, ReplayOptions, TargetOptions
-from onesided.parsing.columns import days_in
-from onesided.parsing.labels import find
 from onesided.utils.arrays import Floats
 
 
 def read_outcomes(source: Any, options: Mapping[str, Any]) -> Table:
     """Read a table of outcomes, keeping ids exactly as typed and forcing the date columns to be read as dates."""
-    reading, id = from_options(ReadOptions, options), from_options(TargetOptions, options).id
+    reading = from_options(ReadOptions, options)
+    id = from_options(TargetOptions, options).id
     replay = from_options(ReplayOptions, options)
     as_text = filter(None, [*reading.as_text, id, options.get("audit_by")])
     as_date = filter(None, [*reading.as_date, replay.date, replay.outcome_date])

@@ -5,8 +5,8 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.data.sample import Sample
 from onesided.metrics.effects import importance
-from onesided.models.boosted.offline import fitted_on
-from onesided.training.version import estimate
+from onesided.models.protocols import estimate
+from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.threads import one_thread
 
@@ -20,8 +20,10 @@ DESCRIPTION = (
 
 def cross_fitted(cases: Cases, good: Flags, weight: Floats | None = None) -> Floats:
     """P(good) for each case, from a model that did not see that case's label."""
-    rng, sample = np.random.default_rng(0), Sample().plus(cases).cases(cases.schema)
-    fold, logit = rng.permutation(len(cases)) % FOLDS, np.empty(len(cases))
+    rng = np.random.default_rng(0)
+    sample = Sample().plus(cases).cases(cases.schema)
+    fold = rng.permutation(len(cases)) % FOLDS
+    logit = np.empty(len(cases))
     with one_thread():
         for held_out in (fold == k for k in range(FOLDS)):
             logit[held_out] = estimate(fitted_on(cases[~held_out], good[~held_out], sample, rng), cases[held_out], 0)

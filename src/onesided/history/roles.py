@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onesided.data.selection import ColumnSelection, columns_of
+from onesided.io.parsing.labels import find
 from onesided.options.groups import ColumnOptions, ProfitOptions, ReplayOptions, TargetOptions
-from onesided.parsing.labels import find
 from onesided.policies import Policy
 from onesided.utils.errors import InputError, listed
 
@@ -33,10 +33,12 @@ def roles_of(
     )
     weight = weight and find(weight, names)
     features = {find(name, names) for name in policy.features}
-    if both := features & {target, id, ended}:
+    both = features & {target, id, ended}
+    if both:
         raise InputError(f"Column {listed(sorted(both))} is the target, its date or the id, so it cannot be a feature.")
     formulas = ColumnSelection(policy).formula_columns(names)
-    if late := formulas & {target, ended}:
+    late = formulas & {target, ended}
+    if late:
         raise InputError(
             f"Amounts and rules must not use the target or its date, {listed(late)}: it is known too late."
         )

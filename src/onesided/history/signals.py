@@ -10,10 +10,10 @@ from onesided.data.cases import Cases
 from onesided.data.codes import with_words_apart
 from onesided.data.intake import to_cases
 from onesided.history.reading import days_of, typed_cases
-from onesided.io import read
+from onesided.io.parsing.columns import as_dicts
+from onesided.io.parsing.labels import find, fold
+from onesided.io.reading import read
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import as_dicts
-from onesided.parsing.labels import find, fold
 from onesided.utils.arrays import Floats, Integers, Rows
 from onesided.utils.errors import InputError
 
@@ -33,20 +33,23 @@ def read_signals(
     options: Mapping[str, Any], ids: list[str | None], decided: Floats | None
 ) -> tuple[PastSignals, list[str]]:
     """Read the table that the option `signals` names, for the cases with these `ids`. Also returns notices."""
-    id, day = options.get("id"), options.get("signal_date") or options.get("date")
+    id = options.get("id")
+    day = options.get("signal_date") or options.get("date")
     if not (id and day and decided is not None):
         raise InputError("--signals needs --id and --date, so that each signal has a case and an age.")
     reading = {name: options[name] for name in ("decimal", "dates", "encoding") if name in options}
     table = read(options["signals"], ReadOptions(**reading), ({day: "date"}, {}), verbatim=[id])
     try:
-        id, day = find(id, table.found.columns), find(day, table.found.columns)
+        id = find(id, table.found.columns)
+        day = find(day, table.found.columns)
     except InputError as error:
         raise InputError(f"The signals: {error} They need the column in --id, and that in --signal-date.") from None
     names = [name for name in table.found.columns if name not in (id, day)]
     if not names or fold(str(options["target"])) in map(fold, names):
         raise InputError("The signals must have a column besides their id and date, and must not have the target.")
     with_words = [name for name in names if table.has_faulty_rows(name)]
-    notices, at = table.checked(table.found.columns.keys() - with_words), days_of(table, day)
+    notices = table.checked(table.found.columns.keys() - with_words)
+    at = days_of(table, day)
     cells = typed_cases(table, set(names) - set(with_words))
     if with_words:
         split = with_words_apart({name: table.found.columns[name] for name in with_words}, {})
@@ -55,7 +58,8 @@ def read_signals(
     case = np.array(
         [place.get((key or "").strip(), -1) for key in table.found.columns[id].cast(pl.String)], dtype=np.intp
     )
-    if (wrong := (case >= 0) & ~(at >= decided[case])).any():
+    wrong = (case >= 0) & ~(at >= decided[case])
+    if wrong.any():
         where = table.cells.place(int(wrong.argmax()))
         raise InputError(
             f"The signals: {day!r} is empty, or before its case was decided, in {where}.",

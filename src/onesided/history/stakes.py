@@ -10,9 +10,9 @@ from onesided.data.formulas import parse
 from onesided.data.loan_terms import months_in
 from onesided.data.units import MONTH
 from onesided.history.table import Labelled
+from onesided.io.parsing.typed import Style
 from onesided.options.declare import MAX_MONEY, option_values
 from onesided.options.groups import PolicyOptions
-from onesided.parsing.typed import Style
 from onesided.training.payoff import Loans, are_dated, learned_from, payoff_of
 from onesided.training.status import Status
 from onesided.training.timing import Lives, fit_timing
@@ -39,7 +39,8 @@ def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integ
 def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, styles: Mapping[str, Style]) -> Labelled:
     """Value a table of loans by how all of them were repaid. Runs are judged by this, and no policy sees it."""
     settings = option_values(options)
-    if not isinstance(loans := payoff_of(settings, styles), Loans):
+    loans = payoff_of(settings, styles)
+    if not isinstance(loans, Loans):
         return table
     unknown = np.full(len(features), np.nan)
     at, known_at, profit = (unknown if each is None else each for each in (table.date, table.known, table.profit))
@@ -62,7 +63,9 @@ def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, sty
 
 def stakes_of(table: Labelled) -> dict[str, float | None]:
     """Return the range of break-evens, and the mean gain (if good) and loss (if bad), as stated and as realised."""
-    break_even, good, bad = _break_evens(table), table.outcome == 1, table.outcome == 0
+    break_even = _break_evens(table)
+    good = table.outcome == 1
+    bad = table.outcome == 0
     return {
         "lowest_break_even": float(break_even.min()),
         "highest_break_even": float(break_even.max()),
@@ -74,7 +77,8 @@ def stakes_of(table: Labelled) -> dict[str, float | None]:
 
 
 def notices_of_units(table: Labelled) -> Iterator[str]:
-    typical, worthwhile = np.median(_break_evens(table)), np.mean(table.reference >= _break_evens(table))
+    typical = np.median(_break_evens(table))
+    worthwhile = np.mean(table.reference >= _break_evens(table))
     if (typical > 1 - 2 * _EXTREME_BREAK_EVEN and worthwhile < 0.05) or (
         typical < _EXTREME_BREAK_EVEN and worthwhile > 0.95
     ):
@@ -85,7 +89,8 @@ def notices_of_units(table: Labelled) -> Iterator[str]:
         )
     stakes = stakes_of(table)
     for name in ("gain", "loss"):
-        stated, realised = stakes[f"stated_{name}"], stakes[f"realised_{name}"]
+        stated = stakes[f"stated_{name}"]
+        realised = stakes[f"realised_{name}"]
         if stated is not None and realised is not None and not stated / _MAX_RATIO <= realised <= stated * _MAX_RATIO:
             yield (
                 f"The stated {name} is {stated:,.4g} on average, but by --profit it was {realised:,.4g}. Check the "

@@ -10,10 +10,10 @@ import polars as pl
 from onesided.io import limits
 from onesided.io.cells import Cells
 from onesided.io.layout import table_in
+from onesided.io.parallel import on_all_cores
+from onesided.io.parsing.numbers import like_a_number
 from onesided.io.scanner import CELL_END, ROW_END, Scan, scan, scan_in_pieces
 from onesided.options.groups import ReadOptions
-from onesided.parsing.numbers import like_a_number
-from onesided.parsing.parallel import on_all_cores
 from onesided.utils.errors import InputError
 
 _NAMES = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", None: "none"}
@@ -33,7 +33,8 @@ def read_delimited(content: bytes, options: ReadOptions) -> Cells:
     scans = scan_in_pieces(content, separator)
     if scans[0].open_quote_line:
         raise InputError(f"A quote in line {scans[0].open_quote_line} is not closed where its cell ends.")
-    lines, widths = np.concatenate([s.lines for s in scans]), np.concatenate([s.widths for s in scans])
+    lines = np.concatenate([s.lines for s in scans])
+    widths = np.concatenate([s.widths for s in scans])
     if not len(lines) or re.fullmatch(rb"[\s,;|]*", content):
         raise InputError("The file is empty.")
     limits.check_shape(len(lines), width := int(widths.max()))
@@ -63,7 +64,8 @@ def _parse_separator(separator: str) -> str | None:
 
 def _detect_separator(start: bytes) -> str | None:
     """Pick the separator that gives the most rows the same number of cells, or None for a single column."""
-    best, best_share = None, 0.0
+    best = None
+    best_share = 0.0
     for separator in filter(None, _NAMES):
         widths = scan(start, separator).widths[:_SAMPLE_ROWS]
         tally = Counter(widths[widths > 1].tolist())
@@ -76,7 +78,8 @@ def _detect_separator(start: bytes) -> str | None:
         else:
             viable = widths[0] > 1 or (share >= 0.5 and not _one_number_a_line(start))
         if viable and share > best_share:
-            best, best_share = separator, share
+            best = separator
+            best_share = share
     return best
 
 

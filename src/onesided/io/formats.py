@@ -11,10 +11,10 @@ from onesided.io import limits
 from onesided.io.cells import Cells
 from onesided.io.content import decoded, unpacked
 from onesided.io.delimited import read_delimited
+from onesided.io.parsing.labels import refuse_repeats
 from onesided.io.records import LIKE_JSON, read_records
 from onesided.io.workbooks import read_workbook
 from onesided.options.groups import ReadOptions
-from onesided.parsing.labels import refuse_repeats
 from onesided.utils.errors import InputError
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

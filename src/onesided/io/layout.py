@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from onesided.io.cells import Cells
+from onesided.io.parsing.labels import refuse_repeats, tidy
+from onesided.io.parsing.numbers import like_a_number
+from onesided.io.parsing.survey import NO_VALUE
 from onesided.io.totals import totals_in
-from onesided.parsing.labels import refuse_repeats, tidy
-from onesided.parsing.numbers import like_a_number
-from onesided.parsing.survey import NO_VALUE
 from onesided.utils.arrays import Flags, Integers, thinned
 from onesided.utils.errors import InputError
 
@@ -94,7 +94,8 @@ def _first_row(top: list[dict[int, str]], lines: Integers, numeric: set[int]) ->
         while first and not remark[first - 1] and len(top[first - 1]) > 1 and _like_data(top[first - 1], top, numeric):
             first -= 1
     for i in range(first + 1, min(len(top) - 1, first + _MAX_NOTES)):
-        row, before = top[i], max(map(len, top[:i]))
+        row = top[i]
+        before = max(map(len, top[:i]))
         set_apart = lines[i] > lines[i - 1] + 1 and lines[i + 1] == lines[i] + 1
         wordy = numeric and all(_is_word(row.get(j, "")) for j in numeric) and not _like_units(row, numeric)
         wordy = wordy and row != top[first]
@@ -112,7 +113,8 @@ def _like_data(row: dict[int, str], below: list[dict[int, str]], numeric: set[in
     if all(cell == str(j) for j, cell in row.items()) and len(row) > 1:  # pandas numbers columns that have no names.
         return False
     recurring = [any(other.get(j) == cell for other in below) for j, cell in row.items() if j not in numeric]
-    if not (counted := numeric & row.keys()):
+    counted = numeric & row.keys()
+    if not counted:
         return len(row) > 1 and all(recurring)
     words = any(_is_word(row[j]) or _is_heading(row[j], [other.get(j, "") for other in below]) for j in counted)
     years = all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in counted)
@@ -155,7 +157,8 @@ def _asides(
 ) -> tuple[list[int], list[tuple[int, str]]]:
     """Find the rows of one cell that are headings or notes, and the line and cell of those that only may be."""
     counts = grid.select(pl.sum_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    lone, full = np.flatnonzero(kept & (counts == 1)), np.flatnonzero(kept & (counts > 1))
+    lone = np.flatnonzero(kept & (counts == 1))
+    full = np.flatnonzero(kept & (counts > 1))
     if not len(lone) or not len(full):
         return [], []
     if len(lone) > len(full):  # So many are sparse cases, except perhaps at the end.
@@ -167,7 +170,8 @@ def _asides(
     doubts: list[tuple[int, str]] = []
     for i, row in zip(lone.tolist(), map(_filled, grid[lone].iter_rows()), strict=True):
         for j, cell in row.items():
-            below, padded = i > full[-1], widths is not None and widths[i] > 1
+            below = i > full[-1]
+            padded = widths is not None and widths[i] > 1
             inside = not below and grid.width > 2
             odd = _shape(cell) not in usual[j] and _shape(cell)[0] and cell.lower() not in NO_VALUE
             prose = odd and not any(usual[:j]) and (inside or cell.count(" ") > (below and padded))
@@ -197,7 +201,8 @@ def _check_widths(grid: pl.DataFrame, lines: Integers, widths: Integers, kept: F
     short = widths < needed
     # A separator inside a cell pushes the row's last value past the last name, even if all rows end in a separator.
     long = (last_filled > (head or usual)) | ((widths > usual) & (last_filled > needed))
-    if (wrong := kept & (short | long)).any():
+    wrong = kept & (short | long)
+    if wrong.any():
         i = wrong.argmax()
         cause = "A cell that holds the separator needs quotes."
         if short[i]:

@@ -10,15 +10,15 @@ import polars as pl
 from onesided.io.cells import Cells
 from onesided.io.content import STANDARD_INPUT
 from onesided.io.formats import cells_in
+from onesided.io.parallel import MANY_ROWS, on_all_cores
+from onesided.io.parsing import dates
+from onesided.io.parsing.columns import as_series, kind_of, named_columns, texts_in
+from onesided.io.parsing.labels import find, names_an_id, refuse_repeats, respelled, unified
+from onesided.io.parsing.survey import Kind
+from onesided.io.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.io.writing import unescaped
 from onesided.options.declare import option_names
 from onesided.options.groups import ReadOptions
-from onesided.parsing import dates
-from onesided.parsing.columns import as_series, kind_of, named_columns, texts_in
-from onesided.parsing.labels import find, names_an_id, refuse_repeats, respelled, unified
-from onesided.parsing.parallel import MANY_ROWS, on_all_cores
-from onesided.parsing.survey import Kind
-from onesided.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.utils.errors import InputError, notify, unknown
 from onesided.utils.forks import require_polars_threads
 
@@ -45,12 +45,14 @@ class Table:
 
     def checked(self, used: Collection[str] | None = None) -> list[str]:
         """Return the notices on the file and the `used` columns (by default all), or raise a used column's fault."""
-        used, prefix = self.found.columns if used is None else used, f"{self.name}: " if self.name else ""
+        used = self.found.columns if used is None else used
+        prefix = f"{self.name}: " if self.name else ""
         for column, fault in self.found.faults.items():
             if column in used:
                 raise InputError(f"{prefix}{fault}", column=column, rows=fault.rows, value=fault.value)
         notices = [*self.cells.notices, *(notice for column, notice in self.found.notices.items() if column in used)]
-        if skipped := self.cells.skipped:
+        skipped = self.cells.skipped
+        if skipped:
             shown = "; ".join(f"{self.cells.unit} {line}, {text!r}" for line, text in skipped[:3])
             more = f"; and {len(skipped) - 3:,} more" if len(skipped) > 3 else ""
             notices.insert(0, f"Left out as a heading, a note or a total: {shown}{more}.")
@@ -71,7 +73,8 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     """
     for name in options.keys() - option_names(ReadOptions):
         raise unknown("option", name, option_names(ReadOptions))
-    reading, history = ReadOptions(**options), _NO_HISTORY
+    reading = ReadOptions(**options)
+    history = _NO_HISTORY
     if hasattr(like, "__onesided_columns__"):
         history = like.__onesided_columns__()
     elif like is not None:
@@ -119,7 +122,8 @@ def _type_columns(cells: Cells, options: ReadOptions, history: History, from_fil
     for column in columns:
         name = column.name
         if column.dtype != pl.String:
-            found.columns[name], found.kinds[name] = column, kind_of(column)
+            found.columns[name] = column
+            found.kinds[name] = kind_of(column)
             if from_file and column.dtype.is_numeric():
                 check_unit(column, "", expected, found)
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from onesided.io import limits
 from onesided.io.cells import Cells
-from onesided.parsing.columns import as_series
-from onesided.parsing.labels import fold, refuse_repeats, tidy
+from onesided.io.parsing.columns import as_series
+from onesided.io.parsing.labels import fold, refuse_repeats, tidy
 from onesided.utils.errors import InputError
 
 LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
@@ -49,7 +49,8 @@ def read_records(text: str, *, one_a_line: bool) -> Cells:
 
 
 def _json_values(text: str) -> Iterator[Any]:
-    decoder, at = json.JSONDecoder(object_pairs_hook=_dict_without_repeats), 0
+    decoder = json.JSONDecoder(object_pairs_hook=_dict_without_repeats)
+    at = 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         try:
             value, at = decoder.raw_decode(text, space.end())
@@ -65,7 +66,8 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _dict_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    found = dict(pairs)
+    if len(found) < len(pairs):
         refuse_repeats([name for name, _ in pairs])
     return found
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onesided.parsing.parallel import on_all_cores
+from onesided.io.parallel import on_all_cores
 from onesided.utils.arrays import Integers
 from onesided.utils.compiled import compiled
 
@@ -51,9 +51,11 @@ def scan(content: bytes | memoryview, separator: str | None) -> Scan:
 
 @compiled
 def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
-    size, one = np.uint64(len(data)), np.uint64(1)  # Unsigned, since a signed index costs a test for wrapping.
+    size = np.uint64(len(data))
+    one = np.uint64(1)  # Unsigned, since a signed index costs a test for wrapping.
     plain = np.empty(len(data) + 1, np.uint8)
-    lines, widths = np.empty(max_rows, np.int64), np.empty(max_rows, np.int64)
+    lines = np.empty(max_rows, np.int64)
+    widths = np.empty(max_rows, np.int64)
     i = out = row_start = np.uint64(0)
     rows = width = open_quote_line = 0
     line = first_line = 1
@@ -63,7 +65,8 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
             i += one
         start = kept = out
         if i < size and data[i] == _QUOTE:
-            opened, closed = line, False
+            opened = line
+            closed = False
             i += one
             while i < size and not closed:
                 byte = data[i]
@@ -76,7 +79,8 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
                 line += byte in (_LF, _CR)
                 plain[out] = _LF if byte == _CR else _SPACE if byte in (CELL_END, ROW_END) else byte
                 out += one
-            kept, filled = out, filled or separator < 0
+            kept = out
+            filled = filled or separator < 0
             # A stray quote would pair up with one further down, and swallow the rows between them.
             runs_on = line > opened and i < size and data[i] > _SPACE and data[i] != separator
             if not open_quote_line and (runs_on or not closed):
@@ -90,23 +94,31 @@ def _scan(data: Integers, separator: int, max_rows: int) -> Scan:
                     break
                 byte = _SPACE if byte in (0, 0x1A, CELL_END, ROW_END) else byte
             plain[out] = byte
-            i, out = i + one, out + one
+            i = i + one
+            out = out + one
         while out > kept and (plain[out - one] == _SPACE or plain[out - one] == _TAB):
             out -= one
 
-        length, ends_row = int(np.int64(out - start)), i == size or data[i] != separator
+        length = int(np.int64(out - start))
+        ends_row = i == size or data[i] != separator
         filled |= length > 0
         if ends_row and separator == _SPACE and width and not length and data[i - one] == _SPACE:
-            out, width = out - one, width - 1
+            out = out - one
+            width = width - 1
         plain[out] = ROW_END if ends_row else CELL_END
-        out, width = out + one, width + 1
+        out = out + one
+        width = width + 1
         if ends_row:
             if filled:
-                lines[rows], widths[rows] = first_line, width
-                rows, row_start = rows + 1, out
+                lines[rows] = first_line
+                widths[rows] = width
+                rows = rows + 1
+                row_start = out
             if i + one < size and data[i] == _CR and data[i + one] == _LF:
                 i += one
-            out, width, filled = row_start, 0, False
+            out = row_start
+            width = 0
+            filled = False
             line = first_line = line + 1
         i += one
     return Scan(plain[:out], lines[:rows], widths[:rows], open_quote_line, line - 1)

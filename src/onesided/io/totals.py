@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from onesided.parsing import numbers
-from onesided.parsing.survey import NO_VALUE
+from onesided.io.parsing import numbers
+from onesided.io.parsing.survey import NO_VALUE
 from onesided.utils.arrays import Floats, Integers
 
 _TOTAL = r"(sub|grand)? ?(totals?|totaal|totale|sum|summe|insgesamt|gesamt\w*|\w*ergebnis)"
@@ -54,8 +54,10 @@ def totals_in(body: pl.DataFrame) -> Integers:
 def _summarises(readings: list[Floats], row: int, totals: list[int], *, labelled: bool) -> bool:
     """Whether a column's cell in `row` sums up the cases above it, or those since the last total."""
     for values in readings:
-        above, since = np.delete(values[:row], totals), values[max(totals, default=-1) + 1 : row]
-        above, since = above[~np.isnan(above)], since[~np.isnan(since)]
+        above = np.delete(values[:row], totals)
+        since = values[max(totals, default=-1) + 1 : row]
+        above = above[~np.isnan(above)]
+        since = since[~np.isnan(since)]
         # A flag or a small count may equal such a figure by chance.
         figures = [
             part.sum() for part in (above, since) if np.count_nonzero(part) > (not labelled) and abs(part).max() > 9

@@ -13,9 +13,9 @@ import polars as pl
 from onesided.io import limits
 from onesided.io.cells import Cells
 from onesided.io.layout import table_in
+from onesided.io.parsing.columns import among_text
+from onesided.io.parsing.labels import find
 from onesided.options.groups import ReadOptions
-from onesided.parsing.columns import among_text
-from onesided.parsing.labels import find
 from onesided.utils.errors import InputError, listed
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
@@ -55,11 +55,13 @@ def _checked_archive(content: bytes, notices: list[str]) -> bytes:
         if not 0 < math.prod(_extent(_EXTENT.findall(xml, 0, 4096))) <= limits.SHEET_CELLS:
             limits.check_shape(*_extent(_FILLED.findall(xml)), limits.SHEET_CELLS)  # The rest may be only formatted.
         faults = {"an error": _ERROR} if b't="e"' in xml else {}
-        if formulas := len(re.findall(rb"<(?:\w+:)?f[ >]", xml)):
+        formulas = len(re.findall(rb"<(?:\w+:)?f[ >]", xml))
+        if formulas:
             all_zero = by_script and len(_ZERO_RESULT.findall(xml)) == formulas  # Some scripts store 0 as each result.
             faults["a formula that no spreadsheet has calculated"] = _ZERO_RESULT if all_zero else _NO_RESULT
         for what, pattern in faults.items():
-            if first := pattern.search(parts[name]):
+            first = pattern.search(parts[name])
+            if first:
                 parts[name], count = pattern.subn(b"", parts[name])
                 at = first["at"].decode()
                 notices.append(f"The workbook has {what} in {count:,} cells, such as {at}. They read as empty.")
@@ -89,7 +91,8 @@ def _load_sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str,
     sizes = {name: sum(column.count() for column in frame) for name, frame in frames.items()}
     tables = {name: size for name, size in sizes.items() if min(frames[name].shape) > 1}
     largest, *others = sorted(tables or sizes, key=lambda name: -sizes[name])
-    if rivals := [name for name in others if tables and sizes[name] > sizes[largest] / 2]:
+    rivals = [name for name in others if tables and sizes[name] > sizes[largest] / 2]
+    if rivals:
         raise InputError(f"The sheets {listed([largest, *rivals])} could each be the table. Pick one with --sheet.")
     if tables and others:
         notices.append(f"Sheet {largest!r} is read, and not {listed(others)}. To read another, pass --sheet.")
@@ -99,14 +102,16 @@ def _load_sheet(book: Any, wanted: str | None, notices: list[str]) -> tuple[str,
 def _restore_numbers(cells: Cells, text: pl.DataFrame, book: Any, name: str) -> None:
     """Reread numeric cells as numbers, since as text they lose digits and 1.234 could be misread."""
     assert cells.lines is not None
-    first, rows = int(cells.lines[0]) - 1, cells.lines - cells.lines[0]
+    first = int(cells.lines[0]) - 1
+    rows = cells.lines - cells.lines[0]
     blank = {j: "string" for j, column in enumerate(text[first : first + int(rows[-1]) + 1]) if not column.count()}
     native = book.load_sheet(
         name, header_row=None, skip_rows=first, n_rows=int(rows[-1]) + 1, schema_sample_rows=None, dtypes=blank or None
     ).to_polars()
     booleans = None
     for j, label in cells.sources.items() if native.width == text.width else ():
-        column, as_text = native.to_series(j).gather(rows).alias(label), cells.frame[label]
+        column = native.to_series(j).gather(rows).alias(label)
+        as_text = cells.frame[label]
         if not column.dtype.is_numeric():
             if not as_text.str.contains(r"^-?\d+\.\d+$").any():
                 continue

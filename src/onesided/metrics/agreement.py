@@ -26,7 +26,8 @@ def agreement(book: Any) -> pl.DataFrame:
     """
     if isinstance(book, pl.DataFrame) and "kind" in book.columns and "recorded" not in book.columns:
         book = beside_records(book)
-    frame, rows = as_book(book, ["accept", "p_good", "recorded", "good"]), []
+    frame = as_book(book, ["accept", "p_good", "recorded", "good"])
+    rows = []
     for cell, (ours, theirs) in _CELLS.items():
         part = frame.filter(pl.col("accept") == ours, pl.col("recorded") == theirs)
         good = pl.when(theirs).then(pl.col("good"))

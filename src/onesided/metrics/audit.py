@@ -46,13 +46,17 @@ def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
         by: Its column of customers, if the policy has `audit_by`. One customer's cases are then one draw.
     """
     frame = as_book(book, ["accept", "p_accept", "settled_by", "good", *([by] if by else [])])
-    rejected, audit = frame.filter(~pl.col("accept")), frame.filter(pl.col("settled_by") == "audit")
-    no_chance, ended = int((rejected["p_accept"] == 0).sum()), audit.drop_nulls("good")
-    count, pending = len(rejected) - no_chance, len(audit) - len(ended)
+    rejected = frame.filter(~pl.col("accept"))
+    audit = frame.filter(pl.col("settled_by") == "audit")
+    no_chance = int((rejected["p_accept"] == 0).sum())
+    ended = audit.drop_nulls("good")
+    count = len(rejected) - no_chance
+    pending = len(audit) - len(ended)
     if not len(ended):
         return TurnedAway(None, 0, count, count, 0, pending, no_chance)
 
-    chance, good = ended["p_accept"].to_numpy(), ended["good"].to_numpy()
+    chance = ended["p_accept"].to_numpy()
+    good = ended["good"].to_numpy()
     # Inverse propensity weights: an audited case stands for more rejected ones where the audit rate was lower.
     weight = (1 - chance) / chance if (chance < 1).all() else np.ones(len(good))
     share = float(weight @ good / weight.sum())

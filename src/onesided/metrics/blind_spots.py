@@ -38,31 +38,39 @@ def blind_spots(cases: Cases, rejected: Flags, good: Flags, profit: Floats) -> l
     searched = halved(len(cases)) & rejected
     conditions = list(_conditions(cases, searched))
     holds = np.array([inside for _, _, inside in conditions], dtype=bool).reshape(len(conditions), len(cases))
-    search, amounts = holds[:, searched].astype(np.float32), profit[searched]
+    search = holds[:, searched].astype(np.float32)
+    amounts = profit[searched]
     sums = np.column_stack([np.ones(len(amounts)), amounts, amounts**2]).astype(np.float32)
     free = rejected
     found: list[BlindSpot] = []
     for _ in range(_MAX_SPOTS if conditions else 0):
         weights = sums * free[searched, None]
-        single = _profit_lower_bound(alone := search @ weights)
+        alone = search @ weights
+        single = _profit_lower_bound(alone)
         # A pair of conditions may pay though neither does alone, so pairs start from those with the highest lift.
         lift = (alone[:, 1] - alone[:, 0] * amounts.mean()) / np.sqrt(alone[:, 2] + 1e-30)
-        best, chosen = single.max(), [int(single.argmax())]
+        best = single.max()
+        chosen = [int(single.argmax())]
         needed = best * _MIN_PAIR_GAIN if best > 0 else 0
         for first in (-lift).argsort()[:_FIRST_CONDITIONS].tolist():
             paired = _profit_lower_bound(search @ (weights * search[first, :, None]))
             if paired.max() > max(needed, best):
-                best, chosen = paired.max(), [first, int(paired.argmax())]
+                best = paired.max()
+                chosen = [first, int(paired.argmax())]
         if best <= 0:
             break
         inside = free & holds[chosen].all(axis=0)
         if inside.sum() > _MAX_SHARE * free.sum() and profit[searched & free & ~inside].sum() >= 0:
-            chosen, inside = [], free  # The conditions set nothing apart.
-        measured, free = inside & ~searched, free & ~inside
-        total, error = profit[measured].sum(), np.sqrt((profit[measured] ** 2).sum())
+            chosen = []
+            inside = free  # The conditions set nothing apart.
+        measured = inside & ~searched
+        free = free & ~inside
+        total = profit[measured].sum()
+        error = np.sqrt((profit[measured] ** 2).sum())
         if measured.sum() >= _MIN_CASES and total > scipy.special.ndtri(1 - _FALSE_POSITIVE_RATE / _MAX_SPOTS) * error:
             # Add to the description a condition that separates the segment from similar cases that were accepted.
-            alike, common = holds[chosen].all(axis=0) & ~rejected, holds[:, inside].mean(axis=1) >= _NEARLY_ALL
+            alike = holds[chosen].all(axis=0) & ~rejected
+            common = holds[:, inside].mean(axis=1) >= _NEARLY_ALL
             accepted_matches = np.where(common, holds[:, alike].sum(axis=1), np.inf)
             chosen = [int(accepted_matches.argmin())] * bool(accepted_matches.min() < alike.sum() / 2) + chosen
             words = " and ".join(conditions[i][0] for i in chosen) or "The rejections as a whole"
@@ -83,7 +91,8 @@ def _profit_lower_bound(sums: Floats) -> Floats:
 def _conditions(cases: Cases, searched: Flags) -> Iterator[tuple[str, str, Flags]]:
     """Yield simple conditions: each in words, as a formula, and as the cases that meet it."""
     for name, kind in cases.schema.kind.items():
-        cells, column = cases.column(name), as_written(name)
+        cells = cases.column(name)
+        column = as_written(name)
         if kind == "text":
             for value, _ in Counter(cells[searched]).most_common(12):
                 yield (

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from onesided.parsing.columns import as_series, named_columns, numbers_in
+from onesided.io.parsing.columns import as_series, named_columns, numbers_in
 from onesided.utils.errors import InputError, listed
 
 _BOOLEAN_COLUMNS = ("accept", "good", "recorded")
@@ -30,7 +30,8 @@ def beside_records(rows: pl.DataFrame) -> pl.DataFrame:
 def as_book(data: Any, needed: Sequence[str]) -> pl.DataFrame:
     """Read the `needed` columns of any frame. Boolean columns may hold 0 and 1, and `good` may be empty."""
     columns = named_columns(data)
-    if missing := [name for name in needed if name not in columns]:
+    missing = [name for name in needed if name not in columns]
+    if missing:
         raise InputError(f"The book lacks the column {listed(missing)}.")
     series = []
     for name in needed:

@@ -30,7 +30,8 @@ class EffectCurve(NamedTuple):
 
 def effect_curve(logit: Callable[[Cases], Floats], cases: Cases, name: str, codes: Sequence[float] = ()) -> EffectCurve:
     """Work out the partial dependence on one column, over a sample of `cases`."""
-    cells, some = cases.column(name), cases[thinned(cases, _CASES)]
+    cells = cases.column(name)
+    some = cases[thinned(cases, _CASES)]
     usual = logit(some).mean()
 
     def effects(values: Sequence[Any] | Floats) -> Floats:
@@ -62,11 +63,9 @@ def importance(model: Any, logit: Callable[[Cases], Floats], cases: Cases) -> di
     if isinstance(model, ExplainableModel):
         sizes = abs(model.contributions(cases)).mean(axis=0)
     else:
-        sizes, before, order = (
-            np.zeros(len(cases.names)),
-            logit(cases),
-            np.random.default_rng(0).permutation(len(cases)),
-        )
+        sizes = np.zeros(len(cases.names))
+        before = logit(cases)
+        order = np.random.default_rng(0).permutation(len(cases))
         for j, name in enumerate(cases.names):
             shuffled = cases[np.arange(len(cases))]
             shuffled.column(name)[:] = cases.column(name)[order]
@@ -76,7 +75,8 @@ def importance(model: Any, logit: Callable[[Cases], Floats], cases: Cases) -> di
 
 def main_effects(planner: Planner) -> dict[str, float]:
     """The `importance` of the ten columns that matter most to a policy's active version."""
-    version, store = planner.state.version, planner.store
+    version = planner.state.version
+    store = planner.store
     if version is None:
         return {}
     model = version.model.fitted if isinstance(version.model, OwnModel) else version.model

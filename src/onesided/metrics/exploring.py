@@ -27,7 +27,8 @@ def segments(book: LoanBook) -> Iterator[dict[str, Any]]:
         names[~np.isin(names, common)] = "all others"
     for name, count in Counter(names.tolist()).most_common():
         own = rows[names == name]
-        ended, still_open = own[book.ended[own]], own[book.open[own]]
+        ended = own[book.ended[own]]
+        still_open = own[book.open[own]]
         rate = share_interval(int(book.bad[ended].sum()), len(ended))
         stakes = (book.gain + book.loss)[own].sum()
         yield {
@@ -50,7 +51,9 @@ def proposal(book: LoanBook) -> Iterator[dict[str, Any]]:
     """
     if book.rule is None or book.by_rule is None:
         return
-    (rows,), declined, rule = book.ended.nonzero(), ~book.by_rule & ~book.barred, f"({book.rule})"
+    (rows,) = book.ended.nonzero()
+    declined = ~book.by_rule & ~book.barred
+    rule = f"({book.rule})"
     features = book.features.without_prior()
     for spot in blind_spots(features[rows], declined[rows], ~book.bad[rows], book.profit[rows]):
         inside = declined if spot.formula is None else declined & (parse(spot.formula).holds(features) == 1)
@@ -58,7 +61,8 @@ def proposal(book: LoanBook) -> Iterator[dict[str, Any]]:
         guess = float(np.nansum(book.expected[untried]))
         if book.profit[inside & book.ended].sum() + guess <= 0:
             continue
-        rule, declined = f"{rule} or ({spot.formula})" if spot.formula else rule, declined & ~inside
+        rule = f"{rule} or ({spot.formula})" if spot.formula else rule
+        declined = declined & ~inside
         yield {
             "segment": spot.words,
             "applicants": int(inside.sum()),

@@ -108,7 +108,8 @@ class Figures:
     @cached_property
     def audits(self) -> dict[str, TurnedAway]:
         """For each policy, the random audit's estimate for the first run, once every audited case has ended."""
-        customers, audits = self.guarded.customers, {}
+        customers = self.guarded.customers
+        audits = {}
         for name, (book, *_) in self.books.items():
             if self.guarded.audited and "settled_by" in book.columns:
                 book = book if customers is None else book.with_columns(customer=customers.gather(book["row"]))
@@ -130,7 +131,8 @@ class Figures:
 
     @cached_property
     def _tables(self) -> Tables:
-        first, years = next(iter(self.books)), self.years.items()
+        first = next(iter(self.books))
+        years = self.years.items()
         rows = {
             "differences": self.to_dict()["differences"],
             "years": [{"year": year, "policy": name, **each} for year, by in years for name, each in by.items()],
@@ -174,15 +176,16 @@ class Figures:
 
 
 def _first_run(result: Figures, evidence: Evidence) -> LoanBook:
-    book, options = next(iter(result.books.values()))[0], evidence.options
+    book = next(iter(result.books.values()))[0]
+    options = evidence.options
     order = evidence.rows.argsort()
-    rows, good = order[evidence.rows[order].searchsorted(book["row"].to_numpy())], book["good"].cast(pl.Int8)
-    cases, unknown = evidence.cases[rows], np.full(len(book), np.nan)
+    rows = order[evidence.rows[order].searchsorted(book["row"].to_numpy())]
+    good = book["good"].cast(pl.Int8)
+    cases = evidence.cases[rows]
+    unknown = np.full(len(book), np.nan)
     at = book["date"].cast(pl.Int64).to_numpy().astype(float) if "date" in book.columns else unknown
-    known_at, maturity = (
-        unknown if evidence.known is None else evidence.known[rows],
-        maturities_in(cases, options.maturity, options.term, {}),
-    )
+    known_at = unknown if evidence.known is None else evidence.known[rows]
+    maturity = maturities_in(cases, options.maturity, options.term, {})
     return LoanBook(
         cases,
         evidence.features[rows],

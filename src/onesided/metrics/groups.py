@@ -59,5 +59,6 @@ def _ratio(group: dict[str, Any], best: dict[str, Any]) -> list[float] | None:
         return [1.0, 1.0, 1.0]
     ratio = group["accepted"] / group["cases"] / (best["accepted"] / best["cases"])
     (a, n), (b, m) = ((row["accepted"] + 0.5, row["cases"] + 0.5) for row in (group, best))
-    centre, spread = a / n / (b / m), np.exp(Z * np.sqrt(1 / a - 1 / n + 1 / b - 1 / m))
+    centre = a / n / (b / m)
+    spread = np.exp(Z * np.sqrt(1 / a - 1 / n + 1 / b - 1 / m))
     return [ratio, float(min(ratio, centre / spread)), float(max(ratio, centre * spread))]

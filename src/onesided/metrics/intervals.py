@@ -18,7 +18,8 @@ def share_interval(hits: float, count: float) -> list[float] | None:
     """
     if not count:
         return None
-    centre, margin = hits + Z**2 / 2, Z * np.sqrt(max(hits * (1 - hits / count), 0) + Z**2 / 4)
+    centre = hits + Z**2 / 2
+    margin = Z * np.sqrt(max(hits * (1 - hits / count), 0) + Z**2 / 4)
     return [hits / count, *(float(np.clip(end / (count + Z**2), 0, 1)) for end in (centre - margin, centre + margin))]
 
 

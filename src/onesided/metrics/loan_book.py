@@ -111,7 +111,8 @@ class LoanBook:
         if not self.only_bad_reported or (self.status == Status.GOOD).any():
             return self
         young = self.ended & (self.at > self.at[self.status == Status.PRESUMED].max(initial=-np.inf))
-        status, profit = np.where(young, Status.PENDING, self.status), np.where(young, np.nan, self.profit)
+        status = np.where(young, Status.PENDING, self.status)
+        profit = np.where(young, np.nan, self.profit)
         return replace(self, status=status, profit=profit)
 
     @cached_property

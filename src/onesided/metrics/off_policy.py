@@ -58,8 +58,10 @@ def evaluated(
     by_lot = (p_accept > 0) & (p_accept < 1)
     if np.count_nonzero(by_lot & wanted & book.accept & (book.ended | (book.shown > 0.5))) < MIN_AUDITED:
         by_lot = np.zeros(len(book), dtype=bool)
-    sure, unseen = book.accept & ~by_lot, wanted & ~book.accept & ~by_lot
-    ended, still_open = wanted & sure & book.ended, wanted & sure & book.open
+    sure = book.accept & ~by_lot
+    unseen = wanted & ~book.accept & ~by_lot
+    ended = wanted & sure & book.ended
+    still_open = wanted & sure & book.open
     profit = _profit_by_age(book, _risk(book, sure))
     known = Known(
         int((wanted & sure).sum()),
@@ -75,12 +77,17 @@ def evaluated(
 
 def _risk(book: LoanBook, rows: Flags, weight: Any = 1.0) -> Floats:
     """Each case's chance of being bad, by the model once that is recalibrated on the outcomes and ages of `rows`."""
-    rows, score = rows & (book.ended | book.open), -logit(book.p_good.clip(1e-6, 1 - 1e-6))
+    rows = rows & (book.ended | book.open)
+    score = -logit(book.p_good.clip(1e-6, 1 - 1e-6))
     if not rows.any():
         return np.asarray(expit(score))
     design = np.column_stack([np.ones(len(book)), score - score[rows].mean()])
-    z, bad, shown, weight = design[rows], book.bad[rows], book.shown[rows], np.broadcast_to(weight, len(book))[rows]
-    weight, change = weight / weight.mean(), np.zeros(2)
+    z = design[rows]
+    bad = book.bad[rows]
+    shown = book.shown[rows]
+    weight = np.broadcast_to(weight, len(book))[rows]
+    weight = weight / weight.mean()
+    change = np.zeros(2)
     for _ in range(25):  # Fisher scoring on the likelihood that a case has turned bad by now, which is risk * shown.
         risk = expit(score[rows] + z @ change).clip(1e-9, 1 - 1e-9)
         scale = weight * (1 - risk) / (1 - risk * shown)
@@ -101,11 +108,14 @@ def _doubly_robust(book: LoanBook, covered: Flags, p_accept: Floats, draw: Integ
     tried = covered & book.accept
     if not tried.any():
         return Audited(0, 0, 0, 0.0, 0.0, 0.0, 0.0)
-    chance, stakes = np.where(covered, p_accept, 1), book.gain + book.loss
+    chance = np.where(covered, p_accept, 1)
+    stakes = book.gain + book.loss
     risk = _risk(book, tried, 1 / chance)
-    profit, expected = _profit_by_age(book, risk), book.gain - risk * stakes
+    profit = _profit_by_age(book, risk)
+    expected = book.gain - risk * stakes
     errors = np.where(tried, (profit - expected) / chance, 0)
-    estimate, count = expected[covered].sum() + errors.sum(), int(tried.sum())
+    estimate = expected[covered].sum() + errors.sum()
+    count = int(tried.sum())
 
     # A small audit may by luck have met few bad cases, so the variance is at least what the model expects. Open
     # cases have shown only a part of their outcomes, and the rest is scaled up from that.

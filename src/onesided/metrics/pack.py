@@ -8,11 +8,10 @@ import polars as pl
 
 from onesided.data.units import MONTH
 from onesided.metrics import exploring
-from onesided.metrics.calibration import calibration
-from onesided.metrics.discrimination import gini, ks
 from onesided.metrics.drift import MIN_ROWS, binned, is_drift, psi
 from onesided.metrics.intervals import interval
 from onesided.metrics.loan_book import LoanBook
+from onesided.metrics.performance import calibration, gini, ks
 from onesided.utils.arrays import Flags
 
 SCORE, ALL = "(score)", "All"
@@ -97,14 +96,16 @@ def _swap_set(book: LoanBook) -> Iterator[Row]:
 
 def _by_period(book: LoanBook) -> Iterator[tuple[str, Flags]]:
     """Yield the cases of each period that have an estimate and an outcome, and then those of all periods."""
-    judged, periods = book.ended & ~np.isnan(book.p_good), np.unique(book.periods).tolist()
+    judged = book.ended & ~np.isnan(book.p_good)
+    periods = np.unique(book.periods).tolist()
     parts = [(period, judged & (book.periods == period)) for period in periods] * (len(periods) > 1)
     yield from ((period, rows) for period, rows in [*parts, (ALL, judged)] if rows.any())
 
 
 def _ranking(book: LoanBook) -> Iterator[Row]:
     for period, rows in _by_period(book):
-        p_good, good = book.p_good[rows], ~book.bad[rows]
+        p_good = book.p_good[rows]
+        good = ~book.bad[rows]
         rates = {"predicted_bad": float(1 - p_good.mean()), "actual_bad": float(1 - good.mean())}
         yield {
             "period": period,
@@ -131,14 +132,16 @@ def _vintages(book: LoanBook) -> Iterator[Row]:
     if book.curves is None:
         return
     taken = book.accept & (book.ended | book.open) & ~np.isnan(book.p_good)
-    age, delay = book.now - book.at, np.where(book.bad, book.known_at - book.at, np.inf)
+    age = book.now - book.at
+    delay = np.where(book.bad, book.known_at - book.at, np.inf)
     last = float(min(age.max(), np.fmax.reduce(delay[book.bad], initial=max(np.max(book.maturity), 1))))
     months = np.arange(1, last / MONTH + 1) if last > 3 * MONTH else np.arange(1, 7) * last / 6 / MONTH
     groups = [(period, False, book.periods == period) for period in np.unique(book.periods).tolist()]
     for period, explored, members in [*groups, (ALL, False, True), (ALL, True, True)]:
         (rows,) = (taken & members & (book.explored == explored)).nonzero()
         for month in months.tolist():
-            if len(old := rows[age[rows] >= month * MONTH - 1e-9]) >= _MIN_VINTAGE:
+            old = rows[age[rows] >= month * MONTH - 1e-9]
+            if len(old) >= _MIN_VINTAGE:
                 expected = (1 - book.p_good[old]) * book.curves[old].shown(month * MONTH)
                 rates = {"actual": float((delay[old] <= month * MONTH).mean()), "expected": float(expected.mean())}
                 yield {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(old), **rates}
@@ -148,15 +151,18 @@ def _stability(book: LoanBook) -> Iterator[Row]:
     """The PSI of the score and of each column in each month, against the first months that hold enough cases."""
     months, place, counts = np.unique(book.months, return_inverse=True, return_counts=True)
     first = int(counts.cumsum().searchsorted(min(_BASELINE_CASES, len(book) / 4)))
-    baseline, kinds = place <= first, book.features.schema.kind
+    baseline = place <= first
+    kinds = book.features.schema.kind
     later = [(month, place == i) for i, month in enumerate(months.tolist()) if i > first and counts[i] >= MIN_ROWS]
     columns = {SCORE: book.p_good} | {
         name: book.features.column(name) for name in kinds if kinds[name] in ("number", "text")
     }
     for name, cells in columns.items() if later and baseline.sum() >= MIN_ROWS else ():
-        bins, usable = binned(cells[baseline], cells), ~np.isnan(cells) if name == SCORE else np.ones(len(book), bool)
+        bins = binned(cells[baseline], cells)
+        usable = ~np.isnan(cells) if name == SCORE else np.ones(len(book), bool)
         for month, rows in later:
-            before, after = bins[baseline & usable], bins[rows & usable]
+            before = bins[baseline & usable]
+            after = bins[rows & usable]
             if min(len(before), len(after)) >= MIN_ROWS:
                 index = psi(before, after)
                 drifted = bool(is_drift(index, len(before), len(after)))

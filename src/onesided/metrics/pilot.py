@@ -67,7 +67,9 @@ class PilotOutlook:
 
     def _result(self, runs: Sequence[Explored], risk: Floats) -> dict[str, Any]:
         """The bad rate, the loss on bad cases, and the net profit with the range in which nine pilots in ten end."""
-        gain, loss, rng = self.stakes.gain, self.stakes.loss, np.random.default_rng(0)
+        gain = self.stakes.gain
+        loss = self.stakes.loss
+        rng = np.random.default_rng(0)
         profits = [
             np.where(rng.random(len(rows)) < risk[rows], -loss[rows], gain[rows]).sum()
             for rows, _ in runs
@@ -88,11 +90,13 @@ class PilotOutlook:
         """
         if not len(rows):
             return None
-        most_risk, curves = expit(-self.stakes.threshold[rows]), self.curves[rows]
+        most_risk = expit(-self.stakes.threshold[rows])
+        curves = self.curves[rows]
         longest = np.where(np.isfinite(curves.maturity), curves.maturity, curves.timing.wait)
         for month in range(1, math.ceil((days + longest).max() / MONTH) + 1):
             shown = curves.shown(month * MONTH - days) * (days < month * MONTH) / runs
-            at_break_even, if_good = shown @ most_risk, shown.sum() * self.funded_risk.mean()
+            at_break_even = shown @ most_risk
+            if_good = shown.sum() * self.funded_risk.mean()
             most = np.count_nonzero(pdtr(np.arange(int(at_break_even) + 1), at_break_even) <= _FALSE_ALARM) - 1
             if most >= 0 and pdtr(most, if_good) >= _POWER:
                 return month

@@ -10,7 +10,8 @@ _MIN_CASES = 10
 def auc(score: Floats, good: Flags) -> float:
     """Return the chance that a good case outscores a bad one; 0.5 if either class is too small to tell."""
     _, rank = np.unique(score, return_inverse=True)
-    goods, bads = np.bincount(rank, good), np.bincount(rank, ~good)
+    goods = np.bincount(rank, good)
+    bads = np.bincount(rank, ~good)
     if min(goods.sum(), bads.sum()) < _MIN_CASES:
         return 0.5
     return float(goods @ (bads.cumsum() - bads / 2) / (goods.sum() * bads.sum()))

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import Context, TrainingRows
+from onesided.models.protocols import Context, IncrementalModel, TrainingRows
 from onesided.utils.arrays import Floats, Rows, thinned
 from onesided.utils.compiled import compiled
 
@@ -53,7 +52,8 @@ class DatedRows(TrainingRows):
         if isinstance(rows, DatedRows):
             return rows
         at = np.full(len(rows), np.nan) if at is None else at
-        zeros, ones = np.zeros(len(rows)), np.ones(len(rows))
+        zeros = np.zeros(len(rows))
+        ones = np.ones(len(rows))
         return cls(
             rows.cases,
             rows.target,
@@ -92,7 +92,8 @@ class DatedRows(TrainingRows):
 
     def clock(self, decided: int) -> tuple[Floats, float]:
         """Return each row's time and the present time: in days, or else in cases decided since the history."""
-        first, last = np.fmin.reduce(self.at, initial=np.nan), np.fmax.reduce(self.at, initial=self.now)
+        first = np.fmin.reduce(self.at, initial=np.nan)
+        last = np.fmax.reduce(self.at, initial=self.now)
         if self.dated:
             return np.nan_to_num(self.at, nan=first), float(last)
         return self.position.astype(float), float(max(decided, self.position.max(initial=0)))
@@ -145,7 +146,8 @@ def labels_for(target: Floats, odds_ratio: Floats, risk: Floats | float) -> tupl
 def _gradient(
     logit: Floats, target: Floats, weight: Floats, known: Floats, odds_ratio: Floats
 ) -> tuple[Floats, Floats]:
-    slope, information = np.empty(len(logit)), np.empty(len(logit))
+    slope = np.empty(len(logit))
+    information = np.empty(len(logit))
     for i in range(len(logit)):
         odds = np.exp(min(max(logit[i], -30.0), 30.0))
         p = odds / (1 + odds)

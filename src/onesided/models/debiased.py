@@ -28,7 +28,8 @@ def debiased_logit(
     and the classifier minimise the loss on the labels, less the discriminator's loss.
     """
     rows = rows[context.rng.permutation(len(rows))[: options.most_labels]]
-    both, blank = Cases.stack([rows.cases, cases]), np.zeros(len(cases))
+    both = Cases.stack([rows.cases, cases])
+    blank = np.zeros(len(cases))
     columns = (
         Inputs.blank(both.schema).covering(both, context.sample).encode(both),
         np.r_[rows.target, blank],

@@ -163,11 +163,14 @@ def fit(
     def objective(w: Floats, logit: Floats) -> float:
         return float(likelihood.log_likelihood(logit) - penalty @ w**2 / 2)
 
-    w, logit, measured_at = np.zeros(len(penalty)), start, None
+    w = np.zeros(len(penalty))
+    logit = start
+    measured_at = None
     for step in range(_MAX_STEPS):
         residual, information = likelihood.gradient(logit)
         if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
-            hessian, measured_at = sum(gram(features, information[rows]) for rows, features in chunks()), information
+            hessian = sum(gram(features, information[rows]) for rows, features in chunks())
+            measured_at = information
             covariance = inverse(hessian + np.diag(penalty))
         # The guess need not be one that the features can give, so the first step is least squares onto it.
         pull = project(residual) + hessian @ w if step else project(residual + information * (logit - offset))
@@ -177,10 +180,13 @@ def fit(
         if step == 0:
             logit = np.full(len(start), offset, dtype=float)
         move = covariance @ pull - w
-        change, before = predict(w + move) - logit, objective(w, logit)
+        change = predict(w + move) - logit
+        before = objective(w, logit)
         for size in 0.5 ** np.arange(12):
-            if (gain := objective(w + size * move, logit + size * change) - before) >= 0:
-                w, logit = w + size * move, logit + size * change
+            gain = objective(w + size * move, logit + size * change) - before
+            if gain >= 0:
+                w = w + size * move
+                logit = logit + size * change
                 break
         if step > 0 and gain < _TOLERANCE:
             break
@@ -190,7 +196,8 @@ def fit(
 @compiled_exactly
 def weighted_sums(features: Floats, weights: Floats) -> Floats:
     """Return features @ weights in float64. Unlike with BLAS, a row's result depends on nothing but that row."""
-    sums, whole = np.empty(len(features)), len(weights) - len(weights) % 4
+    sums = np.empty(len(features))
+    whole = len(weights) - len(weights) % 4
     for i in range(len(features)):
         a = b = c = d = 0.0  # Four sums, so that no addition waits for the one before.
         for k in range(0, whole, 4):
@@ -211,9 +218,14 @@ def product(rows: Floats, matrix: Floats) -> Floats:
 
 @compiled
 def row_product(rows: Floats, matrix: Floats) -> Floats:
-    total, row, last = np.zeros((1, matrix.shape[1]), matrix.dtype), rows[0], len(matrix) - len(matrix) % 4
+    total = np.zeros((1, matrix.shape[1]), matrix.dtype)
+    row = rows[0]
+    last = len(matrix) - len(matrix) % 4
     for j in range(0, last, 4):  # Four at a time, so that the total is stored less often.
-        a, b, c, d = row[j], row[j + 1], row[j + 2], row[j + 3]
+        a = row[j]
+        b = row[j + 1]
+        c = row[j + 2]
+        d = row[j + 3]
         for k in range(matrix.shape[1]):
             total[0, k] += a * matrix[j, k] + b * matrix[j + 1, k] + c * matrix[j + 2, k] + d * matrix[j + 3, k]
     for j in range(last, len(matrix)):

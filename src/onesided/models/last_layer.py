@@ -6,9 +6,8 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models import laplace
-from onesided.models.incremental import IncrementalModel
 from onesided.models.network import Network
-from onesided.models.protocols import Context, TrainingRows
+from onesided.models.protocols import Context, IncrementalModel, TrainingRows
 from onesided.utils.arrays import Floats
 
 _EPOCHS = 5

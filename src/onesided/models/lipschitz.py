@@ -33,14 +33,16 @@ def expected_good(ball: Ball, *, lipschitz: float, threshold: float) -> float:
 def _expected_good(table: bytes, count: int, threshold: float) -> float:
     """Solve by Newton's method with a log barrier. The result is cached, since a rejection leaves a ball unchanged."""
     columns = np.frombuffer(table).reshape(count, -1)
-    accepted, good = columns[:, 0], columns[:, 1]
+    accepted = columns[:, 0]
+    good = columns[:, 1]
     points = np.vstack([np.zeros(columns.shape[1] - 2), columns[:, 2:]])  # The first is x.
     bound = scipy.spatial.distance.cdist(points, points) + _SLACK
     np.fill_diagonal(bound, np.inf)
     f = np.full(count + 1, threshold)
     for barrier in _BARRIERS * accepted.mean() / count:
         for _ in range(_MAX_STEPS):
-            push, p = 1 / (bound - _differences(f)), expit(f[1:])
+            push = 1 / (bound - _differences(f))
+            p = expit(f[1:])
             stiffness = barrier * (push**2 + push.T**2)
             slope = accepted * p - good + barrier * (push.sum(axis=1) - push.sum(axis=0))[1:]
             curvature = np.diag(accepted * p * (1 - p) + stiffness.sum(axis=1)[1:]) - stiffness[1:, 1:]

@@ -10,8 +10,7 @@ import scipy
 
 from onesided.data.cases import Cases
 from onesided.data.values import Values
-from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import Context, TrainingRows
+from onesided.models.protocols import Context, IncrementalModel, TrainingRows
 from onesided.utils.arrays import Floats, Integers, expit
 
 _QUERY_BATCH = 64
@@ -78,11 +77,13 @@ class Balls(IncrementalModel):
     def step(self, rows: TrainingRows) -> "Balls":
         new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases.without_prior())) if kind not in self.kinds]
         grown = replace(self, kinds=self.kinds | {k: len(self.kinds) + i for i, k in enumerate(new)}) if new else self
-        points, counts = grown.place(rows.cases), np.column_stack([rows.weight, rows.weight * rows.target])
+        points = grown.place(rows.cases)
+        counts = np.column_stack([rows.weight, rows.weight * rows.target])
         layers = list(self.layers)
         while layers and len(layers[-1].points) <= 2 * len(points):
             last = layers.pop()
-            points, counts = np.vstack([last.points, points]), np.vstack([last.counts, counts])
+            points = np.vstack([last.points, points])
+            counts = np.vstack([last.counts, counts])
         return replace(grown, layers=(*layers, Tallies.of(points, counts)))
 
     def logit(self, cases: Cases) -> Floats:

@@ -1,14 +1,17 @@
 """What a policy asks of a model, and what it gives the model to learn from."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
 
 from onesided.data.cases import Cases
 from onesided.data.constraints import Constraints
+from onesided.models.laplace import spans
 from onesided.utils.arrays import Floats, Integers, Rows
+from onesided.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,3 +121,36 @@ class RefittableModel(Protocol):
     """A built-in model that fits in a way of its own when PLOT gives it pseudo-labels."""
 
     def optimistic(self) -> Model: ...
+
+
+def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:
+    """Score cases in chunks, so that memory stays bounded. With no model, the logit is the prior or else `default`."""
+    if model is None or not len(cases):
+        return np.full(len(cases), cases.prior_or(default))
+    pieces = spans(len(cases))
+    logit = np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
+    if np.isnan(logit).any():
+        raise InputError("This model version gives no estimate for some cases. Train a new one, or promote another.")
+    return logit
+
+
+class IncrementalModel(ABC):
+    """A model that is refitted only when its labels or cases have grown by a share, and updated by `step` in between.
+
+    It can be fitted on no labels at all, and then holds its prior.
+    """
+
+    @abstractmethod
+    def fit(self, rows: TrainingRows, context: Context) -> Self: ...
+
+    @abstractmethod
+    def logit(self, cases: Cases) -> Floats: ...
+
+    @abstractmethod
+    def step(self, rows: TrainingRows) -> Self:
+        """Return the model updated with a few more labels."""
+
+    @property
+    def surprised(self) -> bool:
+        """Whether the labels since the last fit call for a refit at once."""
+        return False

@@ -39,7 +39,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            declaration, value = field.metadata.get("option"), getattr(self, field.name, None)
+            declaration = field.metadata.get("option")
+            value = getattr(self, field.name, None)
             if declaration is None or (value is None and field.default is None):
                 continue
             try:

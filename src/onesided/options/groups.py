@@ -26,7 +26,8 @@ from onesided.options.times import cases_or_time, duration, duration_or_formula,
 
 
 def _direction(value: Any) -> str:
-    if (word := str(value).strip().lower()) not in ("up", "down"):
+    word = str(value).strip().lower()
+    if word not in ("up", "down"):
         raise ValueError
     return word
 

@@ -28,7 +28,8 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         settings: dict[str, Any] = {}
         for key, value in tomllib.loads(Path(path).read_text(encoding="utf-8-sig")).items():
-            if (name := key.replace("-", "_").lower()) not in known:
+            name = key.replace("-", "_").lower()
+            if name not in known:
                 raise unknown("setting", key, known)
             if name in settings:
                 raise InputError(f"The setting {name!r} is given twice.")

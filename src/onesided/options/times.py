@@ -24,7 +24,8 @@ def duration(help: str) -> Any:
     """A length of time. A month is a twelfth of a year of 365.25 days."""
 
     def clean(value: Any) -> timedelta:
-        if not (span := _span(value)):
+        span = _span(value)
+        if not span:
             raise ValueError
         return span
 
@@ -37,7 +38,8 @@ def duration_or_formula(help: str) -> Any:
     def clean(value: Any) -> timedelta | str:
         if isinstance(value, str) and value.strip() and not re.fullmatch(r"[-+]?[\d.,]+ ?\w*", value.strip()):
             return value.strip()
-        if not (span := _span(value)):
+        span = _span(value)
+        if not span:
             raise ValueError
         return span
 

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from onesided import theory
-from onesided.backtesting.parallel import run_all
 from onesided.options.groups import ExperimentOptions
 from onesided.report import text
+from onesided.studies.parallel import run_all
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.compiled import compiled
 
@@ -38,7 +38,8 @@ class Rule(NamedTuple):
 
 
 def rules(rounds: int, break_even: float = 0.5) -> dict[str, Rule]:
-    t, none = np.arange(1.0, rounds + 1), np.zeros(rounds)
+    t = np.arange(1.0, rounds + 1)
+    none = np.zeros(rounds)
     first_term, _ = theory.printed_terms(t, 0, 0, tau=TAU, delta=DELTA)
     return {
         "printed": Rule(first_term, none, share=theory.target_share(TAU)),
@@ -71,10 +72,12 @@ class Arrivals(NamedTuple):
 
 @compiled
 def decisions(rule: Rule, arrivals: Arrivals, break_even: float) -> Flags:
-    accepted, good = np.zeros(len(ATOMS)), np.zeros(len(ATOMS))
+    accepted = np.zeros(len(ATOMS))
+    good = np.zeros(len(ATOMS))
     accept = np.zeros(len(arrivals.atom), dtype=np.bool_)
     for t, atom in enumerate(arrivals.atom):
-        a, d = accepted[atom], good[atom]
+        a = accepted[atom]
+        d = good[atom]
         weight = rule.weight[t] * np.sqrt(max(a, 1)) if rule.by_count else rule.weight[t]
         weight = max(weight, (rule.share * a - d) / (1 - rule.share))
         if d + (1 - break_even) * weight >= break_even * a or arrivals.draw[t] < rule.epsilon[t]:
@@ -123,7 +126,8 @@ class RegretTable:
 
 
 def run(options: ExperimentOptions, progress: bool) -> RegretTable:
-    rounds, seeds = options.rounds or _ROUNDS, range(options.seed, options.seed + (options.seeds or _RUNS))
+    rounds = options.rounds or _ROUNDS
+    seeds = range(options.seed, options.seed + (options.seeds or _RUNS))
     marks = [*(10**k for k in range(3, len(str(rounds))) if 10**k < rounds), rounds]
     runs = [partial(_run, marks, seeds[i : i + 10]) for i in range(0, len(seeds), 10)]
     finished = [part for part, _ in run_all(runs, options, work=len(seeds), progress=progress)]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from onesided import datasets
-from onesided.backtesting.parallel import run_all
 from onesided.datasets import Dataset
 from onesided.models.network import Network
 from onesided.options.groups import ExperimentOptions
 from onesided.paper.scores import EVERY, ROUNDS, Run, Scores
 from onesided.policies import BUILT_IN, PLOT, AdOpt, EpsilonGreedy, FastPLOT, Greedy, NeuralUCB, Policy
 from onesided.policies.building import build_policies
+from onesided.studies.parallel import run_all
 from onesided.utils.arrays import Flags, Integers
 from onesided.utils.errors import InputError
 
@@ -65,7 +65,8 @@ EXPERIMENTS = {
 
 
 def run(name: str, wanted: Any, options: ExperimentOptions, progress: bool) -> Scores:
-    experiment, count = EXPERIMENTS[name], options.rounds or ROUNDS
+    experiment = EXPERIMENTS[name]
+    count = options.rounds or ROUNDS
     if count < EVERY:
         raise InputError(f"The paper scores every {EVERY}th round, so rounds must be at least {EVERY}, not {count}.")
     policies = build_policies(wanted or DEFAULT_POLICIES, {}, experiment.policies())
@@ -73,7 +74,8 @@ def run(name: str, wanted: Any, options: ExperimentOptions, progress: bool) -> S
         raise InputError(f"The paper's break-even is 1/2, so {row} must have the same gain and loss.")
     given = wanted.values() if isinstance(wanted, Mapping) else wanted if isinstance(wanted, list | tuple) else [wanted]
     own = {row for row, one in zip(policies, given, strict=False) if one is not None and not _is_named(one, row)}
-    data, seeds = experiment.load(), range(options.seed, options.seed + (options.seeds or _SEEDS))
+    data = experiment.load()
+    seeds = range(options.seed, options.seed + (options.seeds or _SEEDS))
     rounds = {seed: experiment.rounds(len(data.good), count, seed) for seed in seeds}
     runs = [partial(_baseline, experiment, data, seed) for seed in seeds]
     runs += [partial(_play, replace(one, seed=s), data, rounds[s]) for one in policies.values() for s in seeds]
@@ -86,7 +88,8 @@ def run(name: str, wanted: Any, options: ExperimentOptions, progress: bool) -> S
     baselines = {seed: next(results) for seed in seeds}
 
     def scored(seed: int, accept: Flags) -> Run:
-        rows, right = rounds[seed], baselines[seed]
+        rows = rounds[seed]
+        right = baselines[seed]
         p_good = None if data.p_good is None else data.p_good[rows]
         return Run(accept, data.good[rows], p_good, float(right[sampled].mean()), float(right.mean()))
 

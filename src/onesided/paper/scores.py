@@ -77,10 +77,12 @@ class Scores:
         return {"experiment": self.experiment, **sizes, "baseline_accuracy": self._baseline, "policies": policies}
 
     def __str__(self) -> str:
-        (rounds, batch), known = self._any[0].accept.shape, self._any[0].p_good is not None
+        rounds, batch = self._any[0].accept.shape
+        known = self._any[0].p_good is not None
         rows = []
         for name in self.runs:
-            figures, published = self._figures(name), self._published(name)
+            figures = self._figures(name)
+            published = self._published(name)
             score, steady = (text.spread(figures[key], ".2f") for key in ("score", "score_all_rows"))
             row = [name, "{:.2f} ({:.2f})".format(*published) if published else "-", score, steady]
             row.append(f"{figures['accuracy'].mean():.2%}")

@@ -35,22 +35,22 @@ from onesided.engine.versions import (
     summary,
     versions_frame,
 )
-from onesided.models.boosted.model import BoostedScorecard, Scorecard
+from onesided.export.sql import query
+from onesided.io.parsing.survey import Kind
+from onesided.io.parsing.typed import Style
 from onesided.models.local import Balls
 from onesided.models.named import with_model
 from onesided.models.network import Network
 from onesided.models.own import TorchModel, wrapped
-from onesided.models.points import PointsScorecard
 from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
+from onesided.models.scorecard.boosted.model import BoostedScorecard, Scorecard
+from onesided.models.scorecard.points import PointsScorecard
 from onesided.options import text, whole
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.options.settings import with_settings
-from onesided.parsing.survey import Kind
-from onesided.parsing.typed import Style
 from onesided.policies import saving
-from onesided.sql import query
 from onesided.storage import archive
 from onesided.training.case_store import CaseStore
 from onesided.training.trainer import Update
@@ -182,7 +182,8 @@ class Policy(PolicyOptions, ABC):
         )
         require_same_order(signals=signals, signal_ids=signal_ids, signal_at=signal_at)
         still_open = PastCases([] if pending is None else pending, pending_ids, pending_at, pending_weights)
-        finished, rejected = PastCases(cases, ids, at, weights), [] if rejected is None else rejected
+        finished = PastCases(cases, ids, at, weights)
+        rejected = [] if rejected is None else rejected
         state = state_from_history(
             self._planner, finished, good, known_at, profit, still_open, rejected, (signal_ids, signals, signal_at)
         )
@@ -249,7 +250,7 @@ class Policy(PolicyOptions, ABC):
     def train(self) -> int:
         """Fit a new version on all that is known, and return its number. Under approval it waits to be promoted."""
         self._planner.state.apply(*self._planner.adopt(candidate(self._planner), asked_for=True))
-        return self._planner.state.numbered
+        return self._planner.state.last_number
 
     def promote(self, version: int, *, by: str | None = None, note: str | None = None, force: bool = False) -> None:
         """Make a version the active one. It may be an earlier one, so this is also the way back.
@@ -258,7 +259,8 @@ class Policy(PolicyOptions, ABC):
             by, note: Who approves it, and why.
             force: Promote it even if it is far off the outcomes. That needs a note.
         """
-        planner, chosen = self._planner, look_up(self._planner, version)
+        planner = self._planner
+        chosen = look_up(self._planner, version)
         change = logged(planner.state.time, by, note, version=chosen.number)
         planner.state.apply(*plan_promotion(planner, chosen, change, force=force))
 

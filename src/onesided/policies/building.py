@@ -28,13 +28,15 @@ def build_policies(
     for name, one in named:
         if isinstance(one, str):
             spelled = _known_name(one, known)
-            name, one = name or spelled, known[spelled]()
+            name = name or spelled
+            one = known[spelled]()
         policy = _build(one, options)
         name = name or policy.name()
         if name in (*policies, INCUMBENT, EVERYONE):
             raise InputError(f"Two rows would be named {name!r}. In Python, a dict of policies gives each a name.")
         policies[name] = policy
-    if unused := [name for name in options if not any(name in option_names(p) for p in policies.values())]:
+    unused = [name for name in options if not any(name in option_names(p) for p in policies.values())]
+    if unused:
         raise InputError(f"The option {listed(unused)} has no effect on {listed(policies)}.")
     return policies
 

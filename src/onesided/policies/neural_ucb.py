@@ -40,12 +40,14 @@ class NeuralUCB(NeuralUCBOptions, Policy):
         return Proposal(accept, accept.astype(float))
 
     def _recall(self, memory: Any, update: Update) -> Floats:
-        network, snapshot = update.version and update.version.model, update.snapshot
+        network = update.version and update.version.model
+        snapshot = update.snapshot
         assert isinstance(network, Network)
         design: Floats = memory
         reported = [snapshot.news] if not snapshot.weights and len(snapshot.news) else []
         if design is None or snapshot.weights:  # Where open cases age, every case's weight moves.
-            design, reported = np.zeros((network.hidden,) * 2), [snapshot.rows]
+            design = np.zeros((network.hidden,) * 2)
+            reported = [snapshot.rows]
         for rows in reported:
             design = self.discount * design
             for span in spans(len(rows)):

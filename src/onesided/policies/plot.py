@@ -25,7 +25,8 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
             return Proposal(accept, accept.astype(float))
         # A candidate's fate depends on the other candidates and on the refit's own draws.
         p_accept = np.where(accept, 1.0, np.nan)
-        if (candidates := self._candidates(block, ~accept)).any():
+        candidates = self._candidates(block, ~accept)
+        if candidates.any():
             accept[candidates] = self._accepted_after_refit(block, candidates)
         return Proposal(accept, p_accept)
 
@@ -41,7 +42,8 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
         """Which of the rejected cases get a pseudo-label."""
 
     def _accepted_after_refit(self, block: Block, candidates: Flags) -> Flags:
-        (rows, context), cases = block.training(), block.cases[candidates]
+        rows, context = block.training()
+        cases = block.cases[candidates]
         focus = slice(None) if self.radius is None else _near(rows.cases, cases, self.radius)
         augmented = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
         model = block.model

@@ -59,7 +59,7 @@ class SavedState:
     corrected: int
     learner: ModelVersion | None
     version: ModelVersion | bool | None
-    numbered: int
+    last_number: int
     registry: tuple[tuple[Record, ...], tuple[int, ...]]
     changes: tuple[Change, ...]
     check: tuple[Cases, Floats] | None
@@ -67,7 +67,7 @@ class SavedState:
     fitted_on: tuple[Any, ...] = ()
 
 
-_STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account", "numbered", "changes")
+_STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account", "last_number", "changes")
 _STORE_FIELDS = (
     "decided",
     "schema",
@@ -85,7 +85,9 @@ _STORE_FIELDS = (
 
 def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool) -> dict[str, Any]:
     """Return the value to store for a policy of the class `name`."""
-    store, learner, check = state.store, state.learner, None
+    store = state.store
+    learner = state.learner
+    check = None
     if own_model:
         options = options | {"model": type(options["model"]).__name__}
         if learner:
@@ -107,7 +109,8 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
     """Return the name of the policy's class, its options and its state. `path` names the source in messages."""
     if not isinstance(value, dict) or value.keys() != {"policy", "options", "state"}:
         raise InputError(f"{path} is damaged: it holds no policy.")
-    options, saved = dict(value["options"]), value["state"]
+    options = dict(value["options"])
+    saved = value["state"]
     if isinstance(options["model"], str):
         if own_model is None:
             raise MissingModelError(
@@ -130,12 +133,15 @@ def state_of(saved: SavedState, planner: Planner, path: object) -> State:
     for name in _STORE_FIELDS:
         setattr(state.store, name, getattr(saved, name))
     state.store.append(saved.accepted[0], **saved.accepted[1])
-    learner, check = saved.learner, saved.check
+    learner = saved.learner
+    check = saved.check
     if saved.model is not None:  # Version 1 of the format.
         model, check = (saved.model[0], saved.model[1:]) if planner.own_model else (saved.model, None)
         planner.state = state
-        snapshot, settings = planner.snapshot(), planner.trainer.settings
-        lineage, (labels, seen, features) = lineage_of(snapshot, state.time), saved.fitted_on
+        snapshot = planner.snapshot()
+        settings = planner.trainer.settings
+        lineage = lineage_of(snapshot, state.time)
+        labels, seen, features = saved.fitted_on
         learner = ModelVersion(
             1, model, labels, seen, features, fit=1, goods=snapshot.goods, settings=settings, lineage=lineage
         )
@@ -145,7 +151,7 @@ def state_of(saved: SavedState, planner: Planner, path: object) -> State:
     elif saved.version:
         state.version = state.learner
     if saved.model is not None and state.learner:
-        state.numbered = 1
+        state.last_number = 1
         state.registry.add(state.learner, lasting=True)
     if (
         check

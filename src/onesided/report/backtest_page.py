@@ -25,9 +25,11 @@ _POLICY_DESCRIPTIONS = {
 
 
 def page(result: Figures) -> str:
-    first, evidence = next(iter(result.books)), result.evidence
+    first = next(iter(result.books))
+    evidence = result.evidence
     assert evidence is not None
-    money, rule = partial(backtest_text.money, result), evidence.options.incumbent
+    money = partial(backtest_text.money, result)
+    rule = evidence.options.incumbent
     first_run = f" The sections that follow are about the first of {result.seeds} runs." * (result.seeds > 1)
     parts = [
         Section("The policies side by side", [*_side_by_side(result, first), f"{result.setting}{first_run}"]),
@@ -51,7 +53,8 @@ def _side_by_side(result: Figures, first: str) -> Iterator[Any]:
     yield backtest_text.figures_table(result, regret=False)
     meanings = (f"{name} is {meaning}." for name, meaning in _POLICY_DESCRIPTIONS.items() if name in result.books)
     yield " ".join([f"The new policy is {first}.", *meanings, backtest_text.explored_means(result)])
-    x, budget = _time_axis(result), result.guarded.budget
+    x = _time_axis(result)
+    budget = result.guarded.budget
     profits = charts.over_time(x, {name: _running(result, name) for name in _charted(result)}, "Profit so far")
     lost, reserved = (
         np.array([book[name].to_numpy() for book in result.books[first]]) for name in ("lost", "reserved")

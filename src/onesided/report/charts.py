@@ -47,7 +47,8 @@ def over_time(x: Any, runs: Mapping[str, Floats], ylabel: str, *, level: float |
 def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
     """Plot each band's observed `good_rate`, with its interval, against its `predicted` rate."""
     axes = _axes("Predicted good", "Truly good")
-    x, (y, low, high) = [band["predicted"] for band in bands], np.array([band["good_rate"] for band in bands]).T
+    x = [band["predicted"] for band in bands]
+    y, low, high = np.array([band["good_rate"] for band in bands]).T
     ends = [min(*x, *low), max(*x, *high)]
     axes.plot(ends, ends, color="black", linewidth=0.7, linestyle=":", label="Perfect")
     axes.errorbar(
@@ -60,7 +61,8 @@ def calibration(bands: Sequence[Mapping[str, Any]]) -> Figure:
 
 def cut_offs(rows: Sequence[Mapping[str, Any]], key: str, ylabel: str) -> Figure:
     """Plot one figure of the cut-offs against their approval rates. The rows with no cut-off are marked apart."""
-    axes, rows = _axes("Approval rate", ylabel), [row for row in rows if row[key] is not None]
+    axes = _axes("Approval rate", ylabel)
+    rows = [row for row in rows if row[key] is not None]
     line = [(row["approval_rate"], row[key]) for row in rows if row["p_good"] is not None]
     if line:
         axes.plot(*zip(*line, strict=True), color=_COLOURS[0], marker=".", label="A cut-off on the model")
@@ -97,7 +99,8 @@ def effect(curve: EffectCurve, reach: float, *, dates: bool) -> Figure:
             panels[0].xaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
     if curve.apart:
         panels[-1].bar(range(len(curve.apart)), list(curve.apart.values()), color=_COLOURS[0], width=0.6)
-        labels, upright = [_label(value or "empty", 16) for value in curve.apart], len(curve.apart) <= 4
+        labels = [_label(value or "empty", 16) for value in curve.apart]
+        upright = len(curve.apart) <= 4
         slant: dict[str, Any] = {} if upright else {"rotation": 35, "ha": "right"}
         panels[-1].set_xticks(range(len(labels)), labels, parse_math=False, fontsize=9, **slant)
     for axes in panels:

@@ -28,10 +28,14 @@ _LIMITS = [
 
 
 def page(desk: Desk) -> str:
-    status, facts = desk.status(), reporting.read(session := session_of(desk))
-    tables, options, groups = reporting.tables(facts), facts.planner.options, reporting.groups(facts)
+    status = desk.status()
+    facts = reporting.read(session := session_of(desk))
+    tables = reporting.tables(facts)
+    options = facts.planner.options
+    groups = reporting.groups(facts)
     scale = max(abs(float(np.nansum(facts.book.profit))) if facts.book else 0, options.budget or 0)
-    money, audited = partial(text.amount, scale=scale), options.audit_rate and not options.audit_by
+    money = partial(text.amount, scale=scale)
+    audited = options.audit_rate and not options.audit_by
     parts = [
         Section("By month of decision", list(_months(tables, money))),
         Section("The shadow run", list(_shadow(tables))),
@@ -45,7 +49,8 @@ def page(desk: Desk) -> str:
 
 
 def _answer(facts: DeskBook, status: Mapping[str, Any], tables: Tables, money: Money) -> Answer:
-    book, attention = facts.book, [*summary.attention(tables, final=not status["pending"]), *status["warnings"]]
+    book = facts.book
+    attention = [*summary.attention(tables, final=not status["pending"]), *status["warnings"]]
     if status["drifted"] and not sections.drifted_columns(tables):
         attention.append(f"The latest applicants differ from earlier ones in {', '.join(status['drifted'])}.")
     attention += (
@@ -59,7 +64,8 @@ def _answer(facts: DeskBook, status: Mapping[str, Any], tables: Tables, money: M
     )
     if book is None:
         return Answer("The desk has no real decision yet.", {"Needs attention": attention})
-    ended, still_open = int(book.ended.sum()), int(book.open.sum())
+    ended = int(book.ended.sum())
+    still_open = int(book.open.sum())
     headline = (
         f"The {ended:,} cases that have ended earned {money(float(np.nansum(book.profit)))}."
         if ended
@@ -84,7 +90,8 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
     model = f" Version {status['version']:,} of the model decides now." * bool(status["version"])
     yield f"Of {len(book):,} applications in {period}, {book.accept.mean():.1%} were accepted.{model}"
     if book.by_rule is not None:
-        added, dropped = (book.accept & ~book.by_rule).sum(), (book.by_rule & ~book.accept).sum()
+        added = (book.accept & ~book.by_rule).sum()
+        dropped = (book.by_rule & ~book.accept).sum()
         yield (
             f"Today's rule, {book.rule}, would accept {book.by_rule.mean():.1%}. Against it, {added:,} cases "
             f"were newly accepted, and {dropped:,} newly declined."
@@ -93,7 +100,8 @@ def _changes(book: LoanBook, status: Mapping[str, Any]) -> Iterator[str]:
 
 def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
     if book.known_timing and book.open.any():
-        taken, due = book.ended | book.open, (1 - book.p_good) * book.shown
+        taken = book.ended | book.open
+        due = (1 - book.p_good) * book.shown
         scored = taken & ~np.isnan(due)
         yield (
             f"The cases that have ended earned {money(float(np.nansum(book.profit)))}, and bad ones tend to end first. "
@@ -108,14 +116,16 @@ def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
         )
     if book.explored.any():
         which = "beyond today's rule" if book.rule else "that the model did not yet support"
-        ended, earned = (book.explored & book.ended).sum(), money(float(np.nansum(book.profit[book.explored])))
+        ended = (book.explored & book.ended).sum()
+        earned = money(float(np.nansum(book.profit[book.explored])))
         so_far = f"The {ended:,} of them that have ended earned {earned}." if ended else "None of them has ended."
         yield f"{book.explored.sum():,} accepts were explored, which means accepts {which}. {so_far}"
     yield "Nothing is known of what the declined cases would have earned."
 
 
 def _losses(facts: DeskBook, book: LoanBook, status: Mapping[str, Any], money: Money) -> Iterator[str]:
-    account, cap = facts.planner.state.account, "No budget caps the loss on explored accepts."
+    account = facts.planner.state.account
+    cap = "No budget caps the loss on explored accepts."
     if status["budget"] is not None:
         cap = (
             f"A budget of {money(status['budget'])} caps the net loss on explored accepts, and "
@@ -132,7 +142,8 @@ def _losses(facts: DeskBook, book: LoanBook, status: Mapping[str, Any], money: M
 
 
 def _months(tables: Tables, money: Money) -> Iterator[Any]:
-    counts, rows = ("decided", "accepted", "explored", "open", "good", "bad"), rows_of(tables, "months")
+    counts = ("decided", "accepted", "explored", "open", "good", "bad")
+    rows = rows_of(tables, "months")
     cells = [[row["month"], *(text.amount(row[key]) for key in counts), money(row["profit"])] for row in rows]
     if rows:
         yield text.Table(["Month", *map(str.capitalize, counts), "Profit so far"], cells[-_MAX_MONTHS:])

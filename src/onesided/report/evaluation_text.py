@@ -8,7 +8,9 @@ from onesided.report import text
 
 
 def as_text(facts: Mapping[str, Any]) -> str:
-    known, audited, unseen = facts["known"], facts["audited"], facts["unseen"]
+    known = facts["known"]
+    audited = facts["audited"]
+    unseen = facts["unseen"]
     money = partial(text.amount, scale=max(abs(known["profit"]), abs(audited["low"]), -unseen["low"], 1))
     first = f"{known['ended']:,} have ended, {known['bad']:,} of them bad, and earned {money(known['profit'])}."
     first += (

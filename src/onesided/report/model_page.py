@@ -8,11 +8,11 @@ import numpy as np
 from onesided.data.cases import PRIOR
 from onesided.desk.clock import moment
 from onesided.desk.validation import Documentation
+from onesided.io.parsing.labels import fold
 from onesided.metrics.effects import effect_curve, importance
-from onesided.models.boosted.model import BoostedScorecard
 from onesided.models.own.wrapper import OwnModel
-from onesided.models.points import PointsScorecard
-from onesided.parsing.labels import fold
+from onesided.models.scorecard.boosted.model import BoostedScorecard
+from onesided.models.scorecard.points import PointsScorecard
 from onesided.report import charts, text, version_text
 from onesided.report.page import Answer, Bars, Section, html
 from onesided.training.status import Status
@@ -40,9 +40,11 @@ _LIMITS = [
 
 
 def page(facts: Documentation) -> str:
-    version, state = facts.version, facts.planner.state
+    version = facts.version
+    state = facts.planner.state
     model = version.model.fitted if isinstance(version.model, OwnModel) else version.model
-    sizes, lineage = importance(model, version.logit, facts.sample), version.lineage
+    sizes = importance(model, version.logit, facts.sample)
+    lineage = version.lineage
     status = "is active" if state.version and state.version.number == version.number else "is not active"
     trained = f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
     trained += f", and on {lineage.open:,} open cases by their age." if lineage.open else "."
@@ -78,7 +80,7 @@ def _kind(model: Any) -> str:
     if isinstance(model, PointsScorecard):
         return "a points scorecard"
     if isinstance(model, BoostedScorecard):
-        trees = model.card.trees
+        trees = model.scorecard.trees
         return (
             f"a logistic scorecard blended with {len(trees.roots):,} boosted trees" if trees else "a logistic scorecard"
         )
@@ -86,17 +88,20 @@ def _kind(model: Any) -> str:
 
 
 def _facts(facts: Documentation) -> Iterator[list[str]]:
-    version, settings = facts.version, facts.version.settings
+    version = facts.version
+    settings = facts.version.settings
     first, last = (text.day(moment(time)) for time in version.period)
     yield ["Trained with what was known on", text.day(moment(version.lineage.time))]
     yield ["Cases decided", "undated" if np.isnan(version.period[0]) else f"from {first} to {last}"]
     if version.fit != version.number:
         yield ["Last fitted in full as", f"version {version.fit}"]
     yield ["Columns", ", ".join(name for name in version.features.names if name != PRIOR)]
-    if prior := facts.planner.options.prior:
+    prior = facts.planner.options.prior
+    if prior:
         yield ["Starts from your own estimate", prior]
     for name, label in (_STATED if version.loans is None else _LOANS).items():
-        if (value := settings[name]) is not None:
+        value = settings[name]
+        if value is not None:
             yield [label, f"{value.days:,} days" if hasattr(value, "days") else str(value).removesuffix(".0")]
     if version.loans:
         repayment = version.loans.repayment
@@ -112,12 +117,14 @@ def _facts(facts: Documentation) -> Iterator[list[str]]:
 
 
 def _constraints(facts: Documentation) -> Iterator[str]:
-    settings, seen = facts.version.settings, set(map(fold, facts.version.features.names))
+    settings = facts.version.settings
+    seen = set(map(fold, facts.version.features.names))
     for name, way in settings["monotone"].items():
         yield f"As {name} rises, P(good) never {'falls' if way == 'up' else 'rises'}. That holds for every case."
     for name, codes in settings["special"].items():
         yield f"In {name}, the values {', '.join(f'{code:g}' for code in codes)} are codes with effects of their own."
-    if hidden := [name for name in facts.planner.options.protected if fold(name) not in seen]:
+    hidden = [name for name in facts.planner.options.protected if fold(name) not in seen]
+    if hidden:
         yield f"It does not see these protected columns: {', '.join(hidden)}."
 
 
@@ -137,7 +144,8 @@ def _performance(facts: Documentation) -> Iterator[Any]:
 
 
 def _reason_codes(facts: Documentation) -> Iterator[Any]:
-    if codes := {fold(name): code for name, code in facts.planner.options.reason_codes.items()}:
+    codes = {fold(name): code for name, code in facts.planner.options.reason_codes.items()}
+    if codes:
         yield "A decline cites the columns in which it scored worst. Check that each effect below suits its wording."
         rows = [[name, codes.get(fold(name), "None is set")] for name in facts.version.features.names if name != PRIOR]
         yield text.Table(["Column", "Reason code"], rows, left=(0, 1))
@@ -159,7 +167,8 @@ def _points(model: PointsScorecard, settings: Mapping[str, Any]) -> Iterator[Any
 
 
 def _effects(facts: Documentation, sizes: dict[str, float]) -> Iterator[Any]:
-    used, special = [name for name, size in sizes.items() if size > 0], facts.version.settings["special"]
+    used = [name for name, size in sizes.items() if size > 0]
+    special = facts.version.settings["special"]
     if not used:
         return
     yield "How far the log odds of good move, on average, if every application is given one value. Higher is safer."
@@ -173,7 +182,9 @@ def _effects(facts: Documentation, sizes: dict[str, float]) -> Iterator[Any]:
     yield tuple(
         charts.inline(charts.effect(curve, reach, dates=kinds[name] == "date"), name) for name, curve in curves.items()
     )
-    if rest := used[_MAX_CURVES:]:
+    rest = used[_MAX_CURVES:]
+    if rest:
         yield f"These columns matter less, and are not drawn: {', '.join(rest)}."
-    if idle := [name for name in sizes if name not in used]:
+    idle = [name for name in sizes if name not in used]
+    if idle:
         yield f"These columns have no effect: {', '.join(idle)}."

@@ -155,7 +155,8 @@ def _proposal(tables: Tables, money: Money, rule: str | None, knows_all: bool) -
 
 
 def _ranking(tables: Tables, knows_all: bool) -> Iterator[Any]:
-    if not (rows := rows_of(tables, "ranking")):
+    rows = rows_of(tables, "ranking")
+    if not rows:
         return
     cells = [
         [
@@ -205,15 +206,18 @@ def _vintages(tables: Tables) -> Iterator[Any]:
 
 def drifted_columns(tables: Tables) -> Sequence[str]:
     """The columns, and perhaps the score, that had drifted in the latest month; the largest drift first."""
-    if (frame := tables.get("stability")) is None:
+    frame = tables.get("stability")
+    if frame is None:
         return []
     return frame.filter(pl.col("month") == pl.max("month"), "drifted").sort("psi", descending=True)["column"].to_list()
 
 
 def _stability(tables: Tables) -> Iterator[Any]:
-    if (frame := tables.get("stability")) is None:
+    frame = tables.get("stability")
+    if frame is None:
         return
-    month, psi = pl.col("month"), pl.col("psi")
+    month = pl.col("month")
+    psi = pl.col("psi")
     columns = frame.group_by("column", maintain_order=True).agg(
         latest=psi.last(), worst=psi.max(), when=month.get(psi.arg_max()), since=month.filter("drifted").first()
     )

@@ -20,7 +20,8 @@ _MISCALIBRATION, _MAX_WARNINGS = 1.2, 3
 
 
 def of_backtest(result: Figures) -> Answer:
-    first, money = next(iter(result.books)), partial(backtest_text.money, result)
+    first = next(iter(result.books))
+    money = partial(backtest_text.money, result)
     rival = next(name for name in (INCUMBENT, GREEDY, EVERYONE) if name in result.books and name != first)
     lines = {
         "What changes": list(_changes(result, first, rival)),
@@ -28,7 +29,8 @@ def of_backtest(result: Figures) -> Answer:
         "What it can lose": list(_losses(result, first)),
         "Needs attention": list(_attention(result, first, rival)) or ["The checks on this page found nothing."],
     }
-    gap, theirs = result.difference(first, rival), result.policies[rival]["profit"] or 0
+    gap = result.difference(first, rival)
+    theirs = result.policies[rival]["profit"] or 0
     share = f" ({abs(gap.mean) / theirs:.1%})" if theirs > 0 else ""
     found = f"{money(abs(gap.mean))}{share} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
     if result.evidence and result.evidence.leaky:
@@ -41,7 +43,9 @@ def of_backtest(result: Figures) -> Answer:
 
 
 def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
-    ours, theirs, book = result.policies[first], result.policies[rival], result.books[first][0]
+    ours = result.policies[first]
+    theirs = result.policies[rival]
+    book = result.books[first][0]
     period = " from {:%B %Y} to {:%B %Y}".format(*book["date"][[0, -1]]) if "date" in book.columns else ""
     history = f", after learning from {result.rows - len(book):,} earlier ones" * (result.rows > len(book))
     accepted, bad = ([text.share(each[key]) for each in (ours, theirs)] for key in ("accept_rate", "bad_rate"))
@@ -61,7 +65,8 @@ def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
 
 
 def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
-    money, gap = partial(backtest_text.money, result), result.difference(first, rival)
+    money = partial(backtest_text.money, result)
+    gap = result.difference(first, rival)
     ours, theirs = (money(result.policies[name]["profit"]) for name in (first, rival))
     yield f"{ours} in the file's unit of money, against {theirs} for {_WORDS[rival]}."
     if gap.low is not None:
@@ -80,7 +85,9 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
 
 
 def _losses(result: Figures, first: str) -> Iterator[str]:
-    money, figures, budget = partial(backtest_text.money, result), result.policies[first], result.guarded.budget
+    money = partial(backtest_text.money, result)
+    figures = result.policies[first]
+    budget = result.guarded.budget
     which = "that today's rule would decline" if INCUMBENT in result.books else "that the model does not yet support"
     if budget is None:
         yield f"No budget caps the net loss on accepts {which}, here called explored accepts."
@@ -109,7 +116,8 @@ def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
             "really declined would do."
         )
     yield from (re.split(r"(?<=\.) ", notice)[0] for notice in result.notices[:_MAX_WARNINGS])
-    if (more := len(result.notices) - _MAX_WARNINGS) > 0:
+    more = len(result.notices) - _MAX_WARNINGS
+    if more > 0:
         yield f"See Warnings for those in full, and for {more} more."
 
 
@@ -126,11 +134,13 @@ def attention(tables: Tables, *, final: bool) -> Iterator[str]:
         row for row in rows_of(tables, "ranking") if final and (row["period"] != ALL or len(tables["ranking"]) == 1)
     ]
     for row in rows[-1:]:
-        predicted, actual = row["predicted_bad"], row["actual_bad"]
+        predicted = row["predicted_bad"]
+        actual = row["actual_bad"]
         beyond_luck = abs(actual - predicted) > 3 * np.sqrt(predicted * (1 - predicted) / row["ended"])
         if beyond_luck and max(predicted, actual) > _MISCALIBRATION * min(predicted, actual):
             yield f"In the latest period the model expected {predicted:.1%} of cases to go bad, and {actual:.1%} did."
-    if names := ["the score" if name == SCORE else name for name in drifted_columns(tables)]:
+    names = ["the score" if name == SCORE else name for name in drifted_columns(tables)]
+    if names:
         more = f" and {len(names) - 3} more" * (len(names) > 3)
         yield (
             f"The latest applicants differ markedly from the first (a stability index over 0.2) in "

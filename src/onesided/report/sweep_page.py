@@ -21,7 +21,8 @@ def figure(options: Combinations, results: Sequence[Figures]) -> Any:
 
 
 def page(options: Combinations, results: Sequence[Figures]) -> str:
-    first, evidence = next(iter(results[0].books)), results[0].evidence
+    first = next(iter(results[0].books))
+    evidence = results[0].evidence
     assert evidence is not None
     assumes = bool(sweep_text.assumed(options, results))
     opening = summary.of_backtest(results[0 if assumes else sweep_text.best(results)])

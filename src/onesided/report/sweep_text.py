@@ -33,7 +33,8 @@ def assumed(options: Combinations, results: Sequence[Figures]) -> list[str]:
 
 
 def verdict(options: Combinations, results: Sequence[Figures]) -> str:
-    if names := assumed(options, results):
+    names = assumed(options, results)
+    if names:
         return (
             f"No combination is named as the winner, since {' and '.join(names)} cannot be chosen: the profit depends "
             "on what is assumed there. Compare only rows that assume the same."

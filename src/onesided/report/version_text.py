@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onesided.metrics.discrimination import MIN_OF_EACH
+from onesided.metrics.performance import MIN_OF_EACH
 from onesided.report import text
 
 _Rows = Sequence[Mapping[str, Any]]
@@ -116,7 +116,8 @@ def _on_new_outcomes(facts: Mapping[str, Any]) -> list[str]:
             "Compare them again after the next outcomes have come."
         )
         return [text.paragraph(none)]
-    figures, gain = facts["performance"], facts["gini_gain"]
+    figures = facts["performance"]
+    gain = facts["gini_gain"]
     verdict = f"Gini needs at least {MIN_OF_EACH} good and {MIN_OF_EACH} bad outcomes."
     if gain:
         word = "better" if gain[1] > 0 else "worse" if gain[2] < 0 else "neither clearly better nor clearly worse"

@@ -38,7 +38,8 @@ def write_report(
     report: Any, page: Callable[[], str], tables: Callable[[], Mapping[str, pl.DataFrame]], like: Access = None
 ) -> None:
     """Write the tables if the file's name ends in .xlsx or .json, and otherwise the page."""
-    if (suffix := Path(report or "").suffix.lower()) not in (".xlsx", ".json"):
+    suffix = Path(report or "").suffix.lower()
+    if suffix not in (".xlsx", ".json"):
         return write_page(report, page, like)
     with whole_file(report, like=like) as draft:
         if suffix == ".xlsx":

@@ -25,7 +25,8 @@ class Access:
     """Middleware that requires the token, except at /health. With no token, it keeps out other sites' web pages."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._expected = app, token and f"Bearer {token}".encode()
+        self._app = app
+        self._expected = token and f"Bearer {token}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
@@ -43,7 +44,8 @@ class Access:
             return JSONResponse(
                 {"detail": "Send Authorization: Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
             )
-        host, origin = headers.get("host", ""), headers.get("origin")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
         try:
             ours = is_loopback(urlsplit(f"//{host}").hostname) and origin in (None, f"http://{host}")
         except ValueError:

@@ -48,7 +48,8 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         if store.schema:  # Load the compiled code now, so that the first request does not wait for it.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
                 replica.policy.explain(store.sample.cases(store.schema).without_prior()[:32])
-    writer, registry = Writer(desk), prometheus.CollectorRegistry()
+    writer = Writer(desk)
+    registry = prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
     left = prometheus.Gauge("onesided_budget_left", "NaN with no budget", registry=registry)
@@ -88,7 +89,8 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
-        cases, ids = [one.case for one in sent.applications], [one.id for one in sent.applications]
+        cases = [one.case for one in sent.applications]
+        ids = [one.id for one in sent.applications]
         decisions = await submit("decisions", Applications(cases, ids, sent.at, sent.shadow))
         for decision in decisions:
             answers.labels(str(decision["accept"]).lower()).inc()
@@ -127,7 +129,8 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     @app.post("/signals")
     async def signal(body: messages.SignalRequest) -> messages.Taken:
         """Report early signals on open cases. They are no outcomes, and a repeat is ignored."""
-        ids, names = [one.id for one in body.signals], {name: None for one in body.signals for name in one.signal}
+        ids = [one.id for one in body.signals]
+        names = {name: None for one in body.signals for name in one.signal}
         cells = [names | one.signal for one in body.signals]
         return messages.Taken(new=await submit("signals", lambda desk: desk.signal(ids, cells, at=body.at)))
 

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from onesided.data.cases import PRIOR, Schema
-from onesided.desk.journal import LONGEST_ID
+from onesided.desk.ledger.journal import LONGEST_ID
 
 MAX_BYTES = 4 * 2**20
 MAX_ITEMS = 1000

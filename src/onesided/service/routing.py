@@ -11,7 +11,8 @@ class DirectRoute(APIRoute):
     """Hands a valid JSON body straight to an endpoint that takes nothing else. FastAPI gets any other request."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, model = super().get_route_handler(), self.endpoint.__annotations__["body"]
+        usual = super().get_route_handler()
+        model = self.endpoint.__annotations__["body"]
 
         async def handle(request: Request) -> Response:
             if request.headers.get("content-type") != "application/json":

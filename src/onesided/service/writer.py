@@ -40,7 +40,8 @@ class _Job:
 
 class Writer:
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._jobs = desk, queue.Queue[_Job | None](MAX_WAITING)
+        self._desk = desk
+        self._jobs = queue.Queue[_Job | None](MAX_WAITING)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 

@@ -38,7 +38,8 @@ class Stored(NamedTuple):
 
     def build(self, values: Mapping[str, Any]) -> Any:
         """An instance of the class, from the values of its stored fields."""
-        fields, attributes = {**self.older, **values}, self.attributes
+        fields = {**self.older, **values}
+        attributes = self.attributes
         fields = self.upgrade(fields) if self.upgrade else fields
         return self.resolve()(**{attributes[name]: value for name, value in fields.items()})
 
@@ -66,9 +67,9 @@ STORED = {
     "Habits": Stored("data.formats.ColumnFormats", "styles spellings"),
     "Sample": Stored("data.sample.Sample", "seen rate parts"),
     "Schema": Stored("data.cases.Schema", "names kinds from_array coded exact", {"coded": (), "exact": ()}),
-    "Style": Stored("parsing.typed.Style", "convention unit separator codes", {"codes": False}),
+    "Style": Stored("io.parsing.typed.Style", "convention unit separator codes", {"codes": False}),
     # A policy's state.
-    "Pace": Stored("engine.pacing.Pace", "started at demand mean square"),
+    "Pace": Stored("engine.budget.Pace", "started at demand mean square"),
     "Purse": Stored(
         "engine.budget.BudgetAccount",
         "lost reserved held since worst pace reserve_factor",
@@ -79,7 +80,7 @@ STORED = {
         "policies.saving.SavedState",
         "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
         "memory purse=account sample rejected portfolio=accepted reported_at book_at signals reports corrected learner "
-        "version numbered registry changes check",
+        "version numbered=last_number registry changes check",
         {
             "book_at": math.nan,
             "reported_at": math.nan,
@@ -173,10 +174,12 @@ STORED = {
         upgrades.change_points_as_segments,
     ),
     "FeatureLayout": Stored("models.scorecard.fitted.FeatureLayout", _LAYOUT),
-    "Learned": Stored("models.scorecard.base.ScorecardState", "card watch typical", {}, upgrades.scorecard_state),
-    "ScorecardState": Stored("models.scorecard.base.ScorecardState", "card watch typical"),
+    "Learned": Stored(
+        "models.scorecard.base.ScorecardState", "card=scorecard watch typical", {}, upgrades.scorecard_state
+    ),
+    "ScorecardState": Stored("models.scorecard.base.ScorecardState", "card=scorecard watch typical"),
     "Posterior": Stored("models.laplace.Posterior", "weights covariance"),
-    "Scorecard": Stored("models.boosted.model.Scorecard", "trees _learned level=_baseline", {"level": None}),
+    "Scorecard": Stored("models.scorecard.boosted.model.Scorecard", "trees _learned level=_baseline", {"level": None}),
     "Segment": Stored("models.scorecard.segment.Segment", "column low high value"),
     "Segments": _DROPPED,
     "Shift": Stored("storage.upgrades.ChangePoint", "segment changes size", {}, dict),
@@ -188,13 +191,13 @@ STORED = {
     "Odds": Stored("models.scorecard.spells.watch.Odds", "log_odds onset rate origin position"),
     "SpellWatch": Stored("models.scorecard.spells.watch.Watch", "candidates sizes odds alarm heaviest"),
     # The default model.
-    "BoostedScorecard": Stored("models.boosted.model.BoostedScorecard", "learned=_learned level=_baseline"),
-    "Baseline": Stored("models.boosted.following.Baseline", _BASELINE),
+    "BoostedScorecard": Stored("models.scorecard.boosted.model.BoostedScorecard", "learned=_learned level=_baseline"),
+    "Baseline": Stored("models.scorecard.boosted.following.Baseline", _BASELINE),
     "Delays": _DROPPED,
-    "Level": Stored("models.boosted.following.Baseline", _BASELINE, {}, upgrades.level_as_baseline),
-    "Present": Stored("models.boosted.following.Present", "level variance shifts variances odds"),
+    "Level": Stored("models.scorecard.boosted.following.Baseline", _BASELINE, {}, upgrades.level_as_baseline),
+    "Present": Stored("models.scorecard.boosted.following.Present", "level variance shifts variances odds"),
     "PointsScorecard": Stored(
-        "models.points.PointsScorecard", "learned=_learned level=_baseline base_score base_odds pdo"
+        "models.scorecard.points.PointsScorecard", "learned=_learned level=_baseline base_score base_odds pdo"
     ),
     "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records special"),
     # Other models.

@@ -16,7 +16,8 @@ def rewritten(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         items = [rewritten(item, change) for item in value.values()]
         return value if all(map(is_, items, value.values())) else dict(zip(value, items, strict=True))
-    if (name := NAME_OF.get(f"{type(value).__module__}.{type(value).__qualname__}")) is None:
+    name = NAME_OF.get(f"{type(value).__module__}.{type(value).__qualname__}")
+    if name is None:
         return value
     fields = {attribute: getattr(value, attribute) for attribute in STORED[name].attributes.values()}
     changed = rewritten(fields, change)

@@ -71,11 +71,14 @@ def _trees_without_zeros(card: Any, typical: Any) -> Any:
     Such a column is known by two marks: no typical case was empty in it, and each split sends an empty cell as it would
     send 0. It now goes as the column's median does.
     """
-    if (trees := card.trees) is None:
+    trees = card.trees
+    if trees is None:
         return card
-    basis, goes_right = card.layout.basis, trees.empty_goes_right.copy()
+    basis = card.layout.basis
+    goes_right = trees.empty_goes_right.copy()
     for j in range(len(basis.schema.numeric)):
-        first, empty = basis.starts[j], basis.starts[j + 1] - 1
+        first = basis.starts[j]
+        empty = basis.starts[j + 1] - 1
         splits = (trees.child != 0) & (trees.column == j)
         if typical.terms[empty] == 0 and (goes_right[splits] == (trees.threshold[splits] < 0)).all():
             # A ramp's centre is about the share of the cases above its first knot.

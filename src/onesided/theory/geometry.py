@@ -37,11 +37,14 @@ def disjoint_cover(points: ArrayLike, radius: float) -> Integers:
     positive(radius=radius)
     rows = np.asarray(points, dtype=float)
     rows = rows[:, None] if rows.ndim == 1 else rows
-    tree, cell, count = scipy.spatial.KDTree(rows), np.full(len(rows), -1), 0
+    tree = scipy.spatial.KDTree(rows)
+    cell = np.full(len(rows), -1)
+    count = 0
     for i, centre in enumerate(rows):
         if cell[i] < 0:
             near = np.array(tree.query_ball_point(centre, radius))
-            cell[near[cell[near] < 0]], count = count, count + 1
+            cell[near[cell[near] < 0]] = count
+            count = count + 1
     return cell
 
 
@@ -59,7 +62,9 @@ def lipschitz_verdict(
     It accepts if D + (1 - p*) W >= A mu(b + L R), and rejects if D + (1 - p*) W < A mu(b - L R).
     """
     fractions(break_even=break_even)
-    support, threshold, reach = good + (1 - break_even) * weight, scipy.special.logit(break_even), lipschitz * radius
+    support = good + (1 - break_even) * weight
+    threshold = scipy.special.logit(break_even)
+    reach = lipschitz * radius
     if support >= accepted * scipy.special.expit(threshold + reach):
         return True
     return False if support < accepted * scipy.special.expit(threshold - reach) else None

@@ -32,7 +32,8 @@ def printed_terms(
     """
     fractions(delta=delta)
     at_least(1, t=t)
-    rounds, q = np.maximum(np.asarray(t, dtype=float), 2), target_share(tau)
+    rounds = np.maximum(np.asarray(t, dtype=float), 2)
+    q = target_share(tau)
     growth = 4 * np.sqrt(rounds * np.log(6 * rounds**2 * np.log(rounds) / delta))
     return growth, (q * np.asarray(accepted, dtype=float) - np.asarray(good, dtype=float)) / (1 - q)
 

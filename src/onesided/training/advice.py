@@ -10,7 +10,8 @@ _MIN_OPEN = 100
 
 
 def check_timing(snapshot: TrainingSnapshot, notices: OnceOnly) -> None:
-    lives, timing = snapshot.lives, snapshot.timing
+    lives = snapshot.lives
+    timing = snapshot.timing
     bads = np.count_nonzero(lives.bad)
     late = np.count_nonzero(lives.bad & (lives.delay > lives.maturity))
     if late > max(5, bads / 4):

@@ -94,13 +94,18 @@ class CaseStore:
     def __init__(self) -> None:
         self.row_of: dict[str, int] = {}
         self.counts = np.zeros(len(Status.ALL), dtype=np.int64)
-        self.decided, self.voided = 0, 0
+        self.decided = 0
+        self.voided = 0
         self.schema: Schema | None = None
-        self.formats, self.sample, self.rejected = ColumnFormats(), Sample(), Sample()
+        self.formats = ColumnFormats()
+        self.sample = Sample()
+        self.rejected = Sample()
         self.thresholds = (0.0, 0)
-        self.reported_at, self.signals = np.nan, SignalLog()
+        self.reported_at = np.nan
+        self.signals = SignalLog()
         self.book_at = np.nan
-        self.reports, self.corrected = 0, 0
+        self.reports = 0
+        self.corrected = 0
         self.silent = np.empty(0, dtype=np.intp)
         self._size = 0
         self._first_open = 0  # No earlier row is pending.
@@ -150,7 +155,9 @@ class CaseStore:
 
     def pending_since(self, time: float) -> Integers:
         """The pending rows that were decided by `time`. While times come in order, the cost is that of the answer."""
-        start, times, status = self._first_open, self["decided_at"], self["status"]
+        start = self._first_open
+        times = self["decided_at"]
+        status = self["status"]
         ordered = max(start, self._ordered_from)
         rows = slice(start, ordered + times[ordered:].searchsorted(time, side="right"))
         return start + np.flatnonzero((status[rows] == Status.PENDING) & (times[rows] <= time))
@@ -175,7 +182,8 @@ class CaseStore:
 
     def see(self, cases: Cases, formats: ColumnFormats, threshold: Floats) -> None:
         """Take note of cases, whether or not they are accepted."""
-        self.schema, self.formats = cases.schema, formats
+        self.schema = cases.schema
+        self.formats = formats
         self.sample = self.sample.plus(cases)
         self.thresholds = self.thresholds_with(threshold)
 
@@ -192,11 +200,13 @@ class CaseStore:
 
     def append(self, cases: Cases, **facts: Any) -> None:
         """Append rows, in constant time each on average. Facts that are left out take their defaults."""
-        start, stop = self._size, self._size + len(cases)
+        start = self._size
+        stop = self._size + len(cases)
         self._cells = self._cells.select(cases.schema)
         if stop > len(self._cells):
             self._grow(max(stop, len(self._cells) * 3 // 2, 64) - len(self._cells))
-        self._cells.numbers[start:stop], self._cells.texts[start:stop] = cases.numbers, cases.texts
+        self._cells.numbers[start:stop] = cases.numbers
+        self._cells.texts[start:stop] = cases.texts
         for name, values in facts.items():
             self._facts[name][start:stop] = values
         self.row_of.update(zip(self._facts["key"][start:stop], range(start, stop), strict=True))
@@ -207,16 +217,21 @@ class CaseStore:
             self.voided = int(np.count_nonzero((self["status"] == Status.WITHDRAWN) & (self["key"] == "")))
             self.silent = np.flatnonzero(self["reserved"] & (self["status"] == Status.PRESUMED))
         times = self["decided_at"][max(start - 1, 0) :]
-        if not (ordered := times[1:] >= times[:-1]).all():
+        ordered = times[1:] >= times[:-1]
+        if not ordered.all():
             self._ordered_from = stop - 1 - int(ordered[::-1].argmin())
 
     def update(self, change: StatusChange) -> None:
         """Give distinct cases their new status."""
-        rows, status, (relabelled, overturned) = self.find(change.ids), self["status"], self.relabelled(change)
+        rows = self.find(change.ids)
+        status = self["status"]
+        relabelled, overturned = self.relabelled(change)
         self.reports += len(relabelled) > 0
         self["reported"][relabelled], self.corrected = self.reports, self.reports if overturned else self.corrected
         self.counts = self.counts + _tally(change.status) - _tally(status[rows])
-        status[rows], self["profit"][rows], self["known_at"][rows] = change.status, change.profit, change.at
+        status[rows] = change.status
+        self["profit"][rows] = change.profit
+        self["known_at"][rows] = change.at
         if isinstance(change, Observed):
             self.reported_at = float(np.fmax.reduce(change.at, initial=self.reported_at))
         if isinstance(change, ReopenedInVersion1):
@@ -260,7 +275,9 @@ class CaseStore:
 
     def erase(self, rows: Integers) -> None:
         """Blank these cases' cells, and forget their signals."""
-        self._cells.numbers[rows], self._cells.texts[rows], self["erased"][rows] = np.nan, "", True
+        self._cells.numbers[rows] = np.nan
+        self._cells.texts[rows] = ""
+        self["erased"][rows] = True
         self.signals = self.signals.without(rows)
 
     def _grow(self, rows: int) -> None:

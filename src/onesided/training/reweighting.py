@@ -9,12 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from onesided.models.dated import DatedRows, labels_for
-from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import Model
+from onesided.models.protocols import IncrementalModel, Model, estimate
 from onesided.training.censoring import CensoringWeights
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
-from onesided.training.version import estimate
 from onesided.utils.arrays import Floats, expit
 
 MAX_PASSES = 6
@@ -27,7 +25,9 @@ def fit_until_settled(
 ) -> tuple[Model | None, TrainingSnapshot]:
     """Return the new model, or None if it has nothing to learn from, and the snapshot with the weights it used."""
     (young,) = ((rows.odds_ratio > 1e-3) & (rows.odds_ratio != 1)).nonzero()
-    cases, odds_ratio, before = rows.cases[young], rows.odds_ratio[young], snapshot
+    cases = rows.cases[young]
+    odds_ratio = rows.odds_ratio[young]
+    before = snapshot
     risk = np.full(len(rows), snapshot.bad_rate)
     if fitted and snapshot.labels:
         risk[young] = expit(-estimate(model, cases))
@@ -47,7 +47,8 @@ def reweighted(snapshot: TrainingSnapshot, rows: DatedRows, risk: Floats | float
     """The snapshot with new weights for the open cases among `rows`, given each one's risk."""
     assert snapshot.weights is not None
     target, weight = labels_for(rows.target, rows.by_age, risk)
-    bads, goods = int(np.count_nonzero(rows.target == 0)), float(weight @ target)
+    bads = int(np.count_nonzero(rows.target == 0))
+    goods = float(weight @ target)
     number = snapshot.weights.number + 1
     outcomes = int(snapshot.counts[Status.BAD] + snapshot.counts[Status.GOOD] + snapshot.counts[Status.PRESUMED])
     weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until, outcomes)

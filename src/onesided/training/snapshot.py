@@ -29,7 +29,8 @@ def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Fl
     if weights is None:
         return 1.0 * (status == Status.GOOD), 1.0 * (status <= Status.GOOD), 1.0 * (status == Status.PENDING)
     assert weights.weight is not None
-    taken, newer = status != Status.WITHDRAWN, (0, len(status) - len(weights.weight))
+    taken = status != Status.WITHDRAWN
+    newer = (0, len(status) - len(weights.weight))
     weight = np.pad(weights.weight, newer)
     return 1.0 - np.pad(weights.bad, newer), weight * taken, (1 - weight) * taken
 
@@ -123,7 +124,8 @@ class TrainingSnapshot:
     @cached_property
     def news(self) -> TrainingRows:
         """The labels that have come since the model last learned, in the order of decision."""
-        store, behind = self.store, self.learned < self.store.reports
+        store = self.store
+        behind = self.learned < self.store.reports
         rows = np.flatnonzero(store["reported"] > self.learned) if behind else np.empty(0, dtype=np.intp)
         rows = np.unique(np.concatenate([rows, *(rows for rows, _ in self._relabelled)]))
         status = store["status"][rows]
@@ -135,7 +137,8 @@ class TrainingSnapshot:
     @cached_property
     def lives(self) -> Lives:
         """The facts on every accepted case's life so far."""
-        store, until = self.store, self.coverage.until
+        store = self.store
+        until = self.coverage.until
         left_out = self.coverage.left_out_since(store, slice(None))
         heard_until = np.where(np.isnan(left_out) | (self.status <= Status.GOOD), until, np.minimum(left_out, until))
         maturity = np.nan_to_num(store["maturity"], nan=self.maturity or np.inf)
@@ -167,14 +170,16 @@ class TrainingSnapshot:
 
     @cached_property
     def _shown(self) -> Floats:
-        lives, shown = self.lives, np.ones(len(self.store))
+        lives = self.lives
+        shown = np.ones(len(self.store))
         if self.timing and len(rows := np.flatnonzero(lives.timed & ((self.by_age > 0) | lives.bad))):
             shown[rows] = self.curves(rows).shown(lives.age[rows])
         return shown.clip(_LEAST_SHARE, 1)
 
     @cached_property
     def _earliness(self) -> Floats:
-        lives, earliness = self.lives, np.zeros(len(self.store))
+        lives = self.lives
+        earliness = np.zeros(len(self.store))
         if self.timing and len(rows := np.flatnonzero(lives.bad & ~np.isnan(lives.delay))):
             then = self.curves(rows).shown(lives.delay[rows]).clip(min=_LEAST_SHARE)
             earliness[rows] = np.log(self._shown[rows] / then)
@@ -183,7 +188,8 @@ class TrainingSnapshot:
     @cached_property
     def bad_rate(self) -> float:
         """The share of the book that will end bad, roughly."""
-        bads, known = np.count_nonzero(self.lives.bad), (1 - self.by_age).clip(min=0).sum()
+        bads = np.count_nonzero(self.lives.bad)
+        known = (1 - self.by_age).clip(min=0).sum()
         return float((bads + expit(-self.typical_threshold)) / (known + 1))
 
     @cached_property
@@ -211,7 +217,8 @@ class TrainingSnapshot:
 
     def dated_rows(self, now: float) -> DatedRows:
         """Every accepted case with its date if open cases count by their age, and otherwise every label with its."""
-        store, status = self.store, self.status
+        store = self.store
+        status = self.status
         if self.weights is None:
             return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
         rows = TrainingRows(self.lives.cases, 1.0 * (status != Status.BAD), self.lives.weight, store["position"])
@@ -226,7 +233,8 @@ class TrainingSnapshot:
         """
         if not (self.weights or self.counts[Status.PENDING]):
             return self._rows(np.empty(0, np.intp), np.empty(0), np.empty(0))
-        (target, _, to_come), explored = self.weighed, self.store["explored"]
+        target, _, to_come = self.weighed
+        explored = self.store["explored"]
         weight = np.zeros(len(to_come))
         for kind in (explored, ~explored):
             (rows,) = (kind & (to_come > 0)).nonzero()
@@ -245,7 +253,8 @@ class TrainingSnapshot:
 
     @cached_property
     def context(self) -> Context:
-        store, sample = self.store, self.sample
+        store = self.store
+        sample = self.sample
         samples = (sample.cases(self.features), store.rejected.cases(self.features))
         decided = store.decided + sample.seen - store.sample.seen
         counts = (decided, sample.seen, store.rejected.seen)
@@ -258,7 +267,8 @@ class TrainingSnapshot:
         return values
 
     def _rows(self, rows: Integers, target: Floats, weight: Floats) -> TrainingRows:
-        store, counted = self.store, (weight > 0) & ~self.store["erased"][rows]
+        store = self.store
+        counted = (weight > 0) & ~self.store["erased"][rows]
         rows = rows[counted]
         cases = store.cases if len(rows) == len(store) else store.cases[rows]
         weight = weight[counted] * store["weight"][rows]

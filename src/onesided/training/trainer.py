@@ -9,8 +9,7 @@ import numpy as np
 
 from onesided.data.cases import PRIOR
 from onesided.models.dated import DatedModel, DatedRows
-from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import Model, TrainingRows
+from onesided.models.protocols import IncrementalModel, Model, TrainingRows
 from onesided.training import advice
 from onesided.training.censoring import CensoringWeights
 from onesided.training.health.feed import FeedHealth, feed_health
@@ -136,7 +135,8 @@ class Trainer:
 
         advice.check_timing(snapshot, self.notices)
         self._check_feed(snapshot, now)
-        model, rows = version.model if version else self.unfitted, self._dated_rows(snapshot, now)
+        model = version.model if version else self.unfitted
+        rows = self._dated_rows(snapshot, now)
         if isinstance(model, DatedModel):
             snapshot = reweighted(snapshot, rows, snapshot.bad_rate)
             return self._fitted(model.fit(rows, snapshot.context), snapshot, now)
@@ -188,7 +188,8 @@ class Trainer:
         return latest, feed_health(latest, snapshot, maturity, now)
 
     def _check_feed(self, snapshot: TrainingSnapshot, now: float) -> None:
-        if health := self.latest_reports(snapshot, now)[1]:
+        health = self.latest_reports(snapshot, now)[1]
+        if health:
             for topic, warning in health.warnings().items():
                 self.notices.notify(f"{topic} {snapshot.coverage.until // self.typical_maturity(snapshot)}", warning)
 
@@ -212,13 +213,15 @@ class Trainer:
         """Bring only the segments up to date. The level of the whole book moves slowly, and waits for the schedule."""
         assert version is not None
         rows = self._dated_rows(snapshot, now)
-        if model := cast(DatedModel, version.model).updated(rows, snapshot.context, with_level=False):
+        model = cast(DatedModel, version.model).updated(rows, snapshot.context, with_level=False)
+        if model:
             return Update(_updated(version, model, snapshot, now), snapshot, "level")
         return self.fit_now(version, snapshot, now)
 
     def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
         """Learning is due at each tick of the calendar, after a late report or a correction, and if outcomes jump."""
-        last, counts = snapshot.weights, snapshot.counts
+        last = snapshot.weights
+        counts = snapshot.counts
         assert last is not None
         if not len(snapshot.store):
             return False
@@ -268,7 +271,8 @@ class Trainer:
 
     def _loans(self, snapshot: TrainingSnapshot) -> Loans | None:
         formats = snapshot.batch.formats if snapshot.batch else snapshot.store.formats
-        if not isinstance(loans := payoff_of(self.settings, formats.styles), Loans):
+        loans = payoff_of(self.settings, formats.styles)
+        if not isinstance(loans, Loans):
             return None
         book = (snapshot.store.cases, snapshot.lives, snapshot.profit, snapshot.last_timing)
         return learned_from(loans, *book, recovery_is_stated=self.settings["recovery"] is not None)
@@ -361,5 +365,6 @@ def is_surprised(version: ModelVersion | None) -> bool:
 
 def lineage_of(snapshot: TrainingSnapshot, now: float) -> Lineage:
     counts = snapshot.counts.tolist()
-    good, still_open = counts[Status.GOOD] + counts[Status.PRESUMED], counts[Status.PENDING] * bool(snapshot.weights)
+    good = counts[Status.GOOD] + counts[Status.PRESUMED]
+    still_open = counts[Status.PENDING] * bool(snapshot.weights)
     return Lineage(now, snapshot.reports, good, counts[Status.BAD], still_open, len(snapshot.store.signals))

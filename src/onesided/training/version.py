@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
-from onesided.models.laplace import spans
-from onesided.models.protocols import Model
+from onesided.models.protocols import Model, estimate
 from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff, Stated
 from onesided.training.timing import Timing
 from onesided.utils.arrays import Flags, Floats
-from onesided.utils.errors import InputError
 
 SETTINGS = (*PAYOFF_OPTIONS, "max_bad_rate", "maturity", "good_after", "monotone", "special")
 """The options that belong to a version, besides its columns. Changing one makes a new version."""
@@ -82,14 +80,3 @@ class ModelVersion:
 
     def logit(self, cases: Cases) -> Floats:
         return estimate(self.model, cases.select(self.features))
-
-
-def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:
-    """Score cases in chunks, so that memory stays bounded. With no model, the logit is the prior or else `default`."""
-    if model is None or not len(cases):
-        return np.full(len(cases), cases.prior_or(default))
-    pieces = spans(len(cases))
-    logit = np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
-    if np.isnan(logit).any():
-        raise InputError("This model version gives no estimate for some cases. Train a new one, or promote another.")
-    return logit

@@ -22,7 +22,8 @@ class _Kernel:
     _nested = False
 
     def __init__(self, function: Callable[..., Any], *, exact: bool) -> None:
-        self._function, self._exact = function, exact
+        self._function = function
+        self._exact = exact
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
@@ -33,12 +34,14 @@ class _Kernel:
         if sum(getattr(each, "size", 0) for each in arguments) > _MAX_CELLS:
             _Kernel.allowance = 0
             return self._dispatcher(*arguments, **named)
-        _Kernel._nested, began = True, time.perf_counter()
+        _Kernel._nested = True
+        began = time.perf_counter()
         try:
             with np.errstate(all="ignore"):
                 return self._function(*arguments, **named)
         finally:
-            _Kernel._nested, _Kernel.allowance = False, _Kernel.allowance - (time.perf_counter() - began)
+            _Kernel._nested = False
+            _Kernel.allowance = _Kernel.allowance - (time.perf_counter() - began)
 
     @cached_property
     def _dispatcher(self) -> Any:

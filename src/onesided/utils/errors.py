@@ -19,7 +19,9 @@ class InputError(ValueError):
 
     def __init__(self, *args: object, column: str | None = None, rows: Iterable[int] = (), value: Any = None) -> None:
         super().__init__(*args)
-        self.column, self.rows, self.value = column, tuple(map(int, rows)), value
+        self.column = column
+        self.rows = tuple(map(int, rows))
+        self.value = value
 
 
 class RowError(InputError):
@@ -30,7 +32,8 @@ class RowError(InputError):
 
     def __init__(self, rows: Iterable[int], describe: Callable[[int, str], str], column: str | None, value: Any):
         super().__init__(column=column, rows=rows, value=value)
-        self.args, self._describe = (describe(0, f"row {self.rows[0] + 1}"),), describe
+        self.args = (describe(0, f"row {self.rows[0] + 1}"),)
+        self._describe = describe
 
     def reasons(self) -> Iterator[tuple[int, str]]:
         """Yield each faulty row with its fault, for a caller that names the rows in its own way."""

@@ -41,8 +41,10 @@ def _in_child() -> None:
     global _lost
     if _started and not _lost:
         # Every query starts in the one or ends in the other, so no verb needs a check of its own.
-        eager, lazy = sys.modules["polars"].DataFrame, sys.modules["polars"].LazyFrame
-        eager.lazy, lazy.collect = _guarded(eager.lazy), _guarded(lazy.collect)
+        eager = sys.modules["polars"].DataFrame
+        lazy = sys.modules["polars"].LazyFrame
+        eager.lazy = _guarded(eager.lazy)
+        lazy.collect = _guarded(lazy.collect)
     _lost = _started
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from onesided.desk import calls, records
-from onesided.desk.feeds.feed import Feed, Rows, some
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import fold
+from onesided.desk.feeds.feed import Feed, Rows, picked
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import fold
 from onesided.policies import Decisions
 from onesided.utils.errors import InputError, listed, notify
 
@@ -18,7 +18,8 @@ ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "d
 
 def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, list[str], Any, Rows]:
     """Read and check the file, and return its cases, their ids and dates, and the rows that can be decided."""
-    table, ids = feed.table, feed.ids
+    table = feed.table
+    ids = feed.ids
     roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
     with feed.session.reading() as (connection, replica):
         schema = replica.planner.store.schema
@@ -36,7 +37,7 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
                 planner.columns.require(frame.columns, schema, planner.needs(planner.state.version))
 
         def attempt(rows: Rows) -> None:
-            calls.check(connection, replica, frame[rows], some(ids, rows), some(dates, rows), shadow=not deciding)
+            calls.check(connection, replica, frame[rows], picked(ids, rows), picked(dates, rows), shadow=not deciding)
 
         first: dict[str, int] = {}
         twice = {
@@ -49,26 +50,32 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
 
 def decide(feed: Feed, at: str | None, shadow: bool) -> Decisions:
     frame, ids, dates, rows = _applications(feed, deciding=not shadow)
-    decisions: Decisions = feed.load(calls.decide, frame[rows], some(ids, rows), at or some(dates, rows), shadow)
+    decisions: Decisions = feed.load(calls.decide, frame[rows], picked(ids, rows), at or picked(dates, rows), shadow)
     return decisions
 
 
 def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
     """Record a file's decisions. One with none of the policy's columns holds overrides of known cases, by id."""
-    if (column := feed.column("accept")) is None:
+    column = feed.column("accept")
+    if column is None:
         raise InputError("Name the column that holds the decisions with --accept.")
-    accept, chances = [ACCEPT_WORDS.get(fold(text)) for text in texts_in("accept", column)], feed.column("p_accept")
+    accept = [ACCEPT_WORDS.get(fold(text)) for text in texts_in("accept", column)]
+    chances = feed.column("p_accept")
     others = set(map(fold, feed.table.found.columns))
     others -= {fold(feed.options.get(name) or "") for name in ("id", "date", "accept", "p_accept")}
     with feed.session.reading() as (_, replica):
         kept = set(map(fold, replica.policy.__onesided_columns__()[0])) or others
-    frame, ids, dates, rows = None, feed.ids, feed.optional("date"), list(range(len(column)))
+    frame = None
+    ids = feed.ids
+    dates = feed.optional("date")
+    rows = list(range(len(column)))
     if kept & others:
         frame, ids, dates, rows = _applications(feed)
 
     def call(part: Rows) -> records.Records:
-        cases, when = None if frame is None else frame[part], at or some(dates, part)
-        return records.Records(cases, some(accept, part), some(ids, part), when, some(chances, part), correct)
+        cases = None if frame is None else frame[part]
+        when = at or picked(dates, part)
+        return records.Records(cases, picked(accept, part), picked(ids, part), when, picked(chances, part), correct)
 
     unclear = {i: f"{column[i]!r} is not one of {listed(ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
     with feed.session.reading() as (connection, replica):

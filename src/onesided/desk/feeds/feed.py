@@ -11,10 +11,10 @@ from onesided.desk import Desk
 from onesided.desk.calls import Plan
 from onesided.desk.desk import session_of
 from onesided.desk.session import Session, Written
-from onesided.io import Table, read
+from onesided.io.parsing.labels import find, fold
+from onesided.io.reading import Table, read
 from onesided.options.declare import from_options
 from onesided.options.groups import ReadOptions
-from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, RowError, notify, rows_among
 
 _MAX_FAULTS = 20
@@ -80,7 +80,8 @@ class Feed:
 
     @property
     def ids(self) -> list[str]:
-        if (ids := self.column("id")) is None:
+        ids = self.column("id")
+        if ids is None:
             raise InputError("Name the column of ids with --id. Outcomes are matched by it, and repeats are found.")
         return [id or "" for id in ids.cast(pl.String)]
 
@@ -115,5 +116,5 @@ def _faults(rows: Rows, attempt: Callable[[Rows], Any]) -> Iterator[tuple[int, s
             rows = sorted(set(rows) - set(error.rows))
 
 
-def some(values: Sequence[Any] | pl.Series | None, rows: Rows) -> Any:
+def picked(values: Sequence[Any] | pl.Series | None, rows: Rows) -> Any:
     return None if values is None else values[rows] if isinstance(values, pl.Series) else [values[i] for i in rows]

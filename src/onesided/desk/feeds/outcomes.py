@@ -10,18 +10,19 @@ import sqlalchemy as sa
 
 from onesided.data.formulas import parse
 from onesided.data.intake import to_cases
-from onesided.desk import calls, journal, ledger
-from onesided.desk.feeds.feed import Feed, Rows, some
+from onesided.desk import calls
+from onesided.desk.feeds.feed import Feed, Rows, picked
+from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
-from onesided.desk.schema import DECISIONS
 from onesided.engine.events import Event
 from onesided.engine.outcomes import Report
 from onesided.engine.signals import plan_signals
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import find, fold
+from onesided.io.parsing.survey import NO_VALUE
 from onesided.options.declare import from_options
 from onesided.options.groups import ProfitOptions, TargetOptions
-from onesided.parsing.columns import texts_in
-from onesided.parsing.labels import find, fold
-from onesided.parsing.survey import NO_VALUE
 from onesided.training.case_store import CaseStore, ids_respelt
 from onesided.training.coverage import Listed
 from onesided.training.status import Status, StatusChange, Withdrawn
@@ -42,10 +43,13 @@ class Loading(NamedTuple):
 
 def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     """Report the file's outcomes, and the cases that it lists as open. Those may bring signals."""
-    ids, frame, statuses = feed.ids, feed.table.frame, _statuses(feed)
+    ids = feed.ids
+    frame = feed.table.frame
+    statuses = _statuses(feed)
     ended = [i for i, good in enumerate(statuses.good) if good is not None or i in statuses.unnamed]
     still_open = sorted(set(range(len(ids))) - set(ended))
-    dates, formula = feed.optional("outcome_date"), from_options(ProfitOptions, feed.options).profit
+    dates = feed.optional("outcome_date")
+    formula = from_options(ProfitOptions, feed.options).profit
     profit = parse(str(formula), tuple(frame.columns)) if formula else None
     if profit and "profit" not in feed.given and _lists_only_bad(feed):
         profit = profit if set(map(fold, profit.columns)) <= set(map(fold, frame.columns)) else None
@@ -53,8 +57,8 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
 
     def report(rows: Rows) -> Report:
         earned = profit.amounts(to_cases(money[rows])) if profit and rows else None
-        at = some(dates, rows) if dates is not None and dates[rows].count() else None
-        return Report(some(ids, rows), some(statuses.good, rows), earned, loading.correct, at, loading.at)
+        at = picked(dates, rows) if dates is not None and dates[rows].count() else None
+        return Report(picked(ids, rows), picked(statuses.good, rows), earned, loading.correct, at, loading.at)
 
     with feed.session.reading() as (connection, replica):
         store = replica.planner.store
@@ -82,7 +86,7 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     # Signals go first, so that the model's update on the outcomes can use them.
     more = {}
     if loading.signals:
-        more["signals"] = feed.load(calls.signal, some(ids, signalled), cells[signalled], loading.at)
+        more["signals"] = feed.load(calls.signal, picked(ids, signalled), cells[signalled], loading.at)
     new = feed.load(calls.observe, whole)
     more |= {"reopened": len(reopen)} if reopen else {}
     more |= _missing_counts(feed.written[-1].plan.events, missing)
@@ -136,7 +140,7 @@ def _statuses(feed: Feed) -> _Statuses:
 def _known(connection: sa.Connection, store: CaseStore, ids: list[str], rows: Rows) -> Rows:
     """Those of `rows` whose ids the desk has met, in that spelling or in another."""
     unheld = [ids[i] for i in rows if ids[i] not in store.row_of]
-    seen = {row.id for row in ledger.rows_of(connection, DECISIONS, journal.keys_of(unheld)) if row.kind != "shadow"}
+    seen = {row.id for row in entries.rows_of(connection, DECISIONS, journal.keys_of(unheld)) if row.kind != "shadow"}
     respelt = ids_respelt((id for id in unheld if id not in seen), store.row_of)
     return [i for i in rows if ids[i] in store.row_of or ids[i] in seen or ids[i] in respelt]
 
@@ -156,19 +160,23 @@ def _missing_counts(events: Sequence[Event], left_out: set[str]) -> dict[str, in
 
 def _checked_signals(feed: Feed, replica: Replica, rows: Rows, loading: Loading) -> tuple[Rows, pl.DataFrame]:
     """Return those of the open `rows` whose signals can be taken, and the signals of all rows."""
-    ids, names = feed.ids, list(dict.fromkeys(find(name, feed.table.found.columns) for name in loading.signals))
+    ids = feed.ids
+    names = list(dict.fromkeys(find(name, feed.table.found.columns) for name in loading.signals))
     if fold(feed.options.get("target") or "") in map(fold, names):
         raise InputError("The target cannot be a signal: a signal comes before the outcome.")
     cells = feed.table.frame.select(pl.selectors.by_name(names))
-    when, planner = replica.checked_times(loading.at), replica.planner
+    when = replica.checked_times(loading.at)
+    planner = replica.planner
     rows = [i for i in rows if ids[i] in planner.store.row_of] if loading.ignore_unknown else rows
-    return feed.taken(rows, lambda part: plan_signals(planner, some(ids, part), cells[part], when)), cells
+    return feed.taken(rows, lambda part: plan_signals(planner, picked(ids, part), cells[part], when)), cells
 
 
 def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
     ids = feed.ids
     with feed.session.reading() as (_, replica):
         when = replica.checked_times(at)
-        rows = feed.taken(list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(some(ids, rows), when))
-    new = feed.load(calls.withdraw, some(ids, rows), at)
+        rows = feed.taken(
+            list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(picked(ids, rows), when)
+        )
+    new = feed.load(calls.withdraw, picked(ids, rows), at)
     return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

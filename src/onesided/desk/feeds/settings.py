@@ -8,10 +8,10 @@ from onesided.data.excluded_columns import excluded_columns
 from onesided.data.units import with_units
 from onesided.desk.session import Session
 from onesided.engine.reconfiguring import CHANGEABLE
+from onesided.io.parsing.labels import find, fold
 from onesided.models.named import MODELS
 from onesided.options.declare import from_options, option_values
 from onesided.options.groups import BY_NAME, PolicyOptions
-from onesided.parsing.labels import find, fold
 from onesided.utils.errors import InputError, listed, notify
 
 
@@ -24,20 +24,24 @@ def changes_for(
     removed_rules: Sequence[str],
 ) -> dict[str, Any]:
     """Return the arguments for `Desk.configure`. `drop` adds to the columns that are dropped already."""
-    replica, defaults = session.current(), option_values(PolicyOptions())
-    policy, store = replica.policy, replica.planner.store
+    replica = session.current()
+    defaults = option_values(PolicyOptions())
+    policy = replica.policy
+    store = replica.planner.store
     if not (from_file or flags or unset or added or removed_rules):
         raise InputError("Name an option to change, such as --budget 5000.")
     fixed = option_values(policy) | session.head().settings["table_options"] | {"policy": policy.name()}
-    if ignored := [
+    ignored = [
         n for n, value in from_file.items() if n in fixed and n not in CHANGEABLE and _differs(n, value, fixed[n])
-    ]:
+    ]
+    if ignored:
         notify(f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.")
     changes = {name: value for name, value in from_file.items() if name in CHANGEABLE}
     unset = [flag.replace("-", "_") for flag in unset]
     changes |= {name: defaults.get(name) for name in unset} | dict(flags)
     changes |= with_units(changes, store.formats.styles)
-    wanted, known = from_options(PolicyOptions, changes), set(map(fold, store.schema.names if store.schema else ()))
+    wanted = from_options(PolicyOptions, changes)
+    known = set(map(fold, store.schema.names if store.schema else ()))
     if wanted.drop:  # A file names columns that the desk never kept, too.
         dropped = [name for name in wanted.drop if "drop" in flags or fold(name) in known]
         changes["drop"] = tuple(dict.fromkeys((*policy.drop, *dropped)))
@@ -45,7 +49,8 @@ def changes_for(
         if store.schema is None:
             raise InputError("The desk has seen no cases yet, so it will take its columns from the first ones.")
         roles = set(map(fold, excluded_columns(session.head().settings["table_options"])))
-        if leaks := [name for name in added if fold(name) in roles]:
+        leaks = [name for name in added if fold(name) in roles]
+        if leaks:
             raise InputError(
                 f"{listed(leaks)} holds the outcome, the id or a date of each case, so the model must not see it."
             )
@@ -53,7 +58,8 @@ def changes_for(
         changes["features"] = tuple(dict.fromkeys((*(wanted.features or present), *added)))
         for option in ("drop", "ignore"):
             names = changes.get(option, getattr(policy, option))
-            if len(kept := [name for name in names if fold(name) not in map(fold, added)]) < len(names):
+            kept = [name for name in names if fold(name) not in map(fold, added)]
+            if len(kept) < len(names):
                 changes[option] = kept
     for name in {*BY_NAME, "protected"} & changes.keys():
         changes[name] = getattr(wanted, name)

@@ -73,7 +73,8 @@ class Inputs:
         rescale = inputs.measured_on < _SCALING_ROWS and len(sample) >= 2 * inputs.measured_on
         if rescale and not cases.schema.from_array:
             numbers = np.ma.masked_invalid(sample.select(cases.schema).numbers.clip(-1e150, 1e150))
-            centre, spread = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
+            centre = numbers.mean(axis=0).filled(0)
+            spread = numbers.std(axis=0).filled(0)
             scale = np.where(spread > 1e-9 * abs(centre), spread, 1)
             inputs = replace(inputs, centre=centre, scale=scale, measured_on=len(sample))
 

@@ -42,7 +42,8 @@ def sparse_rows(dense: Floats, usual: Floats) -> SparseRows:
     count = 0
     for i in range(rows):
         for j in range(width):
-            places[count], values[count] = j, dense[i, j] - usual[j]
+            places[count] = j
+            values[count] = dense[i, j] - usual[j]
             count += dense[i, j] != usual[j]
         starts[i + 1] = count
     return SparseRows(usual, starts, places[:count], values[:count])
@@ -64,7 +65,8 @@ def gradient(
     With `saturate` it fades where p (1 - p) is below 1e-12 in float32, as it does through PyTorch's `BCELoss`.
     """
     usual, starts, places, values = inputs
-    size, width = weights.shape[1], len(usual)
+    size = weights.shape[1]
+    width = len(usual)
     baseline = weights[width].copy()
     for j in range(width):
         if usual[j] != 0:
@@ -77,7 +79,8 @@ def gradient(
         for h in range(size):
             hidden[h] = baseline[h]
         for k in range(starts[i], starts[i + 1]):
-            place, value = places[k], values[k]
+            place = places[k]
+            value = values[k]
             for h in range(size):
                 hidden[h] += value * weights[place, h]
         logit = weights[width + 2, 0] + offset[i]
@@ -99,7 +102,8 @@ def gradient(
         for h in range(size):
             total[h] += hidden[h]
         for k in range(starts[i], starts[i + 1]):
-            place, value = places[k], values[k]
+            place = places[k]
+            value = values[k]
             for h in range(size):
                 out[place, h] += value * hidden[h]
 
@@ -125,12 +129,15 @@ def train(
     """Return the weights after one step of a fresh Adam on each row of `batches`."""
     weights = start.copy()
     slopes = np.zeros_like(weights)
-    w, g = weights.reshape(-1), slopes.reshape(-1)
-    first, second = np.zeros_like(w), np.zeros_like(w)
+    w = weights.reshape(-1)
+    g = slopes.reshape(-1)
+    first = np.zeros_like(w)
+    second = np.zeros_like(w)
     for step in range(len(batches)):
         gradient(weights, inputs, offset, target, weight, batches[step], slopes, saturate)
         root = np.sqrt(1 - _BETA_2 ** (step + 1))
-        stride, floor = np.float32(rate * root / (1 - _BETA_1 ** (step + 1))), np.float32(_EPSILON * root)
+        stride = np.float32(rate * root / (1 - _BETA_1 ** (step + 1)))
+        floor = np.float32(_EPSILON * root)
         for k in range(len(w)):
             m = np.float32(_BETA_1) * first[k] + np.float32(1 - _BETA_1) * g[k]
             v = np.float32(_BETA_2) * second[k] + np.float32(1 - _BETA_2) * g[k] * g[k]

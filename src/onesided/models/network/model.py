@@ -47,11 +47,15 @@ class Network(Training):
     def fit(self, rows: TrainingRows, context: Context) -> "Network":
         """Return the network after `steps` more steps of training."""
         batches = context.rng.integers(len(rows), size=(self.steps, self.minibatch))
-        cases, target, weight = rows.cases, rows.target, rows.weight / rows.weight.mean()
+        cases = rows.cases
+        target = rows.target
+        weight = rows.weight / rows.weight.mean()
         if batches.size < len(rows):
             # Encoding only the rows that were drawn keeps the cost of a fit flat as labels pile up.
             drawn = batches.ravel()
-            cases, target, weight = cases[drawn], target[drawn], weight[drawn]
+            cases = cases[drawn]
+            target = target[drawn]
+            weight = weight[drawn]
             batches = np.arange(batches.size).reshape(batches.shape)
 
         inputs = self._layers.inputs if self._layers else Inputs.blank(cases.schema)
@@ -93,7 +97,8 @@ class Network(Training):
     def hidden_units(self, cases: Cases) -> Floats:
         """The hidden layer's output, a row per case."""
         assert self._layers is not None
-        inputs, weights = self._layers.inputs, self._layers.weights
+        inputs = self._layers.inputs
+        weights = self._layers.weights
         hidden: Floats = np.maximum(inputs.encode(cases) @ weights[: -kernel.EXTRA_ROWS] + weights[-3], 0)
         return hidden
 
@@ -105,7 +110,8 @@ class Network(Training):
         weights[:-2] /= np.sqrt(max(len(inputs.terms), 1))
         weights[-2:] /= np.sqrt(self.hidden)
         if self._layers:
-            before, learned = self._layers.inputs.terms, self._layers.weights
+            before = self._layers.inputs.terms
+            learned = self._layers.weights
             kept = [name for name in inputs.terms if name in before]
             weights[[inputs.terms[name] for name in kept]] = learned[[before[name] for name in kept]]
             weights[-kernel.EXTRA_ROWS :] = learned[-kernel.EXTRA_ROWS :]

@@ -28,7 +28,8 @@ def seeded(rng: Generator, device: "torch.device") -> Iterator[None]:
     """Seed PyTorch's own draws, such as dropout's, from `rng`, and restore the user's random state afterwards."""
     import torch
 
-    seed, others = int(rng.integers(2**63)), [] if device.type == "cpu" else [device]
+    seed = int(rng.integers(2**63))
+    others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         for other in others:

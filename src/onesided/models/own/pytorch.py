@@ -64,9 +64,11 @@ class TorchModel(Training):
     def fit(self, rows: TrainingRows, context: Context) -> "TorchModel":
         import torch
 
-        sample, offset = context.sample.without_prior(), np.full(len(rows), rows.cases.prior_or(0))
+        sample = context.sample.without_prior()
+        offset = np.full(len(rows), rows.cases.prior_or(0))
         inputs = self._weights.inputs if self._weights else Inputs.blank(sample.schema).covering(sample, sample)
-        module, weight = self._copy().train(), rows.weight / rows.weight.mean()
+        module = self._copy().train()
+        weight = rows.weight / rows.weight.mean()
         with seeded(context.rng, usable_device(self._device, "A PyTorch model")), torch.enable_grad():
             optimiser = None
             for batch in context.rng.integers(len(rows), size=(self.steps, self.minibatch)):
@@ -75,7 +77,8 @@ class TorchModel(Training):
                 # Lazy layers have no weights before their first pass.
                 optimiser = optimiser or torch.optim.Adam(module.parameters(), self.rate)
                 optimiser.zero_grad()
-                target, scale = logit.new_tensor(rows.target[batch]), logit.new_tensor(weight[batch])
+                target = logit.new_tensor(rows.target[batch])
+                scale = logit.new_tensor(weight[batch])
                 torch.autograd.backward(torch.nn.functional.binary_cross_entropy_with_logits(logit, target, scale))
                 optimiser.step()
         arrays = {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}

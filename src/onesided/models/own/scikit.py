@@ -41,7 +41,8 @@ class Classifier:
         return cls(estimator, weights_keyword(estimator))
 
     def fit(self, rows: TrainingRows, context: Context) -> "Classifier":
-        good, bad = rows.weight @ rows.target, rows.weight @ (1 - rows.target)
+        good = rows.weight @ rows.target
+        bad = rows.weight @ (1 - rows.target)
         try:
             if good and bad:
                 return self._fitted(rows, context)
@@ -71,7 +72,8 @@ class Classifier:
         try:
             return getattr(self.estimator, method)(self._table(cases), *args, **keywords)
         except ValueError as error:
-            name, form = type(self.estimator).__name__, ", as an array of encoded columns" * bool(self.inputs)
+            name = type(self.estimator).__name__
+            form = ", as an array of encoded columns" * bool(self.inputs)
             form = form or ", in their own columns with any text and empty cells" * (not cases.schema.from_array)
             raise InputError(f"{name}.{method} refused {len(cases):,} cases{form}: {error}") from error
 

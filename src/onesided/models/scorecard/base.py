@@ -7,8 +7,7 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models import laplace
-from onesided.models.incremental import IncrementalModel
-from onesided.models.protocols import TrainingRows
+from onesided.models.protocols import IncrementalModel, TrainingRows
 from onesided.models.scorecard import attribution
 from onesided.models.scorecard.fitted import FittedScorecard, Scores
 from onesided.models.scorecard.spells.search import log_likelihood_ratios
@@ -21,7 +20,7 @@ from onesided.utils.arrays import Floats
 class ScorecardState:
     """A fitted scorecard. One that is kept only for scoring has no watch."""
 
-    card: FittedScorecard
+    scorecard: FittedScorecard
     watch: Watch | None
     typical: attribution.TypicalCase
 
@@ -35,45 +34,45 @@ class BaseScorecard(Options, IncrementalModel):
 
     def scores(self, cases: Cases) -> Scores:
         """The logits, with the features and the bins that they come from."""
-        return self.card.read(cases)
+        return self.scorecard.read(cases)
 
     def basis(self, cases: Cases) -> Floats:
         """Return each case's features z. The variance of its logit is z' S z, where S is `covariance()`."""
-        return self.card.layout.expand(cases)[0]
+        return self.scorecard.layout.expand(cases)[0]
 
     def covariance(self) -> Floats:
         """The covariance of the features' weights."""
-        return self.card.posterior.covariance
+        return self.scorecard.posterior.covariance
 
     def contributions(self, cases: Cases) -> Floats:
         """Return how far each column moves each case's logit from a typical accepted case's, trees included."""
-        return attribution.contributions(self.card, self._state.typical, cases)
+        return attribution.contributions(self.scorecard, self._state.typical, cases)
 
     def doubts(self, cases: Cases) -> Floats:
-        return attribution.doubts(self.card, self._state.typical, cases)
+        return attribution.doubts(self.scorecard, self._state.typical, cases)
 
     def for_scoring(self) -> Self:
         """Return this model without what it needs only to learn and to doubt, which is most of its size."""
-        weights = laplace.Posterior(self.card.posterior.weights, np.empty((0, 0), np.float32))
-        state = ScorecardState(replace(self.card, posterior=weights), None, self._state.typical)
+        weights = laplace.Posterior(self.scorecard.posterior.weights, np.empty((0, 0), np.float32))
+        state = ScorecardState(replace(self.scorecard, posterior=weights), None, self._state.typical)
         return replace(self, _learned=state)
 
     @property
     def weights(self) -> Floats:
         """All that scoring uses of what a small update changes."""
-        return self.card.posterior.weights
+        return self.scorecard.posterior.weights
 
     def with_weights(self, weights: Floats) -> Self:
-        card = replace(self.card, posterior=laplace.Posterior(weights, self.card.posterior.covariance))
-        return replace(self, _learned=replace(self._state, card=card))
+        scorecard = replace(self.scorecard, posterior=laplace.Posterior(weights, self.scorecard.posterior.covariance))
+        return replace(self, _learned=replace(self._state, scorecard=scorecard))
 
     @property
     def surprised(self) -> bool:
         return self._learned is not None and self.watch is not None and self.watch.alarmed
 
     @property
-    def card(self) -> FittedScorecard:
-        return self._state.card
+    def scorecard(self) -> FittedScorecard:
+        return self._state.scorecard
 
     @property
     def watch(self) -> Watch | None:
@@ -86,12 +85,13 @@ class BaseScorecard(Options, IncrementalModel):
 
     def _stepped(self, rows: TrainingRows, *, with_trees: bool) -> Self:
         """Take one Newton step on new labels, from the logits with or without the trees' part."""
-        card, watch = self.card, self.watch
-        features, bins, linear, logit = card.read(rows.cases)
-        posterior = card.posterior.after(features, logit if with_trees else linear, rows.target, rows.weight)
+        scorecard = self.scorecard
+        watch = self.watch
+        features, bins, linear, logit = scorecard.read(rows.cases)
+        posterior = scorecard.posterior.after(features, logit if with_trees else linear, rows.target, rows.weight)
         if watch:
             evidence = log_likelihood_ratios(logit, rows.target, 0, watch.sizes)
             watch = watch.after(
                 int(rows.position[0]), watch.candidates.bins_of(rows.cases, bins), evidence, rows.weight
             )
-        return replace(self, _learned=replace(self._state, card=card.with_posterior(posterior), watch=watch))
+        return replace(self, _learned=replace(self._state, scorecard=scorecard.with_posterior(posterior), watch=watch))

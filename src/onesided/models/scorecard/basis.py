@@ -131,7 +131,8 @@ class Basis:
 
     def expand_inputs(self, inputs: Floats) -> tuple[Floats, Integers]:
         """Like `expand`, for cases that are given as their numbers and then their categories' bins."""
-        features, bins = np.zeros((len(inputs), len(self)), np.float32), np.empty(inputs.shape, np.int32)
+        features = np.zeros((len(inputs), len(self)), np.float32)
+        bins = np.empty(inputs.shape, np.int32)
         fill_bins(inputs, self.flat, bins)
         fill_features(inputs, self.flat, bins, features)
         return features, bins
@@ -161,10 +162,14 @@ def _readable(knots: Floats) -> Floats:
 @compiled
 def fill_bins(inputs: Floats, basis: FlatBasis, bins: Integers) -> None:
     """Fill in each case's bin in each column. `inputs` has the numbers, then the categories' bins."""
-    starts, knots, numeric = basis[0], basis[1], int(basis[4][3])
+    starts = basis[0]
+    knots = basis[1]
+    numeric = int(basis[4][3])
     for i in range(len(inputs)):
         for j in range(numeric):
-            first, last, x = starts[j], starts[j + 1] - 1, inputs[i, j]
+            first = starts[j]
+            last = starts[j + 1] - 1
+            x = inputs[i, j]
             at = first
             for k in range(first + 1, last):
                 at += x >= knots[k]
@@ -177,11 +182,17 @@ def fill_bins(inputs: Floats, basis: FlatBasis, bins: Integers) -> None:
 def fill_features(inputs: Floats, basis: FlatBasis, bins: Integers, features: Floats) -> None:
     """Fill in the features, which start as zeros, from the inputs and their bins."""
     starts, knots, centre, pairs, constants = basis
-    empty_scale, product_scale, ramp_scale = constants[0], constants[1], constants[2]
-    numeric, steps = int(constants[3]), bool(constants[4])
+    empty_scale = constants[0]
+    product_scale = constants[1]
+    ramp_scale = constants[2]
+    numeric = int(constants[3])
+    steps = bool(constants[4])
     for i in range(len(inputs)):
         for j in range(numeric):
-            first, last, x, at = starts[j], starts[j + 1] - 1, inputs[i, j], bins[i, j]
+            first = starts[j]
+            last = starts[j + 1] - 1
+            x = inputs[i, j]
+            at = bins[i, j]
             if at == last:
                 features[i, last] = empty_scale
                 continue

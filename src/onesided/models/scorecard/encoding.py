@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.values import Values
+from onesided.io.parsing.survey import Kind
 from onesided.models.scorecard.lookup import Lookup
-from onesided.parsing.survey import Kind
 from onesided.utils.arrays import Floats
 
 _SUFFIX, _CODE_SUFFIX = "\0record", "\0code"
@@ -84,7 +84,8 @@ def with_codes(cases: Cases, special: Mapping[str, tuple[float, ...]]) -> Cases:
     names = tuple(n for n in special if n in cases.schema.numeric and code_name(n) not in cases.schema.textual)
     if not names:
         return cases
-    numbers, texts = cases.numbers.copy(), np.full((len(cases), len(names)), "", dtype=object)
+    numbers = cases.numbers.copy()
+    texts = np.full((len(cases), len(names)), "", dtype=object)
     for j, name in enumerate(names):
         cells = numbers[:, cases.schema.numeric[name]]
         for code in special[name]:

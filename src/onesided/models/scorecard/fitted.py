@@ -57,7 +57,8 @@ class FeatureLayout:
 
     def inputs(self, schema: Schema) -> Inputs:
         """How to read cases in this schema, whether or not they are `encoded` already."""
-        if (found := self._inputs.get(schema)) is None:
+        found = self._inputs.get(schema)
+        if found is None:
             found = self._inputs[schema] = Inputs(schema, self.basis, self.encoder or RiskEncoder(), self.segments)
         return found
 
@@ -123,12 +124,13 @@ class FittedScorecard:
         """Score any number of cases as they would be if no segment were in a spell."""
         weights = self.posterior.weights.copy()
         weights[self.layout.shifts] = 0
-        card = replace(self, posterior=replace(self.posterior, weights=weights))
-        return np.concatenate([card.read(cases[span]).logit for span in laplace.spans(len(cases))])
+        scorecard = replace(self, posterior=replace(self.posterior, weights=weights))
+        return np.concatenate([scorecard.read(cases[span]).logit for span in laplace.spans(len(cases))])
 
     def with_segments(self, segments: tuple[Segment, ...]) -> "FittedScorecard":
-        """Give each of these segments a weight of its own, which is 0 for now. The card must have none yet."""
-        layout, more = replace(self.layout, segments=segments, scales=(1.0,) * len(segments)), (0, len(segments))
+        """Give each of these segments a weight of its own, which is 0 for now. The scorecard must have none yet."""
+        layout = replace(self.layout, segments=segments, scales=(1.0,) * len(segments))
+        more = (0, len(segments))
         posterior = laplace.Posterior(np.pad(self.posterior.weights, more), np.pad(self.posterior.covariance, more))
         return replace(self, layout=layout, posterior=posterior)
 
@@ -147,13 +149,16 @@ class FittedScorecard:
 
 @compiled
 def _bins(inputs: Floats, basis: FlatBasis, segments: Floats) -> Integers:
-    column, everyone = len(basis[0]) - 1, basis[0][-1]
+    column = len(basis[0]) - 1
+    everyone = basis[0][-1]
     bins = np.empty((len(inputs), column + 1 + len(segments)), np.int32)
     fill_bins(inputs, basis, bins)
     for i in range(len(inputs)):
         bins[i, column] = everyone
         for k in range(len(segments)):
-            x, low, high = inputs[i, column + k], segments[k, 0], segments[k, 1]
+            x = inputs[i, column + k]
+            low = segments[k, 0]
+            high = segments[k, 1]
             inside = np.isnan(x) if np.isnan(low) else low <= x < high
             bins[i, column + 1 + k] = everyone + 1 + 2 * k + inside
     return bins
@@ -161,9 +166,13 @@ def _bins(inputs: Floats, basis: FlatBasis, segments: Floats) -> Integers:
 
 @compiled
 def _expanded(inputs: Floats, basis: FlatBasis, segments: Floats) -> tuple[Floats, Integers]:
-    starts, pairs = basis[0], basis[3]
-    column, everyone, intercept = len(starts) - 1, starts[-1], starts[-1] + len(pairs)
-    features, bins = np.zeros((len(inputs), intercept + 1 + len(segments)), np.float32), _bins(inputs, basis, segments)
+    starts = basis[0]
+    pairs = basis[3]
+    column = len(starts) - 1
+    everyone = starts[-1]
+    intercept = starts[-1] + len(pairs)
+    features = np.zeros((len(inputs), intercept + 1 + len(segments)), np.float32)
+    bins = _bins(inputs, basis, segments)
     fill_features(inputs, basis, bins, features)
     for i in range(len(inputs)):
         features[i, intercept] = 1
@@ -175,7 +184,8 @@ def _expanded(inputs: Floats, basis: FlatBasis, segments: Floats) -> tuple[Float
 
 @compiled
 def _tree_cells(inputs: Floats, basis: FlatBasis, effects: Floats) -> Floats:
-    numeric, cells = int(basis[4][3]), np.empty((len(inputs), len(basis[0]) - 1))
+    numeric = int(basis[4][3])
+    cells = np.empty((len(inputs), len(basis[0]) - 1))
     for i in range(len(cells)):
         for j in range(cells.shape[1]):
             cells[i, j] = inputs[i, j] if j < numeric else effects[int(inputs[i, j])]

@@ -25,7 +25,8 @@ def choose_basis(
     ids: Collection[str] = (),
 ) -> Basis:
     """Build a basis on the sample of all cases. If numeric columns are too many, keep the most predictive."""
-    sample, most = context.sample, tuning.max_columns
+    sample = context.sample
+    most = tuning.max_columns
     if len(sample.schema.numeric) > most:
         names = np.array(list(sample.schema.numeric))
         kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
@@ -42,13 +43,13 @@ def _association(rows: TrainingRows, sample: Cases) -> Floats:
     return np.asarray(abs(residual @ above) + (sample.numbers > middle).mean(axis=0))
 
 
-def _penalties(card: FittedScorecard | None) -> dict[str | None, float]:
+def _penalties(scorecard: FittedScorecard | None) -> dict[str | None, float]:
     """Each column's penalty. A low one shows that the column matters."""
-    if card is None or not np.isfinite(card.penalty).all():
+    if scorecard is None or not np.isfinite(scorecard.penalty).all():
         return {}
-    basis = card.layout.basis
+    basis = scorecard.layout.basis
     names = [*basis.names, *[_PRODUCTS] * bool(len(basis.pairs))]
-    return dict(zip(names, card.penalty[basis.starts].tolist(), strict=False))
+    return dict(zip(names, scorecard.penalty[basis.starts].tolist(), strict=False))
 
 
 def _prior_trust(basis: Basis, tuning: ScorecardTuning) -> float:

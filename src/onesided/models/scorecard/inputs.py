@@ -39,7 +39,8 @@ class Inputs:
     """The inputs for cases in one schema: those of the basis's columns, then one for each of the `segments`."""
 
     def __init__(self, schema: Schema, basis: Basis, encoder: RiskEncoder, segments: Iterable[Segment]) -> None:
-        self._schema, self._special = schema, encoder.special
+        self._schema = schema
+        self._special = encoder.special
         self._records = {record_name(name): (name, known) for name, known in encoder.lookups.items()}
         self._coded = {code_name(name): name for name in encoder.special if name in schema.numeric}
         self.each = [
@@ -82,7 +83,8 @@ class Inputs:
     def _category(self, name: str, known: Lookup) -> Input:
         if name in self._schema.textual:
             return Input(name, known, known.default)
-        if source := self._coded.get(name):
+        source = self._coded.get(name)
+        if source:
             return Input(source, {code: known[code_text(code)] for code in self._special[source]}, known[""])
         return Input(None, {}, known[""])
 

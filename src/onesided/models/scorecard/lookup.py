@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onesided.parsing.labels import as_code, category
+from onesided.io.parsing.labels import as_code, category
 from onesided.utils.arrays import Floats
 
 

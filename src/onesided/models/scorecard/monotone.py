@@ -23,9 +23,11 @@ def projected(posterior: Posterior, basis: Basis, monotone: Mapping[str, int]) -
     ramps, sums, signs, counts = np.array(
         [(k, total, sign, total - first) for first, total, sign in spans for k in range(first, total)]
     ).T
-    weights, each = posterior.weights.astype(float), np.arange(len(ramps))
+    weights = posterior.weights.astype(float)
+    each = np.arange(len(ramps))
     slopes = np.zeros((len(ramps), len(weights)))
-    slopes[each, ramps], slopes[each, sums] = signs, signs / (basis.ramp_scale * np.sqrt(counts))
+    slopes[each, ramps] = signs
+    slopes[each, sums] = signs / (basis.ramp_scale * np.sqrt(counts))
     if (slopes @ weights < 0).any():
         from scipy.optimize import nnls  # Slow to import, and deciding does not need it.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.values import Values
-from onesided.parsing.dates import shown_day
+from onesided.io.parsing.dates import shown_day
 from onesided.utils.arrays import Flags
 
 

@@ -56,7 +56,8 @@ class Trees:
         Where training saw no empty cell, LightGBM would read one as 0. Here it is read as its column's stand-in.
         """
         nodes = [tree["tree_structure"] for tree in dump["tree_info"]]
-        roots, flat = np.arange(len(nodes)), []
+        roots = np.arange(len(nodes))
+        flat = []
         for node in nodes:  # The list grows as children are found.
             if "leaf_value" in node:
                 flat.append((0, 0, 0.0, False, node["leaf_value"]))
@@ -84,15 +85,23 @@ class Trees:
 def walk(cells: Floats, trees: FlatTrees) -> Floats:
     """Sum each case's leaves. Many walks advance a step at a time, so that none waits on memory or on a branch."""
     roots, child, column, threshold, right, value = trees
-    total, flat, width, count = np.zeros(len(cells)), cells.ravel(), cells.shape[1], len(roots)
+    total = np.zeros(len(cells))
+    flat = cells.ravel()
+    width = cells.shape[1]
+    count = len(roots)
     size = min(len(cells), _WALKED_ROWS) * count
-    nodes, offsets, active = np.empty(size, np.uint32), np.empty(size, np.uint64), np.empty(size, np.uint32)
+    nodes = np.empty(size, np.uint32)
+    offsets = np.empty(size, np.uint64)
+    active = np.empty(size, np.uint32)
     for start in range(0, len(cells), _WALKED_ROWS):
-        rows, going = min(len(cells) - start, _WALKED_ROWS), 0
+        rows = min(len(cells) - start, _WALKED_ROWS)
+        going = 0
         for i in range(rows):
             for t in range(count):
                 at = np.uint32(i * count + t)
-                nodes[at], offsets[at], active[going] = roots[t], (start + i) * width, at
+                nodes[at] = roots[t]
+                offsets[at] = (start + i) * width
+                active[going] = at
                 going += int(child[roots[t]] != 0)
         while going:
             kept = 0
@@ -101,7 +110,8 @@ def walk(cells: Floats, trees: FlatTrees) -> Floats:
                 node = nodes[at]
                 x = flat[offsets[at] + column[node]]
                 node = np.uint32(child[node] + np.uint32((x > threshold[node]) | (np.isnan(x) & right[node])))
-                nodes[at], active[np.uint32(kept)] = node, at
+                nodes[at] = node
+                active[np.uint32(kept)] = at
                 kept += int(child[node] != 0)
             going = kept
         for i in range(rows):

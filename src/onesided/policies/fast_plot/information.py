@@ -25,9 +25,11 @@ class InformationRule:
     tuning: RuleTuning
 
     def propose(self, block: Block) -> Proposal:
-        model, memory = cast(BaseScorecard, block.model), cast(Memory, block.memory)
-        features, bins = model.card.layout.expand(block.cases)
-        covariance, watch = model.covariance(), model.watch
+        model = cast(BaseScorecard, block.model)
+        memory = cast(Memory, block.memory)
+        features, bins = model.scorecard.layout.expand(block.cases)
+        covariance = model.covariance()
+        watch = model.watch
         known = product(features, covariance)
         spread = memory.pending.spread(features, covariance, known)
         value = memory.value or InformationValue.nothing(len(covariance))
@@ -42,7 +44,8 @@ class InformationRule:
             accept = memory.probes.widen(accept, cost, watch, bins, block.logit, block.decided)
 
         def remember(accept: Flags) -> Memory:
-            if not (count := np.count_nonzero(accept)):
+            count = np.count_nonzero(accept)
+            if not count:
                 return memory
             rows = slice(None) if count == len(accept) else accept
             probes = memory.probes.plus(watch, bins[rows], block.logit[rows]) if memory.probes and watch else None
@@ -52,7 +55,8 @@ class InformationRule:
         return Proposal(accept, accept.astype(float), remember, priority)
 
     def recall(self, memory: Memory, update: Update) -> Memory:
-        version, snapshot = cast(Any, update.version), update.snapshot
+        version = cast(Any, update.version)
+        snapshot = update.snapshot
         model: BaseScorecard = version.model
         if update.kind == "fit" or (snapshot.weights and not (memory.value and memory.value.holds_for(model))):
             pending = PendingCovariance.of(model, snapshot)

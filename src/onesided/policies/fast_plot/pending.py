@@ -54,7 +54,8 @@ class PendingCovariance:
 
     @classmethod
     def of(cls, model: UncertainModel, snapshot: TrainingSnapshot) -> "PendingCovariance":
-        if not len(rows := snapshot.pending(_SAMPLE_ROWS)):
+        rows = snapshot.pending(_SAMPLE_ROWS)
+        if not len(rows):
             return cls.none(model.covariance())
         return cls.none(covariance_after(model, rows.cases, rows.weight))
 

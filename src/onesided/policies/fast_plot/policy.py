@@ -69,7 +69,8 @@ class FastPLOT(Policy):
         return self._rule.recall(memory, update)
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:
-        counts, accepted = store.counts, int(np.count_nonzero(decisions.accept))
+        counts = store.counts
+        accepted = int(np.count_nonzero(decisions.accept))
         if len(decisions) <= max(4 * BLOCK, 2 * accepted) or self.prior:
             return
         if counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts) and "caution" in decisions.settled_by:

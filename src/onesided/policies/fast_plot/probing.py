@@ -57,23 +57,25 @@ class Probes:
     @classmethod
     def of(cls, model: BaseScorecard, snapshot: TrainingSnapshot, tuning: RuleTuning) -> "Probes | None":
         """Value the hypotheses on a sample of all cases, at the typical break-even."""
-        watch, context = model.watch, snapshot.context
+        watch = model.watch
+        context = snapshot.context
         if watch is None or not len(context.sample):
             return None
         value = tuning.probing * _forgone(model, watch, snapshot, tuning)
-        everyone, spells = watch.candidates.everyone, len(model.card.layout.segments)
+        everyone = watch.candidates.everyone
+        spells = len(model.scorecard.layout.segments)
         suspicion = np.full(len(watch.candidates), tuning.suspicion)
         suspicion[everyone] = tuning.suspicion_of_everyone
         suspicion[everyone + 1 :][:spells] = tuning.suspicion_of_return
         segment, size = np.nonzero((value > _NEGLIGIBLE) & (watch.sizes > 0))
         nothing = np.zeros(len(segment))
-        shifts = model.weights[model.card.layout.shifts]
+        shifts = model.weights[model.scorecard.layout.shifts]
         probes = cls(segment, size, value[segment, size], suspicion[segment], nothing, nothing, shifts)
         return probes.recounted(model, snapshot)
 
     def hold_for(self, model: BaseScorecard) -> bool:
         """Whether the model's spells are still about as large as the values take them to be."""
-        return bool((abs(model.weights[model.card.layout.shifts] - self.shifts) < _MAX_MOVE).all())
+        return bool((abs(model.weights[model.scorecard.layout.shifts] - self.shifts) < _MAX_MOVE).all())
 
     def recounted(self, model: BaseScorecard, snapshot: TrainingSnapshot) -> "Probes":
         """Count the evidence that the snapshot's pending cases will bring, in place of what was awaited."""
@@ -98,7 +100,8 @@ class Probes:
 
     def flat(self, watch: Watch) -> FlatProbes:
         """The probes, the candidates and their odds, as compiled code takes them."""
-        odds, probes = watch.odds, (self.segment, self.size, self.value, self.suspicion, self.awaited)
+        odds = watch.odds
+        probes = (self.segment, self.size, self.value, self.suspicion, self.awaited)
         return probes, watch.candidates.ranges, (odds.log_odds, odds.onset, odds.rate, odds.origin), odds.position
 
     def awaiting(self, model: BaseScorecard, rows: TrainingRows) -> "Probes":
@@ -106,7 +109,7 @@ class Probes:
         if not len(rows):
             return self
         assert model.watch is not None
-        scores = model.card.read(rows.cases)
+        scores = model.scorecard.read(rows.cases)
         bins = model.watch.candidates.bins_of(rows.cases, scores.bins)
         counted = (bins, scores.logit, rows.weight, rows.position.astype(float))
         return replace(self, awaited=self._awaited(model.watch, counted))
@@ -118,24 +121,27 @@ class Probes:
 
 def _forgone(model: BaseScorecard, watch: Watch, snapshot: TrainingSnapshot, tuning: RuleTuning) -> Floats:
     """For each hypothesis, the profit that rejections forgo per case seen if it is true, as far as that is credible."""
-    card, candidates, context = model.card, watch.candidates, snapshot.context
+    scorecard = model.scorecard
+    candidates = watch.candidates
+    context = snapshot.context
     # A single id may be too rare for a part of the sample.
     cases = context.sample if candidates.ids else context.sample[thinned(context.sample, _SAMPLE_ROWS)]
-    sample, threshold = card.read(cases), context.typical_threshold
+    sample = scorecard.read(cases)
+    threshold = context.typical_threshold
     bins = candidates.bins_of(cases, sample.bins)
     gain = np.maximum(expit(sample.logit[:, None] + watch.sizes) - expit(threshold), 0)
     forgone = candidates.totals(bins, gain * (sample.logit < threshold)[:, None]) / len(gain)
 
     # A segment is not expected to gain more than the model holds against it, give or take a standard error.
-    own = card.contributions(sample.terms)
+    own = scorecard.contributions(sample.terms)
     by_column = np.column_stack([own, np.tile(sample.logit[:, None], bins.shape[1] - own.shape[1])])
     # What is held against an id is spread over its weight, its track record and the trees.
-    (ids,) = np.isin(card.layout.basis.names, card.layout.id_columns(cases.schema)).nonzero()
+    (ids,) = np.isin(scorecard.layout.basis.names, scorecard.layout.id_columns(cases.schema)).nonzero()
     by_column[:, ids] = sample.logit[:, None]
     handicap = candidates.shortfalls(bins, by_column)
     handicap[candidates.everyone] = threshold - sample.logit.mean()
     rows = snapshot.rows[some := thinned(snapshot.rows, _SAMPLE_ROWS)]
-    labelled = card.read(rows.cases)
+    labelled = scorecard.read(rows.cases)
     labelled_bins = candidates.bins_of(rows.cases, labelled.bins)
     information = some.step * candidates.totals(labelled_bins, laplace.curvature(labelled.logit)[:, None])[:, 0]
     handicap += 1 / np.sqrt(information + tuning.shift_sd**-2)
@@ -166,8 +172,10 @@ def awaited_after(
     candidates: Ranges,
 ) -> Floats:
     """Add the evidence that is expected of cases with these bins, logits, weights and positions."""
-    (bins, logit, weight, position), (segment, size, since) = cases, hypotheses
-    information, awaited = evidence_of(logit, sizes), before.copy()
+    bins, logit, weight, position = cases
+    segment, size, since = hypotheses
+    information = evidence_of(logit, sizes)
+    awaited = before.copy()
     for i in range(len(bins)):
         for h in range(len(awaited)):
             tells = contains(candidates, segment[h], bins, i) & (position[i] > since[h])
@@ -190,23 +198,30 @@ def add_probes(
     """Accept the best probe, count its expected evidence, and repeat until no probe pays."""
     segment, size, value, suspicion, awaited = probes
     log_odds, onset, rate, origin = odds
-    accept, awaited = accept.copy(), awaited.copy()
+    accept = accept.copy()
+    awaited = awaited.copy()
     counted = np.zeros(len(accept), dtype=np.bool_)
     while True:
-        best, most = -1, 1.0
+        best = -1
+        most = 1.0
         for h in range(len(segment)):
-            k, g, cheapest, need = segment[h], size[h], -1, np.inf
+            k = segment[h]
+            g = size[h]
+            cheapest = -1
+            need = np.inf
             for i in range(len(accept)):
                 if contains(candidates, k, bins, i):
                     if accept[i] and not counted[i]:
                         awaited[h] += information[i, g]
                     elif not accept[i] and cost[i] < need * information[i, g]:
-                        cheapest, need = i, cost[i] / information[i, g]
+                        cheapest = i
+                        need = cost[i] / information[i, g]
             if need < value[h] * now:
                 level, since = advanced(log_odds[k, g], onset[k, g], rate[k, g], origin[k], then, now)
                 forgone = value[h] * (now - since) / (1 + np.exp(awaited[h] - level) / suspicion[h])
                 if forgone > most * need:
-                    best, most = cheapest, forgone / max(need, 1e-12)
+                    best = cheapest
+                    most = forgone / max(need, 1e-12)
         if best < 0:
             return accept
         counted[:] = accept

@@ -32,8 +32,11 @@ class PseudoLabelRule:
     tuning: RuleTuning
 
     def propose(self, block: Block) -> Proposal:
-        model, memory, tuning = cast(UncertainModel, block.model), cast(Memory, block.memory), self.tuning
-        features, covariance = model.basis(block.cases), model.covariance()
+        model = cast(UncertainModel, block.model)
+        memory = cast(Memory, block.memory)
+        tuning = self.tuning
+        features = model.basis(block.cases)
+        covariance = model.covariance()
         known = laplace.product(features, covariance)
         spread = memory.pending.spread(features, covariance, known)
         variance = np.vecdot(known, features).astype(float).clip(min=_TINY)
@@ -58,7 +61,8 @@ class PseudoLabelRule:
         return Proposal(accept, accept.astype(float), remember, information)
 
     def recall(self, memory: Memory, update: Update) -> Memory:
-        model, snapshot = cast(Any, update.version).model, update.snapshot
+        model = cast(Any, update.version).model
+        snapshot = update.snapshot
         if update.kind == "fit":
             return Memory(PendingCovariance.of(model, snapshot), ideal=_ideal_covariance(model, snapshot))
         return replace(memory, pending=PendingCovariance.of(model, snapshot)) if is_recount_due(update) else memory

@@ -27,8 +27,10 @@ class SingleFastPLOT(SingleRule):
         assert memory.value
         assert model.watch
         probes = replace(memory.probes, awaited=memory.probes.awaited.copy())
-        self._memory, self._candidates = replace(memory, probes=probes), model.watch.candidates
-        self._tuning, self._covariance = tuning, model.covariance()
+        self._memory = replace(memory, probes=probes)
+        self._candidates = model.watch.candidates
+        self._tuning = tuning
+        self._covariance = model.covariance()
         self._value = (memory.value.matrix, memory.value.scales(tuning))
         self._probes = (model.watch.sizes, probes.since, probes.flat(model.watch))
         self._take(memory.pending)
@@ -51,7 +53,8 @@ class SingleFastPLOT(SingleRule):
         return replace(memory, pending=PendingCovariance(self._base, self._factor[: self._rows]))
 
     def _take(self, pending: PendingCovariance) -> None:
-        self._base, self._rows = pending.base, len(pending.factor)
+        self._base = pending.base
+        self._rows = len(pending.factor)
         self._factor = np.empty((MAX_ROWS + 1, len(pending.base)), pending.factor.dtype)
         self._factor[: self._rows] = pending.factor
 
@@ -84,7 +87,8 @@ def _follows(
         if accept[0] != verdict:
             return False
     if verdict:
-        awaited, more = probes[4], shrinkage(spread, features, curvature(logit))
+        awaited = probes[4]
+        more = shrinkage(spread, features, curvature(logit))
         accepted = (bins, logit, np.ones(1), np.full(1, np.inf))
         after = awaited_after(awaited, accepted, sizes, (probes[0], probes[1], since), candidates)
         for k in range(more.shape[1]):  # Assigning to a slice takes seconds to compile.

@@ -50,9 +50,11 @@ class InformationValue:
         cases = snapshot.sample.cases(snapshot.schema)
         cases = cases[thinned(cases, _SAMPLE_ROWS)]
         gains, losses = payoff.gain_and_loss(cases, strict=False)
-        stakes, threshold = gains + losses, threshold_of(gains, losses)
+        stakes = gains + losses
+        threshold = threshold_of(gains, losses)
         cases = cases.select(snapshot.features)
-        features, logit = model.basis(cases), model.logit(cases)
+        features = model.basis(cases)
+        logit = model.logit(cases)
         reach = float(np.exp(-_delay(snapshot) / tuning.horizon))
         each = tuning.horizon * snapshot.seen * reach / max(len(cases), 1)
 
@@ -116,12 +118,16 @@ def weighed(
         Where the value covers the loss; the loss that it leaves uncovered, in the units of the probes; and the priority
         of each case under a tight budget.
     """
-    (logit, threshold, stakes), (features, known, spread, weighted) = cases, products
+    logit, threshold, stakes = cases
+    features, known, spread, weighted = products
     typical_stakes, reach, max_optimism = scales
     information = curvature(logit)
-    accept, cost, priority = np.empty(len(logit), dtype=np.bool_), np.empty(len(logit)), np.empty(len(logit))
+    accept = np.empty(len(logit), dtype=np.bool_)
+    cost = np.empty(len(logit))
+    priority = np.empty(len(logit))
     for i in range(len(logit)):
-        variance, remaining = max(dot(known[i], features[i]), 0), max(dot(spread[i], features[i]), 0)
+        variance = max(dot(known[i], features[i]), 0)
+        remaining = max(dot(spread[i], features[i]), 0)
         cautious = logit[i] - held_back(variance, remaining, caution)
         loss = stakes[i] * (1 / (1 + np.exp(-threshold[i])) - 1 / (1 + np.exp(-cautious)))
         lesson = information[i] / (1 + information[i] * remaining)

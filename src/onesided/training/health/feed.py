@@ -52,7 +52,8 @@ def feed_health(latest: LatestReports, snapshot: TrainingSnapshot, maturity: flo
     overdue = latest.stands_for @ ((status > Status.GOOD) & (at + maturity > reported_at) & (at + maturity < now))
     due = overdue >= 50 if np.isnan(latest.to_come) else latest.to_come >= 5
 
-    recent, expected = round(latest.bad.sum()), float(latest.expected.sum())
+    recent = round(latest.bad.sum())
+    expected = float(latest.expected.sum())
     noise = np.sqrt(
         expected * (latest.bad.max(initial=1) + expected / max(int(np.count_nonzero(latest.bad_before)), 1))
     )

@@ -38,10 +38,13 @@ class LatestReports(NamedTuple):
     @classmethod
     def by_age(cls, snapshot: TrainingSnapshot, maturity: float, now: float) -> "LatestReports":
         """Expect the cases of each age to turn bad at the rate at which they did before. Times are in days."""
-        store, is_bad = snapshot.store, snapshot.status == Status.BAD
+        store = snapshot.store
+        is_bad = snapshot.status == Status.BAD
         dated = ~np.isnan(store["decided_at"]) & ~(is_bad & np.isnan(snapshot.known_at))
         rows, stands_for = _sample(snapshot, dated & np.isnan(store["heard_until"]))
-        at, known_at, bad = store["decided_at"][rows], snapshot.known_at[rows], is_bad[rows]
+        at = store["decided_at"][rows]
+        known_at = snapshot.known_at[rows]
+        bad = is_bad[rows]
         weight = store["weight"][rows] * stands_for
 
         # The window starts at a report, since a monthly file holds all that has happened since the one before.
@@ -55,7 +58,8 @@ class LatestReports(NamedTuple):
             younger, older = ((time - at[:, None]).clip(edges[:-1], edges[1:]) for time in (since, until))
             return np.asarray(weight[:, None] * (older - younger))
 
-        earlier, latest = days_at_each_age(long_ago, start), days_at_each_age(start, until)
+        earlier = days_at_each_age(long_ago, start)
+        latest = days_at_each_age(start, until)
         # An age that few cases had reached before says nothing of what to expect.
         familiar = earlier.sum(axis=0) > latest.sum(axis=0) / 2
         age_bin = (edges.searchsorted(np.nan_to_num(known_at - at)) - 1).clip(min=0)
@@ -68,11 +72,13 @@ class LatestReports(NamedTuple):
     @classmethod
     def by_order(cls, snapshot: TrainingSnapshot) -> "LatestReports":
         """Expect the outcomes of the latest calls to be bad as often as the earlier ones were."""
-        store, ended = snapshot.store, snapshot.status <= Status.GOOD
+        store = snapshot.store
+        ended = snapshot.status <= Status.GOOD
         calls = np.sort(store["reported"][ended])
         first = max(calls[-max(int(_LATEST_SHARE * len(calls)), _MIN_LATEST) :].min(initial=snapshot.reports + 1), 1)
         rows, stands_for = _sample(snapshot, ended)
-        weight, is_latest = store["weight"][rows] * stands_for, store["reported"][rows] >= first
+        weight = store["weight"][rows] * stands_for
+        is_latest = store["reported"][rows] >= first
         bad = weight * (snapshot.status[rows] == Status.BAD)
         expected = weight * bad[~is_latest].sum() / max(weight[~is_latest].sum(), 1e-9)
         return cls(rows, stands_for, bad * is_latest, expected * is_latest, bad * ~is_latest, expected * ~is_latest)

@@ -40,7 +40,8 @@ def waves_in(latest: LatestReports, snapshot: TrainingSnapshot, layout: FeatureL
     """Take the most surprising segment, set its cases aside, and repeat. Without a `layout`, one is made for this."""
     if latest.bad.sum() < _MIN_BAD or not latest.bad_before.any():
         return []
-    sample, cases = snapshot.context.sample, snapshot.store.cases[latest.rows].select(snapshot.features)
+    sample = snapshot.context.sample
+    cases = snapshot.store.cases[latest.rows].select(snapshot.features)
     layout = layout or FeatureLayout(Basis.of(sample, {}, ScorecardTuning(max_paired=0)))
     candidates = Candidates.of(layout, sample).with_ids(layout, cases[latest.bad > 0], sample)
     bins = candidates.bins_of(cases, layout.bins(cases))
@@ -50,7 +51,8 @@ def waves_in(latest: LatestReports, snapshot: TrainingSnapshot, layout: FeatureL
 
     counts = np.column_stack([latest.bad, latest.expected, latest.bad_before, latest.expected_before])
     # A count is only as sure as the rows behind it, and a rare segment may have been missed by the sample.
-    unit, missed = latest.bad.max(), latest.expected.mean()
+    unit = latest.bad.max()
+    missed = latest.expected.mean()
     found = list[Wave]()
     while len(found) < _MAX_WAVES:
         bad, usual, bad_before, usual_before = candidates.totals(bins, counts).clip(min=0).T / unit
@@ -77,6 +79,7 @@ def _surprise(bad: Floats, usual: Floats, bad_before: Floats, usual_before: Floa
 
     A segment's relative risk has a gamma posterior, so its count is negative binomial.
     """
-    shape, rate = bad_before + 1, usual_before + 1
+    shape = bad_before + 1
+    rate = usual_before + 1
     chance = scipy.special.betainc(bad.clip(min=1e-9), shape, usual / (usual + rate))
     return (usual * shape / rate).clip(min=1e-9), chance

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from onesided.data.units import with_units
+from onesided.io.parsing.typed import Style
 from onesided.options.declare import option_names
 from onesided.options.groups import EconomicsOptions
-from onesided.parsing.typed import Style
 from onesided.training.payoff.loans import Loans
 from onesided.training.payoff.repayment import USUAL_RECOVERY, Repayment
 from onesided.training.payoff.stakes import Payoff, Stated
@@ -21,12 +21,15 @@ _usual_repayment = lru_cache(Repayment.usual)
 def payoff_of(options: Mapping[str, Any], styles: Mapping[str, Style]) -> Payoff:
     """The payoff before anything is learned of the book. Refuses options that do not go together."""
     if options["interest"] is None:
-        if idle := [name for name in _ONLY_FOR_LOANS if options[name] is not None]:
+        idle = [name for name in _ONLY_FOR_LOANS if options[name] is not None]
+        if idle:
             raise InputError(f"{listed(idle)} is for instalment loans, and needs amount, interest and term.")
         return Stated(options["gain"], options["loss"])
-    if missing := [name for name in ("amount", "term") if options[name] is None]:
+    missing = [name for name in ("amount", "term") if options[name] is None]
+    if missing:
         raise InputError(f"To value a loan by its interest, also give {listed(missing)}.")
-    if stated := [name for name in ("gain", "loss") if options[name] != 1]:
+    stated = [name for name in ("gain", "loss") if options[name] != 1]
+    if stated:
         raise InputError(f"With interest, each loan's gain and loss follow from its terms. Unset {listed(stated)}.")
     units = with_units(options, styles)
     return Loans(

@@ -40,19 +40,23 @@ def learned_from(
     (rows,) = (lives.weight > 0).nonzero()
     if not len(rows):
         return loans
-    cases, lives = cases[rows], lives[rows]
+    cases = cases[rows]
+    lives = lives[rows]
     contracts = loans.contracts(cases, strict=False)
     amount = amounts_in(cases, "amount", loans.amount, strict=False)
     share = np.divide(profit[rows], amount, out=np.full(len(rows), np.nan), where=amount > 0)
 
     if not are_dated(lives, contracts):
-        lives, timing = replace(lives, known_at=np.full(len(lives), np.nan)), None
+        lives = replace(lives, known_at=np.full(len(lives), np.nan))
+        timing = None
     lag = _longest_lag(lives)
     terms = _typical_terms(contracts.term[:, 0])
     like = nearest(terms, contracts.term[:, 0])
-    repaid_at, failed_at = [], []
+    repaid_at = []
+    failed_at = []
     for k, term in enumerate(terms):
-        repaid, failed = usually_repaid(term), usually_failed(term, lag)
+        repaid = usually_repaid(term)
+        failed = usually_failed(term, lag)
         if timing:
             latest = np.flatnonzero(like == k)[-_LATEST_LOANS:]
             seen_repaid, seen_failed = _ended_by_timing(timing, lives[latest], contracts.term[latest, 0])
@@ -67,7 +71,8 @@ def learned_from(
         failed_at.append(mean_ages(failed))
     repayment = Repayment(terms, np.array(repaid_at), np.array(failed_at), lag, loans.repayment.recovery)
 
-    if len(bad := _some(lives.bad & ~np.isnan(share))):
+    bad = _some(lives.bad & ~np.isnan(share))
+    if len(bad):
         repayment = _with_recoveries(repayment, contracts[bad], lives[bad], 1 + share[bad], recovery_is_stated)
     return replace(loans, repayment=repayment)
 
@@ -82,7 +87,8 @@ def are_dated(lives: Lives, contracts: Contracts) -> bool:
         return True
     if 2 * dated.sum() < lives.ended.sum() or len(np.unique(lives.known_at[dated])) == 1:
         return False
-    if not (repaid := dated & lives.good).any():
+    repaid = dated & lives.good
+    if not repaid.any():
         return True
     shortest, longest = np.quantile(lives.delay[repaid], [0.1, 0.9])
     return bool(longest - shortest > 1 or longest > np.median(contracts.term) * MONTH / 2)
@@ -122,7 +128,8 @@ def _with_recoveries(
     repayment: Repayment, contracts: Contracts, defaults: Lives, cash: Floats, recovery_is_stated: bool
 ) -> Repayment:
     """Find the lag and the recovery that best explain the cash of these defaults, each as a share of its amount."""
-    dated, weight = ~np.isnan(defaults.delay), defaults.weight / defaults.weight.mean()
+    dated = ~np.isnan(defaults.delay)
+    weight = defaults.weight / defaults.weight.mean()
     ages = np.where(dated[:, None], defaults.delay[:, None] / MONTH, repayment.ages(contracts.term)[1])
     ages = ages[:, :1] if dated.all() else ages
 

@@ -57,7 +57,8 @@ class Loans(Payoff):
         return self._valued(self.contracts(cases, strict=strict), amount, self._upfront(cases, strict=strict))
 
     def outlook(self, cases: Cases, p_good: Floats) -> Outlook:
-        contracts, repayment = self.contracts(cases, strict=False), self.repayment
+        contracts = self.contracts(cases, strict=False)
+        repayment = self.repayment
         amount = amounts_in(cases, "amount", self.amount, strict=False)
         upfront = self._upfront(cases, strict=False)
 
@@ -66,7 +67,8 @@ class Loans(Payoff):
         expected_loss = (1 - p_good) * amount * owed * (1 - repayment.recovery)
 
         # The rates are searched by ln(1 + rate), so that low ones come out as exactly as high ones.
-        low, step = np.zeros(len(cases)), np.log1p(_HIGHEST_RATE)
+        low = np.zeros(len(cases))
+        step = np.log1p(_HIGHEST_RATE)
         for _ in range(_HALVINGS):
             step /= 2
             tried = replace(contracts, rate=np.expm1(low + step)[:, None])

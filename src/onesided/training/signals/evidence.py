@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
-from onesided.models.boosted.screening import significant_columns
 from onesided.models.dated import DatedRows
+from onesided.models.scorecard.boosted.screening import significant_columns
 from onesided.training.signals.flags import flag_evidence
 from onesided.training.signals.regression import MAX_LOG_RATIO, MIN_OUTCOMES, logits, since, strength_of, teaching
 from onesided.training.snapshot import TrainingSnapshot
@@ -24,7 +24,8 @@ _PREFIX, _MEAN_PREFIX = "\0signal ", "\0mean signal "
 
 def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly) -> DatedRows:
     """Give each case that is still open the evidence of its signals. `rows` are the whole store."""
-    log, lives = snapshot.store.signals, snapshot.lives
+    log = snapshot.store.signals
+    lives = snapshot.lives
     if not (log.parts and snapshot.timing):
         return rows
     case, at, cells = log.whole
@@ -63,7 +64,8 @@ def _cell_evidence(
     band = np.unique(np.quantile(age, np.arange(1, _BANDS) / _BANDS)).searchsorted(age)
     is_latest = np.r_[case[1:] != case[:-1], True]
 
-    evidence, strength = np.ones(len(rows)), np.zeros(len(rows))
+    evidence = np.ones(len(rows))
+    strength = np.zeros(len(rows))
     for k in np.unique(band):
         # One signal of each case teaches. Any in the band will do, so the open cases' latest ones are like them.
         members = np.flatnonzero(band == k)
@@ -80,13 +82,15 @@ def _cell_evidence(
 
 def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Cases) -> tuple[Floats | float, float]:
     """Learn from `rows` and their `signals`. Returns the evidence on the `asked` cases, and its strength."""
-    if not (taught := teaching(rows)):
+    taught = teaching(rows)
+    if not taught:
         return 1.0, 0.0
     places, rows = taught
     signals = signals[places]
     # Signals must first show that they foretell anything at all, since noise would be taken for news.
     plain, plain_asked = logits(rows, rows.cases, asked)
-    if not (telling := significant_columns(replace(rows, cases=signals), *rows.gradient(plain))):
+    telling = significant_columns(replace(rows, cases=signals), *rows.gradient(plain))
+    if not telling:
         return 1.0, 0.0
     signals, asked_signals = (each.select(each.schema.only(telling)) for each in (signals, asked_signals))
     sharp, sharp_asked = logits(rows, rows.cases.beside(signals), asked.beside(asked_signals))
@@ -95,7 +99,8 @@ def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Case
 
 def _with_running_means(cells: Cases, case: Integers) -> Cases:
     """Rename the signals' columns apart from the application's, and add each number's mean over the case so far."""
-    filled, first = ~np.isnan(cells.numbers), np.searchsorted(case, case)
+    filled = ~np.isnan(cells.numbers)
+    first = np.searchsorted(case, case)
     sums, counts = (
         np.vstack([np.zeros(each.shape[1]), each.cumsum(axis=0)])
         for each in (np.nan_to_num(cells.numbers).clip(-1e12, 1e12), filled)

@@ -25,20 +25,24 @@ def flag_evidence(rows: DatedRows, snapshot: TrainingSnapshot, case: Integers, a
 
     The lack of a flag counts only where flags could have come: from the first case that has one to the latest signal.
     """
-    evidence, strength, lives = np.ones(len(rows)), np.zeros(len(rows)), snapshot.lives
+    evidence = np.ones(len(rows))
+    strength = np.zeros(len(rows))
+    lives = snapshot.lives
     flagged_at = np.full(len(rows), np.inf)
     np.minimum.at(flagged_at, case, (at - rows.at[case]).clip(min=0))
     heard_for = np.where(lives.timed & (rows.at >= rows.at[case].min()), at.max() - rows.at, -np.inf)
     waiting = ~lives.ended & (rows.by_age > 1e-3)
 
-    has_flag, younger = np.isfinite(flagged_at), -np.inf
+    has_flag = np.isfinite(flagged_at)
+    younger = -np.inf
     for age in np.unique(np.quantile(flagged_at[has_flag], _QUANTILES, method="lower")):
         (members,) = ((heard_for >= age) & ~(lives.delay <= age)).nonzero()
         flagged = flagged_at[members] <= age
         if not 0 < flagged.sum() < _MAX_FLAGGED * len(members):
             continue
         then = snapshot.curves(members).odds_ratio(age)
-        if found := _evidence(since(rows[members], then), flagged):
+        found = _evidence(since(rows[members], then), flagged)
+        if found:
             with_flag, without, revealed = found
             # A later comparison replaces an earlier one for the cases that were still unflagged at that.
             for some, ratio in (
@@ -53,7 +57,8 @@ def flag_evidence(rows: DatedRows, snapshot: TrainingSnapshot, case: Integers, a
 
 def _evidence(rows: DatedRows, flagged: Flags) -> tuple[float, float, float] | None:
     """The evidence in having a flag and in having none, and its strength. It is None unless the two clearly differ."""
-    if not (taught := teaching(rows)):
+    taught = teaching(rows)
+    if not taught:
         return None
     # Flagged cases are few, so none of them is left to the sample.
     places, sample = taught

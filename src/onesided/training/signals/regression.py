@@ -7,9 +7,9 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.models import laplace
-from onesided.models.boosted.features import rarer_outcomes_kept
 from onesided.models.dated import DatedRows
 from onesided.models.protocols import Context
+from onesided.models.scorecard.boosted.features import rarer_outcomes_kept
 from onesided.models.scorecard.fitted import FeatureLayout
 from onesided.models.scorecard.fitting import choose_basis, first_penalty, new_penalty
 from onesided.models.scorecard.tuning import ScorecardTuning

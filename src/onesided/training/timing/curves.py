@@ -100,7 +100,8 @@ class Curves:
         return np.asarray(later / self.risk * (1 - self.risk + 1e-9) / (1 - later + 1e-9))
 
     def _between(self, start: Floats, stop: Floats) -> Floats:
-        timing, bins = self.timing, self.timing.bins
+        timing = self.timing
+        bins = self.timing.bins
         cut_off = bins.cut_off(self.maturity)
         return _incidence(timing.baseline, self.pace, start, stop, cut_off, bins.at_maturity, timing.rush)
 

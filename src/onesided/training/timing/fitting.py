@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.models.boosted.screening import p_values
 from onesided.models.scorecard.basis import Basis
+from onesided.models.scorecard.boosted.screening import p_values
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.training.timing.bins import AgeBins
 from onesided.training.timing.curves import TERM, VINTAGE, Timing, with_times
@@ -68,7 +68,8 @@ def fit_timing(lives: Lives, typical_threshold: float) -> Timing | None:
     chance = whole[0].chances() + whole[1].chances()
     reached = exposure.sum(axis=0) >= _ENOUGH_CASES
     rush = int(np.flatnonzero((chance >= _RUSH) & reached).min(initial=bins.at_maturity))
-    early, late = endings(0, rush), endings(rush, len(bins))
+    early = endings(0, rush)
+    late = endings(rush, len(bins))
 
     cases = with_times(sample.cases, sample.decided_at, sample.maturity)
     cases = cases.select(cases.schema.only([VINTAGE, TERM, *_telling_columns(sample.cases, early[1])]))

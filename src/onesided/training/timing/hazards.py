@@ -58,7 +58,8 @@ class Ending:
     def pace_weights(self, features: Floats) -> Floats:
         """Maximise Cox's partial likelihood, under a ridge, by damped Newton steps."""
         used = self.counts > 0
-        counts, exposure = self.counts[used], self.exposure[:, used]
+        counts = self.counts[used]
+        exposure = self.exposure[:, used]
 
         def objective(weights: Floats) -> float:
             pace = pace_of(features, weights)
@@ -76,8 +77,10 @@ class Ending:
             move = np.linalg.solve(information + np.eye(len(weights)) / _PACE_SD**2, slope)
             before = best
             for size in 0.5 ** np.arange(8):
-                if (reached := objective(weights + size * move)) > best:
-                    weights, best = weights + size * move, reached
+                reached = objective(weights + size * move)
+                if reached > best:
+                    weights = weights + size * move
+                    best = reached
                     break
             if best - before < _TOLERANCE:
                 break
@@ -93,11 +96,13 @@ class Ending:
         If only cases of a shorter maturity have reached that age, it is known `by_shorter`. Those wind down toward
         their own end, which says nothing of longer ones. So from their latest ages on, the hazard is that of mid-life.
         """
-        chances, at_risk = self.chances(pace), self.at_risk(pace)
+        chances = self.chances(pace)
+        at_risk = self.at_risk(pace)
         if not self.counts[1:].any():
             return chances
         later = slice(max(int(self.counts.cumsum().searchsorted(self.counts.sum() / 3)), 1), None)
-        ages, widths = (edges[1:] + edges[:-1])[later] / 2, np.diff(edges)[later]
+        ages = (edges[1:] + edges[:-1])[later] / 2
+        widths = np.diff(edges)[later]
         prior_sd = np.array([_RISE_SD, np.interp(known_until if bounded else 1, *_FALL_SD_BY_AGE)])
         rate = _trend(ages, self.counts[later], at_risk[later] * widths, prior_sd)
         old = ages > _LATEST_AGES * known_until

@@ -20,7 +20,8 @@ def with_level_held(timing: Timing, lives: Lives, sample: Lives, known_until: fl
     That level is a sound one if there is any, and otherwise the break-even, whose logit is `threshold`. The bad
     outcomes that it still lacks are put at the maturity, so that no silence before then passes for success.
     """
-    curves, bins = timing.of(sample.cases, sample.decided_at, sample.maturity), timing.bins
+    curves = timing.of(sample.cases, sample.decided_at, sample.maturity)
+    bins = timing.bins
     unknown_ages = slice(bins.ages.searchsorted(known_until), bins.at_maturity)
 
     def ending_with(share_of_guess: list[float]) -> Floats:

@@ -12,7 +12,8 @@ _SMALL_GAP, _LARGE_GAP = 0.1, 0.4
 
 def show_alike(timing: Timing, sample: Lives, last_bin: Integers) -> bool:
     """They must have come at like ages so far, and like shares of them must be still to come."""
-    bad, good = np.sort(last_bin[sample.bad]), np.sort(last_bin[sample.good])
+    bad = np.sort(last_bin[sample.bad])
+    good = np.sort(last_bin[sample.good])
     if timing.guessed > MAX_GUESSED or not (len(bad) and len(good)):
         return False
     allowed = min(_SMALL_GAP + np.sqrt(1 / len(bad) + 1 / len(good)), _LARGE_GAP)
@@ -32,5 +33,6 @@ def _imbalance(timing: Timing, sample: Lives) -> float:
     bad_so_far, good_so_far = sample.weight @ curves.ended_by(sample.age) + 1e-9
     # A case that outlives all hazards ends well at its maturity. With none, it may just never be heard of.
     ends_good = np.where(np.isfinite(sample.maturity), 1 - curves.risk, curves.ended_by(np.inf)[:, 1])
-    bad, good = sample.weight @ curves.risk, sample.weight @ ends_good + 1e-9
+    bad = sample.weight @ curves.risk
+    good = sample.weight @ ends_good + 1e-9
     return float(abs(np.log(bad_so_far / good_so_far * good / bad)))

@@ -40,13 +40,16 @@ def find_schedule(lives: Lives) -> Schedule | None:
     if len(rows) < _MIN_OUTCOMES:
         return None
     ended = lives[rows[thinned(rows, _MAX_OUTCOMES)]]
-    best, most = None, max(_MIN_ON_TIME, _commonest(ended.delay)[1] / len(ended) + _MIN_GAIN)
+    best = None
+    most = max(_MIN_ON_TIME, _commonest(ended.delay)[1] / len(ended) + _MIN_GAIN)
     for column in ended.cases.schema.numeric:
         wait = _wait(ended.cases, column, ended.decided_at)
-        if (given := np.isfinite(wait) & (wait > 0)).any():
+        given = np.isfinite(wait) & (wait > 0)
+        if given.any():
             unit, on_time = _commonest(ended.delay[given] / wait[given])
             if on_time / len(ended) > most:
-                best, most = Schedule(column, unit), on_time / len(ended)
+                best = Schedule(column, unit)
+                most = on_time / len(ended)
     return best
 
 

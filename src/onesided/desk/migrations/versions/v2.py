@@ -1,6 +1,6 @@
 """Model versions, referrals, the chain of digests, and snapshots that are written a part at a time.
 
-`desk/upgrading.py` then fills the new columns, in the same transaction.
+`desk/migrations/contents.py` then fills the new columns, in the same transaction.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""A digest of each entry's events and models. `desk/upgrading.py` then fills it in, in the same transaction."""
+"""A digest of each entry's events and models, which `contents.py` then fills in, in the same transaction."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -48,7 +48,8 @@ class Candidates:
     @classmethod
     def of(cls, layout: FeatureLayout, sample: Cases) -> "Candidates":
         """Watch each side of each knot, each bin, everyone, the layout's segments, and the sample's commonest ids."""
-        basis, spans = layout.basis, list[tuple[int, int]]()
+        basis = layout.basis
+        spans = list[tuple[int, int]]()
         for j, (start, end) in enumerate(zip(basis.starts.tolist(), basis.starts[1:].tolist(), strict=False)):
             if j < len(basis.schema.numeric):
                 spans += [span for k in range(start + 1, end - 1) for span in ((start, k), (k, end - 1))]
@@ -77,7 +78,8 @@ class Candidates:
 
     def with_ids(self, layout: FeatureLayout, cases: Cases, sample: Cases) -> "Candidates":
         """Also watch the ids that come most often among `cases`. `sample` tells how common each is."""
-        candidates, basis = self, layout.basis
+        candidates = self
+        basis = layout.basis
         categories = dict(zip(basis.schema.textual, basis.categories, strict=True))
         for name in layout.id_columns(cases.schema):
             watched = {*categories.get(name, ()), *(v for column, values in self.ids if column == name for v in values)}
@@ -113,7 +115,8 @@ class Candidates:
 
     def bins_of(self, cases: Cases, known: Integers) -> Integers:
         """Add the bins of the cases' ids to their `known` bins, which are at least those of the layout."""
-        if not (missing := self._width - known.shape[1]):
+        missing = self._width - known.shape[1]
+        if not missing:
             return known
         bins = np.empty((len(cases), self._width), np.int32)
         bins[:, : known.shape[1]] = known
@@ -149,14 +152,19 @@ class Candidates:
 
     def describe(self, k: int, layout: FeatureLayout) -> Segment:
         """Return candidate k as a condition on its column."""
-        basis, first, stop, j = layout.basis, int(self.first[k]), int(self.stop[k]), int(self.column[k])
+        basis = layout.basis
+        first = int(self.first[k])
+        stop = int(self.stop[k])
+        j = int(self.column[k])
         if j >= len(basis.names):
             own = (Segment(), *layout.segments)
             if j - len(basis.names) < len(own):
                 return own[j - len(basis.names)]
             name, values = self.ids[j - len(basis.names) - len(own)]
             return Segment.of_value(name, values[k - int(self.column.searchsorted(j))])
-        name, start, end = basis.names[j], basis.starts[j], basis.starts[j + 1]
+        name = basis.names[j]
+        start = basis.starts[j]
+        end = basis.starts[j + 1]
         if name in basis.schema.textual:
             return Segment(name, value=basis.categories[basis.schema.textual[name]][first - start])
         if stop == end:
@@ -174,7 +182,8 @@ class Candidates:
     @cached_property
     def _id_bins(self) -> list[tuple[str, dict[Any, int], int]]:
         """For each of `ids` its column, the bin of each value, and the bin of any other."""
-        found, start = [], self.bins - sum(len(values) + 1 for _, values in self.ids)
+        found = []
+        start = self.bins - sum(len(values) + 1 for _, values in self.ids)
         for name, values in self.ids:
             found.append((name, {value: start + i for i, value in enumerate(values)}, start + len(values)))
             start += len(values) + 1

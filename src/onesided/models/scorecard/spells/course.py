@@ -59,7 +59,8 @@ class Prior(NamedTuple):
 
         So the longer one has lasted, the longer it is expected to go on.
         """
-        short, middles = max(_SHORT, _SHORT_SHARE * (timeline.now - timeline.starts[0])), timeline.middles
+        short = max(_SHORT, _SHORT_SHARE * (timeline.now - timeline.starts[0]))
+        middles = timeline.middles
         age = np.log1p((middles[None, :] - middles[:, None]).clip(min=0) / short)
         lasted = np.exp(-age[:, :, None] * np.array([tuning.recovery_rate, tuning.relapse_rate]))
         length = np.log(-np.diff(lasted, axis=1, append=0) + 1e-30)[:, :, (SHIFTS > 0).astype(int)]
@@ -82,14 +83,16 @@ def course_of(evidence: Floats, timeline: Timeline, prior: Prior) -> Course:
     by_size = np.exp((spell - most[:, :, None]).clip(min=-60).astype(np.float32))
     any_size = most + np.log(by_size.sum(axis=2))
 
-    before, after = np.zeros(count + 1), np.zeros(count + 1)
+    before = np.zeros(count + 1)
+    after = np.zeros(count + 1)
     for j in range(count):
         before[j + 1] = np.logaddexp.reduce(before[: j + 1] + any_size[: j + 1, j], initial=before[j])
     for i in reversed(range(count)):
         after[i] = np.logaddexp.reduce(any_size[i, i:] + after[i + 1 :], initial=after[i + 1])
 
     scale = np.triu(np.exp(np.triu(before[:-1, None] + most + after[None, 1:] - before[-1])))
-    starting, ending = np.einsum("ijg,ij->ig", by_size, scale), np.einsum("ijg,ij->jg", by_size, scale)
+    starting = np.einsum("ijg,ij->ig", by_size, scale)
+    ending = np.einsum("ijg,ij->jg", by_size, scale)
     going_on = starting.cumsum(axis=0) - ending.cumsum(axis=0) + ending
     # A spell is the latest if none follows it.
     latest = np.triu(np.exp(np.triu(before[:-1, None] + any_size - before[-1]))) + 1e-300

@@ -37,26 +37,37 @@ class Scan(NamedTuple):
 @compiled
 def _scan(evidence: Floats, log_growth: Floats, middles: Floats) -> tuple[Floats, Integers, Integers, Floats, Floats]:
     periods, count, sizes = evidence.shape
-    peak, log_odds, onset = np.empty((count, sizes)), np.empty((count, sizes)), np.empty((count, sizes))
-    first, last = np.zeros((count, sizes), np.int64), np.zeros((count, sizes), np.int64)
+    peak = np.empty((count, sizes))
+    log_odds = np.empty((count, sizes))
+    onset = np.empty((count, sizes))
+    first = np.zeros((count, sizes), np.int64)
+    last = np.zeros((count, sizes), np.int64)
     for k in range(count):
         for g in range(sizes):
             # The best spell that reaches each period either goes on from the period before, or starts afresh.
-            best, running, start = -1e30, -1e30, 0
+            best = -1e30
+            running = -1e30
+            start = 0
             for t in range(periods):
                 if running < log_growth[t]:
-                    running, start = log_growth[t], t
+                    running = log_growth[t]
+                    start = t
                 running += evidence[t, k, g]
                 if running > best:
-                    best, first[k, g], last[k, g] = running, start, t
+                    best = running
+                    first[k, g] = start
+                    last[k, g] = t
             peak[k, g] = best
 
-            since, odds, weighted = 0.0, 0.0, 0.0
+            since = 0.0
+            odds = 0.0
+            weighted = 0.0
             for t in range(periods - 1, -1, -1):
                 since += evidence[t, k, g]
                 if since + log_growth[t] - running > _NEGLIGIBLE:
                     term = np.exp(since + log_growth[t] - running)
                     odds += term
                     weighted += term * middles[t]
-            log_odds[k, g], onset[k, g] = running + np.log(odds), weighted / odds
+            log_odds[k, g] = running + np.log(odds)
+            onset[k, g] = weighted / odds
     return peak, first, last, log_odds, onset

@@ -63,7 +63,9 @@ class Search:
         tuning: ScorecardTuning,
         watched: Candidates | None = None,
     ) -> None:
-        self._layout, self._context, self._tuning = layout, context, tuning
+        self._layout = layout
+        self._context = context
+        self._tuning = tuning
         self._heaviest = float(rows.weight.max(initial=1))
         self._rows = replace(rows, cases=with_codes(rows.cases, context.constraints.special))
         self.timeline = Timeline.of(rows, context, tuning.takeover)
@@ -77,7 +79,8 @@ class Search:
         Args:
             level: Given how far spells have moved each row, returns how far the level of the whole book has.
         """
-        spells, passed = list[Spells](), self._barred()
+        spells = list[Spells]()
+        passed = self._barred()
         for _ in range(self._tuning.max_rounds):
             shifts = shifts_of(spells, len(logit))
             known = logit + shifts + level(shifts)
@@ -88,7 +91,8 @@ class Search:
             if peak[best] < np.log(self._tuning.adoption):
                 break
             segment = self._candidates.describe(best, self._layout)
-            chosen, segments = np.array([best]), [segment]
+            chosen = np.array([best])
+            segments = [segment]
             if segment.is_range:
                 segments = [self._sharpened(segment, known, scan, best)]
             else:  # The values of one column do not overlap, so all that are likely can be adopted at once.
@@ -103,7 +107,8 @@ class Search:
 
     def followed(self, segments: Sequence[Segment], logit: Floats) -> list[Spells]:
         """Work out the spells of these segments, each given those before it."""
-        spells, logit = [], logit.copy()
+        spells = []
+        logit = logit.copy()
         for segment in segments:
             spells.append(each := self._spells_of(segment, logit))
             logit[each.members] += each.shifts
@@ -115,15 +120,21 @@ class Search:
         Args:
             spells: Those of the layout's segments. `logit` holds them already.
         """
-        scan, count, usual = self._scan(logit), len(self._watched), np.log(self._tuning.alarm)
-        log_odds, onset, rate = scan.log_odds[:count], scan.onset[:count], self._rate[:count].copy()
+        scan = self._scan(logit)
+        count = len(self._watched)
+        usual = np.log(self._tuning.alarm)
+        log_odds = scan.log_odds[:count]
+        onset = scan.onset[:count]
+        rate = self._rate[:count].copy()
         origin = np.full(count, self.timeline.starts[0] - YOUNGEST)
         for k, each in enumerate(spells, self._watched.everyone + 1):
             # The change that is likeliest in a spell is its end.
-            course, g = each.course, abs(SIZES + each.shift).argmin()
+            course = each.course
+            g = abs(SIZES + each.shift).argmin()
             if abs(each.shift) > SIZES[SIZES > 0].min() / 2:
                 log_odds[k, g] = np.log(course.over + 1e-30) - np.log(course.going_on.sum() + 1e-30)
-                onset[k, g], origin[k] = max(course.ended, 0), course.born
+                onset[k, g] = max(course.ended, 0)
+                origin[k] = course.born
                 rate[k, g] = self._tuning.recovery_rate if each.shift < 0 else self._tuning.relapse_rate
 
         peak = scan.peak.max(axis=1)
@@ -140,20 +151,23 @@ class Search:
         The book's level follows everyone. A derived column may be gone after the next fit, and a step in a monotone one
         could go the wrong way.
         """
-        names, candidates = self._layout.basis.names, self._candidates
+        names = self._layout.basis.names
+        candidates = self._candidates
         allowed = {*self._context.sample.names} - {PRIOR, *self._context.constraints.monotone}
         columns = [j for j, name in enumerate(names) if name not in allowed]
         return np.isin(candidates.column, [*columns, len(names)]) | (not self._tuning.max_rounds)
 
     def _sharpened(self, segment: Segment, logit: Floats, scan: Scan, k: int) -> Segment:
-        g, period = int(scan.peak[k].argmax()), self.timeline.of_row
+        g = int(scan.peak[k].argmax())
+        period = self.timeline.of_row
         (during,) = ((scan.first[k, g] <= period) & (period <= scan.last[k, g])).nonzero()
         cells = self._rows.cases.column(str(segment.column))[during]
         return sharpened(segment, cells, self._evidence(logit, SIZES[g : g + 1], during)[:, 0])
 
     def _spells_of(self, segment: Segment, logit: Floats) -> Spells:
         (members,) = segment.holds(self._rows.cases).nonzero()
-        period, evidence = self.timeline.of_row[members], self._evidence(logit, SHIFTS, members)
+        period = self.timeline.of_row[members]
+        evidence = self._evidence(logit, SHIFTS, members)
         by_period = np.column_stack([np.bincount(period, each, len(self.timeline)) for each in evidence.T])
         course = course_of(by_period.astype(float), self.timeline, self._prior)
         usual_risk = expit(-logit[members]).mean().clip(1e-9, 1 - 1e-9) if len(members) else 0.5
@@ -161,7 +175,8 @@ class Search:
         return Spells(segment, members, course, course.path[period], shift)
 
     def _scan(self, logit: Floats) -> Scan:
-        timeline, evidence = self.timeline, self._evidence(logit, SIZES)
+        timeline = self.timeline
+        evidence = self._evidence(logit, SIZES)
         by_period = self._candidates.totals_by_period(self._bins, evidence, timeline.of_row, len(timeline))
         scan = Scan.of(by_period, self._rate, timeline)
         scan.peak[:, abs(SIZES) < self._tuning.least_size] = -np.inf
@@ -174,7 +189,8 @@ class Search:
 
     @cached_property
     def _bins(self) -> Integers:
-        cases, watched = self._rows.cases, self._watched
+        cases = self._rows.cases
+        watched = self._watched
         return self._candidates.bins_of(cases, watched.bins_of_book(self._layout, cases))
 
     @cached_property
@@ -193,5 +209,6 @@ def log_likelihood_ratios(logit: Floats, target: Floats, odds_ratio: Floats | fl
     odds = np.exp(logit.clip(-25, 25)).astype(np.float32)
     factors = np.exp(shifts).astype(np.float32)[:, None]
     # With odds o of being good, a row's likelihood is (a o + b) / (o + 1), where a is 0 for a bad one.
-    a_odds, b = (target * odds).astype(np.float32), (1 - target + target * odds_ratio).astype(np.float32)
+    a_odds = (target * odds).astype(np.float32)
+    b = (1 - target + target * odds_ratio).astype(np.float32)
     return np.asarray(np.log((a_odds * factors + b) / (a_odds + b) * (odds + 1) / (odds * factors + 1)).T)

@@ -65,7 +65,8 @@ class Watch:
 
     def after(self, position: int, bins: Integers, evidence: Floats, weight: Floats) -> "Watch":
         """Take in outcomes whose cases were decided around `position`, by their log likelihood ratio for each size."""
-        odds, heaviest = self.odds.at(position), float(weight.max(initial=self.heaviest))
+        odds = self.odds.at(position)
+        heaviest = float(weight.max(initial=self.heaviest))
         log_odds = odds.log_odds + self.candidates.totals(bins, evidence * (weight / heaviest)[:, None])
         return replace(self, odds=replace(odds, log_odds=log_odds), heaviest=heaviest)
 
@@ -84,7 +85,8 @@ def advanced(log_odds: float, onset: float, rate: float, origin: float, then: fl
 def _advance(
     log_odds: Floats, onset: Floats, rate: Floats, origin: Floats, then: int, now: int
 ) -> tuple[Floats, Floats]:
-    log_odds, onset = log_odds.copy(), onset.copy()
+    log_odds = log_odds.copy()
+    onset = onset.copy()
     for k in range(len(rate)):
         for g in range(rate.shape[1]):
             log_odds[k, g], onset[k, g] = advanced(log_odds[k, g], onset[k, g], rate[k, g], origin[k], then, now)

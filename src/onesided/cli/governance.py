@@ -1,0 +1,157 @@
+"""The commands that govern a desk's model and its options."""
+
+from typing import Annotated, Any
+
+import typer
+
+from onesided.cli.desks import ByFlag, DeskArgument, ModelFlag, NoteFlag, open_desk, show, show_csv, show_frame, who
+from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
+from onesided.cli.help import Command
+from onesided.options import groups
+from onesided.options.settings import read_settings
+
+app = typer.Typer()
+_command = app.command(cls=Command)
+_Names = list[str] | None
+
+
+@_command
+def train(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """Fit a new model version on all that is known. Under approval it waits to be promoted."""
+    from onesided.desk.desk import session_of
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        number = opened.train()
+        active = session_of(opened).current().planner.state.version
+    show({"version": number, "active": bool(active and active.number == number)}, as_json, version_text.trained)
+
+
+@_command
+def versions(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """List the model's versions, and who promoted them."""
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show_frame(opened.versions(), as_json, version_text.versions)
+
+
+@_command
+def compare(
+    desk: DeskArgument,
+    version: Annotated[
+        int | None, typer.Argument(metavar="[VERSION]", help="The candidate. By default the latest.")
+    ] = None,
+    model: ModelFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set a candidate beside the active version: the swap set, and Gini and calibration on new outcomes."""
+    from onesided.desk import validation
+    from onesided.desk.desk import session_of
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show(validation.comparison(session_of(opened), version), as_json, version_text.comparison)
+
+
+@_command
+def promote(
+    desk: DeskArgument,
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="Any version, so this is also the way back.")],
+    by: ByFlag = None,
+    note: NoteFlag = None,
+    force: Annotated[bool, typer.Option("--force", help="Promote it despite an objection. Needs --note.")] = False,
+    model: ModelFlag = None,
+) -> None:
+    """Make a version the one that decides."""
+    with open_desk(desk, model) as opened:
+        opened.promote(version, by=who(by), note=note, force=force)
+    print(f"Version {version} is active.")
+
+
+@app.command("model", cls=Command)
+def document(
+    desk: DeskArgument,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Where to write the page.")] = "model.html",
+    version: Annotated[int | None, typer.Option(metavar="N", help="The version. By default the active one.")] = None,
+    model: ModelFlag = None,
+) -> None:
+    """Write a version's documentation as one HTML page."""
+    from onesided.desk import validation
+    from onesided.desk.desk import session_of
+    from onesided.report import model_page, writing
+
+    writing.check_target(file)
+    with open_desk(desk, model) as opened:
+        session = session_of(opened)
+        writing.write_page(
+            file, lambda: model_page.page(validation.documentation(session, version)), session.database.access
+        )
+    print(f"Wrote {file}.")
+
+
+@_command
+@with_flags(
+    {
+        "The guards": (groups.GuardOptions,),
+        "Approval and reasons": (groups.ApprovalOptions, groups.ReasonOptions),
+        "These make a new model version": (groups.EconomicsOptions, groups.MaturityOptions, groups.FeatureOptions),
+    },
+    shown=("must_reject", "approval"),
+)
+def configure(
+    desk: DeskArgument,
+    unset: Annotated[_Names, typer.Option(metavar="NAME", help="An option to put back to its default.")] = None,
+    add_column: Annotated[_Names, typer.Option(metavar="COLUMN", help="A new column for the model; repeat it.")] = None,
+    remove_rule: Annotated[_Names, typer.Option(metavar="NAME", help="A rule to remove; repeat it.")] = None,
+    settings: SettingsFlag = None,
+    by: ByFlag = None,
+    note: NoteFlag = None,
+    model: ModelFlag = None,
+    **options: Any,
+) -> None:
+    """Change a desk's options. --budget 0 pauses exploring. A rule is added to those in force."""
+    from onesided.desk.desk import session_of
+    from onesided.desk.feeds.settings import changes_for
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        session = session_of(opened)
+        from_file = read_settings(settings) if settings else {}
+        changes = changes_for(session, from_file, given(options), unset or [], add_column or [], remove_rule or [])
+        before = session.current().planner.state.last_number
+        opened.configure(by=who(by), note=note, **changes)
+        state = session.current().planner.state
+    print(f"Changed: {', '.join(changes)}.")
+    if state.last_number > before:
+        print(version_text.trained({"version": state.last_number, "active": state.version is state.learner}))
+
+
+@_command
+def changes(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+    """List each change of options and each promotion, with who made it and why."""
+    from onesided.report import version_text
+
+    with open_desk(desk, model) as opened:
+        show_frame(opened.changes(), as_json, version_text.changes)
+
+
+@_command
+def export_model(
+    desk: DeskArgument,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="By default, the query is printed.")] = None,
+    dialect: Annotated[str, typer.Option(metavar="NAME", help="postgresql, sqlite or duckdb.")] = "postgresql",
+    table: Annotated[str, typer.Option(metavar="NAME", help="The table or view with the cases.")] = "applications",
+    version: Annotated[int | None, typer.Option(metavar="N", help="By default, the active version.")] = None,
+) -> None:
+    """Write a model version and the rules as one SQL query, which scores and decides but never explores."""
+    from onesided.desk.desk import session_of
+    from onesided.utils.files import whole_file
+
+    with open_desk(desk, None) as opened:
+        sql = opened.to_sql(dialect, table, version=version)
+    if file is None:
+        show_csv(sql)
+        return
+    with whole_file(file, like=session_of(opened).database.access) as draft:
+        draft.write_bytes(sql.encode())

@@ -1,0 +1,175 @@
+"""Reading and appending the ledger's entries."""
+
+import io
+import json
+import secrets
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
+
+import sqlalchemy as sa
+
+from onesided.desk import clock
+from onesided.desk.ledger import chain
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, HEAD, REPORTS, VERSIONS
+from onesided.engine.versions import summary
+from onesided.storage import archive
+from onesided.training.registry import Record
+from onesided.utils.errors import InputError
+
+_FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 3}
+_SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
+_MAX_IDS_PER_QUERY = 900
+"""Old builds of SQLite take 999 parameters at most."""
+
+
+class Head(NamedTuple):
+    """The one row that says how far the ledger goes.
+
+    Attributes:
+        identity: Tells this desk from any other.
+        entry, digest: The number and the digest of the last entry.
+        settings: What was fixed when the desk was created.
+        counts: Running totals of the decisions, so that a status need not read them all.
+        erased: The last entry that erased cases, or 0.
+        trainer_until: The clock's time, in seconds, until which a service has promised to do the slow learning.
+    """
+
+    identity: str
+    entry: int
+    settings: dict[str, Any]
+    digest: str
+    counts: dict[str, int]
+    erased: int
+    trainer_until: float
+
+
+@dataclass(eq=False)
+class Entry:
+    """The ledger's record of one call. `events` replays it; the rows hold the same facts for people and for SQL."""
+
+    kind: str
+    events: Any = ()
+    note: dict[str, Any] | None = None
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    reports: list[dict[str, Any]] = field(default_factory=list)
+    versions: Sequence[Record] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
+
+
+def head(connection: sa.Connection) -> Head:
+    identity, entry, settings, digest, counts, erased, until = connection.exec_driver_sql(_SELECT_HEAD).one()
+    return Head(
+        identity, entry, json.loads(settings), digest or "", json.loads(counts or "{}"), erased or 0, until or 0
+    )
+
+
+def append(connection: sa.Connection, last: Head, entry: Entry) -> Head:
+    """Write an entry. The caller holds the write lock, so numbers have no gaps and are committed in order."""
+    number = last.entry + 1
+    note = None if entry.note is None else json.dumps(entry.note, default=str)
+    row = {"number": number, "kind": entry.kind, "written_at": clock.today(), "note": note}
+    decisions = [each if each.get("salt") == "" else each | chain.sealed(each) for each in entry.decisions]
+    versions = version_rows(entry.versions, number)
+    events = encoded(entry.events)
+    contents = chain.contents([events, *(version["model"] for version in versions)])
+    start = chain.start_of(number, last.digest, contents, last.settings)
+    digest = chain.link(start, row, decisions, entry.reports, versions)
+    connection.execute(ENTRIES.insert(), row | {"events": events, "digest": digest, "contents": contents})
+    for table, rows in ((DECISIONS, decisions), (REPORTS, entry.reports)):
+        if rows:
+            statement, cells = _insertion(table, connection.dialect.name)
+            connection.exec_driver_sql(statement, [(number, place, *cells(row)) for place, row in enumerate(rows)])
+    if versions:
+        connection.execute(VERSIONS.insert(), versions)
+    counts = Counter(last.counts)
+    counts.update(entry.counts)
+    connection.execute(HEAD.update(), {"entry": number, "digest": digest, "counts": json.dumps(counts)})
+    return last._replace(entry=number, digest=digest, counts=counts)
+
+
+@cache
+def _insertion(table: sa.Table, dialect: str) -> tuple[str, Callable[[Any], tuple[Any, ...]]]:
+    """Plain SQL to insert a row, and how to get its cells after `entry` and `place`. This is quick for many rows."""
+    names = table.c.keys()
+    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(names))
+    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", itemgetter(*names[2:])
+
+
+def version_rows(records: Sequence[Record], entry: int) -> list[dict[str, Any]]:
+    return [
+        {"version": each.number, "entry": entry, "summary": json.dumps(summary(each)), "model": encoded(each)}
+        for each in sorted(records, key=lambda each: each.number)
+    ]
+
+
+def record(connection: sa.Connection, number: int) -> Record:
+    """Fetch a model version, as the registry keeps it."""
+    data = connection.scalar(sa.select(VERSIONS.c.model).where(VERSIONS.c.version == number))
+    if data is None:
+        raise InputError(f"Version {number} is from before the desk was created, and its policy had not kept it.")
+    found: Record = decoded(data, f"Version {number} of the model")
+    return found
+
+
+def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[sa.Row[Any], Any]]:
+    """Yield the row and the events of the entries after `after` up to `until`, fetching 50 at a time."""
+    for start in range(after, until, 50):
+        wanted = ENTRIES.c.number.between(start + 1, min(start + 50, until))
+        for row in connection.execute(ENTRIES.select().where(wanted).order_by(ENTRIES.c.number)).all():
+            yield row, decoded(row.events, f"Entry {row.number} of the ledger")
+
+
+def events_of(connection: sa.Connection, number: int) -> Any:
+    for _, events in entries(connection, number - 1, number):
+        return events
+    raise InputError(f"The ledger lacks entry {number}. Restore a backup.")
+
+
+def digest_of(connection: sa.Connection, number: int) -> str | None:
+    return cast(str | None, connection.scalar(sa.select(ENTRIES.c.digest).where(ENTRIES.c.number == number)))
+
+
+def contents_of(connection: sa.Connection, number: int) -> str:
+    """Work out the digest of an entry's events and models."""
+    events = connection.scalars(sa.select(ENTRIES.c.events).where(ENTRIES.c.number == number)).all()
+    models = sa.select(VERSIONS.c.model).where(VERSIONS.c.entry == number).order_by(VERSIONS.c.version)
+    return chain.contents([*events, *connection.scalars(models)])
+
+
+def contents_now(connection: sa.Connection) -> dict[int, str]:
+    """The digest of the contents of each entry that an erasure has rewritten, as the latest such erasure noted it."""
+    notes = connection.scalars(sa.select(ENTRIES.c.note).where(ENTRIES.c.kind == "erase").order_by(ENTRIES.c.number))
+    return {int(number): digest for note in notes for number, digest in json.loads(note).get("rewritten", {}).items()}
+
+
+def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str], *columns: str) -> list[sa.Row[Any]]:
+    """Fetch all decisions or reports on these ids. The rows of any one id come in the ledger's order."""
+    chunks = (ids[start : start + _MAX_IDS_PER_QUERY] for start in range(0, len(ids), _MAX_IDS_PER_QUERY))
+    return [row for chunk in chunks for row in connection.execute(_by_ids(table, columns), {"ids": chunk})]
+
+
+@cache
+def _by_ids(table: sa.Table, columns: tuple[str, ...]) -> sa.Select[Any]:
+    query = sa.select(*table.c[columns]) if columns else table.select()
+    return query.where(table.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(table.c.entry, table.c.place)
+
+
+def encoded(value: Any, *, compress: bool = True) -> bytes:
+    """The archive's comment is a salt, without which a digest would let erased cells be guessed."""
+    archive.dump(buffer := io.BytesIO(), value, compress=compress, comment=secrets.token_bytes(12), **_FORMAT)
+    return buffer.getvalue()
+
+
+def decoded(data: bytes, name: str) -> Any:
+    return archive.read(io.BytesIO(data), name=name, **_FORMAT)
+
+
+def checksums(value: Any) -> list[int]:
+    """Compute checksums that match for equal values. An archive's bytes would not: they hold the time of writing."""
+    with zipfile.ZipFile(io.BytesIO(encoded(value, compress=False))) as members:
+        return [member.CRC for member in members.infolist()]

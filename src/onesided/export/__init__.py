@@ -1,0 +1,1 @@
+"""A model version and its rules, written for systems that do not run this library."""
