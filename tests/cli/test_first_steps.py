@@ -14,7 +14,10 @@ import surface
 from helpers import loans
 
 from onesided.cli import main
+from onesided.io.reading import read
+from onesided.options.groups import ReadOptions
 from onesided.studies.inspecting import starter
+from onesided.studies.starter import settings_text
 
 CASES, GOOD = loans(400)
 MADE = np.datetime64("2020-01-01") + np.arange(400)
@@ -143,6 +146,14 @@ def test_given_options_and_awkward_names_come_back_as_they_were():
     options |= {"must_reject": {'too "low"': "score < 1\n"}, "approval": True, "budget": 1e20, "drop": "income"}
     settings, _ = started(BOOK.rename({"recovered": leak, "score": seen}), **options)
     assert settings == options | {"id": "loan_id", "date": "issue_date", "drop": ["income", leak]}
+
+
+def test_a_starter_file_holds_only_visible_text():
+    leak = "a\u202e\x9b\u2028\xa0b # [c]"
+    options = {"must_reject": {"x\x1b\x85": "score < 1"}, "ignore": [f"{leak}{i}" for i in range(9)], "id": "a\udcffb"}
+    text = settings_text(read(BOOK, ReadOptions()), options, {}, {leak: f"is like {leak}\nloss = 9"}, [leak])
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert tomllib.loads(text) == options | {"id": "a\ufffdb", "drop": [leak]}
 
 
 @pytest.mark.slow

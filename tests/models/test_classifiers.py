@@ -164,8 +164,7 @@ def test_a_clone_has_the_options_and_nothing_learned():
 @pytest.mark.parametrize(
     "tool",
     [
-        cross_val_score,
-        cross_val_predict,
+        lambda one, x, y: cross_val_score(one, x, y, scoring="roc_auc"),
         lambda one, x, y: GridSearchCV(one, {"seed": [1, 2]}, scoring="roc_auc").fit(x, y),
         lambda one, *_: make_pipeline(StandardScaler(), one).set_params(**{f"{type(one).__name__.lower()}__seed": 1}),
     ],
@@ -173,6 +172,20 @@ def test_a_clone_has_the_options_and_nothing_learned():
 def test_other_tools_point_to_the_classifiers(tool, kind):
     with pytest.raises(InputError, match=r"use onesided\.BoostedClassifier"):
         tool(kind(), CASES.select("score").to_numpy(), GOOD)
+
+
+@pytest.mark.parametrize("kind", [FastPLOT, Scorecard])
+@pytest.mark.parametrize("method", ["predict", "score", "set_params"])
+def test_an_estimators_method_is_missing_and_a_call_points_to_the_classifiers(kind, method):
+    assert not hasattr(kind(), method)
+    with pytest.raises(InputError, match=rf"no method '{method}'.*use onesided\.BoostedClassifier"):
+        getattr(kind(), method)(CASES)
+
+
+@pytest.mark.parametrize(("tool", "method"), [(cross_val_score, "score"), (cross_val_predict, "predict")])
+def test_a_tool_that_looks_for_a_method_first_says_that_it_is_missing(tool, method):
+    with pytest.raises(TypeError, match=f"'{method}'"):
+        tool(FastPLOT(), CASES.select("score").to_numpy(), GOOD)
 
 
 def test_a_pipeline_that_ends_in_a_policy_points_to_the_classifiers():

@@ -6,8 +6,8 @@ import numpy as np
 
 from onesided.checks.policies import check_policy
 from onesided.checks.trial import Trial, expect, run
-from onesided.models.own import OwnModel
-from onesided.models.protocols import Context, ExplainableModel, TrainingRows, UncertainModel
+from onesided.models.capabilities import can_explain, knows_its_variance, unwrapped
+from onesided.models.protocols import Context, TrainingRows
 from onesided.policies import PLOT, FastPLOT, Greedy
 from onesided.policies.base import planner_of
 from onesided.utils.arrays import Floats
@@ -20,14 +20,14 @@ def check_model(model: Any, cases: Any = None, good: Any = None) -> list[str]:
 
     It takes whatever a policy's `model` may be. The other arguments and the result are those of `check_policy`.
     """
-    policy = (FastPLOT if isinstance(model, UncertainModel) else PLOT)(model=model)
+    policy = (FastPLOT if knows_its_variance(model) else PLOT)(model=model)
     checks = [
         a_seed_repeats_a_fit,
         a_score_depends_on_its_own_row_alone,
         weights_count,
         it_gives_logits,
-        *[contributions_add_up_to_the_logit] * isinstance(model, ExplainableModel),
-        *[variances_shrink_with_labels] * isinstance(model, UncertainModel),
+        *[contributions_add_up_to_the_logit] * can_explain(model),
+        *[variances_shrink_with_labels] * knows_its_variance(model),
     ]
     return run(checks, model, Trial.of(cases, good)) + check_policy(policy, cases, good)
 
@@ -69,7 +69,7 @@ def it_gives_logits(model: Any, trial: Trial) -> None:
 
 def contributions_add_up_to_the_logit(model: Any, trial: Trial) -> None:
     held = _fit(model, trial)
-    fitted: Any = held.fitted if isinstance(held, OwnModel) else held
+    fitted: Any = unwrapped(held)
     parts = np.asarray(fitted.contributions(trial.cases))
     expect(parts.shape == (len(trial.good), len(trial.cases.names)), "there must be one for each case and column.")
     expect(np.ptp(held.logit(trial.cases) - parts.sum(axis=1)) < _ROUNDING, "what is left differs from case to case.")

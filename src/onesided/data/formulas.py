@@ -245,7 +245,10 @@ class _Parser:
                 among = self.comparison(ast.In(), left, right)
                 return lambda cases: 1 - among(cases)
             case ast.In(), ast.Name() | ast.Attribute() if isinstance(left, ast.Constant):
-                notify(f"{left.value!r} in {self.name(right)} tests the whole cell, as == does, and not a part of it.")
+                notify(
+                    "whole-cell-test",
+                    f"{left.value!r} in {self.name(right)} tests the whole cell, as == does, and not a part of it.",
+                )
                 return self.comparison(ast.Eq(), left, right)
             case ast.In(), _:
                 listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]

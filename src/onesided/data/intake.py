@@ -102,7 +102,7 @@ def from_file(
         name for name in faulty if codes.is_flag(name) or codes.takes_words(name, formats.styles.get(name, Style()))
     }
     for notice in table.checked(set(schema.names) - coded if schema else choose(list(table.found.columns))):
-        notify(notice)
+        notify("reading", notice)
     return table.frame, table.found.styles
 
 
@@ -182,7 +182,11 @@ class _Typing:
             return False
         words = words_in(name, column)
         if words:
-            notify(f"Column {name!r} has had only numeric codes, and now has {min(words)!r}. It is read as categories.")
+            notify(
+                "codes-become-categories",
+                f"Column {name!r} has had only numeric codes, and now has {min(words)!r}. It is read as categories.",
+                column=name,
+            )
         return bool(words)
 
 

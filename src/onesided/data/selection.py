@@ -118,7 +118,11 @@ class ColumnSelection:
         known = {*map(fold, (*names, *options.must_reject, *options.must_refer, *options.drop, *options.ignore))}
         strange = [name for name in options.reason_codes if fold(name) not in known]
         if strange:
-            notify(f"reason_codes names {listed(strange)}, which is neither a column nor a rule.")
+            notify(
+                "unknown-reason-codes",
+                f"reason_codes names {listed(strange)}, which is neither a column nor a rule.",
+                names=strange,
+            )
 
     def features(self, schema: Schema) -> Schema:
         """The columns that the model sees."""
@@ -185,7 +189,11 @@ class ColumnSelection:
 
     def _notice_extra(self, names: list[str]) -> None:
         if not self._columns.features and (new := [name for name in names if fold(name) not in self._noticed]):
-            notify(f"Ignoring the column {listed(new)}, which the first cases did not have.")
+            notify(
+                "ignored-columns",
+                f"Ignoring the column {listed(new)}, which the first cases did not have.",
+                columns=new,
+            )
             self.ignore(new)
 
 

@@ -84,7 +84,10 @@ def observe(_: sa.Connection, replica: Replica, report: Report) -> Plan:
     plan = report_plan("observe", events, replica)
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
-        notify("Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.")
+        notify(
+            "positive-losses",
+            "Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.",
+        )
     return plan
 
 

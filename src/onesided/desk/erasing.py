@@ -46,7 +46,7 @@ def erase(session: Session, ids: Any, older_than: Any, by: Any, note: Any, *, dr
             erased, decided_in, whole_history = _chosen(connection, replica, keys, cutoff)
             count = len(erased.ids) + len(erased.unnamed)
             if (count or whole_history) and replica.planner.own_model:
-                notify(_OWN_MODEL)
+                notify("own-model-not-erased", _OWN_MODEL)
             if (count or whole_history) and not dry_run:
                 _rewrite(connection, session, replica, erased, decided_in, whole_history, about | {"cases": count})
         if not dry_run:

@@ -9,7 +9,6 @@ from onesided.desk.replica import Replica
 from onesided.desk.session import Session
 from onesided.engine import versions
 from onesided.engine.events import Event, Learned
-from onesided.models.own.wrapper import OwnModel
 from onesided.training.censoring import CensoringWeights
 from onesided.training.trainer import Update
 from onesided.training.version import ModelVersion
@@ -45,7 +44,7 @@ def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bo
         return False
     events = planner.adopt(update._replace(snapshot=snapshot))
     model = update.version.model
-    if isinstance(model, OwnModel) and model.learned:
+    if is_restored_by_refitting(model) and model.learned:
         session.handed_over.clear()
         session.handed_over[model.learned.seed] = model
     return bool(session.write(_plan, replica, parent, events, update.version, asked_for))

@@ -15,7 +15,7 @@ from onesided.desk.session import Session
 from onesided.engine.planner import Planner
 from onesided.metrics.drift import drifted
 from onesided.metrics.performance import calibration
-from onesided.models.scorecard.base import BaseScorecard
+from onesided.models.capabilities import has_scorecard
 from onesided.training.case_store import CaseStore
 from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave, waves_in
@@ -75,7 +75,7 @@ def health_of_reports(replica: Replica) -> tuple[FeedHealth | None, list[Wave]]:
     snapshot = planner.snapshot()
     learner = planner.state.learner
     layout = None
-    if learner and isinstance(learner.model, BaseScorecard) and not planner.trainer.is_outdated(learner, snapshot):
+    if learner and has_scorecard(learner.model) and not planner.trainer.is_outdated(learner, snapshot):
         layout = learner.model.scorecard.layout
     latest, health = planner.trainer.latest_reports(snapshot, replica.present())
     return health, waves_in(latest, snapshot, layout)

@@ -73,9 +73,12 @@ def checked(
         for row in _rows_of(connection, doubted)
         if row["kind"] != "shadow" and not row["referred"] and row["accept"] == said[row["id"]]
     }
-    advice = "If that is meant, pass correct=True."  # Resending an old file would otherwise undo overrides.
-    refuse_rows(
-        [key in undone for key in keys], keys, lambda id, _: f"This would undo the override of {id!r}. {advice}", "ids"
+    refuse_rows(  # Resending an old file would otherwise undo overrides.
+        [key in undone for key in keys],
+        keys,
+        lambda id, _: f"This would undo the override of {id!r}.",
+        "ids",
+        allowed_by="correct",
     )
     fresh = first_of_each(received, known.keys() - overrides)
     return received, accepts, chances, fresh, times_of(call.at, fresh, replica), known

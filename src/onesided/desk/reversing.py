@@ -111,7 +111,10 @@ def _version_restored(
     if planner.options.approval:
         entry_of_active = sa.select(VERSIONS.c.entry).where(VERSIONS.c.version == (active.number if active else 0))
         if (connection.scalar(entry_of_active) or 0) >= number:
-            notify("The active version has learned from this batch. Train a new one and promote it, or go back.")
+            notify(
+                "learned-from-reversed-batch",
+                "The active version has learned from this batch. Train a new one and promote it, or go back.",
+            )
         return None
 
     undone = batches.reversals(connection)

@@ -105,7 +105,10 @@ class Session:
                 try:
                     snapshots.write(self.database.writing, replica.entry, replica.saved())
                 except StorageError as error:
-                    notify(f"All is recorded, but no snapshot could be written, so opening may be slow. {error}")
+                    notify(
+                        "no-snapshot",
+                        f"All is recorded, but no snapshot could be written, so opening may be slow. {error}",
+                    )
 
     def close(self) -> None:
         with self.lock:

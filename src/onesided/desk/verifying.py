@@ -17,7 +17,7 @@ from onesided.desk.ledger.entries import Head
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.replica import Replica
 from onesided.metrics.books import latest
-from onesided.models.scorecard.base import BaseScorecard
+from onesided.models.capabilities import has_scorecard
 from onesided.training.registry import version_of
 from onesided.training.status import Status
 from onesided.utils.errors import InputError
@@ -95,7 +95,7 @@ def _scores_as_stored(connection: sa.Connection, replica: Replica) -> bool:
     """Whether an active scorecard is the version that the ledger has under its number, in whichever release."""
     planner = replica.planner
     active = replica.planner.state.version
-    if not (active and isinstance(active.model, BaseScorecard)):
+    if not (active and has_scorecard(active.model)):
         return True
     stored = version_of(active.number, partial(entries.record, connection), planner.trainer.unfitted)
     cases = planner.store.sample.cases(active.features)

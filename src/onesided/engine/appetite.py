@@ -7,8 +7,8 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF
 from onesided.engine.guards import Guards
+from onesided.models.capabilities import has_points
 from onesided.models.protocols import Model
-from onesided.models.scorecard.points import PointsScorecard
 from onesided.training.case_store import CaseStore
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects, expit
@@ -30,7 +30,7 @@ class Appetite:
             return cls(-np.inf)
         if cut_off < 1:
             return cls(float(np.log(cut_off / (1 - cut_off))) - _ROUNDING)
-        if not isinstance(model, PointsScorecard):
+        if not has_points(model):
             raise InputError(
                 f"cut_off must be a P(good) below 1, such as 0.9, not {cut_off:g}. Only a PointsScorecard takes points."
             )

@@ -13,9 +13,8 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.events import Learned
 from onesided.engine.planner import Planner
 from onesided.engine.reasons import Effects, Reason, reasons_for
+from onesided.models.capabilities import can_explain, can_name_doubts, has_points, unwrapped
 from onesided.models.laplace import spans
-from onesided.models.own.wrapper import OwnModel
-from onesided.models.protocols import DoubtingModel, ExplainableModel
 from onesided.models.scorecard import points
 from onesided.training.payoff import Loans
 from onesided.training.version import ModelVersion
@@ -114,13 +113,13 @@ def explained(
 ) -> Explanations:
     """Work out the reasons for decisions that `version` made. `in_full` adds the contributions and the points."""
     model = version.model if version else None
-    inner = model.fitted if isinstance(model, OwnModel) else model
+    inner = unwrapped(model)
     effects = None
     note = ""
     with planner.threads(len(cases)):
         if version is None:
             note = "The model has not been fitted yet, so no column has moved any score."
-        elif not isinstance(inner, ExplainableModel):
+        elif not can_explain(inner):
             note = "This model has no exact attribution to columns, so none is given. A Scorecard has one."
         elif in_full or not decisions.accept.all():
             features = cases.select(version.features)
@@ -136,7 +135,7 @@ def explained(
             return result
         base = version.logit(cases) - effects.values.sum(axis=1)
     contributions = pl.DataFrame({BASE: base, **dict(zip(effects.names, effects.values.T, strict=True))})
-    if not isinstance(inner, points.PointsScorecard):
+    if not has_points(inner):
         return replace(result, contributions=contributions)
     whole = dict(zip(effects.names, inner.points(effects.features).T, strict=True))
     scored = pl.DataFrame({points.BASE: np.full(len(cases), inner.base_points), **whole})
@@ -150,7 +149,7 @@ def _names(planner: Planner, features: Cases) -> list[str]:
 def _unfamiliar(planner: Planner, decisions: Decisions, cases: Cases, learner: ModelVersion | None) -> list[list[str]]:
     unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]
     (unsure,) = (decisions.explored | (decisions.settled_by == "caution")).nonzero()
-    if len(unsure) and learner and isinstance(learner.model, DoubtingModel):
+    if len(unsure) and learner and can_name_doubts(learner.model):
         features = cases.select(learner.features)
         names = _names(planner, features)
         for span in spans(len(unsure)):

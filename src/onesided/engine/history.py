@@ -17,7 +17,7 @@ from onesided.training.censoring import CensoringWeights
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.timing.holding import MAX_GUESSED, sound_level
-from onesided.utils.errors import InputError, notify, refuse_rows
+from onesided.utils.errors import InputError, issue, refuse_rows
 
 
 class PastCases(NamedTuple):
@@ -89,7 +89,7 @@ def state_from_history(
         state.apply(*planner.learn((), time))
         seen = store.sample.cases(store.schema)
         for notice in proxies(seen, planner.features_of(seen), planner.options.protected):
-            notify(notice)
+            issue(notice)
     state.apply(*state.until(time))
     return state
 

@@ -44,8 +44,10 @@ def plan_listing(
     count = np.count_nonzero(~np.isnan(heard_until))
     if count:
         notify(
+            "unlisted-cases",
             f"The book lists open cases, but leaves out {count:,} more that were accepted. They do not age until "
-            "a book lists them. If they were never taken up, pass withdraw_missing=True (--withdraw-missing)."
+            "a book lists them. If they were never taken up, pass withdraw_missing=True (--withdraw-missing).",
+            count=count,
         )
     book_at = float(np.fmax(until, store.book_at)) if whole else store.book_at
     listing = Listed(store["key"][rows], heard_until, book_at, (store["heard_until"][rows], store.book_at))

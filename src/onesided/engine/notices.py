@@ -18,7 +18,7 @@ def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions,
     cold = limited and goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
     if cold and "budget" in decisions.settled_by:
         notices.notify(
-            "stall",
+            "stalled-cold-start",
             f"The budget is holding up a cold start. Until {MIN_GOOD_OUTCOMES} good outcomes are known every accept is "
             "explored, so it needs a budget that is not spent. Raise that, or give a history, a prior or a rule.",
         )
@@ -27,7 +27,7 @@ def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions,
 def check_shadow(options: PolicyOptions, account: BudgetAccount, notices: OnceOnly) -> None:
     if options.keep_incumbent and options.budget is not None and account.left(options.budget) <= 0:
         notices.notify(
-            "shadow",
+            "idle-shadow",
             "This shadow run cannot differ from today's rule: keep_incumbent keeps all of its accepts, and there is no "
             "budget to add any. A shadow decision spends nothing, so give it the budget that you mean to go live with.",
         )
@@ -42,9 +42,12 @@ def check_empty_cells(cases: Cases, version: ModelVersion | None, notices: OnceO
         empty = np.count_nonzero(cells == "" if cells.dtype == object else np.isnan(cells))
         if empty:
             notices.notify(
-                f"empty {name}",
+                "empty-column",
                 f"The column {name!r} is empty in {empty:,} of {len(cases):,} cases, and never was in training. The "
                 "model scores it as unknown, and so tells those cases apart less well. Check its feed.",
+                column=name,
+                empty=empty,
+                once_per=name,
             )
 
 
@@ -54,7 +57,7 @@ def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnl
     reach = in_days(options.good_after) or (period and max(period, 366))
     if reach and len(at) and at.min() + reach < now:
         notices.notify(
-            "old dates",
+            "old-dates",
             f"Cases are dated {now - at.min():,.0f} days before the latest time that the policy was given. Time never "
             "goes back, so if that one was mistyped, good_after and budget_period no longer work as meant.",
         )
@@ -63,6 +66,8 @@ def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnl
 def check_overdraft(before: BudgetAccount, after: BudgetAccount, budget: float | None) -> None:
     if budget is not None and after.left(budget) < min(before.left(budget), -1e-9 * budget):
         notify(
+            "overdrawn",
             f"The budget is overdrawn by {-after.left(budget):,.6g}, through a correction, a late report or a loss "
-            "above a case's exposure. Exploring stops until it has been refilled or renewed."
+            "above a case's exposure. Exploring stops until it has been refilled or renewed.",
+            by=-after.left(budget),
         )

@@ -64,7 +64,9 @@ def plan_outcomes(
     at = np.where(status == before, store["known_at"][rows], at)  # A profit may follow its outcome.
     if not correct:
         conflict = revised & ((status != before) | ~np.isnan(reported))
-        _refuse(ids, conflict, "already has another outcome. Pass correct=True to replace it.")
+        refuse_rows(
+            conflict, ids, lambda id, _: f"Case {id!r} already has another outcome.", "ids", allowed_by="correct"
+        )
     return [
         event(ids[news], status[news], profit[news], at[news])
         for event, news in ((Observed, once[new[once]]), (Corrected, once[revised[once]]))

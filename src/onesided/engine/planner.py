@@ -41,10 +41,8 @@ from onesided.engine.reserving import may_move_factor, reserve_factor
 from onesided.engine.rule import Rule
 from onesided.engine.state import State
 from onesided.io.parsing.typed import Style
-from onesided.models.dated import DatedModel
+from onesided.models.capabilities import has_points, has_scorecard, learns_from_ages
 from onesided.models.protocols import Model, estimate
-from onesided.models.scorecard.boosted.model import BoostedScorecard
-from onesided.models.scorecard.points import PointsScorecard
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch, CaseStore
@@ -93,9 +91,9 @@ class Planner:
         self._end_gathering()
         if options.good_after and in_days(options.maturity) > in_days(options.good_after):
             raise InputError("maturity must not be longer than good_after, at which a silent case counts as good.")
-        if (options.monotone or options.special) and not isinstance(self.trainer.unfitted, BoostedScorecard):
+        if (options.monotone or options.special) and not has_scorecard(self.trainer.unfitted):
             raise InputError("monotone and special need one of the built-in scorecards, such as the default model.")
-        if options.prior and isinstance(self.trainer.unfitted, PointsScorecard):
+        if options.prior and has_points(self.trainer.unfitted):
             raise InputError("A PointsScorecard is the whole score, so it takes no prior. Make that column a feature.")
         settings = {name: getattr(options, name) for name in SETTINGS}
         self._formulas = payoff_of(settings, {}).formulas
@@ -340,7 +338,7 @@ class Planner:
         weights = update.snapshot.weights
         events = list[Event]()
         if weights and weights is not self.state.weights:
-            derived = isinstance(self.trainer.unfitted, DatedModel)
+            derived = learns_from_ages(self.trainer.unfitted)
             events.append(replace(weights, bad=weights.bad[:0], weight=None) if derived else weights)
         elif self.state.weights and not weights:
             events.append(AgesSetAside())

@@ -38,14 +38,20 @@ def plan_promotion(
         change = replace(change, values={**change.values, "forced although it": against})
 
     if not planner.options.approval and version is not planner.state.learner:
-        notify("Without approval, the next update takes over again. Configure approval to keep this version active.")
+        notify(
+            "no-approval",
+            "Without approval, the next update takes over again. Configure approval to keep this version active.",
+        )
     latest = {**planner.trainer.settings, "columns": planner.snapshot().features.names}
     its = {**version.settings, "columns": version.features.names}
     differing = [name for name, value in its.items() if latest.get(name, value) != value]
     if differing:
         notify(
+            "version-differs",
             f"Version {version.number} differs from the options in {listed(differing)}. The next version will follow "
-            "the options again. To keep this one's for good, configure them too."
+            "the options again. To keep this one's for good, configure them too.",
+            version=version.number,
+            options=differing,
         )
     return [Promoted(version), change]
 

@@ -11,6 +11,7 @@ from onesided.io.parsing.labels import find
 from onesided.models.auc import auc
 from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.utils.arrays import Objects, halved, thinned
+from onesided.utils.errors import Notice
 
 _MAX_VALUES, _MAX_GROUPS, _MAX_CHECKED = 6, 20, 4
 _MIN_ROWS, _MAX_ROWS = 200, 6000
@@ -35,13 +36,13 @@ def groups_of(cases: Cases, column: str) -> Objects:
     return groups
 
 
-def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator[str]:
-    """Yield a warning for each protected column in which a scorecard on `features` can pick out a large group."""
+def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator[Notice]:
+    """Yield a notice for each protected column in which a scorecard on `features` can pick out a large group."""
     if len(cases) < _MIN_ROWS:
         return
-    some = thinned(cases, _MAX_ROWS)
-    cases = cases[some]
-    features = features[some]
+    sampled = thinned(cases, _MAX_ROWS)
+    cases = cases[sampled]
+    features = features[sampled]
     rng = np.random.default_rng(0)
     half = halved(len(cases))
     for column in protected:
@@ -51,8 +52,9 @@ def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator
             member = groups == name
             found = auc(fitted_on(features[half], member[half], features, rng).logit(features[~half]), member[~half])
             if found >= _PROXY_AUC:
-                yield (
+                message = (
                     f"The other columns predict the protected column {column!r} well: they pick out {name!r} with an "
                     f"AUC of {found:.2f}. Hiding it does not keep decisions from depending on it."
                 )
+                yield Notice(message, code="proxy", data={"column": column, "group": name, "auc": found})
                 break

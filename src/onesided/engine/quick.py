@@ -19,7 +19,7 @@ from onesided.engine.events import Decided, Event
 from onesided.engine.notices import check_empty_cells
 from onesided.engine.planner import Planner
 from onesided.engine.rule import Counts
-from onesided.models.scorecard.base import BaseScorecard
+from onesided.models.capabilities import has_scorecard
 from onesided.training.case_store import CaseBatch
 from onesided.training.payoff import expected_profit, stakes_in
 from onesided.training.status import Status
@@ -74,12 +74,12 @@ class _Run:
         version = state.version
         learner = state.learner
         store = state.store
-        if not (version and learner and isinstance(version.model, BaseScorecard)):
+        if not (version and learner and has_scorecard(version.model)):
             raise UnusualError
         self._approved = options.approval or version is not learner
         if (
             (version.goods if self._approved else snapshot.goods) < MIN_GOOD_OUTCOMES
-            or not (isinstance(learner.model, BaseScorecard) and len(store))
+            or not (has_scorecard(learner.model) and len(store))
             or not (rule := planner.engine.rule.single(state.memory, learner.model))
             or options.budget_pace
             or np.isnan(planner.trainer.maturity)

@@ -76,7 +76,7 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
             "that column, and promote the version which that trains. Then make the column protected."
         )
     if "approval" in changed and old.options.approval and old.state.version is not old.state.learner:
-        notify("Without approval, the next update takes over, with the options as they now stand.")
+        notify("no-approval", "Without approval, the next update takes over, with the options as they now stand.")
     if schema:
         schema = _widened(schema, new)
         for name in {*new.options.drop} - {*old.options.drop}:
@@ -117,7 +117,7 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         account = replace(account, reserve_factor=factor)
     left = new.guards.budget_left(account)
     if new.options.budget and left < min(old.guards.budget_left(account), 0):
-        notify(f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.")
+        notify("overdrawn", f"The budget is overdrawn by {-left:,.6g}. Exploring stops until it is not.", by=-left)
     if new.guards.budget_pace != old.guards.budget_pace:  # A new pace starts with the next decision.
         account = replace(account, pace=None)
     if new.guards.budget_period != old.guards.budget_period:  # What has been lost stays lost in the first new period.
@@ -144,7 +144,7 @@ def _widened(schema: Schema, new: Planner) -> Schema:
     if added and schema.from_array:
         raise InputError("A policy that reads arrays matches columns by their place, so it cannot take new ones.")
     if added:
-        notify(f"The column {listed(added)} is new. It is empty for the cases so far.")
+        notify("new-columns", f"The column {listed(added)} is new. It is empty for the cases so far.", columns=added)
     wide = schema.only(set(schema.names) - {PRIOR}).plus(added, "empty")
     return wide.plus([PRIOR] * (PRIOR in schema.names), "number") if added else schema
 

@@ -12,6 +12,7 @@ from onesided.engine.engine import Start
 from onesided.engine.events import Decided, Event, Learned, Promoted, ReportsReceived, SignalsReceived
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
+from onesided.models.capabilities import has_scorecard
 from onesided.models.dated import DatedModel
 from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
@@ -72,10 +73,10 @@ def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
                 present = cast(DatedModel, version.model).present
                 return LevelMoved(present, version.goods, version.lineage, *_difference(state.memory, memory))
             case Learned(version, _, "step") if stepped:
-                changed = isinstance(version.model, BaseScorecard) and version is not state.learner
+                changed = has_scorecard(version.model) and version is not state.learner
                 return Stepped(cast(BaseScorecard, version.model).weights if changed else None)
             case Learned(version) | Promoted(version):
-                scoring = isinstance(event, Promoted) and isinstance(version.model, BaseScorecard)
+                scoring = isinstance(event, Promoted) and has_scorecard(version.model)
                 model = cast(BaseScorecard, version.model).for_scoring() if scoring else version.model
                 return replace(event, version=without_code(replace(version, model=model)))
         return event

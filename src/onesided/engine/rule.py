@@ -9,7 +9,6 @@ from numpy.random import Generator
 
 from onesided.data.cases import Cases
 from onesided.engine.decisions import Decisions
-from onesided.models.own import OwnModel
 from onesided.models.protocols import Context, Model, TrainingRows
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.models.scorecard.fitted import Scores
@@ -55,7 +54,7 @@ class Block:
     @property
     def own_model(self) -> Any:
         """The user's own model, as its `fit` returned it; None if there is none, or none yet."""
-        return self.model.fitted if isinstance(self.model, OwnModel) else None
+        return getattr(self.model, "fitted", None)
 
     @property
     def pays(self) -> Flags:

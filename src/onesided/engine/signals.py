@@ -16,7 +16,7 @@ from onesided.engine.planner import Planner
 from onesided.io.parsing.columns import as_dicts, named_columns
 from onesided.io.parsing.labels import refuse_repeats, respelled
 from onesided.io.reading import read
-from onesided.models.dated import DatedModel
+from onesided.models.capabilities import learns_from_ages
 from onesided.options.groups import ReadOptions
 from onesided.training.signal_log import SignalLog
 from onesided.utils.errors import InputError, notify, refuse_rows
@@ -24,7 +24,7 @@ from onesided.utils.errors import InputError, notify, refuse_rows
 
 def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
     """Check signals, and return the events for those that are news. The model has yet to learn from them."""
-    if not isinstance(planner.trainer.unfitted, DatedModel):
+    if not learns_from_ages(planner.trainer.unfitted):
         raise InputError("Signals need one of our scorecards as the model, such as the default.")
     store = planner.store
     log = planner.store.signals
@@ -40,7 +40,7 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
     if not new.any():
         return []
     if np.isnan(store.reported_at) and np.isnan(store["known_at"]).all():
-        planner.notices.notify("early signals", "Signals are kept, but not used until outcomes with dates have come.")
+        planner.notices.notify("early-signals", "Signals are kept, but not used until outcomes with dates have come.")
     return [SignalsReceived(store["key"][rows[new]], times[new], cells[new], formats), *planner.state.until(time)]
 
 
@@ -51,7 +51,7 @@ def _typed(data: Any, log: SignalLog, history: bool) -> tuple[Cases, ColumnForma
     if isinstance(data, str | os.PathLike):
         table = read(data, ReadOptions())
         for notice in table.checked([name for name in table.found.columns if not table.has_faulty_rows(name)]):
-            notify(notice)
+            notify("reading", notice)
         data = table.frame
     known = log.schema or Schema((), ())
     given = named_columns(data)

@@ -13,7 +13,7 @@ from onesided.engine.events import Change
 from onesided.engine.planner import Planner
 from onesided.engine.state import State
 from onesided.io.parsing.columns import as_times
-from onesided.models.scorecard.points import PointsScorecard
+from onesided.models.capabilities import has_points
 from onesided.options.times import in_days
 from onesided.training.registry import Record, version_of
 from onesided.training.trainer import Update, is_surprised
@@ -87,7 +87,7 @@ def logged(at: float, by: Any, note: Any, **values: Any) -> Change:
 
 
 def points_table(version: ModelVersion | None) -> pl.DataFrame:
-    if version is None or not isinstance(version.model, PointsScorecard):
+    if version is None or not has_points(version.model):
         raise InputError("Only a fitted PointsScorecard has a table of points.")
     return version.model.table()
 

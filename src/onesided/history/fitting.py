@@ -49,7 +49,7 @@ def fit_on_file(
         source, options, policy, for_desk=True, has_rejected=rejected is not None
     )
     for notice in (*notices, *notices_of_exposure(table, policy.budget)):
-        notify(notice)
+        notify("history", notice)
     outcome = from_options(TargetOptions, options)
     columns = source.found.columns
     done = table.finished
@@ -67,7 +67,7 @@ def fit_on_file(
     if rejected is not None:
         earlier = read(rejected, from_options(ReadOptions, options), (table.cases.schema.kind, source.found.styles))
         for notice in earlier.checked(table.cases.names):
-            notify(notice)
+            notify("reading", notice)
         declined = earlier.frame
     dated = table if options.get("outcome_date") else replace(table, known=None)
     policy = replace(policy, drop=hidden, **with_units(option_values(policy), source.found.styles)).fit(

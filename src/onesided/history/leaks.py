@@ -27,11 +27,13 @@ _PURITY_FACTOR = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
 _MAX_DUE_DATE_LAGS = 8
+_IMPLAUSIBLE_AUC = 0.98
 
 
 class Suspect(NamedTuple):
     column: str
     reason: str
+    is_id: bool = False
 
 
 def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
@@ -39,9 +41,10 @@ def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
     found = []
     for name in cases.names:
         cells = cases.column(name)
-        reason = _id_reason(name, cells) or _leak_reason(cells, good) or _servicing_reason(name, cells, good)
+        like_an_id = _id_reason(name, cells)
+        reason = like_an_id or _leak_reason(cells, good) or _servicing_reason(name, cells, good)
         if reason:
-            found.append(Suspect(name, reason))
+            found.append(Suspect(name, reason, is_id=bool(like_an_id)))
     return found
 
 
@@ -132,21 +135,18 @@ def _held_out_auc(group: Integers, good: Flags) -> float:
     return auc(rate[group[~half]], good[~half])
 
 
-_IMPLAUSIBLE_AUC = 0.98
-
-
 def suspects(cases: Cases, good: Flags, date: Floats | None) -> list[Suspect]:
     """List the columns that look like leaks or ids, each once. `date` holds the day of each decision."""
     found = find_suspects(cases, good) + ([] if date is None else later_dates(cases, date))
     return list({suspect.column: suspect for suspect in found}.values())
 
 
-def too_good_together(features: Cases, good: Flags, reference: Floats) -> Iterator[str]:
+def too_good_together(features: Cases, good: Flags, reference: Floats, called: str = "the columns") -> Iterator[str]:
     """Yield a warning if `reference`, the P(good) cross-fitted on `features`, has an implausibly high AUC."""
     together = auc(reference, good)
     if together >= _IMPLAUSIBLE_AUC:
         heaviest = listed(weightiest(features, np.asarray(good, dtype=float))[:4])
         yield (
-            f"Together, the columns predict the outcome almost perfectly (AUC {together:.3f}), above all {heaviest}. "
+            f"Together, {called} predict the outcome almost perfectly (AUC {together:.3f}), above all {heaviest}. "
             "Check that each was known at the time of the decision."
         )

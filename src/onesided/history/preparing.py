@@ -39,7 +39,7 @@ from onesided.options.groups import (
 )
 from onesided.policies import Policy
 from onesided.training.payoff import payoff_of, stakes_in
-from onesided.utils.errors import InputError, listed, rows_among, unknown
+from onesided.utils.errors import InputError, Notice, listed, rows_among, unknown
 
 BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, ReplayOptions, RunOptions)
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
@@ -128,30 +128,35 @@ def prepared(
     if roles.too_late:
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
     leaks = list(_leak_notices(table, features))
-    notices += [*leaks, *_duplicate_notices(frame[rows], cases.names, roles.id)]
+    notices += [*map(str, leaks), *_duplicate_notices(frame[rows], cases.names, roles.id)]
     notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
     notices += () if for_desk else notices_of_time(table, found.empty[rows], replay, policy)
     notices += [
-        *(() if for_desk else proxies(cases, features, policy.protected)),
+        *(() if for_desk else map(str, proxies(cases, features, policy.protected))),
         *_rule_notices(policy, cases, for_desk, has_rejected),
     ]
     hidden = [name for name in cases.names if name not in features.names]
-    return Prepared(table, found.reading, hidden, features, notices, any("the outcome" in leak for leak in leaks))
+    leaky = any(notice.code == "leak" for notice in leaks)
+    return Prepared(table, found.reading, hidden, features, notices, leaky)
 
 
-def _leak_notices(table: Labelled, features: Cases) -> Iterator[str]:
+def _leak_notices(table: Labelled, features: Cases) -> Iterator[Notice]:
     done = table.finished
     reference = table.reference
     if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
         done = np.ones_like(done)
         reference = cross_fitted(features, table.outcome != 0, None)
     good = table.outcome[done] != 0
-    for column, reason in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
+    for column, reason, is_id in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
         if column in features.names:
-            yield f"Column {column!r} {reason}. Unless it belongs in the model, leave it out with --drop."
-        elif "outcome" in reason:
-            yield f"Column {column!r} {reason}. Gain, loss and today's rule may use only what is known in advance."
-    yield from too_good_together(features[done], good, reference[done])
+            advice = "Unless it belongs in the model, leave it out with --drop."
+        elif not is_id:
+            advice = "Gain, loss and today's rule may use only what is known in advance."
+        else:
+            continue
+        yield Notice(f"Column {column!r} {reason}. {advice}", code="id" if is_id else "leak", data={"column": column})
+    for message in too_good_together(features[done], good, reference[done]):
+        yield Notice(message, code="leak")
 
 
 def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:

@@ -82,7 +82,7 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
         history = {n: kind for n, kind in earlier.kinds.items() if n not in earlier.faults}, earlier.styles
     table = read(source, reading, history)
     for notice in table.checked():
-        notify(notice)
+        notify("reading", notice)
     return table.frame
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.engine.planner import Planner
-from onesided.models.own.wrapper import OwnModel
-from onesided.models.protocols import ExplainableModel
+from onesided.models.capabilities import can_explain, unwrapped
 from onesided.utils.arrays import Floats, thinned
 
 _CASES, _POINTS, _CATEGORIES, _MAX_SHUFFLED = 200, 41, 12, 100
@@ -60,7 +59,7 @@ def importance(model: Any, logit: Callable[[Cases], Floats], cases: Cases) -> di
     cases = cases[thinned(cases, 1000)]
     if not len(cases):
         return {}
-    if isinstance(model, ExplainableModel):
+    if can_explain(model):
         sizes = abs(model.contributions(cases)).mean(axis=0)
     else:
         sizes = np.zeros(len(cases.names))
@@ -79,8 +78,8 @@ def main_effects(planner: Planner) -> dict[str, float]:
     store = planner.store
     if version is None:
         return {}
-    model = version.model.fitted if isinstance(version.model, OwnModel) else version.model
-    if len(version.features.names) > _MAX_SHUFFLED and not isinstance(model, ExplainableModel):
+    model = unwrapped(version.model)
+    if len(version.features.names) > _MAX_SHUFFLED and not can_explain(model):
         return {}
     sizes = importance(model, version.logit, store.sample.cases(version.features))
     return {name: size for name, size in list(sizes.items())[:10] if size > 0}

@@ -38,10 +38,11 @@ from onesided.engine.versions import (
 from onesided.export.sql import query
 from onesided.io.parsing.survey import Kind
 from onesided.io.parsing.typed import Style
+from onesided.models.capabilities import runs_on_a_device
 from onesided.models.local import Balls
 from onesided.models.named import with_model
 from onesided.models.network import Network
-from onesided.models.own import TorchModel, wrapped
+from onesided.models.own import wrapped
 from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.models.scorecard.boosted.model import BoostedScorecard, Scorecard
@@ -58,7 +59,6 @@ from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
 
 _BUILT_IN_MODELS = (Balls, BoostedScorecard, Network, PointsScorecard, Scorecard)
-_LATER_VERBS = ("signal", "train", "promote", "versions", "changes", "points_table", "to_sql")
 _DEFINED: dict[str, type["Policy"]] = {}
 
 
@@ -102,8 +102,7 @@ class Policy(PolicyOptions, ABC):
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("__annotations__", ()):
-            # An option with the name of a verb that came after the first release keeps working, and hides that verb.
-            if isroutine(getattr(Policy, name, None)) and name not in _LATER_VERBS:
+            if isroutine(getattr(Policy, name, None)):
                 raise TypeError(f"{cls.__name__} cannot have an option {name!r}: that is a method of every policy.")
         super().__init_subclass__()
         _DEFINED[_stored_name(cls)] = cls
@@ -131,7 +130,9 @@ class Policy(PolicyOptions, ABC):
         settings = with_settings(path, options)
         named = settings.get("policy", cls.name())
         if cls.name() not in (names := [named] if isinstance(named, str) else named):
-            notify(f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.")
+            notify(
+                "other-policy", f"{path} is for the policy {listed(names)}, and not for {cls.name()!r}.", policies=names
+            )
         settings = with_model(settings)
         own = {name: value for name, value in settings.items() if name in option_names(cls) or name in options}
         own["ignore"] = [*from_options(ColumnOptions, settings).ignore, *sorted(excluded_columns(settings))]
@@ -189,7 +190,8 @@ class Policy(PolicyOptions, ABC):
         )
         if self.budget is not None and (self._planner.state.account.held or self._planner.state.account.lost):
             notify(
-                "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it."
+                "budget-reset",
+                "fit starts afresh, so the budget is whole again: earlier explored cases no longer count against it.",
             )
         self._planner.state = state
         return self
@@ -379,7 +381,7 @@ class Policy(PolicyOptions, ABC):
 
     def _prepared(self, model: Model) -> Model:
         """Check the unfitted model, and return it in the form in which the rule needs it."""
-        if self.device not in (None, "cpu") and not isinstance(model, TorchModel):
+        if self.device not in (None, "cpu") and not runs_on_a_device(model):
             raise InputError(f"device={self.device!r} needs a PyTorch module as the model; others run on the CPU.")
         return model
 

@@ -46,8 +46,10 @@ class LocalPLOT(LocalPLOTOptions, Policy):
         accepted, good = balls.counts(block.cases)
         if not accepted.any() and len(block) == BLOCK and _WARN_AT <= block.observed < _WARN_AT + BLOCK:
             notify(
+                "no-neighbours",
                 f"After {_WARN_AT:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
-                "and so accepts them all. Scale the columns, use fewer, or widen the radius."
+                "and so accepts them all. Scale the columns, use fewer, or widen the radius.",
+                radius=balls.radius,
             )
         break_even = expit(block.threshold).clip(1e-12, 1 - 1e-12)
         support = good + (1 - break_even) * self._weights(block, accepted, good, break_even) + _ROUNDING

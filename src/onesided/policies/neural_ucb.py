@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from onesided.engine.rule import Block, Proposal
+from onesided.models.capabilities import has_hidden_layer
 from onesided.models.laplace import spans
 from onesided.models.network import Network
 from onesided.options.rules import NeuralUCBOptions
@@ -25,7 +26,7 @@ class NeuralUCB(NeuralUCBOptions, Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.model, Network):
+        if not has_hidden_layer(self.model):
             raise InputError(
                 f"NeuralUCB needs the hidden layer of an onesided.Network, which {type(self.model).__name__} lacks. "
                 "PLOT takes any model."
@@ -33,7 +34,7 @@ class NeuralUCB(NeuralUCBOptions, Policy):
 
     def propose(self, block: Block) -> Proposal:
         accept = block.pays | block.blind
-        if isinstance(block.model, Network):
+        if has_hidden_layer(block.model):
             hidden = block.model.hidden_units(block.cases).astype(float)
             solved = np.linalg.solve(block.memory + self.ridge * np.eye(hidden.shape[1]), hidden.T)
             accept = block.logit + self.bonus * np.sqrt(abs(np.vecdot(hidden, solved.T))) >= block.threshold
@@ -42,7 +43,7 @@ class NeuralUCB(NeuralUCBOptions, Policy):
     def _recall(self, memory: Any, update: Update) -> Floats:
         network = update.version and update.version.model
         snapshot = update.snapshot
-        assert isinstance(network, Network)
+        assert has_hidden_layer(network)
         design: Floats = memory
         reported = [snapshot.news] if not snapshot.weights and len(snapshot.news) else []
         if design is None or snapshot.weights:  # Where open cases age, every case's weight moves.

@@ -7,8 +7,8 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.engine.rule import Block, Proposal
+from onesided.models.capabilities import has_optimistic_fit
 from onesided.models.network import Network
-from onesided.models.protocols import RefittableModel
 from onesided.options.rules import PLOTOptions, PseudoLabelOptions
 from onesided.policies.base import Policy
 from onesided.utils.arrays import Flags
@@ -48,7 +48,7 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
         augmented = rows[focus].plus(cases, 1.0, self.weight, context.position + 1)
         model = block.model
         assert model is not None
-        if isinstance(model, RefittableModel):
+        if has_optimistic_fit(model):
             model = model.optimistic()
         return model.fit(augmented, context).logit(cases) >= block.threshold[candidates]
 

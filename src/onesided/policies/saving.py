@@ -158,7 +158,11 @@ def state_of(saved: SavedState, planner: Planner, path: object) -> State:
         and state.learner
         and (gap := abs(expit(state.learner.logit(check[0])) - expit(check[1])).max(initial=0)) > 0.01
     ):
-        notify(f"{path} was saved with another model: the estimates of this one differ by up to {gap:.2f}.")
+        notify(
+            "other-model",
+            f"{path} was saved with another model: the estimates of this one differ by up to {gap:.2f}.",
+            gap=gap,
+        )
     return state
 
 

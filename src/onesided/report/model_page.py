@@ -10,8 +10,7 @@ from onesided.desk.clock import moment
 from onesided.desk.validation import Documentation
 from onesided.io.parsing.labels import fold
 from onesided.metrics.effects import effect_curve, importance
-from onesided.models.own.wrapper import OwnModel
-from onesided.models.scorecard.boosted.model import BoostedScorecard
+from onesided.models.capabilities import has_points, has_scorecard, unwrapped
 from onesided.models.scorecard.points import PointsScorecard
 from onesided.report import charts, text, version_text
 from onesided.report.page import Answer, Bars, Section, html
@@ -42,7 +41,7 @@ _LIMITS = [
 def page(facts: Documentation) -> str:
     version = facts.version
     state = facts.planner.state
-    model = version.model.fitted if isinstance(version.model, OwnModel) else version.model
+    model = unwrapped(version.model)
     sizes = importance(model, version.logit, facts.sample)
     lineage = version.lineage
     status = "is active" if state.version and state.version.number == version.number else "is not active"
@@ -64,7 +63,7 @@ def page(facts: Documentation) -> str:
         Section("Constraints", [list(_constraints(facts)) or "It has none: any effect may go either way."]),
         Section("Ranking and calibration", list(_performance(facts))),
         Section("Reason codes", list(_reason_codes(facts))),
-        Section("The points", list(_points(model, version.settings)) if isinstance(model, PointsScorecard) else []),
+        Section("The points", list(_points(model, version.settings)) if has_points(model) else []),
         Section(
             "Importance",
             ["How far each column moves an application's log odds, on average:", Bars(shown)] if shown else [],
@@ -77,9 +76,9 @@ def page(facts: Documentation) -> str:
 
 
 def _kind(model: Any) -> str:
-    if isinstance(model, PointsScorecard):
+    if has_points(model):
         return "a points scorecard"
-    if isinstance(model, BoostedScorecard):
+    if has_scorecard(model):
         trees = model.scorecard.trees
         return (
             f"a logistic scorecard blended with {len(trees.roots):,} boosted trees" if trees else "a logistic scorecard"

@@ -30,7 +30,7 @@ from onesided.studies.provenance import provenance
 from onesided.studies.results import BacktestResult
 from onesided.studies.stream import Stream
 from onesided.studies.sweeps import Sweep, combinations_of
-from onesided.utils.errors import InputError, notify, unknown
+from onesided.utils.errors import InputError, Notice, distinct, issue, notify, unknown
 
 _RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
 _RUN_ONLY_OPTIONS |= {"cut_off", "max_bad_rate"}
@@ -86,17 +86,23 @@ def backtest(
     plans = [_plan_backtest(source, table, options | change, memo) for change in changes]
     announced = list(dict.fromkeys(notice for _, _, notices in plans for notice in notices))
     for notice in announced:
-        notify(notice)
+        notify("history", notice)
     ran = compare([comparison for comparison, _, _ in plans], from_options(RunOptions, options), progress)
     results = [finish(*outcome) for (_, finish, _), outcome in zip(plans, ran, strict=True)]
-    for notice in dict.fromkeys(notice for result in results for notice in result.notices if notice not in announced):
-        notify(notice)
+    for later in distinct(notice for each in ran for notice in _news_among(each.notices)):
+        if str(later) not in announced:
+            issue(later)
     result = Sweep(changes, results) if vary else results[0]
     write_report(report, result.to_html, result.tables)
     return result
 
 
-_Finish = Callable[[Books, list[str], dict[str, float]], BacktestResult]
+def _news_among(notices: list[Notice]) -> list[Notice]:
+    """Leave out what a policy noticed on its part of the table, where the whole table is checked for the same."""
+    return [notice for notice in notices if notice.code not in ("proxy", "overdrawn")]
+
+
+_Finish = Callable[[Books, list[Notice], dict[str, float]], BacktestResult]
 
 
 def _plan_backtest(
@@ -119,9 +125,7 @@ def _plan_backtest(
     if not table.finished[stream.arriving].any():
         raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
 
-    def finish(books: Books, later: list[str], effects: dict[str, float]) -> BacktestResult:
-        # Drop the policies' notices on these topics: each saw part of the table, and all of it was checked above.
-        topics = ["protected column", "is overdrawn"]
+    def finish(books: Books, later: list[Notice], effects: dict[str, float]) -> BacktestResult:
         customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
         terms = from_options(PolicyOptions, option_values(shared) | changes)
@@ -130,7 +134,7 @@ def _plan_backtest(
             rows=int(table.finished.sum()),
             books=books,
             setting=setting(name, reading, table, stream, shared, replay),
-            notices=(*notices, *(notice for notice in later if not any(topic in notice for topic in topics))),
+            notices=(*notices, *map(str, _news_among(later))),
             limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),

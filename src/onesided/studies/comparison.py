@@ -15,6 +15,7 @@ from onesided.policies.building import EVERYONE, INCUMBENT
 from onesided.studies.parallel import run_all
 from onesided.studies.replay import book, replay_and_describe
 from onesided.studies.stream import Stream
+from onesided.utils.errors import Notice, distinct
 
 
 class Comparison(NamedTuple):
@@ -28,7 +29,7 @@ class Compared(NamedTuple):
     """The books, with today's rule's and accept-all's; the notices; and the main effects in the very first run."""
 
     books: Books
-    notices: list[str]
+    notices: list[Notice]
     effects: dict[str, float]
 
 
@@ -52,5 +53,5 @@ def compare(comparisons: Sequence[Comparison], options: RunOptions, progress: bo
             books.setdefault(EVERYONE, []).append(book(table, stream, np.ones(len(table.rows), dtype=bool)))
         notices = (notice for each in outcomes.values() for _, told in each for notice in told)
         (_, effects), _ = next(iter(outcomes.values()))[0]
-        results.append(Compared(books, list(dict.fromkeys(notices)), effects))
+        results.append(Compared(books, distinct(notices), effects))
     return results

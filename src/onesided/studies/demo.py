@@ -93,7 +93,9 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
         effects,
         origin,
     )
-    result = BacktestResult(PAST + ARRIVING, books, _STORY, tuple(notices), (_TRUTH, _CAVEAT), True, evidence=evidence)
+    result = BacktestResult(
+        PAST + ARRIVING, books, _STORY, tuple(map(str, notices)), (_TRUTH, _CAVEAT), True, evidence=evidence
+    )
     return DemoResult(result, segment)
 
 

@@ -142,12 +142,15 @@ def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
     (rows,) = (~np.isnan(labels)).nonzero()
     cases = typed_cases(table, _feature_columns(table, options) - {target})[rows]
     good = labels[rows] == 1
-    leaks = dict(suspects(cases, good, days_of(table, options["date"])[rows] if options.get("date") else None))
+    decided = days_of(table, options["date"])[rows] if options.get("date") else None
+    leaks = {suspect.column: suspect.reason for suspect in suspects(cases, good, decided)}
     others = cases.select(cases.schema.only(set(cases.names) - leaks.keys()))
-    some = thinned(rows, _MAX_ROWS)
+    sampled = thinned(rows, _MAX_ROWS)
     if others.names and len(rows) >= _MIN_ROWS:
-        together = too_good_together(others[some], good[some], cross_fitted(others[some], good[some]))
-        notes += [note.replace("the columns", "the other columns") if leaks else note for note in together]
+        reference = cross_fitted(others[sampled], good[sampled])
+        notes += too_good_together(
+            others[sampled], good[sampled], reference, "the other columns" if leaks else "the columns"
+        )
     if leaks:
         notes.append("To leave out the named: " + shlex.join(f"--drop={name}" for name in leaks))
     return Inspection(table, target, dict(list(values.items())[:_MAX_VALUES]), leaks, tuple(notes))

@@ -98,7 +98,7 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     columns = table.found.columns
     count = len(table.frame)
     for notice in table.checked():
-        notify(notice)
+        notify("reading", notice)
 
     def numbers(name: str | None, usual: str) -> Floats:
         name = name or next((each for each in columns if re.sub("[ .-]", "_", fold(each)) == usual), None)

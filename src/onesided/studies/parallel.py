@@ -25,7 +25,7 @@ Run = partial[Any]
 """A call that lacks only its last argument: a function to which it reports its progress."""
 
 
-def run_all(runs: Sequence[Run], options: RunOptions, *, work: int, progress: bool) -> list[tuple[Any, list[str]]]:
+def run_all(runs: Sequence[Run], options: RunOptions, *, work: int, progress: bool) -> list[tuple[Any, list[Notice]]]:
     """Return each run's result and notices, in order. `work` is the total progress that the runs will report."""
     cache = Cache(options.cache)
     keys = [cache.key(run) for run in runs]
@@ -53,14 +53,20 @@ def run_all(runs: Sequence[Run], options: RunOptions, *, work: int, progress: bo
     return [finished[i] for i in range(len(runs))]
 
 
-def _run(index: int, done: Any, function: Callable[..., Any], *arguments: Any) -> tuple[int, tuple[Any, list[str]]]:
+def _run(index: int, done: Any, function: Callable[..., Any], *arguments: Any) -> tuple[int, tuple[Any, list[Notice]]]:
     def advance(work: int) -> None:
         if done is not None:
             done[index] += work
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Notice)
-        return index, (function(*arguments, advance), [str(warning.message) for warning in caught])
+        result = function(*arguments, advance)
+    return index, (result, [_as_notice(warning.message) for warning in caught])
+
+
+def _as_notice(warning: Warning | str) -> Notice:
+    """Keep our own notice as it is, and make one of another library's warning."""
+    return warning if isinstance(warning, Notice) else Notice(str(warning), code="library")
 
 
 class _Bar(Progress):

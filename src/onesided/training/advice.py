@@ -16,15 +16,17 @@ def check_timing(snapshot: TrainingSnapshot, notices: OnceOnly) -> None:
     late = np.count_nonzero(lives.bad & (lives.delay > lives.maturity))
     if late > max(5, bads / 4):
         notices.notify(
-            "short maturity",
+            "short-maturity",
             f"{late:,} of {bads:,} bad outcomes came after the maturity. The model allows for the late ones that it "
             "has seen, but for none that are later still: set a longer maturity.",
+            late=late,
+            bad=bads,
         )
     if timing and timing.guessed > MAX_GUESSED and np.count_nonzero(lives.open & lives.timed) >= _MIN_OPEN:
         known = np.isfinite(lives.maturity).any()
         remedy = "A longer history helps." if known else "A maturity (--maturity) or a longer history helps."
         notices.notify(
-            "young book",
+            "young-book",
             "At first, the book is too young to show when most of its bad outcomes come, so its level of risk is "
             f"partly a guess. {remedy}",
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from onesided.models.own import WrappedModel
+from onesided.models.capabilities import has_scorecard, needs_code
 from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.version import Lineage, ModelVersion
@@ -33,7 +33,7 @@ Record = ModelVersion | SmallUpdate
 def record_of(version: ModelVersion) -> Record:
     """Reduce a version to what the registry keeps."""
     model = version.model
-    if not isinstance(model, BaseScorecard):
+    if not has_scorecard(model):
         return without_code(version)
     if version.fit == version.number:
         return replace(version, model=model.for_scoring())
@@ -53,12 +53,12 @@ def version_of(number: int, fetch: Callable[[int], Record], unfitted: Model) -> 
 def without_code(version: ModelVersion) -> ModelVersion:
     """Replace a user's own model by the data that restores it. Any other version stays as it is."""
     model = version.model
-    return replace(version, model=cast(Any, model.learned)) if isinstance(model, WrappedModel) else version
+    return replace(version, model=cast(Any, model.learned)) if needs_code(model) else version
 
 
 def with_code(version: ModelVersion, unfitted: Model) -> ModelVersion:
     """Undo `without_code`."""
-    if not isinstance(unfitted, WrappedModel):
+    if not needs_code(unfitted):
         return version
     return replace(version, model=unfitted.restored(cast(Any, version.model)))
 
@@ -73,7 +73,7 @@ class Registry:
     def add(self, version: ModelVersion, *, lasting: bool) -> None:
         self.records[version.number] = record = record_of(version)
         small = isinstance(record, SmallUpdate)
-        if not lasting and (small or not isinstance(version.model, BaseScorecard)):
+        if not lasting and (small or not has_scorecard(version.model)):
             self.passing[version.number] = None
             if len(self.passing) > (MAX_SMALL_UPDATES if small else MAX_WHOLE_MODELS):
                 oldest = next(iter(self.passing))

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from onesided.models.capabilities import can_step
 from onesided.models.dated import DatedRows, labels_for
-from onesided.models.protocols import IncrementalModel, Model, estimate
+from onesided.models.protocols import Model, estimate
 from onesided.training.censoring import CensoringWeights
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
@@ -33,7 +34,7 @@ def fit_until_settled(
         risk[young] = expit(-estimate(model, cases))
     for _ in range(MAX_PASSES):
         snapshot = reweighted(before, rows, risk)
-        if not (len(snapshot.rows) or isinstance(model, IncrementalModel)):
+        if not (len(snapshot.rows) or can_step(model)):
             return None, snapshot
         model = model.fit(snapshot.rows, snapshot.context)
         guessed = risk[young]

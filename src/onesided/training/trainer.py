@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from onesided.data.cases import PRIOR
+from onesided.models.capabilities import can_step, learns_from_ages
 from onesided.models.dated import DatedModel, DatedRows
-from onesided.models.protocols import IncrementalModel, Model, TrainingRows
+from onesided.models.protocols import Model, TrainingRows
 from onesided.training import advice
 from onesided.training.censoring import CensoringWeights
 from onesided.training.health.feed import FeedHealth, feed_health
@@ -92,7 +93,7 @@ class Trainer:
             return self.fit_now(version, snapshot, now)
         if snapshot.reports == snapshot.learned:
             return _recount(version, snapshot)
-        if isinstance(version.model, IncrementalModel) and _step_is_enough(version, snapshot):
+        if can_step(version.model) and _step_is_enough(version, snapshot):
             stepped = self.step(version, snapshot)
             if not is_surprised(stepped.version):
                 return stepped
@@ -114,7 +115,7 @@ class Trainer:
         if (
             version
             and not snapshot.weights
-            and isinstance(version.model, IncrementalModel)
+            and can_step(version.model)
             and snapshot.learned == snapshot.store.reports < snapshot.reports
             and sum(len(change.ids) for change in snapshot.changes) <= _STEP_ROWS
             and _step_is_enough(version, snapshot)
@@ -137,7 +138,7 @@ class Trainer:
         self._check_feed(snapshot, now)
         model = version.model if version else self.unfitted
         rows = self._dated_rows(snapshot, now)
-        if isinstance(model, DatedModel):
+        if learns_from_ages(model):
             snapshot = reweighted(snapshot, rows, snapshot.bad_rate)
             return self._fitted(model.fit(rows, snapshot.context), snapshot, now)
         fitted, snapshot = fit_until_settled(model, version is not None, rows, snapshot)
@@ -152,13 +153,13 @@ class Trainer:
     def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
         """Whether a fit must come before the snapshot's batch, which has outgrown the version's bins or columns."""
         fresh = version and snapshot.seen < max_seen(version) and _same_columns(version, snapshot)
-        return not fresh and isinstance(self.unfitted, IncrementalModel)
+        return not fresh and can_step(self.unfitted)
 
     def refit(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Fit the model in full, with the snapshot's timing and weights as they are."""
         model = version.model if version else self.unfitted
-        rows = self._dated_rows(snapshot, now) if isinstance(model, DatedModel) else snapshot.rows
-        if not (len(rows) or isinstance(model, IncrementalModel)):
+        rows = self._dated_rows(snapshot, now) if learns_from_ages(model) else snapshot.rows
+        if not (len(rows) or can_step(model)):
             return Update(None, snapshot)
         return self._fitted(model.fit(rows, snapshot.context), snapshot, now)
 
@@ -167,7 +168,7 @@ class Trainer:
         model = version.model
         if snapshot.weights or snapshot.reports == snapshot.learned:
             return Update(version, snapshot)
-        assert isinstance(model, IncrementalModel)
+        assert can_step(model)
         rows = snapshot.news
         for start in range(0, len(rows), _STEP_ROWS):
             model = model.step(rows[start : start + _STEP_ROWS])
@@ -190,8 +191,9 @@ class Trainer:
     def _check_feed(self, snapshot: TrainingSnapshot, now: float) -> None:
         health = self.latest_reports(snapshot, now)[1]
         if health:
-            for topic, warning in health.warnings().items():
-                self.notices.notify(f"{topic} {snapshot.coverage.until // self.typical_maturity(snapshot)}", warning)
+            period = snapshot.coverage.until // self.typical_maturity(snapshot)
+            for code, warning in health.warnings().items():
+                self.notices.notify(code, warning, once_per=str(period))
 
     def _on_schedule(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Learn as time passes. A step on new outcomes would count the defaults, but not the others' having aged."""
@@ -201,7 +203,7 @@ class Trainer:
                 if _has_new_load(version, snapshot, now)
                 else _recount(version, snapshot)
             )
-        if version and isinstance(version.model, DatedModel) and _timing_holds(version, snapshot):
+        if version and learns_from_ages(version.model) and _timing_holds(version, snapshot):
             rows = self._dated_rows(snapshot, now)
             aged = reweighted(snapshot, rows, snapshot.bad_rate)
             if self._is_recent(version, aged, rows) and (model := version.model.updated(rows, aged.context)):
@@ -285,7 +287,7 @@ def max_seen(version: ModelVersion) -> float:
 
 def _has_new_load(version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
     """Whether bad outcomes or signals have come that a scorecard has not taken in."""
-    if version is None or not isinstance(version.model, DatedModel):
+    if version is None or not learns_from_ages(version.model):
         return False
     last = version.lineage
     share = 0 if now >= last.time + 1 else _LOAD_SHARE
@@ -330,7 +332,7 @@ def _always_filled(snapshot: TrainingSnapshot) -> tuple[str, ...]:
 
 
 def _step_is_enough(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
-    growth = _DATED_LABEL_GROWTH if isinstance(version.model, DatedModel) else LABEL_GROWTH
+    growth = _DATED_LABEL_GROWTH if learns_from_ages(version.model) else LABEL_GROWTH
     return (
         not snapshot.corrected
         and snapshot.labels < version.labels * growth
@@ -360,7 +362,7 @@ def _recount(version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update
 
 
 def is_surprised(version: ModelVersion | None) -> bool:
-    return version is not None and isinstance(version.model, IncrementalModel) and version.model.surprised
+    return version is not None and can_step(version.model) and version.model.surprised
 
 
 def lineage_of(snapshot: TrainingSnapshot, now: float) -> Lineage:

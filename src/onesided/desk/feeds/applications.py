@@ -27,7 +27,7 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
         frame = table.frame.drop(n for n in table.found.columns if fold(n) in roles and (n not in used or not schema))
         for name, notice in table.found.notices.items():
             if name in used:
-                notify(f"{table.name}: {notice}")
+                notify("reading", f"{table.name}: {notice}", column=name)
         # A fault of a whole column belongs to no row, so it refuses the file even with --skip-bad.
         table.checked([name for name, fault in table.found.faults.items() if name in used and not fault.rows])
         dates = feed.optional("date")

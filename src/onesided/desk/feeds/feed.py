@@ -53,7 +53,7 @@ class Feed:
         reading = from_options(ReadOptions, options)
         table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
         for notice in table.checked(used=()):
-            notify(notice)
+            notify("reading", notice)
         return cls(desk, table, options, given, skip_bad, dry_run)
 
     @property
@@ -94,13 +94,12 @@ class Feed:
                 if len(faults) > _MAX_FAULTS and not self.skip_bad:
                     break
         lines = [f"{self.table.cells.place(row)}: {fault}" for row, fault in sorted(faults.items())]
-        lines = [line.replace("correct=True", "--correct") for line in lines]
         if faults and not (self.skip_bad and len(faults) < len(rows)):
             hint = "" if self.skip_bad else " Mend them, or pass --skip-bad to take the other rows."
             heading = f"{self.table.name}: nothing was recorded, because of faults in its rows.{hint}"
             raise InputError("\n".join([heading, *lines[:_MAX_FAULTS], *["..."] * (len(lines) > _MAX_FAULTS)]))
         for line in lines:
-            notify(f"Skipped {line}")
+            notify("skipped-row", f"Skipped {line}")
         return [row for row in rows if row not in faults]
 
 

@@ -35,7 +35,11 @@ def changes_for(
         n for n, value in from_file.items() if n in fixed and n not in CHANGEABLE and _differs(n, value, fixed[n])
     ]
     if ignored:
-        notify(f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.")
+        notify(
+            "fixed-settings",
+            f"The setting {listed(ignored)} differs from the desk's, but configure cannot change it.",
+            options=ignored,
+        )
     changes = {name: value for name, value in from_file.items() if name in CHANGEABLE}
     unset = [flag.replace("-", "_") for flag in unset]
     changes |= {name: defaults.get(name) for name in unset} | dict(flags)

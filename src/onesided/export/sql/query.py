@@ -21,8 +21,7 @@ from onesided.export.sql import scores, stakes
 from onesided.export.sql.formulas import amount, condition
 from onesided.export.sql.writing import Step, Table, case, expit, name, number, text, total
 from onesided.io.parsing.labels import fold
-from onesided.models.scorecard.base import BaseScorecard
-from onesided.models.scorecard.points import PointsScorecard
+from onesided.models.capabilities import has_points, has_scorecard
 from onesided.options.groups import PolicyOptions
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError, listed
@@ -32,7 +31,7 @@ _REASON_CODES = [f"reason_code_{k + 1}" for k in range(reasons.MAX_REASONS)]
 
 def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: str | Sequence[str]) -> str:
     """Write the query for a version, under the policy's present rules. docs/sql.md describes it."""
-    if not (version and planner.store.schema and isinstance(version.model, BaseScorecard)):
+    if not (version and planner.store.schema and has_scorecard(version.model)):
         raise InputError("Only a fitted scorecard, such as the default model or the points scorecard, can become SQL.")
     coded = [name for name in planner.store.schema.coded if name in version.features.numeric]
     if coded:
@@ -62,14 +61,14 @@ class _Query:
     def points(self) -> dict[str, str]:
         """For a points scorecard, each column's points, by the column's name."""
         model = self.version.model
-        return scores.points(model, self.table) if isinstance(model, PointsScorecard) else {}
+        return scores.points(model, self.table) if has_points(model) else {}
 
     def outputs(self) -> dict[str, str]:
         """The name under which the user gets each result. It is not that of a column which the policy knows of."""
         results = {result: result for result in ("p_good", "accept", "referred", "settled_by", "version")}
         if self.version.loans:
             results["expected_profit"] = "expected_profit"
-        if isinstance(self.version.model, PointsScorecard):
+        if has_points(self.version.model):
             results |= {result: result for result in ("points", *_REASON_CODES)}
             results |= {self._points_of(column): f"points_{column}" for column in self.points}
         taken = {column.lower() for column in (*self.table.schema.names, *self.options.drop, *self.options.ignore)}
@@ -82,7 +81,7 @@ class _Query:
         model: Any = self.version.model
         inputs = model.scorecard.layout.inputs(self.table.schema).each
         yield scores.cells(self.table, (each for each in inputs if each.column != PRIOR))
-        if isinstance(model, PointsScorecard):
+        if has_points(model):
             yield {self._points_of(column): sql for column, sql in self.points.items()}
             yield {"points": total([str(model.base_points), *map(self._points_of, self.points)])}
             above = f"(points - {number(model.base_score)}) / {number(model.points_per_logit)}"
@@ -104,7 +103,7 @@ class _Query:
             "expected_profit": "s.p_good * s.gain - (1 - s.p_good) * s.loss",
             "version": str(self.version.number),
         }
-        if isinstance(model, PointsScorecard):
+        if has_points(model):
             yield self._reason_codes([column for column in self.version.features.names if column in self.points])
 
     def _prior(self) -> str | None:
@@ -120,7 +119,7 @@ class _Query:
         """Whether P(good) reaches the break-even; NULL if an amount is empty or below 0."""
         model = self.version.model
         payoff = self.version.payoff
-        if isinstance(model, PointsScorecard) and not any(isinstance(each, str) for each in payoff.formulas):
+        if has_points(model) and not any(isinstance(each, str) for each in payoff.formulas):
             return self._reaches(payoff.thresholds(Cases.blank(self.table.schema, 1))[0])
         return case(
             [
@@ -133,7 +132,7 @@ class _Query:
 
     def _reaches(self, logit: float) -> str:
         model = self.version.model
-        if isinstance(model, PointsScorecard):
+        if has_points(model):
             return f"s.points >= {model.cut_off(logit)}"
         return f"s.logit >= {number(logit)}"
 

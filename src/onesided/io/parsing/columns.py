@@ -85,7 +85,7 @@ def parsed(columns: Mapping[str, Column], expected: Expectations) -> Typed:
     for fault in found.faults.values():
         raise fault
     for notice in found.notices.values():
-        notify(notice)
+        notify("reading", notice)
     found.columns = series | found.columns
     found.kinds = {name: kind_of(cells) for name, cells in series.items()} | found.kinds
     return found

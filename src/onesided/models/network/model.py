@@ -63,8 +63,10 @@ class Network(Training):
         dense = inputs.encode(cases)
         if self._layers is None and (largest := abs(dense).max(initial=0)) > _LARGEST_INPUT:
             notify(
+                "unscaled-array",
                 f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
-                "Scale the array to about 1, or pass a frame, whose columns it standardises."
+                "Scale the array to about 1, or pass a frame, whose columns it standardises.",
+                largest=largest,
             )
         subsample = np.sort(dense[thinned(dense, 32)], axis=0)
         weights = kernel.train(

@@ -7,9 +7,9 @@ import numpy as np
 
 from onesided.engine.decisions import Decisions
 from onesided.engine.rule import BLOCK, Block, Proposal, SingleRule
+from onesided.models.capabilities import has_hidden_layer, has_scorecard, knows_its_variance
 from onesided.models.last_layer import LastLayer
-from onesided.models.network import Network
-from onesided.models.protocols import Model, UncertainModel
+from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.policies.base import Policy
 from onesided.policies.fast_plot.information import InformationRule
@@ -38,7 +38,7 @@ class FastPLOT(Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.model, Network | UncertainModel):
+        if not (has_hidden_layer(self.model) or knows_its_variance(self.model)):
             raise InputError(
                 f"FastPLOT needs to know how unsure its model is, but {type(self.model).__name__} lacks the methods "
                 "basis(cases) and covariance(). PLOT and Greedy (--policy plot or --policy greedy) take any model, "
@@ -54,7 +54,7 @@ class FastPLOT(Policy):
 
     @cached_property
     def _rule(self) -> InformationRule | PseudoLabelRule:
-        rule = InformationRule if isinstance(self._planner.trainer.unfitted, BaseScorecard) else PseudoLabelRule
+        rule = InformationRule if has_scorecard(self._planner.trainer.unfitted) else PseudoLabelRule
         return rule(self._tuning)
 
     def _single(self, memory: Memory, model: BaseScorecard) -> SingleRule | None:
@@ -63,7 +63,7 @@ class FastPLOT(Policy):
 
     def _prepared(self, model: Model) -> Model:
         model = super()._prepared(model)
-        return LastLayer(model) if isinstance(model, Network) else model
+        return LastLayer(model) if has_hidden_layer(model) else model
 
     def _recall(self, memory: Memory, update: Update) -> Memory:
         return self._rule.recall(memory, update)
@@ -75,6 +75,8 @@ class FastPLOT(Policy):
             return
         if counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts) and "caution" in decisions.settled_by:
             notify(
+                "waiting-for-outcomes",
                 f"With no outcome to learn from, FastPLOT accepted only {accepted:,} of {len(decisions):,} cases, and "
-                "waits for those to report. Give it a history with fit(), or decide in smaller calls as outcomes come."
+                "waits for those to report. Give it a history with fit(), or decide in smaller calls as outcomes come.",
+                accepted=accepted,
             )

@@ -28,7 +28,7 @@ class FeedHealth(NamedTuple):
     too_few_bad: bool
 
     def warnings(self) -> dict[str, str]:
-        """A sentence for each thing that is amiss, by its topic."""
+        """A sentence for each thing that is amiss, by its notice's code."""
         silence = (
             f"No outcome has been reported for {self.silent_days:,.0f} days, though some were due. Open cases do not "
             "age until reports come again. Check the feed; if there was really nothing to report, send an empty report."
@@ -37,7 +37,9 @@ class FeedHealth(NamedTuple):
             f"The latest reports hold {self.recent_bad:,} bad outcomes, where about {self.expected_bad:,.0f} were "
             "expected. The model takes that for a recovery. Check that the feed still holds all bad outcomes."
         )
-        return ({"stalled": silence} if self.stalled else {}) | ({"few bad": shortfall} if self.too_few_bad else {})
+        return ({"stalled-feed": silence} if self.stalled else {}) | (
+            {"few-bad-outcomes": shortfall} if self.too_few_bad else {}
+        )
 
 
 def feed_health(latest: LatestReports, snapshot: TrainingSnapshot, maturity: float, now: float) -> FeedHealth:

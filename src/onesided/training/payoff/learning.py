@@ -146,8 +146,9 @@ def _with_recoveries(
     _, lag, recovery = min(map(explained, [repayment.lag, *_LAGS]))
     if recovery > 1:
         notify(
+            "unusable-profits",
             "By profit=, defaults paid back more than they owed, so nothing is learned from it. A loan's profit is "
-            "the cash received less the amount lent, and is negative for a loss."
+            "the cash received less the amount lent, and is negative for a loss.",
         )
         return repayment
     return replace(repayment, lag=float(lag), recovery=repayment.recovery if recovery_is_stated else float(recovery))

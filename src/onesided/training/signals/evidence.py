@@ -34,9 +34,10 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly)
     too_late = lives.ended[case] & (at >= lives.known_at[case])
     if 2 * too_late.sum() > len(case):
         notices.notify(
-            "late signals",
+            "late-signals",
             f"{too_late.sum():,} of {len(case):,} signals are dated on or after their case's outcome, and are not "
             "used. Date each signal by when it came.",
+            count=int(too_late.sum()),
         )
     order = order[(~too_late & lives.timed[case])[order]]
     if not len(order):
@@ -47,10 +48,11 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly)
     strength = 1 - (1 - flag_strength) * (1 - cells_strength)
     if not strength.any() and rows.by_age[case].any():
         notices.notify(
-            "unused signals",
+            "unused-signals",
             f"The {len(case):,} signals are kept, but not used yet: they have not shown that they foretell outcomes. "
             f"That takes at least {MIN_OUTCOMES} bad and {MIN_OUTCOMES} good outcomes from the time in which signals "
             "came. A history with its signals brings those.",
+            count=len(case),
         )
     return replace(rows, evidence=by_flag * by_cells, strength=strength)
 
