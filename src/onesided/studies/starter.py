@@ -1,12 +1,13 @@
 """A starter file of settings: guesses at a table's outcome, id and date, and the TOML that puts them to the user."""
 
-import datetime
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
+import tomlkit
+from tomlkit.items import Array, Item
 
 from onesided.io.parsing.columns import texts_in
 from onesided.io.parsing.labels import fold, names_an_id, words_of
@@ -122,9 +123,7 @@ def settings_text(
         ],
         [
             *_comment(unchecked + "CHECK. " * bool(leaks) + "The columns that the model must not see."),
-            "drop = [",
-            *(line for name, why in dropped.items() for line in _dropped(name, why)),
-            "]",
+            *_lines("drop", _commented_names(dropped)),
             *_comment(
                 "CHECK. The search cannot find every leak. Also drop each of these that was not known at the time "
                 f"of the decision: {', '.join(kept)}."
@@ -181,33 +180,49 @@ def _target_score(column: pl.Series) -> int:
     return 2 * bool(_meanings(column)) + (3 if _TARGET_NAME.search(words) else bool(_STATUS_NAME.search(words)))
 
 
-def _comment(text: str, indent: str = "") -> list[str]:
-    start = f"{indent}# "
-    return textwrap.wrap(printable(text), _WIDTH, initial_indent=start, subsequent_indent=start, break_on_hyphens=False)
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_on_hyphens=False)
 
 
-def _dropped(name: str, reason: str) -> list[str]:
-    return [*_comment(reason and f"It {reason}.", "    "), f"    {_toml(name)},"]
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in _wrapped(text, _WIDTH - len("# "))]
+
+
+def _commented_names(reasons: Mapping[str, str]) -> Array:
+    """Build a list with a name on each line, and above each name its reason, if it has one."""
+    names = tomlkit.array()
+    for name, reason in reasons.items():
+        for line in _wrapped(f"It {reason}." if reason else "", _WIDTH - len("    # ")):
+            names.add_line(comment=line)
+        names.add_line(name)
+    names.add_line(indent="")
+    return names
 
 
 def _assignment(key: str, value: Any) -> list[str]:
-    line = f"{key} = {_toml(value)}"
-    if len(line) > _WIDTH and isinstance(value, list | tuple):
-        return [f"{key} = [", *(f"    {_toml(item)}," for item in value), "]"]
-    return [line]
+    """Write one setting. It takes a single line, unless it is a list that is too long for that."""
+    if isinstance(value, Mapping):  # A [section] would take in all the settings that follow it.
+        table = tomlkit.inline_table()
+        table.update(value)
+        return _lines(key, table)
+    item = tomlkit.item(value)
+    if isinstance(item, Array):
+        item.multiline(len(f"{key} = {item.as_string()}") > _WIDTH)
+    return _lines(key, item)
 
 
-def _toml(value: Any) -> str:
-    r"""Write a value as TOML, on one line. The standard library only reads that format.
+def _lines(key: str, item: Item) -> list[str]:
+    """Write a key and its value as lines of TOML, in which every character can be seen."""
+    text = tomlkit.dumps({key: item})
+    return ["".join(map(_visible, line)) for line in text.rstrip("\n").split("\n")]
 
-    >>> print(_toml({"a": ['say "no"\n', True, 1.5]}))
-    {"a" = ["say \"no\"\U0000000a", true, 1.5]}
+
+def _visible(character: str) -> str:
+    r"""Escape a character that TOML allows in a string, but that is invisible or could change what a terminal shows.
+
+    >>> print(_visible("\u202e"))
+    \U0000202e
     """
-    if isinstance(value, str):
-        text = re.sub(r"[\ud800-\udfff]", "\ufffd", value).replace("\\", "\\\\").replace('"', '\\"')
-        return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text) + '"'
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, Iterable):
-        return f"[{', '.join(map(_toml, value))}]"
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value).lower()
+    if "\ud800" <= character <= "\udfff":  # It stands for a byte of an argument that was not UTF-8.
+        return "\ufffd"
+    return character if character.isprintable() else f"\\U{ord(character):08x}"
