@@ -1,13 +1,9 @@
 """A guard for forked processes. A fork copies polars' pool but not its threads, so work sent there never ends."""
 
-import inspect
 import os
 import sys
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from onesided.utils.errors import InputError
 
@@ -39,25 +35,7 @@ def _before_fork() -> None:
 
 def _in_child() -> None:
     global _lost
-    if _started and not _lost:
-        # Every query starts in the one or ends in the other, so no verb needs a check of its own.
-        eager = sys.modules["polars"].DataFrame
-        lazy = sys.modules["polars"].LazyFrame
-        eager.lazy = _guarded(eager.lazy)
-        lazy.collect = _guarded(lazy.collect)
     _lost = _started
-
-
-def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a method of polars so that it raises the error when this package calls it. Other callers see no change."""
-
-    def guarded(*arguments: Any, **options: Any) -> Any:
-        callers = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())}
-        if any(name.startswith("onesided.") for name in callers - {__name__}):
-            require_polars_threads()
-        return method(*arguments, **options)
-
-    return guarded
 
 
 if hasattr(os, "register_at_fork"):
