@@ -22,7 +22,6 @@ from onesided.desk.records import Records
 from onesided.engine.outcomes import Report
 from onesided.service import messages
 from onesided.service.access import Access, BodyLimit
-from onesided.service.routing import DirectRoute
 from onesided.service.writer import Applications, Writer
 from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave
@@ -86,6 +85,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
         app.add_exception_handler(kind, _error_handler(code))
 
+    @app.post("/decisions", response_model=messages.DecisionResponse)
     async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
@@ -95,14 +95,6 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         for decision in decisions:
             answers.labels(str(decision["accept"]).lower()).inc()
         return JSONResponse({"decisions": decisions, "shadow": sent.shadow})
-
-    app.router.add_api_route(
-        "/decisions",
-        decide,
-        methods=["POST"],
-        response_model=messages.DecisionResponse,
-        route_class_override=DirectRoute,
-    )
 
     @app.post("/records")
     async def record(body: record_request) -> messages.Taken:  # type: ignore[valid-type]
