@@ -28,12 +28,12 @@ class _Kernel:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         if _Kernel.allowance <= 0:
-            return self._dispatcher(*arguments, **named)
+            return self.dispatcher(*arguments, **named)
         if _Kernel._nested:
             return self._function(*arguments, **named)
         if sum(getattr(each, "size", 0) for each in arguments) > _MAX_CELLS:
             _Kernel.allowance = 0
-            return self._dispatcher(*arguments, **named)
+            return self.dispatcher(*arguments, **named)
         _Kernel._nested = True
         began = time.perf_counter()
         try:
@@ -44,15 +44,12 @@ class _Kernel:
             _Kernel.allowance = _Kernel.allowance - (time.perf_counter() - began)
 
     @cached_property
-    def _dispatcher(self) -> Any:
-        from onesided.utils.jit import jitted
+    def dispatcher(self) -> Any:
+        """numba's form of the function."""
+        from onesided.utils.jit import allow_calls_to, jitted
 
+        allow_calls_to(_Kernel)
         return jitted(self._function, exact=self._exact)
-
-    @property
-    def _numba_type_(self) -> Any:
-        """What numba asks for, when one kernel calls another."""
-        return self._dispatcher._numba_type_
 
 
 def compiled(function: _F) -> _F:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import typeof_impl
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks an empty cell.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -30,6 +32,18 @@ class _TolerantCache(FunctionCache):
 def jitted(function: Callable[..., Any], *, exact: bool) -> Any:
     fastmath = False if exact else _FAST_MATH
     dispatcher = cast(Any, numba).njit(fastmath=fastmath, error_model="numpy", nogil=True)(function)
+    # numba has no public way to choose a cache. With its own (`cache=True` in 0.68), a truncated file makes every
+    # later process fail with an UnpicklingError until the file is deleted, and a failed write fails the call.
+    # Without any cache, a first fit and decision take 6 times as long (18 s against 2.8 s of CPU time).
     with suppress(RuntimeError):  # No folder is writable, as in a read-only container. Each process then compiles.
         dispatcher._cache = cast(Any, _TolerantCache)(function)  # noqa: SLF001
     return dispatcher
+
+
+@cache
+def allow_calls_to(wrapper: type) -> None:
+    """Let compiled code call an instance of `wrapper` as it would call that instance's `dispatcher`."""
+
+    @typeof_impl.register(wrapper)
+    def type_of(kernel: Any, context: Any) -> Any:
+        return cast(Any, numba).typeof(kernel.dispatcher)
