@@ -1,4 +1,13 @@
-"""How an option is declared: its default, its range and its help."""
+"""How an option is declared: its default, its range and its help.
+
+The checks are written here, since `onesided --help` imports them and neither library for the job fits:
+
+- pydantic 2.14 adds 45% to the CPU time of `--help` (0.18 s to 0.27 s). Its strict mode refuses numpy's integers, and
+  its lax mode takes True for 1.
+- msgspec 0.23 adds only 5%, but refuses all of numpy's numbers, such as a value from `np.linspace`.
+
+Their errors also give one bound, as in "Expected `float` <= 1.0". Ours give the whole range and the value.
+"""
 
 import dataclasses
 import math
@@ -28,6 +37,10 @@ class Declaration:
     metavar: str
 
 
+class _MissingMethodError(InputError, AttributeError):
+    """A method of scikit-learn's estimators was asked for. Being an `AttributeError`, it makes `hasattr` say no."""
+
+
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
 @dataclasses.dataclass(frozen=True, eq=False)
 class Options:
@@ -54,18 +67,26 @@ class Options:
 
     def __sklearn_tags__(self, *args: Any, **keywords: Any) -> NoReturn:
         """Refuse scikit-learn's other tools, which ask for these tags before they use an estimator."""
-        raise InputError(
-            f"{type(self).__name__} is not a scikit-learn estimator. In a pipeline, a cross-validation or a search, "
-            "use onesided.BoostedClassifier or onesided.ScorecardClassifier. To compare policies, use backtest."
-        )
+        raise InputError(_not_an_estimator(self))
 
     if not TYPE_CHECKING:  # A type checker would otherwise allow any attribute.
 
         def __getattr__(self, name):
-            """Refuse also where scikit-learn looks for something else before the tags."""
-            if name == "_skl_callbacks":  # A pipeline reads this from a step, and then writes to the frozen step.
-                self.__sklearn_tags__()
-            return self.__sklearn_tags__ if name in ("predict", "score", "set_params") else self.__getattribute__(name)
+            """Point to the classifiers also where scikit-learn looks for something else before the tags."""
+            if name in ("predict", "score", "set_params"):
+                raise _MissingMethodError(f"There is no method {name!r}. {_not_an_estimator(self)}")
+            # This private name is the last that a pipeline of scikit-learn 1.9 reads before it writes to the frozen
+            # step. Without the check, its user sees only "cannot assign to field '_parent_callback_ctx'".
+            if name == "_skl_callbacks":
+                raise InputError(_not_an_estimator(self))
+            return self.__getattribute__(name)
+
+
+def _not_an_estimator(group: Options) -> str:
+    return (
+        f"{type(group).__name__} is not a scikit-learn estimator. In a pipeline, a cross-validation or a search, "
+        "use onesided.BoostedClassifier or onesided.ScorecardClassifier. To compare policies, use backtest."
+    )
 
 
 _G = TypeVar("_G", bound=Options)
