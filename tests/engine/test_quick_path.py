@@ -47,6 +47,36 @@ SETTINGS = {
     "scorecard": {"model": Scorecard()},
 }
 
+# How many of each setting's 400 calls the quick path hands to the planner. A third of the calls are made odd on
+# purpose. The guards add to that: under an audit, every rejection is handed over.
+HANDED_OVER = {
+    "plain": 110,
+    "formulas": 144,
+    "rules": 145,
+    "incumbent": 164,
+    "audit": 272,
+    "approval": 92,
+    "ageing": 94,
+    "silence": 136,
+    "prior": 110,
+    "points": 97,
+    "scorecard": 106,
+}
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """A list that gains the planner each time that one decides, which the quick path never has it do."""
+    planners = []
+    decide = Planner.decide
+
+    def recorded(planner, *arguments, **options):
+        planners.append(planner)
+        return decide(planner, *arguments, **options)
+
+    monkeypatch.setattr(Planner, "decide", recorded)
+    return planners
+
 
 def book(count):
     cases, good = loans(count)
@@ -71,12 +101,12 @@ def answer(policy, case, **more):
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize(("kind", "name"), [*((FastPLOT, name) for name in SETTINGS), (Greedy, "plain")])
-def test_both_paths_give_the_same_decisions_errors_and_notices(kind, name, monkeypatch):
+def test_both_paths_give_the_same_decisions_errors_and_notices(kind, name, planned):
     (cases, good), rng = book(1000), np.random.default_rng(len(name))
     history = {"at": DAY - dt.timedelta(400), "known_at": DAY - dt.timedelta(200)}
     quick = kind(**{"loss": 2.5, **SETTINGS[name]}).fit(cases[:600], good[:600], **history)
-    general, planned, waiting, decide = copy.deepcopy(quick), [], {}, Planner.decide
-    monkeypatch.setattr(Planner, "decide", lambda self, *a, **k: planned.append(self) or decide(self, *a, **k))
+    general = copy.deepcopy(quick)
+    waiting = {}
     for i, case in enumerate(cases[600:].to_dicts()):
         more = {"at": [DAY + dt.timedelta(i // 10), str(DAY + dt.timedelta(i // 10)), None][i % 3]}
         more["ids"] = [None, i, f"a{i}", [f"b{i - i % 8}"]][i % 4]
@@ -94,7 +124,8 @@ def test_both_paths_give_the_same_decisions_errors_and_notices(kind, name, monke
             for policy in (quick, general):
                 policy.observe(list(waiting), list(waiting.values()))
             waiting.clear()
-    assert planned.count(quick._planner) < 0.85 * planned.count(general._planner)
+    assert planned.count(general._planner) == 400
+    assert planned.count(quick._planner) == pytest.approx(HANDED_OVER[name], abs=15)
     assert quick.budget_left == general.budget_left
     ours, theirs = quick._planner.state, general._planner.state
     assert (ours.events, ours.issued, ours.time) == (theirs.events, theirs.issued, theirs.time)
@@ -109,6 +140,24 @@ def test_both_paths_give_the_same_decisions_errors_and_notices(kind, name, monke
     if kind is FastPLOT:
         assert_allclose(ours.memory.pending.factor, theirs.memory.pending.factor, atol=1e-5)
         assert_allclose(ours.memory.probes.awaited, theirs.memory.probes.awaited, atol=1e-9)
+
+
+def test_a_call_leaves_the_quick_path_only_for_a_reason(planned):
+    cases, good = loans(700)
+    policy = Greedy(must_reject="score < 560").fit(cases[:600], good[:600])
+
+    def is_quick(case):
+        planned.clear()
+        policy.decide(case)
+        return not planned
+
+    first, *others = cases[600:].drop_nulls().to_dicts()
+    assert not is_quick(first)  # The general path checks a dict's keys the first time that it sees them.
+    barred = [case["score"] < 560 for case in others]
+    assert any(barred)
+    assert [not is_quick(case) for case in others] == barred
+    assert is_quick(first | {"score": 700})
+    assert not is_quick(first | {"score": "700"})  # Only the general path parses text.
 
 
 def test_gathered_decisions_are_saved_copied_and_reported_on(tmp_path):

@@ -115,8 +115,15 @@ def test_a_date_after_the_decision_is_a_leak_unless_it_is_a_due_date():
 
 
 def test_the_worst_loss_is_that_of_the_worst_run(result):
+    """A run's worst loss is the deepest fall from a peak in what its explored cases have earned."""
     (name, books), *_ = result.books.items()
-    assert result.policies[name]["worst_loss"] == max(book["worst"].max() for book in books)
+    falls = []
+    for book in books:
+        explored = book.filter("explored")["row"].to_numpy()
+        earned = np.cumsum([0, *np.where(GOOD[explored], 1, -RUN["loss"])])
+        falls.append(max(np.maximum.accumulate(earned) - earned))
+    assert min(falls) < max(falls)  # Otherwise the mean of the runs would pass too.
+    assert result.policies[name]["worst_loss"] == max(falls)
 
 
 def test_where_no_segment_pays_none_is_reported():

@@ -183,10 +183,42 @@ def quoted(*pages):
     }
 
 
+def names_in(cell):
+    """The names with which the cell's pieces of code start: `load(path, model=)` gives only "load"."""
+    starts = (re.match(r"[\w.]*", code)[0] for code in re.findall("`(.*?)`", cell))
+    return set(starts) - {""}
+
+
+def table_rows(page):
+    return [line.split("|")[1:-1] for line in PAGES[page].splitlines() if line.startswith("|")]
+
+
+def entries(*pages):
+    """For each name in a table's first column, the names in the rest of its row and in the rows that continue it."""
+    found = {}
+    for page in pages:
+        for first, *rest in table_rows(page):
+            if first.strip():
+                subjects = names_in(first)
+            for subject in subjects:
+                found.setdefault(subject, set()).update(*map(names_in, rest))
+    return found
+
+
 def test_every_public_name_has_an_entry():
-    names = {re.match(r"[\w.]*\.(\w+)", line)[1] for line in surface.python() if ".theory." not in line}
-    assert names - quoted("python.md") - quoted("extending.md") == set()
-    assert set(onesided.theory.__all__) - quoted("theory.md", "paper.md") == set()
+    """A class or a function heads a row of the reference, and a member is in the row of its own class."""
+    listed = entries("python.md", "extending.md")
+    for protocol in ("UncertainModel", "ExplainableModel"):  # Their rows give only what they add to `Model`.
+        listed[protocol] |= listed["Model"]
+    listed["onesided.theory"] = {name for _, code, *_ in table_rows("paper.md") for name in names_in(code)}
+    missing = []
+    for line in surface.python():
+        path = line.partition("(")[0]
+        _, owner, *members = path.split(".")
+        entry = listed.get(owner, listed.get(f"onesided.{owner}"))
+        if entry is None or not entry.issuperset(members):
+            missing.append(path)
+    assert missing == []
 
 
 def test_every_command_flag_and_route_has_an_entry():
