@@ -26,45 +26,61 @@ def boost(
     rows: DatedRows,
     cells: Floats,
     start: Floats,
-    rival: Floats,
+    scorecard_logit: Floats,
     latest: Flags,
     rng: Generator,
     tuning: BoostingTuning,
     monotone: list[int],
 ) -> tuple[Trees | None, float]:
-    """Grow trees on from the logits `start`. Returns them, scaled by their share in a blend, and that share.
+    """Boost trees from the logits `start`, and choose their share in a blend with the scorecard.
 
-    The number of trees and their share are chosen on the `latest` rows, which a trial run does not see. `rival` holds
-    the scorecard's logits for those rows, likewise without having seen them. The trees are then grown on all rows.
-    `monotone` has 1, -1 or 0 for each column of `cells`.
+    A trial run without the `latest` rows chooses the number of trees, by early stopping, and their share. The trees
+    are then grown again on all rows.
+
+    Args:
+        scorecard_logit: The scorecard's logits for the `latest` rows, as if it had not seen them either.
+        monotone: 1, -1 or 0 for each column of `cells`.
+
+    Returns:
+        The trees, already scaled by their share, and that share. There are no trees if it is 0.
     """
     library = lightgbm()
-    later = rows[latest]
+    validation_rows = rows[latest]
     settings: dict[str, Any] = REPEATABLE | dict(tuning.trees) | {"seed": int(rng.integers(2**31)), "metric": "none"}
     settings["feature_fraction"] = min(max(settings["feature_fraction"], _MIN_COLUMNS / cells.shape[1]), 1)
-    settings |= {"monotone_constraints": monotone} if any(monotone) else {}
+    if any(monotone):
+        settings["monotone_constraints"] = monotone
     medians = stand_ins(cells)
     cells = np.where(np.isnan(cells), medians, cells)
-    everything = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
+    full_set = library.Dataset(cells, rows.target, init_score=start, params=settings).construct()
 
-    def grow(data: Any, part: DatedRows, count: int, **more: Any) -> Any:
+    def grow(data: Any, data_rows: DatedRows, count: int, **options: Any) -> Any:
         def objective(logit: Floats, _: Any) -> tuple[Floats, Floats]:
-            slope, information = part.gradient(logit)
+            slope, information = data_rows.gradient(logit)
             return -slope, information
 
-        return library.train(settings | {"objective": objective}, data, count, keep_training_booster=True, **more)
+        return library.train(settings | {"objective": objective}, data, count, keep_training_booster=True, **options)
 
-    def loss(logit: Floats, share: float) -> float:
-        return _EVEN_BLEND * (share - 0.5) ** 2 - later.log_likelihood(rival + share * (logit - rival))
+    def validation_loss(tree_logit: Floats, share: float) -> float:
+        blended = scorecard_logit + share * (tree_logit - scorecard_logit)
+        return _EVEN_BLEND * (share - 0.5) ** 2 - validation_rows.log_likelihood(blended)
 
-    training, checking = (everything.subset(np.flatnonzero(part).tolist(), settings) for part in (~latest, latest))
-    stop = {"feval": lambda logit, _: ("loss", loss(logit, 0.5), False), "valid_sets": [checking]}
+    training_set = full_set.subset(np.flatnonzero(~latest).tolist(), settings)
+    validation_set = full_set.subset(np.flatnonzero(latest).tolist(), settings)
     trial = grow(
-        training, rows[~latest], _MAX_TREES, callbacks=[library.early_stopping(_PATIENCE, verbose=False)], **stop
+        training_set,
+        rows[~latest],
+        _MAX_TREES,
+        valid_sets=[validation_set],
+        feval=lambda logit, _: ("loss", validation_loss(logit, 0.5), False),
+        callbacks=[library.early_stopping(_PATIENCE, verbose=False)],
     )
-    logit = start[latest] + trial.predict(cells[latest], raw_score=True, num_threads=1)
-    share = float(min(_SHARES, key=partial(loss, logit)))
+    trial_logit = start[latest] + trial.predict(cells[latest], raw_score=True, num_threads=1)
+    share = float(min(_SHARES, key=partial(validation_loss, trial_logit)))
     if not share:
         return None, 0.0
-    trees = Trees.of(grow(everything, rows, max(trial.best_iteration, 1) * 9 // 8).dump_model(), medians)
+
+    tree_count = max(trial.best_iteration, 1) * 9 // 8  # More rows bear a few more trees.
+    booster = grow(full_set, rows, tree_count)
+    trees = Trees.of(booster.dump_model(), medians)
     return replace(trees, value=trees.value * share), share

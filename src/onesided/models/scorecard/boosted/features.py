@@ -23,28 +23,39 @@ _MAX_ROWS = 250_000
 def choose_features(
     rows: DatedRows, context: Context, before: FittedScorecard | None, tuning: BoostingTuning
 ) -> tuple[Basis, RiskEncoder, DatedRows]:
-    """Add codes and track records, leave out useless columns, and bin the rest. Also returns the widened rows."""
+    """Derive columns for special codes and track records, leave out useless columns, and bin the rest.
+
+    Returns:
+        The basis, the encoder that derives the same columns for new cases, and the rows with those columns added.
+    """
     monotone = context.constraints.monotone
     special = context.constraints.special
     rows = replace(rows, cases=with_codes(rows.cases, special))
     offset = np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
-    by_time = offset + level_walk(rows, offset, context.position, tuning).then
-    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), expit(-by_time - rows.shift), tuning, monotone)
+    logit_by_time = offset + level_walk(rows, offset, context.position, tuning).then
+    risk_by_time = expit(-logit_by_time - rows.shift)
+    encoder, cases = fit_encoder(rows, in_order_of_time(rows, context), risk_by_time, tuning, amounts=monotone)
     encoder = replace(encoder, special=special)
     rows = replace(rows, cases=cases)
+
     sample = encoder.encode(context.sample)
     if encoder.columns:  # The rows' own records are smaller than today's, and the bins must suit both.
         sample = Cases.stack([sample, cases[thinned(cases, len(sample) + 1)]])
-    sample = sample.select(sample.schema.only(useful_columns(rows, *rows.gradient(by_time), tuning.max_unscreened)))
-    some = rows[thinned(rows, 4096)]
-    some = replace(some, cases=some.cases.select(sample.schema))
-    context = replace(context, sample=sample)
-    return choose_basis(some, context, before, tuning.scorecard, encoder.columns), encoder, rows
+    residual, variance = rows.gradient(logit_by_time)
+    useful = useful_columns(rows, residual, variance, tuning.max_unscreened)
+    sample = sample.select(sample.schema.only(useful))
+
+    labelled_sample = rows[thinned(rows, 4096)]
+    labelled_sample = replace(labelled_sample, cases=labelled_sample.cases.select(sample.schema))
+    basis = choose_basis(labelled_sample, replace(context, sample=sample), before, tuning.scorecard, encoder.columns)
+    return basis, encoder, rows
 
 
 def in_order_of_time(rows: DatedRows, context: Context) -> Integers:
-    """Rows of one time come in random order, since a history without dates may be sorted by anything."""
-    return np.lexsort((context.rng.random(len(rows)), rows.clock(context.position)[0]))
+    """Argsort the rows by time. Ties are broken at random, since a history without dates may be sorted by anything."""
+    tie_breaker = context.rng.random(len(rows))
+    time, _ = rows.clock(context.position)
+    return np.lexsort((tie_breaker, time))
 
 
 def sample_of(rows: DatedRows, width: int, tuning: BoostingTuning) -> tuple[Rows, Floats]:
@@ -53,12 +64,21 @@ def sample_of(rows: DatedRows, width: int, tuning: BoostingTuning) -> tuple[Rows
 
 
 def rarer_outcomes_kept(rows: DatedRows, room: int) -> tuple[Rows, Floats]:
-    """Choose at most `room` rows, up to half of them with the rarer outcome, and weigh them to stand for all."""
+    """Draw a case-control sample: at most `room` rows, up to half of them with the rarer outcome.
+
+    Returns the rows, and their weights divided by the sampling rate of their class.
+    """
     if len(rows) <= room:
         return slice(None), rows.weight
-    rarer, commoner = sorted((np.flatnonzero(rows.target == target) for target in (0, 1)), key=len)
+    bad = np.flatnonzero(rows.target == 0)
+    not_bad = np.flatnonzero(rows.target == 1)
+    rarer, commoner = sorted((bad, not_bad), key=len)
+    rarer_quota = room // 2
+    commoner_quota = room - min(len(rarer), rarer_quota)
+
     stands_for = np.zeros(len(rows))
-    for members, most in ((rarer, room // 2), (commoner, room - min(len(rarer), room // 2))):
-        kept = members[thinned(members, most)]
+    for members, quota in ((rarer, rarer_quota), (commoner, commoner_quota)):
+        kept = members[thinned(members, quota)]
         stands_for[kept] = len(members) / max(len(kept), 1)
-    return stands_for > 0, (rows.weight * stands_for)[stands_for > 0]
+    sampled = stands_for > 0
+    return sampled, (rows.weight * stands_for)[sampled]

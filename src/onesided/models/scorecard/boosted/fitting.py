@@ -18,7 +18,7 @@ from onesided.models.scorecard.boosted.tuning import BoostingTuning
 from onesided.models.scorecard.boosted.walks import column_walk, level_walk
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.fitting import first_penalty, new_penalty
-from onesided.utils.arrays import Floats, thinned
+from onesided.utils.arrays import Flags, Floats, thinned
 
 _MAX_DIRECTIONS = 32
 _MAX_ROUNDS, _LEVEL_TOLERANCE = 8, 0.05
@@ -30,9 +30,9 @@ class Fit(NamedTuple):
     """The result of a full fit.
 
     Attributes:
-        scorecard: It lacks only the book's level and the spells.
-        logit: What it gives each row at the row's own time.
-        steady: Its weights without the columns' drift.
+        scorecard: The fitted model, to which the book's level and the segments' spells are still to be added.
+        logit: Each training row's logit, with the columns' effects as they were when the row was decided.
+        steady: The scorecard's weights without the drift of the columns' effects.
     """
 
     scorecard: FittedScorecard
@@ -48,82 +48,109 @@ def fit_scorecard(
     guess: Floats,
     tuning: BoostingTuning,
 ) -> Fit:
-    """Fit the model on the `rows`, starting from a `guess` at their logits."""
+    """Fit the default model in three stages: logistic regression, the drift of its weights, and boosted trees.
+
+    Args:
+        before: The previous fit, if any, whose penalties are the starting values.
+        guess: A starting value for each row's logit.
+    """
     design = _design(layout, rows)
     width = len(layout)
-    linear = tuning.scorecard
     features = design[:, :width]
 
-    # The scorecard, whose last feature is the old lender's score. It takes turns with the level of each period, so
-    # that a new kind of case is not mistaken for a change in the times.
+    # Reject inference: the old lender's score is one more feature. Its weight's prior mean goes into the offset.
     old = old_score(rows, context, layout)
     design[:, width] = features @ old.weights.astype(np.float32)
-    trust = old.judged_risk * tuning.old_score_mean
-    offset = rows.cases.prior_or(context.typical_threshold) + trust * design[:, width]
-    penalty = np.r_[first_penalty(layout, before, linear), tuning.old_score_sd**-2]
+    old_prior_mean = old.judged_risk * tuning.old_score_mean
+    offset = rows.cases.prior_or(context.typical_threshold) + old_prior_mean * design[:, width]
+    penalty = np.r_[first_penalty(layout, before, tuning.scorecard), tuning.old_score_sd**-2]
+
+    # Backfitting: the regression and the level of each period are fitted in turn, so that a new kind of case is not
+    # mistaken for a change over time.
     chunks = laplace.spans(len(rows))
-    share = rows.known / max(rows.known.sum(), 1e-9)
+    label_share = rows.known / max(rows.known.sum(), 1e-9)
     logit = guess
     level = level_walk(rows, guess, context.position, tuning).then
-    by_book = rows
+    unhastened = rows
     for _ in range(_MAX_ROUNDS):
-        rows = hastened(by_book, logit)
-        before_round = logit
-        held = level - level @ share
-        start = logit + level
+        rows = hastened(unhastened, logit)
+        previous_logit = logit
+        centred_level = level - level @ label_share
         posterior, penalty, logit = laplace.fit(
             lambda: [(span, design[span]) for span in chunks],
             rows,
-            offset=offset + held,
-            start=start,
+            offset=offset + centred_level,
+            start=logit + level,
             penalty=penalty,
-            adapt=partial(new_penalty, layout.basis, linear),
+            adapt=partial(new_penalty, layout.basis, tuning.scorecard),
         )
-        logit = logit - held
+        logit = logit - centred_level
         level = level_walk(rows, logit, context.position, tuning).then
-        respread = abs(np.std(logit) - np.std(before_round)) * rows.ageing if len(rows) else 0
-        if (level - level @ share - held) ** 2 @ share + respread**2 < _LEVEL_TOLERANCE**2:
+
+        level_change = level - level @ label_share - centred_level
+        # With open cases the logits' spread must settle too, since `hastened` depends on it.
+        spread_change = np.std(logit) - np.std(previous_logit) if rows.ageing and len(rows) else 0
+        if level_change**2 @ label_share + spread_change**2 < _LEVEL_TOLERANCE**2:
             break
     effects = posterior.weights[:width]
     scorecard = FittedScorecard(layout, context.typical_threshold, posterior, penalty[:width], effects)
 
     # Slow drift in the columns' effects.
     directions = _drift_directions(scorecard, features)
-    walk = column_walk(rows, logit + level, features @ directions, context.position, tuning)
-    logit = logit + level + walk.then
+    drift = column_walk(rows, logit + level, features @ directions, context.position, tuning)
+    logit = logit + level + drift.then
 
-    # The trees start from all but the columns' steady effects, and take over a share of those.
+    # The trees start from the logit with the columns' steady effects replaced by a constant. Blending then gives the
+    # trees a share of those effects, and leaves the rest with the scorecard.
     weights = effects.astype(float)
-    steady = slice(len(layout.basis))
+    intercept = len(layout.basis)
     trees = None
-    bads = np.count_nonzero(rows.target == 0)
-    if rows.known.sum() >= tuning.trees_from and min(bads, rows.known.sum() - bads) >= _MIN_RARER_OUTCOMES:
-        latest = np.zeros(len(rows), dtype=bool)
-        order = in_order_of_time(rows, context)
-        latest[order] = rows.known[order].cumsum() > (1 - HELD_OUT) * rows.known.sum()
-        own = features[:, steady] @ effects[steady]
-        constant = _best_constant(rows, logit - own)
+    if _enough_for_trees(rows, tuning):
+        latest = _latest_rows(rows, context)
+        steady_logit = features[:, :intercept] @ effects[:intercept]
+        constant = _best_constant(rows, logit - steady_logit)
+        start = logit - steady_logit + constant
         cells = scorecard.tree_cells(rows.cases)
-        rival = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
+        held_out_logit = _held_out_logits(rows[latest], design[latest], logit[latest], posterior)
         monotone = [layout.monotone.get(name, 0) for name in layout.basis.names]
-        trees, blend = boost(rows, cells, logit - own + constant, rival, latest, context.rng, tuning, monotone)
-        weights[steady] *= 1 - blend
-        weights[steady.stop] += blend * constant
-        logit = logit + blend * (constant - own) + (trees.predict(cells) if trees else 0)
+        trees, tree_share = boost(rows, cells, start, held_out_logit, latest, context.rng, tuning, monotone)
+        weights[:intercept] *= 1 - tree_share
+        weights[intercept] += tree_share * constant
+        tree_logit = trees.predict(cells) if trees else 0
+        logit = logit + tree_share * (constant - steady_logit) + tree_logit
 
-    # The old score and the walk are sums of features, so they fold into the features' own weights.
-    weights += (trust + posterior.weights[width]) * old.weights + directions @ walk.now
+    # The old score and the drift are linear in the features, so they fold into the features' own weights.
+    old_weight = old_prior_mean + posterior.weights[width]
+    weights += old_weight * old.weights + directions @ drift.now
     fold = np.column_stack([np.eye(width), old.weights]).astype(np.float32)
-    covariance = fold @ posterior.covariance @ fold.T + directions @ walk.covariance @ directions.T
+    covariance = fold @ posterior.covariance @ fold.T + directions @ drift.covariance @ directions.T
     posterior = laplace.Posterior(weights.astype(np.float32), covariance.astype(np.float32))
     scorecard = replace(scorecard, trees=trees).with_posterior(posterior)
-    logit = logit - level + (features @ (scorecard.posterior.weights - posterior.weights) if layout.monotone else 0)
+
+    # Monotone constraints may have moved the weights, and the logits follow.
+    projection_change = features @ (scorecard.posterior.weights - posterior.weights) if layout.monotone else 0
+    logit = logit - level + projection_change
     scorecard = with_unknowns_priced(scorecard, rows)
-    return Fit(scorecard, logit, (scorecard.posterior.weights - directions @ walk.now).astype(np.float32))
+    steady_weights = scorecard.posterior.weights - directions @ drift.now
+    return Fit(scorecard, logit, steady_weights.astype(np.float32))
+
+
+def _enough_for_trees(rows: DatedRows, tuning: BoostingTuning) -> bool:
+    labels = rows.known.sum()
+    bads = np.count_nonzero(rows.target == 0)
+    return bool(labels >= tuning.trees_from and min(bads, labels - bads) >= _MIN_RARER_OUTCOMES)
+
+
+def _latest_rows(rows: DatedRows, context: Context) -> Flags:
+    """Mark the validation set: the most recent rows, which together hold the share `HELD_OUT` of the labels."""
+    order = in_order_of_time(rows, context)
+    latest = np.zeros(len(rows), dtype=bool)
+    latest[order] = rows.known[order].cumsum() > (1 - HELD_OUT) * rows.known.sum()
+    return latest
 
 
 def _design(layout: FeatureLayout, rows: DatedRows) -> Floats:
-    """Return the rows' features, with a spare column at the end."""
+    """Return the design matrix: the rows' features, then a column of zeros for the old lender's score."""
     design = np.zeros((len(rows), len(layout) + 1), np.float32)
     for span in laplace.spans(len(rows)):
         design[span, : len(layout)] = layout.expand(rows.cases[span])[0]
@@ -131,28 +158,33 @@ def _design(layout: FeatureLayout, rows: DatedRows) -> Floats:
 
 
 def _drift_directions(scorecard: FittedScorecard, features: Floats) -> Floats:
-    """Choose the directions in which the weights may drift: a column of weights each, whose sum is standardised.
+    """Return a matrix D whose columns are the directions in which the weights may drift; features @ D is standardised.
 
-    They are the trends of the numeric columns and the common categories that matter most, and last the whole score.
+    The directions are the trends of numeric columns and the common categories, those with the lowest penalties first.
+    The last direction scales the whole score.
     """
     basis = scorecard.layout.basis
-    some = features[thinned(features, 2000)]
-    if not len(some):
+    sample = features[thinned(features, 2000)]
+    if not len(sample):
         return np.zeros((features.shape[1], 1), np.float32)
-    deviation = some.std(axis=0)
-    numeric = len(basis.schema.numeric)
-    trends = basis.starts[1 : numeric + 1] - 2
-    categories = np.arange(basis.starts[numeric], basis.starts[-1])
-    chosen = np.r_[trends[deviation[trends] > 0.05], categories[deviation[categories] > 0.3]]
-    chosen = chosen[scorecard.penalty[chosen].argsort(kind="stable")[:_MAX_DIRECTIONS]]
+    deviation = sample.std(axis=0)
+    numeric_count = len(basis.schema.numeric)
+    trends = basis.starts[1 : numeric_count + 1] - 2  # The sum of a column's ramps is its last feature but one.
+    categories = np.arange(basis.starts[numeric_count], basis.starts[-1])
+    eligible = np.r_[trends[deviation[trends] > 0.05], categories[deviation[categories] > 0.3]]
+    by_importance = scorecard.penalty[eligible].argsort(kind="stable")
+    chosen = eligible[by_importance[:_MAX_DIRECTIONS]]
+
     directions = np.zeros((features.shape[1], len(chosen) + 1), np.float32)
     directions[chosen, np.arange(len(chosen))] = 1 / deviation[chosen]
-    directions[:, -1] = scorecard.effects / max((some @ scorecard.effects).std(), 0.5)
-    directions[len(basis)] -= some.mean(axis=0) @ directions
+    score_deviation = (sample @ scorecard.effects).std()
+    directions[:, -1] = scorecard.effects / max(score_deviation, 0.5)
+    directions[len(basis)] -= sample.mean(axis=0) @ directions  # The intercept centres each direction.
     return directions
 
 
 def _best_constant(rows: DatedRows, logit: Floats) -> float:
+    """Return the constant to add to every logit that maximises the likelihood, by clipped Newton steps."""
     constant = 0.0
     for _ in range(6):
         slope, information = rows.gradient(logit + constant)
@@ -161,8 +193,14 @@ def _best_constant(rows: DatedRows, logit: Floats) -> float:
 
 
 def _held_out_logits(rows: DatedRows, design: Floats, logit: Floats, posterior: laplace.Posterior) -> Floats:
-    """The logits that these rows would have had the scorecard not seen them, by one Newton step backwards."""
+    """Approximate these rows' logits under a fit that left them out, by one Newton step from the full fit.
+
+    With H the posterior precision, Z the rows' design, h their information and g their slopes, leaving them out moves
+    the weights by -(H - Z' diag(h) Z)^-1 Z' g.
+    """
     slope, information = rows.gradient(logit)
+    precision = laplace.inverse(posterior.covariance.astype(float))
     # The logits have moved a little since the fit, so not quite all of the rows' information is taken out.
-    rest = laplace.inverse(posterior.covariance.astype(float)) - 0.97 * laplace.gram(design, information)
-    return np.asarray(logit - design @ np.linalg.solve(rest, slope.astype(np.float32) @ design).astype(np.float32))
+    precision_without = precision - 0.97 * laplace.gram(design, information)
+    weight_change = np.linalg.solve(precision_without, slope.astype(np.float32) @ design)
+    return np.asarray(logit - design @ weight_change.astype(np.float32))

@@ -1,4 +1,7 @@
-"""Following change over time: the level of the whole book, and the spells of its segments."""
+"""Following change over time: the level of the whole book, and the spells of its segments.
+
+The level is a shift of every case's logit, which takes a random walk. A spell is a temporary shift in one segment.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,12 +31,12 @@ _MAX_VARIANCE = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Present:
-    """How things stand now. It is all that changes between two full fits, while open cases count by their age.
+    """The current level and spells. Nothing else changes between two full fits, while open cases count by their age.
 
     Attributes:
         level, variance: The mean and the variance of the book's level, in logits.
         shifts, variances: The same for the shift of each of the layout's segments.
-        odds: The watch's.
+        odds: For each watched segment, the odds that its risk has changed.
     """
 
     level: float
@@ -50,10 +53,10 @@ class Baseline:
     Attributes:
         logits: Each row's logit, without the level or any spell.
         levels: The level at the time of each row of that fit.
-        past: How far each of those rows was moved by spells that were over.
-        intercept: The card's intercept without the level.
+        past: How far each of those rows' logits was shifted by spells that were over by then.
+        intercept: The scorecard's intercept without the level.
         at_fit: The level at the time of the fit.
-        level, variance: The level's part in the card's intercept now, and in the variance of that.
+        level, variance: What the level now adds to the scorecard's intercept, and to that intercept's variance.
         steady: The weights of that fit, without the columns' drift.
     """
 
@@ -67,18 +70,18 @@ class Baseline:
     steady: Floats | None = None
 
     def extended(self, rows: DatedRows, scorecard: FittedScorecard) -> "Baseline":
-        """Add the rows that have come since. A row gets the same logit whenever it is added."""
+        """Append the logits of the rows that are new. They leave out the level, so it does not matter when."""
         weights = scorecard.posterior.weights.copy()
         weights[len(scorecard.layout.basis)] = self.intercept
         scorecard = replace(scorecard, posterior=replace(scorecard.posterior, weights=weights))
-        newer = scorecard.usual_logits(rows.cases[len(self.logits) :])
-        return replace(self, logits=np.r_[self.logits, newer].astype(np.float32))
+        new_logits = scorecard.usual_logits(rows.cases[len(self.logits) :])
+        return replace(self, logits=np.r_[self.logits, new_logits].astype(np.float32))
 
 
 def spells_in(
     layout: FeatureLayout, rows: DatedRows, logit: Floats, context: Context, tuning: BoostingTuning
 ) -> list[Spells]:
-    """Find the segments that have departed from `logit` for a time, beyond what the whole book did."""
+    """Find the segments whose outcomes departed from `logit` for a time, by more than the book's level explains."""
     if not (tuning.scorecard.max_rounds and len(rows)):
         return []
     rows = hastened(rows, logit)
@@ -87,18 +90,20 @@ def spells_in(
 
 
 def departures(spells: Sequence[Spells], count: int) -> Floats:
-    """How far each row was from its segment's usual risk, which is the best that it has kept up for long.
+    """Return how far spells moved each of `count` rows from its segment's usual risk, in logits.
 
-    The logits against which spells are found may have taken a part of a bad spell for the segment's usual risk.
+    The usual risk is the upper quartile of the segment's shifts, and not a shift of 0: the logits against which the
+    spells were found may already have absorbed part of a bad spell.
     """
     shifts = shifts_of(spells, count)
-    for each in spells:
-        shifts[each.members] -= np.quantile(each.shifts, _USUAL_QUANTILE) if len(each.members) else 0
+    for spell in spells:
+        if len(spell.members):
+            shifts[spell.members] -= np.quantile(spell.shifts, _USUAL_QUANTILE)
     return shifts
 
 
 def allowing_for(rows: DatedRows, shifts: Floats, tuning: BoostingTuning) -> DatedRows:
-    """Take spells out of the rows. Their rows also count for less, since more than the level of risk may differ."""
+    """Give the rows these offsets, and down-weight the shifted ones: in a spell, more than the level may differ."""
     return replace(rows, shift=shifts, weight=rows.weight / (1 + tuning.scorecard.fade * shifts**2))
 
 
@@ -111,32 +116,44 @@ def set_up(
 ) -> tuple[FittedScorecard, Baseline, Watch, Present]:
     """Measure the level and the spells against a fit that has just been made.
 
-    Returns the scorecard with a weight for each segment whose spell may be going on, and what it takes to follow them.
+    Returns:
+        The scorecard, with a weight of 0 added for each segment whose spell may be going on; the baseline and the
+        watch that later updates start from; and the present level and shifts, which `moved` puts into the weights.
     """
     scorecard = fit.scorecard
     logit = fit.logit
-    before = departures(found, len(rows))
-    rows = hastened(rows, logit + before)
-    walk = _level(rows, logit, before, context, tuning)
+    first_shifts = departures(found, len(rows))
+    rows = hastened(rows, logit + first_shifts)
+    walk = _level(rows, logit, first_shifts, context, tuning)
     spells = list[Spells]()
     if found:
         search = Search(scorecard.layout, rows, context, tuning.scorecard)
-        spells = search.followed([each.segment for each in found], logit + walk.then)
+        spells = search.followed([spell.segment for spell in found], logit + walk.then)
         walk = _level(rows, logit, shifts_of(spells, len(rows)), context, tuning)
 
-    least = max(_LEAST_SHIFT, *sorted(abs(each.shift) for each in spells)[:-_MAX_SEGMENTS], 0)
-    live = [each for each in spells if abs(each.shift) > least]
-    past = shifts_of((each for each in spells if abs(each.shift) <= least), len(rows))
-    scorecard = scorecard.with_segments(tuple(each.segment for each in live))
-    known = logit + walk.then + past + shifts_of(live, len(rows))
-    watch, _ = Search(scorecard.layout, rows, context, tuning.scorecard).watch(live, known)
+    # Only the segments with the largest present shifts get weights. The spells of the others count as over.
+    surplus_sizes = sorted(abs(spell.shift) for spell in spells)[:-_MAX_SEGMENTS]
+    min_size = max([_LEAST_SHIFT, *surplus_sizes])
+    live = [spell for spell in spells if abs(spell.shift) > min_size]
+    over = [spell for spell in spells if abs(spell.shift) <= min_size]
+    past = shifts_of(over, len(rows))
+    scorecard = scorecard.with_segments(tuple(spell.segment for spell in live))
+    full_logit = logit + walk.then + past + shifts_of(live, len(rows))
+    search = Search(scorecard.layout, rows, context, tuning.scorecard)
+    watch, _ = search.watch(live, full_logit)
 
     # Where only outcomes teach, each of them is a step on the weights, and nothing need be kept of the rows.
-    kept = slice(None if rows.ageing else 0)
-    logits, levels, past = (each[kept].astype(np.float32) for each in (logit, walk.then, past))
-    intercept = float(scorecard.posterior.weights[len(scorecard.layout.basis)])
-    baseline = Baseline(logits, levels, past, intercept, walk.now.item(), steady=fit.steady)
-    return scorecard, baseline, watch, _present(walk.now.item(), walk.covariance.item(), live, watch)
+    kept = slice(None) if rows.ageing else slice(0)
+    baseline = Baseline(
+        logits=logit[kept].astype(np.float32),
+        levels=walk.then[kept].astype(np.float32),
+        past=past[kept].astype(np.float32),
+        intercept=float(scorecard.posterior.weights[len(scorecard.layout.basis)]),
+        at_fit=walk.now.item(),
+        steady=fit.steady,
+    )
+    present = _present(walk.now.item(), walk.covariance.item(), live, watch)
+    return scorecard, baseline, watch, present
 
 
 def present_of(
@@ -151,16 +168,16 @@ def present_of(
 ) -> Present | None:
     """Bring the known spells up to date, and perhaps the level. Returns None if a change needs a full fit."""
     logit = baseline.logits.astype(float)
-    newer = (0, len(rows) - len(baseline.levels))
-    level = np.pad(baseline.levels, newer, constant_values=baseline.at_fit)
-    past = np.pad(baseline.past, newer)
+    padding = (0, len(rows) - len(baseline.levels))
+    level = np.pad(baseline.levels, padding, constant_values=baseline.at_fit)
+    past = np.pad(baseline.past, padding)
     rows = hastened(rows, logit + past)
     # The segments come first, so that the trouble of one is not charged to the whole book.
     search = Search(scorecard.layout, rows, context, tuning.scorecard, watch.candidates)
     spells = search.followed(scorecard.layout.segments, logit + level + past)
     shifts = past + shifts_of(spells, len(rows))
-    watch, has_news = search.watch(spells, logit + level + shifts, watch.alarm)
-    if has_news:
+    watch, alarmed = search.watch(spells, logit + level + shifts, watch.alarm)
+    if alarmed:
         return None
     if not with_level:
         return _present(baseline.level, baseline.variance, spells, watch)
@@ -171,16 +188,16 @@ def present_of(
 
 
 def moved(scorecard: FittedScorecard, baseline: Baseline, present: Present) -> tuple[FittedScorecard, Baseline]:
-    """Return the scorecard and its baseline as they are in this present."""
+    """Write the `present` level and segment shifts into the scorecard's posterior, and the level into the baseline."""
     weights = scorecard.posterior.weights.copy()
     covariance = scorecard.posterior.covariance.copy()
     intercept = len(scorecard.layout.basis)
     weights[intercept] += present.level - baseline.level
     covariance[intercept, intercept] += present.variance - baseline.variance
     if present.shifts is not None:
-        shifts = np.arange(len(weights))[scorecard.layout.shifts]
-        weights[shifts] = present.shifts
-        covariance[shifts, shifts] = present.variances
+        segment_features = np.arange(len(weights))[scorecard.layout.shifts]
+        weights[segment_features] = present.shifts
+        covariance[segment_features, segment_features] = present.variances
     scorecard = replace(scorecard, posterior=laplace.Posterior(weights, covariance))
     return scorecard, replace(baseline, level=present.level, variance=present.variance)
 
@@ -190,6 +207,6 @@ def _level(rows: DatedRows, logit: Floats, shifts: Floats, context: Context, tun
 
 
 def _present(level: float, variance: float, spells: Sequence[Spells], watch: Watch) -> Present:
-    shifts = np.array([each.shift for each in spells], np.float32)
-    variances = np.array([each.course.variance for each in spells], np.float32).clip(1e-3, _MAX_VARIANCE)
+    shifts = np.array([spell.shift for spell in spells], np.float32)
+    variances = np.array([spell.course.variance for spell in spells], np.float32).clip(1e-3, _MAX_VARIANCE)
     return Present(level, variance, shifts, variances, watch.odds)

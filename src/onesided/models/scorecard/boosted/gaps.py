@@ -1,4 +1,4 @@
-"""Empty cells in a column that was always filled in training, or nearly. Such a cell is unknown, and no good news."""
+"""Missing values in columns that training never or hardly ever saw empty. They must not make a case look safer."""
 
 from dataclasses import replace
 
@@ -18,18 +18,19 @@ def rarely_empty(cells: Floats) -> Flags:
 
 
 def stand_ins(cells: Floats) -> Floats:
-    """For each column that is rarely empty, the median, which trees read in place of an empty cell. Else NaN."""
+    """Return what the trees impute for an empty cell in each column: the median if it is rarely empty, else NaN."""
     values = np.full(cells.shape[1], np.nan)
     rare = rarely_empty(cells)
-    values[rare] = np.nanquantile(cells[thinned(cells, 2000)][:, rare], 0.5, axis=0, method="lower")
+    sample = cells[thinned(cells, 2000)]
+    values[rare] = np.nanquantile(sample[:, rare], 0.5, axis=0, method="lower")
     return values
 
 
 def with_unknowns_priced(scorecard: FittedScorecard, rows: DatedRows) -> FittedScorecard:
     """Set the weight of an empty cell in each rarely empty column, so that emptying it leaves the mean risk as it is.
 
-    A typical value would not do that: it hides the few cases that hold most of the risk. A few empty cells in
-    training may speak against such a case, but are too few to speak for it.
+    Imputing a typical value would lower it, by hiding the few cases that hold most of the risk. A weight learned from
+    a few empty cells in training is kept on top of this only if it is negative: they are too few to show safety.
     """
     basis = scorecard.layout.basis
     cases = rows.cases[thinned(rows, _SAMPLE_ROWS)]
@@ -37,20 +38,26 @@ def with_unknowns_priced(scorecard: FittedScorecard, rows: DatedRows) -> FittedS
     if not len(columns):
         return scorecard
     scores = scorecard.read(cases)
-    emptied = scores.logit[:, None] - scorecard.contributions(scores.terms)[:, columns]
+    # Each sampled case's logit (a row) with each of the columns emptied in turn (a column).
+    emptied_logit = scores.logit[:, None] - scorecard.contributions(scores.terms)[:, columns]
     if scorecard.trees:
         cells = scorecard.tree_cells(cases)
+        tree_logit = scores.logit - scores.linear
         for k in np.flatnonzero(np.isin(columns, scorecard.trees.column)):
-            without = cells.copy()
-            without[:, columns[k]] = np.nan
-            emptied[:, k] += scorecard.trees.predict(without) - (scores.logit - scores.linear)
+            emptied_cells = cells.copy()
+            emptied_cells[:, columns[k]] = np.nan
+            emptied_logit[:, k] += scorecard.trees.predict(emptied_cells) - tree_logit
 
+    # Newton's method finds the shift of each column that restores the mean probability.
     shift = np.zeros(len(columns))
-    p_good = expit(scores.logit).mean()
+    mean_p_good = expit(scores.logit).mean()
     for _ in range(4):
-        p = expit(emptied + shift)
-        shift += ((p_good - p.mean(axis=0)) / ((p * (1 - p)).mean(axis=0) + 1e-9)).clip(-1, 1)
+        p = expit(emptied_logit + shift)
+        shortfall = mean_p_good - p.mean(axis=0)
+        slope = (p * (1 - p)).mean(axis=0) + 1e-9
+        shift += (shortfall / slope).clip(-1, 1)
+
     weights = scorecard.posterior.weights.copy()
-    empty = basis.starts[columns + 1] - 1
-    weights[empty] = weights[empty].clip(max=0) + shift / basis.empty_scale
+    indicators = basis.starts[columns + 1] - 1
+    weights[indicators] = weights[indicators].clip(max=0) + shift / basis.empty_scale
     return replace(scorecard, posterior=replace(scorecard.posterior, weights=weights))

@@ -38,20 +38,22 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         """Return the model fitted on all `rows`, starting from this one's estimates."""
         rows = DatedRows.of(rows)
         tuning = self._preset()
-        before = self.scorecard if self._learned and np.isfinite(self.weights).all() else None
-        if before is None:
+        if self._learned and np.isfinite(self.weights).all():
+            previous = self.scorecard
+            logit = self._logits_so_far(rows)
+            spells = following.spells_in(previous.layout, rows, logit, context, tuning)
+            fit = self._usual_risks(rows, spells, previous, logit, context)
+        else:
+            # Spells are found against existing logits, so a first fit has to ignore them.
             fit = self._usual_risks(rows, [], None, None, context)
             spells = following.spells_in(fit.scorecard.layout, rows, fit.logit, context, tuning)
             if spells:
                 fit = self._usual_risks(rows, spells, fit.scorecard, fit.logit, context)
-        else:
-            logit = self._logits_so_far(rows)
-            spells = following.spells_in(before.layout, rows, logit, context, tuning)
-            fit = self._usual_risks(rows, spells, before, logit, context)
 
         scorecard, baseline, watch, present = following.set_up(fit, rows, spells, context, tuning)
         typical = TypicalCase.of(scorecard, rows.cases[thinned(rows, _TYPICAL_ROWS)])
-        return replace(self, _learned=ScorecardState(scorecard, watch, typical), _baseline=baseline).at(present)
+        fitted = replace(self, _learned=ScorecardState(scorecard, watch, typical), _baseline=baseline)
+        return fitted.at(present)
 
     def step(self, rows: TrainingRows) -> Self:
         # A stored scorecard without a baseline had its trees grown on top of its weights, and not blended with them.
@@ -64,21 +66,26 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         present = following.present_of(
             self.scorecard, baseline, self.watch, rows, context, self._preset(), with_level=with_level
         )
-        return replace(self, _baseline=baseline).at(present) if present else None
+        if present is None:
+            return None
+        return replace(self, _baseline=baseline).at(present)
 
     @property
     def present(self) -> Present:
         assert self._baseline is not None
-        shifts = self.scorecard.layout.shifts
-        watch = self.watch
-        spells = (self.weights[shifts], self.covariance().diagonal()[shifts].copy(), watch.odds) if watch else ()
-        return Present(self._baseline.level, self._baseline.variance, *spells)
+        if self.watch is None:
+            return Present(self._baseline.level, self._baseline.variance)
+        segment_features = self.scorecard.layout.shifts
+        shifts = self.weights[segment_features]
+        variances = self.covariance().diagonal()[segment_features].copy()
+        return Present(self._baseline.level, self._baseline.variance, shifts, variances, self.watch.odds)
 
     def at(self, present: Present) -> Self:
         assert self._baseline is not None
         scorecard, baseline = following.moved(self.scorecard, self._baseline, present)
         watch = replace(self.watch, odds=present.odds) if self.watch and present.odds else None
-        return replace(self, _learned=replace(self._state, scorecard=scorecard, watch=watch), _baseline=baseline)
+        state = replace(self._state, scorecard=scorecard, watch=watch)
+        return replace(self, _learned=state, _baseline=baseline)
 
     def optimistic(self) -> "PseudoLabelRefit":
         """Return this model, set to learn only from PLOT's pseudo-labels: it holds the true ones already."""
@@ -88,6 +95,7 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         return self._tuning
 
     def _logits_so_far(self, rows: DatedRows) -> Floats:
+        """Return each row's logit under the previous fit, without spells. New spells are searched for against these."""
         if rows.ageing and self._baseline:
             return self._baseline.extended(rows, self.scorecard).logits.astype(float)
         if self._baseline is None or self._baseline.steady is None:
@@ -98,31 +106,39 @@ class BoostedScorecard(BaseScorecard, DatedModel):
 
     def _usual_risks(
         self,
-        everyone: DatedRows,
+        all_rows: DatedRows,
         spells: list[Spells],
-        before: FittedScorecard | None,
+        previous: FittedScorecard | None,
         guess: Floats | None,
         context: Context,
     ) -> Fit:
-        """Fit the scorecard with these spells taken out, on a sample if the book is large, and score all the rows."""
+        """Fit the scorecard with the `spells` as fixed offsets, so that it learns each segment's usual risk.
+
+        A large book is fitted on a weighted sample, but the result has a logit for each of `all_rows`. `guess` holds
+        starting values for those logits.
+        """
         tuning = self._preset()
-        (counted,) = everyone.weight.nonzero()
-        rows = following.allowing_for(everyone, following.departures(spells, len(everyone)), tuning)
-        rows = rows if len(counted) == len(rows) else rows[counted]
-        basis, encoder, rows = choose_features(rows, context, before, tuning)
+        (weighted,) = all_rows.weight.nonzero()
+        departures = following.departures(spells, len(all_rows))
+        rows = following.allowing_for(all_rows, departures, tuning)
+        if len(weighted) < len(rows):
+            rows = rows[weighted]
+        basis, encoder, rows = choose_features(rows, context, previous, tuning)
         layout = FeatureLayout(basis, encoder, context.constraints.monotone)
+
         kept, weight = sample_of(rows, len(layout), tuning)
         rows = replace(rows[kept], weight=weight)
-        fitted_on = counted[kept]
-        start = (
-            np.full(len(rows), rows.cases.prior_or(context.typical_threshold)) if guess is None else guess[fitted_on]
-        )
-        fit = fit_scorecard(layout, rows, context, before, start, tuning)
+        fitted_on = weighted[kept]
+        if guess is None:
+            start = np.full(len(rows), rows.cases.prior_or(context.typical_threshold))
+        else:
+            start = guess[fitted_on]
+        fit = fit_scorecard(layout, rows, context, previous, start, tuning)
 
-        logit = np.empty(len(everyone))
+        logit = np.empty(len(all_rows))
         logit[fitted_on] = fit.logit
-        others = np.setdiff1d(np.arange(len(everyone)), fitted_on, assume_unique=True)
-        logit[others] = fit.scorecard.usual_logits(everyone.cases[others])
+        left_out = np.setdiff1d(np.arange(len(all_rows)), fitted_on, assume_unique=True)
+        logit[left_out] = fit.scorecard.usual_logits(all_rows.cases[left_out])
         return fit._replace(logit=logit)
 
     def for_scoring(self) -> Self:
@@ -141,7 +157,10 @@ class Scorecard(BoostedScorecard):
 
 @dataclass(frozen=True, eq=False)
 class PseudoLabelRefit:
-    """PLOT's refit: Newton steps on the rows that come after all decided cases, a part of their weight at a time."""
+    """PLOT's optimistic refit of a scorecard, by Newton steps on the pseudo-labelled rows alone.
+
+    Those are the rows positioned after all decided cases. Each step takes in an equal fraction of their weight.
+    """
 
     model: BoostedScorecard
 

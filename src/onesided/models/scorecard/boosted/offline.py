@@ -13,5 +13,6 @@ from onesided.utils.threads import one_thread
 def fitted_on(cases: Cases, target: Floats | Flags, sample: Cases, rng: Generator) -> Scorecard:
     """Fit a scorecard to labelled cases, with its knots and categories taken from `sample`."""
     rows = TrainingRows(cases, 1.0 * target, np.ones(len(cases)), np.zeros(len(cases), dtype=np.int64))
+    context = Context(rng, sample, rejected=cases[:0], typical_threshold=0, position=0, seen=len(cases))
     with one_thread():
-        return Scorecard().fit(rows, Context(rng, sample, cases[:0], typical_threshold=0, position=0, seen=len(cases)))
+        return Scorecard().fit(rows, context)

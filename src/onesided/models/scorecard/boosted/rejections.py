@@ -19,9 +19,9 @@ from onesided.utils.arrays import Floats, thinned
 _MIN_CASES, _MAX_CASES = 30, 1500
 _RULE_LEAVES = 4
 _RULE_ERROR, _SCORE_ERROR = 0.03, 0.15
-"""If the tree's errors are below the first share of the smaller group it was a rule, and above the second a score."""
+"""The tree's errors over the size of the smaller class. Below the first they show a rule, above the second a score."""
 _CUT_OFF_SHARES = (0.6, 0.75)
-"""Whatever turned away so large a share of all applicants was a cut-off, however simple."""
+"""As its share of rejections rises through this range, even a simple rule is taken to be a cut-off on risk."""
 
 
 class OldScore(NamedTuple):
@@ -32,33 +32,48 @@ class OldScore(NamedTuple):
 
 
 def old_score(rows: TrainingRows, context: Context, layout: FeatureLayout) -> OldScore:
-    """Regress who was accepted on the features, and scale the result to a standard deviation of 1.
+    """Estimate the old lender's score by a logistic regression of accepted against rejected cases.
 
+    It is centred on the accepted cases, and scaled down to a standard deviation of at most 1.
     The score is 0 if the cases are too few, or if a prior already says what the old lender thought.
     """
     accepted = np.flatnonzero(rows.position == 0)
     rejected = context.rejected
     if min(len(accepted), len(rejected)) < _MIN_CASES or rows.cases.prior is not None:
         return OldScore(np.zeros(len(layout)), 0.0)
-    parts = rows.cases[accepted[thinned(accepted, _MAX_CASES)]], layout.encoded(rejected[thinned(rejected, _MAX_CASES)])
-    cases = Cases.stack(parts)
-    target = np.repeat([1.0, 0.0], list(map(len, parts)))
-    for name in (name for name in cases.schema.numeric if not is_own(name)):
-        cases.column(name)[:] = 0  # Only accepted cases have built up track records, which would give them away.
-    features = layout.expand(cases)[0]
-    ones = np.ones(len(cases))
-    penalty = np.ones(len(layout))
+    accepted_sample = rows.cases[accepted[thinned(accepted, _MAX_CASES)]]
+    rejected_sample = layout.encoded(rejected[thinned(rejected, _MAX_CASES)])
+    cases = Cases.stack([accepted_sample, rejected_sample])
+    class_sizes = [len(accepted_sample), len(rejected_sample)]
+    target = np.repeat([1.0, 0.0], class_sizes)
+    for name in cases.schema.numeric:
+        if not is_own(name):
+            cases.column(name)[:] = 0  # Only accepted cases have built up track records, which would give them away.
+    features, _ = layout.expand(cases)
     posterior, _, score = laplace.fit(
-        lambda: [(slice(None), features)], laplace.Labels(target, ones), offset=0, start=0 * ones, penalty=penalty
+        lambda: [(slice(None), features)],
+        laplace.Labels(target, weight=np.ones(len(cases))),
+        offset=0,
+        start=np.zeros(len(cases)),
+        penalty=np.ones(len(layout)),
     )
     weights = posterior.weights.astype(float)
     weights[len(layout.basis)] -= score[target == 1].mean()
 
-    library = lightgbm()
     cells = layout.tree_cells(cases, posterior.weights)
-    settings = REPEATABLE | {"num_leaves": _RULE_LEAVES, "learning_rate": 1, "min_data_in_leaf": 5}
-    matched = library.train(settings, library.Dataset(cells, target, params=settings), 1).predict(cells, num_threads=1)
-    error = np.count_nonzero((matched > 0.5) != target) / min(map(len, parts))
-    share = context.rejections / max(context.seen - context.position, 1)
-    judged_risk = max(np.interp(error, [_RULE_ERROR, _SCORE_ERROR], [0, 1]), np.interp(share, _CUT_OFF_SHARES, [0, 1]))
+    tree_error = _errors_of_small_tree(cells, target) / min(class_sizes)
+    rejected_share = context.rejections / max(context.seen - context.position, 1)
+    judged_risk = max(
+        np.interp(tree_error, [_RULE_ERROR, _SCORE_ERROR], [0, 1]),
+        np.interp(rejected_share, _CUT_OFF_SHARES, [0, 1]),
+    )
     return OldScore(weights / max(score.std(), 1), float(judged_risk))
+
+
+def _errors_of_small_tree(cells: Floats, target: Floats) -> int:
+    """Fit one tree with a few leaves, and count the training rows that it misclassifies."""
+    library = lightgbm()
+    settings = REPEATABLE | {"num_leaves": _RULE_LEAVES, "learning_rate": 1, "min_data_in_leaf": 5}
+    tree = library.train(settings, library.Dataset(cells, target, params=settings), 1)
+    predicted = tree.predict(cells, num_threads=1) > 0.5
+    return int(np.count_nonzero(predicted != target))

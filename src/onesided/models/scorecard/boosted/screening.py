@@ -18,18 +18,26 @@ _FALSE_DISCOVERY_RATE, _SIGNIFICANCE = 0.1, 0.002
 
 
 def useful_columns(rows: TrainingRows, residual: Floats, variance: Floats, max_unscreened: int) -> list[str]:
-    """Of more than `max_unscreened` columns, keep those that pass Benjamini and Hochberg's test, or the best few."""
+    """Select columns by the Benjamini-Hochberg procedure, but keep at least the best few.
+
+    A table of at most `max_unscreened` columns is kept whole.
+    """
     names = rows.cases.names
     if len(names) <= max_unscreened or not len(rows):
         return list(names)
-    chances = p_values(rows.cases, residual, variance)
-    order = chances.argsort(kind="stable")
-    # Many weak columns look like noise one by one, but not together.
-    weak = chances[(chances > 1 / len(names)) & (chances < 1)]
-    if (0.5 - weak.mean() if len(weak) else 0) * np.sqrt(12 * len(weak)) > _WEAK_COLUMNS_Z:
+    p = p_values(rows.cases, residual, variance)
+
+    # Many weak columns look like noise one by one, but not together. Under noise a p-value is uniform, with a mean of
+    # 1/2 and a variance of 1/12, so a z-test on their mean tells.
+    weak = p[(p > 1 / len(names)) & (p < 1)]
+    if len(weak) and (0.5 - weak.mean()) * np.sqrt(12 * len(weak)) > _WEAK_COLUMNS_Z:
         return list(names)
-    passed = chances[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
-    return [PRIOR, *(names[j] for j in order[: max(_MIN_KEPT, np.flatnonzero(passed).max(initial=0) + 1)])]
+
+    order = p.argsort(kind="stable")
+    passed = p[order] <= _FALSE_DISCOVERY_RATE * np.arange(1, len(names) + 1) / len(names)
+    discoveries = np.flatnonzero(passed).max(initial=0) + 1
+    kept = order[: max(_MIN_KEPT, discoveries)]
+    return [PRIOR, *(names[j] for j in kept)]
 
 
 def significant_columns(rows: TrainingRows, residual: Floats, variance: Floats) -> list[str]:
@@ -39,28 +47,33 @@ def significant_columns(rows: TrainingRows, residual: Floats, variance: Floats) 
 
 
 def p_values(cases: Cases, residual: Floats, variance: Floats) -> Floats:
-    """For each column, a chi-squared test of whether the labels' `residual` differs between its bins."""
-    some = thinned(cases, _MAX_ROWS)
-    cases = cases[some]
-    residual = residual[some]
-    variance = variance[some]
+    """For each column, the p-value of a chi-squared score test of whether the `residual` differs between its bins."""
+    sampled = thinned(cases, _MAX_ROWS)
+    cases = cases[sampled]
+    residual = residual[sampled]
+    variance = variance[sampled]
     return np.array([_p_value(_bins(cases.column(name)), residual, variance) for name in cases.names])
 
 
 def _bins(cells: NDArray[Any]) -> Integers:
-    """Thirds of a numeric column and its empty cells, or the commonest categories and the rest."""
+    """Bin a numeric column by its tertiles, with empty cells apart; or a text column by its commonest values."""
     if cells.dtype == object:
-        common = {value: i + 1 for i, (value, _) in enumerate(Counter(cells.tolist()).most_common(_MAX_CATEGORIES))}
-        return np.array([common.get(cell, 0) for cell in cells.tolist()])
+        commonest = Counter(cells.tolist()).most_common(_MAX_CATEGORIES)
+        bin_of = {value: i + 1 for i, (value, _) in enumerate(commonest)}
+        return np.array([bin_of.get(cell, 0) for cell in cells.tolist()])
     filled = np.sort(cells[thinned(cells, 1000)])
     filled = filled[~np.isnan(filled)]
     low, high = filled[[len(filled) // 3, 2 * len(filled) // 3]] if len(filled) else (0, 0)
-    return np.asarray((cells > low) * 1 + (cells >= high) + 3 * np.isnan(cells))
+    tertile = (cells > low).astype(int) + (cells >= high)
+    return np.where(np.isnan(cells), 3, tertile)
 
 
 def _p_value(bins: Integers, residual: Floats, variance: Floats) -> float:
-    total = np.bincount(bins, residual)
-    spread = np.bincount(bins, variance)
-    total -= spread * total.sum() / max(spread.sum(), 1e-9)
-    freedom = np.count_nonzero(spread) - 1
-    return float(scipy.special.chdtrc(freedom, (total**2 / (spread + 0.5)).sum())) if freedom > 0 else 1.0
+    bin_residual = np.bincount(bins, residual)
+    bin_variance = np.bincount(bins, variance)
+    bin_residual -= bin_variance * bin_residual.sum() / max(bin_variance.sum(), 1e-9)  # Takes out a common intercept.
+    degrees_of_freedom = np.count_nonzero(bin_variance) - 1
+    if degrees_of_freedom <= 0:
+        return 1.0
+    statistic = (bin_residual**2 / (bin_variance + 0.5)).sum()
+    return float(scipy.special.chdtrc(degrees_of_freedom, statistic))
