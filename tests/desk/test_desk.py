@@ -113,7 +113,7 @@ def test_the_ledger_tells_why_and_lets_an_old_decision_be_scored_again(address):
         desk.record(case, True, ids="7")
         decision, override = desk.explain_decision(7, rescore=True)["decisions"]
         assert [reason["text"] for reason in decision["reasons"]] == ["score is 520", "income is empty"]
-        assert (decision["case"], decision["model_entry"], override["accept"]) == (case, 1, True)
+        assert (decision["case"], decision["version"], override["accept"]) == (case, 1, True)
         assert decision["rescored"] == pytest.approx(made.p_good[0]) != desk.predict_proba(case)[0, 1]
         assert desk.decide(case, ids=7).settled_by[0] == "recorded"
 

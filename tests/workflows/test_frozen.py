@@ -25,8 +25,10 @@ from polars.testing import assert_frame_equal
 import onesided
 from onesided import Desk, load
 from onesided.desk.ledger.database import Database
+from onesided.engine.planner import Planner
 from onesided.policies import BUILT_IN
 from onesided.storage.names import STORED
+from onesided.training.trainer import Trainer, Update
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
@@ -86,11 +88,15 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     with Desk.open(address) as desk:
         assert desk.verify() == []
-        status, rows = desk.status(), pl.read_csv(expected["rows"].encode())
+        status = desk.status()
+        rows = pl.read_csv(expected["rows"].encode()).drop("model_entry")  # The changelog tells of its removal.
+        del expected["status"]["model_entry"]
         assert status.keys() >= expected["status"].keys()
         assert all(status[key] == count for key, count in expected["status"].items() if type(count) is int)
         assert_frame_equal(pl.read_csv(desk.to_frame().select(rows.columns).write_csv().encode()), rows)
         trail, then = desk.explain_decision("A-0"), expected["A-0"]
+        for decision in then["decisions"]:
+            del decision["model_entry"]
         assert trail["reports"] == then["reports"]
         assert all(now.items() >= old.items() for now, old in zip(trail["decisions"], then["decisions"], strict=True))
         for id, p_good in rows.filter(kind="decision").select("id", "p_good")[:3].iter_rows():
@@ -110,6 +116,34 @@ def test_a_stored_pilot_replays_to_the_policy_that_was_saved_from_it(path, tmp_p
         assert desk.verify() == []
         assert desk.budget_left == saved.budget_left
         assert_allclose(desk.predict_proba(case), saved.predict_proba(case), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["desk", "desk-ageing"])
+def test_a_desk_of_version_1_that_version_2_had_migrated_opens_as_the_same_desk(name, tmp_path):
+    """Each file is the desk of version 1 with that name, after the release of version 2 has opened it."""
+    shutil.copyfile(FROZEN / f"v2/migrated-{name}.desk", tmp_path / "twice.db")
+    shutil.copyfile(FROZEN / f"v1/{name}.db", tmp_path / "once.db")
+    with Desk.open(tmp_path / "twice.db") as twice, Desk.open(tmp_path / "once.db") as once:
+        assert twice.verify() == []
+        assert_frame_equal(twice.to_frame(), once.to_frame())
+        assert_frame_equal(twice.versions(), once.versions())
+        goes_on(twice, FROZEN / f"v1/{name}.db")
+
+
+@pytest.mark.parametrize("path", [FROZEN / "v2/desk.db", FROZEN / "v2/desk-ageing.db"], ids=named)
+def test_a_replay_gives_the_recorded_versions_even_if_the_trainer_now_answers_otherwise(path, tmp_path, monkeypatch):
+    shutil.copyfile(path, tmp_path / "desk.db")
+    cases = json.loads((path.parent / "expected.json").read_text())["cases"]
+    with Desk.open(tmp_path / "desk.db") as desk:
+        version = desk.status()["version"]
+        p_good = desk.predict_proba(cases)
+    with closing(sqlite3.connect(tmp_path / "desk.db")) as database, database:
+        database.execute("DELETE FROM snapshot")
+    monkeypatch.setattr(Trainer, "step", lambda _, version, snapshot: Update(version, snapshot))
+    monkeypatch.setattr(Planner, "assign_number", None)
+    with Desk.open(tmp_path / "desk.db") as desk:
+        assert desk.status()["version"] == version
+        assert_allclose(desk.predict_proba(cases), p_good, atol=1e-6)
 
 
 def test_a_kill_during_the_migration_loses_nothing(address):
@@ -137,6 +171,10 @@ def indexes_in(folder):
 @pytest.mark.slow
 def test_the_frozen_files_and_new_ones_hold_every_policy_and_every_stored_class(tmp_path):
     freeze.freeze(tmp_path / "new")
+    shutil.copyfile(FROZEN / "v1/desk.db", tmp_path / "migrated.db")
+    shutil.copyfile(FROZEN / "v1/desk-ageing.db", tmp_path / "migrated-ageing.db")
+    for path in tmp_path.glob("migrated*.db"):
+        Desk.open(path).close()
     indexes = indexes_in(FROZEN) + indexes_in(tmp_path)
     assert STORED.keys() - set(re.findall(r'"class": "(\w+)"', indexes)) == set()
     assert all(f'"onesided.{policy.__name__}"' in indexes for policy in BUILT_IN.values())

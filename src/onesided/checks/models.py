@@ -9,7 +9,7 @@ from onesided.checks.trial import Trial, expect, run
 from onesided.models.capabilities import can_explain, knows_its_variance, unwrapped
 from onesided.models.protocols import Context, TrainingRows
 from onesided.policies import PLOT, FastPLOT, Greedy
-from onesided.policies.base import planner_of
+from onesided.policies.base import view_of
 from onesided.utils.arrays import Floats
 
 _ROUNDING = 1e-3
@@ -37,7 +37,7 @@ def _fit(model: Any, trial: Trial, weight: Floats | None = None) -> Any:
     cases = trial.cases
     count = len(trial.good)
     rows = TrainingRows(cases, 1.0 * trial.good, np.ones(count) if weight is None else weight, np.zeros(count, int))
-    return planner_of(Greedy(model=model)).trainer.unfitted.fit(
+    return view_of(Greedy(model=model)).unfitted.fit(
         rows, Context(np.random.default_rng(0), cases, cases[:0], 0, 0, count)
     )
 

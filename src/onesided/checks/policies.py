@@ -14,7 +14,8 @@ from onesided.checks.trial import Trial, expect, run
 from onesided.data.cases import Cases
 from onesided.engine.rule import BLOCK
 from onesided.policies import Policy, load
-from onesided.policies.base import planner_of
+from onesided.policies.base import view_of
+from onesided.policies.studying import reseed
 from onesided.utils.errors import InputError
 
 _DAY = date(2020, 1, 1)
@@ -71,7 +72,7 @@ def p_accept_is_the_chance_of_an_accept(policy: Policy, trial: Trial) -> None:
     block = future.cases[:BLOCK]
     accept, chance = np.empty((2, _REDRAWS, BLOCK))
     for seed in range(_REDRAWS):  # The same model and cases, and other draws.
-        planner_of(fitted).seed = seed
+        reseed(fitted, seed)
         drawn = fitted.decide(block, at=_DAY, shadow=True)
         accept[seed], chance[seed] = drawn.accept, drawn.p_accept
     known = ~np.isnan(chance).any(axis=0)
@@ -94,10 +95,10 @@ def looking_changes_nothing(policy: Policy, trial: Trial) -> None:
     looked_at = _fitted(policy, past)
     for each in (untouched, looked_at):
         _stream(each, past[:BLOCK])
-    memory = pickle.dumps(planner_of(looked_at).state.memory)
+    memory = pickle.dumps(view_of(looked_at).memory)
     looked_at.predict_proba(future.cases)
     looked_at.decide(future.cases, at=_DAY, shadow=True)
-    expect(pickle.dumps(planner_of(looked_at).state.memory) == memory, f"a shadow run alters the memory. {advice}")
+    expect(pickle.dumps(view_of(looked_at).memory) == memory, f"a shadow run alters the memory. {advice}")
     expect(_decide_alike(looked_at, untouched, future), f"decisions differ after a shadow run. {advice}")
 
 
@@ -108,7 +109,7 @@ def a_restart_changes_no_decision(policy: Policy, trial: Trial) -> None:
         waiting = running.decide(future.cases[:40], at=_DAY)
         with tempfile.TemporaryDirectory() as folder:
             running.save(path := Path(folder) / "policy")
-            restarted = load(path, model=policy.model if planner_of(policy).own_model else None)
+            restarted = load(path, model=policy.model if view_of(policy).own_model else None)
         for each in (running, restarted):
             each.observe(waiting.ids[waiting.accept][::2], future.good[:40][waiting.accept][::2])
         expect(

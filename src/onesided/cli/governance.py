@@ -23,7 +23,7 @@ def train(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False
 
     with open_desk(desk, model) as opened:
         number = opened.train()
-        active = session_of(opened).current().planner.state.version
+        active = session_of(opened).current().view.version
     show({"version": number, "active": bool(active and active.number == number)}, as_json, version_text.trained)
 
 
@@ -119,12 +119,13 @@ def configure(
         session = session_of(opened)
         from_file = read_settings(settings) if settings else {}
         changes = changes_for(session, from_file, given(options), unset or [], add_column or [], remove_rule or [])
-        before = session.current().planner.state.last_number
+        before = session.current().view.last_number
         opened.configure(by=who(by), note=note, **changes)
-        state = session.current().planner.state
+        view = session.current().view
     print(f"Changed: {', '.join(changes)}.")
-    if state.last_number > before:
-        print(version_text.trained({"version": state.last_number, "active": state.version is state.learner}))
+    if view.last_number > before:
+        is_active = view.version is not None and view.version.number == view.last_number
+        print(version_text.trained({"version": view.last_number, "active": is_active}))
 
 
 @_command

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from onesided.desk.clock import moment
 from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS, REPORTS
-from onesided.engine.planner import Planner
-from onesided.engine.versions import look_up
+from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import as_times
 from onesided.metrics.books import in_force, latest
+from onesided.storage import upgrades
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 
@@ -21,8 +21,8 @@ _TYPES: dict[type, Any] = {int: pl.Int64, str: pl.String, float: pl.Float64, boo
 _DECIDED = ("accept", "p_good", "explored", "settled_by", "p_accept")
 
 
-def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> dict[str, Any]:
-    """Gather all that the ledger has on one case. Given the desk's planner, also score it again."""
+def trail(connection: sa.Connection, id: str | int, view: PolicyView | None) -> dict[str, Any]:
+    """Gather all that the ledger has on one case. Given a view of the desk's policy, also score it again."""
     keys = journal.keys_of([id])
     decisions, reports = (entries.rows_of(connection, table, keys) for table in (DECISIONS, REPORTS))
     if not (decisions or reports):
@@ -30,13 +30,13 @@ def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> 
     shown = []
     for row in decisions:
         facts = {name: getattr(row, name) for name in ("entry", "kind", *_DECIDED, "version", "referred")}
-        facts |= {"model_entry": row.model, "at": moment(row.at), "case": json.loads(row.cells)}
-        facts |= {"erased": journal.is_erased(row._asdict()), **_why(row.reasons)}
-        if planner and facts["erased"]:
+        facts |= {"at": moment(row.at), "case": json.loads(row.cells)}
+        facts |= {"erased": journal.is_erased(row._asdict()), **_reasons(row.reasons)}
+        if view and facts["erased"]:
             raise InputError(f"Case {keys[0]!r} was erased, so it cannot be scored again.")
-        if planner and row.version:
-            version = look_up(planner, row.version, partial(entries.record, connection))
-            facts["rescored"] = float(expit(version.logit(journal.cases_in([row.cells], planner)))[0])
+        if view and row.version:
+            version = view.look_up(row.version, partial(entries.record, connection))
+            facts["rescored"] = float(expit(version.logit(journal.cases_in([row.cells], view)))[0])
         shown.append(facts)
     reported = [
         {"entry": r.entry, "kind": r.kind, "at": moment(r.at), "good": r.good, "profit": r.profit} for r in reports
@@ -44,10 +44,8 @@ def trail(connection: sa.Connection, id: str | int, planner: Planner | None) -> 
     return {"id": keys[0], "decisions": shown, "reports": reported}
 
 
-def _why(stored: str) -> dict[str, Any]:
-    why: dict[str, Any] = json.loads(stored)
-    # Version 1 of the format had no codes, and version 2 no money.
-    return {"codes": [reason["name"] for reason in why["reasons"]], "expected_profit": None, "loan": None} | why
+def _reasons(stored: str) -> dict[str, Any]:
+    return upgrades.completed_reasons(json.loads(stored))
 
 
 def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
@@ -65,7 +63,7 @@ def latest_reports(connection: sa.Connection, *conditions: sa.ColumnElement[bool
 def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
     """Build the export: a row for each decision that meets the conditions, with the latest report on its case."""
     frame = frame_of(connection, DECISIONS.select().where(*conditions).order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    reasons = list(map(_why, frame["reasons"]))
+    reasons = list(map(_reasons, frame["reasons"]))
     frame = frame.with_columns(
         reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in reasons], dtype=pl.String),
         reason_codes=pl.Series(["; ".join(why["codes"]) for why in reasons], dtype=pl.String),
@@ -75,7 +73,6 @@ def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.D
     frame = frame.join(latest_reports(connection, *about), on="id", how="left", maintain_order="left")
     return frame.with_columns(as_times(pl.col("at", "known_at"))).select(
         *("id", *_DECIDED, "reasons", "kind", "at", "good", "profit", "report", "known_at", "entry"),
-        model_entry="model",
         case="cells",
         version=pl.col("version").fill_null(0),
         referred="referred",

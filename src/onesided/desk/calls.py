@@ -69,9 +69,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     batch = cast(Decided, events[-1]).batch
     version, learner = models_after(planner, events)
     reasons = journal.reasons(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
-    model_entry = replica.model if version is planner.state.version else replica.entry + 1
     kind = "shadow" if shadow else "decision"
-    rows = journal.decision_rows(kind, decisions, reasons, batch.at, model_entry, received, fresh)
+    rows = journal.decision_rows(kind, decisions, reasons, batch.at, received, fresh)
     if received.keys is not None:
         known |= {row["id"]: row for row in rows}
         decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])

@@ -35,7 +35,7 @@ from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.export.sql import query
 from onesided.policies import Decisions, Policy, saving
-from onesided.policies.base import packed, planner_of
+from onesided.policies.base import packed, view_of
 from onesided.storage import archive
 from onesided.training.registry import Registry
 from onesided.training.version import ModelVersion
@@ -75,12 +75,12 @@ class Desk:
         """
         if not isinstance(policy, Policy):
             raise InputError(f"A desk needs a policy, such as FastPLOT(), not {policy!r}.")
-        planner = planner_of(policy)
+        view = view_of(policy)
         if not simulated:
-            clock.refuse_implausible(np.array([planner.state.time]), np.nan, simulated=False)
-        model = policy.model if planner.own_model else None
+            clock.refuse_implausible(np.array([view.time]), np.nan, simulated=False)
+        model = policy.model if view.own_model else None
         settings: dict[str, Any] = {"table_options": dict(table_options or {}), "simulated": bool(simulated)}
-        settings |= {"own_model": type(model).__name__} if planner.own_model else {}
+        settings |= {"own_model": type(model).__name__} if view.own_model else {}
         database = Database(address)
         if database.path is None:
             initialise(database, policy, settings)
@@ -173,13 +173,15 @@ class Desk:
 
     def versions(self) -> pl.DataFrame:
         """As `Policy.versions`."""
-        state = self._session.current().planner.state
+        view = self._session.current().view
         with self._database.reading() as connection:
-            return versions_frame(map(json.loads, connection.scalars(sa.select(VERSIONS.c.summary))), state)
+            return versions_frame(
+                map(json.loads, connection.scalars(sa.select(VERSIONS.c.summary))), view.version, view.changes
+            )
 
     def changes(self) -> pl.DataFrame:
         """As `Policy.changes`."""
-        return changes_frame(self._session.current().planner.state)
+        return changes_frame(self._session.current().view.changes)
 
     def points_table(self, version: int | None = None) -> pl.DataFrame:
         """As `Policy.points_table`."""
@@ -189,7 +191,7 @@ class Desk:
         """As `Policy.to_sql`."""
         chosen = self._version(version)
         with self._session.reading() as (_, replica):
-            return query.to_sql(replica.planner, chosen, dialect, table)
+            return query.to_sql(replica.view, chosen, dialect, table)
 
     def batches(self) -> pl.DataFrame:
         """A row for each load of outcomes, withdrawals, signals or records, with the number that `reverse` takes."""
@@ -215,7 +217,7 @@ class Desk:
 
     def predict_proba(self, cases: Any, *, version: int | None = None, horizon: Any = None) -> Floats:
         """As `Policy.predict_proba`."""
-        return self._session.current().planner.probabilities(cases, self._version(version), horizon)
+        return self._session.current().view.probabilities(cases, self._version(version), horizon)
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """As `Policy.explain`. For the reasons that were recorded with a decision, see `explain_decision`."""
@@ -230,20 +232,20 @@ class Desk:
             raise InputError(f"{path} is the desk itself. Pick another name.")
         with self._session.reading() as (connection, replica):
             numbers = connection.scalars(sa.select(VERSIONS.c.version).order_by(VERSIONS.c.version)).all()
-            replica.planner.state.registry = Registry(entries.record(connection, number) for number in numbers)
-            archive.write(path, packed(replica.policy), like=self._database.access, **saving.FORMAT)
+            registry = Registry(entries.record(connection, number) for number in numbers)
+            archive.write(path, packed(replica.policy, registry=registry), like=self._database.access, **saving.FORMAT)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
         """Return one case's audit trail. `rescore` scores it again, with the version that decided it."""
-        planner = self._session.current().planner if rescore else None
+        view = self._session.current().view if rescore else None
         with self._database.reading() as connection:
-            return auditing.trail(connection, id, planner)
+            return auditing.trail(connection, id, view)
 
     @property
     def budget_left(self) -> float | None:
         """As `Policy.budget_left`, but as of now."""
         with self._session.reading() as (_, replica):
-            return overview.budget_left(replica.planner)
+            return overview.budget_left(replica.view)
 
     def status(self) -> dict[str, Any]:
         """Counts, the budget left, overdue outcomes, calibration, and columns that have drifted."""
@@ -295,7 +297,7 @@ class Desk:
     def _version(self, number: int | None) -> ModelVersion | None:
         replica = self._session.current()
         if number is None:
-            return replica.planner.state.version
+            return replica.view.version
         with self._database.reading() as connection:
             return replica.look_up(connection, number)
 

@@ -18,11 +18,9 @@ from onesided.desk.scrubbing import Scrubber, among
 from onesided.desk.session import Session
 from onesided.engine import arguments
 from onesided.engine.events import Decided, Erased, Event, Learned
-from onesided.engine.planner import Planner
 from onesided.engine.versions import logged
+from onesided.engine.view import PolicyView
 from onesided.options.groups import RetentionOptions
-from onesided.policies.base import restored
-from onesided.policies.saving import saved_state
 from onesided.utils.errors import InputError, notify, refuse_rows
 
 _ROWS_AT_ONCE = 20_000
@@ -78,8 +76,7 @@ def _chosen(
         old = sa.select(DECISIONS.c.id).group_by(DECISIONS.c.id).having(sa.func.max(DECISIONS.c.at) < cutoff)
         columns = sa.select(*DECISIONS.c["id", "entry"])
         decided += connection.execute(columns.where(DECISIONS.c.id.in_(old), DECISIONS.c.salt != "")).all()
-    first = entries.events_of(connection, 1)["state"]
-    start = saved_state(first)
+    start = entries.events_of(connection, 1)["state"]
     held = np.zeros(len(store), dtype=bool)
     held[: len(start.accepted[0])] = np.nan_to_num(store["decided_at"], nan=created)[: len(start.accepted[0])] < cutoff
     held[store.find([key for key in keys if key in store.row_of])] = True
@@ -105,8 +102,7 @@ def _rewrite(
     state = planner.state
     store = planner.store
     rows = np.r_[store.find([id for id in ids if id in store.row_of]), erased.unnamed]
-    first = entries.events_of(connection, 1)
-    start = saved_state(first["state"])
+    start = entries.events_of(connection, 1)["state"]
     schema = store.schema or Schema((), ())
     doomed = [store.cases[rows], *[start.sample.cases(schema), start.rejected.cases(schema)] * whole_history]
     for number in decided_in:
@@ -116,16 +112,14 @@ def _rewrite(
     if ids:
         theirs = DECISIONS.update().where(DECISIONS.c.id == sa.bindparam("erased_id")).values(journal.ERASED)
         connection.execute(theirs, [{"erased_id": id} for id in ids])
-    scrubber = replace(scrubber, gone=_values_gone(connection, planner, scrubber))
+    scrubber = replace(scrubber, gone=_values_gone(connection, replica.view, scrubber))
 
-    # Any entry may hold a model, and version 1 of the format repeated all spellings in each.
-    until = 0 if head.erased else head.settings.get("last_of_version_1", 0)
-    until = head.entry if scrubber.gone or planner.own_model else until
+    until = head.entry if scrubber.gone or planner.own_model else 0  # Any entry may hold a model.
     others = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind.in_(["signal", "reverse"])))
     digests = entries.contents_now(connection)
     rewritten = {}
     for number in sorted({1, *decided_in, *others, *range(2, until + 1)}):
-        stored = first | {"state": start} if number == 1 else entries.events_of(connection, number)
+        stored = entries.events_of(connection, number)
         digest = _scrub_entry(connection, number, stored, scrubber, digests.get(number))
         if digest:
             rewritten[number] = digest
@@ -138,14 +132,14 @@ def _rewrite(
     head = entries.append(connection, head, entry)
     connection.execute(HEAD.update(), {"erased": head.entry})
     saved, *facts = replica.saved()
-    cleaned = Replica(restored(scrubber.scrubbed(saved), "The desk", session.model), *facts)
+    cleaned = Replica.of_saved([scrubber.scrubbed(saved), *facts], session.model)
     cleaned.catch_up(connection, head.entry)
     snapshots.replace_all(connection, head.entry, cleaned.saved())
 
 
-def _values_gone(connection: sa.Connection, planner: Planner, scrubber: Scrubber) -> Values:
+def _values_gone(connection: sa.Connection, view: PolicyView, scrubber: Scrubber) -> Values:
     """The erased cases' values that no other case holds: no accepted one, no past rejection, and no decline since."""
-    store = planner.store
+    store = view.store
     gone = Values.of(scrubber.cases)
     if store.schema is None:
         return gone
@@ -156,7 +150,7 @@ def _values_gone(connection: sa.Connection, planner: Planner, scrubber: Scrubber
         for cells in rows.partitions():
             if not gone:
                 break
-            gone = gone.not_in(journal.cases_in(cells, planner))
+            gone = gone.not_in(journal.cases_in(cells, view))
     return gone
 
 

@@ -9,6 +9,7 @@ from onesided.desk.replica import Replica
 from onesided.desk.session import Session
 from onesided.engine import versions
 from onesided.engine.events import Event, Learned
+from onesided.models.capabilities import is_restored_by_refitting
 from onesided.training.censoring import CensoringWeights
 from onesided.training.trainer import Update
 from onesided.training.version import ModelVersion

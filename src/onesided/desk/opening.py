@@ -15,9 +15,9 @@ from onesided.desk.ledger import entries, snapshots
 from onesided.desk.ledger.database import REVISIONS, Database
 from onesided.desk.ledger.entries import Entry
 from onesided.desk.ledger.schema import HEAD
-from onesided.desk.migrations import contents as upgrading
+from onesided.desk.migrations import contents
 from onesided.policies import Policy
-from onesided.policies.base import packed, planner_of
+from onesided.policies.base import packed, view_of
 from onesided.utils.errors import InputError
 
 
@@ -35,10 +35,7 @@ def opened(address: str | os.PathLike[str]) -> Database:
             with database.writing() as connection:
                 version = database.version(connection)  # Another process may have migrated it meanwhile.
                 database.migrate(connection)
-                if version == "1":
-                    upgrading.from_version_1(connection)
-                if version in ("1", "2"):
-                    upgrading.from_version_2(connection)
+                contents.fill_in(connection, version)
     except BaseException:
         database.close()
         raise
@@ -47,15 +44,15 @@ def opened(address: str | os.PathLike[str]) -> Database:
 
 def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) -> None:
     """Make the tables and the first entry in an empty database, and close it."""
-    state = planner_of(policy).state
     saved = packed(policy)
+    versions, _ = saved["state"].registry
     saved["state"] = replace(saved["state"], registry=((), ()))
     entry = Entry(
         "start",
         saved,
         {"policy": policy.name(), **saved["options"]},
-        versions=list(state.registry.records.values()),
-        counts={"outcomes_at_start": state.store.outcomes},
+        versions=versions,
+        counts={"outcomes_at_start": view_of(policy).store.outcomes},
     )
     try:
         with database.writing() as connection:
@@ -68,6 +65,6 @@ def initialise(database: Database, policy: Policy, settings: Mapping[str, Any]) 
             row = {"identity": uuid.uuid4().hex, "entry": 0, "settings": json.dumps(settings, default=str)}
             connection.execute(HEAD.insert(), row)
             head = entries.append(connection, entries.head(connection), entry)
-            snapshots.replace_all(connection, 1, (saved, 1, head.digest, 1, math.nan, onesided.__version__))
+            snapshots.replace_all(connection, 1, (saved, 1, head.digest, math.nan, onesided.__version__))
     finally:
         database.close()

@@ -12,13 +12,12 @@ from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
 from onesided.desk.session import Session
-from onesided.engine.planner import Planner
+from onesided.engine.view import PolicyView
 from onesided.metrics.drift import drifted
 from onesided.metrics.performance import calibration
-from onesided.models.capabilities import has_scorecard
 from onesided.training.case_store import CaseStore
 from onesided.training.health.feed import FeedHealth
-from onesided.training.health.waves import Wave, waves_in
+from onesided.training.health.waves import Wave
 from onesided.training.status import Status
 from onesided.utils.arrays import thinned
 
@@ -30,55 +29,46 @@ _MIN_WAITS = 30
 def status(session: Session) -> dict[str, Any]:
     """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
     with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
-        planner = replica.planner
-        state = replica.planner.state
+        view = replica.view
         head = entries.head(connection)
         health, waves = health_of_reports(replica)
-        outcomes = _some_outcomes(state.store)
+        outcomes = _some_outcomes(view.store)
         warnings = [*(wave.warning() for wave in waves), *(health.warnings().values() if health else ())]
-        left_out = len(state.store.left_out)
+        left_out = len(view.store.left_out)
         facts = {
             "policy": replica.policy.name(),
             "entries": head.entry,
-            "model_entry": replica.model,
-            "version": state.version.number if state.version else 0,
-            "latest_version": state.last_number,
-            "approval": planner.options.approval,
-            "time": moment(state.time),
+            "version": view.version.number if view.version else 0,
+            "latest_version": view.last_number,
+            "approval": view.options.approval,
+            "time": moment(view.time),
             **{name: head.counts.get(name, 0) for name in ("decided", "accepted", "explored", "shadow", "referred")},
-            "pending": int(state.store.counts[Status.PENDING]),
-            "observed": max(state.store.outcomes - head.counts["outcomes_at_start"], 0),
+            "pending": int(view.store.counts[Status.PENDING]),
+            "observed": max(view.store.outcomes - head.counts["outcomes_at_start"], 0),
             "left_out": left_out,
-            "withdrawn": int(state.store.counts[Status.WITHDRAWN]) - state.store.voided,
-            "presumed_good": int(state.store.counts[Status.PRESUMED]),
-            "budget": planner.options.budget,
-            "budget_left": budget_left(planner),
+            "withdrawn": int(view.store.counts[Status.WITHDRAWN]) - view.store.voided,
+            "presumed_good": int(view.store.counts[Status.PRESUMED]),
+            "budget": view.options.budget,
+            "budget_left": budget_left(view),
             **_overdue(replica),
             "reports": None if health is None else health._asdict(),
             "too_many_bad": [wave._asdict() for wave in waves],
             "warnings": [*warnings, *_left_out_warning(left_out)],
         }
     with session.database.reading() as connection:
-        return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, planner)}
+        return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, view)}
 
 
-def budget_left(planner: Planner) -> float | None:
+def budget_left(view: PolicyView) -> float | None:
     """Return the budget left as of now, which may be in a later budget period than the last call."""
-    account = planner.state.account.at(today(), planner.guards.budget_period)
-    budget = planner.options.budget
+    account = view.account.at(today(), view.guards.budget_period)
+    budget = view.options.budget
     return None if budget is None else account.left(budget)
 
 
 def health_of_reports(replica: Replica) -> tuple[FeedHealth | None, list[Wave]]:
     """Check that outcomes still come in, and that not too many are bad. The first is None unless open cases age."""
-    planner = replica.planner
-    snapshot = planner.snapshot()
-    learner = planner.state.learner
-    layout = None
-    if learner and has_scorecard(learner.model) and not planner.trainer.is_outdated(learner, snapshot):
-        layout = learner.model.scorecard.layout
-    latest, health = planner.trainer.latest_reports(snapshot, replica.present())
-    return health, waves_in(latest, snapshot, layout)
+    return replica.view.health_of_reports(replica.present())
 
 
 def _left_out_warning(count: int) -> list[str]:
@@ -91,16 +81,15 @@ def _left_out_warning(count: int) -> list[str]:
 
 def _overdue(replica: Replica) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
-    store = replica.planner.store
-    trainer = replica.planner.trainer
-    limit = trainer.typical_maturity(replica.planner.snapshot()) if trainer.maturity else 0
+    store = replica.view.store
+    limit = replica.view.typical_maturity()
     some = thinned(store, _MAX_WAITS)
     waits = (store["known_at"][some] - store["decided_at"][some])[store["status"][some] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
         limit = max(float(np.quantile(waits, 0.99)), 1)
     if not limit:
         return {"overdue": None, "overdue_after_days": None}
-    due = replica.present() - (store["maturity"] if np.isnan(trainer.maturity) else limit)
+    due = replica.present() - (store["maturity"] if np.isnan(replica.view.maturity) else limit)
     overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= due)
     return {"overdue": int(np.count_nonzero(overdue)), "overdue_after_days": limit}
 
@@ -122,12 +111,12 @@ def _calibration(connection: sa.Connection, outcomes: dict[str, bool]) -> list[d
     return calibration(pl.DataFrame(scored, {"p_good": pl.Float64, "good": pl.Boolean}), _BANDS)
 
 
-def _drifted(connection: sa.Connection, planner: Planner) -> dict[str, float]:
-    schema = planner.store.schema
-    sample = planner.store.sample
+def _drifted(connection: sa.Connection, view: PolicyView) -> dict[str, float]:
+    schema = view.store.schema
+    sample = view.store.sample
     cells = auditing.latest_cells(connection, _RECENT)
     if schema is None or not cells:
         return {}
-    seen = sample.cases(planner.columns.features(schema)).without_prior()
+    seen = sample.cases(view.columns.features(schema)).without_prior()
     earlier = seen[: max(len(seen) - int(len(cells) * sample.rate), 0)]
-    return drifted(earlier, journal.cases_in(cells, planner).select(seen.schema))
+    return drifted(earlier, journal.cases_in(cells, view).select(seen.schema))

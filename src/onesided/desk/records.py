@@ -43,7 +43,7 @@ def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     decisions = Decisions(shown, accepts[fresh] == 1, unknown, np.zeros(len(shown), bool), settled_by, chances[fresh])
     days = arguments.times(times, len(shown), np.nan)[0]
     reasons = [journal.NO_REASONS] * len(shown)
-    rows = journal.decision_rows("record", decisions, reasons, days, replica.model, received, fresh)
+    rows = journal.decision_rows("record", decisions, reasons, days, received, fresh)
     entry = entry_of("record", events, replica, decisions=rows, counts=journal.tally(rows, known))
     return Plan(entry, events, (shown if received.ids is None else np.array(received.ids, dtype=object), len(rows)))
 

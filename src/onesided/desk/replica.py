@@ -1,7 +1,6 @@
 """One process's copy of the policy, kept in step with the ledger."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,13 +11,13 @@ import sqlalchemy as sa
 import onesided
 from onesided.desk import clock
 from onesided.desk.ledger import entries, snapshots
-from onesided.engine.events import Change, Decided, Event, Learned, Promoted, TimePassed
+from onesided.engine.events import Decided, Event, Learned, Promoted, TimePassed
 from onesided.engine.planner import Planner
 from onesided.engine.replay import replay
-from onesided.engine.versions import look_up
+from onesided.engine.view import PolicyView
 from onesided.policies import Policy
-from onesided.policies.base import packed, planned_options, planner_of, restored, set_options
-from onesided.training.registry import Registry
+from onesided.policies.base import packed, planner_of, restored, set_options, view_of
+from onesided.training.registry import NoRegistry, Record
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
@@ -30,11 +29,10 @@ _OWN_MODEL_GROWTH = 1.05
 
 @dataclass(eq=False)
 class Replica:
-    """The policy after the entry numbered `entry`. Its registry stays empty, since the ledger has the versions.
+    """The policy after the entry numbered `entry`. It keeps no registry, since the ledger has the versions.
 
     Attributes:
         digest: That entry's digest, by which a restored database is told from the one that was left.
-        model: The entry in which the active version took over.
         timed_at: The clock's time, in days, when an entry last moved the desk's time; NaN if none has.
         release: The version of onesided that began computing the model's updates. Snapshots carry it forward.
         backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
@@ -44,7 +42,6 @@ class Replica:
     policy: Policy
     entry: int = 1
     digest: str | None = None
-    model: int = 1
     timed_at: float = np.nan
     release: str = onesided.__version__
     backlog: int = 0
@@ -58,11 +55,15 @@ class Replica:
     def planner(self) -> Planner:
         return planner_of(self.policy)
 
+    @property
+    def view(self) -> PolicyView:
+        return view_of(self.policy)
+
     @classmethod
     def at_start(cls, connection: sa.Connection, model: Any) -> "Replica":
         """The policy that the desk was created with. `model` is the user's own, if the desk has one."""
         for row, saved in entries.entries(connection, 0, 1):
-            policy = restored(saved, "The desk", model)
+            policy = _restored(saved, model)
             return cls(policy, digest=row.digest, backlog=_MIN_BACKLOG)
         raise InputError("The ledger lacks its first entry. Restore a backup.")
 
@@ -74,10 +75,15 @@ class Replica:
         return replica
 
     @classmethod
+    def of_saved(cls, value: Sequence[Any], model: Any) -> "Replica":
+        """Undo `saved`."""
+        policy, *facts = value
+        return cls(_restored(policy, model), *facts)
+
+    @classmethod
     def from_snapshot(cls, connection: sa.Connection, until: int, model: Any) -> "Replica":
         """Start from the snapshot. Raises `InputError` if there is none that can be used."""
-        saved, *facts = snapshots.read(connection)
-        replica = cls(restored(saved, "The desk", model), *facts)
+        replica = cls.of_saved(snapshots.read(connection), model)
         if not replica.belongs_to(connection, until):
             raise InputError("The snapshot is not of this ledger.")
         replica.catch_up(connection, until)
@@ -87,22 +93,16 @@ class Replica:
         return self.entry <= until and self.digest == entries.digest_of(connection, self.entry)
 
     def catch_up(self, connection: sa.Connection, until: int) -> None:
-        for _ in self.replaying(connection, until):
-            pass
-
-    def replaying(self, connection: sa.Connection, until: int) -> Iterator[tuple[sa.Row[Any], list[Event]]]:
-        """Replay the entries up to `until`, and yield each with its events once they are applied."""
+        """Replay the entries up to `until`."""
         for row, stored in entries.entries(connection, self.entry, until):
-            if row.number != self.entry + 1:
-                break
-            if isinstance(stored, dict):  # Version 1 of the format stored only the changed guards.
-                with warnings.catch_warnings(action="ignore"):
-                    stored = planned_options(self.policy, Change(row.written_at, None, None, stored))[0]
-            set_options(self.policy, stored)
-            self._advance(events := replay(self.planner, stored), row.digest, row.written_at)
-            yield row, events
-        if self.entry != until:
-            raise InputError(f"The ledger lacks entry {self.entry + 1}. Restore a backup.")
+            self.replay(row, stored, partial(entries.records_in, connection, row.number))
+        self._require_entry(until)
+
+    def replay(self, row: sa.Row[Any], stored: Sequence[Any], recorded: Callable[[], list[Record]]) -> None:
+        """Replay the next entry. `recorded` fetches the model versions that it made."""
+        self._require_entry(row.number - 1)
+        set_options(self.policy, stored)
+        self._advance(replay(self.planner, stored, recorded), row.digest, row.written_at)
 
     def apply(self, events: Sequence[Event], digest: str) -> None:
         """Apply the entry that this process has just written."""
@@ -116,34 +116,37 @@ class Replica:
     def present(self) -> float:
         """The desk's time, plus that which has passed since it was set. In a replay of the past it is not today."""
         time = self.planner.state.time
-        return (
-            float(np.fmax(clock.today(), time))
-            if np.isnan(self.timed_at)
-            else time + max(clock.today() - self.timed_at, 0)
-        )
+        if np.isnan(self.timed_at):
+            return float(np.fmax(clock.today(), time))
+        return time + max(clock.today() - self.timed_at, 0)
 
     def look_up(self, connection: sa.Connection, number: Any) -> ModelVersion:
-        return look_up(self.planner, number, partial(entries.record, connection))
+        return self.view.look_up(number, partial(entries.record, connection))
 
     def wants_snapshot(self, *, closing: bool) -> bool:
         """Say whether a snapshot is due. Its cost grows with the case store, so a large one takes them less often."""
         return self.backlog >= (_MIN_BACKLOG // 3 if closing else max(_MIN_BACKLOG, len(self.planner.store) // 200))
 
     def saved(self) -> tuple[Any, ...]:
-        self.planner.state.registry = Registry()
-        return packed(self.policy), self.entry, self.digest, self.model, self.timed_at, self.release
+        return packed(self.policy), self.entry, self.digest, self.timed_at, self.release
+
+    def _require_entry(self, number: int) -> None:
+        if self.entry != number:
+            raise InputError(f"The ledger lacks entry {self.entry + 1}. Restore a backup.")
 
     def _advance(self, applied: Sequence[Event], digest: str | None, written_at: float) -> None:
         """Note that one more entry has been applied."""
-        self.entry = self.entry + 1
+        self.entry += 1
         self.digest = digest
-        self.backlog = self.backlog + 1
+        self.backlog += 1
         for event in applied:
             if isinstance(event, Learned | Promoted):
-                self.model = self.entry if isinstance(event, Promoted) or event.takes_over else self.model
-                self.backlog = self.backlog + 5
-                self.planner.state.registry = Registry()
+                self.backlog += 5
             elif isinstance(event, Decided | StatusChange):
                 self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
             elif isinstance(event, TimePassed):
                 self.timed_at = written_at
+
+
+def _restored(saved: Any, model: Any) -> Policy:
+    return restored(saved, "The desk", model, registry=NoRegistry())

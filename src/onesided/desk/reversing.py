@@ -17,7 +17,6 @@ from onesided.engine.events import Decided, Event, Learned, Promoted, SignalsRec
 from onesided.engine.listings import taken_back
 from onesided.engine.planner import Planner
 from onesided.engine.versions import logged
-from onesided.policies.saving import saved_state
 from onesided.training.coverage import Coverage, Listed
 from onesided.training.status import Reversed, Status, StatusChange, Voided, Withdrawn, status_change
 from onesided.utils.errors import InputError, notify
@@ -174,7 +173,7 @@ def _reports_undone(connection: sa.Connection, replica: Replica, number: int) ->
             _refuse_overtaken(number, row)
     first_reports = [id for id in ids if id not in before]
     if first_reports:
-        facts = saved_state(entries.events_of(connection, 1)["state"]).accepted[1]
+        facts = entries.events_of(connection, 1)["state"].accepted[1]
         for id, row in zip(first_reports, replica.planner.store.find(first_reports).tolist(), strict=True):
             known = row < len(facts["key"]) and facts["status"][row] not in (Status.PENDING, Status.PRESUMED)
             before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else _OPEN

@@ -38,9 +38,8 @@ class Scrubber:
 
     def _part(self, part: Any) -> Any:
         match part:
-            case Decided(batch=batch) if (theirs := among(batch.keys, self.ids)).any() or batch.formats.spellings:
-                batch = replace(batch, cases=_blanked(batch.cases, theirs), formats=ColumnFormats(batch.formats.styles))
-                return replace(part, batch=batch)
+            case Decided(batch=batch) if (theirs := among(batch.keys, self.ids)).any():
+                return replace(part, batch=replace(batch, cases=_blanked(batch.cases, theirs)))
             case SignalsReceived() | SignalsReversed() if part.cells and (theirs := among(part.ids, self.ids)).any():
                 return replace(part, cells=_blanked(part.cells, theirs))
             case TrainingData():

@@ -10,7 +10,7 @@ from onesided.desk import auditing
 from onesided.desk.ledger import journal
 from onesided.desk.session import Session
 from onesided.engine.events import Change
-from onesided.engine.planner import Planner
+from onesided.engine.view import PolicyView
 from onesided.metrics.performance import calibration, gini
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
@@ -29,7 +29,7 @@ class Documentation(NamedTuple):
     """
 
     version: ModelVersion
-    planner: Planner
+    view: PolicyView
     promotions: list[Change]
     sample: Cases
     new: dict[str, Any] | None
@@ -40,20 +40,20 @@ class Documentation(NamedTuple):
 def comparison(session: Session, number: int | None) -> dict[str, Any]:
     """Compare a candidate, by default the latest version, with the active one."""
     with session.reading() as (connection, replica):
-        planner = replica.planner
-        active = planner.state.version
-        candidate = replica.look_up(connection, number or planner.state.last_number)
+        view = replica.view
+        active = view.version
+        candidate = replica.look_up(connection, number or view.last_number)
         if active is None:
             raise InputError("No version is active yet, so there is none to compare with. See onesided model.")
         if candidate.number == active.number:
             raise InputError(f"Version {active.number} is the active one. Train a candidate, or name another version.")
         cells = auditing.latest_cells(connection, _RECENT)
-        cases, good = _outcomes(planner, max(active.lineage.reports, candidate.lineage.reports), later=True)
-        still_open = int(planner.store.counts[Status.PENDING])
+        cases, good = _outcomes(view, max(active.lineage.reports, candidate.lineage.reports), later=True)
+        still_open = int(view.store.counts[Status.PENDING])
     both = (active, candidate)
     swaps = []
     if cells:
-        recent = journal.cases_in(cells, planner)
+        recent = journal.cases_in(cells, view)
         (old, old_accepts), (new, new_accepts) = (_verdicts(version, recent) for version in both)
         kinds = {
             "both accept": (1, 1),
@@ -84,15 +84,14 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
 
 def documentation(session: Session, number: int | None) -> Documentation:
     with session.reading() as (connection, replica):
-        planner = replica.planner
-        state = replica.planner.state
-        version = replica.look_up(connection, number or (state.version.number if state.version else state.last_number))
-        parts = [_outcomes(planner, version.lineage.reports, later=later) for later in (True, False)]
+        view = replica.view
+        version = replica.look_up(connection, number or (view.version.number if view.version else view.last_number))
+        parts = [_outcomes(view, version.lineage.reports, later=later) for later in (True, False)]
     new, trained_on = (performance(expit(version.logit(cases)), good) for cases, good in parts)
-    promotions = [change for change in state.changes if change.values.get("version") == version.number]
-    sample = planner.store.sample.cases(version.features)
+    promotions = [change for change in view.changes if change.values.get("version") == version.number]
+    sample = view.store.sample.cases(version.features)
     source = f"{session.database.name}, entry {replica.entry:,}"
-    return Documentation(version, planner, promotions, sample, new, trained_on, source)
+    return Documentation(version, view, promotions, sample, new, trained_on, source)
 
 
 def performance(p_good: Floats, good: Flags) -> dict[str, Any] | None:
@@ -104,9 +103,9 @@ def performance(p_good: Floats, good: Flags) -> dict[str, Any] | None:
     return {"cases": len(good), "gini": gini(p_good, good), **rates, "calibration": bands}
 
 
-def _outcomes(planner: Planner, reports: int, *, later: bool) -> tuple[Cases, Flags]:
+def _outcomes(view: PolicyView, reports: int, *, later: bool) -> tuple[Cases, Flags]:
     """The cases whose outcomes came after, or else by, the store's report with this number. Presumed ones are good."""
-    store = planner.store
+    store = view.store
     ended = ((store["status"] <= Status.GOOD) | (store["status"] == Status.PRESUMED)) & ~store["erased"]
     rows = np.flatnonzero(ended & ((store["reported"] > reports) == later))
     rows = rows[thinned(rows, _MAX_OUTCOMES)]

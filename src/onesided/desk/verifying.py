@@ -41,7 +41,7 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
         rebuilt = Replica.rebuilt(connection, last, model)
     except InputError as error:
         return [*found, str(error)]
-    store = rebuilt.planner.store
+    store = rebuilt.view.store
     try:
         restored = Replica.from_snapshot(connection, last, model)
         if not (_replicas_agree(rebuilt, restored) and _scores_as_stored(connection, restored)):
@@ -93,12 +93,12 @@ def _changed_contents(connection: sa.Connection, head: Head) -> list[str]:
 
 def _scores_as_stored(connection: sa.Connection, replica: Replica) -> bool:
     """Whether an active scorecard is the version that the ledger has under its number, in whichever release."""
-    planner = replica.planner
-    active = replica.planner.state.version
+    view = replica.view
+    active = view.version
     if not (active and has_scorecard(active.model)):
         return True
-    stored = version_of(active.number, partial(entries.record, connection), planner.trainer.unfitted)
-    cases = planner.store.sample.cases(active.features)
+    stored = version_of(active.number, partial(entries.record, connection), view.unfitted)
+    cases = view.store.sample.cases(active.features)
     return bool(np.allclose(active.logit(cases), stored.logit(cases), atol=0.01))
 
 
@@ -107,7 +107,7 @@ def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
     erasures = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "erase")).all()
     erased = {id for number in erasures for id in entries.events_of(connection, number)[0].ids}
     before = ""
-    entries = []
+    broken = []
     cases = []
 
     def by_entry(table: sa.Table, start: int, order: str) -> dict[int, list[Any]]:
@@ -130,7 +130,7 @@ def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
         ).mappings():
             decisions, reports, versions = (table.get(entry["number"], []) for table in tables)
             covered = chain.start_of(entry["number"], before, entry["contents"] or "", head.settings)
-            entries += [entry["number"]] * (chain.link(covered, entry, decisions, reports, versions) != entry["digest"])
+            broken += [entry["number"]] * (chain.link(covered, entry, decisions, reports, versions) != entry["digest"])
             cases += [row["id"] for row in decisions if not _is_intact(row, erased)]
             before = entry["digest"] or ""
     beyond = any(
@@ -138,9 +138,7 @@ def _broken_links(connection: sa.Connection, head: Head) -> list[str]:
         for t in (DECISIONS, REPORTS)
     )
     found = ["The table head disagrees with the last entry."] * (before != head.digest or beyond)
-    found += (
-        [f"The rows of {len(entries):,} entries, such as entry {entries[0]}, have been changed."] if entries else []
-    )
+    found += [f"The rows of {len(broken):,} entries, such as entry {broken[0]}, have been changed."] if broken else []
     return found + (
         [f"The cells or reasons of {len(cases):,} cases, such as {cases[0]!r}, have been changed."] if cases else []
     )
@@ -167,11 +165,10 @@ def _mismatched_decisions(connection: sa.Connection, last: int) -> list[str]:
 
 def _replicas_agree(first: Replica, second: Replica) -> bool:
     """Compare two replicas. Facts must be equal; models may differ by the rounding of different machines."""
-    ours = first.planner.state
-    theirs = second.planner.state
+    ours = first.view
     facts = [
-        entries.checksums((s.store.facts, s.store.cases.numbers, s.account, s.store.decided, s.events))
-        for s in (ours, theirs)
+        entries.checksums((view.store.facts, view.store.cases.numbers, view.account, view.store.decided, view.events))
+        for view in (ours, second.view)
     ]
     if facts[0] != facts[1] or repr(first.policy) != repr(second.policy):
         return False

@@ -12,6 +12,7 @@ from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
+from onesided.io.parsing.typed import Style
 from onesided.training.case_store import CaseBatch
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
@@ -122,6 +123,27 @@ class ReservesRestored:
 
 
 @dataclass(frozen=True, eq=False)
+class NoLongerExplored:
+    """These cases cease to count as explored, so their outcomes are not booked against the budget."""
+
+    ids: Objects
+
+
+@dataclass(frozen=True, eq=False)
+class SampleWeighted:
+    """The latest accepted cases are rows of a sample, and stand for this many cases each. It is never stored."""
+
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class StylesNoted:
+    """The history's file wrote the numbers and dates of its columns in these styles. It is never stored."""
+
+    styles: dict[str, Style]
+
+
+@dataclass(frozen=True, eq=False)
 class AgesSetAside:
     """The ages of open cases have turned out to tell nothing, so from now on only outcomes teach."""
 
@@ -192,6 +214,9 @@ Event = (
     | Reconfigured
     | ReservesReleased
     | ReservesRestored
+    | NoLongerExplored
+    | SampleWeighted
+    | StylesNoted
     | AgesSetAside
     | Listed
     | SignalsReversed

@@ -1,12 +1,10 @@
 """Events as a ledger keeps them: without the parts that are large, and cheap to work out again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
-import numpy as np
-
-from onesided.data.cases import Cases, Schema
+from onesided.data.cases import Cases
 from onesided.data.formats import ColumnFormats
 from onesided.engine.engine import Start
 from onesided.engine.events import Decided, Event, Learned, Promoted, ReportsReceived, SignalsReceived
@@ -18,10 +16,9 @@ from onesided.models.protocols import Model
 from onesided.models.scorecard.base import BaseScorecard
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage, Listed
-from onesided.training.registry import with_code, without_code
+from onesided.training.registry import Record, SmallUpdate, with_code, without_code
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
-from onesided.training.trainer import lineage_of
 from onesided.training.version import Lineage, ModelVersion
 from onesided.utils.arrays import Floats
 
@@ -48,15 +45,6 @@ class LevelMoved:
     lineage: Lineage
     memory: Any
     amended: dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class RefittedInVersion1:
-    """What version 1 of the format stored for a full fit. `fitted_on` is the labels, cases and columns."""
-
-    model: Model
-    memory: Any
-    fitted_on: tuple[int, int, Schema]
 
 
 def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
@@ -92,12 +80,21 @@ def _difference(before: Any, after: Any) -> tuple[Any, dict[str, Any]]:
     return None, {name: value for name, value in values.items() if value is not getattr(before, name)}
 
 
-def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
-    """Apply one call's `compacted` events, and return them whole. Nothing is decided anew."""
+def replay(planner: Planner, stored: Sequence[Any], recorded: Callable[[], list[Record]]) -> list[Event]:
+    """Apply one call's `compacted` events, and return them whole. Nothing is decided anew.
+
+    `recorded` fetches the model versions that the call made. Their numbers, scores and cut-offs are facts, so they are
+    taken from there. Only what guides later learning and exploring is worked out again, by today's code.
+    """
     state = planner.state
+    fitted = {event.version.number for event in stored if isinstance(event, Learned)}
     events = list[Event]()
     for event in stored:
-        events.append(_expanded(planner, Stepped() if event is None else event, events))
+        if isinstance(event, Stepped | LevelMoved):
+            record = next((record for record in recorded() if record.number not in fitted), None)
+            events.append(_small_update(planner, event, record, events))
+        else:
+            events.append(_expanded(planner, event))
     decided = events.pop() if events and isinstance(events[-1], Decided) else None
     state.apply(*events)
     if isinstance(decided, Decided):
@@ -109,52 +106,73 @@ def replay(planner: Planner, stored: Sequence[Any]) -> list[Event]:
     return events
 
 
-def _expanded(planner: Planner, event: Any, earlier: list[Event]) -> Event:
-    """Turn a stored event back into the one that was planned after the call's `earlier` events."""
-    state = planner.state
-    learner = planner.state.learner
+def _expanded(planner: Planner, event: Event) -> Event:
+    """Put back the spellings and the user's code, which the ledger leaves out."""
+    store = planner.store
     match event:
         case Decided(batch=batch):
-            return replace(
-                event, batch=replace(batch, formats=_respelled(batch.formats, batch.cases, state.store.formats))
-            )
+            formats = _respelled(batch.formats, batch.cases, store.formats)
+            return replace(event, batch=replace(batch, formats=formats))
         case SignalsReceived(cells=cells, formats=formats):
-            return replace(event, formats=_respelled(formats, cells, state.store.signals.formats))
-        case StatusChange(ids=ids) if ids.dtype != object:  # Version 1 named cases by their rows in the store.
-            return replace(event, ids=state.store["key"][ids.astype(np.intp)])
+            return replace(event, formats=_respelled(formats, cells, store.signals.formats))
         case Learned(version) if ready := planner.handed_over.pop(getattr(version.model, "seed", -1), None):
             return replace(event, version=replace(version, model=ready))
         case Learned(version) | Promoted(version):
             return replace(event, version=with_code(version, planner.trainer.unfitted))
-        case LevelMoved(present, goods, lineage, memory, amended) if learner:
-            model = cast(DatedModel, learner.model).at(present)
-            memory = state.memory if memory is None else memory
-            version = replace(learner, number=0, model=model, goods=goods, lineage=lineage)
-            return planner.assign_number(
-                Learned(version, replace(memory, **amended) if amended else memory, "level", False)
-            )
-        case Stepped(weights) if learner:
-            with planner.threads():
-                update = planner.trainer.step(learner, _snapshot_after(planner, earlier))
-                if weights is not None and update.version:
-                    pinned = cast(BaseScorecard, update.version.model).with_weights(weights)
-                    update = update._replace(version=replace(update.version, model=pinned))
-                return planner.adopt(update)[-1]
-        case RefittedInVersion1(model, memory, fitted_on):
-            snapshot = _snapshot_after(planner, earlier)
-            settings = planner.trainer.settings
-            lineage = lineage_of(snapshot, float(np.fmax(state.time, snapshot.coverage.until)))
-            version = ModelVersion(0, model, *fitted_on, goods=snapshot.goods, settings=settings, lineage=lineage)
-            after = max((each.version.number for each in earlier if isinstance(each, Learned)), default=0)
-            return planner.assign_number(Learned(version, memory, "fit", False), after=after)
-    return cast(Event, event)
+    return event
 
 
-def _snapshot_after(planner: Planner, earlier: list[Event]) -> TrainingSnapshot:
-    weights = next((each for each in earlier if isinstance(each, CensoringWeights)), planner.state.weights)
-    until = next((each.until for each in earlier if isinstance(each, ReportsReceived)), planner.store.reported_at)
-    listed = next((each for each in earlier if isinstance(each, Listed)), None)
-    changes = [each for each in earlier if isinstance(each, StatusChange)]
+def _small_update(
+    planner: Planner, stored: Stepped | LevelMoved, record: Record | None, earlier: list[Event]
+) -> Learned:
+    """Rebuild an update between full fits, which came after the call's `earlier` events.
+
+    It has a `record` if it became the active version. It has none if it changed nothing, or if the active version
+    waits for approval, so that the update only guides the exploring.
+    """
+    state = planner.state
+    learner = state.learner
+    assert learner is not None
+    if isinstance(stored, LevelMoved):
+        model = cast(DatedModel, learner.model).at(stored.present)
+        version = _as_recorded(replace(learner, model=model, goods=stored.goods, lineage=stored.lineage), record)
+        memory = state.memory if stored.memory is None else stored.memory
+        memory = replace(memory, **stored.amended) if stored.amended else memory
+        return Learned(version, memory, "level", takes_over=record is not None)
+
+    with planner.threads():
+        update = planner.trainer.step(learner, snapshot_after(planner, earlier))
+        version = update.version or learner
+        if stored.weights is not None:
+            version = replace(version, model=cast(BaseScorecard, version.model).with_weights(stored.weights))
+        if record is None and not planner.options.approval:
+            version = learner
+        elif record is not None or version is not learner:
+            version = _as_recorded(version, record)
+        memory = planner.engine.rule.recall(state.memory, update._replace(version=version))
+    return Learned(version, memory, "step", takes_over=record is not None or version is state.version)
+
+
+def _as_recorded(version: ModelVersion, record: Record | None) -> ModelVersion:
+    """Make a rebuilt version score as its record does, under the same number. With no record it has no number."""
+    if record is None:
+        return replace(version, number=0, fit=0)
+    if isinstance(record, SmallUpdate):
+        model: Model = cast(BaseScorecard, version.model).with_weights(record.weights)
+    elif has_scorecard(record.model):  # A scorecard's record can score, but lacks what it needs to go on learning.
+        model = cast(BaseScorecard, version.model).with_weights(record.model.weights)
+    else:
+        model = record.model
+    facts = {name: getattr(record, name) for name in ("number", "fit", "goods", "lineage", "cut_off")}
+    return replace(version, model=model, **facts)
+
+
+def snapshot_after(planner: Planner, earlier: Sequence[Any]) -> TrainingSnapshot:
+    """Return the store as it will be once a call's `earlier` events have been applied."""
+    weights = next((event for event in earlier if isinstance(event, CensoringWeights)), planner.state.weights)
+    until = next((event.until for event in earlier if isinstance(event, ReportsReceived)), planner.store.reported_at)
+    listed = next((event for event in earlier if isinstance(event, Listed)), None)
+    changes = [event for event in earlier if isinstance(event, StatusChange)]
     return replace(planner.snapshot(changes, coverage=Coverage(until, listed)), weights=weights)
 
 

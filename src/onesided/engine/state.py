@@ -1,6 +1,6 @@
 """All that a policy knows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,17 @@ from onesided.engine.events import (
     Event,
     HistoryLoaded,
     Learned,
+    NoLongerExplored,
     Promoted,
     Reconfigured,
     RejectionsLoaded,
     ReportsReceived,
     ReservesReleased,
     ReservesRestored,
+    SampleWeighted,
     SignalsReceived,
     SignalsReversed,
+    StylesNoted,
     TimePassed,
     Unseen,
 )
@@ -113,6 +116,13 @@ class State:
                     store.set_reserved(store.find(ids), False)
                 case ReservesRestored(ids):
                     store.set_reserved(store.find(ids), True)
+                case NoLongerExplored(ids):
+                    store["explored"][store.find(ids)] = False
+                    store.set_reserved(store.find(ids), False)
+                case SampleWeighted(weights):
+                    store["weight"][len(store) - len(weights) :] = weights
+                case StylesNoted(styles):
+                    store.formats = replace(store.formats, styles=styles)
                 case AgesSetAside():
                     self.weights = None
                 case Listed(ids, heard_until, book_at):

@@ -11,7 +11,6 @@ import polars as pl
 from onesided.data.cases import PRIOR
 from onesided.engine.events import Change
 from onesided.engine.planner import Planner
-from onesided.engine.state import State
 from onesided.io.parsing.columns import as_times
 from onesided.models.capabilities import has_points
 from onesided.options.times import in_days
@@ -100,10 +99,12 @@ def summary(record: Record) -> dict[str, Any]:
     return dict.fromkeys(SUMMARY) | {name: fact for name, fact in zip(SUMMARY, facts, strict=False) if fact == fact}
 
 
-def versions_frame(summaries: Iterable[dict[str, Any]], state: State) -> pl.DataFrame:
+def versions_frame(
+    summaries: Iterable[dict[str, Any]], active: ModelVersion | None, changes: Sequence[Change]
+) -> pl.DataFrame:
     """Lay out the versions' facts, with the latest promotion of each by a person."""
     promotions = {1: Change(np.nan, None, "The policy started with this version.", {})}
-    promotions |= {change.values["version"]: change for change in state.changes if "version" in change.values}
+    promotions |= {change.values["version"]: change for change in changes if "version" in change.values}
     promoted = _log_frame(list(promotions.values())).select(
         pl.Series("version", list(promotions), pl.Int64), promoted_at="at", promoted_by="by", note="note"
     )
@@ -113,7 +114,7 @@ def versions_frame(summaries: Iterable[dict[str, Any]], state: State) -> pl.Data
         frame.with_columns(inherited)
         .select(
             "version",
-            (pl.col("version") == (state.version.number if state.version else 0)).alias("active"),
+            (pl.col("version") == (active.number if active else 0)).alias("active"),
             pl.when(pl.col("fit") == pl.col("version")).then(pl.lit("fit")).otherwise(pl.lit("update")).alias("kind"),
             as_times(pl.col("trained_at")),
             "good",
@@ -126,9 +127,9 @@ def versions_frame(summaries: Iterable[dict[str, Any]], state: State) -> pl.Data
     )
 
 
-def changes_frame(state: State) -> pl.DataFrame:
+def changes_frame(changes: Sequence[Change]) -> pl.DataFrame:
     """Lay out the change log, with a row for each option that was set and for each promotion."""
-    lines = [(change, name, value) for change in state.changes for name, value in change.values.items()]
+    lines = [(change, name, value) for change in changes for name, value in change.values.items()]
     return _log_frame([change for change, _, _ in lines]).with_columns(
         option=pl.Series([name for _, name, _ in lines], dtype=pl.String),
         value=pl.Series([_as_text(value) for _, _, value in lines], dtype=pl.String),

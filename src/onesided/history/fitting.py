@@ -17,8 +17,9 @@ from onesided.io.parsing.labels import find
 from onesided.io.reading import read
 from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ReadOptions, TargetOptions
-from onesided.policies.base import Policy, planner_of
+from onesided.policies.base import Policy
 from onesided.policies.building import build_policies
+from onesided.policies.studying import note_styles
 from onesided.utils.errors import InputError, notify
 
 _BACKTEST_OPTIONS = {name for group in BACKTEST_GROUPS for name in option_names(group)} - {"seed"}
@@ -76,8 +77,7 @@ def fit_on_file(
         rejected=None if declined is None else declined.select(pl.selectors.by_name(cases.columns, require_all=False)),
         **dated.history(np.flatnonzero(done), np.flatnonzero(~done), ids),
     )
-    store = planner_of(policy).store
-    store.formats = replace(store.formats, styles=dict(source.found.styles))
+    note_styles(policy, source.found.styles)
     target = columns[find(str(outcome.target), columns)]
     bad = sorted(set(texts_in("target", target[table.rows[table.outcome == 0]])))
     return FittedHistory(policy, table, declined, [*outcome.bad, *bad])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onesided.data.cases import Cases
-from onesided.engine.planner import Planner
+from onesided.engine.view import PolicyView
 from onesided.models.capabilities import can_explain, unwrapped
 from onesided.utils.arrays import Floats, thinned
 
@@ -72,10 +72,10 @@ def importance(model: Any, logit: Callable[[Cases], Floats], cases: Cases) -> di
     return {cases.names[j]: float(sizes[j]) for j in (-sizes).argsort(kind="stable")}
 
 
-def main_effects(planner: Planner) -> dict[str, float]:
+def main_effects(view: PolicyView) -> dict[str, float]:
     """The `importance` of the ten columns that matter most to a policy's active version."""
-    version = planner.state.version
-    store = planner.store
+    version = view.version
+    store = view.store
     if version is None:
         return {}
     model = unwrapped(version.model)

@@ -35,6 +35,7 @@ from onesided.engine.versions import (
     summary,
     versions_frame,
 )
+from onesided.engine.view import PolicyView
 from onesided.export.sql import query
 from onesided.io.parsing.survey import Kind
 from onesided.io.parsing.typed import Style
@@ -54,6 +55,7 @@ from onesided.options.settings import with_settings
 from onesided.policies import saving
 from onesided.storage import archive
 from onesided.training.case_store import CaseStore
+from onesided.training.registry import Registry
 from onesided.training.trainer import Update
 from onesided.utils.arrays import Flags, Floats, Objects
 from onesided.utils.errors import InputError, listed, notify, unknown
@@ -269,11 +271,11 @@ class Policy(PolicyOptions, ABC):
     def versions(self) -> pl.DataFrame:
         """A row per model version: whether it is `active`, when and on what it was trained, and who promoted it."""
         state = self._planner.state
-        return versions_frame(map(summary, state.registry.records.values()), state)
+        return versions_frame(map(summary, state.registry.records.values()), state.version, state.changes)
 
     def changes(self) -> pl.DataFrame:
         """The change log: a row for each option that `configure` set and each promotion, with when, who and why."""
-        return changes_frame(self._planner.state)
+        return changes_frame(self._planner.state.changes)
 
     def points_table(self, version: int | None = None) -> pl.DataFrame:
         """The bins and points of a `PointsScorecard`, in the active version or in another."""
@@ -288,7 +290,7 @@ class Policy(PolicyOptions, ABC):
             version: By default, the active one.
         """
         chosen = self._planner.state.version if version is None else look_up(self._planner, version)
-        return query.to_sql(self._planner, chosen, dialect, table)
+        return query.to_sql(view_of(self), chosen, dialect, table)
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.
@@ -408,25 +410,32 @@ def load(path: str | os.PathLike[str], *, model: Any = None) -> Policy:
     return restored(archive.read(path, **saving.FORMAT), path, model)
 
 
-def restored(value: Any, path: object, model: Any = None) -> Policy:
-    """Rebuild a policy from its `packed` value. `path` names the source in messages."""
+def restored(value: Any, path: object, model: Any = None, *, registry: Registry | None = None) -> Policy:
+    """Rebuild a policy from its `packed` value, by default with its own registry. Messages call the source `path`."""
     name, options, saved = saving.unpacked(value, path, model)
     if name not in _DEFINED:
         raise InputError(f"{path} holds a policy of the class {name}. Import that class before loading it.")
     policy = _DEFINED[name](**options)
     planner = planner_of(policy)
-    planner.state = saving.state_of(saved, planner, path)
+    planner.state = saving.state_of(saved, planner.trainer.unfitted, registry or Registry(*saved.registry), path)
     return policy
 
 
-def packed(policy: Policy) -> dict[str, Any]:
-    """Turn a policy into a value that the archive can store."""
+def packed(policy: Policy, *, registry: Registry | None = None) -> dict[str, Any]:
+    """Turn a policy into a value that the archive can store, by default with the model versions of its own registry."""
     planner = planner_of(policy)
-    return saving.packed(_stored_name(type(policy)), option_values(policy), planner.state, own_model=planner.own_model)
+    state = planner.state
+    name = _stored_name(type(policy))
+    return saving.packed(name, option_values(policy), state, registry or state.registry, own_model=planner.own_model)
+
+
+def view_of(policy: Policy) -> PolicyView:
+    """Return a read-only view of a policy. This is not a method, so that it takes no name from users' subclasses."""
+    return PolicyView(planner_of(policy))
 
 
 def planner_of(policy: Policy) -> Planner:
-    """Return a policy's planner. This is not a method, so that it takes no name from users' subclasses."""
+    """Return a policy's planner, for code that plans its events. All other code takes `view_of`."""
     return policy._planner  # noqa: SLF001
 
 

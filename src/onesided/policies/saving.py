@@ -1,29 +1,25 @@
 """A policy's options and state as a value for the archive. docs/formats.md describes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Change
-from onesided.engine.planner import Planner
 from onesided.engine.state import State
-from onesided.storage.names import STORED
+from onesided.models.protocols import Model
 from onesided.training.censoring import CensoringWeights
 from onesided.training.registry import Record, Registry, with_code, without_code
 from onesided.training.signal_log import SignalLog
-from onesided.training.status import Status
-from onesided.training.trainer import lineage_of
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, expit
 from onesided.utils.errors import InputError, notify
 
 FORMAT: dict[str, Any] = {"kind": "onesided policy", "version": 3}
 _CHECK_CASES = 20
+_SAME_ESTIMATE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +32,6 @@ class SavedState:
         check: For a user's own model, a few cases with their logits.
         registry: The registry's records, and the numbers of those that may be dropped.
         accepted: The accepted cases, and the facts about each.
-        model, fitted_on: What version 1 of the format had in place of `learner` and `check`.
     """
 
     events: int
@@ -63,8 +58,6 @@ class SavedState:
     registry: tuple[tuple[Record, ...], tuple[int, ...]]
     changes: tuple[Change, ...]
     check: tuple[Cases, Floats] | None
-    model: Any = None
-    fitted_on: tuple[Any, ...] = ()
 
 
 _STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account", "last_number", "changes")
@@ -83,8 +76,8 @@ _STORE_FIELDS = (
 )
 
 
-def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool) -> dict[str, Any]:
-    """Return the value to store for a policy of the class `name`."""
+def packed(name: str, options: dict[str, Any], state: State, registry: Registry, *, own_model: bool) -> dict[str, Any]:
+    """Return the value to store for a policy of the class `name`, with the model versions in `registry`."""
     store = state.store
     learner = state.learner
     check = None
@@ -98,7 +91,7 @@ def packed(name: str, options: dict[str, Any], state: State, *, own_model: bool)
         **{name: getattr(store, name) for name in _STORE_FIELDS},
         learner=learner and without_code(learner),
         version=state.version and (state.version is learner or without_code(state.version)),
-        registry=(tuple(state.registry.records.values()), tuple(state.registry.passing)),
+        registry=(tuple(registry.records.values()), tuple(registry.passing)),
         check=check,
         accepted=(store.cases, store.facts),
     )
@@ -110,7 +103,6 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
     if not isinstance(value, dict) or value.keys() != {"policy", "options", "state"}:
         raise InputError(f"{path} is damaged: it holds no policy.")
     options = dict(value["options"])
-    saved = value["state"]
     if isinstance(options["model"], str):
         if own_model is None:
             raise MissingModelError(
@@ -120,59 +112,34 @@ def unpacked(value: Any, path: object, own_model: Any) -> tuple[str, dict[str, A
         options["model"] = own_model
     elif own_model is not None:
         raise MissingModelError(f"{path} holds its own {type(options['model']).__name__}, so leave out model=.")
-    return value["policy"], options, saved_state(saved)
+    return value["policy"], options, value["state"]
 
 
 class MissingModelError(InputError):
     """The user's own model was not given, or one was given in vain."""
 
 
-def state_of(saved: SavedState, planner: Planner, path: object) -> State:
-    """Rebuild the state, for a new planner with the saved options."""
-    state = State(**{name: getattr(saved, name) for name in _STATE_FIELDS}, registry=Registry(*saved.registry))
+def state_of(saved: SavedState, unfitted: Model, registry: Registry, path: object) -> State:
+    """Rebuild the state. `unfitted` is the policy's model, which brings the code if it is the user's own."""
+    state = State(**{name: getattr(saved, name) for name in _STATE_FIELDS}, registry=registry)
     for name in _STORE_FIELDS:
         setattr(state.store, name, getattr(saved, name))
-    state.store.append(saved.accepted[0], **saved.accepted[1])
-    learner = saved.learner
-    check = saved.check
-    if saved.model is not None:  # Version 1 of the format.
-        model, check = (saved.model[0], saved.model[1:]) if planner.own_model else (saved.model, None)
-        planner.state = state
-        snapshot = planner.snapshot()
-        settings = planner.trainer.settings
-        lineage = lineage_of(snapshot, state.time)
-        labels, seen, features = saved.fitted_on
-        learner = ModelVersion(
-            1, model, labels, seen, features, fit=1, goods=snapshot.goods, settings=settings, lineage=lineage
-        )
-    state.learner = learner and with_code(learner, planner.trainer.unfitted)
+    cases, facts = saved.accepted
+    state.store.append(cases, **facts)
+    if saved.learner:
+        state.learner = with_code(saved.learner, unfitted)
     if isinstance(saved.version, ModelVersion):
-        state.version = with_code(saved.version, planner.trainer.unfitted)
+        state.version = with_code(saved.version, unfitted)
     elif saved.version:
         state.version = state.learner
-    if saved.model is not None and state.learner:
-        state.last_number = 1
-        state.registry.add(state.learner, lasting=True)
-    if (
-        check
-        and state.learner
-        and (gap := abs(expit(state.learner.logit(check[0])) - expit(check[1])).max(initial=0)) > 0.01
-    ):
-        notify(
-            "other-model",
-            f"{path} was saved with another model: the estimates of this one differ by up to {gap:.2f}.",
-            gap=gap,
-        )
+    if saved.check and state.learner:
+        _check_same_model(state.learner, *saved.check, path)
     return state
 
 
-def saved_state(fields: SavedState | dict[str, Any]) -> SavedState:
-    """Upgrade a state of version 1 of the format, which stored it as a dict, and knew less about each case."""
-    if isinstance(fields, SavedState):
-        return fields
-    saved: SavedState = STORED["State"].build(fields)
-    cases, facts = saved.accepted
-    reported = np.where(np.isnan(facts["known_at"]), saved.time, facts["known_at"])[facts["status"] <= Status.GOOD]
-    facts = facts | {"reserved": facts["explored"] & (facts["status"] == Status.PENDING)}
-    reported_at = float(np.fmax.reduce(reported, initial=np.nan))
-    return replace(saved, accepted=(cases, facts), reported_at=reported_at, signals=SignalLog())
+def _check_same_model(learner: ModelVersion, cases: Cases, saved_logit: Floats, path: object) -> None:
+    """Give notice if the user's own model scores a few cases otherwise than the one that was saved did."""
+    gap = abs(expit(learner.logit(cases)) - expit(saved_logit)).max(initial=0)
+    if gap > _SAME_ESTIMATE:
+        message = f"{path} was saved with another model: the estimates of this one differ by up to {gap:.2f}."
+        notify("other-model", message, gap=gap)

@@ -31,7 +31,7 @@ def page(desk: Desk) -> str:
     status = desk.status()
     facts = reporting.read(session := session_of(desk))
     tables = reporting.tables(facts)
-    options = facts.planner.options
+    options = facts.view.options
     groups = reporting.groups(facts)
     scale = max(abs(float(np.nansum(facts.book.profit))) if facts.book else 0, options.budget or 0)
     money = partial(text.amount, scale=scale)
@@ -124,7 +124,7 @@ def _earnings(book: LoanBook, money: Money) -> Iterator[str]:
 
 
 def _losses(facts: DeskBook, book: LoanBook, status: Mapping[str, Any], money: Money) -> Iterator[str]:
-    account = facts.planner.state.account
+    account = facts.view.account
     cap = "No budget caps the loss on explored accepts."
     if status["budget"] is not None:
         cap = (

@@ -40,11 +40,11 @@ _LIMITS = [
 
 def page(facts: Documentation) -> str:
     version = facts.version
-    state = facts.planner.state
+    view = facts.view
     model = unwrapped(version.model)
     sizes = importance(model, version.logit, facts.sample)
     lineage = version.lineage
-    status = "is active" if state.version and state.version.number == version.number else "is not active"
+    status = "is active" if view.version and view.version.number == version.number else "is not active"
     trained = f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
     trained += f", and on {lineage.open:,} open cases by their age." if lineage.open else "."
     tested = "Too few outcomes have come since then to test it out of time."
@@ -95,7 +95,7 @@ def _facts(facts: Documentation) -> Iterator[list[str]]:
     if version.fit != version.number:
         yield ["Last fitted in full as", f"version {version.fit}"]
     yield ["Columns", ", ".join(name for name in version.features.names if name != PRIOR)]
-    prior = facts.planner.options.prior
+    prior = facts.view.options.prior
     if prior:
         yield ["Starts from your own estimate", prior]
     for name, label in (_STATED if version.loans is None else _LOANS).items():
@@ -122,7 +122,7 @@ def _constraints(facts: Documentation) -> Iterator[str]:
         yield f"As {name} rises, P(good) never {'falls' if way == 'up' else 'rises'}. That holds for every case."
     for name, codes in settings["special"].items():
         yield f"In {name}, the values {', '.join(f'{code:g}' for code in codes)} are codes with effects of their own."
-    hidden = [name for name in facts.planner.options.protected if fold(name) not in seen]
+    hidden = [name for name in facts.view.options.protected if fold(name) not in seen]
     if hidden:
         yield f"It does not see these protected columns: {', '.join(hidden)}."
 
@@ -134,7 +134,7 @@ def _performance(facts: Documentation) -> Iterator[Any]:
         return
     yield version_text.performance_table(parts, "Outcomes that")
     flatters = "A model flatters itself on the outcomes that it was trained on, so only later ones test it."
-    yield f"{flatters} {version_text.OPEN_CASES * bool(facts.planner.store.counts[Status.PENDING])}"
+    yield f"{flatters} {version_text.OPEN_CASES * bool(facts.view.store.counts[Status.PENDING])}"
     yield tuple(
         charts.inline(charts.calibration(each["calibration"]), f"Outcomes that {name.lower()}.")
         for name, each in parts.items()
@@ -143,7 +143,7 @@ def _performance(facts: Documentation) -> Iterator[Any]:
 
 
 def _reason_codes(facts: Documentation) -> Iterator[Any]:
-    codes = {fold(name): code for name, code in facts.planner.options.reason_codes.items()}
+    codes = {fold(name): code for name, code in facts.view.options.reason_codes.items()}
     if codes:
         yield "A decline cites the columns in which it scored worst. Check that each effect below suits its wording."
         rows = [[name, codes.get(fold(name), "None is set")] for name in facts.version.features.names if name != PRIOR]

@@ -42,7 +42,7 @@ _HEALTH = {
 def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> FastAPI:
     """Build the FastAPI application for a desk, which it closes at the end. `learn_aside` runs the trainer with it."""
     with session_of(desk).reading() as (_, replica):
-        store = replica.planner.store
+        store = replica.view.store
         decision_request, record_request = messages.requests_for(store.schema)
         if store.schema:  # Load the compiled code now, so that the first request does not wait for it.
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
@@ -178,7 +178,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
 
 def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None, list[Wave]]:
     with session_of(desk).reading() as (_, replica):
-        return overview.budget_left(replica.planner), *overview.health_of_reports(replica)
+        return overview.budget_left(replica.view), *overview.health_of_reports(replica)
 
 
 def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:

@@ -12,6 +12,7 @@ from uuid import UUID
 
 import numpy as np
 
+from onesided.storage import version_1
 from onesided.storage.names import NAME_OF, STORED
 from onesided.utils.errors import InputError
 from onesided.utils.files import Access, whole_file
@@ -58,7 +59,8 @@ def read(source: str | os.PathLike[str] | IO[bytes], *, kind: str, version: int,
                     f"{path} has format version {index['version']}, and this release reads up to {version}. "
                     "Upgrade onesided to open it."
                 )
-            return _unpack(index["value"], archive)
+            value = _unpack(index["value"], archive)
+            return version_1.upgraded(value) if index["version"] == 1 else value
     except InputError:
         raise
     except OSError as error:

@@ -50,6 +50,24 @@ def _level_as_present(fields: upgrades.Fields) -> upgrades.Fields:
     return fields | {"present": STORED["Present"].build({"level": level, "variance": variance})}
 
 
+_STATE = (
+    "events time position=decided issued schema habits=formats thresholds weighing=weights memory purse=account "
+    "sample rejected portfolio=accepted reported_at book_at signals reports corrected learner version "
+    "numbered=last_number registry changes check"
+)
+_OLDER_STATE = {
+    "book_at": math.nan,
+    "reported_at": math.nan,
+    "signals": None,
+    "reports": 0,
+    "corrected": 0,
+    "learner": None,
+    "version": True,
+    "numbered": 0,
+    "registry": ((), ()),
+    "changes": (),
+    "check": None,
+}
 _STATUS_CHANGE = "rows=ids status profit at"
 _VERSION = "number model labels seen features trained_at fit goods period settings lineage "
 _VERSION += "timing always_filled loans cut_off"
@@ -76,25 +94,8 @@ STORED = {
         {"pace": None, "reserve_factor": 1.0},
     ),
     "SignalLog": Stored("training.signal_log.SignalLog", "parts formats"),
-    "State": Stored(
-        "policies.saving.SavedState",
-        "events time position=decided issued schema habits=formats thresholds model fitted_on weighing=weights "
-        "memory purse=account sample rejected portfolio=accepted reported_at book_at signals reports corrected learner "
-        "version numbered=last_number registry changes check",
-        {
-            "book_at": math.nan,
-            "reported_at": math.nan,
-            "signals": None,
-            "reports": 0,
-            "corrected": 0,
-            "learner": None,
-            "version": True,
-            "numbered": 0,
-            "registry": ((), ()),
-            "changes": (),
-            "check": None,
-        },
-    ),
+    "State": Stored("policies.saving.SavedState", _STATE, _OLDER_STATE, upgrades.without_unused_model),
+    "PolicyState": Stored("policies.saving.SavedState", _STATE),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
         "number time bad weight bads goods reported_at outcomes",
@@ -141,13 +142,14 @@ STORED = {
     "LevelMoved": Stored("engine.replay.LevelMoved", _MOVED, {"amended": {}}, _level_as_present),
     "PresentMoved": Stored("engine.replay.LevelMoved", _MOVED),
     "ModelLearned": Stored("engine.events.Learned", "version memory kind takes_over lasting"),
+    "NoLongerExplored": Stored("engine.events.NoLongerExplored", "ids"),
     "Observed": Stored("training.status.Observed", _STATUS_CHANGE),
-    "Presumed": Stored("training.status.PresumedInVersion1", _STATUS_CHANGE),
+    "Presumed": Stored("storage.upgrades.OldPresumed", "rows status profit at", {}, dict),
     "PresumedGood": Stored("training.status.Presumed", _STATUS_CHANGE),
     "Promoted": Stored("engine.events.Promoted", "version"),
     "Reconfigured": Stored("engine.events.Reconfigured", "schema thresholds maturities ageing"),
-    "Refitted": Stored("engine.replay.RefittedInVersion1", "model memory fitted_on"),
-    "Reopened": Stored("training.status.ReopenedInVersion1", _STATUS_CHANGE),
+    "Refitted": Stored("storage.upgrades.OldRefit", "model memory fitted_on", {}, dict),
+    "Reopened": Stored("storage.upgrades.OldReopened", "rows status profit at", {}, dict),
     "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),
     "Reversed": Stored("training.status.Reversed", _STATUS_CHANGE),
     "SignalsReversed": Stored("engine.events.SignalsReversed", "ids at cells", {"cells": None}),

@@ -22,6 +22,42 @@ class ChangePoint:
     size: float
 
 
+@dataclass(frozen=True, eq=False)
+class OldRefit:
+    """A full fit, as version 1 stored it. `fitted_on` is the counts of its labels and its cases, and its columns."""
+
+    model: Any
+    memory: Any
+    fitted_on: tuple[int, int, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _OldStatusChange:
+    rows: Any
+    status: Any
+    profit: Any
+    at: Any
+
+
+class OldPresumed(_OldStatusChange):
+    """In version 1, cases that were presumed good freed their reserves at once."""
+
+
+class OldReopened(_OldStatusChange):
+    """In version 1, withdrawn cases that were taken up after all no longer counted as explored."""
+
+
+def without_unused_model(fields: Fields) -> Fields:
+    """Version 2 still wrote, empty, the two fields in which version 1 had kept its model."""
+    return {name: value for name, value in fields.items() if name not in ("model", "fitted_on")}
+
+
+def completed_reasons(stored: Fields) -> Fields:
+    """Version 1 had no reason codes, and version 2 no money. A row's digest covers them, so it is never rewritten."""
+    names = [reason["name"] for reason in stored["reasons"]]
+    return {"codes": names, "expected_profit": None, "loan": None} | stored
+
+
 def nothing(_: Fields) -> Fields:
     return {}
 

@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 
 from onesided.policies import BUILT_IN, Policy
-from onesided.policies.base import planner_of
+from onesided.policies.base import view_of
 from onesided.utils.errors import InputError
 from onesided.utils.versions import versions
 
@@ -26,7 +26,7 @@ class Cache:
     def key(self, run: partial[Any]) -> str | None:
         """Hash a run. Return None if there is no cache, or it runs the user's own code, which may have changed."""
         policies = [argument for argument in run.args if isinstance(argument, Policy)]
-        if not self._kept or any(type(one) not in BUILT_IN.values() or planner_of(one).own_model for one in policies):
+        if not self._kept or any(type(one) not in BUILT_IN.values() or view_of(one).own_model for one in policies):
             return None
         for argument in run.args:
             if id(argument) not in self._hashes:

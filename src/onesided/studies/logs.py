@@ -55,13 +55,13 @@ def of_desk(desk: Desk) -> Log:
     facts = reporting.read(session_of(desk))
     book = facts.book
     rows = facts.rows
-    planner = facts.planner
+    view = facts.view
     if book is None:
         raise InputError("The desk has no real decision yet, so there is nothing to evaluate.")
     unscored = np.isnan(book.p_good)
     if unscored.any():  # They were recorded, and not decided.
         p_good = book.p_good.copy()
-        p_good[unscored] = planner.probabilities(book.cases[unscored].without_prior())[:, 1]
+        p_good[unscored] = view.probabilities(book.cases[unscored].without_prior())[:, 1]
         book = replace(book, p_good=p_good)
 
     def received(names: Sequence[str]) -> Cases:
@@ -80,7 +80,7 @@ def of_desk(desk: Desk) -> Log:
             )
         )
 
-    by = planner.options.audit_by
+    by = view.options.audit_by
     return Log(book, rows["p_accept"].to_numpy(), _draws(book.cases, by), ~rows["erased"].to_numpy(), received)
 
 

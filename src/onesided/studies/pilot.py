@@ -20,7 +20,8 @@ from onesided.metrics.pilot import Explored, PilotOutlook
 from onesided.options.declare import MAX_MONEY, from_options
 from onesided.options.groups import PilotOptions
 from onesided.options.times import in_days
-from onesided.policies.base import Policy, planner_of
+from onesided.policies.base import Policy, view_of
+from onesided.policies.studying import reseed, stop_learning
 from onesided.report import pilot_text
 from onesided.studies.sweeps import combinations_of
 from onesided.training.payoff import stakes_in
@@ -50,7 +51,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
     if not options.get("date"):
         raise InputError("plan needs --date, to know how fast applicants come and outcomes show.")
     policy, table, declined, _ = fit_on_file(policy_of(options), funded, rejected, options, need_ids=False)
-    planner = planner_of(policy)
+    view = view_of(policy)
     pace = in_days(policy.budget_pace)
     months = pilot.months or (math.ceil(round(pace / MONTH, 3)) if pace else 12)
     assert declined is not None
@@ -63,19 +64,19 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
     weight = np.ones(len(recent)) if table.weight is None else table.weight
     declined, rejected_a_day = _latest_rejections(declined, options["date"], weight[recent].sum() / days / weight.sum())
     try:
-        pool = planner.read(declined.select(pl.selectors.by_name(table.cases.names, require_all=False)))
-        stakes = stakes_in(pool, planner.payoff(planner.state.version), policy, planner.reserve_factor)
-        curves = curves_of(pool, planner.state.version, planner.store.formats, planner.state.time)
+        pool = view.read(declined.select(pl.selectors.by_name(table.cases.names, require_all=False)))
+        stakes = stakes_in(pool, view.payoff, policy, view.account.reserve_factor)
+        curves = curves_of(pool, view.version, view.store.formats, view.time)
     except InputError as error:
         raise InputError(f"The rejected applications: {error}") from None
-    accepted = planner.read(table.cases[_as_in_the_book(np.flatnonzero(recent), weight[recent])])
+    accepted = view.read(table.cases[_as_in_the_book(np.flatnonzero(recent), weight[recent])])
     flows = (accepted.without_prior(), weight[recent].sum() / days), (pool.without_prior(), rejected_a_day)
     outlook = PilotOutlook(
         pool,
         policy.predict_proba(flows[1][0])[:, 0],
         stakes,
         curves,
-        planner.features_of(accepted).without_prior(),
+        view.features_of(accepted).without_prior(),
         policy.predict_proba(flows[0][0])[:, 0],
     )
     with warnings.catch_warnings(action="ignore", category=Notice):
@@ -122,11 +123,10 @@ def _explored(fitted: Policy, budget: float, flows: Sequence[tuple[Cases, float]
     policy = copy.deepcopy(fitted)
     rng = np.random.default_rng(seed)
     policy.configure(budget=budget, incumbent=policy.incumbent or "0 > 1")
-    planner = planner_of(policy)
     # No outcome is known of the rejected, so the pilot goes on with the model that it starts with.
-    planner.deferring = True
-    planner.seed = seed
-    start = planner.state.time
+    stop_learning(policy)
+    reseed(policy, seed)
+    start = view_of(policy).time
     rows = []
     days = []
     for day in np.arange(months * _CALLS_A_MONTH) * MONTH / _CALLS_A_MONTH:

@@ -12,7 +12,8 @@ from onesided.history.signals import PastSignals
 from onesided.history.table import Labelled, as_dates
 from onesided.metrics.effects import main_effects
 from onesided.policies import Policy
-from onesided.policies.base import planner_of
+from onesided.policies.base import view_of
+from onesided.policies.studying import allow_young_history, weigh_latest_accepts
 from onesided.studies.stream import Stream
 from onesided.utils.arrays import Flags, Floats
 
@@ -21,7 +22,7 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     """Run `policy` from a fresh start and return its book. `advance` is called with the size of each batch."""
     accepted = np.zeros(len(table.rows), dtype=bool)
     accepted[stream.past] = True if table.incumbent is None else table.incumbent[stream.past]
-    planner_of(policy).guessing = True
+    allow_young_history(policy)
     _fit_on_history(policy, table, stream, accepted)
 
     order = np.r_[stream.past, stream.arriving]
@@ -48,11 +49,9 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
             as_of = _date_before(calendar, today) if new_day else None
             policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due), as_of=as_of)
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
-        if table.weight is not None:  # Live cases are never a sample, so `decide` has no argument for this.
-            store = planner_of(policy).store
-            taken = rows[decided.accept]
-            store["weight"][len(store) - len(taken) :] = table.weight[taken]
-        for source, columns in ((decided, record), (planner_of(policy).state.account, account)):
+        if table.weight is not None:
+            weigh_latest_accepts(policy, table.weight[rows[decided.accept]])
+        for source, columns in ((decided, record), (view_of(policy).account, account)):
             for name, cells in columns.items():
                 cells[rows] = getattr(source, name)
         advance(stop - start)
@@ -77,15 +76,15 @@ def replay_and_describe(
     policy: Policy, table: Labelled, stream: Stream, advance: Callable[[int], None]
 ) -> tuple[pl.DataFrame, dict[str, float]]:
     """As `replay`. Also returns the `main_effects` of the version that was active at the end."""
-    return replay(policy, table, stream, advance), main_effects(planner_of(policy))
+    return replay(policy, table, stream, advance), main_effects(view_of(policy))
 
 
 def _final_worst_loss(policy: Policy, table: Labelled, stream: Stream, explored: Flags) -> float:
     """Return the worst net loss on explored cases, counting outcomes that come after the last decision too."""
     rows = stream.arriving[(explored & table.finished & (stream.due >= len(stream.starts)))[stream.arriving]]
     times = np.full(len(rows), np.nan) if table.known is None else table.known[rows]
-    period = planner_of(policy).guards.budget_period
-    return planner_of(policy).state.account.after(np.full(len(rows), np.nan), table.earned[rows], times, period).worst
+    period = view_of(policy).guards.budget_period
+    return view_of(policy).account.after(np.full(len(rows), np.nan), table.earned[rows], times, period).worst
 
 
 def _fit_on_history(policy: Policy, table: Labelled, stream: Stream, funded: Flags) -> None:

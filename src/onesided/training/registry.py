@@ -71,10 +71,18 @@ class Registry:
         self.passing = dict.fromkeys(passing)
 
     def add(self, version: ModelVersion, *, lasting: bool) -> None:
-        self.records[version.number] = record = record_of(version)
+        record = record_of(version)
+        self.records[version.number] = record
         small = isinstance(record, SmallUpdate)
         if not lasting and (small or not has_scorecard(version.model)):
             self.passing[version.number] = None
             if len(self.passing) > (MAX_SMALL_UPDATES if small else MAX_WHOLE_MODELS):
                 oldest = next(iter(self.passing))
                 del self.passing[oldest], self.records[oldest]
+
+
+class NoRegistry(Registry):
+    """Keeps nothing, for the policy of a desk, whose ledger has the versions."""
+
+    def add(self, version: ModelVersion, *, lasting: bool) -> None:
+        return

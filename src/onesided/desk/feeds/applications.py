@@ -22,7 +22,7 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
     ids = feed.ids
     roles = {fold(feed.options.get(name) or "") for name in ("id", "target", "date", "outcome_date", "accept")}
     with feed.session.reading() as (connection, replica):
-        schema = replica.planner.store.schema
+        schema = replica.view.store.schema
         used = schema.names if schema else table.found.columns.keys() - roles
         frame = table.frame.drop(n for n in table.found.columns if fold(n) in roles and (n not in used or not schema))
         for name, notice in table.found.notices.items():
@@ -33,8 +33,7 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
         dates = feed.optional("date")
         if len(frame):
             with warnings.catch_warnings(action="ignore"):
-                planner = replica.planner
-                planner.columns.require(frame.columns, schema, planner.needs(planner.state.version))
+                replica.view.require_columns(frame.columns, schema)
 
         def attempt(rows: Rows) -> None:
             calls.check(connection, replica, frame[rows], picked(ids, rows), picked(dates, rows), shadow=not deciding)

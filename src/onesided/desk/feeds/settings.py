@@ -27,7 +27,7 @@ def changes_for(
     replica = session.current()
     defaults = option_values(PolicyOptions())
     policy = replica.policy
-    store = replica.planner.store
+    store = replica.view.store
     if not (from_file or flags or unset or added or removed_rules):
         raise InputError("Name an option to change, such as --budget 5000.")
     fixed = option_values(policy) | session.head().settings["table_options"] | {"policy": policy.name()}
@@ -58,7 +58,7 @@ def changes_for(
             raise InputError(
                 f"{listed(leaks)} holds the outcome, the id or a date of each case, so the model must not see it."
             )
-        present = [name for name in replica.planner.columns.features(store.schema).names if name != PRIOR]
+        present = [name for name in replica.view.columns.features(store.schema).names if name != PRIOR]
         changes["features"] = tuple(dict.fromkeys((*(wanted.features or present), *added)))
         for option in ("drop", "ignore"):
             names = changes.get(option, getattr(policy, option))

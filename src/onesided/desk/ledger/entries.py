@@ -23,6 +23,7 @@ from onesided.utils.errors import InputError
 
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 3}
 _SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
+_VERSIONS_OF_ENTRY = sa.select(*VERSIONS.c["version", "model"]).where(VERSIONS.c.entry == sa.bindparam("entry"))
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
 
@@ -114,6 +115,12 @@ def record(connection: sa.Connection, number: int) -> Record:
         raise InputError(f"Version {number} is from before the desk was created, and its policy had not kept it.")
     found: Record = decoded(data, f"Version {number} of the model")
     return found
+
+
+def records_in(connection: sa.Connection, entry: int) -> list[Record]:
+    """Fetch the model versions that an entry made."""
+    rows = connection.execute(_VERSIONS_OF_ENTRY, {"entry": entry})
+    return [decoded(data, f"Version {number} of the model") for number, data in rows]
 
 
 def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[sa.Row[Any], Any]]:

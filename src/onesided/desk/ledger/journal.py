@@ -19,14 +19,14 @@ from onesided.engine import arguments
 from onesided.engine.events import Event
 from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
-from onesided.engine.planner import Planner
 from onesided.engine.reasons import cell_of
+from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import EXACT_BELOW, Column, as_dicts, named_columns, numbers_among
 from onesided.io.parsing.labels import fold, respelled
 from onesided.io.parsing.numbers import POINT
 from onesided.io.parsing.typed import Style
 from onesided.policies import Decisions, Policy
-from onesided.policies.base import planner_of
+from onesided.policies.base import view_of
 from onesided.training.case_store import CaseBatch
 from onesided.training.status import (
     Corrected,
@@ -86,9 +86,9 @@ class Received:
     @classmethod
     def of(cls, policy: Policy, data: Any, ids: Any) -> "Received":
         if isinstance(data, str) or hasattr(data, "__fspath__"):
-            store = planner_of(policy).store
+            store = view_of(policy).store
             data = from_file(data, store.schema, store.formats, tuple, Codes(store.sample))[0]
-        cases = planner_of(policy).read(data).without_prior()
+        cases = view_of(policy).read(data).without_prior()
         is_list = isinstance(data, list | tuple)
         positional = isinstance(data, np.ndarray) or (is_list and data and not isinstance(data[0], Mapping))
         columns = named_columns(cases.to_frame() if positional else data)
@@ -166,7 +166,7 @@ def reasons(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[d
 
 
 def decision_rows(
-    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, model: int, received: Received, fresh: Flags
+    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, received: Received, fresh: Flags
 ) -> list[dict[str, Any]]:
     """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
     names = ("accept", "explored", "settled_by", "referred")
@@ -182,7 +182,7 @@ def decision_rows(
         dict(
             zip(columns, facts, strict=True),
             kind=kind,
-            model=model,
+            model=0,
             fingerprint=received.fingerprints[row],
             cells=_ENCODER.encode({name: _json_cell(cell) for name, cell in received.cells[row].items()}),
         )
@@ -231,20 +231,20 @@ def is_erased(row: Mapping[Any, Any]) -> bool:
     return row.get("salt") == ""
 
 
-def cases_in(cells: Iterable[str], planner: Planner) -> Cases:
+def cases_in(cells: Iterable[str], view: PolicyView) -> Cases:
     """Type the stored cells of decisions. A column that a case lacked reads as empty.
 
     They were taken once, so none is refused now: one that could be read in two ways is read by custom.
     """
-    schema = planner.store.schema
-    formats = planner.store.formats
+    schema = view.store.schema
+    formats = view.store.formats
     assert schema is not None
     numeric = (name for name, kind in schema.kind.items() if kind == "number")
     by_custom = {name: replace(formats.styles.get(name, Style()), convention=POINT) for name in numeric}
     names = [name for name in schema.names if name != PRIOR]
     folded = ({fold(name): cell for name, cell in json.loads(text).items()} for text in cells)
     cases = [{name: case.get(fold(name)) for name in names} for case in folded]
-    return planner.columns.read(cases, schema, formats.with_styles(by_custom), seen=planner.store.sample)[0]
+    return view.read_stored(cases, formats.with_styles(by_custom))
 
 
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:

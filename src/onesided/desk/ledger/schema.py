@@ -39,7 +39,7 @@ DECISIONS = Table(
     Column("p_accept", Double),
     Column("explored", Boolean, nullable=False),
     Column("settled_by", Text, nullable=False),
-    Column("model", BigInteger, nullable=False),
+    Column("model", BigInteger, nullable=False),  # Always 0 in new rows. It stays, since old digests cover it.
     Column("reasons", Text, nullable=False),
     Column("fingerprint", Text, nullable=False),
     Column("cells", Text, nullable=False),

@@ -9,26 +9,35 @@ import sqlalchemy as sa
 from onesided.desk import auditing
 from onesided.desk.ledger import chain, entries, snapshots
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, HEAD, REPORTS, VERSIONS
+from onesided.desk.migrations import old_entries
 from onesided.desk.replica import Replica
-from onesided.engine.events import Learned
-from onesided.training.registry import Record, record_of
+from onesided.training.registry import Record
+from onesided.utils.errors import InputError
 
 
-def from_version_1(connection: sa.Connection) -> None:
-    """Replay the ledger, to number its models and chain its rows. The caller's transaction makes it all or none."""
+def fill_in(connection: sa.Connection, version: str | None) -> None:
+    """Convert the contents of a desk that had this version. The caller's transaction makes it all or none."""
+    if version == "1":
+        _number_models_and_chain_rows(connection)
+    if version == "2":
+        _rewrite_entries_of_version_1(connection)
+        _convert_snapshot(connection)
+    if version in ("1", "2"):
+        _seal_contents(connection)
+
+
+def _number_models_and_chain_rows(connection: sa.Connection) -> None:
+    """Replay a ledger of version 1, which had neither model versions nor digests."""
     head = entries.head(connection)
     replica = Replica.at_start(connection, None)
-    state = replica.planner.state
-    counts = Counter(outcomes_at_start=replica.planner.store.outcomes)
+    counts = Counter(outcomes_at_start=replica.view.store.outcomes)
     first = connection.execute(ENTRIES.select().where(ENTRIES.c.number == 1)).one()
-    digest = _fill(connection, first, list(state.registry.records.values()), state.last_number, "")
-    numbered = state.last_number
-    for entry, events in replica.replaying(connection, head.entry):
-        new = [record_of(e.version) for e in events if isinstance(e, Learned) and e.version.number > numbered]
-        digest = _fill(connection, entry, new, state.last_number, digest)
-        numbered = state.last_number
+    records, _ = entries.events_of(connection, 1)["state"].registry
+    digest = _fill(connection, first, records, replica.view.last_number, "")
+    for entry, records in old_entries.rewrite(connection, replica, head.entry, has_versions=False):
+        digest = _fill(connection, entry, records, replica.view.last_number, digest)
     counts.update(auditing.totals(connection))
-    settings = {"table_options": head.settings, "last_of_version_1": head.entry}
+    settings = {"table_options": head.settings}
     connection.execute(
         HEAD.update(), {"settings": json.dumps(settings), "digest": digest, "counts": json.dumps(counts)}
     )
@@ -36,7 +45,26 @@ def from_version_1(connection: sa.Connection) -> None:
     snapshots.replace_all(connection, replica.entry, replica.saved())
 
 
-def from_version_2(connection: sa.Connection) -> None:
+def _rewrite_entries_of_version_1(connection: sa.Connection) -> None:
+    """Version 2 left the events that version 1 had written as they were, and noted where they end."""
+    settings = entries.head(connection).settings
+    last = settings.pop("last_of_version_1", 0)
+    if last:
+        for _ in old_entries.rewrite(connection, Replica.at_start(connection, None), last, has_versions=True):
+            pass
+        connection.execute(HEAD.update(), {"settings": json.dumps(settings)})
+
+
+def _convert_snapshot(connection: sa.Connection) -> None:
+    """A snapshot of version 2 also held the entry in which the active model had taken over."""
+    try:
+        policy, entry, digest, _, *later = snapshots.read(connection)
+    except InputError:  # It is missing or damaged, and so will be rebuilt from the ledger.
+        return
+    snapshots.replace_all(connection, entry, (policy, entry, digest, *later))
+
+
+def _seal_contents(connection: sa.Connection) -> None:
     """Give each entry the digest of its contents, and count the decisions again without the void ones."""
     head = entries.head(connection)
     digests = []

@@ -16,7 +16,7 @@ from onesided.engine import reasons
 from onesided.engine.appetite import Appetite
 from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF
 from onesided.engine.hard_rules import UNDECIDED
-from onesided.engine.planner import Planner
+from onesided.engine.view import PolicyView
 from onesided.export.sql import scores, stakes
 from onesided.export.sql.formulas import amount, condition
 from onesided.export.sql.writing import Step, Table, case, expit, name, number, text, total
@@ -29,11 +29,11 @@ from onesided.utils.errors import InputError, listed
 _REASON_CODES = [f"reason_code_{k + 1}" for k in range(reasons.MAX_REASONS)]
 
 
-def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: str | Sequence[str]) -> str:
+def to_sql(view: PolicyView, version: ModelVersion | None, dialect: str, table: str | Sequence[str]) -> str:
     """Write the query for a version, under the policy's present rules. docs/sql.md describes it."""
-    if not (version and planner.store.schema and has_scorecard(version.model)):
+    if not (version and view.store.schema and has_scorecard(version.model)):
         raise InputError("Only a fitted scorecard, such as the default model or the points scorecard, can become SQL.")
-    coded = [name for name in planner.store.schema.coded if name in version.features.numeric]
+    coded = [name for name in view.store.schema.coded if name in version.features.numeric]
     if coded:
         raise InputError(
             f"Version {version.number} reads {listed(coded)} as numbers, and knows nothing of the words that have come "
@@ -43,10 +43,8 @@ def to_sql(planner: Planner, version: ModelVersion | None, dialect: str, table: 
     if not (isinstance(parts, list | tuple) and parts and all(part and isinstance(part, str) for part in parts)):
         raise InputError(f"table must be a name, such as applications or risk.applications, not {table!r}.")
     dialect = str(dialect).lower()
-    theirs = Table(
-        "postgresql" if dialect == "postgres" else dialect, planner.store.schema, planner.store.formats.spellings
-    )
-    query = _Query(planner.options, planner.engine.appetite, version, theirs)
+    theirs = Table("postgresql" if dialect == "postgres" else dialect, view.store.schema, view.store.formats.spellings)
+    query = _Query(view.options, view.appetite, version, theirs)
     return theirs.query(".".join(map(name, parts)), query.steps(), query.outputs())
 
 
