@@ -1,4 +1,4 @@
-"""The bins of age in which hazards are counted."""
+"""The time grid of the survival model: bins of a case's age, each with its own hazards."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,10 @@ import numpy as np
 from onesided.utils.arrays import Floats
 
 _WIDTH = 1.12
-"""Each bin of age ends this many times later than the one before, or a whole tick later if that is more."""
+"""The ratio of consecutive bin edges. Edges are rounded to whole ticks, which are usually days."""
 _TICKS_IN_SHORTEST_MATURITY = 7
 _NEAR_MATURITY = (0.95, 1.01, 1.035, 1.06, 1.12, 1.25, 1.5, 2.0, 3.0, 10.0)
-"""No edge is at the maturity itself, since cases that end on time do so a day before or after it."""
+"""Bin edges as multiples of the maturity. None is 1, since cases that end on time do so a day before or after it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,8 @@ class AgeBins:
         tick = min(1.0, shortest_maturity / _TICKS_IN_SHORTEST_MATURITY)
         count = int(np.log(longest / tick) / np.log(_WIDTH)) + 2
         ticks = np.unique(np.round(np.geomspace(1, longest / tick, count)))
-        return cls(np.r_[-1, 0, ticks[:-1], longest / tick] * tick, np.array(_NEAR_MATURITY))
+        edges_in_ticks = np.r_[-1, 0, ticks[:-1], longest / tick]
+        return cls(edges_in_ticks * tick, np.array(_NEAR_MATURITY))
 
     def __len__(self) -> int:
         return len(self.ages) + len(self.shares) - 2
@@ -50,21 +51,22 @@ class AgeBins:
         return np.asarray(np.interp(age, self.ages, np.arange(len(self.ages))))
 
     def cut_off(self, maturity: Floats) -> Floats:
-        """The place at which each case leaves the bins of age."""
+        """The place (fractional bin index) at which each case skips from the bins of age to those near maturity."""
         return self.place_by_age(self.shares[0] * self._finite(maturity))
 
     def place(self, age: Floats | float, maturity: Floats) -> Floats:
-        """The place of cases at these ages. A case of unknown age is at the start."""
+        """Convert ages in days to places, which are fractional bin indices. An unknown age gives 0."""
         share = age / self._finite(maturity)
-        later = self.at_maturity + np.interp(share, self.shares, np.arange(len(self.shares)))
-        return np.nan_to_num(np.where(share > self.shares[0], later, self.place_by_age(age)))
+        near_maturity = share > self.shares[0]
+        place_by_share = self.at_maturity + np.interp(share, self.shares, np.arange(len(self.shares)))
+        return np.nan_to_num(np.where(near_maturity, place_by_share, self.place_by_age(age)))
 
     def exposure(self, place: Floats, maturity: Floats) -> Floats:
-        """How much of each bin (columns) each case (rows) has passed through on its way to `place`."""
-        first = np.arange(len(self))
+        """Time at risk: the fraction of each bin (columns) that each case (rows) passes through to reach `place`."""
+        bin_start = np.arange(len(self))
         by_age = np.minimum(place, self.cut_off(maturity))
-        reached = np.where(first < self.at_maturity, by_age[:, None], place[:, None])
-        return np.asarray((reached - first).clip(0, 1))
+        reached = np.where(bin_start < self.at_maturity, by_age[:, None], place[:, None])
+        return np.asarray((reached - bin_start).clip(0, 1))
 
     def _finite(self, maturity: Floats) -> Floats:
         return np.where(np.isfinite(maturity), maturity, self.ages[-1])

@@ -1,4 +1,4 @@
-"""A fitted timing, and what it says of a case at each age."""
+"""The fitted survival model, and the cumulative incidence curves that it gives for each case."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,18 +14,18 @@ from onesided.utils.arrays import Floats, Rows
 from onesided.utils.compiled import compiled
 
 VINTAGE, TERM = "\0decided", "\0maturity"
-"""The columns in which the basis sees the date of the decision, and the maturity."""
+"""The names of two columns that `with_times` adds: the date of the decision, and the maturity."""
 
 
 @dataclass(frozen=True, eq=False)
 class Timing:
     """The hazards of ending bad and of ending good, as competing risks, by age and by kind of case.
 
-    A case's hazard of each ending is that ending's baseline in the bin of age, times the case's *pace*. The pace is the
-    exponential of a linear function of the date of the decision, the maturity and a few columns. A case that outlives
-    all hazards is good.
+    A case's hazard of each ending is that ending's baseline in the bin of age, times the case's *pace*. The pace is
+    Cox's hazard ratio: the exponential of a linear function of the date of the decision, the maturity and a few
+    columns. A case that outlives all hazards is good.
 
-    The risk model says whether a case will end bad. This says only when, so it is asked for shares and ratios.
+    The risk model says whether a case will end bad. This says only when, so callers use its shares and ratios.
 
     Attributes:
         schedule: The column that says when each case is due to end, if there is one. It then serves as the maturity.
@@ -37,7 +37,7 @@ class Timing:
         guessed: The share of the book's bad outcomes that is put at ages which too few cases have reached.
         wait: The age in days by which nearly all bad outcomes show.
         bads: How many bad outcomes it was learned from.
-        alike: Whether both endings show alike, so that the cases which have ended are a fair sample of all.
+        alike: Whether bad and good outcomes have the same delays, so that the ended cases are an unbiased sample.
         only_bad: Whether the feed had stopped reporting good outcomes. The earlier ones then count as silence too,
             since the timing of good outcomes would take the new silence for a bad sign.
     """
@@ -56,17 +56,19 @@ class Timing:
     only_bad: bool = False
 
     def of(self, cases: Cases, decided_at: Floats, maturity: Floats) -> "Curves":
-        """The curves of these cases. One that is decided after the last vintage, or has no date, is like the last."""
-        maturity = self.schedule.maturity(cases, decided_at, maturity) if self.schedule else maturity
-        cases = with_times(cases.select(self.basis.schema.only(cases.names)), decided_at, maturity)
-        parts = [self.basis.expand(cases[span])[0] @ self.weights for span in laplace.spans(len(cases))]
-        log_pace = np.concatenate(parts).clip(-self.max_log_pace, self.max_log_pace)
+        """Predict these cases' curves. One that is newer than the fit, or undated, gets the latest vintage's."""
+        if self.schedule:
+            maturity = self.schedule.maturity(cases, decided_at, maturity)
+        cases = cases.select(self.basis.schema.only(cases.names))
+        cases = with_times(cases, decided_at, maturity)
+        chunks = [self.basis.expand(cases[span])[0] @ self.weights for span in laplace.spans(len(cases))]
+        log_pace = np.concatenate(chunks).clip(-self.max_log_pace, self.max_log_pace)
         return Curves(self, np.exp(log_pace, dtype=float), maturity)
 
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """The timing of some cases. Each method takes an age in days for each case, or one for all."""
+    """The survival curves of some cases. Each method takes an age in days for each case, or one for all."""
 
     timing: Timing
     pace: Floats
@@ -86,22 +88,22 @@ class Curves:
         return self._between(np.zeros(len(place)), place)
 
     def shown(self, age: Floats | float) -> Floats:
-        """Of the cases like each that end bad, the share that has done so by this age."""
+        """P(has ended bad by this age | ends bad), for each case."""
         return np.asarray(self.ended_by(age)[:, 0] / self.risk)
 
     def odds_ratio(self, age: Floats | float) -> Floats:
         """The factor by which being still open at this age multiplies a case's odds of ending bad.
 
-        It is the share of bad outcomes that is still to come, over that share of the good ones. So it is below 1 where
-        bad outcomes come first, above 1 where good ones do, and 1 where both come alike.
+        It is P(still open | ends bad) / P(still open | ends good). So it is below 1 where bad outcomes come first,
+        above 1 where good ones do, and 1 where both have the same delays.
         """
         place = self.timing.bins.place(age, self.maturity)
-        later = self._between(place, np.full(len(place), np.inf))[:, 0]
-        return np.asarray(later / self.risk * (1 - self.risk + 1e-9) / (1 - later + 1e-9))
+        risk_if_open = self._between(place, np.full(len(place), np.inf))[:, 0]
+        return np.asarray(risk_if_open / self.risk * (1 - self.risk + 1e-9) / (1 - risk_if_open + 1e-9))
 
     def _between(self, start: Floats, stop: Floats) -> Floats:
         timing = self.timing
-        bins = self.timing.bins
+        bins = timing.bins
         cut_off = bins.cut_off(self.maturity)
         return _incidence(timing.baseline, self.pace, start, stop, cut_off, bins.at_maturity, timing.rush)
 
@@ -115,7 +117,10 @@ def with_times(cases: Cases, decided_at: Floats, maturity: Floats) -> Cases:
 def _incidence(
     baseline: Floats, pace: Floats, start: Floats, stop: Floats, cut_off: Floats, at_maturity: int, rush: int
 ) -> Floats:
-    """For cases that are open at the place `start`, the chance of each ending before the place `stop`."""
+    """The cumulative incidence of ending bad and good (columns) by `stop`, given that a case is open at `start`.
+
+    `start`, `stop` and `cut_off` are fractional bin indices. Each case i skips the bins of age beyond its `cut_off`.
+    """
     ended = np.zeros((len(pace), 2))
     for i in range(len(pace)):
         still_open = 1.0

@@ -1,4 +1,7 @@
-"""The hazard of one ending: Cox's regression for the pace, and a trend that goes on beyond the oldest cases."""
+"""The cause-specific hazard of one ending: Cox regression, Breslow's baseline, and its extrapolation to older ages.
+
+A case's *pace* is its hazard ratio, exp(features @ weights).
+"""
 
 from dataclasses import dataclass
 
@@ -15,10 +18,12 @@ _TREND_MEAN = np.array([1.0, 0.0])
 """The prior mean of b and c in the trend t^b (1 - t)^c, with t in maturities."""
 _RISE_SD = 0.5
 _FALL_SD_BY_AGE = ((0.45, 0.65), (0.5, 2.0))
-"""The prior deviation of c, by the age that the book knows. A hazard that falls in the first half of a life may well
-level out, so only a later fall is trusted to go on."""
-_MAX_RISE, _LATEST_AGES = 1.5, 0.7
-"""Beyond the known ages, the hazard is at most this many times the one that was seen from this share of them on."""
+"""The prior standard deviation of c, interpolated by the oldest observed age: (ages in maturities, deviations).
+A hazard that falls in the first half of a life may well level out, so only a later fall is trusted to go on."""
+_LATEST_AGES = 0.7
+"""The latest ages are those above this share of the oldest observed age."""
+_MAX_RISE = 1.5
+"""An extrapolated hazard is at most this many times the mean hazard at the latest ages."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,7 @@ class Ending:
     """One way of ending, bad or good, in a sample of cases and a range of bins.
 
     Attributes:
-        exposure: How much of each bin each case was at risk in, times its weight.
+        exposure: The fraction of each bin (columns) for which each case (rows) was at risk, times its weight.
         events, counts: The weight of such endings, by case and by bin.
     """
 
@@ -38,8 +43,10 @@ class Ending:
     def of(cls, exposure: Floats, last_bin: Integers, ends: Flags, weight: Floats, bins: slice) -> "Ending":
         """Count the cases that `ends` marks, where their `last_bin` is among `bins`."""
         # Sampling must not pass for evidence, so the weights are scaled to the number of endings really seen.
-        weight = weight / weight[ends if ends.any() else slice(None)].mean()
-        events = weight * (ends & (bins.start <= last_bin) & (last_bin < bins.stop))
+        reference = weight[ends] if ends.any() else weight
+        weight = weight / reference.mean()
+        in_range = (bins.start <= last_bin) & (last_bin < bins.stop)
+        events = weight * (ends & in_range)
         counts = np.bincount(last_bin, events, exposure.shape[1])[bins].astype(float)
         return cls((exposure[:, bins] * weight[:, None]).astype(np.float32), events, counts)
 
@@ -48,38 +55,44 @@ class Ending:
         return np.asarray(pace.astype(np.float32) @ self.exposure, dtype=float)
 
     def chances(self, pace: Floats | None = None) -> Floats:
-        """Breslow's estimate of the chance of this ending in each bin, for a case whose pace is 1."""
+        """Breslow's estimate of the baseline hazard: the chance of this ending in each bin, at a hazard ratio of 1."""
         return np.asarray(self.counts / np.maximum(self.at_risk(pace), 1e-9))
 
     def expected(self, pace: Floats | None = None) -> Floats:
-        """How many such endings each case should have had by now."""
-        return np.asarray((1 if pace is None else pace) * (self.exposure @ self.chances(pace).astype(np.float32)))
+        """Each case's expected number of such endings so far: its cumulative hazard, times its weight."""
+        cumulative_baseline = self.exposure @ self.chances(pace).astype(np.float32)
+        return np.asarray(cumulative_baseline if pace is None else pace * cumulative_baseline)
 
     def pace_weights(self, features: Floats) -> Floats:
-        """Maximise Cox's partial likelihood, under a ridge, by damped Newton steps."""
+        """Maximise Cox's partial likelihood with a ridge penalty, by Newton's method with step halving."""
         used = self.counts > 0
         counts = self.counts[used]
         exposure = self.exposure[:, used]
 
         def objective(weights: Floats) -> float:
             pace = pace_of(features, weights)
-            likelihood = self.events @ np.log(pace) - counts @ np.log(self.at_risk(pace)[used] + 1e-30)
-            return float(likelihood - weights @ weights / _PACE_SD**2 / 2)
+            log_likelihood = self.events @ np.log(pace) - counts @ np.log(self.at_risk(pace)[used] + 1e-30)
+            penalty = weights @ weights / _PACE_SD**2 / 2
+            return float(log_likelihood - penalty)
 
         weights = np.zeros(features.shape[1])
+        if not used.any():
+            return weights
         best = objective(weights)
-        for _ in range(_MAX_STEPS if used.any() else 0):
+        for _ in range(_MAX_STEPS):
             pace = pace_of(features, weights)
             expected = self.expected(pace)
-            typical = exposure.T @ (features * pace[:, None].astype(np.float32)) / self.at_risk(pace)[used, None]
-            information = laplace.gram(features, expected) - laplace.gram(typical, counts)
-            slope = (self.events - expected) @ features - weights / _PACE_SD**2
-            move = np.linalg.solve(information + np.eye(len(weights)) / _PACE_SD**2, slope)
+            risk_set_sums = exposure.T @ (features * pace[:, None].astype(np.float32))
+            risk_set_means = risk_set_sums / self.at_risk(pace)[used, None]
+            information = laplace.gram(features, expected) - laplace.gram(risk_set_means, counts)
+            gradient = (self.events - expected) @ features - weights / _PACE_SD**2
+            step = np.linalg.solve(information + np.eye(len(weights)) / _PACE_SD**2, gradient)
             before = best
-            for size in 0.5 ** np.arange(8):
-                reached = objective(weights + size * move)
+            for step_size in 0.5 ** np.arange(8):
+                candidate = weights + step_size * step
+                reached = objective(candidate)
                 if reached > best:
-                    weights = weights + size * move
+                    weights = candidate
                     best = reached
                     break
             if best - before < _TOLERANCE:
@@ -87,30 +100,40 @@ class Ending:
         return weights
 
     def extended(self, pace: Floats, edges: Floats, known_until: float, *, bounded: bool, by_shorter: bool) -> Floats:
-        """As `chances`, but drawn toward a smooth trend, with the weight of one ending, in the later bins.
+        """The baseline hazard of `chances`, smoothed and extrapolated by a parametric trend.
 
-        So the counts rule where they are many, and the trend where no case is so old. The `edges` of the bins and
-        `known_until`, which is the age that enough cases have reached, are in maturities. Unless the cases are
-        `bounded` by a maturity, that unit is itself a guess.
+        From the bin by which a third of the endings have come, the hazard is (endings + 1) / (exposure + 1 / trend):
+        the posterior mean under a gamma prior worth one ending. So the data rule where endings are many, and the trend
+        where no case is so old.
 
-        If only cases of a shorter maturity have reached that age, it is known `by_shorter`. Those wind down toward
-        their own end, which says nothing of longer ones. So from their latest ages on, the hazard is that of mid-life.
+        Args:
+            edges: The edges of the bins, in maturities.
+            known_until: The oldest age that enough cases have reached, in maturities.
+            bounded: Whether all cases have a maturity. If not, the unit of those ages is itself a guess.
+            by_shorter: Whether only cases of a shorter maturity have reached `known_until`. Those wind down toward
+                their own end, which says nothing of longer ones, so from their latest ages on the mid-life rate holds.
         """
         chances = self.chances(pace)
         at_risk = self.at_risk(pace)
         if not self.counts[1:].any():
             return chances
-        later = slice(max(int(self.counts.cumsum().searchsorted(self.counts.sum() / 3)), 1), None)
+        first_third = int(self.counts.cumsum().searchsorted(self.counts.sum() / 3))
+        later = slice(max(first_third, 1), None)
+        counts = self.counts[later]
+        at_risk = at_risk[later]
         ages = (edges[1:] + edges[:-1])[later] / 2
         widths = np.diff(edges)[later]
-        prior_sd = np.array([_RISE_SD, np.interp(known_until if bounded else 1, *_FALL_SD_BY_AGE)])
-        rate = _trend(ages, self.counts[later], at_risk[later] * widths, prior_sd)
+
+        fall_sd = np.interp(known_until if bounded else 1, *_FALL_SD_BY_AGE)
+        rate = _trend(ages, counts, at_risk * widths, prior_sd=np.array([_RISE_SD, fall_sd]))
         old = ages > _LATEST_AGES * known_until
-        latest = (self.counts[later][old].sum() + 0.5) / max(at_risk[later][old] @ widths[old], 1e-9)
-        trend = np.where(ages > known_until, np.minimum(rate, _MAX_RISE * latest), rate) * widths
-        chances[later] = trend * (self.counts[later] + 1) / (trend * at_risk[later] + 1)
+        latest_rate = (counts[old].sum() + 0.5) / max(at_risk[old] @ widths[old], 1e-9)
+        capped_rate = np.where(ages > known_until, np.minimum(rate, _MAX_RISE * latest_rate), rate)
+        trend = capped_rate * widths
+        chances[later] = trend * (counts + 1) / (trend * at_risk + 1)
+
         if by_shorter and not old.all():
-            mid_life = self.counts[later][~old].sum() / (at_risk[later][~old] @ widths[~old])
+            mid_life = counts[~old].sum() / (at_risk[~old] @ widths[~old])
             chances[later] = np.where(old, mid_life * widths, chances[later])
         return chances
 
@@ -121,22 +144,28 @@ def pace_of(features: Floats, weights: Floats) -> Floats:
 
 
 def _trend(age: Floats, counts: Floats, time_at_risk: Floats, prior_sd: Floats) -> Floats:
-    """Fit the hazard a t^b (1 - t)^c by Poisson regression, and return it at each age t."""
+    """Fit the hazard a t^b (1 - t)^c by Poisson regression, and return it at each age t, given in maturities.
+
+    The shape (b, c) has a Gaussian prior, and the scale a is profiled out.
+    """
     terms = np.column_stack([np.log(age), np.log((1 - age).clip(min=0.02))])
 
     def rate(shape: Floats) -> Floats:
         log_rate = terms @ shape
-        relative = np.exp((log_rate - log_rate[time_at_risk > 0].max()).clip(max=30))
+        observed_peak = log_rate[time_at_risk > 0].max()
+        relative = np.exp((log_rate - observed_peak).clip(max=30))
         return np.asarray(relative * counts.sum() / (relative @ time_at_risk))
 
     shape = _TREND_MEAN
     for _ in range(2 * _MAX_STEPS):
         expected = rate(shape) * time_at_risk
         centred = terms - expected @ terms / expected.sum()
-        slope = (counts - expected) @ terms - (shape - _TREND_MEAN) / prior_sd**2
-        move = np.linalg.solve(centred.T * expected @ centred + np.diag(prior_sd**-2), slope)
+        gradient = (counts - expected) @ terms - (shape - _TREND_MEAN) / prior_sd**2
+        information = (centred.T * expected) @ centred + np.diag(prior_sd**-2)
+        step = np.linalg.solve(information, gradient)
         # A step may change the rate, where it is measured, by a factor of about e at most.
-        shape = shape + move / max(1.0, float(np.sqrt(expected @ (centred @ move) ** 2 / expected.sum())))
-        if abs(move).max() < 0.01:
+        rms_log_change = float(np.sqrt(expected @ (centred @ step) ** 2 / expected.sum()))
+        shape = shape + step / max(1.0, rms_log_change)
+        if abs(step).max() < 0.01:
             break
     return rate(shape)

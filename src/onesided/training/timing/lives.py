@@ -1,4 +1,4 @@
-"""The facts from which timing is learned: when each case began, and how and when it ended."""
+"""The survival data of accepted cases: when each began, and how and when it ended or was censored."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ _UNLIKELY = 1e-3
 
 
 def is_unlikely_run(bads: int | np.integer[Any], bad_rate: float) -> bool:
-    """Whether so many bad outcomes in a row are more than chance would give at this rate."""
+    """Whether `bads` bad outcomes in a row, at least three, have a probability below 0.1% at this bad rate."""
     return bool(bads > 2 and bad_rate**bads < _UNLIKELY)
 
 
@@ -25,7 +25,7 @@ class Lives:
     A case that is presumed good is simply an open one that has grown old.
 
     Attributes:
-        heard_until: The time up to which the feed vouches for the case: had it ended by then, that would be known.
+        heard_until: The censoring time: had the case ended by then, the feed of outcomes would have reported it.
         maturity: The longest wait for its outcome that the user knows of, in days; infinite if none is stated.
         weight: How many cases it stands for. It is 0 for one that teaches nothing, such as an erased one.
     """
@@ -42,7 +42,7 @@ class Lives:
         return len(self.status)
 
     def __getitem__(self, rows: Rows) -> "Lives":
-        return Lives(*(getattr(self, each.name)[rows] for each in fields(self)))
+        return Lives(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @cached_property
     def bad(self) -> Flags:
@@ -63,36 +63,41 @@ class Lives:
 
     @cached_property
     def delay(self) -> Floats:
-        """How long each outcome took to show. It is NaN for an open case, and for an undated outcome."""
+        """The days from decision to outcome. It is NaN for an open case, and for an undated outcome."""
         return np.where(self.ended, (self.known_at - self.decided_at).clip(min=0), np.nan)
 
     @cached_property
     def age(self) -> Floats:
-        """For how long each case has been heard of, also after its end. It is NaN if the case has not been yet."""
+        """The follow-up time in days, from the decision to `heard_until`; NaN if no report covers the case yet.
+
+        It keeps growing after the case has ended, and is never less than its `delay`.
+        """
         age = self.heard_until - self.decided_at
         age = np.where(self.ended, np.fmax(age.clip(min=0), self.delay), age)
         return np.where(age >= 0, age, np.nan)
 
     @cached_property
     def timed(self) -> Flags:
-        """The cases that say something about timing."""
+        """The ended and open cases of known age, which are those that the survival model can learn from."""
         return np.asarray((self.ended | self.open) & ~np.isnan(self.age))
 
     @cached_property
     def goods_have_stopped(self) -> bool:
         """Whether the feed has gone over to reporting only bad outcomes: too many have come since the last good one."""
-        goods = self.known_at[self.good & self.timed]
-        if np.isnan(goods).all() or not self.open.any():
+        good_dates = self.known_at[self.good & self.timed]
+        if np.isnan(good_dates).all() or not self.open.any():
             return False
-        bads = self.known_at[self.bad & self.timed]
-        return is_unlikely_run(np.count_nonzero(bads > np.nanmax(goods)), len(bads) / (len(bads) + len(goods)))
+        bad_dates = self.known_at[self.bad & self.timed]
+        bads_since_last_good = np.count_nonzero(bad_dates > np.nanmax(good_dates))
+        bad_rate = len(bad_dates) / (len(bad_dates) + len(good_dates))
+        return is_unlikely_run(bads_since_last_good, bad_rate)
 
     def without_goods(self) -> "Lives":
-        """The cases as they would stand had no good outcome with a date of decision ever been reported."""
+        """Turn the good cases of known age back into open ones, as if the feed had only ever reported bad outcomes."""
         return replace(self, status=np.where(self.good & self.timed, Status.PENDING, self.status))
 
     def sample(self, most: int) -> "Lives":
-        """Up to `most` timed cases of each kind (bad, good and open), weighted to stand for all of their kind."""
+        """A stratified sample of the `timed` cases: up to `most` each of bad, good and open, with sampling weights."""
         stands_for = np.zeros(len(self))
         for kind in (self.bad, self.good, self.open):
             members = np.flatnonzero(kind & self.timed)

@@ -10,7 +10,7 @@ from onesided.utils.arrays import Floats, thinned
 
 _MIN_OUTCOMES, _MAX_OUTCOMES = 30, 1000
 _WINDOW = 0.1
-"""An outcome is on time if its delay is within a window of this width, on a log scale, round the wait that was due."""
+"""An outcome is on time if ln(its delay / the wait that was due) lies within a window of this width."""
 _MIN_ON_TIME, _MIN_GAIN = 0.25, 0.03
 """A column is a schedule if this share of the outcomes is on time by it, and this much more than by any fixed wait."""
 
@@ -35,26 +35,28 @@ class Schedule:
 
 
 def find_schedule(lives: Lives) -> Schedule | None:
-    """Return the column by which most outcomes are on time, if that is clearly more than without it."""
+    """Find the numeric or date column to which most delays are proportional. None if none beats a fixed wait."""
     (rows,) = (lives.delay > 0).nonzero()
     if len(rows) < _MIN_OUTCOMES:
         return None
     ended = lives[rows[thinned(rows, _MAX_OUTCOMES)]]
     best = None
-    most = max(_MIN_ON_TIME, _commonest(ended.delay)[1] / len(ended) + _MIN_GAIN)
+    _, on_time_by_fixed_wait = _modal_window(ended.delay)
+    share_to_beat = max(_MIN_ON_TIME, on_time_by_fixed_wait / len(ended) + _MIN_GAIN)
     for column in ended.cases.schema.numeric:
         wait = _wait(ended.cases, column, ended.decided_at)
         given = np.isfinite(wait) & (wait > 0)
         if given.any():
-            unit, on_time = _commonest(ended.delay[given] / wait[given])
-            if on_time / len(ended) > most:
+            unit, on_time = _modal_window(ended.delay[given] / wait[given])
+            share_on_time = on_time / len(ended)
+            if share_on_time > share_to_beat:
                 best = Schedule(column, unit)
-                most = on_time / len(ended)
+                share_to_beat = share_on_time
     return best
 
 
-def _commonest(ratios: Floats) -> tuple[float, int]:
-    """The median of the fullest window among these positive numbers, and how many that window holds."""
+def _modal_window(ratios: Floats) -> tuple[float, int]:
+    """Find the range [x, x exp(_WINDOW)] that holds most of these positive numbers. Returns its median and count."""
     ordered = np.sort(ratios)
     counts = ordered.searchsorted(ordered * np.exp(_WINDOW), side="right") - np.arange(len(ordered))
     first = counts.argmax()
