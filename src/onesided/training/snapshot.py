@@ -25,14 +25,22 @@ _LEAST_SHARE = 1e-6
 
 
 def weigh(status: Integers, weights: CensoringWeights | None = None) -> tuple[Floats, Floats, Floats]:
-    """Give each accepted case a target, a weight as a label, and the weight that is still to come."""
+    """Return each accepted case's target (1 for good), its sample weight, and the weight that it has yet to gain.
+
+    With no `weights`, an ended case has weight 1 and a pending one 0. With them, an open case counts in part, and one
+    that was accepted after they were set has weight 0. A withdrawn case has no weight, now or to come.
+    """
     if weights is None:
-        return 1.0 * (status == Status.GOOD), 1.0 * (status <= Status.GOOD), 1.0 * (status == Status.PENDING)
+        target = 1.0 * (status == Status.GOOD)
+        ended = 1.0 * (status <= Status.GOOD)
+        pending = 1.0 * (status == Status.PENDING)
+        return target, ended, pending
     assert weights.weight is not None
-    taken = status != Status.WITHDRAWN
-    newer = (0, len(status) - len(weights.weight))
-    weight = np.pad(weights.weight, newer)
-    return 1.0 - np.pad(weights.bad, newer), weight * taken, (1 - weight) * taken
+    taken_up = status != Status.WITHDRAWN
+    padding = (0, len(status) - len(weights.weight))
+    target = 1.0 - np.pad(weights.bad, padding)
+    weight = np.pad(weights.weight, padding)
+    return target, weight * taken_up, (1 - weight) * taken_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +53,7 @@ class TrainingSnapshot:
         changes: The reports of this call, which the store does not have yet.
         batch: The cases that this call is about to decide.
         weights: How much each case counts, if open cases count by their age.
-        coverage: How far the feed vouches for the open cases, with this call's reports.
+        coverage: The censoring times: up to when the open cases are known to be open, with this call's reports.
         maturity: In days. It is 0 if none is stated, and NaN if each case has its own.
         last_timing: The newest model's timing, if it has one.
         learned: The store's count of reports when the model last learned.
@@ -80,7 +88,8 @@ class TrainingSnapshot:
     @property
     def labels(self) -> int:
         """The total weight of the labels, rounded up."""
-        return math.ceil(self.goods) + (self.weights.bads if self.weights else int(self.counts[Status.BAD]))
+        bads = self.weights.bads if self.weights else int(self.counts[Status.BAD])
+        return math.ceil(self.goods) + bads
 
     @property
     def goods(self) -> float:
@@ -94,7 +103,9 @@ class TrainingSnapshot:
 
     @cached_property
     def typical_threshold(self) -> float:
-        total, count = self.store.thresholds_with(self.batch.threshold if self.batch else np.empty(0))
+        """The mean logit of the break-even, over all cases seen and the batch."""
+        batch_thresholds = self.batch.threshold if self.batch else np.empty(0)
+        total, count = self.store.thresholds_with(batch_thresholds)
         return total / max(count, 1)
 
     @cached_property
@@ -112,7 +123,8 @@ class TrainingSnapshot:
     @cached_property
     def reports(self) -> int:
         """How many reports have changed a label, with this call's."""
-        return self.store.reports + sum(len(rows) > 0 for rows, _ in self._relabelled) + self._relisted
+        relabelling_reports = sum(len(rows) > 0 for rows, _ in self._relabelled)
+        return self.store.reports + relabelling_reports + self._relisted
 
     @property
     def corrected(self) -> bool:
@@ -125,24 +137,30 @@ class TrainingSnapshot:
     def news(self) -> TrainingRows:
         """The labels that have come since the model last learned, in the order of decision."""
         store = self.store
-        behind = self.learned < self.store.reports
-        rows = np.flatnonzero(store["reported"] > self.learned) if behind else np.empty(0, dtype=np.intp)
-        rows = np.unique(np.concatenate([rows, *(rows for rows, _ in self._relabelled)]))
+        if self.learned < store.reports:
+            unlearned = np.flatnonzero(store["reported"] > self.learned)
+        else:
+            unlearned = np.empty(0, dtype=np.intp)
+        rows = np.unique(np.concatenate([unlearned, *(relabelled for relabelled, _ in self._relabelled)]))
         status = store["status"][rows]
         for change in self.changes:
-            _, here, there = np.intersect1d(rows, store.find(change.ids), assume_unique=True, return_indices=True)
-            status[here] = change.status[there]
-        return self._rows(rows, *weigh(status)[:2])
+            changed = store.find(change.ids)
+            _, in_rows, in_change = np.intersect1d(rows, changed, assume_unique=True, return_indices=True)
+            status[in_rows] = change.status[in_change]
+        target, weight, _ = weigh(status)
+        return self._rows(rows, target, weight)
 
     @cached_property
     def lives(self) -> Lives:
-        """The facts on every accepted case's life so far."""
+        """The survival data of every accepted case: its dates, its status and its censoring time."""
         store = self.store
         until = self.coverage.until
         left_out = self.coverage.left_out_since(store, slice(None))
-        heard_until = np.where(np.isnan(left_out) | (self.status <= Status.GOOD), until, np.minimum(left_out, until))
+        follows_feed = np.isnan(left_out) | (self.status <= Status.GOOD)
+        heard_until = np.where(follows_feed, until, np.minimum(left_out, until))
         maturity = np.nan_to_num(store["maturity"], nan=self.maturity or np.inf)
-        weight = store["weight"] * ((self.status != Status.WITHDRAWN) & ~store["erased"])
+        usable = (self.status != Status.WITHDRAWN) & ~store["erased"]
+        weight = store["weight"] * usable
         cases = store.cases.select(self.features)
         return Lives(cases, self.status, store["decided_at"], self.known_at, heard_until, maturity, weight)
 
@@ -155,13 +173,15 @@ class TrainingSnapshot:
 
     def curves(self, rows: Integers) -> Curves:
         assert self.timing is not None
-        some = self.lives[rows]
-        return self.timing.of(some.cases, some.decided_at, some.maturity)
+        lives = self.lives[rows]
+        return self.timing.of(lives.cases, lives.decided_at, lives.maturity)
 
     @cached_property
     def by_age(self) -> Floats:
         """The factor by which each case's age multiplies its odds of ending bad; 0 once it has ended."""
-        lives = self.lives.without_goods() if self.timing and self.timing.only_bad else self.lives
+        lives = self.lives
+        if self.timing and self.timing.only_bad:
+            lives = lives.without_goods()
         by_age = 1.0 * (lives.status > Status.GOOD)
         (rows,) = (lives.open & lives.timed).nonzero()
         if self.timing:
@@ -170,34 +190,42 @@ class TrainingSnapshot:
 
     @cached_property
     def _shown(self) -> Floats:
+        """F(age) = P(has ended bad by the case's age | ends bad), for open and bad cases; 1 for others."""
         lives = self.lives
         shown = np.ones(len(self.store))
-        if self.timing and len(rows := np.flatnonzero(lives.timed & ((self.by_age > 0) | lives.bad))):
-            shown[rows] = self.curves(rows).shown(lives.age[rows])
+        if self.timing:
+            open_or_bad = (self.by_age > 0) | lives.bad
+            rows = np.flatnonzero(lives.timed & open_or_bad)
+            if len(rows):
+                shown[rows] = self.curves(rows).shown(lives.age[rows])
         return shown.clip(_LEAST_SHARE, 1)
 
     @cached_property
     def _earliness(self) -> Floats:
+        """ln(F(age) / F(delay)) for each dated bad outcome, where F is the distribution of their delays; else 0."""
         lives = self.lives
         earliness = np.zeros(len(self.store))
-        if self.timing and len(rows := np.flatnonzero(lives.bad & ~np.isnan(lives.delay))):
-            then = self.curves(rows).shown(lives.delay[rows]).clip(min=_LEAST_SHARE)
-            earliness[rows] = np.log(self._shown[rows] / then)
+        if self.timing:
+            rows = np.flatnonzero(lives.bad & ~np.isnan(lives.delay))
+            if len(rows):
+                shown_at_outcome = self.curves(rows).shown(lives.delay[rows]).clip(min=_LEAST_SHARE)
+                earliness[rows] = np.log(self._shown[rows] / shown_at_outcome)
         return earliness
 
     @cached_property
     def bad_rate(self) -> float:
-        """The share of the book that will end bad, roughly."""
+        """A rough final bad rate: bad outcomes per fully observed case, with one pseudo-case at the break-even."""
         bads = np.count_nonzero(self.lives.bad)
         known = (1 - self.by_age).clip(min=0).sum()
         return float((bads + expit(-self.typical_threshold)) / (known + 1))
 
     @cached_property
     def weighed(self) -> tuple[Floats, Floats, Floats]:
-        """What `weigh` gives for each accepted case."""
+        """Each accepted case's target, its sample weight, and the weight that it has yet to gain: see `weigh`."""
         weights = self.weights
         if weights and weights.weight is None:
-            target, weight = labels_for(1.0 * (self.status != Status.BAD), self.by_age, self.bad_rate)
+            not_bad = 1.0 * (self.status != Status.BAD)
+            target, weight = labels_for(not_bad, self.by_age, self.bad_rate)
             weights = replace(weights, bad=target == 0, weight=weight)
         return weigh(self.status, weights)
 
@@ -207,45 +235,56 @@ class TrainingSnapshot:
 
     @property
     def _relisted(self) -> bool:
+        """Whether this call's list of open cases leaves out a case, or brings back one that was left out."""
         return self.coverage.listed is not None and len(self.coverage.listed.ids) > 0
 
     @cached_property
     def rows(self) -> TrainingRows:
-        """Every label."""
+        """Every case that has weight as a label, for a model that takes only targets and sample weights."""
         target, weight, _ = self.weighed
         return self._rows(np.arange(len(weight)), target, weight)
 
     def dated_rows(self, now: float) -> DatedRows:
-        """Every accepted case with its date if open cases count by their age, and otherwise every label with its."""
+        """Training rows with their dates: all accepted cases if open ones count by age, and else the ended ones."""
         store = self.store
         status = self.status
         if self.weights is None:
-            return DatedRows.of(self.rows, store["decided_at"][(status <= Status.GOOD) & ~store["erased"]], now)
-        rows = TrainingRows(self.lives.cases, 1.0 * (status != Status.BAD), self.lives.weight, store["position"])
-        dated = DatedRows.of(rows, store["decided_at"], now)
-        dated = replace(dated, by_age=self.by_age, maturity=self.lives.maturity, ageing=True)
-        return replace(dated, shown=self._shown, earliness=self._earliness)
+            labelled = (status <= Status.GOOD) & ~store["erased"]
+            return DatedRows.of(self.rows, store["decided_at"][labelled], now)
+        not_bad = 1.0 * (status != Status.BAD)
+        rows = TrainingRows(self.lives.cases, not_bad, self.lives.weight, store["position"])
+        return replace(
+            DatedRows.of(rows, store["decided_at"], now),
+            by_age=self.by_age,
+            maturity=self.lives.maturity,
+            shown=self._shown,
+            earliness=self._earliness,
+            ageing=True,
+        )
 
     def pending(self, most: int) -> TrainingRows:
-        """The cases of which more will be learned, with the weight that is still to come.
+        """The cases whose outcomes are awaited, each weighted by the part of a label that it has yet to give.
 
-        Where most of a book is open, a sample of `most` stands for it. Explored cases are few, and are sampled apart.
+        It is a stratified sample of up to `most` explored cases, which are few, and up to `most` others.
         """
         if not (self.weights or self.counts[Status.PENDING]):
             return self._rows(np.empty(0, np.intp), np.empty(0), np.empty(0))
         target, _, to_come = self.weighed
         explored = self.store["explored"]
         weight = np.zeros(len(to_come))
-        for kind in (explored, ~explored):
-            (rows,) = (kind & (to_come > 0)).nonzero()
-            some = thinned(rows, most)
-            weight[rows[some]] = to_come[rows[some]] * some.step
+        for stratum in (explored, ~explored):
+            (rows,) = (stratum & (to_come > 0)).nonzero()
+            stride = thinned(rows, most)
+            sampled = rows[stride]
+            weight[sampled] = to_come[sampled] * stride.step
         return self._rows(np.arange(len(weight)), target, weight)
 
     @property
     def schema(self) -> Schema:
         """All columns, also those that the model does not see."""
-        return self.batch.cases.schema if self.batch else self.store.schema or self.features
+        if self.batch:
+            return self.batch.cases.schema
+        return self.store.schema or self.features
 
     @cached_property
     def sample(self) -> Sample:
@@ -255,12 +294,19 @@ class TrainingSnapshot:
     def context(self) -> Context:
         store = self.store
         sample = self.sample
-        samples = (sample.cases(self.features), store.rejected.cases(self.features))
-        decided = store.decided + sample.seen - store.sample.seen
-        counts = (decided, sample.seen, store.rejected.seen)
-        return Context(self.rng, *samples, self.typical_threshold, *counts, self.constraints)
+        return Context(
+            rng=self.rng,
+            sample=sample.cases(self.features),
+            rejected=store.rejected.cases(self.features),
+            typical_threshold=self.typical_threshold,
+            position=store.decided + sample.seen - store.sample.seen,
+            seen=sample.seen,
+            rejections=store.rejected.seen,
+            constraints=self.constraints,
+        )
 
     def _after_changes(self, fact: str, field: str) -> NDArray[Any]:
+        """The store's column `fact`, overwritten by the attribute `field` of each of this call's changes."""
         values = self.store[fact].copy() if self.changes else self.store[fact]
         for change in self.changes:
             values[self.store.find(change.ids)] = getattr(change, field)
@@ -268,7 +314,7 @@ class TrainingSnapshot:
 
     def _rows(self, rows: Integers, target: Floats, weight: Floats) -> TrainingRows:
         store = self.store
-        counted = (weight > 0) & ~self.store["erased"][rows]
+        counted = (weight > 0) & ~store["erased"][rows]
         rows = rows[counted]
         cases = store.cases if len(rows) == len(store) else store.cases[rows]
         weight = weight[counted] * store["weight"][rows]

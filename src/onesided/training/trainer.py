@@ -27,22 +27,28 @@ from onesided.utils.errors import OnceOnly
 LABEL_GROWTH = 1.3
 """The model is fitted in full when its labels have grown by this factor. In between it takes small steps."""
 UPDATES_PER_MATURITY = 30
+"""While open cases count by their age, the model is updated this many times in the span of one maturity."""
 _OUTCOME_GROWTH = 1.1
 """Between those updates, one is also due when the outcomes have grown by this factor."""
 
 _LOAD_SHARE = 0.002
 """Bad outcomes or signals that trickle in on the day of the last update wait until they are this share of all."""
 
-# A model's bins follow the cases seen. `decide` waits longer, so that it fits only while no outcomes come.
+# A model's bins are quantiles of the cases seen, so it is refitted when those have grown by these factors. That of
+# `decide` is the larger, so that `decide` fits only while no outcomes come.
 _CASE_GROWTH_IN_OBSERVE, _CASE_GROWTH_IN_DECIDE = 1.6, 2.0
 _STEP_ROWS = 256
 _MIN_FILLED = 100
 _RECOUNT_SHARE = 0.005
-"""The rule counts the pending cases anew whenever this share of them has been withdrawn."""
+"""The policy's rule recounts the pending cases whenever this share of them has been withdrawn."""
 
 # A `DatedModel` is fitted sooner, since its trees and its track records learn only then.
 _DATED_LABEL_GROWTH, _DATED_CASE_GROWTH = 1.2, 1.12
-_MAX_DAYS, _MAX_DAYS_WITH_SIGNALS, _MAX_DAYS_IF_BUSY, _BUSY_LABELS = 90, 27, 7, 5000
+# The most days between its full fits: as a rule, if early signals are predictive, and if many labels have come.
+_MAX_DAYS = 90
+_MAX_DAYS_WITH_SIGNALS = 27
+_MAX_DAYS_IF_BUSY = 7
+_BUSY_LABELS = 5000
 
 
 class Update(NamedTuple):
@@ -66,9 +72,9 @@ class Update(NamedTuple):
 class Trainer:
     """Reads snapshots and returns versions. It neither changes the store nor decides.
 
-    It learns in one of two ways, and each full fit chooses between them. Where the ages of open cases tell something,
-    every accepted case teaches, and the model is brought up to date on a schedule. Otherwise the cases that have ended
-    are a fair sample, and the model learns from each outcome as it comes.
+    It learns in one of two ways, and each full fit chooses between them. Where the ages of open cases are informative
+    (`snapshot.weights` is set), it trains on every accepted case, open ones as censored, and updates on a schedule.
+    Otherwise the ended cases are an unbiased sample, and the model learns from each outcome as it comes.
 
     Attributes:
         unfitted: The model from which the first version is fitted.
@@ -103,7 +109,7 @@ class Trainer:
         return self.fit_now(version, snapshot, now)
 
     def has_work(self, version: ModelVersion, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Where open cases age and there are no new reports, whether `after_reports` would do anything."""
+        """Whether `after_reports` would do anything, given that open cases count by age and no report is new."""
         return (
             self.is_outdated(version, snapshot)
             or self._is_due(version, snapshot, now)
@@ -111,7 +117,7 @@ class Trainer:
         )
 
     def at_once(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:
-        """Learn only what takes no time, and leave the rest to a later call of `after_reports`."""
+        """Take one incremental step if that is all that is due. Slower work is left to a later `after_reports`."""
         if (
             version
             and not snapshot.weights
@@ -126,9 +132,11 @@ class Trainer:
 
     def fit_now(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
         """Fit the timing and the model in full. After a change of columns or settings, start from nothing."""
-        version = None if version and self.is_outdated(version, snapshot) else version
-        timing = replace(snapshot, last_timing=None).timing
-        ageing = self.maturity or (timing and (not timing.alike or snapshot.store.signals.parts))
+        if version and self.is_outdated(version, snapshot):
+            version = None
+        timing = replace(snapshot, last_timing=None).timing  # With no timing to reuse, the snapshot fits one.
+        ages_matter = timing is not None and (not timing.alike or bool(snapshot.store.signals.parts))
+        ageing = bool(self.maturity) or ages_matter
         weights = (snapshot.weights or CensoringWeights()) if ageing else None
         snapshot = replace(snapshot, last_timing=timing, weights=weights)
         if not (ageing and len(snapshot.store)):
@@ -147,8 +155,8 @@ class Trainer:
     def is_outdated(self, version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
         """Whether the policy's columns or settings have changed since `version` was trained."""
         same_names = _same_columns(version, snapshot) or {*version.features.names} == {*snapshot.features.names}
-        has_words = any(name in version.features.numeric for name in snapshot.features.coded)
-        return has_words or not (same_names and version.settings == self.settings)
+        numeric_became_coded = any(name in version.features.numeric for name in snapshot.features.coded)
+        return numeric_became_coded or not (same_names and version.settings == self.settings)
 
     def is_outgrown(self, version: ModelVersion | None, snapshot: TrainingSnapshot) -> bool:
         """Whether a fit must come before the snapshot's batch, which has outgrown the version's bins or columns."""
@@ -175,13 +183,21 @@ class Trainer:
         return Update(_updated(version, model, snapshot, _latest_report(snapshot)), snapshot, stepped_on=rows)
 
     def typical_maturity(self, snapshot: TrainingSnapshot) -> float:
-        """The maturity in days, or the median of the latest ones. With none stated, the timing's wait, or else 0."""
+        """The maturity in days, or the median of the latest ones if each case has its own.
+
+        With none stated, it is the age by which nearly all bad outcomes show, or 0 if that is unknown too.
+        """
         if np.isnan(self.maturity):
             return float(np.median(snapshot.store["maturity"][-256:])) if len(snapshot.store) else 0.0
-        return self.maturity or (snapshot.last_timing.wait if snapshot.last_timing else 0.0)
+        if self.maturity:
+            return self.maturity
+        return snapshot.last_timing.wait if snapshot.last_timing else 0.0
 
     def latest_reports(self, snapshot: TrainingSnapshot, now: float) -> tuple[LatestReports, FeedHealth | None]:
-        """Also check whether outcomes still come in. That matters, and can be told, only where open cases age."""
+        """Compare the latest reports with earlier ones, and check that outcomes still come in.
+
+        The health is None unless open cases count by age: only then does a stalled feed matter, or show.
+        """
         maturity = self.typical_maturity(snapshot)
         if not (snapshot.weights and maturity and len(snapshot.store)):
             return LatestReports.by_order(snapshot), None
@@ -189,30 +205,33 @@ class Trainer:
         return latest, feed_health(latest, snapshot, maturity, now)
 
     def _check_feed(self, snapshot: TrainingSnapshot, now: float) -> None:
-        health = self.latest_reports(snapshot, now)[1]
+        _, health = self.latest_reports(snapshot, now)
         if health:
             period = snapshot.coverage.until // self.typical_maturity(snapshot)
             for code, warning in health.warnings().items():
                 self.notices.notify(code, warning, once_per=str(period))
 
     def _on_schedule(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        """Learn as time passes. A step on new outcomes would count the defaults, but not the others' having aged."""
+        """Update or refit the model when that is due, while open cases count by age.
+
+        A step on new outcomes alone would be biased: it would count the defaults, but not that the others survived.
+        """
         if not self._is_due(version, snapshot, now):
-            return (
-                self._after_load(version, snapshot, now)
-                if _has_new_load(version, snapshot, now)
-                else _recount(version, snapshot)
-            )
+            if _has_new_load(version, snapshot, now):
+                return self._after_load(version, snapshot, now)
+            return _recount(version, snapshot)
         if version and learns_from_ages(version.model) and _timing_holds(version, snapshot):
             rows = self._dated_rows(snapshot, now)
             aged = reweighted(snapshot, rows, snapshot.bad_rate)
-            if self._is_recent(version, aged, rows) and (model := version.model.updated(rows, aged.context)):
-                self._check_feed(snapshot, now)
-                return Update(_updated(version, model, aged, now), aged, "level")
+            if self._is_recent(version, aged, rows):
+                model = version.model.updated(rows, aged.context)
+                if model:
+                    self._check_feed(snapshot, now)
+                    return Update(_updated(version, model, aged, now), aged, "level")
         return self.fit_now(version, snapshot, now)
 
     def _after_load(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> Update:
-        """Bring only the segments up to date. The level of the whole book moves slowly, and waits for the schedule."""
+        """Update only the segments, for new bad outcomes or signals. The book's level is slow, so it can wait."""
         assert version is not None
         rows = self._dated_rows(snapshot, now)
         model = cast(DatedModel, version.model).updated(rows, snapshot.context, with_level=False)
@@ -221,7 +240,7 @@ class Trainer:
         return self.fit_now(version, snapshot, now)
 
     def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
-        """Learning is due at each tick of the calendar, after a late report or a correction, and if outcomes jump."""
+        """Whether an update is due: at each tick of the calendar, on a late report or correction, or if counts jump."""
         last = snapshot.weights
         counts = snapshot.counts
         assert last is not None
@@ -231,20 +250,22 @@ class Trainer:
         ticked = now // tick > np.fmax(last.time // tick, -np.inf)
         set_back = now < last.time
         late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
-        surprise = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
+        bads_jumped = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
         outcomes = counts[Status.BAD] + counts[Status.GOOD]
         grown = version is not None and outcomes > _OUTCOME_GROWTH * last.outcomes
         corrected = version is not None and snapshot.corrected
-        return bool(not last.number or ticked or set_back or late or surprise or grown or corrected)
+        return bool(not last.number or ticked or set_back or late or bads_jumped or grown or corrected)
 
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
-        """Whether a `DatedModel` can do without a full fit. Only signals that foretell something bring one forward."""
+        """Whether a `DatedModel`'s last full fit is recent enough, in labels, cases and days, to skip another."""
         days = rows.now - version.trained_at
         busy = snapshot.labels - version.labels >= _BUSY_LABELS
+        max_days = _MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(snapshot) / 4)
+        # Only signals that are predictive bring a fit forward. The negations keep an unknown time (NaN) recent.
         return (
             snapshot.labels < version.labels * _DATED_LABEL_GROWTH
             and snapshot.seen < version.seen * _DATED_CASE_GROWTH
-            and not days > (_MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(snapshot) / 4))
+            and not days > max_days
             and not (days > _MAX_DAYS_WITH_SIGNALS and rows.strength.any())
         )
 
@@ -253,16 +274,18 @@ class Trainer:
         return with_signals(rows, snapshot, self.notices) if rows.ageing else rows
 
     def _fitted(self, model: Model, snapshot: TrainingSnapshot, now: float) -> Update:
-        at = snapshot.store["decided_at"]
+        decided_at = snapshot.store["decided_at"]
+        first_date = float(np.fmin.reduce(decided_at, initial=np.nan))
+        last_date = float(np.fmax.reduce(decided_at, initial=np.nan))
         version = ModelVersion(
-            0,
-            model,
-            snapshot.labels,
-            snapshot.seen,
-            snapshot.features,
-            now,
+            number=0,
+            model=model,
+            labels=snapshot.labels,
+            seen=snapshot.seen,
+            features=snapshot.features,
+            trained_at=now,
             goods=snapshot.goods,
-            period=(float(np.fmin.reduce(at, initial=np.nan)), float(np.fmax.reduce(at, initial=np.nan))),
+            period=(first_date, last_date),
             settings=self.settings,
             lineage=lineage_of(snapshot, now),
             timing=snapshot.last_timing,
@@ -276,8 +299,14 @@ class Trainer:
         loans = payoff_of(self.settings, formats.styles)
         if not isinstance(loans, Loans):
             return None
-        book = (snapshot.store.cases, snapshot.lives, snapshot.profit, snapshot.last_timing)
-        return learned_from(loans, *book, recovery_is_stated=self.settings["recovery"] is not None)
+        return learned_from(
+            loans,
+            snapshot.store.cases,
+            snapshot.lives,
+            snapshot.profit,
+            snapshot.last_timing,
+            recovery_is_stated=self.settings["recovery"] is not None,
+        )
 
 
 def max_seen(version: ModelVersion) -> float:
@@ -297,7 +326,11 @@ def _has_new_load(version: ModelVersion | None, snapshot: TrainingSnapshot, now:
 
 
 def _ages_may_tell(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
-    """For a model that learns from outcomes alone, whether there is reason to look at the open cases' ages again."""
+    """Whether a model that learns from ended cases alone should check again if the open cases' ages are informative.
+
+    That needs a case that has been open for a day. If both outcomes were found to have the same delays, and there are
+    no signals, it also needs an improbable run of bad outcomes.
+    """
     store = snapshot.store
     if np.isnan(snapshot.coverage.until):
         return False
@@ -311,7 +344,7 @@ def _ages_may_tell(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
 
 
 def _timing_holds(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
-    """Whether the version's timing will still do, since no fact has been taken back and few bad outcomes are new."""
+    """Whether the survival model can be reused: nothing corrected, few new bad outcomes, no new halt in good ones."""
     if snapshot.corrected:
         return False
     if version.timing is None:
@@ -322,12 +355,16 @@ def _timing_holds(version: ModelVersion, snapshot: TrainingSnapshot) -> bool:
 
 
 def _always_filled(snapshot: TrainingSnapshot) -> tuple[str, ...]:
+    """The model's columns in which no stored case has an empty cell. It names none until there are enough cases."""
     store = snapshot.store
-    if np.count_nonzero(kept := ~store["erased"]) < _MIN_FILLED:
+    kept = ~store["erased"]
+    if np.count_nonzero(kept) < _MIN_FILLED:
         return ()
     cases = store.cases
-    gaps = np.hstack([np.isnan(cases.numbers), cases.texts == ""])[kept].any(axis=0)
-    filled = set(compress([*cases.schema.numeric, *cases.schema.textual], np.logical_not(gaps).tolist())) - {PRIOR}
+    names = [*cases.schema.numeric, *cases.schema.textual]
+    is_empty = np.hstack([np.isnan(cases.numbers), cases.texts == ""])
+    never_empty = np.logical_not(is_empty[kept].any(axis=0))
+    filled = set(compress(names, never_empty.tolist())) - {PRIOR}
     return tuple(name for name in snapshot.features.names if name in filled)
 
 
@@ -351,13 +388,15 @@ def _updated(version: ModelVersion, model: Model, snapshot: TrainingSnapshot, no
 
 
 def _latest_report(snapshot: TrainingSnapshot) -> float:
-    return float(np.fmax.reduce([snapshot.coverage.until, *(np.fmax.reduce(change.at) for change in snapshot.changes)]))
+    change_times = [np.fmax.reduce(change.at) for change in snapshot.changes]
+    return float(np.fmax.reduce([snapshot.coverage.until, *change_times]))
 
 
 def _recount(version: ModelVersion | None, snapshot: TrainingSnapshot) -> Update:
     """Keep the version, but have the rule count the pending cases anew if enough of them have been withdrawn."""
     every = max(int(snapshot.counts[Status.PENDING] * _RECOUNT_SHARE), 1)
-    before, after = (counts[Status.WITHDRAWN] // every for counts in (snapshot.store.counts, snapshot.counts))
+    before = snapshot.store.counts[Status.WITHDRAWN] // every
+    after = snapshot.counts[Status.WITHDRAWN] // every
     return Update(version if before != after else None, snapshot)
 
 
@@ -368,5 +407,5 @@ def is_surprised(version: ModelVersion | None) -> bool:
 def lineage_of(snapshot: TrainingSnapshot, now: float) -> Lineage:
     counts = snapshot.counts.tolist()
     good = counts[Status.GOOD] + counts[Status.PRESUMED]
-    still_open = counts[Status.PENDING] * bool(snapshot.weights)
+    still_open = counts[Status.PENDING] if snapshot.weights else 0
     return Lineage(now, snapshot.reports, good, counts[Status.BAD], still_open, len(snapshot.store.signals))
