@@ -17,7 +17,7 @@ class FeedHealth(NamedTuple):
     Attributes:
         silent_days: The time since outcomes were last reported.
         stalled: Whether that is far longer than usual, though outcomes were due.
-        recent_bad, expected_bad: The bad outcomes among the latest reports, and as many as the past would suggest.
+        recent_bad, expected_bad: The observed and the expected number of bad outcomes in the latest reports.
         too_few_bad: Whether they are far fewer than that.
     """
 
@@ -37,27 +37,43 @@ class FeedHealth(NamedTuple):
             f"The latest reports hold {self.recent_bad:,} bad outcomes, where about {self.expected_bad:,.0f} were "
             "expected. The model takes that for a recovery. Check that the feed still holds all bad outcomes."
         )
-        return ({"stalled-feed": silence} if self.stalled else {}) | (
-            {"few-bad-outcomes": shortfall} if self.too_few_bad else {}
-        )
+        warnings = {}
+        if self.stalled:
+            warnings["stalled-feed"] = silence
+        if self.too_few_bad:
+            warnings["few-bad-outcomes"] = shortfall
+        return warnings
 
 
 def feed_health(latest: LatestReports, snapshot: TrainingSnapshot, maturity: float, now: float) -> FeedHealth:
-    """Times are in days. `maturity` is the stated one, or else the age by which nearly all bad outcomes show."""
-    at, status, known_at = (
-        each[latest.rows] for each in (snapshot.store["decided_at"], snapshot.status, snapshot.known_at)
-    )
-    reported_at = float(at.min(initial=now) if np.isnan(snapshot.coverage.until) else snapshot.coverage.until)
-    silent = max(now - reported_at, 0)
-    gaps = np.diff(np.unique(np.floor(known_at[(status <= Status.GOOD) & ~np.isnan(known_at)]))[-12:])
-    unusual = silent > max(min(_LONGEST_USUAL_GAP, maturity), 3 * np.median(gaps) if len(gaps) else maturity)
-    overdue = latest.stands_for @ ((status > Status.GOOD) & (at + maturity > reported_at) & (at + maturity < now))
+    """Check for a feed that has gone silent, and for one that reports far too few bad outcomes.
+
+    Times are in days. `maturity` is the stated one, or else the age by which nearly all bad outcomes show.
+    """
+    decided_at = snapshot.store["decided_at"][latest.rows]
+    status = snapshot.status[latest.rows]
+    known_at = snapshot.known_at[latest.rows]
+    reported_at = float(decided_at.min(initial=now) if np.isnan(snapshot.coverage.until) else snapshot.coverage.until)
+    silent_days = max(now - reported_at, 0)
+
+    # Is the silence long, beside the gaps between the last twelve days with outcomes?
+    dated_outcome = (status <= Status.GOOD) & ~np.isnan(known_at)
+    outcome_days = np.unique(np.floor(known_at[dated_outcome]))
+    gaps = np.diff(outcome_days[-12:])
+    long_gap = 3 * np.median(gaps) if len(gaps) else maturity
+    unusual = silent_days > max(min(_LONGEST_USUAL_GAP, maturity), long_gap)
+
+    # Were outcomes due during it? With no earlier bad rate to go by, count the open cases that matured.
+    matures_at = decided_at + maturity
+    matured_in_silence = (status > Status.GOOD) & (matures_at > reported_at) & (matures_at < now)
+    overdue = latest.stands_for @ matured_in_silence
     due = overdue >= 50 if np.isnan(latest.to_come) else latest.to_come >= 5
 
+    # The variance is that of a weighted Poisson count, plus that of the rate estimated from earlier reports.
     recent = round(latest.bad.sum())
     expected = float(latest.expected.sum())
-    noise = np.sqrt(
-        expected * (latest.bad.max(initial=1) + expected / max(int(np.count_nonzero(latest.bad_before)), 1))
-    )
-    too_few = recent < min(expected / 2, expected - 4 * noise)
-    return FeedHealth(silent, bool(unusual and due), recent, expected, bool(too_few))
+    largest_weight = latest.bad.max(initial=1)
+    earlier_bads = max(int(np.count_nonzero(latest.bad_before)), 1)
+    sd = np.sqrt(expected * (largest_weight + expected / earlier_bads))
+    too_few = recent < min(expected / 2, expected - 4 * sd)
+    return FeedHealth(silent_days, bool(unusual and due), recent, expected, bool(too_few))

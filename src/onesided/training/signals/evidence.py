@@ -15,7 +15,7 @@ from onesided.models.scorecard.boosted.screening import significant_columns
 from onesided.training.signals.flags import flag_evidence
 from onesided.training.signals.regression import MAX_LOG_RATIO, MIN_OUTCOMES, logits, since, strength_of, teaching
 from onesided.training.snapshot import TrainingSnapshot
-from onesided.utils.arrays import Floats, Integers
+from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import OnceOnly
 
 _BANDS = 3
@@ -39,7 +39,8 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly)
             "used. Date each signal by when it came.",
             count=int(too_late.sum()),
         )
-    order = order[(~too_late & lives.timed[case])[order]]
+    usable = ~too_late & lives.timed[case]
+    order = order[usable[order]]
     if not len(order):
         return rows
 
@@ -60,55 +61,74 @@ def with_signals(rows: DatedRows, snapshot: TrainingSnapshot, notices: OnceOnly)
 def _cell_evidence(
     rows: DatedRows, snapshot: TrainingSnapshot, case: Integers, at: Floats, cells: Cases
 ) -> tuple[Floats, Floats]:
-    """The evidence in the cells of each open case's latest signal, and its strength. Signals come by case and time."""
+    """Return each row's likelihood ratio for ending bad, from the values in its latest signal, and its strength.
+
+    `case`, `at` and `cells` give each signal's row, time and values. They must be sorted by case, and then by time.
+    """
     age = (at - rows.at[case]).clip(min=0)
     cells = _with_running_means(cells, case)
-    band = np.unique(np.quantile(age, np.arange(1, _BANDS) / _BANDS)).searchsorted(age)
+    band_edges = np.unique(np.quantile(age, np.arange(1, _BANDS) / _BANDS))
+    band_of_signal = band_edges.searchsorted(age)
     is_latest = np.r_[case[1:] != case[:-1], True]
 
     evidence = np.ones(len(rows))
     strength = np.zeros(len(rows))
-    for k in np.unique(band):
-        # One signal of each case teaches. Any in the band will do, so the open cases' latest ones are like them.
-        members = np.flatnonzero(band == k)
-        members = members[np.random.default_rng(k).permutation(len(members))]
-        teach = members[np.unique(case[members], return_index=True)[1]]
-        (asked,) = (is_latest & (band == k) & (rows.by_age[case] > 1e-3)).nonzero()
+    for band in np.unique(band_of_signal):
+        in_band = band_of_signal == band
+        # Train on one random signal per case, so that the open cases' latest signals are like the training ones.
+        members = np.flatnonzero(in_band)
+        shuffled = members[np.random.default_rng(band).permutation(len(members))]
+        _, first_of_case = np.unique(case[shuffled], return_index=True)
+        train = shuffled[first_of_case]
+        (asked,) = (is_latest & in_band & (rows.by_age[case] > 1e-3)).nonzero()
         if len(asked):
-            taught = since(rows[case[teach]], snapshot.curves(case[teach]).odds_ratio(age[teach]))
-            evidence[case[asked]], strength[case[asked]] = _evidence(
-                taught, cells[teach], rows.cases[case[asked]], cells[asked]
-            )
+            by_age_then = snapshot.curves(case[train]).odds_ratio(age[train])
+            train_rows = since(rows[case[train]], by_age_then)
+            asked_rows = case[asked]
+            band_evidence, band_strength = _evidence(train_rows, cells[train], rows.cases[asked_rows], cells[asked])
+            evidence[asked_rows] = band_evidence
+            strength[asked_rows] = band_strength
     return evidence, strength
 
 
 def _evidence(rows: DatedRows, signals: Cases, asked: Cases, asked_signals: Cases) -> tuple[Floats | float, float]:
-    """Learn from `rows` and their `signals`. Returns the evidence on the `asked` cases, and its strength."""
-    taught = teaching(rows)
-    if not taught:
+    """Regress the outcomes of `rows` without their `signals` (plain) and with them (sharp).
+
+    Returns the ratio of sharp to plain odds of bad for each `asked` case, and the signals' strength.
+    """
+    training = teaching(rows)
+    if not training:
         return 1.0, 0.0
-    places, rows = taught
-    signals = signals[places]
-    # Signals must first show that they foretell anything at all, since noise would be taken for news.
+    indices, rows = training
+    signals = signals[indices]
+    # Signal columns must first pass a significance test, or noise would be taken for evidence.
     plain, plain_asked = logits(rows, rows.cases, asked)
-    telling = significant_columns(replace(rows, cases=signals), *rows.gradient(plain))
-    if not telling:
+    residual, variance = rows.gradient(plain)
+    columns = significant_columns(replace(rows, cases=signals), residual, variance)
+    if not columns:
         return 1.0, 0.0
-    signals, asked_signals = (each.select(each.schema.only(telling)) for each in (signals, asked_signals))
+    signals = signals.select(signals.schema.only(columns))
+    asked_signals = asked_signals.select(asked_signals.schema.only(columns))
     sharp, sharp_asked = logits(rows, rows.cases.beside(signals), asked.beside(asked_signals))
-    return np.exp((plain_asked - sharp_asked).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)), strength_of(rows, plain, sharp)
+    log_ratio = (plain_asked - sharp_asked).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+    return np.exp(log_ratio), strength_of(rows, plain, sharp)
 
 
 def _with_running_means(cells: Cases, case: Integers) -> Cases:
-    """Rename the signals' columns apart from the application's, and add each number's mean over the case so far."""
-    filled = ~np.isnan(cells.numbers)
-    first = np.searchsorted(case, case)
-    sums, counts = (
-        np.vstack([np.zeros(each.shape[1]), each.cumsum(axis=0)])
-        for each in (np.nan_to_num(cells.numbers).clip(-1e12, 1e12), filled)
-    )
+    """Add the mean of each numeric column over the case's signals so far. `case` must be sorted.
+
+    All columns get a prefix, so that their names cannot clash with the application's.
+    """
+    first_of_case = np.searchsorted(case, case)
+    sums = _prefix_sums(np.nan_to_num(cells.numbers).clip(-1e12, 1e12))
+    counts = _prefix_sums(~np.isnan(cells.numbers))
     with np.errstate(invalid="ignore"):
-        means = (sums[1:] - sums[first]) / (counts[1:] - counts[first])
+        means = (sums[1:] - sums[first_of_case]) / (counts[1:] - counts[first_of_case])
     schema = Schema(tuple(_PREFIX + name for name in cells.names), cells.schema.kinds)
     schema = schema.plus((_MEAN_PREFIX + name for name in cells.schema.numeric), "number")
     return Cases(schema, np.column_stack([cells.numbers, means.round(6)]), cells.texts)
+
+
+def _prefix_sums(values: Floats | Flags) -> Floats:
+    """Row i of the result is the sum of the first i rows, so it starts with a row of zeros."""
+    return np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])

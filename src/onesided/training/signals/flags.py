@@ -1,7 +1,7 @@
-"""What it says that a case has had a signal at all, or has had none, where only some cases get one.
+"""The evidence in whether a case has had a signal at all (a *flag*), where only some cases get one.
 
-An issuer's fraud warning is such a flag. At a few ages, the cases that had been flagged by then are set against those
-that had not, beyond what their applications say.
+An issuer's fraud warning is such a flag. This is a landmark analysis: at a few ages, the open cases that had been
+flagged by then are compared with those that had not, adjusting for their applications.
 """
 
 import numpy as np
@@ -21,62 +21,71 @@ _STEPS = 12
 
 
 def flag_evidence(rows: DatedRows, snapshot: TrainingSnapshot, case: Integers, at: Floats) -> tuple[Floats, Floats]:
-    """Return each row's evidence and its strength, as `DatedRows` has them, from signals on these rows at these times.
+    """Return each row's likelihood ratio for ending bad, and its strength: `evidence` and `strength` of `DatedRows`.
 
+    `case` and `at` give each signal's row and time.
     The lack of a flag counts only where flags could have come: from the first case that has one to the latest signal.
     """
     evidence = np.ones(len(rows))
     strength = np.zeros(len(rows))
     lives = snapshot.lives
-    flagged_at = np.full(len(rows), np.inf)
-    np.minimum.at(flagged_at, case, (at - rows.at[case]).clip(min=0))
-    heard_for = np.where(lives.timed & (rows.at >= rows.at[case].min()), at.max() - rows.at, -np.inf)
+    age_at_flag = np.full(len(rows), np.inf)
+    np.minimum.at(age_at_flag, case, (at - rows.at[case]).clip(min=0))
+    could_be_flagged = lives.timed & (rows.at >= rows.at[case].min())
+    follow_up = np.where(could_be_flagged, at.max() - rows.at, -np.inf)
     waiting = ~lives.ended & (rows.by_age > 1e-3)
 
-    has_flag = np.isfinite(flagged_at)
-    younger = -np.inf
-    for age in np.unique(np.quantile(flagged_at[has_flag], _QUANTILES, method="lower")):
-        (members,) = ((heard_for >= age) & ~(lives.delay <= age)).nonzero()
-        flagged = flagged_at[members] <= age
-        if not 0 < flagged.sum() < _MAX_FLAGGED * len(members):
+    has_flag = np.isfinite(age_at_flag)
+    previous_landmark = -np.inf
+    for landmark in np.unique(np.quantile(age_at_flag[has_flag], _QUANTILES, method="lower")):
+        reached = follow_up >= landmark
+        ended_before = lives.delay <= landmark
+        (at_risk,) = (reached & ~ended_before).nonzero()
+        flagged = age_at_flag[at_risk] <= landmark
+        if not 0 < flagged.sum() < _MAX_FLAGGED * len(at_risk):
             continue
-        then = snapshot.curves(members).odds_ratio(age)
-        found = _evidence(since(rows[members], then), flagged)
-        if found:
-            with_flag, without, revealed = found
-            # A later comparison replaces an earlier one for the cases that were still unflagged at that.
-            for some, ratio in (
-                ((heard_for >= age) & ~has_flag, without),
-                (has_flag & (flagged_at > younger), with_flag),
-            ):
-                evidence[waiting & some] = ratio
-                strength[waiting & some] = revealed
-            younger = age
+        by_age_then = snapshot.curves(at_risk).odds_ratio(landmark)
+        comparison = _evidence(since(rows[at_risk], by_age_then), flagged)
+        if not comparison:
+            continue
+        flagged_ratio, unflagged_ratio, flag_strength = comparison
+
+        # A later comparison replaces an earlier one for the cases that were still unflagged at the earlier landmark.
+        never_flagged = waiting & reached & ~has_flag
+        newly_flagged = waiting & has_flag & (age_at_flag > previous_landmark)
+        evidence[never_flagged] = unflagged_ratio
+        evidence[newly_flagged] = flagged_ratio
+        strength[never_flagged | newly_flagged] = flag_strength
+        previous_landmark = landmark
     return evidence, strength
 
 
 def _evidence(rows: DatedRows, flagged: Flags) -> tuple[float, float, float] | None:
-    """The evidence in having a flag and in having none, and its strength. It is None unless the two clearly differ."""
-    taught = teaching(rows)
-    if not taught:
+    """The factors on the odds of bad for a flagged and for an unflagged case, and the flag's strength.
+
+    Returns None if outcomes are too few, or if a z-test does not tell the two groups apart.
+    """
+    training = teaching(rows)
+    if not training:
         return None
-    # Flagged cases are few, so none of them is left to the sample.
-    places, sample = taught
-    plain, of_flagged = logits(sample, sample.cases, rows.cases[flagged])
-    unflagged = ~flagged[places]
-    with_flag, variance = _shift(rows[flagged], of_flagged)
-    without, other_variance = _shift(sample[unflagged], plain[unflagged])
-    if abs(with_flag - without) < _MIN_Z * np.sqrt(variance + other_variance):
+    indices, sample = training
+    # Flagged cases are few, so all of them are used, and not only those in the sample.
+    plain, flagged_logit = logits(sample, sample.cases, rows.cases[flagged])
+    unflagged = ~flagged[indices]
+    flagged_shift, flagged_variance = _shift(rows[flagged], flagged_logit)
+    unflagged_shift, unflagged_variance = _shift(sample[unflagged], plain[unflagged])
+    if abs(flagged_shift - unflagged_shift) < _MIN_Z * np.sqrt(flagged_variance + unflagged_variance):
         return None
-    strength = strength_of(sample, plain, plain + np.where(unflagged, without, with_flag))
-    return float(np.exp(-with_flag)), float(np.exp(-without)), strength
+    sharp = plain + np.where(unflagged, unflagged_shift, flagged_shift)
+    return float(np.exp(-flagged_shift)), float(np.exp(-unflagged_shift)), strength_of(sample, plain, sharp)
 
 
 def _shift(rows: DatedRows, logit: Floats) -> tuple[float, float]:
-    """The mean and the variance of a shift that all these logits share."""
+    """Fit an intercept on top of these logits, by Newton's method. Returns its posterior mode and variance."""
     shift = 0.0
     for _ in range(_STEPS):
         slope, information = rows.gradient(logit + shift)
         precision = information.sum() + _PRIOR_SD**-2
-        shift += np.clip((slope.sum() - shift * _PRIOR_SD**-2) / precision, -1, 1)
+        gradient = slope.sum() - shift * _PRIOR_SD**-2
+        shift += np.clip(gradient / precision, -1, 1)
     return float(np.clip(shift, -MAX_LOG_RATIO, MAX_LOG_RATIO)), float(1 / precision)

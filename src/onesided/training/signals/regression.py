@@ -1,4 +1,4 @@
-"""The small scorecards by which signals are weighed."""
+"""The small Bayesian logistic regressions by which the evidence in early signals is measured."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,20 +31,29 @@ def since(rows: DatedRows, by_age_then: Floats) -> DatedRows:
 
 
 def teaching(rows: DatedRows) -> tuple[Integers, DatedRows] | None:
-    """Sample the rows of which something is known. Returns their places and them, or None if outcomes are too few."""
+    """Draw a training sample from the rows that count as at least part of a label.
+
+    Returns their indices in `rows` and the reweighted rows, or None if bad or good outcomes are too few.
+    """
     (useful,) = (rows.known > 0).nonzero()
-    if min(float(np.sum(rows.target[useful] == 0)), float(rows.known @ rows.target)) < MIN_OUTCOMES:
+    bads = float(np.sum(rows.target[useful] == 0))
+    goods = float(rows.known @ rows.target)
+    if min(bads, goods) < MIN_OUTCOMES:
         return None
     kept, weight = rarer_outcomes_kept(rows[useful], _MAX_ROWS)
-    return useful[kept], replace(rows[useful[kept]], weight=weight)
+    indices = useful[kept]
+    return indices, replace(rows[indices], weight=weight)
 
 
 def logits(rows: DatedRows, cases: Cases, asked: Cases) -> tuple[Floats, Floats]:
-    """Fit a scorecard on the columns of `cases`, and score those and the `asked` ones."""
-    context = Context(np.random.default_rng(0), cases, cases[:0], 0.0, 0, len(cases))
+    """Regress the outcomes of `rows` on the columns of `cases`. Returns the logits of `cases`, and of `asked`."""
+    rng = np.random.default_rng(0)
+    context = Context(rng, sample=cases, rejected=cases[:0], typical_threshold=0.0, position=0, seen=len(cases))
     layout = FeatureLayout(choose_basis(replace(rows, cases=cases), context, None, _TUNING))
     features = layout.expand(cases)[0]
-    offset = float(np.log(rows.weight @ (rows.known * rows.target) / (rows.weight @ (1 - rows.target))))
+    goods = rows.weight @ (rows.known * rows.target)
+    bads = rows.weight @ (1 - rows.target)
+    offset = float(np.log(goods / bads))
     posterior, _, logit = laplace.fit(
         lambda: [(slice(None), features)],
         rows,
@@ -58,6 +67,10 @@ def logits(rows: DatedRows, cases: Cases, asked: Cases) -> tuple[Floats, Floats]
 
 
 def strength_of(rows: DatedRows, plain: Floats, sharp: Floats) -> float:
-    """The share of what the `plain` logits leave unknown that the `sharp` ones reveal."""
-    revealed = rows.weight @ (expit(sharp) - expit(plain)) ** 2
-    return float(min(revealed / (rows.weight @ laplace.curvature(plain)), _MAX_STRENGTH))
+    """The share of the outcomes' residual variance that a signal explains, up to `_MAX_STRENGTH`.
+
+    With p from the `plain` logits (no signal) and p' from the `sharp` ones, it is sum (p' - p)^2 / sum p (1 - p).
+    """
+    explained = rows.weight @ (expit(sharp) - expit(plain)) ** 2
+    residual_variance = rows.weight @ laplace.curvature(plain)
+    return float(min(explained / residual_variance, _MAX_STRENGTH))
