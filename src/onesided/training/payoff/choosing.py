@@ -21,9 +21,9 @@ _usual_repayment = lru_cache(Repayment.usual)
 def payoff_of(options: Mapping[str, Any], styles: Mapping[str, Style]) -> Payoff:
     """The payoff before anything is learned of the book. Refuses options that do not go together."""
     if options["interest"] is None:
-        idle = [name for name in _ONLY_FOR_LOANS if options[name] is not None]
-        if idle:
-            raise InputError(f"{listed(idle)} is for instalment loans, and needs amount, interest and term.")
+        misplaced = [name for name in _ONLY_FOR_LOANS if options[name] is not None]
+        if misplaced:
+            raise InputError(f"{listed(misplaced)} is for instalment loans, and needs amount, interest and term.")
         return Stated(options["gain"], options["loss"])
     missing = [name for name in ("amount", "term") if options[name] is None]
     if missing:
@@ -32,12 +32,13 @@ def payoff_of(options: Mapping[str, Any], styles: Mapping[str, Style]) -> Payoff
     if stated:
         raise InputError(f"With interest, each loan's gain and loss follow from its terms. Unset {listed(stated)}.")
     units = with_units(options, styles)
+    recovery = USUAL_RECOVERY if options["recovery"] is None else options["recovery"]
     return Loans(
-        options["amount"],
-        units["interest"],
-        units["term"],
-        options["cost_of_funds"] or 0.0,
-        options["fee"],
-        options["cost_per_loan"],
-        _usual_repayment(USUAL_RECOVERY if options["recovery"] is None else options["recovery"]),
+        amount=options["amount"],
+        interest=units["interest"],
+        term=units["term"],
+        cost_of_funds=options["cost_of_funds"] or 0.0,
+        fee=options["fee"],
+        cost_per_loan=options["cost_per_loan"],
+        repayment=_usual_repayment(recovery),
     )

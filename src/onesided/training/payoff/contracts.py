@@ -8,7 +8,7 @@ import numpy as np
 from onesided.utils.arrays import Floats, Rows
 
 MIN_PERIODIC_RATE = 1e-8
-"""A rate of 0 is worked as this, so that one formula serves for all."""
+"""A floor on the rate per period, so that the annuity formula does not divide by 0 for an interest-free loan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +34,17 @@ class Contracts:
         return 1 / self.annuity(self.rate, self.term)
 
     def annuity(self, yearly_rate: Floats | float, months: Floats) -> Floats:
-        """The present value of an instalment of 1, paid over so many months."""
+        """The present value of an instalment of 1, paid for `months`: (1 - (1 + r)^-n) / r, for n periods at rate r."""
         rate = np.maximum(yearly_rate / 12 * self.period, MIN_PERIODIC_RATE)
-        return np.asarray(-np.expm1(-months / self.period * np.log1p(rate)) / rate)
+        periods = months / self.period
+        return np.asarray(-np.expm1(-periods * np.log1p(rate)) / rate)
 
     def balance(self, paid: Floats) -> Floats:
-        """What is still owed after so many months of instalments."""
+        """The outstanding principal after `paid` months of instalments."""
         return self.instalment * self.annuity(self.rate, self.term - paid)
 
     def cash(self, paid: Floats) -> Floats:
-        """What so many months of instalments add up to."""
+        """The undiscounted sum of `paid` months of instalments."""
         return self.instalment * paid / self.period
 
     def paid_before_default(self, age: Floats, lag: float) -> Floats:
@@ -51,7 +52,7 @@ class Contracts:
         return np.asarray(np.minimum(age - lag, self.term - 1).clip(min=0))
 
     def worth(self, paid: Floats, rest: Floats, age: Floats, cost_of_funds: float) -> Floats:
-        """The net present value of a loan that pays for so many months, and the sum `rest` at its last age."""
+        """The net present value of lending 1 for `paid` months of instalments, and a lump sum `rest` at `age`."""
         discount = (1 + cost_of_funds / 12) ** -age
         return np.asarray(self.instalment * self.annuity(cost_of_funds, paid) + rest * discount - 1)
 
@@ -59,4 +60,5 @@ class Contracts:
         """The age at which each loan must have been repaid in full, for its interest to come to this profit."""
         ages = self.term * np.linspace(0, 1, 121)
         interest = self.worth(ages, self.balance(ages), ages, 0.0)
-        return np.take_along_axis(ages, abs(interest - profit).argmin(axis=1, keepdims=True), axis=1)
+        closest = abs(interest - profit).argmin(axis=1, keepdims=True)
+        return np.take_along_axis(ages, closest, axis=1)

@@ -44,36 +44,44 @@ def learned_from(
     lives = lives[rows]
     contracts = loans.contracts(cases, strict=False)
     amount = amounts_in(cases, "amount", loans.amount, strict=False)
-    share = np.divide(profit[rows], amount, out=np.full(len(rows), np.nan), where=amount > 0)
+    profit_share = np.divide(profit[rows], amount, out=np.full(len(rows), np.nan), where=amount > 0)
 
     if not are_dated(lives, contracts):
         lives = replace(lives, known_at=np.full(len(lives), np.nan))
         timing = None
     lag = _longest_lag(lives)
     terms = _typical_terms(contracts.term[:, 0])
-    like = nearest(terms, contracts.term[:, 0])
+    group_of_loan = nearest(terms, contracts.term[:, 0])
+    has_profit = ~np.isnan(profit_share)
     repaid_at = []
     failed_at = []
-    for k, term in enumerate(terms):
+    for group, term in enumerate(terms):
+        in_group = group_of_loan == group
+        # The distribution functions of the age at repayment and at default. They start as what is assumed.
         repaid = usually_repaid(term)
         failed = usually_failed(term, lag)
         if timing:
-            latest = np.flatnonzero(like == k)[-_LATEST_LOANS:]
+            latest = np.flatnonzero(in_group)[-_LATEST_LOANS:]
             seen_repaid, seen_failed = _ended_by_timing(timing, lives[latest], contracts.term[latest, 0])
-            repaid = _blended(repaid, seen_repaid, 0 if timing.only_bad else int(np.sum(lives.good & lives.timed)))
+            goods = 0 if timing.only_bad else int(np.sum(lives.good & lives.timed))
+            repaid = _blended(repaid, seen_repaid, goods)
             failed = _blended(failed, seen_failed, timing.bads)
-        elif len(good := _some(lives.good & (like == k) & ~np.isnan(share))):
-            # Only the interest then tells when a loan was repaid. It is trusted as far as the book has ended.
-            ages = contracts[good].age_at_repayment(share[good, None]) / contracts.term[good]
-            seen = _blended(repaid, (ages <= SHARES_OF_TERM).mean(axis=0), len(good))
-            repaid += lives.ended.mean() * (seen - repaid)
+        else:
+            good = _sampled_rows(lives.good & in_group & has_profit)
+            if len(good):
+                # Only the interest then tells when a loan was repaid. It is trusted as far as the book has ended.
+                ages = contracts[good].age_at_repayment(profit_share[good, None]) / contracts.term[good]
+                seen_repaid = (ages <= SHARES_OF_TERM).mean(axis=0)
+                blended = _blended(repaid, seen_repaid, len(good))
+                repaid += lives.ended.mean() * (blended - repaid)
         repaid_at.append(mean_ages(repaid, last=1.0))
         failed_at.append(mean_ages(failed))
     repayment = Repayment(terms, np.array(repaid_at), np.array(failed_at), lag, loans.repayment.recovery)
 
-    bad = _some(lives.bad & ~np.isnan(share))
+    bad = _sampled_rows(lives.bad & has_profit)
     if len(bad):
-        repayment = _with_recoveries(repayment, contracts[bad], lives[bad], 1 + share[bad], recovery_is_stated)
+        cash = 1 + profit_share[bad]
+        repayment = _with_recoveries(repayment, contracts[bad], lives[bad], cash, recovery_is_stated)
     return replace(loans, repayment=repayment)
 
 
@@ -94,7 +102,7 @@ def are_dated(lives: Lives, contracts: Contracts) -> bool:
     return bool(longest - shortest > 1 or longest > np.median(contracts.term) * MONTH / 2)
 
 
-def _some(wanted: Flags) -> Integers:
+def _sampled_rows(wanted: Flags) -> Integers:
     (rows,) = wanted.nonzero()
     return np.asarray(rows[thinned(rows, _MAX_ENDED)])
 
@@ -107,17 +115,18 @@ def _typical_terms(term: Floats) -> Floats:
 
 
 def _longest_lag(lives: Lives) -> float:
-    """The usual lag, or less if defaults have shown sooner than that after the loan was made."""
+    """The months from last instalment to default: as assumed, but at most the 2% quantile of the ages at default."""
     ages = lives.delay[lives.bad & ~np.isnan(lives.delay)] / MONTH
     return min(USUAL_LAG, float(np.quantile(ages, 0.02))) if len(ages) else USUAL_LAG
 
 
 def _ended_by_timing(timing: Timing, loans: Lives, term: Floats) -> tuple[Floats, Floats]:
-    """Of the loans like these that end good, and that end bad, the share that has by each of the `SHARES_OF_TERM`."""
+    """The distribution functions of the age at repayment and at default, at `SHARES_OF_TERM`, pooled over `loans`."""
     curves = timing.of(loans.cases, loans.decided_at, loans.maturity)
     ended = np.array([curves.ended_by(share * term * MONTH).sum(axis=0) for share in SHARES_OF_TERM])
-    bad = curves.risk.sum()
-    return ended[:, 1] / max(len(loans) - bad, 1e-9), ended[:, 0] / bad
+    expected_bads = curves.risk.sum()
+    expected_goods = max(len(loans) - expected_bads, 1e-9)
+    return ended[:, 1] / expected_goods, ended[:, 0] / expected_bads
 
 
 def _blended(assumed: Floats, seen: Floats, count: float) -> Floats:
@@ -127,23 +136,33 @@ def _blended(assumed: Floats, seen: Floats, count: float) -> Floats:
 def _with_recoveries(
     repayment: Repayment, contracts: Contracts, defaults: Lives, cash: Floats, recovery_is_stated: bool
 ) -> Repayment:
-    """Find the lag and the recovery that best explain the cash of these defaults, each as a share of its amount."""
+    """Estimate the lag and the recovery from the `cash` that each default paid in all, as a share of its amount.
+
+    The model is cash = instalments paid + recovery * balance owed, where payments stop `lag` months before the default
+    shows. The lag is found by grid search, and the recovery as a ratio of sums. Both shrink toward `repayment`'s.
+    """
     dated = ~np.isnan(defaults.delay)
     weight = defaults.weight / defaults.weight.mean()
-    ages = np.where(dated[:, None], defaults.delay[:, None] / MONTH, repayment.ages(contracts.term)[1])
-    ages = ages[:, :1] if dated.all() else ages
+    # A dated default has one age. An undated one is averaged over a row of equally likely ages.
+    _, likely_ages = repayment.ages(contracts.term)
+    ages = np.where(dated[:, None], defaults.delay[:, None] / MONTH, likely_ages)
+    if dated.all():
+        ages = ages[:, :1]
 
-    def explained(lag: float) -> tuple[float, float, float]:
+    def fit_with(lag: float) -> tuple[float, float, float]:
         paid = contracts.paid_before_default(ages, lag)
         beyond_instalments = cash - contracts.cash(paid).mean(axis=1)
         owed = contracts.balance(paid).mean(axis=1)
-        recovery = (weight @ beyond_instalments + _PRIOR_LOANS * repayment.recovery) / (weight @ owed + _PRIOR_LOANS)
-        recovery = max(recovery, 0)
-        squares = weight[dated] @ (beyond_instalments - recovery * owed)[dated] ** 2
-        misfit = dated.sum() * np.log(squares + 0.01) + ((lag - repayment.lag) / _LAG_SD) ** 2
+        total_recovered = weight @ beyond_instalments + _PRIOR_LOANS * repayment.recovery
+        total_owed = weight @ owed + _PRIOR_LOANS
+        recovery = max(total_recovered / total_owed, 0)
+        residual = beyond_instalments - recovery * owed
+        squares = weight[dated] @ residual[dated] ** 2
+        lag_penalty = ((lag - repayment.lag) / _LAG_SD) ** 2
+        misfit = dated.sum() * np.log(squares + 0.01) + lag_penalty
         return misfit, lag, recovery
 
-    _, lag, recovery = min(map(explained, [repayment.lag, *_LAGS]))
+    _, lag, recovery = min(map(fit_with, [repayment.lag, *_LAGS]))
     if recovery > 1:
         notify(
             "unusable-profits",
@@ -151,4 +170,6 @@ def _with_recoveries(
             "the cash received less the amount lent, and is negative for a loss.",
         )
         return repayment
-    return replace(repayment, lag=float(lag), recovery=repayment.recovery if recovery_is_stated else float(recovery))
+    if recovery_is_stated:
+        return replace(repayment, lag=float(lag))
+    return replace(repayment, lag=float(lag), recovery=float(recovery))

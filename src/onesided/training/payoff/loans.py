@@ -54,7 +54,9 @@ class Loans(Payoff):
 
     def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]:
         amount = amounts_in(cases, "amount", self.amount, strict=strict)
-        return self._valued(self.contracts(cases, strict=strict), amount, self._upfront(cases, strict=strict))
+        contracts = self.contracts(cases, strict=strict)
+        upfront = self._upfront(cases, strict=strict)
+        return self._valued(contracts, amount, upfront)
 
     def outlook(self, cases: Cases, p_good: Floats) -> Outlook:
         contracts = self.contracts(cases, strict=False)
@@ -63,10 +65,11 @@ class Loans(Payoff):
         upfront = self._upfront(cases, strict=False)
 
         _, failed_at = repayment.ages(contracts.term)
-        owed = contracts.balance(contracts.paid_before_default(failed_at, repayment.lag)).mean(axis=1)
+        paid = contracts.paid_before_default(failed_at, repayment.lag)
+        owed = contracts.balance(paid).mean(axis=1)
         expected_loss = (1 - p_good) * amount * owed * (1 - repayment.recovery)
 
-        # The rates are searched by ln(1 + rate), so that low ones come out as exactly as high ones.
+        # Find the break-even rate by bisection on ln(1 + rate), so that low rates come out as exactly as high ones.
         low = np.zeros(len(cases))
         step = np.log1p(_HIGHEST_RATE)
         for _ in range(_HALVINGS):
@@ -78,19 +81,28 @@ class Loans(Payoff):
         return Outlook(*self._valued(contracts, amount, upfront), expected_loss, rate)
 
     def realised(self, cases: Cases, good: Flags, profit: Floats, days: Floats) -> Floats:
-        """An export has no payment history, so level instalments are assumed, and the rest of the cash at the end."""
+        """The net present value of each loan's reported, undiscounted `profit`. `days` is its age at the outcome.
+
+        An export has no payment history, so level instalments are assumed, and the rest of the cash at the end.
+        """
         contracts = self.contracts(cases, strict=False)
         amount = amounts_in(cases, "amount", self.amount, strict=False)
-        share = np.divide(profit, amount, out=np.zeros(len(cases)), where=amount > 0)[:, None]
-        covered = ((1 + share) / contracts.instalment * contracts.period).clip(0, contracts.term)
-        undated_age = np.where(good[:, None], contracts.age_at_repayment(share), covered + self.repayment.lag)
-        age = np.where(np.isnan(days), undated_age[:, 0], days / MONTH)[:, None]
-        due = np.where(good[:, None], age, contracts.paid_before_default(age, self.repayment.lag))
-        paid = np.minimum(due, covered)
-        worth = contracts.worth(paid, 1 + share - contracts.cash(paid), age, self.cost_of_funds)
+        lag = self.repayment.lag
+        profit_share = np.divide(profit, amount, out=np.zeros(len(cases)), where=amount > 0)[:, None]
+        cash = 1 + profit_share
+        months_covered = (cash / contracts.instalment * contracts.period).clip(0, contracts.term)
+
+        # Where an outcome has no date, the cash implies the loan's age at it.
+        implied_age = np.where(good[:, None], contracts.age_at_repayment(profit_share), months_covered + lag)
+        age = np.where(np.isnan(days), implied_age[:, 0], days / MONTH)[:, None]
+        months_due = np.where(good[:, None], age, contracts.paid_before_default(age, lag))
+        paid = np.minimum(months_due, months_covered)
+        lump_sum = cash - contracts.cash(paid)
+        worth = contracts.worth(paid, lump_sum, age, self.cost_of_funds)
         return np.asarray(amount * worth[:, 0] + self._upfront(cases, strict=False))
 
     def _valued(self, contracts: Contracts, amount: Floats, upfront: Floats) -> tuple[Floats, Floats]:
+        """Each loan's gain and loss: present values, averaged over the ages at which it may be repaid, or default."""
         repaid_at, failed_at = self.repayment.ages(contracts.term)
         if_good = contracts.worth(repaid_at, contracts.balance(repaid_at), repaid_at, self.cost_of_funds)
         paid = contracts.paid_before_default(failed_at, self.repayment.lag)
@@ -103,4 +115,5 @@ class Loans(Payoff):
     def _upfront(self, cases: Cases, *, strict: bool) -> Floats:
         """The fee less the cost, which both fall due when the loan is made."""
         fee = amounts_in(cases, "fee", self.fee or 0.0, strict=strict)
-        return fee - amounts_in(cases, "cost_per_loan", self.cost_per_loan or 0.0, strict=strict)
+        cost = amounts_in(cases, "cost_per_loan", self.cost_per_loan or 0.0, strict=strict)
+        return fee - cost

@@ -14,7 +14,7 @@ _EARLINESS_OF_DEFAULTS = 1.5
 """The share of defaults that pay a share s of their instalments or more is (1 - s) to this power."""
 
 SHARES_OF_TERM = np.r_[np.linspace(0, 1, 61), 1.05, 1.1, 1.2, 1.35, 1.5, 2, 3, 5, 10]
-"""The ages at which the endings are counted."""
+"""The grid of ages, as multiples of the term, on which the distributions of repayments and defaults are held."""
 _STRATA, _POINTS_IN_A_STRATUM = 12, 40
 _USUAL_TERMS = (1.0, 3.0, 6.0, 12.0, 24.0, 36.0, 48.0, 60.0, 120.0, 240.0, 360.0)
 
@@ -51,7 +51,7 @@ class Repayment:
 
 
 def boundaries(terms: Floats) -> Floats:
-    """The longest term that is like each of the rising `terms`, but for the last."""
+    """The geometric midpoints of the ascending `terms`, at which the nearest term changes."""
     return np.sqrt(terms[1:] * terms[:-1])
 
 
@@ -71,7 +71,11 @@ def usually_failed(term: float, lag: float) -> Floats:
 
 
 def mean_ages(ended: Floats, last: float = np.inf) -> Floats:
-    """Turn the share that has ended by each of the `SHARES_OF_TERM` into the mean ages of equal groups."""
+    """Summarise a distribution of ages by the means of `_STRATA` equally likely groups, as shares of the term.
+
+    `ended` is its distribution function at `SHARES_OF_TERM`. Ages are capped at `last`.
+    """
     points = _STRATA * _POINTS_IN_A_STRATUM
-    ages = np.interp((np.arange(points) + 0.5) / points, ended, SHARES_OF_TERM)
+    probabilities = (np.arange(points) + 0.5) / points
+    ages = np.interp(probabilities, ended, SHARES_OF_TERM)
     return np.asarray(ages.clip(max=last).reshape(_STRATA, -1).mean(axis=1))

@@ -21,7 +21,7 @@ _MIN_STAKE = 1e-300
 class Payoff(ABC):
     """Gives each case a gain, for if it ends good, and a loss, for if it ends bad.
 
-    Its methods refuse a case whose amounts are empty or out of range. Unless `strict`, they take those to be typical.
+    Its methods refuse a case whose amounts are empty or out of range. With `strict=False` they impute those instead.
     """
 
     @property
@@ -37,7 +37,7 @@ class Payoff(ABC):
         return threshold_of(*self.gain_and_loss(cases, strict=strict))
 
     def realised(self, cases: Cases, good: Flags, profit: Floats, days: Floats) -> Floats:
-        """Value reported profits as the gain and the loss are valued. `days` is each ending's age, if known."""
+        """Put reported profits on the scale of the gain and the loss. `days` is each case's age at its outcome."""
         return profit
 
 
@@ -67,7 +67,8 @@ class Stakes(NamedTuple):
 
 def stakes_in(cases: Cases, payoff: Payoff, options: PolicyOptions, reserve_factor: float = 1.0) -> Stakes:
     gain, loss = payoff.gain_and_loss(cases)
-    return Stakes(gain, loss, threshold_of(gain, loss), reserve_factor * exposures_in(cases, options, loss))
+    exposure = reserve_factor * exposures_in(cases, options, loss)
+    return Stakes(gain, loss, threshold_of(gain, loss), exposure)
 
 
 def exposures_in(cases: Cases, options: PolicyOptions, loss: Floats, *, strict: bool = True) -> Floats:
@@ -86,20 +87,22 @@ def expected_profit(p_good: Floats, gain: Floats, loss: Floats) -> Floats:
 def earned(status: Integers, profit: Floats, gain: Floats, loss: Floats) -> Floats:
     """What each accepted case has earned so far. One that is only presumed good has earned nothing."""
     stated = np.where(status == Status.GOOD, gain, -loss)
-    return np.where(status <= Status.GOOD, np.where(np.isnan(profit), stated, profit), 0)
+    if_ended = np.where(np.isnan(profit), stated, profit)
+    return np.where(status <= Status.GOOD, if_ended, 0)
 
 
 def amounts_in(cases: Cases, name: str, option: float | str, *, strict: bool = True) -> Floats:
-    """Evaluate the option `name` for each case."""
+    """Evaluate the option `name` for each case. An unusable amount is refused if `strict`, and else is the median."""
     if not isinstance(option, str):
         return np.full(len(cases), option, dtype=float)
     amounts = parse(option, cases.names).amounts(cases) if len(cases) else np.empty(0)
     usable = (amounts >= 0) & (amounts < MAX_MONEY)
     if not strict:
-        return np.where(usable, amounts, np.median(amounts[usable]) if usable.any() else 1.0)
+        typical = np.median(amounts[usable]) if usable.any() else 1.0
+        return np.where(usable, amounts, typical)
 
-    def describe(found: float, where: str) -> str:
-        shown = "empty" if np.isnan(found) else f"{found:g}"
+    def describe(amount: float, where: str) -> str:
+        shown = "empty" if np.isnan(amount) else f"{amount:g}"
         return f"{name} must be an amount of 0 or more and below {MAX_MONEY:g}, but {option!r} is {shown}{where}."
 
     refuse_rows(~usable, amounts, describe, name)
@@ -108,7 +111,7 @@ def amounts_in(cases: Cases, name: str, option: float | str, *, strict: bool = T
 
 @compiled
 def threshold_of(gain: Floats, loss: Floats) -> Floats:
-    """The result is bounded, so that a case with nothing to gain, or nothing to lose, still gets a finite logit."""
-    ratio = np.log(np.maximum(loss, 0) + _MIN_STAKE) - np.log(np.maximum(gain, 0) + _MIN_STAKE)
-    bounded: Floats = np.minimum(np.maximum(ratio, -100), 100)
+    """The logit of the break-even, ln(loss / gain), clipped to +-100 so that it is finite if either of them is 0."""
+    log_ratio = np.log(np.maximum(loss, 0) + _MIN_STAKE) - np.log(np.maximum(gain, 0) + _MIN_STAKE)
+    bounded: Floats = np.minimum(np.maximum(log_ratio, -100), 100)
     return bounded
