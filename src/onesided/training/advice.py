@@ -1,4 +1,4 @@
-"""Notices that the book is too young to tell its level, or that the maturity does not suit it."""
+"""Notices that the book is too young to show its final bad rate, or that the stated maturity is too short."""
 
 import numpy as np
 
@@ -23,8 +23,8 @@ def check_timing(snapshot: TrainingSnapshot, notices: OnceOnly) -> None:
             bad=bads,
         )
     if timing and timing.guessed > MAX_GUESSED and np.count_nonzero(lives.open & lives.timed) >= _MIN_OPEN:
-        known = np.isfinite(lives.maturity).any()
-        remedy = "A longer history helps." if known else "A maturity (--maturity) or a longer history helps."
+        has_maturity = np.isfinite(lives.maturity).any()
+        remedy = "A longer history helps." if has_maturity else "A maturity (--maturity) or a longer history helps."
         notices.notify(
             "young-book",
             "At first, the book is too young to show when most of its bad outcomes come, so its level of risk is "

@@ -67,9 +67,17 @@ class CaseBatch:
         return len(self.keys)
 
     def __getitem__(self, rows: Rows) -> "CaseBatch":
-        stakes = (self.gain[rows], self.loss[rows], self.threshold[rows], self.exposure[rows])
-        maturity = None if self.maturity is None else self.maturity[rows]
-        return CaseBatch(self.cases[rows], self.keys[rows], *stakes, self.at[rows], self.formats, maturity)
+        return CaseBatch(
+            self.cases[rows],
+            self.keys[rows],
+            self.gain[rows],
+            self.loss[rows],
+            self.threshold[rows],
+            self.exposure[rows],
+            self.at[rows],
+            self.formats,
+            None if self.maturity is None else self.maturity[rows],
+        )
 
 
 class CaseStore:
@@ -134,14 +142,15 @@ class CaseStore:
 
     @property
     def left_out(self) -> Integers:
-        """The open cases that the latest book left out."""
+        """The rows of the pending cases that are missing from the latest full list of open cases."""
         (rows,) = (~np.isnan(self["heard_until"])).nonzero()
         return np.asarray(rows[self["status"][rows] == Status.PENDING])
 
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
         rows = np.fromiter(map(self.row_of.get, keys, repeat(-1)), np.intp, len(keys))
-        respelt = ids_respelt(compress(keys, rows < 0), self.row_of) if (rows < 0).any() else {}
+        unknown = rows < 0
+        respelt = ids_respelt(compress(keys, unknown), self.row_of) if unknown.any() else {}
 
         def describe(key: str, _: str) -> str:
             if key in respelt:
@@ -150,7 +159,7 @@ class CaseStore:
                 )
             return f"{key!r} is not an accepted case. If it was accepted elsewhere, record that first."
 
-        refuse_rows(rows < 0, keys, describe, "ids")
+        refuse_rows(unknown, keys, describe, "ids")
         return rows
 
     def pending_since(self, time: float) -> Integers:
@@ -158,12 +167,13 @@ class CaseStore:
         start = self._first_open
         times = self["decided_at"]
         status = self["status"]
-        ordered = max(start, self._ordered_from)
-        rows = slice(start, ordered + times[ordered:].searchsorted(time, side="right"))
+        ordered_from = max(start, self._ordered_from)
+        stop = ordered_from + times[ordered_from:].searchsorted(time, side="right")
+        rows = slice(start, stop)
         return start + np.flatnonzero((status[rows] == Status.PENDING) & (times[rows] <= time))
 
     def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
-        """`thresholds` with more cases. One case with nothing to lose must not dominate their mean."""
+        """`thresholds` with these logits added. Each is clipped, or a case with nothing to lose would rule the mean."""
         total, count = self.thresholds
         return _bounded_sum(float(total), threshold), count + len(threshold)
 
@@ -176,9 +186,11 @@ class CaseStore:
         """The rows whose label `change` would alter, and whether it overturns a known outcome of one."""
         rows = self.find(change.ids)
         before = self["status"][rows]
-        labelled = (np.minimum(before, change.status) <= Status.GOOD) | (change.status == Status.PRESUMED)
+        outcome_before_or_after = np.minimum(before, change.status) <= Status.GOOD
+        labelled = outcome_before_or_after | (change.status == Status.PRESUMED)
         altered = labelled & (before != change.status)
-        return rows[altered], bool((before[altered] <= Status.GOOD).any())
+        overturned = bool((before[altered] <= Status.GOOD).any())
+        return rows[altered], overturned
 
     def see(self, cases: Cases, formats: ColumnFormats, threshold: Floats) -> None:
         """Take note of cases, whether or not they are accepted."""
@@ -195,7 +207,8 @@ class CaseStore:
 
     def add(self, batch: CaseBatch, **facts: Any) -> None:
         """Append accepted cases."""
-        facts |= {} if batch.maturity is None else {"maturity": batch.maturity}
+        if batch.maturity is not None:
+            facts["maturity"] = batch.maturity
         self.append(batch.cases, key=batch.keys, gain=batch.gain, loss=batch.loss, decided_at=batch.at, **facts)
 
     def append(self, cases: Cases, **facts: Any) -> None:
@@ -204,7 +217,8 @@ class CaseStore:
         stop = self._size + len(cases)
         self._cells = self._cells.select(cases.schema)
         if stop > len(self._cells):
-            self._grow(max(stop, len(self._cells) * 3 // 2, 64) - len(self._cells))
+            capacity = max(stop, len(self._cells) * 3 // 2, 64)
+            self._grow(capacity - len(self._cells))
         self._cells.numbers[start:stop] = cases.numbers
         self._cells.texts[start:stop] = cases.texts
         for name, values in facts.items():
@@ -219,15 +233,19 @@ class CaseStore:
         times = self["decided_at"][max(start - 1, 0) :]
         ordered = times[1:] >= times[:-1]
         if not ordered.all():
-            self._ordered_from = stop - 1 - int(ordered[::-1].argmin())
+            rows_after_last_fall = int(ordered[::-1].argmin())
+            self._ordered_from = stop - 1 - rows_after_last_fall
 
     def update(self, change: StatusChange) -> None:
-        """Give distinct cases their new status."""
+        """Apply a change of status, whose ids must be distinct."""
         rows = self.find(change.ids)
         status = self["status"]
         relabelled, overturned = self.relabelled(change)
-        self.reports += len(relabelled) > 0
-        self["reported"][relabelled], self.corrected = self.reports, self.reports if overturned else self.corrected
+        if len(relabelled):
+            self.reports += 1
+        self["reported"][relabelled] = self.reports
+        if overturned:
+            self.corrected = self.reports
         self.counts = self.counts + _tally(change.status) - _tally(status[rows])
         status[rows] = change.status
         self["profit"][rows] = change.profit
@@ -243,7 +261,8 @@ class CaseStore:
             self.set_reserved(rows, self["explored"][rows] & pending)
         if isinstance(change, Voided):
             self.erase(rows)
-            self["key"][rows], self.voided = "", self.voided + len(rows)
+            self["key"][rows] = ""
+            self.voided += len(rows)
             for id in change.ids:
                 del self.row_of[id]
         self._first_open = int(rows[pending].min(initial=self._first_open))
@@ -251,7 +270,7 @@ class CaseStore:
             self._first_open += 1
 
     def take_listing(self, ids: Objects, heard_until: Floats, book_at: float) -> None:
-        """A case that is left out, or found again, changes its age. That counts as a correction."""
+        """Apply a `Listed` event. It changes these cases' censoring times, so it counts as a correction."""
         self["heard_until"][self.find(ids)] = heard_until
         self.book_at = book_at
         if len(ids):
@@ -267,11 +286,14 @@ class CaseStore:
         if reserved is True:
             self.silent = np.union1d(self.silent, rows)
         if len(self.silent):
-            self.silent = self.silent[self["reserved"][self.silent] & (self["status"][self.silent] == Status.PRESUMED)]
+            still_reserved = self["reserved"][self.silent]
+            still_presumed = self["status"][self.silent] == Status.PRESUMED
+            self.silent = self.silent[still_reserved & still_presumed]
 
     def widen(self, schema: Schema) -> None:
         """Add columns, which are empty for the cases so far."""
-        self.schema, self._cells = schema, self._cells.select(schema)
+        self._cells = self._cells.select(schema)
+        self.schema = schema
 
     def erase(self, rows: Integers) -> None:
         """Blank these cases' cells, and forget their signals."""
@@ -288,9 +310,17 @@ class CaseStore:
 
 def ids_respelt(unknown: Iterable[str], held: Container[str]) -> dict[str, str]:
     """Find the held id, if any, that each unknown one was before a spreadsheet took its zeros off or added ".0"."""
-    digits = {id: found[1] for id in unknown if (found := re.fullmatch(r"0*(\d{1,20})(?:\.0)?", id))}
-    padded = ((id, plain.zfill(width)) for id, plain in digits.items() for width in range(len(plain), 21))
-    return {id: other for id, other in padded if other in held}
+    originals = {}
+    for id in unknown:
+        match = re.fullmatch(r"0*(\d{1,20})(?:\.0)?", id)
+        if not match:
+            continue
+        digits = match[1]
+        for width in range(len(digits), 21):
+            padded = digits.zfill(width)
+            if padded in held:
+                originals[id] = padded
+    return originals
 
 
 def _tally(status: Integers) -> NDArray[np.int64]:
@@ -299,7 +329,7 @@ def _tally(status: Integers) -> NDArray[np.int64]:
 
 @compiled_exactly
 def _bounded_sum(total: float, logits: Floats) -> float:
-    """Add one by one, so that it makes no difference how the cases were split into calls."""
+    """Add the clipped logits one by one, so that rounding does not depend on how the cases were split into calls."""
     for logit in logits:
         total += min(max(logit, -MAX_TYPICAL_THRESHOLD), MAX_TYPICAL_THRESHOLD)
     return float(total)

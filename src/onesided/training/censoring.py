@@ -1,4 +1,4 @@
-"""How much each accepted case counted when the model last learned from open cases."""
+"""The sample weights by which open (right-censored) cases counted as labels when the model last learned."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ class CensoringWeights:
     Attributes:
         number: How many such updates there have been.
         bad: Which rows count as bad labels. The others count as good ones.
-        weight: None where it follows from the timing alone, and so need not be kept.
+        weight: Each row's sample weight. It is None if it follows from the timing alone, and so need not be kept.
         bads, goods: How many cases had ended bad, and the total weight of the good labels.
         time, reported_at: The policy's time then, and the time up to which outcomes had been reported.
         outcomes: How many cases had ended, with those that were presumed good.

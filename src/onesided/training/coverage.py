@@ -1,4 +1,7 @@
-"""How far the feed of outcomes vouches for the open cases. A case ages only so far."""
+"""The censoring times of open cases: up to when the feed of outcomes *vouches* that they have not ended.
+
+A case's age is counted up to that time and not up to the present, so a stalled feed does not pass for survival.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,10 +12,10 @@ from onesided.utils.arrays import Floats, Integers, Objects
 
 @dataclass(frozen=True, eq=False)
 class Listed:
-    """A report has listed the cases that are still open, and so has left some out, or has found some again.
+    """The event that a report's list of open cases leaves some out, or has some again that an earlier one left out.
 
     Attributes:
-        ids: The cases for which that is news.
+        ids: The cases that are newly left out, or newly back.
         heard_until: For each, the last time at which a report vouched for it: minus infinity if none ever has, and NaN
             if it follows the feed again.
         book_at: The time of the latest report that was the whole book.
@@ -32,7 +35,7 @@ class Coverage(NamedTuple):
     listed: Listed | None = None
 
     def left_out_since(self, store: CaseStore, rows: Integers | slice) -> Floats:
-        """For each of these rows that a book has left out, the last time that was vouched for it; otherwise NaN."""
+        """The censoring time of each of these rows that a list of open cases has left out; NaN for the others."""
         heard_until = store["heard_until"]
         if self.listed:
             heard_until = heard_until.copy()

@@ -1,7 +1,7 @@
 """The adapter that fits a model which knows only labels and weights on a book with open cases.
 
 An open case becomes a label whose weight depends on its age and on its own risk. The risk comes from the model, so the
-model is fitted again and again until the weights settle.
+two are iterated to a fixed point, as in EM.
 """
 
 from dataclasses import replace
@@ -37,9 +37,9 @@ def fit_until_settled(
         if not (len(snapshot.rows) or can_step(model)):
             return None, snapshot
         model = model.fit(snapshot.rows, snapshot.context)
-        guessed = risk[young]
+        previous_risk = risk[young]
         risk[young] = expit(-estimate(model, cases))
-        if _settled(odds_ratio, guessed, risk[young]):
+        if _settled(odds_ratio, previous_risk, risk[young]):
             break
     return model, snapshot
 
@@ -48,19 +48,33 @@ def reweighted(snapshot: TrainingSnapshot, rows: DatedRows, risk: Floats | float
     """The snapshot with new weights for the open cases among `rows`, given each one's risk."""
     assert snapshot.weights is not None
     target, weight = labels_for(rows.target, rows.by_age, risk)
-    bads = int(np.count_nonzero(rows.target == 0))
-    goods = float(weight @ target)
-    number = snapshot.weights.number + 1
-    outcomes = int(snapshot.counts[Status.BAD] + snapshot.counts[Status.GOOD] + snapshot.counts[Status.PRESUMED])
-    weights = CensoringWeights(number, rows.now, target == 0, weight, bads, goods, snapshot.coverage.until, outcomes)
+    counts = snapshot.counts
+    weights = CensoringWeights(
+        number=snapshot.weights.number + 1,
+        time=rows.now,
+        bad=target == 0,
+        weight=weight,
+        bads=int(np.count_nonzero(rows.target == 0)),
+        goods=float(weight @ target),
+        reported_at=snapshot.coverage.until,
+        outcomes=int(counts[Status.BAD] + counts[Status.GOOD] + counts[Status.PRESUMED]),
+    )
     return replace(snapshot, weights=weights)
 
 
-def _settled(odds_ratio: Floats, guessed: Floats, risk: Floats) -> bool:
-    """Compare the weights by groups of risk. Single ones never quite settle, and the total would hide a segment."""
+def _settled(odds_ratio: Floats, previous_risk: Floats, risk: Floats) -> bool:
+    """Whether the open cases' weights have converged, judged by their sums within quantile groups of risk.
+
+    Single weights never quite settle, and the grand total would hide a change in one segment.
+    """
     if not len(risk):
         return True
     group = np.searchsorted(np.quantile(risk, _RISK_QUANTILES), risk)
-    old, new = (np.bincount(group, labels_for(np.ones(len(risk)), odds_ratio, each)[1]) for each in (guessed, risk))
-    # In the riskiest groups a chance of some points more or less is within the model's own noise.
-    return bool((abs(new - old) <= _TOLERANCE * old + 0.05 * np.sqrt(old)).all())
+    not_bad = np.ones(len(risk))
+    _, old_weight = labels_for(not_bad, odds_ratio, previous_risk)
+    _, new_weight = labels_for(not_bad, odds_ratio, risk)
+    old = np.bincount(group, old_weight)
+    new = np.bincount(group, new_weight)
+    # The riskiest groups are small, and a change of a few percent there is within the model's own noise.
+    allowed = _TOLERANCE * old + 0.05 * np.sqrt(old)
+    return bool((abs(new - old) <= allowed).all())

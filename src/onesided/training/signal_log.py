@@ -43,12 +43,20 @@ class SignalLog:
         if not self.parts:
             return self
         old_rows, old_at, old_cells = self.whole
-        dropped = np.isin(old_rows, rows) if at is None else np.isin(old_rows + 1j * old_at, rows + 1j * at)
-        if at is not None and cells is not None:
-            wrong = set(_keys(rows, at, cells.select(old_cells.schema)))
-            dropped[dropped] = [key in wrong for key in _keys(old_rows[dropped], old_at[dropped], old_cells[dropped])]
+        if at is None:
+            dropped = np.isin(old_rows, rows)
+        else:
+            # A complex number holds a (row, time) pair, so that `isin` matches both at once.
+            dropped = np.isin(old_rows + 1j * old_at, rows + 1j * at)
+            if cells is not None:
+                unwanted = set(_keys(rows, at, cells.select(old_cells.schema)))
+                candidates = _keys(old_rows[dropped], old_at[dropped], old_cells[dropped])
+                dropped[dropped] = [key in unwanted for key in candidates]
         kept = ~dropped
-        return SignalLog(((old_rows[kept], old_at[kept], old_cells[kept]),) if kept.any() else (), self.formats)
+        if not kept.any():
+            return SignalLog((), self.formats)
+        part = (old_rows[kept], old_at[kept], old_cells[kept])
+        return SignalLog((part,), self.formats)
 
     def is_new(self, rows: Integers, at: Floats, cells: Cases) -> Flags:
         """Mark the signals that do not repeat an earlier one's case, time and cells."""

@@ -11,7 +11,10 @@ class Status:
     """Plain integers, which numpy handles many times faster than the members of an enum."""
 
     BAD, GOOD, PENDING, WITHDRAWN, PRESUMED = ALL = range(5)
-    """A case is presumed good when the feed has vouched for its silence until the age `good_after`."""
+    """The order matters: `status <= GOOD` means that the outcome is known.
+
+    A case is presumed good when the reports cover it up to the age `good_after`, and hold no outcome for it.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,4 +69,8 @@ class Withdrawn(StatusChange):
 
 def status_change(event: type[StatusChange], ids: Objects, status: int, at: Floats) -> list[StatusChange]:
     """The event that gives these cases one status and no profit; no event if there are no cases."""
-    return [event(ids, np.full(len(ids), status, np.int8), np.full(len(ids), np.nan), at)] if len(ids) else []
+    if not len(ids):
+        return []
+    statuses = np.full(len(ids), status, np.int8)
+    profits = np.full(len(ids), np.nan)
+    return [event(ids, statuses, profits, at)]

@@ -38,7 +38,7 @@ class Lineage:
 
 @dataclass(frozen=True, eq=False)
 class ModelVersion:
-    """A value that never changes. Scoring with it reads nothing outside it.
+    """An immutable, self-contained fitted model: scoring with it reads nothing outside it.
 
     Attributes:
         number: Counts from 1. Under approval, what the policy learns between candidates has the number 0.
@@ -51,7 +51,7 @@ class ModelVersion:
         timing: When each ending shows, if the cases' dates say anything of that.
         always_filled: The columns in which no case of the full fit had an empty cell.
         loans: The payoff as the full fit learned it, if the cases are instalment loans.
-        cut_off: The logit from which its accepts are expected to keep `max_bad_rate`.
+        cut_off: The lowest logit that it accepts, chosen to keep the expected bad rate within `max_bad_rate`.
     """
 
     number: int
@@ -76,7 +76,8 @@ class ModelVersion:
 
     def accepts(self, cases: Cases, logit: Floats) -> Flags:
         """What the version alone would accept, with no exploring and no guard."""
-        return (logit >= self.payoff.thresholds(cases, strict=False)) & (logit >= self.cut_off)
+        pays = logit >= self.payoff.thresholds(cases, strict=False)
+        return pays & (logit >= self.cut_off)
 
     def logit(self, cases: Cases) -> Floats:
         return estimate(self.model, cases.select(self.features))
