@@ -282,7 +282,9 @@ pl.read_csv(sys.argv[1])
 forked(lambda: onesided.read_table(sys.argv[1]))
 policy = onesided.Greedy().fit(sys.argv[1], [True, False])
 forked(lambda: policy.decide({"x": "1.5", "job": "cook"}))
+forked(lambda: policy.decide({"x": 1.5, "job": "cook"}).to_csv())
 forked(lambda: policy.decide({"x": 1.5, "job": "cook"}))
+forked(policy.versions)
 forked(lambda: policy.decide({"x": 1.5, "job": "cook"}).to_frame())
 """
 
@@ -292,4 +294,4 @@ forked(lambda: policy.decide({"x": 1.5, "job": "cook"}).to_frame())
 def test_a_fork_works_or_is_refused_with_the_remedy(file):
     command = [sys.executable, "-c", FORKED, file("x,job\n1.5,cook\n2.5,nurse\n")]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.stdout.split() == ["0", "3", "3", "0", "0"], done.stderr
+    assert done.stdout.split() == ["0", "3", "3", "3", "0", "3", "0"], done.stderr

@@ -16,6 +16,7 @@ from onesided.metrics.books import in_force, latest
 from onesided.storage import upgrades
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
+from onesided.utils.forks import require_polars_threads
 
 _TYPES: dict[type, Any] = {int: pl.Int64, str: pl.String, float: pl.Float64, bool: pl.Boolean}
 _DECIDED = ("accept", "p_good", "explored", "settled_by", "p_accept")
@@ -49,6 +50,7 @@ def _reasons(stored: str) -> dict[str, Any]:
 
 
 def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
+    require_polars_threads()
     schema = {column.name: _TYPES[column.type.python_type] for column in query.selected_columns}
     rows = connection.execute(query.execution_options(yield_per=50_000)).partitions()
     parts = [pl.DataFrame(list(map(tuple, part)), schema, orient="row") for part in rows]

@@ -20,6 +20,7 @@ from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave
 from onesided.training.status import Status
 from onesided.utils.arrays import thinned
+from onesided.utils.forks import require_polars_threads
 
 _RECENT, _CALIBRATED, _MAX_WAITS = 1000, 1000, 20_000
 _BANDS = 5
@@ -28,6 +29,7 @@ _MIN_WAITS = 30
 
 def status(session: Session) -> dict[str, Any]:
     """Summarise a desk. Counts cover its own cases, but `pending` and `observed` may include the history's loans."""
+    require_polars_threads()
     with session.reading() as (connection, replica):  # Decisions wait for this block, so it does as little as it can.
         view = replica.view
         head = entries.head(connection)
@@ -83,8 +85,8 @@ def _overdue(replica: Replica) -> dict[str, Any]:
     """Count the cases pending for longer than the maturity or, with none, than 99% of the known outcomes took."""
     store = replica.view.store
     limit = replica.view.typical_maturity()
-    some = thinned(store, _MAX_WAITS)
-    waits = (store["known_at"][some] - store["decided_at"][some])[store["status"][some] <= Status.GOOD]
+    sampled = thinned(store, _MAX_WAITS)
+    waits = (store["known_at"][sampled] - store["decided_at"][sampled])[store["status"][sampled] <= Status.GOOD]
     if not limit and len(waits := waits[~np.isnan(waits)]) >= _MIN_WAITS:
         limit = max(float(np.quantile(waits, 0.99)), 1)
     if not limit:

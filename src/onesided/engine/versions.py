@@ -18,6 +18,7 @@ from onesided.training.registry import Record, version_of
 from onesided.training.trainer import Update, is_surprised
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
+from onesided.utils.forks import require_polars_threads
 
 SUMMARY = {
     "version": pl.Int64,
@@ -148,6 +149,7 @@ def _as_text(value: Any) -> str | None:
 
 
 def _log_frame(changes: Sequence[Change]) -> pl.DataFrame:
+    require_polars_threads()
     rows = [(change.at, change.by, change.note) for change in changes]
     frame = pl.DataFrame(rows, {"at": pl.Float64, "by": pl.String, "note": pl.String}, orient="row")
     return frame.with_columns(as_times(pl.col("at").fill_nan(None)))
