@@ -22,5 +22,7 @@ class AdOpt(AdOptOptions, PseudoLabelling):
     def _candidates(self, block: Block, rejected: Flags) -> Flags:
         from onesided.models.debiased import debiased_logit
 
-        logit = debiased_logit(*block.training(), block.cases, self, usable_device(self.device, "AdOpt"))
+        rows, context = block.training()
+        device = usable_device(self.device, "AdOpt")
+        logit = debiased_logit(rows, context, block.cases, self, device)
         return rejected & (logit >= block.threshold)

@@ -10,8 +10,9 @@ from onesided.policies.base import Policy
 from onesided.utils.errors import InputError, listed, unknown
 
 DEFAULT_POLICIES = ("fast-plot", "greedy", "epsilon-greedy")
-INCUMBENT, EVERYONE = "incumbent", "accept-all"
-"""The names of the two baselines in results, which no policy may take."""
+# The names of the two baselines in results, which no policy may take.
+INCUMBENT = "incumbent"
+EVERYONE = "accept-all"
 
 
 def build_policies(
@@ -19,26 +20,33 @@ def build_policies(
 ) -> dict[str, Policy]:
     """Build a dict of policies from `known` names, classes or instances. Each takes the `options` that it has."""
     options = with_model(options)
-    if isinstance(wanted, Mapping) and wanted:
-        named: list[tuple[str | None, Any]] = [(str(name), one) for name, one in wanted.items()]
-    else:
-        many = isinstance(wanted, Sequence | Mapping) and not isinstance(wanted, str)
-        named = [(None, one) for one in ((wanted or DEFAULT_POLICIES) if many or wanted is None else [wanted])]
     policies: dict[str, Policy] = {}
-    for name, one in named:
-        if isinstance(one, str):
-            spelled = _known_name(one, known)
-            name = name or spelled
-            one = known[spelled]()
-        policy = _build(one, options)
+    for name, spec in _named_specs(wanted):
+        if isinstance(spec, str):
+            known_name = _known_name(spec, known)
+            name = name or known_name
+            spec = known[known_name]()
+        policy = _build(spec, options)
         name = name or policy.name()
         if name in (*policies, INCUMBENT, EVERYONE):
             raise InputError(f"Two rows would be named {name!r}. In Python, a dict of policies gives each a name.")
         policies[name] = policy
-    unused = [name for name in options if not any(name in option_names(p) for p in policies.values())]
+    unused = [name for name in options if not any(name in option_names(policy) for policy in policies.values())]
     if unused:
         raise InputError(f"The option {listed(unused)} has no effect on {listed(policies)}.")
     return policies
+
+
+def _named_specs(wanted: Any) -> list[tuple[str | None, Any]]:
+    """Turn one policy, a list or a dict into pairs of a name, if given, and a policy. Nothing means the defaults."""
+    is_collection = isinstance(wanted, Sequence | Mapping) and not isinstance(wanted, str)
+    if wanted is None or (is_collection and not wanted):
+        return [(None, spec) for spec in DEFAULT_POLICIES]
+    if isinstance(wanted, Mapping):
+        return [(str(name), spec) for name, spec in wanted.items()]
+    if is_collection:
+        return [(None, spec) for spec in wanted]
+    return [(None, wanted)]
 
 
 def _known_name(wanted: str, known: Collection[str]) -> str:

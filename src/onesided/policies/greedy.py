@@ -21,7 +21,8 @@ class Greedy(Policy):
         return Proposal(accept, p_accept=accept.astype(float))
 
     def _single(self, memory: Any, model: BaseScorecard) -> SingleRule | None:
-        return SingleRule(memory) if type(self).propose is Greedy.propose else None
+        is_overridden = type(self).propose is not Greedy.propose
+        return None if is_overridden else SingleRule(memory)
 
 
 class EpsilonGreedy(EpsilonGreedyOptions, Policy):
@@ -32,6 +33,8 @@ class EpsilonGreedy(EpsilonGreedyOptions, Policy):
 
     def propose(self, block: Block) -> Proposal:
         final = self.epsilon if self.final_epsilon is None else self.final_epsilon
-        epsilon = np.interp(np.arange(-len(block), 0) + block.decided, [0, self.decay_cases], [self.epsilon, final])
+        decided_before = np.arange(block.decided - len(block), block.decided)
+        epsilon = np.interp(decided_before, [0, self.decay_cases], [self.epsilon, final])
         p_accept = np.where(block.pays | block.blind, 1.0, epsilon)
-        return Proposal(block.rng.random(len(block)) < p_accept, p_accept)
+        accept = block.rng.random(len(block)) < p_accept
+        return Proposal(accept, p_accept)

@@ -44,7 +44,8 @@ class LocalPLOT(LocalPLOTOptions, Policy):
         balls = block.model
         assert isinstance(balls, Balls)
         accepted, good = balls.counts(block.cases)
-        if not accepted.any() and len(block) == BLOCK and _WARN_AT <= block.observed < _WARN_AT + BLOCK:
+        is_time_to_warn = len(block) == BLOCK and _WARN_AT <= block.observed < _WARN_AT + BLOCK
+        if is_time_to_warn and not accepted.any():
             notify(
                 "no-neighbours",
                 f"After {_WARN_AT:,} outcomes LocalPLOT still finds none within radius={balls.radius:g} of new cases, "
@@ -52,18 +53,23 @@ class LocalPLOT(LocalPLOTOptions, Policy):
                 radius=balls.radius,
             )
         break_even = expit(block.threshold).clip(1e-12, 1 - 1e-12)
-        support = good + (1 - break_even) * self._weights(block, accepted, good, break_even) + _ROUNDING
+        weight = self._weights(block, accepted, good, break_even)
+        support = good + (1 - break_even) * weight + _ROUNDING
         if self.local_fit == "constant":
             accept: Flags = support >= break_even * accepted
         else:
+            # Within a ball the logit varies by at most `reach` from the centre's. That settles most cases, and only
+            # the others need the exact fit.
             reach = self.lipschitz * balls.radius
             accept = support >= accepted * expit(block.threshold + reach)
-            for i in np.flatnonzero(~accept & (support >= accepted * expit(block.threshold - reach))):
+            might_accept = support >= accepted * expit(block.threshold - reach)
+            for i in np.flatnonzero(~accept & might_accept):
                 ball = balls.ball(block.cases[i : i + 1])
                 accept[i] = support[i] >= expected_good(ball, lipschitz=self.lipschitz, threshold=block.threshold[i])
         return Proposal(accept, accept.astype(float))
 
     def _weights(self, block: Block, accepted: Floats, good: Floats, break_even: Floats) -> Floats:
+        """The weight W of each case's pseudo-label. As in the paper, t is the case's number, counted from 1."""
         t = np.arange(block.seen - len(block), block.seen) + 1
         if self.schedule == "printed":
             return theory.printed_weight(t, accepted, good, tau=self.tau, delta=self.delta)

@@ -36,22 +36,27 @@ class NeuralUCB(NeuralUCBOptions, Policy):
         accept = block.pays | block.blind
         if has_hidden_layer(block.model):
             hidden = block.model.hidden_units(block.cases).astype(float)
-            solved = np.linalg.solve(block.memory + self.ridge * np.eye(hidden.shape[1]), hidden.T)
-            accept = block.logit + self.bonus * np.sqrt(abs(np.vecdot(hidden, solved.T))) >= block.threshold
+            precision = block.memory + self.ridge * np.eye(hidden.shape[1])
+            solved = np.linalg.solve(precision, hidden.T)
+            variance = abs(np.vecdot(hidden, solved.T))
+            accept = block.logit + self.bonus * np.sqrt(variance) >= block.threshold
         return Proposal(accept, accept.astype(float))
 
     def _recall(self, memory: Any, update: Update) -> Floats:
+        """Update the matrix C of the class's docstring, which is this rule's memory."""
         network = update.version and update.version.model
         snapshot = update.snapshot
         assert has_hidden_layer(network)
         design: Floats = memory
-        reported = [snapshot.news] if not snapshot.weights and len(snapshot.news) else []
-        if design is None or snapshot.weights:  # Where open cases age, every case's weight moves.
-            design = np.zeros((network.hidden,) * 2)
-            reported = [snapshot.rows]
-        for rows in reported:
-            design = self.discount * design
-            for span in spans(len(rows)):
-                hidden = network.hidden_units(rows.cases[span]).astype(float)
-                design += hidden.T * rows.weight[span] @ hidden
+        if design is None or snapshot.weights:  # Where open cases age, every case's weight moves, so start anew.
+            design = np.zeros((network.hidden, network.hidden))
+            rows = snapshot.rows
+        elif len(snapshot.news):
+            rows = snapshot.news
+        else:
+            return design
+        design = self.discount * design
+        for span in spans(len(rows)):
+            hidden = network.hidden_units(rows.cases[span]).astype(float)
+            design += (hidden.T * rows.weight[span]) @ hidden
         return design

@@ -50,7 +50,8 @@ class PseudoLabelling(PseudoLabelOptions, Policy):
         assert model is not None
         if has_optimistic_fit(model):
             model = model.optimistic()
-        return model.fit(augmented, context).logit(cases) >= block.threshold[candidates]
+        refitted = model.fit(augmented, context)
+        return refitted.logit(cases) >= block.threshold[candidates]
 
 
 class PLOT(PLOTOptions, PseudoLabelling):
@@ -77,8 +78,12 @@ class PLOT(PLOTOptions, PseudoLabelling):
 
 @np.errstate(over="ignore")  # An infinite distance is rightly not near.
 def _near(labelled: Cases, candidates: Cases, radius: float) -> Flags:
+    """Mark the labelled cases within `radius` of any candidate, by the distance that `PLOT` describes."""
     near = np.zeros(len(labelled), dtype=bool)
     for numbers, texts in zip(candidates.numbers, candidates.texts, strict=True):
-        unlike = (np.isnan(labelled.numbers) != np.isnan(numbers)).sum(1) + (labelled.texts != texts).sum(1)
-        near |= np.nansum((labelled.numbers - numbers) ** 2, axis=1) + unlike <= np.square(radius)
+        one_is_empty = (np.isnan(labelled.numbers) != np.isnan(numbers)).sum(axis=1)
+        other_category = (labelled.texts != texts).sum(axis=1)
+        mismatches = one_is_empty + other_category
+        squared_distance = np.nansum((labelled.numbers - numbers) ** 2, axis=1) + mismatches
+        near |= squared_distance <= np.square(radius)
     return near

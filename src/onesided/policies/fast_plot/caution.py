@@ -1,4 +1,7 @@
-"""Caution: a case waits while the pending cases are about to teach much of what is unknown of it."""
+"""Caution at a cold start: a penalty on the logit while pending outcomes are about to remove much of its variance.
+
+Without it, a long delay in the outcomes would turn one early guess into a thousand loans.
+"""
 
 import numpy as np
 
@@ -7,25 +10,35 @@ from onesided.policies.fast_plot.tuning import RuleTuning
 from onesided.utils.compiled import compiled
 
 Caution = tuple[float, float]
-"""The factor of the doubt that a case waits for, and the doubt that is put up with."""
+"""The pair (factor, tolerance) that `held_back` takes. The tolerance is a standard deviation, in logits."""
 
 
 def caution_at(counts: Counts, tuning: RuleTuning, settled: float = np.inf) -> Caution:
-    """The caution at this stage of the book. It has halved by `settled` labels."""
-    factor = tuning.caution * (1 + tuning.few_labels * (not counts.has_prior) / max(counts.observed, 5))
+    """Return the caution for a book with these counts.
+
+    Without a prior, the factor is raised while labels are few. It then fades by settled / (settled + labels).
+    """
+    extra_for_few_labels = 0.0 if counts.has_prior else tuning.few_labels / max(counts.observed, 5)
+    factor = tuning.caution * (1 + extra_for_few_labels)
     factor /= 1 + counts.observed / settled
-    if counts.decided == counts.seen and untried(counts, tuning) > 0:
-        factor = 0.0  # With no history, too little has been tried to be worth waiting for.
-    return float(factor), tuning.familiar * (counts.ageing or counts.has_prior)
+    no_history = counts.decided == counts.seen
+    if no_history and untried(counts, tuning) > 0:
+        factor = 0.0  # Too few cases have been accepted for their outcomes to be worth waiting for.
+    tolerance = tuning.familiar if counts.ageing or counts.has_prior else 0.0
+    return float(factor), tolerance
 
 
 def untried(counts: Counts, tuning: RuleTuning) -> float:
-    """By how many cases the accepts fall short of a trickle, which grows more slowly than the cases seen."""
+    """Return by how many the accepts fall short of a cold start's quota, which is trickle * n^(2/3) of n cases seen."""
     return float(tuning.trickle * counts.seen ** (2 / 3) - counts.observed - counts.pending)
 
 
 @compiled
 def held_back(variance: float, remaining: float, caution: Caution) -> float:
-    """What is taken off a logit, whose variance will fall to `remaining` once the pending outcomes are in."""
-    factor, familiar = caution
-    return float(factor * max(np.sqrt(max(variance - remaining, 0.0)) - familiar, 0.0))
+    """Return the penalty on a case's logit: factor * max(sqrt(variance - remaining) - tolerance, 0).
+
+    `variance` is that of the logit now, and `remaining` is what will be left of it once the pending cases report.
+    """
+    factor, tolerance = caution
+    pending_sd = np.sqrt(max(variance - remaining, 0.0))
+    return float(factor * max(pending_sd - tolerance, 0.0))

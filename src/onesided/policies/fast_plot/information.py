@@ -20,7 +20,7 @@ from onesided.utils.arrays import Flags
 
 @dataclass(frozen=True)
 class InformationRule:
-    """Accepts a case if what its outcome will teach covers its expected loss, or if it is a probe that pays."""
+    """Accepts a case if the value of information in its outcome exceeds its expected loss, or else as a probe."""
 
     tuning: RuleTuning
 
@@ -30,12 +30,13 @@ class InformationRule:
         features, bins = model.scorecard.layout.expand(block.cases)
         covariance = model.covariance()
         watch = model.watch
-        known = product(features, covariance)
-        spread = memory.pending.spread(features, covariance, known)
+        current_spread = product(features, covariance)
+        spread = memory.pending.spread(features, covariance, current_spread)
         value = memory.value or InformationValue.nothing(len(covariance))
+        valued_spread = product(spread, value.matrix)
         accept, cost, priority = weighed(
             (block.logit, block.threshold, block.stakes),
-            (features, known, spread, product(spread, value.matrix)),
+            (features, current_spread, spread, valued_spread),
             caution_at(Counts.of(block), self.tuning, self.tuning.settled),
             value.scales(self.tuning),
         )
@@ -48,17 +49,20 @@ class InformationRule:
             if not count:
                 return memory
             rows = slice(None) if count == len(accept) else accept
-            probes = memory.probes.plus(watch, bins[rows], block.logit[rows]) if memory.probes and watch else None
+            probes = None
+            if memory.probes and watch:
+                probes = memory.probes.plus(watch, bins[rows], block.logit[rows])
             pending = memory.pending.plus(features[rows], spread[rows], block.logit[rows])
             return Memory(pending, probes, value=memory.value)
 
         return Proposal(accept, accept.astype(float), remember, priority)
 
     def recall(self, memory: Memory, update: Update) -> Memory:
+        """Bring the memory in line with an update. A full fit rebuilds it, and a small update only adjusts it."""
         version = cast(Any, update.version)
         snapshot = update.snapshot
         model: BaseScorecard = version.model
-        if update.kind == "fit" or (snapshot.weights and not (memory.value and memory.value.holds_for(model))):
+        if update.kind == "fit" or (snapshot.weights and _is_stale(memory.value, model)):
             pending = PendingCovariance.of(model, snapshot)
             value = InformationValue.of(model, pending.base, snapshot, version.payoff, self.tuning)
             return Memory(pending, Probes.of(model, snapshot, self.tuning), value=value)
@@ -72,3 +76,7 @@ class InformationRule:
             probes = probes.less(model, update.stepped_on)
         pending = PendingCovariance.of(model, snapshot) if is_recount_due(update) else memory.pending
         return replace(memory, pending=pending, probes=probes)
+
+
+def _is_stale(value: InformationValue | None, model: BaseScorecard) -> bool:
+    return value is None or not value.holds_for(model)

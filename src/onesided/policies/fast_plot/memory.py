@@ -10,11 +10,12 @@ from onesided.utils.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """The covariance that the pending outcomes will leave, and what each of the two rules needs besides.
+    """The state that FastPLOT's rule carries from one block of cases to the next.
 
     Attributes:
-        probes, value: For the `InformationRule`.
-        ideal: For the `PseudoLabelRule`.
+        pending: The posterior covariance of the weights, as it will be once the pending cases have reported.
+        probes, value: Only for the `InformationRule`: its hypotheses of change, and its value of information.
+        ideal: Only for the `PseudoLabelRule`: the covariance had every case seen been labelled, times their number.
     """
 
     pending: PendingCovariance

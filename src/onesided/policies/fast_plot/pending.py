@@ -1,4 +1,9 @@
-"""The posterior's covariance as it will be once the pending cases have reported. It needs no labels."""
+"""The posterior covariance U of the weights, as it will be once the pending cases have reported.
+
+In Laplace's approximation a label adds p (1 - p) z z' to the precision whether it is good or bad, for a case with
+features z. So U can be computed before the outcomes are known. A case's *spread* is z U, its logit's covariance with
+the weights.
+"""
 
 from dataclasses import dataclass
 
@@ -20,36 +25,41 @@ _SAMPLE_ROWS = 2500
 
 
 def is_recount_due(update: Update) -> bool:
-    """Whether the pending cases must be counted anew after an update that is no full fit.
+    """Whether U must be computed anew from the pending cases, after an update that is not a full fit.
 
     A reported case needs no recount, since its label was allowed for when it was accepted.
     """
     snapshot = update.snapshot
     if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
         return False
-    return not snapshot.weights or snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
+    has_withdrawals = snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
+    return not snapshot.weights or has_withdrawals
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
-    """Return (S^-1 + H)^-1, where S is the model's covariance and H the information in labels for `cases`."""
+    """Return (S^-1 + H)^-1, where S is the model's covariance and H the Fisher information of labels for `cases`."""
     covariance = model.covariance()
-    information = sum(
-        laplace.gram(model.basis(cases[span]), laplace.curvature(model.logit(cases[span])) * weight[span])
-        for span in laplace.spans(len(cases))
-    )
+
+    def information_in(span: slice) -> Floats:
+        features = model.basis(cases[span])
+        curvature = laplace.curvature(model.logit(cases[span]))
+        return laplace.gram(features, curvature * weight[span])
+
+    information = sum(information_in(span) for span in laplace.spans(len(cases)))
     shrunk = np.linalg.solve(np.eye(len(covariance)) + np.dot(covariance, information), covariance)
     return np.asarray((shrunk + shrunk.T) / 2, dtype=covariance.dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class PendingCovariance:
-    """A covariance held as base - factor' factor. An accept adds a row to `factor`, which avoids a large copy."""
+    """U in the low-rank form base - factor' factor. An accept adds a row to `factor`, so `base` is not copied."""
 
     base: Floats
     factor: Floats
 
     @classmethod
     def none(cls, covariance: Floats) -> "PendingCovariance":
+        """Wrap a covariance as it is, with an empty `factor`."""
         return cls(covariance, np.empty((0, len(covariance)), dtype=covariance.dtype))
 
     @classmethod
@@ -60,21 +70,24 @@ class PendingCovariance:
         return cls.none(covariance_after(model, rows.cases, rows.weight))
 
     def spread(self, features: Floats, covariance: Floats, known: Floats) -> Floats:
-        """Return features @ this covariance. `known` is features @ `covariance`, and is reused if that is the base."""
+        """Return features @ U. `known` is features @ `covariance`, and is reused if `covariance` is the base."""
         spread = known if self.base is covariance else product(features, self.base)
         if len(features) == 1 and features.dtype == spread.dtype == self.factor.dtype:
             return less_pending(spread, features, self.factor)
-        return spread - (features @ self.factor.T) @ self.factor if len(self.factor) else spread
+        if not len(self.factor):
+            return spread
+        return spread - (features @ self.factor.T) @ self.factor
 
     def plus(self, features: Floats, spread: Floats, logit: Floats) -> "PendingCovariance":
-        """Return the covariance with these cases pending too. `spread` is their features @ this covariance."""
+        """Return the covariance with these cases pending too. `spread` is their features @ U."""
         if not len(features):
             return self
-        more = laplace.shrinkage(spread, features, laplace.curvature(logit))
-        return PendingCovariance(self.base, np.concatenate([self.factor, more])).folded()
+        new_rows = laplace.shrinkage(spread, features, laplace.curvature(logit))
+        factor = np.concatenate([self.factor, new_rows])
+        return PendingCovariance(self.base, factor).folded()
 
     def folded(self) -> "PendingCovariance":
-        """The same covariance, with a long `factor` taken into the base."""
+        """Return the same covariance, with `factor` multiplied out into the base if it has more than `MAX_ROWS`."""
         if len(self.factor) <= MAX_ROWS:
             return self
         with one_thread():

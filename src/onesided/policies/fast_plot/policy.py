@@ -1,4 +1,4 @@
-"""The default policy, which picks one of two rules by its model."""
+"""The default policy. It uses `InformationRule` with a built-in scorecard, and `PseudoLabelRule` with other models."""
 
 from dataclasses import field, replace
 from functools import cached_property
@@ -46,9 +46,13 @@ class FastPLOT(Policy):
             )
 
     def propose(self, block: Block) -> Proposal:
-        block = block if block.latest_logit is block.logit else replace(block, logit=block.latest_logit)
-        if block.model is None:  # A user's model cannot be fitted until an outcome has come.
-            accept = np.where(block.blind, np.arange(len(block)) < BLOCK - block.pending, block.pays)
+        if block.latest_logit is not block.logit:  # The newest model guides exploring, even if it is not active.
+            block = replace(block, logit=block.latest_logit)
+        if block.model is None:
+            # A user's model cannot be fitted until an outcome has come. Cases with no prior are accepted blindly,
+            # until one block's worth is pending.
+            has_room = np.arange(len(block)) < BLOCK - block.pending
+            accept = np.where(block.blind, has_room, block.pays)
             return Proposal(accept, accept.astype(float))
         return self._rule.propose(block)
 
@@ -58,8 +62,10 @@ class FastPLOT(Policy):
         return rule(self._tuning)
 
     def _single(self, memory: Memory, model: BaseScorecard) -> SingleRule | None:
-        own = type(self).propose is FastPLOT.propose
-        return SingleFastPLOT(memory, model, self._tuning) if own and memory.value and memory.probes else None
+        is_overridden = type(self).propose is not FastPLOT.propose
+        if is_overridden or not (memory.value and memory.probes):
+            return None
+        return SingleFastPLOT(memory, model, self._tuning)
 
     def _prepared(self, model: Model) -> Model:
         model = super()._prepared(model)
@@ -69,11 +75,13 @@ class FastPLOT(Policy):
         return self._rule.recall(memory, update)
 
     def _review(self, decisions: Decisions, store: CaseStore) -> None:
+        """Give a notice if a large call rejects most of its cases while there is no outcome to learn from."""
         counts = store.counts
         accepted = int(np.count_nonzero(decisions.accept))
         if len(decisions) <= max(4 * BLOCK, 2 * accepted) or self.prior:
             return
-        if counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts) and "caution" in decisions.settled_by:
+        no_outcome_yet = counts[Status.PENDING] + counts[Status.WITHDRAWN] == sum(counts)
+        if no_outcome_yet and "caution" in decisions.settled_by:
             notify(
                 "waiting-for-outcomes",
                 f"With no outcome to learn from, FastPLOT accepted only {accepted:,} of {len(decisions):,} cases, and "

@@ -1,4 +1,4 @@
-"""The `InformationRule` for the quick path. It takes the steps of its `propose` in one compiled call."""
+"""The `InformationRule` for one case at a time, on the quick path: the steps of `propose` in one compiled call."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from onesided.utils.compiled import compiled
 
 
 class SingleFastPLOT(SingleRule):
-    """It changes its own copy of the memory in place, which spares a copy for each accept."""
+    """Checks the model's verdicts against the rule. It updates its own copy of the memory in place, for speed."""
 
     def __init__(self, memory: Memory, model: BaseScorecard, tuning: RuleTuning) -> None:
         assert memory.probes
@@ -33,26 +33,29 @@ class SingleFastPLOT(SingleRule):
         self._covariance = model.covariance()
         self._value = (memory.value.matrix, memory.value.scales(tuning))
         self._probes = (model.watch.sizes, probes.since, probes.flat(model.watch))
-        self._take(memory.pending)
+        self._set_pending(memory.pending)
 
     def follows(
         self, case: Cases, scores: Scores, threshold: float, stakes: float, counts: Counts, verdict: bool, bound: bool
     ) -> bool:
-        scored = (scores.terms, self._candidates.bins_of(case, scores.bins), scores.logit, threshold, stakes)
+        bins = self._candidates.bins_of(case, scores.bins)
+        scored = (scores.terms, bins, scores.logit, threshold, stakes)
         caution = caution_at(counts, self._tuning, self._tuning.settled)
         covariances = (self._covariance, self._base, self._factor, self._rows, self._base is self._covariance)
         if not _follows(scored, verdict, bound, caution, counts.decided, covariances, self._value, *self._probes):
             return False
-        self._rows += verdict
+        if verdict:
+            self._rows += 1
         if self._rows > MAX_ROWS:
-            self._take(self.memory().pending.folded())
+            self._set_pending(self.memory().pending.folded())
         return True
 
     def memory(self) -> Memory:
         memory: Memory = self._memory
         return replace(memory, pending=PendingCovariance(self._base, self._factor[: self._rows]))
 
-    def _take(self, pending: PendingCovariance) -> None:
+    def _set_pending(self, pending: PendingCovariance) -> None:
+        """Copy the factor into a buffer that has room for more rows. `_rows` counts those in use."""
         self._base = pending.base
         self._rows = len(pending.factor)
         self._factor = np.empty((MAX_ROWS + 1, len(pending.base)), pending.factor.dtype)
@@ -72,27 +75,35 @@ def _follows(
     since: Floats,
     probing: FlatProbes,
 ) -> bool:
+    """Return whether the rule agrees with the model's `verdict`, or is `bound` by it.
+
+    If so, and the case is accepted, add it in place to the covariance's factor and to the probes' awaited evidence.
+    """
     features, bins, logit, threshold, stakes = case
     covariance, base, factor, rows, base_is_covariance = covariances
-    probes, candidates, odds, then = probing
-    based = row_product(features, base)
-    spread = less_pending(based, features, factor[:rows])
+    probes, candidates, odds, odds_position = probing
+    base_spread = row_product(features, base)
+    spread = less_pending(base_spread, features, factor[:rows])
+
     if not bound:
-        known = based if base_is_covariance else row_product(features, covariance)
+        current_spread = base_spread if base_is_covariance else row_product(features, covariance)
         matrix, scales = valuation
         amounts = (logit, np.full(1, threshold), np.full(1, stakes))
-        accept, cost, _ = weighed(amounts, (features, known, spread, row_product(spread, matrix)), caution, scales)
+        products = (features, current_spread, spread, row_product(spread, matrix))
+        accept, cost, _ = weighed(amounts, products, caution, scales)
         if not accept[0]:
-            accept = add_probes(accept, cost, bins, evidence_of(logit, sizes), probes, candidates, odds, then, position)
+            evidence = evidence_of(logit, sizes)
+            accept = add_probes(accept, cost, bins, evidence, probes, candidates, odds, odds_position, position)
         if accept[0] != verdict:
             return False
+
     if verdict:
-        awaited = probes[4]
-        more = shrinkage(spread, features, curvature(logit))
-        accepted = (bins, logit, np.ones(1), np.full(1, np.inf))
-        after = awaited_after(awaited, accepted, sizes, (probes[0], probes[1], since), candidates)
-        for k in range(more.shape[1]):  # Assigning to a slice takes seconds to compile.
-            factor[rows, k] = more[0, k]
+        segment, size, _value, _suspicion, awaited = probes
+        new_row = shrinkage(spread, features, curvature(logit))
+        accepted = (bins, logit, np.ones(1), np.full(1, np.inf))  # Its weight is 1, and it is later than any onset.
+        new_awaited = awaited_after(awaited, accepted, sizes, (segment, size, since), candidates)
+        for k in range(new_row.shape[1]):  # Assigning to a slice takes seconds to compile.
+            factor[rows, k] = new_row[0, k]
         for k in range(len(awaited)):
-            awaited[k] = after[k]
+            awaited[k] = new_awaited[k]
     return True
