@@ -20,12 +20,13 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Appetite:
-    """`cut_off` is the option as a logit, and minus infinity if it is not set."""
+    """The least score at which a case is accepted. `cut_off` is that option as a logit, or -inf if it is not set."""
 
     cut_off: float
 
     @classmethod
     def of(cls, cut_off: float | None, model: Model) -> "Appetite":
+        """Read `cut_off` as a P(good) if it is below 1, and otherwise as a score in points."""
         if cut_off is None:
             return cls(-np.inf)
         if cut_off < 1:
@@ -37,41 +38,62 @@ class Appetite:
         return cls(float(model.logit_of(cut_off)) - _ROUNDING)
 
     def bar(self, version: ModelVersion | None) -> float:
-        """The logit that a case must reach, by the cut-off and by the version's own for `max_bad_rate`."""
+        """The logit that a case must reach: the higher of `cut_off` and the version's cut-off for `max_bad_rate`."""
         return max(self.cut_off, version.cut_off if version else -np.inf)
 
     def settled_by(self, logit: Floats) -> Objects:
-        """Which of the two declines each of these cases below the bar."""
+        """For cases whose logits are below `bar`, name the cut-off that declines each."""
         return np.where(logit < self.cut_off, BELOW_CUT_OFF, ABOVE_MAX_BAD_RATE).astype(object)
 
 
 def cut_off_for_bad_rate(version: ModelVersion, store: CaseStore, guards: Guards, appetite: Appetite) -> float:
-    """The lowest logit from which the version's accepts of recent cases are expected to keep its `max_bad_rate`."""
+    """Return the lowest cut-off, as a logit, at which the expected bad rate of accepts is within `max_bad_rate`.
+
+    The rate is the mean P(bad), by this version, of the recent cases that would be accepted. -inf means no cut-off.
+    """
     max_bad_rate = version.settings["max_bad_rate"]
-    if max_bad_rate is None or not len(cases := _recent(store)):
+    if max_bad_rate is None:
         return -np.inf
+    cases = _recent(store)
+    if not len(cases):
+        return -np.inf
+
+    # Find the accepts that a cut-off could turn down.
     logit = version.logit(cases)
     matches = guards.rules.match(cases)
-    accepted = (logit >= version.payoff.thresholds(cases, strict=False)) & (logit >= appetite.cut_off)
-    today = guards.incumbent_accepts(cases)
-    if today is not None:
-        accepted &= today | (guards.options.budget is None)
-        accepted |= today & guards.options.keep_incumbent & (logit >= appetite.cut_off)
+    pays = logit >= version.payoff.thresholds(cases, strict=False)
+    reaches_cut_off = logit >= appetite.cut_off
+    accepted = pays & reaches_cut_off
+    incumbent = guards.incumbent_accepts(cases)
+    if incumbent is not None:
+        if guards.options.budget is not None:
+            accepted &= incumbent
+        if guards.options.keep_incumbent:
+            accepted |= incumbent & reaches_cut_off
     accepted &= ~(matches.reject | matches.refer | matches.accept)
 
-    # The excess of bad outcomes over the rate, as the cut-off falls from one score to the next.
-    scores, counts = (each[::-1] for each in np.unique(logit[accepted], return_counts=True))
-    forced = np.sum(expit(-logit[matches.accept]) - max_bad_rate)
-    excess = forced + np.cumsum(counts * (expit(-scores) - max_bad_rate))
+    # The expected bad outcomes in excess of the rate, as the cut-off falls from the best score to the worst.
+    # The accepts that a hard rule forces count at every cut-off.
+    scores, counts = np.unique(logit[accepted], return_counts=True)
+    scores = scores[::-1]
+    counts = counts[::-1]
+    forced_excess = np.sum(expit(-logit[matches.accept]) - max_bad_rate)
+    excess = forced_excess + np.cumsum(counts * (expit(-scores) - max_bad_rate))
     if not len(scores) or excess[-1] <= 0:
         return -np.inf
-    # A case that is safer than the rate cannot be what breaks it.
-    safe = float(np.log((1 - max_bad_rate) / max_bad_rate))
-    return min(float(scores[excess <= 0].min(initial=np.inf)) - _ROUNDING, safe)
+    lowest_within_rate = float(scores[excess <= 0].min(initial=np.inf))
+    # A case whose own risk is below the rate cannot be what breaks it, so the cut-off is never higher than this.
+    logit_at_rate = float(np.log((1 - max_bad_rate) / max_bad_rate))
+    return min(lowest_within_rate - _ROUNDING, logit_at_rate)
 
 
 def _recent(store: CaseStore) -> Cases:
-    """The latest cases of the sample. A history lists its rejections last, so it counts whole or not at all."""
+    """The latest sampled cases since the history, or the whole sample if there are too few of those.
+
+    A history lists its rejections last, so its tail would be a biased sample.
+    """
     cases = store.sample.cases(store.schema) if store.schema else store.cases
     since_history = int(store.decided * store.sample.rate)
-    return cases[-min(since_history, _RECENT_CASES) :] if since_history >= _RECENT_CASES // 3 else cases
+    if since_history < _RECENT_CASES // 3:
+        return cases
+    return cases[-min(since_history, _RECENT_CASES) :]

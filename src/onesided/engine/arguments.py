@@ -16,7 +16,7 @@ from onesided.utils.errors import InputError, listed, refuse_rows
 
 _MAX_WEIGHT = 1e6
 _UNIX_TIME = re.compile(r"\d{10}(\d{3})?(\.\d+)?")
-"""A shorter number is far more likely a date such as 20241226."""
+"""Unix time in seconds or milliseconds. A shorter number is far more likely a date such as 20241226."""
 GENERATED = "onesided:"
 """Generated ids start with this, and users' ids may not, so the two cannot collide."""
 
@@ -30,9 +30,11 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
             raise InputError(f"{name} must be one column, but it has {values.shape[1]}.")
         values = np.asarray(values)[:, 0]
     if isinstance(values, np.ndarray):
-        # tolist() would turn times in nanoseconds into integers.
-        values = (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
-    items = [values] if isinstance(values, str | bytes) or not isinstance(values, Iterable) else list(values)
+        if values.dtype.kind == "M":  # tolist() would turn times in nanoseconds into integers.
+            values = values.astype("datetime64[us]")
+        values = values.tolist()
+    is_single = isinstance(values, str | bytes) or not isinstance(values, Iterable)
+    items = [values] if is_single else list(values)
     if count is not None and len(items) != count:
         raise InputError(f"{name} has {len(items)} entries, but there are {count} cases.")
     return items
@@ -76,8 +78,8 @@ def serial(key: str) -> int:
 def outcomes(good: Any, count: int, name: str = "good") -> Floats:
     """Check outcomes, or other truth values, and turn them into 1 and 0."""
     items = as_list(good, name, count)
-    truths = int | float | np.number | np.bool_
-    wrong = [row for row, item in enumerate(items) if not (isinstance(item, truths) and item in (0, 1))]
+    numeric = int | float | np.number | np.bool_
+    wrong = [row for row, item in enumerate(items) if not (isinstance(item, numeric) and item in (0, 1))]
     if wrong:
         fault = f"must be True, False, 1 or 0, but number {wrong[0] + 1} is {items[wrong[0]]!r}."
         advice = "Leave out a case whose outcome is not known yet."
@@ -91,10 +93,12 @@ def chances(p_accept: Any, accept: Floats) -> Floats:
     if p_accept is None:
         return np.full(len(accept), np.nan)
     items = as_list(p_accept, "p_accept")
-    given = numbers_in("p_accept", as_list(items * len(accept) if len(items) == 1 else items, "p_accept", len(accept)))
+    if len(items) == 1:
+        items = items * len(accept)
+    given = numbers_in("p_accept", as_list(items, "p_accept", len(accept)))
     allowed = "It must be from 0 to 1, above 0 for an accept and below 1 for a rejection."
     wrong = (given < 0) | (given > 1) | (given == 1 - accept)
-    refuse_rows(wrong, given, lambda found, where: f"p_accept is {found:g}{where}. {allowed}", "p_accept")
+    refuse_rows(wrong, given, lambda value, where: f"p_accept is {value:g}{where}. {allowed}", "p_accept")
     return given
 
 
@@ -114,9 +118,8 @@ def weights(given: Any, count: int, name: str) -> Floats:
         return np.ones(count)
     values = np.array(numbers_in(name, as_list(given, name, count)), dtype=float)
     allowed = f"{name} must be above 0 and below {_MAX_WEIGHT:g}"
-    refuse_rows(
-        ~((values > 0) & (values < _MAX_WEIGHT)), values, lambda found, where: f"{allowed}, not {found:g}{where}.", name
-    )
+    in_range = (values > 0) & (values < _MAX_WEIGHT)
+    refuse_rows(~in_range, values, lambda value, where: f"{allowed}, not {value:g}{where}.", name)
     return values
 
 
@@ -125,7 +128,8 @@ def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool =
     if at is None:
         return np.full(count, default, dtype=float), default
     items = as_list(at, name)
-    items = as_list(items, name, 1 if len(items) == 1 else count)
+    if len(items) != 1:  # A single time holds for all cases.
+        items = as_list(items, name, count)
     days = _days(name, items)
     if not gaps:
         refuse_rows(np.isnan(days), items, lambda _, where: f"{name} is empty{where}.", name)
@@ -133,14 +137,15 @@ def times(at: Any, count: int, default: float, name: str = "at", *, gaps: bool =
 
 
 def _days(name: str, times: list[Any]) -> Floats:
-    """Read dates and times, among which a number of 10 digits is Unix time, and one of 13 that in milliseconds."""
-    counts = {
+    """Read dates and times as days since 1970. A number of 10 digits is Unix time in seconds, of 13 in milliseconds."""
+    unix_times = {
         row: float(time)
         for row, time in enumerate(times)
         if isinstance(time, str | int | float | np.number) and _UNIX_TIME.fullmatch(str(time))
     }
-    if not counts:
+    if not unix_times:
         return days_in(name, times)
-    days = days_in(name, [None if row in counts else time for row, time in enumerate(times)]).copy()
-    days[list(counts)] = list(map(unix_days, counts.values()))
+    other_times = [None if row in unix_times else time for row, time in enumerate(times)]
+    days = days_in(name, other_times).copy()
+    days[list(unix_times)] = list(map(unix_days, unix_times.values()))
     return days

@@ -10,10 +10,21 @@ import polars as pl
 from onesided.io.writing import to_csv
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
-BELOW_CUT_OFF, ABOVE_MAX_BAD_RATE = "below cut_off", "above max_bad_rate"
-SETTLERS: tuple[str, ...]
-SETTLERS = ("model", "exploration", "caution", "incumbent", "floor", "budget", "audit", "refer_band", "recorded")
-SETTLERS += (BELOW_CUT_OFF, ABOVE_MAX_BAD_RATE)
+BELOW_CUT_OFF = "below cut_off"
+ABOVE_MAX_BAD_RATE = "above max_bad_rate"
+SETTLERS: tuple[str, ...] = (
+    "model",
+    "exploration",
+    "caution",
+    "incumbent",
+    "floor",
+    "budget",
+    "audit",
+    "refer_band",
+    "recorded",
+    BELOW_CUT_OFF,
+    ABOVE_MAX_BAD_RATE,
+)
 """What `settled_by` can hold, other than the name of a rule."""
 
 
@@ -55,14 +66,20 @@ class Decisions:
         return len(self.accept)
 
     def to_csv(self) -> str:
-        """The same as CSV, in which no id can act as a spreadsheet's formula, and an unknown number is empty."""
+        """`to_frame` as CSV. Ids are escaped so that a spreadsheet cannot run them, and NaN becomes an empty cell."""
         return to_csv(self.to_frame().fill_nan(None))
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per case. If ids are of mixed types, or huge, they become text."""
-        columns = {each.name: getattr(self, each.name) for each in fields(self)}
-        ids = columns.pop("ids").tolist()
-        whole = bool(ids) and not any(isinstance(id, str | UUID) or abs(int(id)) >= 2**63 for id in ids)
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
         columns["settled_by"] = pl.Series(self.settled_by.tolist(), dtype=pl.String)
-        id_column = pl.Series(list(map(int, ids))) if whole else pl.Series(list(map(str, ids)), dtype=pl.String)
+        ids = columns.pop("ids").tolist()
+        if ids and all(map(_fits_int64, ids)):
+            id_column = pl.Series(list(map(int, ids)))
+        else:
+            id_column = pl.Series(list(map(str, ids)), dtype=pl.String)
         return pl.DataFrame({"id": id_column, **columns})
+
+
+def _fits_int64(id: Any) -> bool:
+    return not isinstance(id, str | UUID) and abs(int(id)) < 2**63

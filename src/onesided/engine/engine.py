@@ -22,14 +22,21 @@ from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError
 
 MIN_GOOD_OUTCOMES = 10
-"""Until a policy holds this many good outcomes, its own estimate is no baseline: every accept is explored."""
+"""With fewer good outcomes, the model's estimate is not trusted as a baseline, so its accepts count as explored."""
 
 # Indexed by 2 * (the model's estimate pays) + (accepted).
 _SETTLED_BY = np.array(["model", "exploration", "caution", "model"], dtype=object)
 
 
 class Start(NamedTuple):
-    """What a call's decisions start from. The snapshot holds the cases; `version` and `learner` are as in `State`."""
+    """The state from which one call's decisions start.
+
+    Attributes:
+        snapshot: The case store, with the cases to decide as its `batch`.
+        version: The active version, which gives every P(good). None before the first fit.
+        learner: The newest model, which guides the exploring. It is `version` unless a person chose another.
+        memory: What the policy's rule remembers from earlier calls.
+    """
 
     snapshot: TrainingSnapshot
     version: ModelVersion | None
@@ -39,11 +46,15 @@ class Start(NamedTuple):
 
     def scores(self) -> tuple[Cases, Floats, Floats]:
         """Return the cases in the newest model's columns, their logits by the active version, and by the newest."""
-        snapshot, version, learner = self[:3]
+        snapshot = self.snapshot
+        version = self.version
+        learner = self.learner
         assert snapshot.batch is not None
         cases = snapshot.batch.cases.select(learner.features if learner else snapshot.features)
         logit = version.logit(snapshot.batch.cases) if version else estimate(None, cases, snapshot.typical_threshold)
-        return cases, logit, logit if learner is version or not learner else estimate(learner.model, cases)
+        if learner is version or not learner:
+            return cases, logit, logit
+        return cases, logit, estimate(learner.model, cases)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,108 +65,159 @@ class Engine:
     approval: bool
 
     def decide(self, start: Start, ids: Objects) -> Decided:
-        """Decide block by block. Only a count, the rule's memory and the budget's account pass from one to the next."""
+        """Decide a call's cases in blocks of 32: the rule proposes, and the guards may overrule it.
+
+        The *baseline* is what would be accepted with no exploring. Any other accept is explored, and reserves its
+        exposure in the budget's account. Only that account, the rule's memory and the number of pending cases pass
+        from one block to the next.
+        """
         snapshot, version, learner, memory, account = start
         batch = snapshot.batch
-        cases, logit, latest = start.scores()
+        cases, logit, latest_logit = start.scores()
         assert batch is not None
-        bar = self.appetite.bar(version)
         count = len(cases)
         stakes = batch.gain + batch.loss
-        threshold = np.maximum(batch.threshold, bar)
-        below = logit < bar
+        cut_off = self.appetite.bar(version)
+        threshold = np.maximum(batch.threshold, cut_off)
+        below_cut_off = logit < cut_off
         pays = logit >= threshold
         model = learner.model if learner else None
-        # A version that a person chose knows only its own labels, and alone decides where nothing is explored.
-        chosen = self.approval or version is not learner
-        goods, labels = (snapshot.goods, snapshot.labels) if not chosen else _labels_of(version)
+
+        # A version that a person chose is judged by the labels that it was trained on. It alone decides the baseline's
+        # cases, and the newest model only guides the exploring.
+        chosen_by_person = self.approval or version is not learner
+        goods, labels = _labels_of(version) if chosen_by_person else (snapshot.goods, snapshot.labels)
         incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
-        guards = self.guards.for_batch(batch, incumbent, below, snapshot.seed) if count else None
+        guards = self.guards.for_batch(batch, incumbent, below_cut_off, snapshot.seed) if count else None
         has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
-        baseline = incumbent & ~below if incumbent is not None else pays & (has_prior | (goods >= MIN_GOOD_OUTCOMES))
-        baseline = baseline | guards.matches.accept if guards else baseline
-        shown = np.where(pays & ~baseline, latest, logit) if chosen else logit
+        if incumbent is not None:
+            baseline = incumbent & ~below_cut_off
+        else:
+            model_is_trusted = has_prior | (goods >= MIN_GOOD_OUTCOMES)
+            baseline = pays & model_is_trusted
+        if guards:
+            baseline = baseline | guards.matches.accept
+        logit_for_rule = np.where(pays & ~baseline, latest_logit, logit) if chosen_by_person else logit
 
         accept = np.zeros(count, dtype=bool)
         p_accept = np.zeros(count)
-        overruled, skipped = (guards.matches.name.copy(), guards.matches.reject) if guards else (None, None)
+        overruled_by = guards.matches.name.copy() if guards else None
+        skipped = guards.matches.reject if guards else None  # The rule never sees what a hard rule rejects or refers.
         pending = int(snapshot.counts[Status.PENDING])
-        for rows, stop in _blocks(count, skipped):
-            part = cases if count <= BLOCK and not guards else cases[rows]
-            seen = snapshot.store.sample.seen + stop
-            own = shown[rows].copy()
-            newest = latest[rows].copy() if chosen else own
+        for rows, seen_in_call in _blocks(count, skipped):
+            block_logit = logit_for_rule[rows].copy()
             block = Block(
-                part, own, threshold[rows].copy(), model, memory, seen, pending, stakes[rows], newest, snapshot
+                cases=cases if count <= BLOCK and not guards else cases[rows],
+                logit=block_logit,
+                threshold=threshold[rows].copy(),
+                model=model,
+                memory=memory,
+                seen=snapshot.store.sample.seen + seen_in_call,
+                pending=pending,
+                stakes=stakes[rows],
+                latest_logit=latest_logit[rows].copy() if chosen_by_person else block_logit,
+                _snapshot=snapshot,
             )
             proposal = self.rule.propose(block)
             if not isinstance(proposal, Proposal):
                 raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
-            if chosen:
-                fixed = (np.where(baseline[rows], pays[rows], each) for each in (proposal.accept, proposal.p_accept))
-                proposal = Proposal(next(fixed), next(fixed), proposal.remember, proposal.priority)
-            if guards and overruled is not None:
-                result, account = guards.apply(rows, proposal, logit[rows], baseline[rows], account, snapshot.rng)
-                accept[rows], p_accept[rows], overruled[rows] = result
+            if chosen_by_person:
+                proposal = _with_verdicts(proposal, baseline[rows], pays[rows])
+            if guards and overruled_by is not None:
+                guarded, account = guards.apply(rows, proposal, logit[rows], baseline[rows], account, snapshot.rng)
+                accept[rows] = guarded.accept
+                p_accept[rows] = guarded.p_accept
+                overruled_by[rows] = guarded.settled_by
             else:
-                accept[rows], p_accept[rows] = proposal.accept, proposal.p_accept
-            account = account.reserving(batch.exposure[rows][accept[rows] & ~baseline[rows]])
+                accept[rows] = proposal.accept
+                p_accept[rows] = proposal.p_accept
+            explored = accept[rows] & ~baseline[rows]
+            account = account.reserving(batch.exposure[rows][explored])
             pending += int(np.count_nonzero(accept[rows]))
             if proposal.remember:
                 memory = proposal.remember(accept[rows])
 
         # With no outcome and no prior the model has no view, so each accept is exploration and each rejection caution.
-        settled_by = _SETTLED_BY[2 * (pays if labels else np.where(has_prior, pays, ~accept)) + accept]
+        model_verdict = pays if labels else np.where(has_prior, pays, ~accept)
+        settled_by = _SETTLED_BY[2 * model_verdict + accept]
         referred = np.zeros(count, dtype=bool)
-        if guards and overruled is not None:
-            settled_by = np.where(overruled == "", settled_by, overruled)
-            referred = guards.matches.refer | (overruled == "refer_band")
-            cut = below & ~(accept | referred | guards.matches.reject)
-            settled_by[cut] = self.appetite.settled_by(logit[cut])
-        number = np.full(count, version.number if version else 0)
+        if guards and overruled_by is not None:
+            settled_by = np.where(overruled_by == "", settled_by, overruled_by)
+            referred = guards.matches.refer | (overruled_by == "refer_band")
+            declined_by_cut_off = below_cut_off & ~(accept | referred | guards.matches.reject)
+            settled_by[declined_by_cut_off] = self.appetite.settled_by(logit[declined_by_cut_off])
         p_good = expit(logit)
-        profit = expected_profit(p_good, batch.gain, batch.loss)
-        decisions = Decisions(ids, accept, p_good, accept & ~baseline, settled_by, p_accept, number, referred, profit)
+        decisions = Decisions(
+            ids=ids,
+            accept=accept,
+            p_good=p_good,
+            explored=accept & ~baseline,
+            settled_by=settled_by,
+            p_accept=p_accept,
+            version=np.full(count, version.number if version else 0),
+            referred=referred,
+            expected_profit=expected_profit(p_good, batch.gain, batch.loss),
+        )
         return Decided(batch, decisions, memory, account, skipped)
 
     def record(self, start: Start, ids: Objects, accept: Flags, p_accept: Floats) -> Decided:
         """Take in decisions that were made elsewhere."""
         assert start.snapshot.batch is not None
-        logit, memory = self.remember(start, accept, ~accept)
+        logit, memory = self.remember(start, accept, skipped=~accept)
         settled_by = np.full(len(accept), "recorded", dtype=object)
-        decisions = Decisions(ids, accept, expit(logit), np.zeros_like(accept), settled_by, p_accept)
+        explored = np.zeros_like(accept)
+        decisions = Decisions(ids, accept, expit(logit), explored, settled_by, p_accept)
         return Decided(start.snapshot.batch, decisions, memory, start.account, ~accept)
 
     def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
-        """Score cases whose decisions stand already. Returns their logits, and the rule's memory after them."""
+        """Show the rule cases that have been decided already. Returns their logits, and its memory after them."""
         snapshot, version, learner, memory, _ = start
         batch = snapshot.batch
-        cases, logit, latest = start.scores()
+        cases, logit, latest_logit = start.scores()
         assert batch is not None
         model = learner.model if learner else None
         stakes = batch.gain + batch.loss
-        seen = snapshot.store.sample.seen
         pending = int(snapshot.counts[Status.PENDING])
         threshold = np.maximum(batch.threshold, self.appetite.bar(version))
-        for rows, stop in _blocks(len(cases), skipped):
-            scored = (cases[rows], logit[rows], threshold[rows])
-            block = Block(*scored, model, memory, seen + stop, pending, stakes[rows], latest[rows], snapshot)
+        for rows, seen_in_call in _blocks(len(cases), skipped):
+            block = Block(
+                cases=cases[rows],
+                logit=logit[rows],
+                threshold=threshold[rows],
+                model=model,
+                memory=memory,
+                seen=snapshot.store.sample.seen + seen_in_call,
+                pending=pending,
+                stakes=stakes[rows],
+                latest_logit=latest_logit[rows],
+                _snapshot=snapshot,
+            )
             memory = self.rule.remember(block, accept[rows])
-            pending = pending + int(np.count_nonzero(accept[rows]))
+            pending += int(np.count_nonzero(accept[rows]))
         return logit, memory
+
+
+def _with_verdicts(proposal: Proposal, baseline: Flags, pays: Flags) -> Proposal:
+    """Replace the rule's proposal by the active version's own verdict, for the cases in the baseline."""
+    accept = np.where(baseline, pays, proposal.accept)
+    p_accept = np.where(baseline, pays, proposal.p_accept)
+    return Proposal(accept, p_accept, proposal.remember, proposal.priority)
 
 
 def _labels_of(version: ModelVersion | None) -> tuple[float, float]:
     """The weight of a version's good labels, and of all of them."""
-    return (version.goods, version.goods + version.lineage.bad) if version else (0, 0)
+    if not version:
+        return 0, 0
+    return version.goods, version.goods + version.lineage.bad
 
 
 def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:
-    """Yield the rows of each block, and how many of the call's cases have come with its last."""
+    """Yield each block's rows, and the number of the call's cases up to its last row, counting skipped ones."""
     if skipped is None:
         for start in range(0, count, BLOCK):
             yield slice(start, start + BLOCK), min(start + BLOCK, count)
         return
     (rows,) = (~skipped).nonzero()
     for start in range(0, len(rows), BLOCK):
-        yield (block := rows[start : start + BLOCK]), int(block[-1]) + 1
+        block = rows[start : start + BLOCK]
+        yield block, int(block[-1]) + 1

@@ -22,7 +22,8 @@ from onesided.utils.arrays import Integers
 from onesided.utils.errors import InputError
 
 BASE = "(typical accepted case)"
-_MAX_UNFAMILIAR, _MIN_SHARE = 3, 0.15
+_MAX_UNFAMILIAR = 3
+_MIN_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,17 @@ class Explanations:
 
     def to_frame(self) -> pl.DataFrame:
         """The decisions, with the reasons, the unfamiliar columns and the reason codes as text; and `loans`."""
-        lists: dict[str, list[list[Any]]] = {"reasons": self.reasons, "unfamiliar": self.unfamiliar}
-        lists["reason_codes"] = self.codes or [[] for _ in self.reasons]
-        texts = (pl.Series(name, ["; ".join(map(str, row)) for row in rows], pl.String) for name, rows in lists.items())
-        return self.decisions.to_frame().with_columns(*texts, *([] if self.loans is None else self.loans))
+        codes = self.codes or [[] for _ in self.reasons]
+        frame = self.decisions.to_frame().with_columns(
+            _text_column("reasons", self.reasons),
+            _text_column("unfamiliar", self.unfamiliar),
+            _text_column("reason_codes", codes),
+        )
+        return frame if self.loans is None else frame.with_columns(*self.loans)
+
+
+def _text_column(name: str, rows: list[list[Any]]) -> pl.Series:
+    return pl.Series(name, ["; ".join(map(str, row)) for row in rows], pl.String)
 
 
 def explain(
@@ -73,11 +81,12 @@ def explain(
         with planner.without_learning():
             events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
         return explained(planner, decisions, cases, *models_after(planner, events), in_full=True)
+
     numbers = np.unique(decisions.version).tolist() if isinstance(decisions, Decisions) else []
     # A shadow decision may name a version that would have been trained for it, but never was.
-    versions = [look_up(number) if 0 < number <= planner.state.last_number else version for number in numbers] or [
-        version
-    ]
+    versions = [look_up(number) if 0 < number <= planner.state.last_number else version for number in numbers]
+    if not versions:
+        versions = [version]
     cases = planner.read(data, deciding=False, version=versions[-1])
     if not isinstance(decisions, Decisions) or len(decisions) != len(cases):
         raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
@@ -85,10 +94,11 @@ def explain(
         return explained(planner, decisions, cases, versions[0], learner, in_full=True)
     groups = [np.flatnonzero(decisions.version == number) for number in numbers]
     parts = [
-        explained(planner, _some(decisions, rows), cases[rows], each, learner, in_full=True)
-        for rows, each in zip(groups, versions, strict=True)
+        explained(planner, _subset(decisions, rows), cases[rows], group_version, learner, in_full=True)
+        for rows, group_version in zip(groups, versions, strict=True)
     ]
-    return _joined(decisions, parts, np.concatenate(groups).argsort())
+    original_order = np.concatenate(groups).argsort()
+    return _joined(decisions, parts, original_order)
 
 
 def models_after(planner: Planner, events: list[Any]) -> tuple[ModelVersion | None, ModelVersion | None]:
@@ -97,8 +107,9 @@ def models_after(planner: Planner, events: list[Any]) -> tuple[ModelVersion | No
     learner = planner.state.learner
     for event in events:
         if isinstance(event, Learned):
-            version = event.version if event.takes_over else version
             learner = event.version
+            if event.takes_over:
+                version = event.version
     return version, learner
 
 
@@ -126,20 +137,29 @@ def explained(
             values = np.vstack([inner.contributions(features[rows]) for rows in spans(len(cases))])
             effects = Effects(features, _names(planner, features), values)
         payoff = planner.payoff(version)
-        found = reasons_for(decisions, cases, effects, planner.options, planner.guards, payoff)
-        loans = pl.DataFrame(payoff.outlook(cases, decisions.p_good)._asdict()) if isinstance(payoff, Loans) else None
-        reasons = [list(each.values()) for each in found]
-        unfamiliar = _unfamiliar(planner, decisions, cases, learner)
-        result = Explanations(decisions, None, reasons, unfamiliar, note, list(map(list, found)), loans=loans)
+        reasons_by_code = reasons_for(decisions, cases, effects, planner.options, planner.guards, payoff)
+        loans = None
+        if isinstance(payoff, Loans):
+            loans = pl.DataFrame(payoff.outlook(cases, decisions.p_good)._asdict())
+        result = Explanations(
+            decisions=decisions,
+            contributions=None,
+            reasons=[list(by_code.values()) for by_code in reasons_by_code],
+            unfamiliar=_unfamiliar(planner, decisions, cases, learner),
+            note=note,
+            codes=[list(by_code.keys()) for by_code in reasons_by_code],
+            loans=loans,
+        )
         if not (in_full and version and effects):
             return result
         base = version.logit(cases) - effects.values.sum(axis=1)
-    contributions = pl.DataFrame({BASE: base, **dict(zip(effects.names, effects.values.T, strict=True))})
+    effect_by_column = dict(zip(effects.names, effects.values.T, strict=True))
+    contributions = pl.DataFrame({BASE: base, **effect_by_column})
     if not has_points(inner):
         return replace(result, contributions=contributions)
-    whole = dict(zip(effects.names, inner.points(effects.features).T, strict=True))
-    scored = pl.DataFrame({points.BASE: np.full(len(cases), inner.base_points), **whole})
-    return replace(result, contributions=contributions, points=scored)
+    points_by_column = dict(zip(effects.names, inner.points(effects.features).T, strict=True))
+    points_frame = pl.DataFrame({points.BASE: np.full(len(cases), inner.base_points), **points_by_column})
+    return replace(result, contributions=contributions, points=points_frame)
 
 
 def _names(planner: Planner, features: Cases) -> list[str]:
@@ -147,32 +167,44 @@ def _names(planner: Planner, features: Cases) -> list[str]:
 
 
 def _unfamiliar(planner: Planner, decisions: Decisions, cases: Cases, learner: ModelVersion | None) -> list[list[str]]:
+    """For each explored or waiting case, the columns that add most variance to its logit, relative to a typical one."""
     unfamiliar: list[list[str]] = [[] for _ in range(len(cases))]
     (unsure,) = (decisions.explored | (decisions.settled_by == "caution")).nonzero()
     if len(unsure) and learner and can_name_doubts(learner.model):
         features = cases.select(learner.features)
         names = _names(planner, features)
         for span in spans(len(unsure)):
-            for i, shares in zip(unsure[span], learner.model.doubts(features[unsure[span]]), strict=True):
-                unfamiliar[i] = [names[j] for j in (-shares).argsort()[:_MAX_UNFAMILIAR] if shares[j] > _MIN_SHARE]
+            rows = unsure[span]
+            for row, shares in zip(rows, learner.model.doubts(features[rows]), strict=True):
+                largest = (-shares).argsort()[:_MAX_UNFAMILIAR]
+                unfamiliar[row] = [names[column] for column in largest if shares[column] > _MIN_SHARE]
     return unfamiliar
 
 
-def _some(decisions: Decisions, rows: Integers) -> Decisions:
-    return Decisions(*(getattr(decisions, each.name)[rows] for each in fields(decisions)))
+def _subset(decisions: Decisions, rows: Integers) -> Decisions:
+    return Decisions(*(getattr(decisions, column.name)[rows] for column in fields(decisions)))
 
 
 def _joined(decisions: Decisions, parts: list[Explanations], order: Integers) -> Explanations:
     """Put the explanations by several versions into the order of the cases. A column that one lacks adds 0 there."""
 
-    def lists(name: str) -> list[Any]:
+    def joined_lists(name: str) -> list[Any]:
         rows = [row for part in parts for row in getattr(part, name)]
         return [rows[i] for i in order]
 
-    def frame(name: str) -> pl.DataFrame | None:
-        frames = [getattr(part, name) for part in parts]
-        return None if any(each is None for each in frames) else pl.concat(frames, how="diagonal").fill_null(0)[order]
+    def joined_frames(name: str) -> pl.DataFrame | None:
+        frames: list[pl.DataFrame] = [getattr(part, name) for part in parts]
+        if any(frame is None for frame in frames):
+            return None
+        return pl.concat(frames, how="diagonal").fill_null(0)[order]
 
-    note = max(part.note for part in parts)
-    reasons = (lists("reasons"), lists("unfamiliar"), note, lists("codes"))
-    return Explanations(decisions, frame("contributions"), *reasons, frame("points"), frame("loans"))
+    return Explanations(
+        decisions=decisions,
+        contributions=joined_frames("contributions"),
+        reasons=joined_lists("reasons"),
+        unfamiliar=joined_lists("unfamiliar"),
+        note=max(part.note for part in parts),  # Any note sorts after an empty one.
+        codes=joined_lists("codes"),
+        points=joined_frames("points"),
+        loans=joined_frames("loans"),
+    )

@@ -57,7 +57,7 @@ class Guards:
 
     def incumbent_accepts(self, cases: Cases) -> Flags | None:
         """What today's rule accepts, if there is one. A case that it leaves undecided is not accepted."""
-        return self.incumbent.holds(cases) == 1 if self.incumbent else None
+        return (self.incumbent.holds(cases) == 1) if self.incumbent else None
 
     def budget_left(self, account: BudgetAccount) -> float:
         return np.inf if self.options.budget is None else account.left(self.options.budget)
@@ -66,8 +66,9 @@ class Guards:
         """What explored cases may reserve at this time: what is left of the budget, less what its pace withholds."""
         if not (self.budget_pace and self.options.budget):
             return self.budget_left(account)
-        withheld = (account.pace or Pace(now, now)).withheld(now, account.since, self.budget_pace)
-        return self.budget_left(account) - withheld * self.options.budget
+        pace = account.pace or Pace(started=now, at=now)
+        withheld_share = pace.withheld(now, account.since, self.budget_pace)
+        return self.budget_left(account) - withheld_share * self.options.budget
 
     def for_batch(self, batch: CaseBatch, incumbent: Flags | None, below: Flags, seed: int) -> "BatchGuards | None":
         """Evaluate the guards' formulas on a call's cases. Returns None if no guard could overrule anything.
@@ -75,12 +76,15 @@ class Guards:
         `below` marks the cases that are below a cut-off.
         """
         options = self.options
-        by = self.options.audit_by
         switched_on = self.limited or options.explore_floor or options.audit_rate or options.keep_incumbent
         if not (switched_on or options.refer_band or self.rules.formulas or below.any()):
             return None
-        draws = customer_draws(texts_in(by, batch.cases.column(by).tolist()), seed) if by else None
-        # No budget covers what an underwriter accepts. So where there is a cap, today's declines are not referred.
+        draws = None
+        if options.audit_by:
+            customers = texts_in(options.audit_by, batch.cases.column(options.audit_by).tolist())
+            draws = customer_draws(customers, seed)
+        # An underwriter's accepts are charged to no budget. So if exploring is capped, a case that the incumbent rule
+        # declines is not referred.
         referable = incumbent if self.limited and incumbent is not None else np.ones(len(batch), dtype=bool)
         matches = self.rules.match(batch.cases, referable)
         return BatchGuards(self, matches, incumbent, referable, below, batch.exposure, batch.at, draws)
@@ -91,8 +95,12 @@ class BatchGuards:
     """What the guards know of one call's cases.
 
     Attributes:
+        incumbent: The cases that today's rule accepts, or None if there is no such rule.
         referable: The cases that may go to an underwriter.
-        draw: For the audit, each customer's fixed draw, or NaN for an unknown customer. None if cases draw singly.
+        below: The cases below a cut-off.
+        at: The time of each decision, in days since 1970.
+        draw: For the audit, each customer's fixed uniform draw, or NaN for an unknown customer. None without
+            `audit_by`, when each case gets a fresh draw.
     """
 
     guards: Guards
@@ -114,7 +122,7 @@ class BatchGuards:
         """Apply each guard in turn to the proposal for one block. Also returns the account, as of the block's time.
 
         Args:
-            rows: The block's place in the call. It holds no case that a hard rule rejects.
+            rows: The block's rows among the call's cases. It holds no case that a hard rule rejects.
             baseline: The cases whose accept would not count as explored.
         """
         accept = np.array(proposal.accept, dtype=bool)
@@ -131,30 +139,37 @@ class BatchGuards:
         if budget is None:  # Only a budget pays for trials below a cut-off.
             barred |= ~baseline & self.below[rows]
         _reject(result, barred, "floor")
-        band = self.options.refer_band
-        if band:
-            referred = ~forced & self.referable[rows] & (band[0] <= expit(logit)) & (expit(logit) <= band[1])
+
+        if self.options.refer_band:
+            low, high = self.options.refer_band
+            p_good = expit(logit)
+            in_band = (low <= p_good) & (p_good <= high)
+            referred = ~forced & self.referable[rows] & in_band
             accept[referred] = False
             p_accept[referred] = 0
             result.settled_by[referred] = "refer_band"
             barred |= referred
+
         if budget is not None:
-            worth = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
-            days = self.guards.budget_pace
-            if days:
-                pace = account.pace or Pace(now, now)
+            priority = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
+            pace_days = self.guards.budget_pace
+            if pace_days:
+                pace = account.pace or Pace(started=now, at=now)
                 wanted = accept & ~baseline
-                account = replace(account, pace=pace.after(exposure[wanted], worth[wanted], now, days))
-                _reject(result, ~baseline & (worth < pace.price(left, budget) * exposure), "budget")
-            _keep_within_budget(result, baseline, exposure, worth, left, budget)
+                account = replace(account, pace=pace.after(exposure[wanted], priority[wanted], now, pace_days))
+                teaches_too_little = priority < pace.price(left, budget) * exposure
+                _reject(result, ~baseline & teaches_too_little, "budget")
+            _keep_within_budget(result, baseline, exposure, priority, left, budget)
         elif self.options.approval:
             _reject(result, ~baseline, "budget")
+
         if self.options.audit_rate:
             draw = rng.random(len(accept)) if self.draw is None else self.draw[rows]
             self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)
         return result, account
 
     def _force_accepts(self, result: GuardResult, rows: Rows) -> Flags:
+        """Accept what `must_accept` or `keep_incumbent` demands, and return which cases those are."""
         forced = self.matches.accept[rows]
         if self.options.keep_incumbent:
             assert self.incumbent is not None
@@ -166,18 +181,25 @@ class BatchGuards:
         return forced
 
     def _audit(self, result: GuardResult, draw: Floats, baseline: Flags, exposure: Floats, left: float) -> None:
-        """Accept rejections at random. The cases take turns, so that each one's chance of being funded is exact."""
+        """Accept each rejected case whose `draw` is below the audit rate, if the budget covers it. NaN exempts a case.
+
+        Cases are handled in order, so that each one's `p_accept` is exact given the budget left at its turn.
+        """
         accept, p_accept, settled_by = result
         budget = self.options.budget
         rate = self.options.audit_rate
         left -= exposure[accept & ~baseline].sum()
-        for i in np.flatnonzero(~np.isnan(draw) & (p_accept != 1)):
-            if budget is None or baseline[i] or accept[i] or covers(left, exposure[i], budget):
-                p_accept[i] += (1 - p_accept[i]) * rate
-                if not accept[i] and draw[i] < rate:
-                    accept[i] = True
-                    settled_by[i] = "audit"
-                    left -= 0 if baseline[i] else exposure[i]
+        eligible = ~np.isnan(draw) & (p_accept != 1)
+        for i in np.flatnonzero(eligible):
+            needs_funding = not (baseline[i] or accept[i])
+            if budget is not None and needs_funding and not covers(left, exposure[i], budget):
+                continue
+            p_accept[i] += (1 - p_accept[i]) * rate
+            if not accept[i] and draw[i] < rate:
+                accept[i] = True
+                settled_by[i] = "audit"
+                if needs_funding:
+                    left -= exposure[i]
 
 
 def _reject(result: GuardResult, barred: Flags, guard: str) -> None:
@@ -187,23 +209,25 @@ def _reject(result: GuardResult, barred: Flags, guard: str) -> None:
 
 
 def _keep_within_budget(
-    result: GuardResult, baseline: Flags, exposure: Floats, worth: Floats, left: float, budget: float
+    result: GuardResult, baseline: Flags, exposure: Floats, priority: Floats, left: float, budget: float
 ) -> None:
+    """Reject the explored accepts that `left` cannot fund, and correct `p_accept` for that."""
     accept, p_accept, settled_by = result
     contenders = ~baseline & (p_accept != 0)
     if covers(left, exposure[contenders].sum(), budget):
         return
     candidates = accept & ~baseline
-    refused = candidates & ~funded(candidates, exposure, worth, left, budget)
+    refused = candidates & ~funded(candidates, exposure, priority, left, budget)
     accept[refused] = False
     settled_by[refused] = "budget"
     # Where the rule draws at random, a case's chance of being funded depends on the others' draws.
-    p_accept[contenders] = accept[contenders] if (p_accept[contenders] == 1).all() else np.nan
+    is_deterministic = (p_accept[contenders] == 1).all()
+    p_accept[contenders] = accept[contenders] if is_deterministic else np.nan
     p_accept[contenders & ~covers(left, exposure, budget)] = 0
 
 
 def customer_draws(customers: list[str], seed: int) -> Floats:
-    """A number in [0, 1) that is always the same for one customer, so that applying again gains nothing."""
+    """Hash each customer to a fixed number in [0, 1), so that applying again gains nothing. A blank one gets NaN."""
 
     def draw(customer: str) -> float:
         digest = hashlib.blake2b(f"{seed}:{fold(customer)}".encode(), digest_size=6).digest()

@@ -18,9 +18,13 @@ UNDECIDED = " (an empty cell leaves it undecided)"
 
 
 class RuleMatches(NamedTuple):
-    """Per case: whether a rule keeps it from being accepted, or accepts it, and that rule's name ("" if there is none).
+    """What the hard rules say of each case.
 
-    `refer` marks those among `reject` that go to an underwriter.
+    Attributes:
+        reject: A rule of rejection or of referral keeps the case from being accepted.
+        accept: A rule of acceptance holds, and no other rule overrides it.
+        name: The name of the rule that settles the case, or "" if there is none.
+        refer: Those among `reject` that go to an underwriter.
     """
 
     reject: Flags
@@ -32,7 +36,9 @@ class RuleMatches(NamedTuple):
 class HardRules:
     def __init__(self, options: GuardOptions) -> None:
         kinds = (options.must_reject, options.must_refer, options.must_accept)
-        self._rejecting, self._referring, self._accepting = map(_parsed, kinds)
+        self._rejecting = _parsed(options.must_reject)
+        self._referring = _parsed(options.must_refer)
+        self._accepting = _parsed(options.must_accept)
         for name, count in Counter(chain(SETTLERS, *kinds)).items():
             if count > 1:
                 raise InputError(
@@ -46,19 +52,15 @@ class HardRules:
     def match(self, cases: Cases, referable: Flags | bool = True) -> RuleMatches:
         """Find the rule that settles each case.
 
-        Rejection beats referral, which beats acceptance. Within a kind, true beats undecided, and then the first wins.
-        Today's rule declines a case that needs an underwriter, unless it is `referable` or a rule accepts it.
+        Rejection beats referral, which beats acceptance. A rule of rejection or referral also applies where an empty
+        cell leaves it undecided. Within a kind, a rule that holds beats an undecided one, and then the first wins.
+        A referral that is not `referable` is declined as "incumbent" instead, unless a rule of acceptance holds.
         """
         name = np.full(len(cases), "", dtype=object)
-        settled = []
-        for formulas in (self._rejecting, self._referring):
-            results = {rule: formula.holds(cases) for rule, formula in formulas.items()}
-            for rule, holds in results.items():
-                name[(name == "") & (holds == 1)] = rule
-            for rule, holds in results.items():
-                name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
-            settled.append(name != "")
-        rejected, barred = settled
+        _name_first_match(name, self._rejecting, cases)
+        rejected = name != ""
+        _name_first_match(name, self._referring, cases)
+        barred = name != ""
         accepted = np.zeros(len(cases), dtype=bool)
         for rule, formula in self._accepting.items():
             accepted |= formula.holds(cases) == 1
@@ -70,6 +72,15 @@ class HardRules:
     def rejecting(self, settled_by: str) -> Formula | None:
         """The rule of rejection or referral that a decision names, if any."""
         return (self._rejecting | self._referring).get(settled_by.removesuffix(UNDECIDED))
+
+
+def _name_first_match(name: Objects, formulas: Mapping[str, Formula], cases: Cases) -> None:
+    """Fill the blanks in `name` with the first rule that holds or, failing that, the first that is undecided."""
+    results = {rule: formula.holds(cases) for rule, formula in formulas.items()}
+    for rule, holds in results.items():
+        name[(name == "") & (holds == 1)] = rule
+    for rule, holds in results.items():
+        name[(name == "") & np.isnan(holds)] = rule + UNDECIDED
 
 
 def _parsed(rules: Mapping[str, str]) -> dict[str, Formula]:

@@ -16,7 +16,7 @@ from onesided.utils.errors import InputError
 
 
 def shown_by(horizon: Any, cases: Cases, version: ModelVersion | None, formats: ColumnFormats, now: float) -> Floats:
-    """Of the cases like each that end bad, the share that does so within the time `horizon` of its decision."""
+    """For each case, P(it turns bad within `horizon` of its decision | it turns bad at all)."""
     days = in_days(HorizonOptions(horizon=horizon).horizon)
     return curves_of(cases, version, formats, now).shown(days)
 
@@ -28,9 +28,10 @@ def curves_of(cases: Cases, version: ModelVersion | None, formats: ColumnFormats
             "This model version does not know when outcomes show. Give the cases their dates (at=) and the outcomes "
             "theirs (known_at= in fit, at= in observe), and train a new version."
         )
-    stated = version.settings["maturity"]
+    stated_maturity = version.settings["maturity"]
     good_after = in_days(version.settings["good_after"]) or np.inf
-    maturity = maturities_in(cases, stated, version.settings["term"], formats.styles, strict=False)
+    maturity = maturities_in(cases, stated_maturity, version.settings["term"], formats.styles, strict=False)
     if maturity is None:
-        maturity = np.full(len(cases), in_days(stated) or np.inf)
-    return version.timing.of(cases, np.full(len(cases), now), maturity.clip(max=good_after))
+        maturity = np.full(len(cases), in_days(stated_maturity) or np.inf)
+    decided_at = np.full(len(cases), now)
+    return version.timing.of(cases, decided_at, maturity.clip(max=good_after))

@@ -1,4 +1,8 @@
-"""A report that lists the open cases. It does not vouch for the accepts that it leaves out."""
+"""Reports that list the cases which are still open, such as a monthly extract of the whole loan book.
+
+An accepted case that a whole book leaves out may never have been taken up, so its silence is no sign that it is good.
+It is censored at the store's `heard_until`, which is NaN for the cases that go on ageing with each report.
+"""
 
 from collections.abc import Sequence
 
@@ -11,7 +15,8 @@ from onesided.training.status import Status, StatusChange
 from onesided.utils.arrays import Flags, Integers
 from onesided.utils.errors import InputError, notify
 
-_MIN_SHARE_OF_ALL, _MIN_SHARE_OF_KNOWN = 0.1, 0.5
+_MIN_SHARE_OF_ALL = 0.1
+_MIN_SHARE_OF_KNOWN = 0.5
 
 
 def plan_listing(
@@ -27,8 +32,8 @@ def plan_listing(
     waiting = (store["status"] == Status.PENDING) & (store["decided_at"] <= until)
     for change in changes:
         waiting[store.find(change.ids)] = False
-    following = np.isnan(store["heard_until"])
-    in_last_book = following & (store["decided_at"] <= store.book_at)
+    ageing = np.isnan(store["heard_until"])
+    in_last_book = ageing & (store["decided_at"] <= store.book_at)
     whole = _is_whole_book(named, waiting, in_last_book)
     if withdraw and not whole:
         raise InputError(
@@ -36,11 +41,14 @@ def plan_listing(
             "so it does not look like the whole book, and nothing was recorded. Withdraw those cases by their ids."
         )
 
-    in_another_part = in_last_book & (store.book_at >= until)
+    in_another_part = in_last_book & (store.book_at >= until)  # One book may come as several reports of one date.
     missing = waiting & ~named & ~in_another_part & whole
     withdrawn = np.flatnonzero(missing & withdraw)
-    rows = np.flatnonzero((missing & following & (not withdraw)) | (named & ~following))
-    heard_until = np.where(named, np.nan, np.where(in_last_book, store.book_at, -np.inf))[rows]
+    stops_ageing = missing & ageing & (not withdraw)
+    resumes_ageing = named & ~ageing
+    rows = np.flatnonzero(stops_ageing | resumes_ageing)
+    last_listed_at = np.where(in_last_book, store.book_at, -np.inf)
+    heard_until = np.where(named, np.nan, last_listed_at)[rows]
     count = np.count_nonzero(~np.isnan(heard_until))
     if count:
         notify(
@@ -50,28 +58,32 @@ def plan_listing(
             count=count,
         )
     book_at = float(np.fmax(until, store.book_at)) if whole else store.book_at
-    listing = Listed(store["key"][rows], heard_until, book_at, (store["heard_until"][rows], store.book_at))
-    is_news = len(rows) or (whole and book_at != store.book_at)
-    return listing if is_news else None, plan_withdrawals(store, withdrawn, np.full(len(withdrawn), until))
+    listing = None
+    if len(rows) or (whole and book_at != store.book_at):
+        before = (store["heard_until"][rows], store.book_at)
+        listing = Listed(store["key"][rows], heard_until, book_at, before)
+    return listing, plan_withdrawals(store, withdrawn, np.full(len(withdrawn), until))
 
 
 def taken_back(store: CaseStore, listing: Listed) -> Listed:
     """The event that undoes `listing`, as far as no later report has overtaken it."""
-    now = store["heard_until"][store.find(listing.ids)]
-    standing = (now == listing.heard_until) | (np.isnan(now) & np.isnan(listing.heard_until))
+    current = store["heard_until"][store.find(listing.ids)]
+    unchanged = (current == listing.heard_until) | (np.isnan(current) & np.isnan(listing.heard_until))
     heard_until, book_at = listing.before
-    book_at = book_at if store.book_at == listing.book_at else store.book_at
-    return Listed(listing.ids[standing], heard_until[standing], book_at, (now[standing], store.book_at))
+    if store.book_at != listing.book_at:
+        book_at = store.book_at
+    return Listed(listing.ids[unchanged], heard_until[unchanged], book_at, (current[unchanged], store.book_at))
 
 
 def _is_whole_book(named: Flags, waiting: Flags, in_last_book: Flags) -> bool:
     """Tell the whole book from a file on a few open cases, such as corrections or the loans that are in arrears.
 
-    It lists a fair share of all open cases. Of those that were in the last book it lists most, or else none at all, as
-    when the history's loans are kept elsewhere.
+    A whole book lists at least a tenth of all open cases. Of those that were in the last book it lists at least half,
+    or else none at all, as when the history's loans are kept elsewhere.
     """
     listed = np.count_nonzero(named & waiting)
     known = np.count_nonzero(waiting & in_last_book)
     listed_again = np.count_nonzero(named & waiting & in_last_book)
     enough = listed > 0 and listed >= _MIN_SHARE_OF_ALL * np.count_nonzero(waiting)
-    return bool(enough and not 0 < listed_again < _MIN_SHARE_OF_KNOWN * known)
+    lists_few_again = 0 < listed_again < _MIN_SHARE_OF_KNOWN * known
+    return bool(enough and not lists_few_again)

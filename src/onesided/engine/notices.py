@@ -14,9 +14,10 @@ from onesided.utils.errors import OnceOnly, notify
 
 
 def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions, notices: OnceOnly) -> None:
+    """Give a notice if the budget refuses accepts while there is no baseline, so that every accept needs it."""
     limited = options.budget is not None or options.approval
-    cold = limited and goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
-    if cold and "budget" in decisions.settled_by:
+    no_baseline = goods < MIN_GOOD_OUTCOMES and not (options.incumbent or options.prior)
+    if limited and no_baseline and "budget" in decisions.settled_by:
         notices.notify(
             "stalled-cold-start",
             f"The budget is holding up a cold start. Until {MIN_GOOD_OUTCOMES} good outcomes are known every accept is "
@@ -34,12 +35,13 @@ def check_shadow(options: PolicyOptions, account: BudgetAccount, notices: OnceOn
 
 
 def check_empty_cells(cases: Cases, version: ModelVersion | None, notices: OnceOnly) -> None:
-    """A column that was always filled, and now is not, may come from a feed that has broken."""
+    """Give a notice of empty cells in a column that was always filled in training, since its feed may have broken."""
     if version is None or not (np.isnan(cases.numbers).any() or (cases.texts == "").any()):
         return
     for name in version.always_filled:
         cells = cases.column(name)
-        empty = np.count_nonzero(cells == "" if cells.dtype == object else np.isnan(cells))
+        is_empty = (cells == "") if cells.dtype == object else np.isnan(cells)
+        empty = np.count_nonzero(is_empty)
         if empty:
             notices.notify(
                 "empty-column",
@@ -52,10 +54,15 @@ def check_empty_cells(cases: Cases, version: ModelVersion | None, notices: OnceO
 
 
 def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnly) -> None:
-    """One mistyped year would close every later case at once, or keep the budget from being renewed."""
+    """Give a notice if cases are dated long before the policy's clock, which a mistyped year may have moved ahead.
+
+    Every later case would then be presumed good at once, or the budget would never be renewed.
+    """
     period = in_days(options.budget_period)
-    reach = in_days(options.good_after) or (period and max(period, 366))
-    if reach and len(at) and at.min() + reach < now:
+    max_lag = in_days(options.good_after)
+    if period and not max_lag:
+        max_lag = max(period, 366)
+    if max_lag and len(at) and at.min() + max_lag < now:
         notices.notify(
             "old-dates",
             f"Cases are dated {now - at.min():,.0f} days before the latest time that the policy was given. Time never "

@@ -46,46 +46,59 @@ class Report(NamedTuple):
 def plan_outcomes(
     store: CaseStore, rows: Integers, good: Floats, profit: Floats, at: Floats, *, correct: bool
 ) -> list[StatusChange]:
-    """Return events for the outcomes that are news. A repeat is ignored, and a conflict needs `correct`."""
+    """Return events for new and revised outcomes. A repeat is ignored, and a conflict is refused unless `correct`."""
     ids = store["key"][rows]
     status = good.astype(np.int8)
-    once = np.arange(len(rows))
+    firsts = np.arange(len(rows))  # Where each case first appears in the report.
     if len(set(rows.tolist())) < len(rows):
-        _, once, twin = np.unique(rows, return_index=True, return_inverse=True)
-        agree = (status == status[once][twin]) & np.isclose(profit, profit[once][twin], 0, 0, equal_nan=True)
-        _refuse(ids, ~agree, "is given twice, with different outcomes.")
-    before = store["status"][rows]
-    reported = store["profit"][rows]
-    _refuse(ids, before == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
+        _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
+        same_status = status == status[firsts][inverse]
+        same_profit = np.isclose(profit, profit[firsts][inverse], rtol=0, atol=0, equal_nan=True)
+        _refuse(ids, ~(same_status & same_profit), "is given twice, with different outcomes.")
+    old_status = store["status"][rows]
+    old_profit = store["profit"][rows]
+    _refuse(ids, old_status == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
     _refuse_early(store, rows, at)
 
-    new = (before == Status.PENDING) | (before == Status.PRESUMED)
-    revised = ~new & ((status != before) | (~np.isnan(profit) & (profit != reported)))
-    at = np.where(status == before, store["known_at"][rows], at)  # A profit may follow its outcome.
+    new = (old_status == Status.PENDING) | (old_status == Status.PRESUMED)
+    status_differs = status != old_status
+    profit_differs = ~np.isnan(profit) & (profit != old_profit)
+    revised = ~new & (status_differs | profit_differs)
+    at = np.where(status_differs, at, store["known_at"][rows])  # A profit that comes later keeps its outcome's date.
     if not correct:
-        conflict = revised & ((status != before) | ~np.isnan(reported))
+        conflict = revised & (status_differs | ~np.isnan(old_profit))  # Filling in a missing profit is no conflict.
         refuse_rows(
             conflict, ids, lambda id, _: f"Case {id!r} already has another outcome.", "ids", allowed_by="correct"
         )
-    return [
-        event(ids[news], status[news], profit[news], at[news])
-        for event, news in ((Observed, once[new[once]]), (Corrected, once[revised[once]]))
-        if len(news)
-    ]
+
+    events: list[StatusChange] = []
+    for event_type, applies in ((Observed, new), (Corrected, revised)):
+        selected = firsts[applies[firsts]]
+        if len(selected):
+            events.append(event_type(ids[selected], status[selected], profit[selected], at[selected]))
+    return events
 
 
 def refuse_undated_bads(store: CaseStore, changes: Sequence[StatusChange]) -> None:
-    """Refuse a feed of only bad outcomes on cases without dates. Nothing would show that the silent ones do well."""
-    news = next((change for change in changes if isinstance(change, Observed)), None)
-    if news is None or news.status.any() or not np.isnan(store["decided_at"][store.find(news.ids)]).all():
+    """Refuse a feed that reports only bad outcomes, if its cases have no dates.
+
+    Without dates an open case has no age, so its silence cannot count as a sign that it is good.
+    """
+    observed = next((change for change in changes if isinstance(change, Observed)), None)
+    if observed is None or observed.status.any():  # A good outcome has the status 1.
+        return
+    if not np.isnan(store["decided_at"][store.find(observed.ids)]).all():
         return
     status = store["status"]
-    earlier = store["reported"] > 0
-    bads = len(news.ids) + np.count_nonzero(earlier & (status == Status.BAD))
-    silent = store.counts[Status.PENDING] - len(news.ids)
-    history = status[~earlier & (status <= Status.GOOD)]
-    bad_rate = (np.count_nonzero(history == Status.BAD) + 1) / (len(history) + 2)
-    if silent > bads >= _MIN_BADS and is_unlikely_run(bads, bad_rate) and not (earlier & (status == Status.GOOD)).any():
+    reported_earlier = store["reported"] > 0
+    if (reported_earlier & (status == Status.GOOD)).any():
+        return
+
+    bads = len(observed.ids) + np.count_nonzero(reported_earlier & (status == Status.BAD))
+    silent = store.counts[Status.PENDING] - len(observed.ids)
+    history = status[~reported_earlier & (status <= Status.GOOD)]
+    bad_rate = (np.count_nonzero(history == Status.BAD) + 1) / (len(history) + 2)  # Laplace's rule of succession.
+    if silent > bads >= _MIN_BADS and is_unlikely_run(bads, bad_rate):
         raise InputError(
             f"All {bads:,} outcomes so far are bad, and {silent:,} cases without dates are still open, so the model "
             "would take nearly everyone for bad. Report the good outcomes with these, or first. If only bad ones are "
@@ -96,20 +109,21 @@ def refuse_undated_bads(store: CaseStore, changes: Sequence[StatusChange]) -> No
 def plan_withdrawals(store: CaseStore, rows: Integers, at: Floats) -> list[StatusChange]:
     """Return the event for those of `rows` that are not withdrawn already."""
     ids = store["key"][rows]
-    before = store["status"][rows]
-    _refuse(ids, before <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
+    old_status = store["status"][rows]
+    _refuse(ids, old_status <= Status.GOOD, "already has an outcome, so it cannot be withdrawn.")
     _refuse_early(store, rows, at)
-    once = np.unique(rows, return_index=True)[1]
-    new = once[before[once] != Status.WITHDRAWN]
+    _, firsts = np.unique(rows, return_index=True)
+    new = firsts[old_status[firsts] != Status.WITHDRAWN]
     return status_change(Withdrawn, ids[new], Status.WITHDRAWN, at[new])
 
 
 def plan_overrides(store: CaseStore, rows: Integers, accept: Flags, at: Floats) -> list[StatusChange]:
-    """Return events for accepted cases that someone else has decided anew."""
-    again = rows[accept & (store["status"][rows] == Status.WITHDRAWN)]
+    """Return events for a person's overrides: a rejection withdraws a case, and an accept reopens a withdrawn one."""
+    taken_up = rows[accept & (store["status"][rows] == Status.WITHDRAWN)]
     with rows_among(np.flatnonzero(~accept)):
         withdrawn = plan_withdrawals(store, rows[~accept], at[~accept])
-    return withdrawn + status_change(Reopened, store["key"][again], Status.PENDING, np.full(len(again), np.nan))
+    reopened = status_change(Reopened, store["key"][taken_up], Status.PENDING, np.full(len(taken_up), np.nan))
+    return withdrawn + reopened
 
 
 def plan_reopenings(store: CaseStore, rows: Integers) -> list[StatusChange]:
@@ -126,24 +140,40 @@ def account_after(
     now: float,
     period: float,
 ) -> BudgetAccount:
-    """Book the reports on explored cases. None counts in a period that had closed by `then`, when the call began."""
-    entries = []
+    """Return the budget's account after these events. Only explored cases count.
+
+    `then` and `now` are the policy's time before and after the call. No entry is dated before `then`, so none falls in
+    a budget period that had already closed.
+    """
+    entries = []  # Each holds three arrays: the reserves freed, the profits, and their times.
     for event in events:
         rows = store.find(event.ids)
         if isinstance(event, ReservesReleased):
             entries.append((store["exposure"][rows], np.zeros(len(rows)), np.full(len(rows), then)))
-        elif isinstance(event, ReservesRestored):
+            continue
+        if isinstance(event, ReservesRestored):
             account = account.reserving(store["exposure"][rows])
-        elif (explored := store["explored"][rows]).any() and not isinstance(event, Presumed):
-            rows = rows[explored]
-            status = event.status[explored]
-            gain, loss, exposure, reserved = (store[fact][rows] for fact in ("gain", "loss", "exposure", "reserved"))
-            before = earned(store["status"][rows], store["profit"][rows], gain, loss)
-            after = earned(status, event.profit[explored], gain, loss)
-            account = account.reserving(exposure[~reserved & (status == Status.PENDING)])
-            freed = np.where(reserved & (status != Status.PENDING), exposure, np.nan)
-            earliest = now if isinstance(event, Corrected | Reversed) else then  # These keep the outcome's own date.
-            entries.append((freed, after - before, np.fmax(event.at[explored], earliest)))
+            continue
+        explored = store["explored"][rows]
+        if isinstance(event, Presumed) or not explored.any():  # A case that is presumed good keeps its reserve.
+            continue
+
+        rows = rows[explored]
+        status = event.status[explored]
+        gain = store["gain"][rows]
+        loss = store["loss"][rows]
+        earned_before = earned(store["status"][rows], store["profit"][rows], gain, loss)
+        earned_after = earned(status, event.profit[explored], gain, loss)
+
+        exposure = store["exposure"][rows]
+        reserved = store["reserved"][rows]
+        is_pending = status == Status.PENDING
+        account = account.reserving(exposure[~reserved & is_pending])
+        freed = np.where(reserved & ~is_pending, exposure, np.nan)
+
+        # The date on a correction or a reversal is that of the outcome, so these are booked no earlier than now.
+        earliest = now if isinstance(event, Corrected | Reversed) else then
+        entries.append((freed, earned_after - earned_before, np.fmax(event.at[explored], earliest)))
     if not entries:
         return account
     freed, profit, time = map(np.concatenate, zip(*entries, strict=True))
@@ -152,8 +182,9 @@ def account_after(
 
 def refuse_unfunded(store: CaseStore, rows: Integers, accept: Flags, left: float, budget: float) -> None:
     """Refuse to take up withdrawn explored cases, unless what is `left` of the budget can reserve for them again."""
-    again = accept & store["explored"][rows] & (store["status"][rows] == Status.WITHDRAWN)
-    unfunded = again & ~covers(left, (store["exposure"][rows] * again).cumsum(), budget)
+    taken_up = accept & store["explored"][rows] & (store["status"][rows] == Status.WITHDRAWN)
+    running_exposure = (store["exposure"][rows] * taken_up).cumsum()
+    unfunded = taken_up & ~covers(left, running_exposure, budget)
     why = "was explored and then withdrawn, and too little of the budget is left to take it up. Raise the budget first."
     _refuse(store["key"][rows], unfunded, why)
 

@@ -1,6 +1,7 @@
-"""Which silent cases are presumed good, and which of those have given up their reserve.
+"""The option `good_after`: an accepted case with no reported outcome by that age is presumed good.
 
-Both follow from the reports and from the options in force. So they are taken back when those are.
+An explored case keeps its reserve in the budget for `late_reports` longer, in case a bad outcome still comes. Both
+steps follow from the reports and from the options in force, so they are undone if a report or an option is.
 """
 
 from collections.abc import Sequence
@@ -35,34 +36,43 @@ class Presumptions(NamedTuple):
     def falling_due(
         self, store: CaseStore, changes: Sequence[StatusChange], coverage: Coverage
     ) -> tuple[list[StatusChange], list[ReservesReleased]]:
-        """Plan what follows, besides `changes`, for the cases whose silence the feed has vouched for."""
+        """Return the events that presume cases good, and those that free reserves, as of `coverage.until`.
+
+        Cases that `changes` reports on are left out, and so are those that the feed no longer lists.
+        """
         if not self.good_after or np.isnan(coverage.until):
             return [], []
-        rows = _other_than(store, store.pending_since(coverage.until - self.good_after + SLACK), changes)
+        old_enough = store.pending_since(coverage.until - self.good_after + SLACK)
+        rows = _other_than(store, old_enough, changes)
         rows = rows[np.isnan(coverage.left_out_since(store, rows))]
-        presumed = status_change(
-            Presumed, store["key"][rows], Status.PRESUMED, store["decided_at"][rows] + self.good_after
-        )
+        presumed_at = store["decided_at"][rows] + self.good_after
+        presumed = status_change(Presumed, store["key"][rows], Status.PRESUMED, presumed_at)
 
-        holding = np.union1d(_other_than(store, store.silent, changes), rows[store["reserved"][rows]])
-        freed = holding[coverage.until - store["decided_at"][holding] >= self.released_after - SLACK]
-        return presumed, [ReservesReleased(store["key"][freed])] if len(freed) else []
+        reserving = np.union1d(_other_than(store, store.silent, changes), rows[store["reserved"][rows]])
+        age = coverage.until - store["decided_at"][reserving]
+        freed = reserving[age >= self.released_after - SLACK]
+        released = [ReservesReleased(store["key"][freed])] if len(freed) else []
+        return presumed, released
 
     def no_longer_holding(
         self, store: CaseStore, changes: Sequence[StatusChange], until: float
     ) -> tuple[list[StatusChange], list[ReservesRestored]]:
-        """Plan to take back what was presumed, and would not be now that the feed vouches only `until` this time."""
+        """Return the events that undo presumptions and releases for which a case is too young as of `until`."""
         rows = _other_than(store, np.flatnonzero(store["status"] == Status.PRESUMED), changes)
         age = until - store["decided_at"][rows] + SLACK
         holds = (age >= self.good_after) & bool(self.good_after)
         too_young = rows[~holds]
         reopened = status_change(Unpresumed, store["key"][too_young], Status.PENDING, np.full(len(too_young), np.nan))
 
-        freed_early = rows[holds & (age < self.released_after) & store["explored"][rows] & ~store["reserved"][rows]]
-        return reopened, [ReservesRestored(store["key"][freed_early])] if len(freed_early) else []
+        was_freed = store["explored"][rows] & ~store["reserved"][rows]
+        freed_early = rows[holds & was_freed & (age < self.released_after)]
+        restored = [ReservesRestored(store["key"][freed_early])] if len(freed_early) else []
+        return reopened, restored
 
 
 def _other_than(store: CaseStore, rows: Integers, changes: Sequence[StatusChange]) -> Integers:
-    for change in changes if len(rows) else ():
+    if not len(rows):
+        return rows
+    for change in changes:
         rows = np.setdiff1d(rows, store.find(change.ids))
     return rows

@@ -13,8 +13,11 @@ from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.utils.arrays import Objects, halved, thinned
 from onesided.utils.errors import Notice
 
-_MAX_VALUES, _MAX_GROUPS, _MAX_CHECKED = 6, 20, 4
-_MIN_ROWS, _MAX_ROWS = 200, 6000
+_MAX_VALUES = 6
+_MAX_GROUPS = 20
+_MAX_CHECKED = 4
+_MIN_ROWS = 200
+_MAX_ROWS = 6000
 _PROXY_AUC = 0.8
 
 
@@ -26,35 +29,47 @@ def groups_of(cases: Cases, column: str) -> Objects:
     groups = np.array([text or "(empty)" for text in texts_in(column, texts)], dtype=object)
     if cells.dtype != object and len(np.unique(cells)) > _MAX_VALUES:
         filled = np.sort(cells[~np.isnan(cells)])
-        for low, high in pairwise([-np.inf, *np.unique(filled[np.arange(1, 4) * len(filled) // 4]), np.inf]):
+        quartiles = np.unique(filled[np.arange(1, 4) * len(filled) // 4])
+        for low, high in pairwise([-np.inf, *quartiles, np.inf]):
             inside = np.flatnonzero((low <= cells) & (cells < high))
             if len(inside):
+                # Name the group by its lowest and its highest value, or by one value if those are the same.
                 ends = inside[[cells[inside].argmin(), cells[inside].argmax()]]
                 groups[inside] = " to ".join(dict.fromkeys(groups[ends]))
-    names, counts = np.unique(groups, return_counts=True)
-    groups[np.isin(groups, names[(-counts).argsort(kind="stable")][_MAX_GROUPS:])] = "(all others)"
+    rarest = _largest_first(groups)[_MAX_GROUPS:]
+    groups[np.isin(groups, rarest)] = "(all others)"
     return groups
 
 
 def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator[Notice]:
-    """Yield a notice for each protected column in which a scorecard on `features` can pick out a large group."""
+    """Yield a notice for each protected column that `features` predict well.
+
+    For each of its largest groups, a model of membership is fitted on half the cases and scored by AUC on the rest.
+    """
     if len(cases) < _MIN_ROWS:
         return
     sampled = thinned(cases, _MAX_ROWS)
     cases = cases[sampled]
     features = features[sampled]
     rng = np.random.default_rng(0)
-    half = halved(len(cases))
+    train = halved(len(cases))
     for column in protected:
         groups = groups_of(cases, column)
-        names, counts = np.unique(groups, return_counts=True)
-        for name in names[(-counts).argsort(kind="stable")][: min(_MAX_CHECKED, len(names) - 1)]:
+        names = _largest_first(groups)
+        n_checked = min(_MAX_CHECKED, len(names) - 1)
+        for name in names[:n_checked]:
             member = groups == name
-            found = auc(fitted_on(features[half], member[half], features, rng).logit(features[~half]), member[~half])
-            if found >= _PROXY_AUC:
+            model = fitted_on(features[train], member[train], features, rng)
+            test_auc = auc(model.logit(features[~train]), member[~train])
+            if test_auc >= _PROXY_AUC:
                 message = (
                     f"The other columns predict the protected column {column!r} well: they pick out {name!r} with an "
-                    f"AUC of {found:.2f}. Hiding it does not keep decisions from depending on it."
+                    f"AUC of {test_auc:.2f}. Hiding it does not keep decisions from depending on it."
                 )
-                yield Notice(message, code="proxy", data={"column": column, "group": name, "auc": found})
+                yield Notice(message, code="proxy", data={"column": column, "group": name, "auc": test_auc})
                 break
+
+
+def _largest_first(groups: Objects) -> Objects:
+    names, counts = np.unique(groups, return_counts=True)
+    return names[(-counts).argsort(kind="stable")]

@@ -1,7 +1,8 @@
 """The quick path: deciding one dict in microseconds.
 
 It takes only the usual case, in which the model's verdict stands, no guard has a say and no learning is due. It hands
-any other to the planner, having changed nothing. So the planner alone defines every error, notice and guard.
+any other to the planner, by raising `UnusualError` before it has changed anything. So the planner alone defines every
+error, notice and guard.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ _MAX_GATHERED = 512
 
 
 class QuickPath:
-    """A policy's quick path. Its decisions are gathered, and reach the planner's state before anything reads that."""
+    """A policy's quick path. It buffers its decisions, and the planner applies them before its state is next read."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
@@ -44,7 +45,9 @@ class QuickPath:
         run = self._run
         try:
             if run is None or planner.gathering is not run or len(run.gathered) >= _MAX_GATHERED:
-                run = self._run = planner.gathering = _Run(planner, self._current_reader())
+                run = _Run(planner, self._current_reader())
+                self._run = run
+                planner.gathering = run
             return run.decide(case, ids, at)
         except (UnusualError, InputError, OverflowError):
             pass
@@ -58,14 +61,18 @@ class QuickPath:
         schema = planner.store.schema
         if not schema:
             raise UnusualError
-        made_for = (planner.columns, schema, planner.needs(planner.state.version))
-        if self._reader is None or self._reader[0] != made_for:
-            self._reader = made_for, DictReader(schema.only(schema.kind.keys() - {PRIOR}))
+        cache_key = (planner.columns, schema, planner.needs(planner.state.version))
+        if self._reader is None or self._reader[0] != cache_key:
+            without_prior = schema.only(schema.kind.keys() - {PRIOR})
+            self._reader = cache_key, DictReader(without_prior)
         return self._reader[1]
 
 
 class _Run:
-    """Decisions in a row, between which nothing else has read or changed the planner's state."""
+    """Consecutive quick decisions, between which nothing else has read or changed the planner's state.
+
+    So whatever depends only on that state is checked and computed once, in the constructor.
+    """
 
     def __init__(self, planner: Planner, reader: DictReader) -> None:
         state = planner.state
@@ -76,36 +83,42 @@ class _Run:
         store = state.store
         if not (version and learner and has_scorecard(version.model)):
             raise UnusualError
-        self._approved = options.approval or version is not learner
-        if (
-            (version.goods if self._approved else snapshot.goods) < MIN_GOOD_OUTCOMES
-            or not (has_scorecard(learner.model) and len(store))
-            or not (rule := planner.engine.rule.single(state.memory, learner.model))
-            or options.budget_pace
-            or np.isnan(planner.trainer.maturity)
-            or options.term
-            or any(name in version.features.numeric for name in reader.schema.coded)
-            or planner.is_behind()
+        self._chosen_by_person = options.approval or version is not learner
+        goods = version.goods if self._chosen_by_person else snapshot.goods
+        if goods < MIN_GOOD_OUTCOMES or not (has_scorecard(learner.model) and len(store)):
+            raise UnusualError
+        rule = planner.engine.rule.single(state.memory, learner.model)
+        if not rule:
+            raise UnusualError
+        has_own_maturities = np.isnan(planner.trainer.maturity)
+        if options.budget_pace or has_own_maturities or options.term:
+            raise UnusualError
+        if any(name in version.features.numeric for name in reader.schema.coded):
+            raise UnusualError
+        is_work_due = (
+            planner.is_behind()
             or any(planner.presumptions.falling_due(store, [], snapshot.coverage))
             or planner.trainer.is_outgrown(learner, snapshot)
-        ):
+        )
+        if is_work_due:
             raise UnusualError
+
         self._planner = planner
         self._state = state
         self._snapshot = snapshot
         self._reader = reader
         self._model = version.model
-        self._learner = learner.model
-        self._number = version.number
+        self._learner_model = learner.model
         self._version = version
-        self._newest = learner
-        self._until_refit = max_seen(learner) - store.sample.seen - 1
+        self._learner = learner
+        self._cases_until_refit = max_seen(learner) - store.sample.seen - 1
         self._payoff = version.payoff
-        self._bar = planner.engine.appetite.bar(version)
+        self._cut_off = planner.engine.appetite.bar(version)
+        amounts = (*self._payoff.formulas, options.amount, options.exposure)
+        stakes_vary = any(isinstance(amount, str) for amount in amounts)  # Text names a column or a formula.
+        self._fixed_stakes = None if stakes_vary else self._stakes_of(Cases.blank(reader.schema, 1))
         guards = planner.guards
-        fixed = not any(isinstance(each, str) for each in (*self._payoff.formulas, options.amount, options.exposure))
-        self._stakes = self._stakes_of(Cases.blank(reader.schema, 1)) if fixed else None
-        self._timed = bool(state.weights or guards.budget_period)
+        self._time_matters = bool(state.weights or guards.budget_period)
         self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
         self._rule = rule
         self._time = state.time
@@ -113,61 +126,70 @@ class _Run:
         self._labels = snapshot.labels
         self._prior = options.prior
         self._accepted: set[str] = set()
-        self._arrays = [self._arrays_for([verdict]) for verdict in (False, True)]
+        self._fields_by_verdict = [self._fields_for([verdict]) for verdict in (False, True)]
+        # Per decision: the case, its key, its day, the verdict, P(good), and what `_stakes_of` gives.
         self.gathered: list[tuple[Cases, str, float, bool, float, tuple[float, ...]]] = []
 
     def decide(self, case: dict[Any, Any], ids: Any, at: Any) -> Decisions:
         store = self._state.store
         count = len(self.gathered) + 1
-        if count > self._until_refit:
+        if count > self._cases_until_refit:
             raise UnusualError
         cases = self._reader.read(case, store.formats)
         prior = self._prior
-        ageing = self._snapshot.weights is not None
-        cases = with_prior(cases, prior) if prior else cases
-        id, key = self._named(ids)
+        if prior:
+            cases = with_prior(cases, prior)
+        id, key = self._id_and_key(ids)
         day = self._time if at is None else day_of(at)
-        time = self._time if self._time >= day else day
-        if self._timed:
+        time = self._time if self._time >= day else day  # Unlike max, this replaces a time of NaN.
+        if self._time_matters:
             self._require_nothing_due(day, time)
-        stakes = self._stakes or self._stakes_of(cases)
+
+        stakes = self._fixed_stakes or self._stakes_of(cases)
         scores = self._model.scores(cases)
         gain, loss, threshold, _ = stakes
         logit = scores.logit.item()
-        if not logit >= self._bar:
+        if not logit >= self._cut_off:  # Also if the logit is NaN.
             raise UnusualError
         if any(cell is None or cell != cell or cell == "" for cell in case.values()):
             check_empty_cells(cases, self._version, self._planner.notices)
         pays = logit >= threshold
         p_good = expit(logit)
         baseline = self._baseline(cases, pays, p_good) if self._guarded else pays
-        latest = scores if self._learner is self._model else self._learner.scores(cases)
+
+        latest_scores = scores if self._learner_model is self._model else self._learner_model.scores(cases)
+        seen = store.sample.seen + count
+        decided = store.decided + count
         pending = self._pending + len(self._accepted)
-        counts = Counts(store.sample.seen + count, store.decided + count, self._labels, pending, ageing, bool(prior))
+        ageing = self._snapshot.weights is not None
+        counts = Counts(seen, decided, self._labels, pending, ageing, bool(prior))
+        bound = self._chosen_by_person and baseline  # Then the active version decides, whatever the rule says.
         if not self._rule.follows(
-            cases, latest, max(threshold, self._bar), gain + loss, counts, pays, self._approved and baseline
+            cases, latest_scores, max(threshold, self._cut_off), gain + loss, counts, pays, bound
         ):
             raise UnusualError
+
         self.gathered.append((cases, key, day, pays, p_good, stakes))
         self._time = time
         if pays:
             self._accepted.add(key)
-        accept, *others = map(np.ndarray.copy, self._arrays[pays])
-        others.append(np.array([p_good * gain - (1 - p_good) * loss]))
-        return Decisions(np.array([id], dtype=object), accept, np.array([p_good]), *others)
+        accept, *other_fields = map(np.ndarray.copy, self._fields_by_verdict[pays])
+        other_fields.append(np.array([p_good * gain - (1 - p_good) * loss]))  # The expected profit.
+        return Decisions(np.array([id], dtype=object), accept, np.array([p_good]), *other_fields)
 
     def events(self) -> list[Event]:
-        """The events that all the gathered decisions amount to."""
+        """Merge the gathered decisions into the events that one call on all their cases would give."""
         if not self.gathered:
             return []
-        parts, keys, days, verdicts, p_good, stakes = zip(*self.gathered, strict=True)
-        numbers, texts = (np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "texts"))
+        single_cases, keys, days, verdicts, p_good, stakes = zip(*self.gathered, strict=True)
+        numbers = np.concatenate([case.numbers for case in single_cases])
+        texts = np.concatenate([case.texts for case in single_cases])
         cases = Cases(self._snapshot.schema, numbers, texts)
         state = self._state
-        accept, *others = self._arrays_for(verdicts)
+        accept, *other_fields = self._fields_for(verdicts)
         gain, loss, threshold, exposure = np.array(stakes).T.copy()
-        others.append(expected_profit(np.array(p_good), gain, loss))
-        decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *others)
+        other_fields.append(expected_profit(np.array(p_good), gain, loss))
+        decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *other_fields)
         batch = CaseBatch(cases, decisions.ids, gain, loss, threshold, exposure, np.array(days), state.store.formats)
         return [
             *state.until(self._time),
@@ -175,19 +197,25 @@ class _Run:
         ]
 
     def _stakes_of(self, cases: Cases) -> tuple[float, ...]:
+        """Return one case's gain, loss, threshold and exposure."""
         stakes = stakes_in(cases, self._payoff, self._planner.options, self._state.account.reserve_factor)
         return tuple(amount.item() for amount in stakes)
 
-    def _arrays_for(self, verdicts: Sequence[bool]) -> tuple[Any, ...]:
+    def _fields_for(self, verdicts: Sequence[bool]) -> tuple[Any, ...]:
         """The fields of `Decisions` other than the ids, P(good) and the expected profit."""
+        count = len(verdicts)
         accept = np.array(verdicts)
-        no = np.zeros(len(verdicts), bool)
-        return accept, no, np.full(len(no), "model", object), accept.astype(float), np.full(len(no), self._number), no
+        explored = referred = np.zeros(count, bool)
+        settled_by = np.full(count, "model", object)
+        p_accept = accept.astype(float)
+        version = np.full(count, self._version.number)
+        return accept, explored, settled_by, p_accept, version, referred
 
-    def _named(self, ids: Any) -> tuple[Any, str]:
+    def _id_and_key(self, ids: Any) -> tuple[Any, str]:
         """The case's id as given or generated, and as text."""
         if ids is None:
-            return (key := f"{arguments.GENERATED}{self._state.issued + len(self.gathered) + 1}"), key
+            key = f"{arguments.GENERATED}{self._state.issued + len(self.gathered) + 1}"
+            return key, key
         if type(ids) not in (str, int, list, tuple):
             raise UnusualError  # An iterator could be read only once.
         given = [ids] if type(ids) in (str, int) else list(ids)
@@ -197,27 +225,29 @@ class _Run:
         return given[0], keys[0]
 
     def _require_nothing_due(self, day: float, time: float) -> None:
+        """Hand over a case that is undated or backdated, or whose time starts a budget period or a model update."""
         planner = self._planner
         account = self._state.account
         if (
             np.isnan(day)
-            or time - day > min(planner.presumptions.good_after or 1, 1)  # That may call for a notice.
+            or time - day > min(planner.presumptions.good_after or 1, 1)  # A backdated case may need a notice.
             or account.at(time, planner.guards.budget_period) is not account
-            or (self._snapshot.weights and planner.trainer.has_work(self._newest, self._snapshot, time))
+            or (self._snapshot.weights and planner.trainer.has_work(self._learner, self._snapshot, time))
         ):
             raise UnusualError
 
     def _baseline(self, cases: Cases, pays: bool, p_good: float) -> bool:
-        """Whether the baseline accepts the case, provided that no guard could have a say in it."""
+        """Return whether the baseline accepts the case. Hand the case over if any guard could have a say in it."""
         guards = self._planner.guards
         options = self._planner.options
-        by_rule = guards.incumbent_accepts(cases)
-        baseline = pays if by_rule is None else bool(by_rule[0])
-        if (
-            (pays and not baseline)
-            or (not pays and (options.audit_rate or (baseline and options.keep_incumbent)))
-            or (options.refer_band and options.refer_band[0] <= p_good <= options.refer_band[1])
-            or any(rule.holds(cases)[0] != 0 for rule in guards.rules.formulas)
-        ):
+        incumbent = guards.incumbent_accepts(cases)
+        baseline = pays if incumbent is None else bool(incumbent[0])
+        if pays and not baseline:  # The accept would be explored.
+            raise UnusualError
+        if not pays and (options.audit_rate or (baseline and options.keep_incumbent)):  # A guard might accept it.
+            raise UnusualError
+        if options.refer_band and options.refer_band[0] <= p_good <= options.refer_band[1]:
+            raise UnusualError
+        if any(rule.holds(cases)[0] != 0 for rule in guards.rules.formulas):  # A hard rule holds, or is undecided.
             raise UnusualError
         return baseline

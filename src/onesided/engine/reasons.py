@@ -33,7 +33,9 @@ class Reason(NamedTuple):
     def __str__(self) -> str:
         if self.effect is None:
             return f"{self.name}: {self.value}"
-        shown = f"{self.value:.10g}" if isinstance(self.value, float) else texts_in(self.name, [self.value])[0]
+        if isinstance(self.value, float):
+            return f"{self.name} is {self.value:.10g}"
+        (shown,) = texts_in(self.name, [self.value])
         return f"{self.name} is {shown or 'empty'}"
 
 
@@ -63,57 +65,63 @@ def reasons_for(
     payoff: Payoff,
 ) -> list[dict[str, Reason]]:
     """Return each case's reasons by their codes, the real cause first. An accepted case has none."""
-    found: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
+    reasons: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
     if decisions.accept.all():
-        return found
+        return reasons
     codes = Codes.of_options(options)
-    stakes = stake_columns(cases.names, payoff, options)
+    stake_names = stake_columns(cases.names, payoff, options)
     pays = decisions.p_good >= expit(payoff.thresholds(cases, strict=False))
-    required = [(part, part.holds(cases)) for part in conditions(options.incumbent)] if options.incumbent else []
+    incumbent_conditions = conditions(options.incumbent) if options.incumbent else []
+    requirements = [(condition, condition.holds(cases)) for condition in incumbent_conditions]
 
     def causes(i: int) -> Iterator[tuple[str, Reason]]:
+        """Yield the code and the reason of each cause of case i's decline, the most direct first."""
         settled_by = decisions.settled_by[i]
-        if settled_by not in SETTLERS:
+        if settled_by not in SETTLERS:  # It is the name of a hard rule.
             rule = guards.rules.rejecting(settled_by)
-            name = settled_by.removesuffix(UNDECIDED)
-            yield (
-                codes.of_rule(name, rule),
-                Reason(settled_by, abridged(rule.text) if rule else "no longer in force", None),
-            )
+            code = codes.of_rule(settled_by.removesuffix(UNDECIDED), rule)
+            text = abridged(rule.text) if rule else "no longer in force"
+            yield code, Reason(settled_by, text, None)
             return
-        reason = CUT.get(settled_by)
-        if reason:
-            yield codes.of(reason.name), reason
-            yield from _model_reasons(effects, i, codes) if effects else []
+        if settled_by in CUT:
+            yield codes.of(CUT[settled_by].name), CUT[settled_by]
+            if effects:
+                yield from _model_reasons(effects, i, codes)
             return
+
         if settled_by == "refer_band":
             yield codes.of(IN_BAND.name), IN_BAND
         elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
-            failed = [(part, UNDECIDED * bool(np.isnan(holds[i]))) for part, holds in required if holds[i] != 1]
-            for part, undecided in failed:
-                yield codes.of_rule(abridged(part.text), part), Reason(INCUMBENT, abridged(part.text) + undecided, None)
-            if pays[i] or settled_by in ("caution", "incumbent"):
-                yield from [] if failed else [(codes.of(_UNPROVEN.name), _UNPROVEN)]
+            failed = [(condition, holds[i]) for condition, holds in requirements if holds[i] != 1]
+            for condition, result in failed:
+                text = abridged(condition.text)
+                suffix = UNDECIDED if np.isnan(result) else ""
+                yield codes.of_rule(text, condition), Reason(INCUMBENT, text + suffix, None)
+            if pays[i] or settled_by in ("caution", "incumbent"):  # Its score is not to blame.
+                if not failed:
+                    yield codes.of(_UNPROVEN.name), _UNPROVEN
                 return
+
         if effects:
             # If its score is no worse than usual, then its own gain and loss are the reason.
-            own = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stakes]
-            yield from _model_reasons(effects, i, codes) or own or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
+            by_stakes = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stake_names]
+            by_columns = _model_reasons(effects, i, codes)
+            yield from by_columns or by_stakes or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
 
     for i in np.flatnonzero(~decisions.accept).tolist():
         for code, reason in causes(i):
-            if len(found[i]) < MAX_REASONS:
-                found[i].setdefault(code, reason)
-    return found
+            if len(reasons[i]) < MAX_REASONS:
+                reasons[i].setdefault(code, reason)
+    return reasons
 
 
 def stake_columns(names: Sequence[str], payoff: Payoff, options: PolicyOptions) -> list[str]:
-    """The columns of the gain and the loss that may be given as reasons."""
+    """The columns that the gain and the loss depend on, less the protected ones, which may not be reasons."""
     return [name for name in columns_of(names, *payoff.formulas) if fold(name) not in map(fold, options.protected)]
 
 
 class Codes(NamedTuple):
-    """The option `reason_codes`, by folded names. What it leaves out is its own code."""
+    """Looks up the option `reason_codes` by names that `fold` has normalised. A name without a code stands as it is."""
 
     known: Mapping[str, str]
 
@@ -125,25 +133,33 @@ class Codes(NamedTuple):
         return self.known.get(fold(name), name) if self.known else name
 
     def of_rule(self, name: str, rule: Formula | None) -> str:
-        names = map(fold, (name, *(rule.columns if rule else ())))
-        return next((self.known[each] for each in names if each in self.known), name)
+        """The code of the rule's name or, failing that, of the first of its columns that has one."""
+        columns = rule.columns if rule else ()
+        for key in map(fold, (name, *columns)):
+            if key in self.known:
+                return self.known[key]
+        return name
 
 
 def _model_reasons(effects: Effects, row: int, codes: Codes) -> list[tuple[str, Reason]]:
     """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
-    totals = dict[str, float]()
-    worst = dict[str, int]()
+    totals: dict[str, float] = {}
+    worst_column: dict[str, int] = {}
     values = effects.values[row].tolist()
-    for j in effects.values[row].argsort(kind="stable").tolist():
-        code = codes.of(effects.names[j])
-        totals[code] = totals.get(code, 0) + values[j]
-        worst.setdefault(code, j)
-    ranked = sorted((code for code in totals if totals[code] < -MIN_EFFECT), key=totals.__getitem__)[:MAX_REASONS]
+    for column in effects.values[row].argsort(kind="stable").tolist():
+        code = codes.of(effects.names[column])
+        totals[code] = totals.get(code, 0) + values[column]
+        worst_column.setdefault(code, column)
+    adverse = [code for code, total in totals.items() if total < -MIN_EFFECT]
+    adverse.sort(key=totals.__getitem__)
+
     cases = effects.features
-    return [
-        (code, Reason(effects.names[j], cell_of(cases, row, cases.names[j]), values[j]))
-        for code, j in zip(ranked, map(worst.__getitem__, ranked), strict=True)
-    ]
+    reasons = []
+    for code in adverse[:MAX_REASONS]:
+        column = worst_column[code]
+        cell = cell_of(cases, row, cases.names[column])
+        reasons.append((code, Reason(effects.names[column], cell, values[column])))
+    return reasons
 
 
 def cell_of(cases: Cases, row: int, name: str) -> Any:
@@ -152,5 +168,9 @@ def cell_of(cases: Cases, row: int, name: str) -> Any:
     if cell == "" or cell != cell:
         return None
     if cases.schema.kind[name] == "date":
-        return datetime(1970, 1, 1) + timedelta(cell) if cell % 1 else date(1970, 1, 1) + timedelta(cell)
-    return cell if isinstance(cell, str) else float(expit(cell) if name == PRIOR else cell)
+        has_time_of_day = cell % 1 != 0
+        epoch = datetime(1970, 1, 1) if has_time_of_day else date(1970, 1, 1)
+        return epoch + timedelta(days=cell)
+    if isinstance(cell, str):
+        return cell
+    return float(expit(cell) if name == PRIOR else cell)  # A prior is held as a logit.

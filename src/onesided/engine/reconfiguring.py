@@ -31,7 +31,11 @@ _COLUMN_OPTIONS = (*option_names(groups.FeatureOptions), "protected")
 
 
 def added_to(options: groups.PolicyOptions, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The whole new value of each option, where the given one only adds to the present one or removes a part of it."""
+    """Merge changes into the options that are collections, and return the whole new value of each option in `values`.
+
+    Named entries, such as rules, are merged by name, and `{name: None}` removes one. Protected columns are added to the
+    present ones. None in place of the whole collection clears it.
+    """
     values = dict(values)
     for name in values.keys() & {*groups.BY_NAME}:
         given = values[name]
@@ -40,8 +44,9 @@ def added_to(options: groups.PolicyOptions, values: Mapping[str, Any]) -> dict[s
             values[name] = {}
             continue
         if isinstance(given, Mapping):
-            for key in (key for key, value in given.items() if value is None):
-                del kept[find(key, kept, f"entry of {name} named")]
+            for key, value in given.items():
+                if value is None:
+                    del kept[find(key, kept, f"entry of {name} named")]
             given = {key: value for key, value in given.items() if value is not None}
         added = getattr(groups.PolicyOptions(**{name: given}), name)
         if kept and not (added or values[name]):
@@ -65,20 +70,18 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     changed = {name for name, value in values.items() if value != getattr(old.options, name)}
     events: list[Event] = []
     active = old.state.version
-    if (
-        active
-        and new.options.approval
-        and "protected" in changed
-        and (read := new.columns.protected_among(active.features))
-    ):
-        raise InputError(
-            f"Version {active.number} reads {listed(read)}, and under approval it would go on deciding. First drop "
-            "that column, and promote the version which that trains. Then make the column protected."
-        )
+    if active and new.options.approval and "protected" in changed:
+        protected = new.columns.protected_among(active.features)
+        if protected:
+            raise InputError(
+                f"Version {active.number} reads {listed(protected)}, and under approval it would go on deciding. First "
+                "drop that column, and promote the version which that trains. Then make the column protected."
+            )
     if "approval" in changed and old.options.approval and old.state.version is not old.state.learner:
         notify("no-approval", "Without approval, the next update takes over, with the options as they now stand.")
     if schema:
         schema = _widened(schema, new)
+        # The calls below whose results are unused raise an error if an option does not suit the columns.
         for name in {*new.options.drop} - {*old.options.drop}:
             find(name, schema.names)
         new.columns.formula_columns(schema.names)
@@ -93,22 +96,28 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         new.columns.constraints(features)
         new.guards.rules.match(sample)
         new.guards.incumbent_accepts(sample)
-    renewed = bool(changed & {*SETTINGS, *_COLUMN_OPTIONS})
-    if renewed:
+
+    affects_model = bool(changed & {*SETTINGS, *_COLUMN_OPTIONS})
+    if affects_model:
         thresholds = store.thresholds
         if schema and changed & {*PAYOFF_OPTIONS} and len(sample):
             payoff = new.payoff(None, store.formats)
             _check_units(payoff, sample)
-            each = payoff.thresholds(sample, strict=False)
-            mean = float(each.clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean())
-            thresholds = (mean * thresholds[1], thresholds[1])
+            sample_thresholds = payoff.thresholds(sample, strict=False)
+            mean = float(sample_thresholds.clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean())
+            _, count = thresholds  # The store keeps their sum and their number.
+            thresholds = (mean * count, count)
         events.append(Reconfigured(schema, thresholds, _maturities(old, new, schema), bool(new.trainer.maturity)))
 
     if changed & {"good_after", "late_reports"}:
         reopened, restored = new.presumptions.no_longer_holding(store, [], store.reported_at)
         presumed, released = new.presumptions.falling_due(store, reopened, Coverage(store.reported_at))
-        following: list[StatusChange | ReservesRestored | ReservesReleased] = [*reopened, *presumed]
-        following += [*restored, *released]
+        following: list[StatusChange | ReservesRestored | ReservesReleased] = [
+            *reopened,
+            *presumed,
+            *restored,
+            *released,
+        ]
         account = account_after(account, store, following, old.state.time, old.state.time, old.guards.budget_period)
         events += following
 
@@ -123,14 +132,17 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
     if new.guards.budget_period != old.guards.budget_period:  # What has been lost stays lost in the first new period.
         account = replace(account.at(old.state.time, old.guards.budget_period), since=np.nan)
         account = account.at(old.state.time, new.guards.budget_period)
-    return [*events, *[account] * (account is not old.state.account)], renewed and bool(old.state.learner)
+    if account is not old.state.account:
+        events.append(account)
+    return events, affects_model and bool(old.state.learner)
 
 
 def _check_units(payoff: Payoff, sample: Cases) -> None:
-    """Refuse new terms in the wrong unit now, and not with the next decision."""
+    """Refuse an interest rate or a term in the wrong unit now, so that the next decision does not fail on it."""
     if isinstance(payoff, Loans):
-        read = columns_of(sample.names, payoff.interest, payoff.term)
-        empty = np.isnan(sample.select(sample.schema.only(read)).numbers).any(axis=1)
+        columns = columns_of(sample.names, payoff.interest, payoff.term)
+        cells = sample.select(sample.schema.only(columns)).numbers
+        empty = np.isnan(cells).any(axis=1)
         filled = sample[np.flatnonzero(~empty)]
         rates_in(filled, payoff.interest)
         refuse_years(filled, payoff.term, Sample())
@@ -141,12 +153,14 @@ def _widened(schema: Schema, new: Planner) -> Schema:
     known = set(map(fold, schema.names))
     options = new.options
     added = [name for name in dict.fromkeys((*options.features, *options.protected)) if fold(name) not in known]
-    if added and schema.from_array:
+    if not added:
+        return schema
+    if schema.from_array:
         raise InputError("A policy that reads arrays matches columns by their place, so it cannot take new ones.")
-    if added:
-        notify("new-columns", f"The column {listed(added)} is new. It is empty for the cases so far.", columns=added)
-    wide = schema.only(set(schema.names) - {PRIOR}).plus(added, "empty")
-    return wide.plus([PRIOR] * (PRIOR in schema.names), "number") if added else schema
+    notify("new-columns", f"The column {listed(added)} is new. It is empty for the cases so far.", columns=added)
+    widened = schema.only(set(schema.names) - {PRIOR}).plus(added, "empty")
+    prior = [PRIOR] if PRIOR in schema.names else []  # It stays the last column.
+    return widened.plus(prior, "number")
 
 
 def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | None:

@@ -10,11 +10,14 @@ from onesided.training.payoff.stakes import exposures_in
 from onesided.training.status import StatusChange
 
 _COVERED = 0.95
-"""The factor covers this share of the money that such cases lost, so that a fee on a tiny amount cannot set it."""
+"""A quantile, and not the maximum, so that a fee on a tiny amount cannot set the factor."""
 
 
 def reserve_factor(store: CaseStore, changes: Sequence[StatusChange], options: PolicyOptions) -> float:
-    """Work out the factor from all losses that stand after `changes`. So a correction takes its effect back."""
+    """Return the 95th percentile of loss / exposure, weighted by loss, over cases that lost more than their exposure.
+
+    It is 1 if there are none. It is computed anew from all losses after `changes`, so a correction undoes its effect.
+    """
     profit = store["profit"].copy()
     for change in changes:
         profit[store.find(change.ids)] = change.profit
@@ -26,9 +29,14 @@ def reserve_factor(store: CaseStore, changes: Sequence[StatusChange], options: P
     beyond = (lost > exposure * (1 + 1e-9)) & (exposure > 0)
     if not beyond.any():
         return 1.0
-    return float(np.quantile(lost[beyond] / exposure[beyond], _COVERED, weights=lost[beyond], method="inverted_cdf"))
+    ratio = lost[beyond] / exposure[beyond]
+    return float(np.quantile(ratio, _COVERED, weights=lost[beyond], method="inverted_cdf"))
 
 
 def may_move_factor(store: CaseStore, changes: Sequence[StatusChange]) -> bool:
     """Whether these reports bring a loss, or replace one."""
-    return any((np.fmin(change.profit, store["profit"][store.find(change.ids)]) < 0).any() for change in changes)
+    for change in changes:
+        old_profit = store["profit"][store.find(change.ids)]
+        if (change.profit < 0).any() or (old_profit < 0).any():
+            return True
+    return False

@@ -79,7 +79,7 @@ class Block:
 
     @property
     def ageing(self) -> bool:
-        """Whether open cases count by their age, as they do wherever that tells something."""
+        """Whether open cases are treated as censored, so that the model learns from how long they have been open."""
         return self._snapshot.weights is not None
 
     @property
@@ -127,7 +127,7 @@ class Proposal:
 
 
 class Counts(NamedTuple):
-    """What a rule may know of the book so far. The names are those of a `Block`."""
+    """The counts of a `Block`, without its arrays, so that the quick path can supply them too."""
 
     seen: int
     decided: int
@@ -143,7 +143,7 @@ class Counts(NamedTuple):
 
 
 class SingleRule:
-    """A rule as the quick path asks it, about one case after another. This one always follows the model."""
+    """A rule's interface for the quick path, which decides one case at a time. This base class follows the model."""
 
     def __init__(self, memory: Any) -> None:
         self._memory = memory
@@ -155,7 +155,7 @@ class SingleRule:
         return True
 
     def memory(self) -> Any:
-        """The rule's memory after those cases."""
+        """The rule's memory after all the cases for which `follows` returned True."""
         return self._memory
 
 

@@ -23,7 +23,7 @@ from onesided.utils.errors import InputError, notify, refuse_rows
 
 
 def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "") -> list[Event]:
-    """Check signals, and return the events for those that are news. The model has yet to learn from them."""
+    """Check signals, and return the events that store those not seen before. No model learns from them here."""
     if not learns_from_ages(planner.trainer.unfitted):
         raise InputError("Signals need one of our scorecards as the model, such as the default.")
     store = planner.store
@@ -45,12 +45,13 @@ def plan_signals(planner: Planner, ids: Any, data: Any, at: Any, prefix: str = "
 
 
 def _typed(data: Any, log: SignalLog, history: bool) -> tuple[Cases, ColumnFormats]:
-    """Type signals as the earlier ones were. Columns may come and go."""
+    """Parse signals with the column types and formats of the earlier ones. Columns may be new or missing."""
     if isinstance(data, Cases):
         return data, log.formats
     if isinstance(data, str | os.PathLike):
         table = read(data, ReadOptions())
-        for notice in table.checked([name for name in table.found.columns if not table.has_faulty_rows(name)]):
+        sound_columns = [name for name in table.found.columns if not table.has_faulty_rows(name)]
+        for notice in table.checked(sound_columns):
             notify("reading", notice)
         data = table.frame
     known = log.schema or Schema((), ())
@@ -60,7 +61,8 @@ def _typed(data: Any, log: SignalLog, history: bool) -> tuple[Cases, ColumnForma
     columns = with_words_apart(given, known.kind)
     if columns.keys() != given.keys():
         data = as_dicts(columns)
-    schema = known.plus((name for name in columns if name not in known.kind), "empty")
+    new_columns = [name for name in columns if name not in known.kind]
+    schema = known.plus(new_columns, "empty")
     cells, formats = intake(data, schema, log.formats, optional=known.names, history=history)
     if len(cells) and not schema.names:
         raise InputError("The signals have no column.")
