@@ -3,20 +3,21 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.data.values import Values
+from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.fitted import FeatureLayout
 from onesided.models.scorecard.segment import Segment
 from onesided.utils.arrays import Floats, Integers
 from onesided.utils.compiled import compiled
 
 _FULL_SHARE = 0.02
-"""A segment with less than this share of the cases gets that much less of the prior odds."""
+"""Below this share of the cases, a segment's prior odds of a spell fall in proportion to its share."""
 _LEAST_SHARE = 2e-4
 _MAX_IDS = 200
 
@@ -31,7 +32,7 @@ class Candidates:
     segment with a weight of its own. After those comes one for each of `ids`.
 
     Attributes:
-        prior: Each candidate's share in the prior odds of a spell.
+        prior: Each candidate's relative prior odds of a spell; 1 for all but small segments.
         bins: The number of bins.
         everyone: The candidate that holds all cases. Those of the layout's segments follow it.
         ids: Some columns, each with the values that are watched though they are too rare for the basis.
@@ -49,30 +50,26 @@ class Candidates:
     def of(cls, layout: FeatureLayout, sample: Cases) -> "Candidates":
         """Watch each side of each knot, each bin, everyone, the layout's segments, and the sample's commonest ids."""
         basis = layout.basis
-        spans = list[tuple[int, int]]()
-        for j, (start, end) in enumerate(zip(basis.starts.tolist(), basis.starts[1:].tolist(), strict=False)):
-            if j < len(basis.schema.numeric):
-                spans += [span for k in range(start + 1, end - 1) for span in ((start, k), (k, end - 1))]
-                spans += [(k, k + 1) for k in (*range(start + 1, end - 2), end - 1)]
-            else:
-                spans += [(k, k + 1) for k in range(start, end - 1)]
-        first, stop = np.array(spans, dtype=np.int64).reshape(-1, 2).T
-        whole = int(basis.starts[-1])
-        below = np.r_[0, np.bincount(layout.bins(sample).ravel(), minlength=whole).cumsum()]
-        share = (below[stop] - below[first]) / max(len(sample), 1)
+        first, stop = _bin_ranges(basis)
+        basis_bins = int(basis.starts[-1])
+        bin_counts = np.bincount(layout.bins(sample).ravel(), minlength=basis_bins)
+        count_below = np.r_[0, bin_counts.cumsum()]
+        share = (count_below[stop] - count_below[first]) / max(len(sample), 1)
         # A row's track record holds its own outcome by now, so a range of records would always seem to be in a spell.
-        of_records = np.array([name in layout.record_names for name in basis.names], dtype=bool)[basis.owners[first]]
-        kept = (share > 0) & (share < 1 - _FULL_SHARE) & ~of_records
+        is_record = np.array([name in layout.record_names for name in basis.names], dtype=bool)
+        kept = (share > 0) & (share < 1 - _FULL_SHARE) & ~is_record[basis.owners[first]]
         prior = np.minimum(share[kept] / _FULL_SHARE, 1)
 
-        own = np.arange(len(layout.segments) + 1)
+        # After the basis's bins come one for everyone, then an outside and an inside for each segment.
+        extra = np.arange(len(layout.segments) + 1)
+        inside_bins = basis_bins + 2 * extra
         candidates = cls(
-            np.r_[basis.owners[first[kept]], len(basis.names) + own],
-            np.r_[first[kept], whole + 2 * own],
-            np.r_[stop[kept], whole + 2 * own + 1],
-            np.r_[prior, np.ones(len(own))],
-            whole + 2 * len(own) - 1,
-            len(prior),
+            column=np.r_[basis.owners[first[kept]], len(basis.names) + extra],
+            first=np.r_[first[kept], inside_bins],
+            stop=np.r_[stop[kept], inside_bins + 1],
+            prior=np.r_[prior, np.ones(len(extra))],
+            bins=basis_bins + 2 * len(extra) - 1,
+            everyone=len(prior),
         )
         return candidates.with_ids(layout, sample, sample)
 
@@ -82,9 +79,13 @@ class Candidates:
         basis = layout.basis
         categories = dict(zip(basis.schema.textual, basis.categories, strict=True))
         for name in layout.id_columns(cases.schema):
-            watched = {*categories.get(name, ()), *(v for column, values in self.ids if column == name for v in values)}
-            repeated = (value for value, count in Counter(cases.column(name).tolist()).most_common() if count > 1)
-            values = tuple(value for value in repeated if value == value and value not in watched)[:_MAX_IDS]
+            watched = set(categories.get(name, ()))
+            for column, watched_ids in self.ids:
+                if column == name:
+                    watched.update(watched_ids)
+            by_frequency = Counter(cases.column(name).tolist()).most_common()
+            repeated = (value for value, count in by_frequency if count > 1 and value == value)  # NaN is no id.
+            values = tuple(value for value in repeated if value not in watched)[:_MAX_IDS]
             if not values:
                 continue
             counts = Counter(sample.column(name).tolist())
@@ -120,8 +121,9 @@ class Candidates:
             return known
         bins = np.empty((len(cases), self._width), np.int32)
         bins[:, : known.shape[1]] = known
-        for j, (name, bin_of, others) in enumerate(self._id_bins[-missing:], known.shape[1]):
-            bins[:, j] = np.fromiter(map(bin_of.get, cases.column(name).tolist(), repeat(others)), np.int32, len(cases))
+        for j, (name, bin_of, other_bin) in enumerate(self._id_bins[-missing:], known.shape[1]):
+            cells = cases.column(name).tolist()
+            bins[:, j] = np.fromiter(map(bin_of.get, cells, repeat(other_bin)), np.int32, len(cases))
         return bins
 
     def bins_of_book(self, layout: FeatureLayout, cases: Cases) -> Integers:
@@ -144,9 +146,13 @@ class Candidates:
         return self.totals(bins, np.ones((len(bins), 1)))[:, 0] / max(len(bins), 1)
 
     def shortfalls(self, bins: Integers, by_column: Floats) -> Floats:
-        """Return how much lower `by_column` is on average inside each candidate than outside, in its own column."""
+        """For each candidate, return the mean of `by_column` outside it minus the mean inside it.
+
+        `by_column` has the shape of `bins`, and each candidate reads its own column.
+        """
         centred = (by_column - by_column.mean(axis=0)).ravel()
-        below = np.r_[0, np.bincount(bins.ravel(), centred, self.bins).cumsum()] / len(bins)
+        bin_totals = np.bincount(bins.ravel(), centred, self.bins)
+        below = np.r_[0, bin_totals.cumsum()] / len(bins)
         share = self.shares(bins)
         return np.asarray((below[self.first] - below[self.stop]) / np.maximum(share * (1 - share), _LEAST_SHARE))
 
@@ -157,19 +163,23 @@ class Candidates:
         stop = int(self.stop[k])
         j = int(self.column[k])
         if j >= len(basis.names):
-            own = (Segment(), *layout.segments)
-            if j - len(basis.names) < len(own):
-                return own[j - len(basis.names)]
-            name, values = self.ids[j - len(basis.names) - len(own)]
-            return Segment.of_value(name, values[k - int(self.column.searchsorted(j))])
+            beyond_basis = j - len(basis.names)
+            segments = (Segment(), *layout.segments)
+            if beyond_basis < len(segments):
+                return segments[beyond_basis]
+            name, values = self.ids[beyond_basis - len(segments)]
+            first_of_column = int(self.column.searchsorted(j))
+            return Segment.of_value(name, values[k - first_of_column])
         name = basis.names[j]
         start = basis.starts[j]
         end = basis.starts[j + 1]
         if name in basis.schema.textual:
-            return Segment(name, value=basis.categories[basis.schema.textual[name]][first - start])
-        if stop == end:
+            categories = basis.categories[basis.schema.textual[name]]
+            return Segment(name, value=categories[first - start])
+        if stop == end:  # A numeric column's last bin holds its empty cells.
             return Segment(name, value="")
-        return Segment(name, basis.knots[first] if first > start else -np.inf, basis.knots[stop])
+        low = basis.knots[first] if first > start else -np.inf
+        return Segment(name, low, basis.knots[stop])
 
     @cached_property
     def _width(self) -> int:
@@ -177,41 +187,61 @@ class Candidates:
 
     @cached_property
     def _book(self) -> list[Integers]:
+        """The cache of `bins_of_book`. It is a list of one array, so that a frozen instance can replace that."""
         return [np.empty((0, self._width), np.int32)]
 
     @cached_property
     def _id_bins(self) -> list[tuple[str, dict[Any, int], int]]:
         """For each of `ids` its column, the bin of each value, and the bin of any other."""
-        found = []
+        id_bins = []
         start = self.bins - sum(len(values) + 1 for _, values in self.ids)
         for name, values in self.ids:
-            found.append((name, {value: start + i for i, value in enumerate(values)}, start + len(values)))
-            start += len(values) + 1
-        return found
+            bin_of = {value: start + i for i, value in enumerate(values)}
+            other_bin = start + len(values)
+            id_bins.append((name, bin_of, other_bin))
+            start = other_bin + 1
+        return id_bins
+
+
+def _bin_ranges(basis: Basis) -> tuple[Integers, Integers]:
+    """Return the first bin and the stop of each range of bins that may be a candidate."""
+    ranges = list[tuple[int, int]]()
+    for j, (start, end) in enumerate(pairwise(basis.starts.tolist())):
+        last = end - 1  # The bin of a numeric column's empty cells, or of a text column's rare values.
+        if j < len(basis.schema.numeric):
+            for knot in range(start + 1, last):
+                ranges += [(start, knot), (knot, last)]
+            single_bins = [*range(start + 1, last - 1), last]  # The lowest and the highest bin are ranges already.
+        else:
+            single_bins = list(range(start, last))
+        ranges += [(k, k + 1) for k in single_bins]
+    first, stop = np.array(ranges, dtype=np.int64).reshape(-1, 2).T
+    return first, stop
 
 
 @compiled
 def contains(candidates: Ranges, k: int, bins: Integers, i: int) -> bool:
     """Return whether candidate k holds case i."""
     column, first, stop = candidates
-    at = bins[i, column[k]]
-    return bool((first[k] <= at) & (at < stop[k]))
+    bin_index = bins[i, column[k]]
+    return bool((first[k] <= bin_index) & (bin_index < stop[k]))
 
 
 @compiled
 def _totals(bins: Integers, values: Floats, period: Integers, periods: int, candidates: Ranges, count: int) -> Floats:
+    """Sum `values` by period and bin, then take each candidate's range of bins as a difference of prefix sums."""
     _, first, stop = candidates
     width = values.shape[1]
     below = np.zeros((periods, count + 1, width))
     for i in range(len(bins)):
-        for at in bins[i]:
+        for bin_index in bins[i]:
             for g in range(width):
-                below[period[i], at + 1, g] += values[i, g]
+                below[period[i], bin_index + 1, g] += values[i, g]
     totals = np.empty((periods, len(first), width))
     for t in range(periods):
-        for at in range(count):
+        for bin_index in range(count):
             for g in range(width):
-                below[t, at + 1, g] += below[t, at, g]
+                below[t, bin_index + 1, g] += below[t, bin_index, g]
         for k in range(len(first)):
             for g in range(width):
                 totals[t, k, g] = below[t, stop[k], g] - below[t, first[k], g]

@@ -1,4 +1,7 @@
-"""What one segment's outcomes say about its spells: when each began and ended, and whether one is going on."""
+"""The posterior of one segment's spells: when each began and ended, and whether one is going on.
+
+This is a hidden semi-Markov model over the periods of a `Timeline`. A spell shifts the segment's logit by a constant.
+"""
 
 from typing import NamedTuple
 
@@ -32,7 +35,7 @@ class Course(NamedTuple):
     ended: float
 
     def shift(self, logit: float) -> float:
-        """The shift that gives a case with this usual logit its expected risk now."""
+        """Return logit(E[p]) - `logit`, where p is the present chance of good for a case with this usual logit."""
         risk = self.over * expit(-logit) + self.going_on @ expit(-logit - SHIFTS)
         good = self.over * expit(logit) + self.going_on @ expit(logit + SHIFTS)
         return float(np.log(good / risk) - logit)
@@ -46,8 +49,8 @@ class Prior(NamedTuple):
     """What is expected of spells before any outcome is seen.
 
     Attributes:
-        log_odds: Those of one spell, by its first period, its last period and its size.
-        short: The length of a short spell.
+        log_odds: The prior log odds of one spell, indexed by its first period, its last period and its size.
+        short: The length of a short spell, in cases.
     """
 
     log_odds: Floats
@@ -55,18 +58,24 @@ class Prior(NamedTuple):
 
     @classmethod
     def of(cls, timeline: Timeline, tuning: ScorecardTuning) -> "Prior":
-        """A spell lasts beyond the age a with the chance (1 + a / short) to the power of minus its rate of ending.
+        """Build the prior: a spell's size is Gaussian, and its length has a Lomax (Pareto II) distribution.
 
-        So the longer one has lasted, the longer it is expected to go on.
+        P(length > a) = (1 + a / short)^-rate, so the longer a spell has lasted, the longer it is expected to go on.
         """
         short = max(_SHORT, _SHORT_SHARE * (timeline.now - timeline.starts[0]))
         middles = timeline.middles
-        age = np.log1p((middles[None, :] - middles[:, None]).clip(min=0) / short)
-        lasted = np.exp(-age[:, :, None] * np.array([tuning.recovery_rate, tuning.relapse_rate]))
-        length = np.log(-np.diff(lasted, axis=1, append=0) + 1e-30)[:, :, (SHIFTS > 0).astype(int)]
-        start = np.log(tuning.repeat_rate * timeline.growth + 1e-30)
-        size = np.exp(-((SHIFTS / tuning.shift_sd) ** 2) / 2)
-        return cls(start[:, None, None] + length + np.log(size / size.sum()), short)
+        age = (middles[None, :] - middles[:, None]).clip(min=0)
+        log_age = np.log1p(age / short)
+        ending_rates = np.array([tuning.recovery_rate, tuning.relapse_rate])  # Of a bad spell, and of a good one.
+        survival = np.exp(-log_age[:, :, None] * ending_rates)
+        p_length = -np.diff(survival, axis=1, append=0)
+        is_good_spell = (SHIFTS > 0).astype(int)
+        log_p_length = np.log(p_length + 1e-30)[:, :, is_good_spell]
+
+        log_start_odds = np.log(tuning.repeat_rate * timeline.growth + 1e-30)
+        size_density = np.exp(-((SHIFTS / tuning.shift_sd) ** 2) / 2)
+        log_p_size = np.log(size_density / size_density.sum())
+        return cls(log_start_odds[:, None, None] + log_p_length + log_p_size, short)
 
 
 def course_of(evidence: Floats, timeline: Timeline, prior: Prior) -> Course:
@@ -76,26 +85,41 @@ def course_of(evidence: Floats, timeline: Timeline, prior: Prior) -> Course:
         evidence: The log likelihood ratio of each period's outcomes, for each of `SHIFTS`.
     """
     count = len(timeline)
-    total = np.vstack([np.zeros(len(SHIFTS)), evidence.cumsum(axis=0)])
-    # One spell, by its first period, its last period and its size.
-    spell = prior.log_odds + total[None, 1:] - total[:-1, None]
-    most = spell.max(axis=2)
-    by_size = np.exp((spell - most[:, :, None]).clip(min=-60).astype(np.float32))
-    any_size = most + np.log(by_size.sum(axis=2))
+    cumulative = np.vstack([np.zeros(len(SHIFTS)), evidence.cumsum(axis=0)])
+    # The log odds of one spell, by its first period i, its last period j and its size g. Then the sum over sizes.
+    log_spell = prior.log_odds + cumulative[None, 1:] - cumulative[:-1, None]
+    log_best_size = log_spell.max(axis=2)
+    relative_odds = np.exp((log_spell - log_best_size[:, :, None]).clip(min=-60).astype(np.float32))
+    log_any_size = log_best_size + np.log(relative_odds.sum(axis=2))
 
-    before = np.zeros(count + 1)
-    after = np.zeros(count + 1)
+    # forward[t] sums the odds of all sets of spells before period t, and backward[t] of those from t on, as logs.
+    forward = np.zeros(count + 1)
+    backward = np.zeros(count + 1)
     for j in range(count):
-        before[j + 1] = np.logaddexp.reduce(before[: j + 1] + any_size[: j + 1, j], initial=before[j])
+        forward[j + 1] = np.logaddexp.reduce(forward[: j + 1] + log_any_size[: j + 1, j], initial=forward[j])
     for i in reversed(range(count)):
-        after[i] = np.logaddexp.reduce(any_size[i, i:] + after[i + 1 :], initial=after[i + 1])
+        backward[i] = np.logaddexp.reduce(log_any_size[i, i:] + backward[i + 1 :], initial=backward[i + 1])
+    log_total = forward[-1]
 
-    scale = np.triu(np.exp(np.triu(before[:-1, None] + most + after[None, 1:] - before[-1])))
-    starting = np.einsum("ijg,ij->ig", by_size, scale)
-    ending = np.einsum("ijg,ij->jg", by_size, scale)
+    # By period and size, the chance that a spell starts, ends, or is going on.
+    p_best_size = _exp_of_upper_triangle(forward[:-1, None] + log_best_size + backward[None, 1:] - log_total)
+    starting = np.einsum("ijg,ij->ig", relative_odds, p_best_size)
+    ending = np.einsum("ijg,ij->jg", relative_odds, p_best_size)
     going_on = starting.cumsum(axis=0) - ending.cumsum(axis=0) + ending
-    # A spell is the latest if none follows it.
-    latest = np.triu(np.exp(np.triu(before[:-1, None] + any_size - before[-1]))) + 1e-300
-    born = np.average(timeline.middles, weights=latest.sum(axis=1)) - prior.short
-    ended = np.average(timeline.starts[1:], weights=latest.sum(axis=0)[:-1])
-    return Course(going_on @ SHIFTS, ending[-1], float(np.exp(before[-2] - before[-1])), float(born), float(ended))
+
+    # A spell is the latest if none follows it, so there is no backward term.
+    p_latest = _exp_of_upper_triangle(forward[:-1, None] + log_any_size - log_total) + 1e-300
+    born = np.average(timeline.middles, weights=p_latest.sum(axis=1)) - prior.short
+    ended = np.average(timeline.starts[1:], weights=p_latest.sum(axis=0)[:-1])
+    return Course(
+        path=going_on @ SHIFTS,
+        going_on=ending[-1],
+        over=float(np.exp(forward[-2] - log_total)),
+        born=float(born),
+        ended=float(ended),
+    )
+
+
+def _exp_of_upper_triangle(log_p: Floats) -> Floats:
+    """Entries below the diagonal would be spells that end before they start. They give 0, and cannot overflow."""
+    return np.triu(np.exp(np.triu(log_p)))

@@ -1,4 +1,4 @@
-"""One pass over a book's outcomes, which weighs every candidate segment against every stretch of time."""
+"""A scan statistic: the odds of a spell in every candidate segment, over every stretch of periods."""
 
 from typing import NamedTuple
 
@@ -29,8 +29,12 @@ class Scan(NamedTuple):
 
     @classmethod
     def of(cls, evidence: Floats, rate: Floats, timeline: Timeline) -> "Scan":
-        """Scan log likelihood ratios by period, candidate and size. `rate` has each hypothesis's prior odds."""
-        peak, first, last, log_odds, onset = _scan(evidence, np.log(timeline.growth + 1e-30), timeline.middles)
+        """Scan `evidence`, the log likelihood ratios indexed by period, candidate and size.
+
+        The prior odds that a change starts in a period are `rate`, by candidate and size, times the period's growth.
+        """
+        log_growth = np.log(timeline.growth + 1e-30)
+        peak, first, last, log_odds, onset = _scan(evidence, log_growth, timeline.middles)
         return cls(peak + np.log(rate), first, last, log_odds + np.log(rate), onset.clip(min=0))
 
 
@@ -44,7 +48,7 @@ def _scan(evidence: Floats, log_growth: Floats, middles: Floats) -> tuple[Floats
     last = np.zeros((count, sizes), np.int64)
     for k in range(count):
         for g in range(sizes):
-            # The best spell that reaches each period either goes on from the period before, or starts afresh.
+            # Kadane's algorithm: the best spell up to each period goes on from the period before, or starts afresh.
             best = -1e30
             running = -1e30
             start = 0
@@ -59,15 +63,16 @@ def _scan(evidence: Floats, log_growth: Floats, middles: Floats) -> tuple[Floats
                     last[k, g] = t
             peak[k, g] = best
 
-            since = 0.0
+            # The odds of a change that still holds are summed over its start, relative to the largest term, `running`.
+            evidence_since = 0.0
             odds = 0.0
-            weighted = 0.0
+            weighted_onset = 0.0
             for t in range(periods - 1, -1, -1):
-                since += evidence[t, k, g]
-                if since + log_growth[t] - running > _NEGLIGIBLE:
-                    term = np.exp(since + log_growth[t] - running)
+                evidence_since += evidence[t, k, g]
+                if evidence_since + log_growth[t] - running > _NEGLIGIBLE:
+                    term = np.exp(evidence_since + log_growth[t] - running)
                     odds += term
-                    weighted += term * middles[t]
+                    weighted_onset += term * middles[t]
             log_odds[k, g] = running + np.log(odds)
-            onset[k, g] = weighted / odds
+            onset[k, g] = weighted_onset / odds
     return peak, first, last, log_odds, onset

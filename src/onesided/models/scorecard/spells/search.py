@@ -23,7 +23,7 @@ from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.utils.arrays import Flags, Floats, Integers, Rows, expit
 
 _LATEST_BADS = 500
-"""The ids of this many of the latest bad outcomes are suspected, however rare they are."""
+"""An id that repeats among this many of the latest bad outcomes is a candidate, however rare it is otherwise."""
 _ALARM_MARGIN = 1.5
 """Log odds that a fit could not explain must grow by this much before they call for another."""
 
@@ -32,9 +32,9 @@ class Spells(NamedTuple):
     """The spells of one segment.
 
     Attributes:
-        members: Its rows.
-        shifts: How far each of those was moved at its own time.
-        shift: How far the segment's logit is moved now.
+        members: The indices of the segment's rows.
+        shifts: The expected shift of each member's logit, at the time when it was decided.
+        shift: The shift of the segment's logit now.
     """
 
     segment: Segment
@@ -47,13 +47,16 @@ class Spells(NamedTuple):
 def shifts_of(spells: Iterable[Spells], count: int) -> Floats:
     """How far each of `count` rows was moved by all the spells."""
     shifts = np.zeros(count)
-    for each in spells:
-        shifts[each.members] += each.shifts
+    for spell in spells:
+        shifts[spell.members] += spell.shifts
     return shifts
 
 
 class Search:
-    """A book's rows, laid out by segment and period. Each `logit` holds what is known of them besides the spells."""
+    """A search for spells in a book's rows, which it groups by candidate segment and by period.
+
+    Each method takes a `logit` per row, and measures shifts from that.
+    """
 
     def __init__(
         self,
@@ -74,35 +77,40 @@ class Search:
         self._candidates = self._watched.with_ids(layout, rows.cases[bad[-_LATEST_BADS:]], context.sample)
 
     def found(self, logit: Floats, level: Callable[[Floats], Floats]) -> list[Spells]:
-        """Adopt the likeliest segment, allow for its spells, and repeat while any is likely enough.
+        """Select segments greedily: adopt the likeliest, add its spells to the logits, and scan again.
+
+        This stops once no candidate's odds of a spell reach `tuning.adoption`.
 
         Args:
-            level: Given how far spells have moved each row, returns how far the level of the whole book has.
+            level: Given each row's shift by the spells so far, returns the level of the whole book for each row.
         """
         spells = list[Spells]()
-        passed = self._barred()
+        excluded = self._barred()
+        log_adoption_odds = np.log(self._tuning.adoption)
         for _ in range(self._tuning.max_rounds):
             shifts = shifts_of(spells, len(logit))
-            known = logit + shifts + level(shifts)
-            scan = self._scan(known)
-            peak = np.where(passed, -np.inf, scan.peak.max(axis=1))
+            full_logit = logit + shifts + level(shifts)
+            scan = self._scan(full_logit)
+            peak = np.where(excluded, -np.inf, scan.peak.max(axis=1))
             # Of candidates that tie, rounding must not choose.
             best = int(np.argmax(peak > peak.max() - 1e-6))
-            if peak[best] < np.log(self._tuning.adoption):
+            if peak[best] < log_adoption_odds:
                 break
-            segment = self._candidates.describe(best, self._layout)
-            chosen = np.array([best])
-            segments = [segment]
-            if segment.is_range:
-                segments = [self._sharpened(segment, known, scan, best)]
-            else:  # The values of one column do not overlap, so all that are likely can be adopted at once.
+
+            best_segment = self._candidates.describe(best, self._layout)
+            if best_segment.is_range:
+                chosen = np.array([best])
+                segments = [self._sharpened(best_segment, full_logit, scan, best)]
+            else:
+                # The ids of one column do not overlap, so all that are likely can be adopted at once.
                 alike = self._candidates.column == self._candidates.column[best]
-                alike &= segment.column in self._layout.id_columns(self._rows.cases.schema) or peak == peak[best]
-                (chosen,) = (alike & (peak >= np.log(self._tuning.adoption))).nonzero()
+                if best_segment.column not in self._layout.id_columns(self._rows.cases.schema):
+                    alike &= peak == peak[best]
+                (chosen,) = (alike & (peak >= log_adoption_odds)).nonzero()
                 segments = [self._candidates.describe(int(k), self._layout) for k in chosen]
-            passed[chosen] = True
-            adopted = {each.segment for each in spells}
-            spells += [self._spells_of(each, known) for each in segments if each not in adopted]
+            excluded[chosen] = True
+            adopted = {spell.segment for spell in spells}
+            spells += [self._spells_of(segment, full_logit) for segment in segments if segment not in adopted]
         return spells
 
     def followed(self, segments: Sequence[Segment], logit: Floats) -> list[Spells]:
@@ -110,65 +118,79 @@ class Search:
         spells = []
         logit = logit.copy()
         for segment in segments:
-            spells.append(each := self._spells_of(segment, logit))
-            logit[each.members] += each.shifts
+            spell = self._spells_of(segment, logit)
+            spells.append(spell)
+            logit[spell.members] += spell.shifts
         return spells
 
     def watch(self, spells: Sequence[Spells], logit: Floats, alarm: Floats | None = None) -> tuple[Watch, bool]:
-        """Set a watch on the candidates, and say whether any has had a spell that passes the `alarm` unexplained.
+        """Build the change-point test for the watched candidates. Also return whether a new spell calls for a full fit.
 
         Args:
-            spells: Those of the layout's segments. `logit` holds them already.
+            spells: The spells of the layout's segments, which `logit` already includes.
+            alarm: For each watched candidate, the log odds that call for a fit. By default it is set above their
+                present odds, since a fit has just been made.
         """
         scan = self._scan(logit)
         count = len(self._watched)
-        usual = np.log(self._tuning.alarm)
+        default_alarm = np.log(self._tuning.alarm)
         log_odds = scan.log_odds[:count]
         onset = scan.onset[:count]
         rate = self._rate[:count].copy()
         origin = np.full(count, self.timeline.starts[0] - YOUNGEST)
-        for k, each in enumerate(spells, self._watched.everyone + 1):
-            # The change that is likeliest in a spell is its end.
-            course = each.course
-            g = abs(SIZES + each.shift).argmin()
-            if abs(each.shift) > SIZES[SIZES > 0].min() / 2:
-                log_odds[k, g] = np.log(course.over + 1e-30) - np.log(course.going_on.sum() + 1e-30)
-                onset[k, g] = max(course.ended, 0)
+        for k, spell in enumerate(spells, self._watched.everyone + 1):
+            # The likeliest change in a spell is its end, which is watched as the size that most nearly undoes it.
+            course = spell.course
+            undoing = abs(SIZES + spell.shift).argmin()
+            if abs(spell.shift) > SIZES[SIZES > 0].min() / 2:
+                log_odds[k, undoing] = np.log(course.over + 1e-30) - np.log(course.going_on.sum() + 1e-30)
+                onset[k, undoing] = max(course.ended, 0)
                 origin[k] = course.born
-                rate[k, g] = self._tuning.recovery_rate if each.shift < 0 else self._tuning.relapse_rate
+                rate[k, undoing] = self._tuning.recovery_rate if spell.shift < 0 else self._tuning.relapse_rate
 
         peak = scan.peak.max(axis=1)
         if alarm is None:
-            alarm = np.maximum(np.maximum(peak[:count], log_odds.max(axis=1)) + _ALARM_MARGIN, usual)
-        news = (peak > np.r_[alarm, np.full(len(peak) - count, usual)]) & ~self._barred()
-        arrays = (each.astype(np.float32) for each in (log_odds, onset, rate))
-        odds = Odds(next(arrays), next(arrays), next(arrays), origin, int(self.timeline.now))
-        return Watch(self._watched, SIZES, odds, alarm, self._heaviest), bool(news.any())
+            unexplained = np.maximum(peak[:count], log_odds.max(axis=1))
+            alarm = np.maximum(unexplained + _ALARM_MARGIN, default_alarm)
+        new_id_alarms = np.full(len(peak) - count, default_alarm)
+        alarmed = (peak > np.r_[alarm, new_id_alarms]) & ~self._barred()
+        odds = Odds(
+            log_odds=log_odds.astype(np.float32),
+            onset=onset.astype(np.float32),
+            rate=rate.astype(np.float32),
+            origin=origin,
+            position=int(self.timeline.now),
+        )
+        return Watch(self._watched, SIZES, odds, alarm, self._heaviest), bool(alarmed.any())
 
     def _barred(self) -> Flags:
         """Mark the candidates that may get no spells of their own.
 
-        The book's level follows everyone. A derived column may be gone after the next fit, and a step in a monotone one
-        could go the wrong way.
+        The candidate "everyone" is barred because the book's level covers it. A derived column may be gone after the
+        next fit, and a step in a monotone column could go the wrong way.
         """
+        if not self._tuning.max_rounds:
+            return np.ones(len(self._candidates), dtype=bool)
         names = self._layout.basis.names
-        candidates = self._candidates
         allowed = {*self._context.sample.names} - {PRIOR, *self._context.constraints.monotone}
-        columns = [j for j, name in enumerate(names) if name not in allowed]
-        return np.isin(candidates.column, [*columns, len(names)]) | (not self._tuning.max_rounds)
+        barred_columns = [j for j, name in enumerate(names) if name not in allowed]
+        everyone_column = len(names)
+        return np.isin(self._candidates.column, [*barred_columns, everyone_column])
 
     def _sharpened(self, segment: Segment, logit: Floats, scan: Scan, k: int) -> Segment:
-        g = int(scan.peak[k].argmax())
+        """Refit the bounds of candidate k, a numeric range, on the rows decided during its likeliest spell."""
+        size = int(scan.peak[k].argmax())
         period = self.timeline.of_row
-        (during,) = ((scan.first[k, g] <= period) & (period <= scan.last[k, g])).nonzero()
+        (during,) = ((scan.first[k, size] <= period) & (period <= scan.last[k, size])).nonzero()
         cells = self._rows.cases.column(str(segment.column))[during]
-        return sharpened(segment, cells, self._evidence(logit, SIZES[g : g + 1], during)[:, 0])
+        evidence = self._evidence(logit, SIZES[size : size + 1], during)[:, 0]
+        return sharpened(segment, cells, evidence)
 
     def _spells_of(self, segment: Segment, logit: Floats) -> Spells:
         (members,) = segment.holds(self._rows.cases).nonzero()
         period = self.timeline.of_row[members]
         evidence = self._evidence(logit, SHIFTS, members)
-        by_period = np.column_stack([np.bincount(period, each, len(self.timeline)) for each in evidence.T])
+        by_period = np.column_stack([np.bincount(period, of_size, len(self.timeline)) for of_size in evidence.T])
         course = course_of(by_period.astype(float), self.timeline, self._prior)
         usual_risk = expit(-logit[members]).mean().clip(1e-9, 1 - 1e-9) if len(members) else 0.5
         shift = course.shift(np.log((1 - usual_risk) / usual_risk))
@@ -182,10 +204,11 @@ class Search:
         scan.peak[:, abs(SIZES) < self._tuning.least_size] = -np.inf
         return scan
 
-    def _evidence(self, logit: Floats, shifts: Floats, some: Rows = slice(None)) -> Floats:
+    def _evidence(self, logit: Floats, shifts: Floats, selected: Rows = slice(None)) -> Floats:
+        """Return each selected row's log likelihood ratio for each shift, times its weight over the largest weight."""
         rows = self._rows
-        ratios = log_likelihood_ratios(logit[some], rows.target[some], rows.odds_ratio[some], shifts)
-        return ratios * (rows.weight[some] / self._heaviest)[:, None]
+        ratios = log_likelihood_ratios(logit[selected], rows.target[selected], rows.odds_ratio[selected], shifts)
+        return ratios * (rows.weight[selected] / self._heaviest)[:, None]
 
     @cached_property
     def _bins(self) -> Integers:
@@ -199,16 +222,18 @@ class Search:
 
     @cached_property
     def _rate(self) -> Floats:
+        """The prior rate of change, by candidate and size. `ScorecardTuning` gives its unit."""
         rate = self._tuning.segments_rate * self._candidates.prior / self._watched.prior.sum()
         rate[self._watched.everyone] = self._tuning.everyone_rate
         return np.repeat(rate[:, None] / len(SIZES), len(SIZES), axis=1)
 
 
 def log_likelihood_ratios(logit: Floats, target: Floats, odds_ratio: Floats | float, shifts: Floats) -> Floats:
-    """How much likelier each row is with its logit moved by each of `shifts`. The arguments are as in `DatedRows`."""
+    """Return ln(L(logit + shift) / L(logit)), with a row per case and a column per shift. L is that of `DatedRows`."""
     odds = np.exp(logit.clip(-25, 25)).astype(np.float32)
     factors = np.exp(shifts).astype(np.float32)[:, None]
     # With odds o of being good, a row's likelihood is (a o + b) / (o + 1), where a is 0 for a bad one.
     a_odds = (target * odds).astype(np.float32)
     b = (1 - target + target * odds_ratio).astype(np.float32)
-    return np.asarray(np.log((a_odds * factors + b) / (a_odds + b) * (odds + 1) / (odds * factors + 1)).T)
+    ratios = (a_odds * factors + b) / (a_odds + b) * (odds + 1) / (odds * factors + 1)
+    return np.asarray(np.log(ratios).T)

@@ -33,25 +33,36 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, rows: DatedRows, context: Context, takeover: float) -> "Timeline":
-        """Lay out the periods. The first after a history has the growth `takeover` besides its own."""
+        """Cut the book's life into periods whose lengths grow geometrically into the past.
+
+        The first period after a history gets `takeover` added to its growth: a change of policy may start a spell.
+        """
         now = max(context.position, int(rows.position.max(initial=0)))
         history = max(context.seen - context.position, 1)
         span = history + now
         ages = np.geomspace(max(_SHORTEST, _SHORTEST_SHARE * span), span + 1, _PERIODS)[:-1]
         cuts = np.r_[0, now - ages[ages < span]]
 
+        # The history's rows all have position 0. If they have dates, they are spread out by the ranks of those.
         time = rows.position.astype(float)
         (past,) = (rows.position == 0).nonzero()
-        dated = rows[past].dated
-        if dated:
+        history_is_dated = rows[past].dated
+        if history_is_dated:
             dates = np.nan_to_num(rows.at[past], nan=-np.inf)
-            time[past] = history * (np.sort(dates).searchsorted(dates, side="right") / len(past) - 1)
-        starts = np.r_[np.unique(np.r_[-history, cuts[(cuts < now) & (dated | (cuts >= 0))]]), now]
+            rank = np.sort(dates).searchsorted(dates, side="right")
+            time[past] = history * (rank / len(past) - 1)
+        else:
+            cuts = cuts[cuts >= 0]
+        starts = np.r_[np.unique(np.r_[-history, cuts[cuts < now]]), now]
 
-        growth = np.diff(np.log(np.r_[starts, now] + history + YOUNGEST))
-        growth[0] *= dated
-        growth[starts.searchsorted(0)] += takeover * (history > 1)
-        return cls(starts, (starts.searchsorted(time) - 1).clip(min=0), growth)
+        book_age = np.r_[starts, now] + history + YOUNGEST
+        growth = np.diff(np.log(book_age))
+        if not history_is_dated:
+            growth[0] = 0
+        if history > 1:
+            growth[starts.searchsorted(0)] += takeover
+        period = (starts.searchsorted(time) - 1).clip(min=0)
+        return cls(starts, period, growth)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -62,4 +73,5 @@ class Timeline(NamedTuple):
 
     @property
     def middles(self) -> Floats:
-        return np.asarray((self.starts + np.r_[self.starts[1:], self.now]) / 2)
+        ends = np.r_[self.starts[1:], self.now]
+        return np.asarray((self.starts + ends) / 2)

@@ -44,7 +44,7 @@ class Odds:
 
 @dataclass(frozen=True, eq=False)
 class Watch:
-    """The candidates and their odds.
+    """A running change-point test on each candidate segment.
 
     Attributes:
         sizes: The size of the change for each column of the odds.
@@ -64,10 +64,14 @@ class Watch:
         return bool((self.odds.log_odds > self.alarm[:, None]).any())
 
     def after(self, position: int, bins: Integers, evidence: Floats, weight: Floats) -> "Watch":
-        """Take in outcomes whose cases were decided around `position`, by their log likelihood ratio for each size."""
+        """Update the odds with the outcomes of cases that were decided around `position`.
+
+        `bins` places the cases among the candidates, and `evidence` has their log likelihood ratios for each size.
+        """
         odds = self.odds.at(position)
         heaviest = float(weight.max(initial=self.heaviest))
-        log_odds = odds.log_odds + self.candidates.totals(bins, evidence * (weight / heaviest)[:, None])
+        weighted_evidence = evidence * (weight / heaviest)[:, None]
+        log_odds = odds.log_odds + self.candidates.totals(bins, weighted_evidence)
         return replace(self, odds=replace(odds, log_odds=log_odds), heaviest=heaviest)
 
 
