@@ -52,18 +52,20 @@ class BaseScorecard(Options, IncrementalModel):
         return attribution.doubts(self.scorecard, self._state.typical, cases)
 
     def for_scoring(self) -> Self:
-        """Return this model without what it needs only to learn and to doubt, which is most of its size."""
-        weights = laplace.Posterior(self.scorecard.posterior.weights, np.empty((0, 0), np.float32))
-        state = ScorecardState(replace(self.scorecard, posterior=weights), None, self._state.typical)
+        """Drop the covariance and the watch. They are most of the model's size, and scoring needs neither."""
+        posterior = laplace.Posterior(self.scorecard.posterior.weights, np.empty((0, 0), np.float32))
+        scorecard = replace(self.scorecard, posterior=posterior)
+        state = ScorecardState(scorecard, watch=None, typical=self._state.typical)
         return replace(self, _learned=state)
 
     @property
     def weights(self) -> Floats:
-        """All that scoring uses of what a small update changes."""
+        """The posterior mean of the weights. Between full fits, the scores change through these alone."""
         return self.scorecard.posterior.weights
 
     def with_weights(self, weights: Floats) -> Self:
-        scorecard = replace(self.scorecard, posterior=laplace.Posterior(weights, self.scorecard.posterior.covariance))
+        posterior = laplace.Posterior(weights, self.scorecard.posterior.covariance)
+        scorecard = replace(self.scorecard, posterior=posterior)
         return replace(self, _learned=replace(self._state, scorecard=scorecard))
 
     @property
@@ -91,7 +93,7 @@ class BaseScorecard(Options, IncrementalModel):
         posterior = scorecard.posterior.after(features, logit if with_trees else linear, rows.target, rows.weight)
         if watch:
             evidence = log_likelihood_ratios(logit, rows.target, 0, watch.sizes)
-            watch = watch.after(
-                int(rows.position[0]), watch.candidates.bins_of(rows.cases, bins), evidence, rows.weight
-            )
-        return replace(self, _learned=replace(self._state, scorecard=scorecard.with_posterior(posterior), watch=watch))
+            candidate_bins = watch.candidates.bins_of(rows.cases, bins)
+            watch = watch.after(int(rows.position[0]), candidate_bins, evidence, rows.weight)
+        state = replace(self._state, scorecard=scorecard.with_posterior(posterior), watch=watch)
+        return replace(self, _learned=state)

@@ -33,10 +33,13 @@ class Basis:
     empty cell. A text column has a bin and an indicator for each category, and a last one that pools rare
     and new values. After all those come the products of pairs of sums.
 
+    A ramp rises from 0 at one knot to 1 at the next, and is flat elsewhere. So a column's effect is a linear spline.
+
     Attributes:
         starts: The first bin of each column, numeric ones first; then the number of bins.
         knots: At each numeric bin, the value at which it starts.
         centre: The mean of each ramp, which is taken off it.
+        pairs: For each product, the indices of the two features that it multiplies.
         ramp_scale, empty_scale, products_variance, steps: As in the `ScorecardTuning` that it was made with.
     """
 
@@ -60,32 +63,55 @@ class Basis:
         ids: Collection[str] = (),
         unpaired: Collection[str] = (),
     ) -> "Basis":
-        """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features."""
-        schema = sample.schema
-        counts = [Counter(column).most_common() for column in sample.texts.T.tolist()]
-        least = [max(2, (_MIN_ID_SHARE if name in ids else _MIN_SHARE) * len(sample)) for name in schema.textual]
-        ranked = sorted((-n, j, value) for j, tally in enumerate(counts) for value, n in tally if n >= least[j])
-        common = ranked[: min(tuning.max_terms // 2, tuning.max_terms - 3 * len(schema.numeric))]
-        categories = tuple(tuple(value for _, at, value in common if at == j) for j in range(len(counts)))
+        """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features.
 
-        room = (tuning.max_terms - len(common)) // max(len(schema.numeric), 1) - 1
-        levels = np.array(tuning.quantiles) if room >= len(tuning.quantiles) else np.linspace(0.03, 0.97, max(room, 2))
+        Args:
+            importance: Products are formed among the numeric columns that rank highest by this.
+            ids: The text columns that have track records, and so need fewer categories.
+            unpaired: The columns that must enter no product.
+        """
+        schema = sample.schema
+        categories = _common_categories(sample, ids, tuning)
+
+        terms_left = tuning.max_terms - sum(map(len, categories))
+        max_knots = terms_left // max(len(schema.numeric), 1) - 1
+        if max_knots >= len(tuning.quantiles):
+            levels = np.array(tuning.quantiles)
+        else:
+            levels = np.linspace(0.03, 0.97, max(max_knots, 2))
         knots = [_knots(column, levels) for column in np.sort(sample.numbers.T, axis=1)]
-        knots = list(map(_readable, knots)) if tuning.steps else knots
-        starts = np.cumsum([0, *(len(k) + 1 for k in knots), *(len(values) + 1 for values in categories)])
+        if tuning.steps:
+            knots = list(map(_readable, knots))
+        numeric_widths = [len(column_knots) + 1 for column_knots in knots]
+        text_widths = [len(values) + 1 for values in categories]
+        starts = np.cumsum([0, *numeric_widths, *text_widths])
 
         varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1 and name not in unpaired]
         paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: tuning.max_paired]
         sums = sorted(starts[schema.numeric[name] + 1] - 2 for name in paired)
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
 
-        flat = np.concatenate([[], *(np.append(k, np.inf) for k in knots)])
+        flat_knots = np.concatenate([[], *(np.append(column_knots, np.inf) for column_knots in knots)])
+        uncentred = cls(
+            schema=schema,
+            starts=starts,
+            knots=flat_knots,
+            centre=np.zeros_like(flat_knots),
+            categories=categories,
+            pairs=pairs,
+            ramp_scale=tuning.ramp_scale,
+            empty_scale=tuning.empty_scale,
+            products_variance=tuning.products_variance,
+            steps=tuning.steps,
+        )
+
+        # Each ramp is centred on its mean over the cells that are not empty.
         subsample = sample[thinned(sample, _CENTRING_ROWS)]
-        scales = (tuning.ramp_scale, tuning.empty_scale, tuning.products_variance)
-        uncentred = cls(schema, starts, flat, np.zeros_like(flat), categories, pairs, *scales, tuning.steps)
         features, _ = uncentred.expand(subsample)
-        filled = np.repeat(np.maximum((~np.isnan(subsample.numbers)).sum(0), 1), np.diff(starts)[: len(knots)])
-        return replace(uncentred, centre=features[:, : len(flat)].sum(0) / filled / tuning.ramp_scale)
+        filled_by_column = np.maximum((~np.isnan(subsample.numbers)).sum(axis=0), 1)
+        filled_by_feature = np.repeat(filled_by_column, np.diff(starts)[: len(knots)])
+        totals = features[:, : len(flat_knots)].sum(axis=0)
+        return replace(uncentred, centre=totals / filled_by_feature / tuning.ramp_scale)
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -126,7 +152,7 @@ class Basis:
         """Return each case's float32 features, and its bin in each column."""
         cases = cases.select(self.schema)
         columns = zip(self.lookups, cases.texts.T.tolist(), strict=True)
-        inputs = np.column_stack([cases.numbers, *(known.of(cells) for known, cells in columns)])
+        inputs = np.column_stack([cases.numbers, *(lookup.of(cells) for lookup, cells in columns)])
         return self.expand_inputs(np.ascontiguousarray(inputs))
 
     def expand_inputs(self, inputs: Floats) -> tuple[Floats, Integers]:
@@ -138,15 +164,31 @@ class Basis:
         return features, bins
 
 
+def _common_categories(sample: Cases, ids: Collection[str], tuning: ScorecardTuning) -> tuple[tuple[str, ...], ...]:
+    """For each text column, return the values that get a feature. All columns compete for the room, by frequency."""
+    schema = sample.schema
+    ranked = []
+    for j, (name, cells) in enumerate(zip(schema.textual, sample.texts.T.tolist(), strict=True)):
+        min_share = _MIN_ID_SHARE if name in ids else _MIN_SHARE
+        min_count = max(2, min_share * len(sample))
+        ranked += [(-count, j, value) for value, count in Counter(cells).items() if count >= min_count]
+    room = min(tuning.max_terms // 2, tuning.max_terms - 3 * len(schema.numeric))
+
+    categories: list[list[str]] = [[] for _ in schema.textual]
+    for _, j, value in sorted(ranked)[:room]:
+        categories[j].append(value)
+    return tuple(map(tuple, categories))
+
+
 def _knots(ordered: Floats, levels: Floats) -> Floats:
     """Return the distinct quantiles of a sorted column. If one value fills most cells, use those of the rest."""
     cells = ordered[: np.searchsorted(ordered, np.inf)].clip(-_HUGE, _HUGE)
     if not len(cells):
         return np.zeros(1)
-    middle = cells[len(cells) // 2]
-    rest = cells[cells != middle]
+    median = cells[len(cells) // 2]
+    rest = cells[cells != median]
     if 0 < len(rest) < len(cells) / 2:
-        return np.unique(np.append(rest[(levels * len(rest)).astype(int)], middle))
+        return np.unique(np.append(rest[(levels * len(rest)).astype(int)], median))
     return np.unique(cells[(levels * len(cells)).astype(int)])
 
 
@@ -162,19 +204,18 @@ def _readable(knots: Floats) -> Floats:
 @compiled
 def fill_bins(inputs: Floats, basis: FlatBasis, bins: Integers) -> None:
     """Fill in each case's bin in each column. `inputs` has the numbers, then the categories' bins."""
-    starts = basis[0]
-    knots = basis[1]
-    numeric = int(basis[4][3])
+    starts, knots, _, _, constants = basis
+    numeric_count = int(constants[3])
     for i in range(len(inputs)):
-        for j in range(numeric):
+        for j in range(numeric_count):
             first = starts[j]
-            last = starts[j + 1] - 1
+            empty_bin = starts[j + 1] - 1
             x = inputs[i, j]
-            at = first
-            for k in range(first + 1, last):
-                at += x >= knots[k]
-            bins[i, j] = last if np.isnan(x) else at
-        for j in range(numeric, len(starts) - 1):
+            own_bin = first
+            for k in range(first + 1, empty_bin):
+                own_bin += x >= knots[k]
+            bins[i, j] = empty_bin if np.isnan(x) else own_bin
+        for j in range(numeric_count, len(starts) - 1):
             bins[i, j] = int(inputs[i, j])
 
 
@@ -185,26 +226,29 @@ def fill_features(inputs: Floats, basis: FlatBasis, bins: Integers, features: Fl
     empty_scale = constants[0]
     product_scale = constants[1]
     ramp_scale = constants[2]
-    numeric = int(constants[3])
+    numeric_count = int(constants[3])
     steps = bool(constants[4])
     for i in range(len(inputs)):
-        for j in range(numeric):
+        for j in range(numeric_count):
             first = starts[j]
-            last = starts[j + 1] - 1
+            empty_bin = starts[j + 1] - 1
             x = inputs[i, j]
-            at = bins[i, j]
-            if at == last:
-                features[i, last] = empty_scale
+            own_bin = bins[i, j]
+            if own_bin == empty_bin:
+                features[i, empty_bin] = empty_scale
                 continue
             # The ramps below the cell's bin are at their top, and those above it at their foot.
-            rising = max((x - knots[at]) / (knots[at + 1] - knots[at]), 0.0) if at < last - 1 and not steps else 0.0
+            if own_bin < empty_bin - 1 and not steps:
+                rising = max((x - knots[own_bin]) / (knots[own_bin + 1] - knots[own_bin]), 0.0)
+            else:
+                rising = 0.0
             total = 0.0
-            for k in range(np.uint64(first), np.uint64(last - 1)):
-                ramp = (k < at) + (k == at) * rising - centre[k]
+            for k in range(np.uint64(first), np.uint64(empty_bin - 1)):
+                ramp = (k < own_bin) + (k == own_bin) * rising - centre[k]
                 features[i, k] = ramp * ramp_scale
                 total += ramp
-            features[i, last - 1] = total / np.sqrt(max(last - 1 - first, 1))
-        for j in range(numeric, len(starts) - 1):
+            features[i, empty_bin - 1] = total / np.sqrt(max(empty_bin - 1 - first, 1))
+        for j in range(numeric_count, len(starts) - 1):
             features[i, bins[i, j]] = 1
         for k in range(len(pairs)):
             features[i, starts[-1] + k] = product_scale * features[i, pairs[k, 0]] * features[i, pairs[k, 1]]

@@ -41,7 +41,7 @@ def is_own(name: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class RiskEncoder:
-    """For each of some columns, adds one with the track record of the case's value. A value never seen has 0.
+    """A target encoder: for each id column, it adds a numeric column with the id's track record. A new id has 0.
 
     Attributes:
         values, records: For each column, its known values, and the logit by which each has done better than expected.
@@ -64,39 +64,43 @@ class RiskEncoder:
             np.array([not gone.holds(name, value) for value in values.tolist()], dtype=bool)
             for name, values in zip(self.columns, self.values, strict=True)
         ]
-        if all(each.all() for each in kept):
+        if all(mask.all() for mask in kept):
             return self
-        return replace(
-            self, values=tuple(map(np.compress, kept, self.values)), records=tuple(map(np.compress, kept, self.records))
-        )
+        kept_values = tuple(map(np.compress, kept, self.values))
+        kept_records = tuple(map(np.compress, kept, self.records))
+        return replace(self, values=kept_values, records=kept_records)
 
     def encode(self, cases: Cases) -> Cases:
         """Add the codes and the records, unless the cases have them already."""
         cases = with_codes(cases, self.special)
         if not self.columns or record_name(self.columns[0]) in cases.schema.numeric:
             return cases
-        records = {name: known.of(cases.column(name).tolist()) for name, known in self.lookups.items()}
+        records = {name: lookup.of(cases.column(name).tolist()) for name, lookup in self.lookups.items()}
         return with_records(cases, records)
 
 
 def with_codes(cases: Cases, special: Mapping[str, tuple[float, ...]]) -> Cases:
     """Move each special code from its numeric column, which is left empty there, to a text column of its own."""
-    names = tuple(n for n in special if n in cases.schema.numeric and code_name(n) not in cases.schema.textual)
+    schema = cases.schema
+    names = tuple(name for name in special if name in schema.numeric and code_name(name) not in schema.textual)
     if not names:
         return cases
     numbers = cases.numbers.copy()
     texts = np.full((len(cases), len(names)), "", dtype=object)
     for j, name in enumerate(names):
-        cells = numbers[:, cases.schema.numeric[name]]
+        cells = numbers[:, schema.numeric[name]]
         for code in special[name]:
-            texts[found := cells == code, j] = code_text(code)
-            cells[found] = np.nan
-    return Cases(_widened(cases.schema, tuple(map(code_name, names)), "text"), numbers, np.hstack([cases.texts, texts]))
+            is_code = cells == code
+            texts[is_code, j] = code_text(code)
+            cells[is_code] = np.nan
+    widened = _widened(schema, tuple(map(code_name, names)), "text")
+    return Cases(widened, numbers, np.hstack([cases.texts, texts]))
 
 
 def with_records(cases: Cases, records: Mapping[str, Any]) -> Cases:
     numbers = np.column_stack([cases.numbers, *records.values()])
-    return Cases(_widened(cases.schema, tuple(map(record_name, records)), "number"), numbers, cases.texts)
+    widened = _widened(cases.schema, tuple(map(record_name, records)), "number")
+    return Cases(widened, numbers, cases.texts)
 
 
 @lru_cache(maxsize=32)

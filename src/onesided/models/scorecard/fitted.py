@@ -39,7 +39,7 @@ class FeatureLayout:
 
     @property
     def shifts(self) -> slice:
-        """The features of the segments."""
+        """The positions of the segments' features, whose weights are their shifts in logits."""
         return slice(len(self.basis) + 1, None)
 
     @property
@@ -57,10 +57,11 @@ class FeatureLayout:
 
     def inputs(self, schema: Schema) -> Inputs:
         """How to read cases in this schema, whether or not they are `encoded` already."""
-        found = self._inputs.get(schema)
-        if found is None:
-            found = self._inputs[schema] = Inputs(schema, self.basis, self.encoder or RiskEncoder(), self.segments)
-        return found
+        inputs = self._inputs.get(schema)
+        if inputs is None:
+            inputs = Inputs(schema, self.basis, self.encoder or RiskEncoder(), self.segments)
+            self._inputs[schema] = inputs
+        return inputs
 
     def expand(self, cases: Cases) -> tuple[Floats, Integers]:
         """Return the cases' features and their `bins`."""
@@ -89,10 +90,11 @@ class FeatureLayout:
 
 
 class Scores(NamedTuple):
+    """Scored cases: their features (`terms`), their bins, and their logits without (`linear`) and with the trees."""
+
     terms: Floats
     bins: Integers
     linear: Floats
-    """The logit without the trees."""
     logit: Floats
 
 
@@ -101,7 +103,8 @@ class FittedScorecard:
     """A scorecard with logit = offset + features @ weights + trees. A case's prior, if any, replaces the offset.
 
     Attributes:
-        effects: The weights when the trees were grown. The trees see each category as its weight here.
+        penalty: Each weight's L2 penalty, which is its prior precision.
+        effects: The weights when the trees were grown. They encode each category as a number for the trees.
     """
 
     layout: FeatureLayout
@@ -130,8 +133,10 @@ class FittedScorecard:
     def with_segments(self, segments: tuple[Segment, ...]) -> "FittedScorecard":
         """Give each of these segments a weight of its own, which is 0 for now. The scorecard must have none yet."""
         layout = replace(self.layout, segments=segments, scales=(1.0,) * len(segments))
-        more = (0, len(segments))
-        posterior = laplace.Posterior(np.pad(self.posterior.weights, more), np.pad(self.posterior.covariance, more))
+        padding = (0, len(segments))
+        posterior = laplace.Posterior(
+            np.pad(self.posterior.weights, padding), np.pad(self.posterior.covariance, padding)
+        )
         return replace(self, layout=layout, posterior=posterior)
 
     def with_posterior(self, posterior: laplace.Posterior) -> "FittedScorecard":
@@ -144,23 +149,25 @@ class FittedScorecard:
     def contributions(self, features: Floats) -> Floats:
         """Return what each column's own features add to each case's logit."""
         starts = self.layout.basis.starts
-        return np.add.reduceat((features * self.posterior.weights)[:, : starts[-1]], starts[:-1], axis=1)
+        by_feature = features * self.posterior.weights
+        return np.add.reduceat(by_feature[:, : starts[-1]], starts[:-1], axis=1)
 
 
 @compiled
 def _bins(inputs: Floats, basis: FlatBasis, segments: Floats) -> Integers:
-    column = len(basis[0]) - 1
-    everyone = basis[0][-1]
-    bins = np.empty((len(inputs), column + 1 + len(segments)), np.int32)
+    starts = basis[0]
+    column_count = len(starts) - 1
+    everyone_bin = starts[-1]
+    bins = np.empty((len(inputs), column_count + 1 + len(segments)), np.int32)
     fill_bins(inputs, basis, bins)
     for i in range(len(inputs)):
-        bins[i, column] = everyone
+        bins[i, column_count] = everyone_bin
         for k in range(len(segments)):
-            x = inputs[i, column + k]
+            x = inputs[i, column_count + k]
             low = segments[k, 0]
             high = segments[k, 1]
             inside = np.isnan(x) if np.isnan(low) else low <= x < high
-            bins[i, column + 1 + k] = everyone + 1 + 2 * k + inside
+            bins[i, column_count + 1 + k] = everyone_bin + 1 + 2 * k + inside
     return bins
 
 
@@ -168,8 +175,8 @@ def _bins(inputs: Floats, basis: FlatBasis, segments: Floats) -> Integers:
 def _expanded(inputs: Floats, basis: FlatBasis, segments: Floats) -> tuple[Floats, Integers]:
     starts = basis[0]
     pairs = basis[3]
-    column = len(starts) - 1
-    everyone = starts[-1]
+    column_count = len(starts) - 1
+    everyone_bin = starts[-1]
     intercept = starts[-1] + len(pairs)
     features = np.zeros((len(inputs), intercept + 1 + len(segments)), np.float32)
     bins = _bins(inputs, basis, segments)
@@ -177,18 +184,19 @@ def _expanded(inputs: Floats, basis: FlatBasis, segments: Floats) -> tuple[Float
     for i in range(len(inputs)):
         features[i, intercept] = 1
         for k in range(len(segments)):
-            inside = bins[i, column + 1 + k] - (everyone + 1 + 2 * k)
+            inside = bins[i, column_count + 1 + k] - (everyone_bin + 1 + 2 * k)
             features[i, intercept + 1 + k] = inside * segments[k, 2]
     return features, bins
 
 
 @compiled
 def _tree_cells(inputs: Floats, basis: FlatBasis, effects: Floats) -> Floats:
-    numeric = int(basis[4][3])
-    cells = np.empty((len(inputs), len(basis[0]) - 1))
+    starts, _, _, _, constants = basis
+    numeric_count = int(constants[3])
+    cells = np.empty((len(inputs), len(starts) - 1))
     for i in range(len(cells)):
         for j in range(cells.shape[1]):
-            cells[i, j] = inputs[i, j] if j < numeric else effects[int(inputs[i, j])]
+            cells[i, j] = inputs[i, j] if j < numeric_count else effects[int(inputs[i, j])]
     return cells
 
 
@@ -204,5 +212,5 @@ def _scored(
 ) -> tuple[Floats, Integers, Floats, Floats]:
     features, bins = _expanded(inputs, basis, segments)
     linear = weighted_sums(features, weights) + offset
-    boost = walk(_tree_cells(inputs, basis, effects), trees) if len(trees[0]) else np.zeros(len(inputs))
-    return features, bins, linear, linear + boost
+    tree_logit = walk(_tree_cells(inputs, basis, effects), trees) if len(trees[0]) else np.zeros(len(inputs))
+    return features, bins, linear, linear + tree_logit

@@ -26,10 +26,11 @@ def choose_basis(
 ) -> Basis:
     """Build a basis on the sample of all cases. If numeric columns are too many, keep the most predictive."""
     sample = context.sample
-    most = tuning.max_columns
-    if len(sample.schema.numeric) > most:
+    if len(sample.schema.numeric) > tuning.max_columns:
         names = np.array(list(sample.schema.numeric))
-        kept = names[np.argsort(-_association(rows[thinned(rows, 4096)], sample), kind="stable")[:most]]
+        association = _association(rows[thinned(rows, 4096)], sample)
+        strongest_first = np.argsort(-association, kind="stable")
+        kept = names[strongest_first[: tuning.max_columns]]
         sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
     importance = {name: 1 / penalty for name, penalty in _penalties(before).items() if name}
     return Basis.of(sample, importance, tuning, ids, unpaired=context.constraints.monotone)
@@ -37,10 +38,13 @@ def choose_basis(
 
 def _association(rows: TrainingRows, sample: Cases) -> Floats:
     """Score each numeric column by how much being above its median predicts the outcome. Constant ones rank last."""
-    middle = np.sort(sample.numbers, axis=0)[(~np.isnan(sample.numbers)).sum(0) // 2, range(sample.numbers.shape[1])]
-    above = rows.cases.numbers > middle
+    filled_counts = (~np.isnan(sample.numbers)).sum(axis=0)
+    ordered = np.sort(sample.numbers, axis=0)  # NaNs come last.
+    median = ordered[filled_counts // 2, range(ordered.shape[1])]
+    above = rows.cases.numbers > median
     residual = rows.target - rows.target.sum() / max(len(rows), 1)
-    return np.asarray(abs(residual @ above) + (sample.numbers > middle).mean(axis=0))
+    tie_breaker = (sample.numbers > median).mean(axis=0)
+    return np.asarray(abs(residual @ above) + tie_breaker)
 
 
 def _penalties(scorecard: FittedScorecard | None) -> dict[str | None, float]:
@@ -48,7 +52,9 @@ def _penalties(scorecard: FittedScorecard | None) -> dict[str | None, float]:
     if scorecard is None or not np.isfinite(scorecard.penalty).all():
         return {}
     basis = scorecard.layout.basis
-    names = [*basis.names, *[_PRODUCTS] * bool(len(basis.pairs))]
+    names: list[str | None] = [*basis.names]
+    if len(basis.pairs):
+        names.append(_PRODUCTS)
     return dict(zip(names, scorecard.penalty[basis.starts].tolist(), strict=False))
 
 
@@ -57,12 +63,13 @@ def _prior_trust(basis: Basis, tuning: ScorecardTuning) -> float:
 
 
 def first_penalty(layout: FeatureLayout, before: FittedScorecard | None, tuning: ScorecardTuning) -> Floats:
-    known = _penalties(before)
-    known.setdefault(PRIOR, tuning.first_penalty)
-    usual = tuning.first_penalty * _prior_trust(layout.basis, tuning)
-    by_column = np.array([known.get(name, usual) for name in (*layout.basis.names, _PRODUCTS)])
-    level = tuning.prior_level_sd if PRIOR in layout.basis.names else tuning.intercept_sd
-    return np.append(by_column[layout.basis.owners], level**-2)
+    """Return each weight's starting L2 penalty, a prior precision: its column's in the fit `before`, or a default."""
+    previous = _penalties(before)
+    previous.setdefault(PRIOR, tuning.first_penalty)
+    default = tuning.first_penalty * _prior_trust(layout.basis, tuning)
+    by_column = np.array([previous.get(name, default) for name in (*layout.basis.names, _PRODUCTS)])
+    intercept_sd = tuning.prior_level_sd if PRIOR in layout.basis.names else tuning.intercept_sd
+    return np.append(by_column[layout.basis.owners], intercept_sd**-2)
 
 
 def new_penalty(basis: Basis, tuning: ScorecardTuning, penalty: Floats, weights: Floats, variances: Floats) -> Floats:
@@ -70,9 +77,10 @@ def new_penalty(basis: Basis, tuning: ScorecardTuning, penalty: Floats, weights:
 
     Each column's penalty is drawn toward that of all columns, and that toward the first penalty.
     """
-    determined = np.bincount(basis.owners, np.maximum(1 - penalty * variances, 0)[: len(basis)])
-    size = np.bincount(basis.owners, weights[: len(basis)] ** 2)
-    overall = (determined.sum() + tuning.first_penalty) / (size.sum() + 1 / _prior_trust(basis, tuning))
-    by_column = (determined + tuning.column_prior) / (size + tuning.column_prior / overall)
+    determined_by_weight = np.maximum(1 - penalty * variances, 0)
+    determined = np.bincount(basis.owners, determined_by_weight[: len(basis)])
+    sum_of_squares = np.bincount(basis.owners, weights[: len(basis)] ** 2)
+    overall = (determined.sum() + tuning.first_penalty) / (sum_of_squares.sum() + 1 / _prior_trust(basis, tuning))
+    by_column = (determined + tuning.column_prior) / (sum_of_squares + tuning.column_prior / overall)
     by_column = np.maximum(by_column, _MIN_PENALTY)
     return np.concatenate([by_column[basis.owners], penalty[len(basis) :]])

@@ -31,6 +31,8 @@ class Input(NamedTuple):
 
 
 class _WithoutCodes(dict[float, float]):
+    """A table that maps each special code to NaN, and any other number to itself."""
+
     def __missing__(self, number: float) -> float:
         return number
 
@@ -41,7 +43,7 @@ class Inputs:
     def __init__(self, schema: Schema, basis: Basis, encoder: RiskEncoder, segments: Iterable[Segment]) -> None:
         self._schema = schema
         self._special = encoder.special
-        self._records = {record_name(name): (name, known) for name, known in encoder.lookups.items()}
+        self._records = {record_name(name): (name, lookup) for name, lookup in encoder.lookups.items()}
         self._coded = {code_name(name): name for name in encoder.special if name in schema.numeric}
         self.each = [
             *map(self._number, basis.schema.numeric),
@@ -50,9 +52,10 @@ class Inputs:
         ]
         # A row is the numbers, then the texts, then one empty number that stands for each column that is lacking.
         places = {name: j for j, name in enumerate([*schema.numeric, *schema.textual, None])}
-        self._reads = [(places[each.column], _table_of(each)) for each in self.each]
-        plain = [(k, j) for k, (j, table) in enumerate(self._reads) if table is None]
-        self._to, self._from = np.array(plain, dtype=np.intp).reshape(-1, 2).T
+        self._reads = [(places[input_.column], _table_of(input_)) for input_ in self.each]
+        # Inputs that need no table are copied all at once: input `_to[i]` from numeric column `_from[i]`.
+        copied = [(k, j) for k, (j, table) in enumerate(self._reads) if table is None]
+        self._to, self._from = np.array(copied, dtype=np.intp).reshape(-1, 2).T
 
     def of(self, cases: Cases) -> Floats:
         """Return the inputs, with a row for each case."""
@@ -61,35 +64,36 @@ class Inputs:
             return np.array([[row[j] if table is None else table[row[j]] for j, table in self._reads]], dtype=float)
         inputs = np.empty((len(cases), len(self.each)))
         inputs[:, self._to] = cases.numbers[:, self._from]
-        for k, ((_, table), each) in enumerate(zip(self._reads, self.each, strict=True)):
-            if each.column is None:
-                inputs[:, k] = each.default
+        for k, ((_, table), input_) in enumerate(zip(self._reads, self.each, strict=True)):
+            if input_.column is None:
+                inputs[:, k] = input_.default
             elif isinstance(table, Lookup):
-                inputs[:, k] = table.of(cases.column(each.column).tolist())
+                inputs[:, k] = table.of(cases.column(input_.column).tolist())
             elif table is not None:
-                inputs[:, k] = np.fromiter(map(table.__getitem__, cases.column(each.column).tolist()), float)
+                inputs[:, k] = np.fromiter(map(table.__getitem__, cases.column(input_.column).tolist()), float)
         return inputs
 
     def _number(self, name: str) -> Input:
         if name in self._schema.numeric:
             return Input(name, dict.fromkeys(self._special.get(name, ()), np.nan), None)
         if name in self._records:
-            source, known = self._records[name]
-            return (
-                Input(source, known, known.default) if source in self._schema.numeric else self._category(source, known)
-            )
+            source, lookup = self._records[name]
+            if source in self._schema.numeric:
+                return Input(source, lookup, lookup.default)
+            return self._category(source, lookup)
         return Input(None, {}, np.nan)
 
-    def _category(self, name: str, known: Lookup) -> Input:
+    def _category(self, name: str, lookup: Lookup) -> Input:
         if name in self._schema.textual:
-            return Input(name, known, known.default)
+            return Input(name, lookup, lookup.default)
         source = self._coded.get(name)
         if source:
-            return Input(source, {code: known[code_text(code)] for code in self._special[source]}, known[""])
-        return Input(None, {}, known[""])
+            by_code = {code: lookup[code_text(code)] for code in self._special[source]}
+            return Input(source, by_code, lookup[""])
+        return Input(None, {}, lookup[""])
 
     def _segment(self, segment: Segment) -> Input:
-        """The input that `Segment.bounds` applies to."""
+        """Return the input that `Segment.bounds` is tested on. For a category it is NaN inside the segment, else 0."""
         if segment.column is None:
             return Input(None, {}, np.nan)
         if segment.value is None or segment.column in self._schema.numeric:
@@ -97,7 +101,9 @@ class Inputs:
         return self._category(segment.column, Lookup([segment.value], [np.nan], 0.0))
 
 
-def _table_of(each: Input) -> Mapping[Any, float] | None:
-    if each.default is None:
-        return _WithoutCodes(each.table) if each.table else None
-    return each.table if isinstance(each.table, Lookup) else Lookup(each.table, each.table.values(), each.default)
+def _table_of(input_: Input) -> Mapping[Any, float] | None:
+    if input_.default is None:
+        return _WithoutCodes(input_.table) if input_.table else None
+    if isinstance(input_.table, Lookup):
+        return input_.table
+    return Lookup(input_.table, input_.table.values(), input_.default)

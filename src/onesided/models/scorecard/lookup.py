@@ -22,15 +22,18 @@ class Lookup(dict[Any, Any]):
         """Look up many keys, whose values are finite numbers or NaN. Each unknown one is respelt only once."""
         values = np.fromiter(map(self.get, keys, repeat(np.inf)), float, len(keys))
         (unknown,) = np.isinf(values).nonzero()
-        others = [keys[i] for i in unknown.tolist()]
-        found = {key: self[key] for key in set(others)}
-        values[unknown] = list(map(found.__getitem__, others))
+        unknown_keys = [keys[i] for i in unknown.tolist()]
+        resolved = {key: self[key] for key in set(unknown_keys)}
+        values[unknown] = list(map(resolved.__getitem__, unknown_keys))
         return values
 
     @cached_property
     def _respelt(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        # In reverse, so that the first key wins where several have one spelling.
         texts = [(key, value) for key, value in reversed(self.items()) if isinstance(key, str)]
-        return {category(key): value for key, value in texts}, {as_code(key): value for key, value in texts}
+        by_category = {category(key): value for key, value in texts}
+        by_code = {as_code(key): value for key, value in texts}
+        return by_category, by_code
 
     def __missing__(self, key: Any) -> Any:
         if not isinstance(key, str):

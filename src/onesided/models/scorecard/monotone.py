@@ -16,28 +16,33 @@ def projected(posterior: Posterior, basis: Basis, monotone: Mapping[str, int]) -
     slopes as A w, the result minimises the posterior's Mahalanobis distance subject to A w >= 0. The sum's weight is
     then folded into the ramps, so that rounding cannot tilt a flat stretch the wrong way.
     """
-    columns = [(basis.schema.numeric[name], sign) for name, sign in monotone.items() if name in basis.schema.numeric]
-    spans = [(basis.starts[j], basis.starts[j + 1] - 2, sign) for j, sign in columns]
-    if not any(total > first for first, total, _ in spans):
+    constrained = []
+    for name, sign in monotone.items():
+        if name in basis.schema.numeric:
+            j = basis.schema.numeric[name]
+            first_ramp = basis.starts[j]
+            ramp_sum = basis.starts[j + 1] - 2
+            constrained += [(ramp, ramp_sum, sign, ramp_sum - first_ramp) for ramp in range(first_ramp, ramp_sum)]
+    if not constrained:
         return posterior
-    ramps, sums, signs, counts = np.array(
-        [(k, total, sign, total - first) for first, total, sign in spans for k in range(first, total)]
-    ).T
+    ramps, sums, signs, ramp_counts = np.array(constrained).T
+
     weights = posterior.weights.astype(float)
-    each = np.arange(len(ramps))
-    slopes = np.zeros((len(ramps), len(weights)))
-    slopes[each, ramps] = signs
-    slopes[each, sums] = signs / (basis.ramp_scale * np.sqrt(counts))
+    constraints = np.arange(len(ramps))
+    slopes = np.zeros((len(ramps), len(weights)))  # This is A.
+    slopes[constraints, ramps] = signs
+    slopes[constraints, sums] = signs / (basis.ramp_scale * np.sqrt(ramp_counts))
     if (slopes @ weights < 0).any():
         from scipy.optimize import nnls  # Slow to import, and deciding does not need it.
 
-        spread = slopes @ posterior.covariance
-        values, vectors = np.linalg.eigh(spread @ slopes.T)
-        root = np.linalg.cholesky((vectors * values.clip(1e-6 * values.max())) @ vectors.T)
-        pull = nnls(
-            root.T, -scipy.linalg.solve_triangular(root, slopes @ weights, lower=True), maxiter=50 * len(ramps)
-        )[0]
-        weights += pull @ spread
+        # The dual is non-negative least squares in the Lagrange multipliers m. With covariance S, w moves by S A' m.
+        cross_covariance = slopes @ posterior.covariance
+        eigenvalues, eigenvectors = np.linalg.eigh(cross_covariance @ slopes.T)
+        eigenvalues = eigenvalues.clip(1e-6 * eigenvalues.max())
+        cholesky = np.linalg.cholesky((eigenvectors * eigenvalues) @ eigenvectors.T)
+        whitened_slopes = scipy.linalg.solve_triangular(cholesky, slopes @ weights, lower=True)
+        multipliers, _ = nnls(cholesky.T, -whitened_slopes, maxiter=50 * len(ramps))
+        weights += multipliers @ cross_covariance
     weights[ramps] = signs * (slopes @ weights).clip(0)
     weights[sums] = 0
     return Posterior(weights.astype(np.float32), posterior.covariance)

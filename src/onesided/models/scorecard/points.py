@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import field
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -52,13 +52,14 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
 
     def scores(self, cases: Cases) -> Scores:
         scores = self.scorecard.read(cases)
-        total = self.base_points + self.bin_points[scores.bins[:, : len(self.scorecard.layout.basis.names)]].sum(axis=1)
+        column_bins = scores.bins[:, : len(self.scorecard.layout.basis.names)]
+        total = self.base_points + self.bin_points[column_bins].sum(axis=1)
         return scores._replace(logit=self.logit_of(total))
 
     def cut_off(self, threshold: float) -> int:
         """The lowest score whose logit reaches `threshold`."""
-        near = round(self.base_score + float(threshold - np.log(self.base_odds)) * self.points_per_logit)
-        return near + int(self.logit_of(near) < threshold)
+        nearest = self._nearest_score(threshold)
+        return nearest + 1 if self.logit_of(nearest) < threshold else nearest
 
     def logit_of(self, score: Any) -> Any:
         return np.log(self.base_odds) + (score - self.base_score) / self.points_per_logit
@@ -78,8 +79,8 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
     @cached_property
     def base_points(self) -> int:
         """The points that every case starts from."""
-        typical = self.scorecard.offset + self._state.typical.terms.astype(float) @ self.weights
-        return round(self.base_score + float(typical - np.log(self.base_odds)) * self.points_per_logit)
+        typical_logit = self.scorecard.offset + self._state.typical.terms.astype(float) @ self.weights
+        return self._nearest_score(typical_logit)
 
     def table(self) -> pl.DataFrame:
         """The scorecard, with a row per bin. A number is in a bin if low <= number < high, unless it is a `value`."""
@@ -87,7 +88,8 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         rows = list[_Row]([(BASE, "", None, None, None, self.base_points)])
         for name in dict.fromkeys(map(source_of, basis.names)):
             bins = list(self._text_bins(name) if name in basis.schema.textual else self._numeric_bins(name))
-            rows += bins if any(row[-1] for row in bins) else []
+            if any(points for *_, points in bins):
+                rows += bins
         return pl.DataFrame(rows, _TABLE, orient="row")
 
     @property
@@ -96,18 +98,25 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
 
     @cached_property
     def bin_points(self) -> Integers:
+        """The whole points of each bin of the basis, measured from its column's mean over the accepted cases."""
         basis = self.scorecard.layout.basis
         weights = self.weights.astype(float)
         effects = weights[: basis.starts[-1]].copy()
         typical = self._state.typical.terms * weights
-        for j, (first, stop) in enumerate(zip(basis.starts, basis.starts[1:], strict=False)):
+        for j, (first, stop) in enumerate(pairwise(basis.starts)):
             if j < len(basis.schema.numeric):
-                steps = slice(first, stop - 2)
-                jumps = weights[steps] * basis.ramp_scale + weights[stop - 2] / np.sqrt(max(stop - 2 - first, 1))
-                effects[first : stop - 1] = np.r_[0, jumps.cumsum()] - jumps @ basis.centre[steps]
-                effects[stop - 1] *= basis.empty_scale
+                # The column's features are its steps, their sum, and the indicator of an empty cell.
+                step_sum = stop - 2
+                empty = stop - 1
+                steps = slice(first, step_sum)
+                jumps = weights[steps] * basis.ramp_scale + weights[step_sum] / np.sqrt(max(step_sum - first, 1))
+                effects[first:empty] = np.r_[0, jumps.cumsum()] - jumps @ basis.centre[steps]
+                effects[empty] *= basis.empty_scale
             effects[first:stop] -= typical[first:stop].sum()
         return np.asarray(np.rint(effects * self.points_per_logit), dtype=np.int64)
+
+    def _nearest_score(self, logit: float | Floats) -> int:
+        return round(self.base_score + float(logit - np.log(self.base_odds)) * self.points_per_logit)
 
     def _points_of(self, name: str) -> list[int]:
         """The points of each bin of one of the basis's columns; a single 0 if the basis has left it out."""
@@ -125,29 +134,40 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         return dict(zip(values, points, strict=True)), other
 
     def _text_bins(self, name: str) -> Iterator[_Row]:
-        points, other = self._categories(name)
-        yield from ((name, value or "empty", None, None, value, each) for value, each in sorted(points.items()))
-        yield name, "any other", None, None, None, other
+        points_by_value, other_points = self._categories(name)
+        for value, points in sorted(points_by_value.items()):
+            yield name, value or "empty", None, None, value, points
+        yield name, "any other", None, None, None, other_points
 
     def _numeric_bins(self, name: str) -> Iterator[_Row]:
+        """Yield the table's rows for a numeric column: its ranges, its special codes, and its empty cells.
+
+        The model reads a special code as an empty number plus a category of a derived column, so both points are added.
+        """
         basis = self.scorecard.layout.basis
         encoder = self.scorecard.layout.encoder
-        *points, empty = self._points_of(name)
-        coded, other = self._categories(code_name(name))
-        plain = coded.get("", other)
+        *range_points, empty_points = self._points_of(name)
+        points_by_code, rare_code_points = self._categories(code_name(name))
+        no_code_points = points_by_code.get("", rare_code_points)
+
         cuts = [-np.inf]
-        if points:
+        if range_points:
             first = basis.starts[basis.schema.numeric[name]]
-            cuts += basis.knots[first + 1 : first + len(points)].tolist()
+            cuts += basis.knots[first + 1 : first + len(range_points)].tolist()
         show = shown_day if basis.schema.kind.get(name) == "date" else "{:.12g}".format
-        spans = zip(cuts, [*cuts[1:], np.inf], points or [0], strict=True)
-        for each, alike in groupby(spans, lambda span: span[2]):
-            merged = list(alike)
+        ranges = zip(cuts, [*cuts[1:], np.inf], range_points or [0], strict=True)
+        for points, neighbours in groupby(ranges, lambda span: span[2]):  # Neighbours with equal points are merged.
+            merged = list(neighbours)
             low = merged[0][0]
             high = merged[-1][1]
-            words = [f"from {show(low)}"] if low > -np.inf else []
-            words += [f"below {show(high)}"] if high < np.inf else []
-            yield name, ", ".join(words) or "any number", low, high, None, each + plain
-        for code in map(code_text, encoder.special.get(name, ()) if encoder else ()):
-            yield name, f"code {code}", None, None, code, empty + coded.get(code, other)
-        yield name, "empty", None, None, "", empty + plain
+            limits = []
+            if low > -np.inf:
+                limits.append(f"from {show(low)}")
+            if high < np.inf:
+                limits.append(f"below {show(high)}")
+            yield name, ", ".join(limits) or "any number", low, high, None, points + no_code_points
+
+        codes = encoder.special.get(name, ()) if encoder else ()
+        for code in map(code_text, codes):
+            yield name, f"code {code}", None, None, code, empty_points + points_by_code.get(code, rare_code_points)
+        yield name, "empty", None, None, "", empty_points + no_code_points

@@ -31,8 +31,10 @@ class Segment:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The range of its input, as `Inputs` gives that. Two NaNs mean the cases whose input is NaN."""
-        return (self.low, self.high) if self.column is not None and self.value is None else (np.nan, np.nan)
+        """The range in which the segment's number from `Inputs` must lie. Two NaNs mean that it must be NaN."""
+        if self.column is None or self.value is not None:
+            return np.nan, np.nan
+        return self.low, self.high
 
     @property
     def is_range(self) -> bool:
@@ -50,15 +52,20 @@ class Segment:
         if not self.is_range:
             return f"{self.column} is {self.low:.15g}"
         show = shown_day if schema.kind.get(str(self.column)) == "date" else "{:.6g}".format
-        limits = [f"at least {show(self.low)}"] if self.low > -np.inf else []
-        limits += [f"below {show(self.high)}"] if self.high < np.inf else []
+        limits = []
+        if self.low > -np.inf:
+            limits.append(f"at least {show(self.low)}")
+        if self.high < np.inf:
+            limits.append(f"below {show(self.high)}")
         return f"{self.column} is {' and '.join(limits) or 'not empty'}"
 
     def without_values(self, gone: Values) -> "Segment":
-        """Without its one value, it is a segment that holds nobody."""
+        """If the segment is one value, and that is among those erased, return a segment that holds nobody."""
         if self.value is not None:
             return replace(self, value="(erased)") if gone.holds(self.column, self.value) else self
-        return Segment(self.column, 0, 0) if not self.is_range and gone.holds(self.column, self.low) else self
+        if not self.is_range and gone.holds(self.column, self.low):
+            return Segment(self.column, 0, 0)
+        return self
 
     def holds(self, cases: Cases) -> Flags:
         if self.column is None:
@@ -66,4 +73,6 @@ class Segment:
         cells = cases.column(self.column)
         if self.value is None:
             return (self.low <= cells) & (cells < self.high)
-        return np.asarray(cells == self.value if cells.dtype == object else np.isnan(cells) & (self.value == ""))
+        if cells.dtype == object:
+            return np.asarray(cells == self.value)
+        return np.asarray(np.isnan(cells) & (self.value == ""))

@@ -24,7 +24,14 @@ REPEATABLE: dict[str, Any] = {
 
 FlatTrees = tuple[Integers, Integers, Integers, Floats, Flags, Floats]
 """The fields of `Trees`, as compiled code takes them."""
-NO_TREES: FlatTrees = tuple(np.empty(0, each) for each in (np.int64, np.uint32, np.uint32, float, bool, float))  # type: ignore[assignment]
+NO_TREES: FlatTrees = (
+    np.empty(0, np.int64),
+    np.empty(0, np.uint32),
+    np.empty(0, np.uint32),
+    np.empty(0, float),
+    np.empty(0, bool),
+    np.empty(0, float),
+)
 
 
 def lightgbm() -> Any:
@@ -62,12 +69,15 @@ class Trees:
             if "leaf_value" in node:
                 flat.append((0, 0, 0.0, False, node["leaf_value"]))
                 continue
-            learned = node["missing_type"] == "NaN"
-            left = node["default_left"] if learned else stand_ins[node["split_feature"]] <= node["threshold"]
-            flat.append((len(nodes), node["split_feature"], node["threshold"], not left, node["internal_value"]))
+            feature = node["split_feature"]
+            if node["missing_type"] == "NaN":
+                empty_goes_left = node["default_left"]
+            else:
+                empty_goes_left = stand_ins[feature] <= node["threshold"]
+            flat.append((len(nodes), feature, node["threshold"], not empty_goes_left, node["internal_value"]))
             nodes += [node["left_child"], node["right_child"]]
-        child, column, threshold, right, value = map(np.array, zip(*flat, strict=True))
-        return cls(roots, child.astype(np.uint32), column.astype(np.uint32), threshold, right, value)
+        child, column, threshold, empty_goes_right, value = map(np.array, zip(*flat, strict=True))
+        return cls(roots, child.astype(np.uint32), column.astype(np.uint32), threshold, empty_goes_right, value)
 
     @cached_property
     def flat(self) -> FlatTrees:
@@ -77,58 +87,67 @@ class Trees:
         return walk(cells, self.flat)
 
     def by_column(self, cells: Floats) -> Floats:
-        """Credit each split's change in the prediction to its column. With the roots' values, they sum to `predict`."""
+        """Attribute predictions by Saabas's method: each split's change in the prediction is credited to its column.
+
+        A case's credits and the roots' values sum to `predict`.
+        """
         return _credit(cells, self.flat)
 
 
 @compiled_exactly
 def walk(cells: Floats, trees: FlatTrees) -> Floats:
-    """Sum each case's leaves. Many walks advance a step at a time, so that none waits on memory or on a branch."""
-    roots, child, column, threshold, right, value = trees
+    """Return the sum of each case's leaves over all trees.
+
+    For speed, a block of cases descends all trees in lockstep, so that no descent waits on memory or on a branch. Each
+    pair of a case and a tree has a slot, and `active` lists the slots that have not reached a leaf.
+    """
+    roots, child, column, threshold, empty_goes_right, value = trees
     total = np.zeros(len(cells))
     flat = cells.ravel()
     width = cells.shape[1]
-    count = len(roots)
-    size = min(len(cells), _WALKED_ROWS) * count
+    tree_count = len(roots)
+    size = min(len(cells), _WALKED_ROWS) * tree_count
     nodes = np.empty(size, np.uint32)
     offsets = np.empty(size, np.uint64)
     active = np.empty(size, np.uint32)
     for start in range(0, len(cells), _WALKED_ROWS):
         rows = min(len(cells) - start, _WALKED_ROWS)
-        going = 0
+        active_count = 0
         for i in range(rows):
-            for t in range(count):
-                at = np.uint32(i * count + t)
-                nodes[at] = roots[t]
-                offsets[at] = (start + i) * width
-                active[going] = at
-                going += int(child[roots[t]] != 0)
-        while going:
-            kept = 0
-            for k in range(going):
-                at = active[k]
-                node = nodes[at]
-                x = flat[offsets[at] + column[node]]
-                node = np.uint32(child[node] + np.uint32((x > threshold[node]) | (np.isnan(x) & right[node])))
-                nodes[at] = node
-                active[np.uint32(kept)] = at
-                kept += int(child[node] != 0)
-            going = kept
+            for t in range(tree_count):
+                slot = np.uint32(i * tree_count + t)
+                nodes[slot] = roots[t]
+                offsets[slot] = (start + i) * width
+                active[active_count] = slot
+                active_count += int(child[roots[t]] != 0)
+        while active_count:
+            still_active = 0
+            for k in range(active_count):
+                slot = active[k]
+                node = nodes[slot]
+                x = flat[offsets[slot] + column[node]]
+                goes_right = (x > threshold[node]) | (np.isnan(x) & empty_goes_right[node])
+                node = np.uint32(child[node] + np.uint32(goes_right))
+                nodes[slot] = node
+                active[np.uint32(still_active)] = slot
+                still_active += int(child[node] != 0)
+            active_count = still_active
         for i in range(rows):
-            for t in range(count):
-                total[start + i] += value[nodes[np.uint32(i * count + t)]]
+            for t in range(tree_count):
+                total[start + i] += value[nodes[np.uint32(i * tree_count + t)]]
     return total
 
 
 @compiled
 def _credit(cells: Floats, trees: FlatTrees) -> Floats:
-    roots, child, column, threshold, right, value = trees
+    roots, child, column, threshold, empty_goes_right, value = trees
     credit = np.zeros(cells.shape)
     for i in range(len(cells)):
         for node in roots:
             while child[node]:
                 x = cells[i, column[node]]
-                below = np.int64(child[node]) + ((x > threshold[node]) | (np.isnan(x) & right[node]))
-                credit[i, column[node]] += value[below] - value[node]
-                node = below
+                goes_right = (x > threshold[node]) | (np.isnan(x) & empty_goes_right[node])
+                next_node = np.int64(child[node]) + goes_right
+                credit[i, column[node]] += value[next_node] - value[node]
+                node = next_node
     return credit

@@ -26,14 +26,14 @@ class ScorecardTuning:
 
     # Spells. A rate is the prior odds of a change while an age, of the book or of a spell, grows by a factor e.
     segments_rate: float = 0.3  # That a spell starts, shared by all segments.
-    everyone_rate: float = 0.015
+    everyone_rate: float = 0.015  # That one starts in the whole book.
     repeat_rate: float = 0.1  # That one starts in a segment which is known to have spells.
     recovery_rate: float = 0.6  # That a bad spell ends.
-    relapse_rate: float = 0.1  # That a good one does.
+    relapse_rate: float = 0.1  # That a good spell ends.
     shift_sd: float = 3.0  # The usual size of a spell, in logits.
     adoption: float = 3.0  # The odds at which a fit adopts a segment.
     alarm: float = 20.0  # The odds that call for a fit.
     max_rounds: int = 8  # Each round adopts one segment, or any number of ids.
     fade: float = 0.25  # A row from a spell of size s teaches the rest of the model as 1 / (1 + fade s^2) rows.
     least_size: float = 1.5  # A smaller change, in logits, is left to the slow drift.
-    takeover: float = 5.0  # A change of policy is as likely to start a spell as this many factors e of age.
+    takeover: float = 5.0  # A change of policy is as likely to start a spell as the book's ageing by e^takeover.
