@@ -14,4 +14,5 @@ def auc(score: Floats, good: Flags) -> float:
     bads = np.bincount(rank, ~good)
     if min(goods.sum(), bads.sum()) < _MIN_CASES:
         return 0.5
-    return float(goods @ (bads.cumsum() - bads / 2) / (goods.sum() * bads.sum()))
+    bads_outscored = bads.cumsum() - bads / 2  # A tie counts as half.
+    return float(goods @ bads_outscored / (goods.sum() * bads.sum()))

@@ -66,10 +66,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         classes, target = _two_classes(labels[kept])
 
         cases, formats = intake(table, None, ColumnFormats(), history=True)
-        cases, constraints = cases[kept], ColumnSelection(options).constraints(cases.schema)
+        constraints = ColumnSelection(options).constraints(cases.schema)
+        cases = cases[kept]
         rows = TrainingRows(cases, target, weight[kept], position=np.zeros(len(cases), dtype=np.int64))
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
         context = Context(
-            np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)),
+            np.random.default_rng(seed),
             sample=Sample().plus(cases).cases(cases.schema),
             rejected=cases[:0],
             typical_threshold=0.0,
@@ -106,7 +108,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     @abstractmethod

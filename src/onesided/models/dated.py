@@ -26,8 +26,8 @@ class DatedRows(TrainingRows):
         by_age: The factor by which each case's age multiplies its odds of ending bad. It is 0 once the case has ended,
             and 1 for an open case whose age says nothing.
         maturity: The longest wait for its outcome, in days; infinite if that is unknown.
-        shown: The share of its bad outcomes that the book has shown by each case's age; 1 where that is unknown.
-        earliness: For a dated bad outcome, ln(that share / the share by the age at which it came). Otherwise 0.
+        shown: F(the case's age), where F(t) is the share of bad outcomes that show by age t; 1 where that is unknown.
+        earliness: For a dated bad outcome, ln(F(the case's age) / F(its age when it turned bad)). Otherwise 0.
         evidence: How many times likelier each case's early signals are if it will end bad; 1 if it has none.
         strength: The share of what is still unknown of a case that such signals usually reveal.
         shift: How far each row's logit was moved by a spell of its segment. The likelihood adds this to any logit.
@@ -71,12 +71,15 @@ class DatedRows(TrainingRows):
         )
 
     def __getitem__(self, rows: Rows) -> "DatedRows":
-        columns = (each.name for each in fields(self) if each.name not in ("now", "ageing"))
+        columns = (field.name for field in fields(self) if field.name not in ("now", "ageing"))
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     @cached_property
     def known(self) -> Floats:
-        """How much of a final label each row is worth, by its age and its signals."""
+        """How much of a final label each row is worth: 1 once it has ended, and less while it is open.
+
+        An open case starts at 0, and gains as its age and its early signals reveal how it will end.
+        """
         return np.asarray(1 - self.by_age.clip(max=1) * (1 - self.strength))
 
     @cached_property
@@ -92,18 +95,22 @@ class DatedRows(TrainingRows):
 
     def clock(self, decided: int) -> tuple[Floats, float]:
         """Return each row's time and the present time: in days, or else in cases decided since the history."""
-        first = np.fmin.reduce(self.at, initial=np.nan)
-        last = np.fmax.reduce(self.at, initial=self.now)
         if self.dated:
+            first = np.fmin.reduce(self.at, initial=np.nan)
+            last = np.fmax.reduce(self.at, initial=self.now)
             return np.nan_to_num(self.at, nan=first), float(last)
         return self.position.astype(float), float(max(decided, self.position.max(initial=0)))
 
     def log_likelihood(self, logit: Floats) -> float:
         odds = np.exp((logit + self.shift).clip(-30, 30))
-        return float(self.weight @ np.log((1 - self.target + self.target * (odds + self.odds_ratio)) / (1 + odds)))
+        likelihood = (1 - self.target + self.target * (odds + self.odds_ratio)) / (1 + odds)
+        return float(self.weight @ np.log(likelihood))
 
     def gradient(self, logit: Floats) -> tuple[Floats, Floats]:
-        """Return the slope of each row's log likelihood at these logits, and the information in the row."""
+        """Return the derivative of each row's log likelihood with respect to its logit, and the row's information.
+
+        The information is p (1 - p) for a case that has ended, and a fraction of that for an open one.
+        """
         return _gradient(logit + self.shift, self.target, self.weight, self.known, self.odds_ratio)
 
 
@@ -114,7 +121,8 @@ class DatedModel(IncrementalModel):
     def updated(self, rows: DatedRows, context: Context, *, with_level: bool = True) -> Self | None:
         """Bring the model up to date cheaply, or return None if that needs a full fit.
 
-        `rows` are those of its last fit, aged, and then any newer ones. Unless `with_level`, only its segments move.
+        `rows` are those of its last fit, aged, and then any newer ones. Unless `with_level`, the book's level is kept,
+        and only the shifts of its segments are updated.
         """
 
     @property
@@ -133,12 +141,14 @@ def labels_for(target: Floats, odds_ratio: Floats, risk: Floats | float) -> tupl
     Take an open case with risk q and odds ratio r, so that its likelihood is 1 - q + q r. If r is below 1, it is a good
     label of weight (1 - r) (1 - q) / (1 - q + q r). Otherwise it is a bad label of weight (r - 1) q / (1 - q + q r).
 
-    >>> [each.round(3).tolist() for each in labels_for(np.ones(4), np.array([0, 0.5, 1, 3]), 0.5)]
-    [[1.0, 1.0, 1.0, 0.0], [1.0, 0.333, 0.0, 0.5]]
+    >>> target, weight = labels_for(np.ones(4), odds_ratio=np.array([0, 0.5, 1, 3]), risk=0.5)
+    >>> target.tolist(), weight.round(3).tolist()
+    ([1.0, 1.0, 1.0, 0.0], [1.0, 0.333, 0.0, 0.5])
     """
     risk = np.minimum(risk, 0.99)
     looks_bad = odds_ratio > 1
-    weight = abs(1 - odds_ratio) * np.where(looks_bad, risk, 1 - risk) / (1 - risk + risk * odds_ratio)
+    likelihood = 1 - risk + risk * odds_ratio
+    weight = abs(1 - odds_ratio) * np.where(looks_bad, risk, 1 - risk) / likelihood
     return target * ~looks_bad, np.where(target == 1, weight, 1.0)
 
 
@@ -151,7 +161,7 @@ def _gradient(
     for i in range(len(logit)):
         odds = np.exp(min(max(logit[i], -30.0), 30.0))
         p = odds / (1 + odds)
-        counts = 1 - target[i] + target[i] * known[i] * odds / (odds + max(1 - known[i], 0.0))
+        label_share = 1 - target[i] + target[i] * known[i] * odds / (odds + max(1 - known[i], 0.0))
         slope[i] = weight[i] * (target[i] * odds / (odds + odds_ratio[i]) - p)
-        information[i] = weight[i] * counts * max(p * (1 - p), 1e-4)
+        information[i] = weight[i] * label_share * max(p * (1 - p), 1e-4)
     return slope, information

@@ -1,5 +1,6 @@
-"""AdOpt's classifier, which is trained to be blind to how accepted cases differ from all cases. Needs PyTorch."""
+"""AdOpt's classifier, trained by adversarial domain adaptation from the accepted cases to new ones. Needs PyTorch."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -29,15 +30,16 @@ def debiased_logit(
     """
     rows = rows[context.rng.permutation(len(rows))[: options.most_labels]]
     both = Cases.stack([rows.cases, cases])
-    blank = np.zeros(len(cases))
-    columns = (
-        Inputs.blank(both.schema).covering(both, context.sample).encode(both),
-        np.r_[rows.target, blank],
-        np.r_[rows.weight / rows.weight.mean(), blank],
-        np.r_[np.zeros(len(rows)), blank + 1],
-        np.r_[np.ones(len(rows)), blank + len(rows) / len(cases)],
-    )
-    inputs, target, labelled, new, balance = (torch.tensor(c, dtype=torch.float32, device=device) for c in columns)
+
+    def tensor(values: Floats) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=device)
+
+    zeros = np.zeros(len(cases))
+    inputs = tensor(Inputs.blank(both.schema).covering(both, context.sample).encode(both))
+    target = tensor(np.r_[rows.target, zeros])
+    label_weight = tensor(np.r_[rows.weight / rows.weight.mean(), zeros])
+    is_new = tensor(np.r_[np.zeros(len(rows)), np.ones(len(cases))])
+    domain_weight = tensor(np.r_[np.ones(len(rows)), np.full(len(cases), len(rows) / len(cases))])
 
     with seeded(context.rng, device):
         encoder = _layers(inputs.shape[1], _WIDTH, _WIDTH, _WIDTH).to(device)
@@ -45,16 +47,19 @@ def debiased_logit(
         discriminator = _layers(_WIDTH, _WIDTH, _WIDTH, 1).to(device)
     learner = torch.optim.Adam([*encoder.parameters(), *classifier.parameters()], _RATE, _BETAS, fused=True)
     adversary = torch.optim.Adam(discriminator.parameters(), _DISCRIMINATOR_RATE, _BETAS, fused=True)
+    batch_count = math.ceil(len(both) / options.minibatch)
     for _ in range(options.epochs):
-        for batch in torch.tensor(context.rng.permutation(len(both)), device=device).chunk(
-            -(-len(both) // options.minibatch)
-        ):
+        order = torch.tensor(context.rng.permutation(len(both)), device=device)
+        for batch in order.chunk(batch_count):
             code = encoder(inputs[batch])
-            _descend(adversary, cross_entropy(discriminator(code.detach())[:, 0], new[batch], balance[batch]))
-            domain_loss = cross_entropy(discriminator(code)[:, 0], new[batch], balance[batch])
-            _descend(learner, cross_entropy(classifier(code)[:, 0], target[batch], labelled[batch]) - domain_loss)
+            adversary_loss = cross_entropy(discriminator(code.detach())[:, 0], is_new[batch], domain_weight[batch])
+            _descend(adversary, adversary_loss)
+            domain_loss = cross_entropy(discriminator(code)[:, 0], is_new[batch], domain_weight[batch])
+            label_loss = cross_entropy(classifier(code)[:, 0], target[batch], label_weight[batch])
+            _descend(learner, label_loss - domain_loss)
     with torch.no_grad():
-        return np.asarray(classifier(encoder(inputs[len(rows) :]))[:, 0].cpu().numpy(), dtype=float)
+        logit = classifier(encoder(inputs[len(rows) :]))[:, 0]
+    return np.asarray(logit.cpu().numpy(), dtype=float)
 
 
 def _layers(*widths: int) -> nn.Module:

@@ -33,10 +33,12 @@ class Posterior:
 
     def after(self, features: Floats, logit: Floats, target: Floats, weight: Floats) -> "Posterior":
         """Return the posterior after k more labels, by one Newton step of rank k."""
-        factor = shrinkage(features @ self.covariance, features, curvature(logit) * weight)
+        information = curvature(logit) * weight
+        factor = shrinkage(features @ self.covariance, features, information)
         covariance = self.covariance - factor.T @ factor
-        slope = (weight * (target - expit(logit))).astype(np.float32) @ features
-        return Posterior(self.weights + covariance @ slope, covariance)
+        residual = weight * (target - expit(logit))
+        gradient = residual.astype(np.float32) @ features
+        return Posterior(self.weights + covariance @ gradient, covariance)
 
 
 @compiled
@@ -55,7 +57,8 @@ def log_likelihood(logit: Floats, target: Floats) -> Floats:
 def shrinkage(spread: Floats, features: Floats, information: Floats) -> Floats:
     """Return F such that labels at `features` take the covariance from S to S - F'F. `spread` is features @ S.
 
-    Each label in turn takes off s s' / (1 / h + z' s), with s = S z under the covariance left by those before.
+    This is the Sherman-Morrison formula, label by label. One with features z and information h takes off
+    s s' / (1 / h + z' s), where s = S z under the covariance that the labels before it left.
     """
     factor = spread.copy()
     for i in range(len(factor)):
@@ -79,20 +82,20 @@ def dot(first: Floats, second: Floats) -> float:
 def inverse(precision: Floats) -> Floats:
     """Invert a matrix that is positive definite up to rounding.
 
-    With hundreds of nearly equal features, float32's errors can add up to more than `gram` allows for.
+    With hundreds of nearly equal features, float32's errors can add up to more than `gram` allows for. So the diagonal
+    is inflated by a growing jitter until the Cholesky factorisation succeeds.
     """
-    for excess in (0, 1e-4, 1e-3, 1e-2):
-        root, failed = scipy.linalg.lapack.dpotrf(
-            precision + np.diag(excess * precision.diagonal()) if excess else precision, True
-        )
+    for jitter in (0, 1e-4, 1e-3, 1e-2):
+        jittered = precision + np.diag(jitter * precision.diagonal()) if jitter else precision
+        cholesky, failed = scipy.linalg.lapack.dpotrf(jittered, lower=True)
         if not failed:
             break
     else:
         raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
-    lower, _ = scipy.linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
-    whole: Floats = lower + lower.T
-    whole.flat[:: len(whole) + 1] /= 2
-    return whole
+    lower, _ = scipy.linalg.lapack.dpotri(cholesky, lower=True, overwrite_c=True)
+    symmetric: Floats = lower + lower.T
+    symmetric.flat[:: len(symmetric) + 1] /= 2  # The diagonal was counted twice.
+    return symmetric
 
 
 def spans(count: int) -> list[slice]:
@@ -104,7 +107,7 @@ def gram(features: Floats, information: Floats) -> Floats:
     """Return Z' diag(information) Z, where Z is `features`."""
     scaled = features * np.sqrt(information).astype(features.dtype)[:, None]
     total: Floats = (scaled.T @ scaled).astype(float)
-    # Covers float32's rounding, which could otherwise outweigh a weak prior when there are many rows.
+    # Inflating the diagonal covers float32's rounding, which with many rows could outweigh a weak prior.
     total.flat[:: len(total) + 1] *= 1 + 1e-5
     return total
 
@@ -115,7 +118,7 @@ class Likelihood(Protocol):
         ...
 
     def gradient(self, logit: Floats) -> tuple[Floats, Floats]:
-        """The slope of each row's log likelihood, and the information in the row."""
+        """The derivative of each row's log likelihood with respect to its logit, and the row's Fisher information."""
         ...
 
 
@@ -151,13 +154,14 @@ def fit(
         The posterior, the final penalties, and each row's logit.
     """
 
-    def project(values: Floats) -> Floats:
-        single = values.astype(np.float32)
-        return sum((single[rows] @ features).astype(float) for rows, features in chunks())  # type: ignore[return-value]
+    def transposed_product(values: Floats) -> Floats:
+        """Return Z' values."""
+        values32 = values.astype(np.float32)
+        return sum((values32[rows] @ features).astype(float) for rows, features in chunks())  # type: ignore[return-value]
 
     def predict(w: Floats) -> Floats:
-        single = w.astype(np.float32)
-        linear: Floats = np.concatenate([features @ single for _, features in chunks()]).astype(float)
+        w32 = w.astype(np.float32)
+        linear: Floats = np.concatenate([features @ w32 for _, features in chunks()]).astype(float)
         return linear + offset
 
     def objective(w: Floats, logit: Floats) -> float:
@@ -165,28 +169,37 @@ def fit(
 
     w = np.zeros(len(penalty))
     logit = start
-    measured_at = None
+    hessian_information = None
     for step in range(_MAX_STEPS):
         residual, information = likelihood.gradient(logit)
-        if measured_at is None or abs(information - measured_at).sum() > 0.15 * information.sum():
+        # The Hessian is costly, so it is kept until the rows' information has moved by 15%.
+        if hessian_information is None or abs(information - hessian_information).sum() > 0.15 * information.sum():
             hessian = sum(gram(features, information[rows]) for rows, features in chunks())
-            measured_at = information
+            hessian_information = information
             covariance = inverse(hessian + np.diag(penalty))
-        # The guess need not be one that the features can give, so the first step is least squares onto it.
-        pull = project(residual) + hessian @ w if step else project(residual + information * (logit - offset))
-        if adapt and step < 2:
-            penalty = adapt(penalty, covariance @ pull, covariance.diagonal())
-            covariance = inverse(hessian + np.diag(penalty))
+
+        # The Newton step leads to the weights covariance @ right_side.
         if step == 0:
-            logit = np.full(len(start), offset, dtype=float)
-        move = covariance @ pull - w
-        change = predict(w + move) - logit
-        before = objective(w, logit)
-        for size in 0.5 ** np.arange(12):
-            gain = objective(w + size * move, logit + size * change) - before
+            # The guess need not be one that the features can give, so the first step is least squares onto it.
+            right_side = transposed_product(residual + information * (logit - offset))
+            logit = np.full(len(start), offset, dtype=float)  # The logits at w = 0, where the line search starts.
+        else:
+            right_side = transposed_product(residual) + hessian @ w
+        if adapt and step < 2:
+            penalty = adapt(penalty, covariance @ right_side, covariance.diagonal())
+            covariance = inverse(hessian + np.diag(penalty))
+        w_change = covariance @ right_side - w
+        logit_change = predict(w + w_change) - logit
+
+        # Backtracking line search.
+        objective_before = objective(w, logit)
+        for step_size in 0.5 ** np.arange(12):
+            trial_w = w + step_size * w_change
+            trial_logit = logit + step_size * logit_change
+            gain = objective(trial_w, trial_logit) - objective_before
             if gain >= 0:
-                w = w + size * move
-                logit = logit + size * change
+                w = trial_w
+                logit = trial_logit
                 break
         if step > 0 and gain < _TOLERANCE:
             break
@@ -197,15 +210,15 @@ def fit(
 def weighted_sums(features: Floats, weights: Floats) -> Floats:
     """Return features @ weights in float64. Unlike with BLAS, a row's result depends on nothing but that row."""
     sums = np.empty(len(features))
-    whole = len(weights) - len(weights) % 4
+    unrolled = len(weights) - len(weights) % 4
     for i in range(len(features)):
         a = b = c = d = 0.0  # Four sums, so that no addition waits for the one before.
-        for k in range(0, whole, 4):
+        for k in range(0, unrolled, 4):
             a += np.float64(features[i, k]) * np.float64(weights[k])
             b += np.float64(features[i, k + 1]) * np.float64(weights[k + 1])
             c += np.float64(features[i, k + 2]) * np.float64(weights[k + 2])
             d += np.float64(features[i, k + 3]) * np.float64(weights[k + 3])
-        for k in range(whole, len(weights)):
+        for k in range(unrolled, len(weights)):
             a += np.float64(features[i, k]) * np.float64(weights[k])
         sums[i] = (a + b) + (c + d)
     return sums
@@ -213,22 +226,24 @@ def weighted_sums(features: Floats, weights: Floats) -> Floats:
 
 def product(rows: Floats, matrix: Floats) -> Floats:
     """Return rows @ matrix. For a single row, the threads that BLAS would wake cost more than the arithmetic."""
-    return row_product(rows, matrix) if len(rows) == 1 and rows.dtype == matrix.dtype else rows @ matrix
+    if len(rows) == 1 and rows.dtype == matrix.dtype:
+        return row_product(rows, matrix)
+    return rows @ matrix
 
 
 @compiled
 def row_product(rows: Floats, matrix: Floats) -> Floats:
     total = np.zeros((1, matrix.shape[1]), matrix.dtype)
     row = rows[0]
-    last = len(matrix) - len(matrix) % 4
-    for j in range(0, last, 4):  # Four at a time, so that the total is stored less often.
+    unrolled = len(matrix) - len(matrix) % 4
+    for j in range(0, unrolled, 4):  # Four at a time, so that the total is stored less often.
         a = row[j]
         b = row[j + 1]
         c = row[j + 2]
         d = row[j + 3]
         for k in range(matrix.shape[1]):
             total[0, k] += a * matrix[j, k] + b * matrix[j + 1, k] + c * matrix[j + 2, k] + d * matrix[j + 3, k]
-    for j in range(last, len(matrix)):
+    for j in range(unrolled, len(matrix)):
         for k in range(matrix.shape[1]):
             total[0, k] += row[j] * matrix[j, k]
     return total

@@ -26,14 +26,15 @@ class LastLayer(IncrementalModel):
     def fit(self, rows: TrainingRows, context: Context) -> "LastLayer":
         # Fits are rare, so each makes up for the steps that a fit after every batch would have taken.
         steps = max(self.network.steps, _EPOCHS * len(rows) // self.network.minibatch)
-        trained = replace(self.network, steps=steps).fit(rows, context) if len(rows) else self.network.drawn(context)
+        longer = replace(self.network, steps=steps)
+        trained = longer.fit(rows, context) if len(rows) else self.network.drawn(context)
         network = replace(trained, steps=self.network.steps)
         # The units' scale is arbitrary. Dividing it out makes the prior say the same about every network.
-        size = np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden)
-        model = LastLayer(network, context.typical_threshold, _LAYER_SD / max(float(size), 1e-6))
-        parts = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
+        typical_norm = np.sqrt(np.mean(network.hidden_units(context.sample) ** 2) * network.hidden)
+        model = LastLayer(network, context.typical_threshold, _LAYER_SD / max(float(typical_norm), 1e-6))
+        chunks = [(span, model.basis(rows.cases[span])) for span in laplace.spans(len(rows))]
         posterior, _, _ = laplace.fit(
-            lambda: parts,
+            lambda: chunks,
             laplace.Labels(rows.target, rows.weight),
             offset=rows.cases.prior_or(model.offset),
             start=np.full(len(rows), rows.cases.prior_or(model.offset)),
@@ -51,7 +52,9 @@ class LastLayer(IncrementalModel):
         return np.add(self.basis(cases) @ self.posterior.weights, cases.prior_or(self.offset), dtype=float)
 
     def basis(self, cases: Cases) -> Floats:
-        return np.column_stack([self.network.hidden_units(cases) * self.scale, np.ones(len(cases), np.float32)])
+        units = self.network.hidden_units(cases) * self.scale
+        intercept = np.ones(len(cases), np.float32)
+        return np.column_stack([units, intercept])
 
     def covariance(self) -> Floats:
         assert self.posterior is not None

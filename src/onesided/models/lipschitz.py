@@ -6,7 +6,8 @@ refit reaches b at x if and only if the total slope at b is not positive:
 
     D + (1 - p*) W >= sum of A_i mu(f_i), where f is the best fit to the true labels with f(x) = b.
 
-With L = 0 the right side is p* A, which is the rule of the constant fit.
+Here A_i counts the labels at point i of the ball around x, A all of its labels, and D the good ones. mu is the sigmoid,
+p* the break-even and b its logit. With L = 0 the right side is p* A, which is the rule of the constant fit.
 """
 
 from functools import lru_cache
@@ -41,14 +42,18 @@ def _expected_good(table: bytes, count: int, threshold: float) -> float:
     f = np.full(count + 1, threshold)
     for barrier in _BARRIERS * accepted.mean() / count:
         for _ in range(_MAX_STEPS):
-            push = 1 / (bound - _differences(f))
+            inverse_gap = 1 / (bound - _differences(f))
             p = expit(f[1:])
-            stiffness = barrier * (push**2 + push.T**2)
-            slope = accepted * p - good + barrier * (push.sum(axis=1) - push.sum(axis=0))[1:]
-            curvature = np.diag(accepted * p * (1 - p) + stiffness.sum(axis=1)[1:]) - stiffness[1:, 1:]
-            move = np.r_[0, np.linalg.solve(curvature, -slope)]
-            f = f + move / max(1, 1.25 * (_differences(move) * push).max(), abs(move).max())
-            if -slope @ move[1:] < barrier / 100:
+            barrier_gradient = barrier * (inverse_gap.sum(axis=1) - inverse_gap.sum(axis=0))[1:]
+            barrier_curvature = barrier * (inverse_gap**2 + inverse_gap.T**2)
+            gradient = accepted * p - good + barrier_gradient
+            diagonal = accepted * p * (1 - p) + barrier_curvature.sum(axis=1)[1:]
+            hessian = np.diag(diagonal) - barrier_curvature[1:, 1:]
+            move = np.r_[0, np.linalg.solve(hessian, -gradient)]
+            # A step closes at most 80% of the gap to any bound, and moves no logit by more than 1.
+            damping = max(1, 1.25 * (_differences(move) * inverse_gap).max(), abs(move).max())
+            f = f + move / damping
+            if -gradient @ move[1:] < barrier / 100:
                 break
     return float(accepted @ expit(f[1:]))
 

@@ -19,7 +19,12 @@ _HUGE = 1e150
 
 
 class Ball(NamedTuple):
-    """The distinct labelled points near a case, relative to it, and how many labels and good ones each has."""
+    """The distinct labelled points within the radius of a case.
+
+    Attributes:
+        offsets: Each point's coordinates minus the case's.
+        accepted, good: The number of labels at each point, and of good ones.
+    """
 
     offsets: Floats
     accepted: Floats
@@ -37,7 +42,8 @@ class Tallies:
     def of(cls, points: Floats, counts: Floats) -> "Tallies":
         order = np.lexsort(points.T)
         points = points[order]
-        (firsts,) = np.r_[True, (points[1:] != points[:-1]).any(axis=1)].nonzero()
+        differs_from_previous = (points[1:] != points[:-1]).any(axis=1)
+        (firsts,) = np.r_[True, differs_from_previous].nonzero()
         return cls(points[firsts], np.add.reduceat(counts[order], firsts))
 
     @cached_property
@@ -47,8 +53,9 @@ class Tallies:
 
 @dataclass(frozen=True, eq=False)
 class Balls(IncrementalModel):
-    """Estimates P(good) by the share of good labels within `radius`, with one more at the break-even or the prior.
+    """A radius-neighbours estimate: P(good) = (good labels + p) / (labels + 1), over the ball within `radius`.
 
+    p is the case's prior, or else the typical break-even.
     A ball holds only cases that agree with its centre in every category, and in which cells are empty.
 
     Attributes:
@@ -66,7 +73,7 @@ class Balls(IncrementalModel):
         return empty.step(rows) if len(rows) else empty
 
     def without_values(self, gone: Values) -> "Balls":
-        """A pattern does not name its columns, so it goes if it has such a value in any."""
+        """Mask each pattern that holds an erased value. Patterns do not name their columns, so any column counts."""
         kinds = {}
         for kind, number in self.kinds.items():
             texts = [cell for cell in kind if isinstance(cell, str)]
@@ -75,8 +82,12 @@ class Balls(IncrementalModel):
         return self if kinds == self.kinds else replace(self, kinds=kinds)
 
     def step(self, rows: TrainingRows) -> "Balls":
-        new = [kind for kind in dict.fromkeys(_kinds_of(rows.cases.without_prior())) if kind not in self.kinds]
-        grown = replace(self, kinds=self.kinds | {k: len(self.kinds) + i for i, k in enumerate(new)}) if new else self
+        kinds = dict.fromkeys(_kinds_of(rows.cases.without_prior()))
+        new_kinds = [kind for kind in kinds if kind not in self.kinds]
+        grown = self
+        if new_kinds:
+            numbered = {kind: number for number, kind in enumerate(new_kinds, len(self.kinds))}
+            grown = replace(self, kinds=self.kinds | numbered)
         points = grown.place(rows.cases)
         counts = np.column_stack([rows.weight, rows.weight * rows.target])
         layers = list(self.layers)
@@ -102,11 +113,17 @@ class Balls(IncrementalModel):
     def ball(self, case: Cases) -> Ball:
         """Return the ball around a single case, which must have at least one label within the radius."""
         centre = self.place(case)
-        found = [(layer.points[members], layer.counts[members]) for layer, _, members in self._pairs(centre)]
-        merged = Tallies.of(*map(np.vstack, zip(*found, strict=True)))
-        return Ball(merged.points - centre, *merged.counts.T)
+        points = []
+        counts = []
+        for layer, _, members in self._pairs(centre):
+            points.append(layer.points[members])
+            counts.append(layer.counts[members])
+        merged = Tallies.of(np.vstack(points), np.vstack(counts))
+        accepted, good = merged.counts.T
+        return Ball(merged.points - centre, accepted, good)
 
     def _pairs(self, centres: Floats) -> Iterator[tuple[Tallies, Integers, Integers]]:
+        """Yield the pairs within the radius, as a layer, indices into `centres`, and indices into its points."""
         for start in range(0, len(centres), _QUERY_BATCH):
             queries = scipy.spatial.KDTree(centres[start : start + _QUERY_BATCH])
             for layer in self.layers:
@@ -114,6 +131,7 @@ class Balls(IncrementalModel):
                 yield layer, start + pairs["i"], pairs["j"]
 
     def place(self, cases: Cases) -> Floats:
+        """Return the cases' coordinates: their numbers, with 0 for an empty cell, then one for their pattern."""
         cases = cases.without_prior()
         kind = np.array([self.kinds.get(kind, -1) for kind in _kinds_of(cases)], dtype=float)
         numbers = np.where(np.isnan(cases.numbers), 0, cases.numbers)

@@ -26,4 +26,6 @@ def with_model(options: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"The option {listed(scale)} needs the model 'points'.")
     if isinstance(name, str) and name not in MODELS:
         raise unknown("model", name, MODELS)
-    return rest | ({"model": MODELS[name](**scale)} if isinstance(name, str) else {})
+    if isinstance(name, str):
+        rest["model"] = MODELS[name](**scale)
+    return rest

@@ -127,8 +127,8 @@ def estimate(model: Model | None, cases: Cases, default: float = 0.0) -> Floats:
     """Score cases in chunks, so that memory stays bounded. With no model, the logit is the prior or else `default`."""
     if model is None or not len(cases):
         return np.full(len(cases), cases.prior_or(default))
-    pieces = spans(len(cases))
-    logit = np.concatenate([model.logit(cases[rows]) for rows in pieces]) if len(pieces) > 1 else model.logit(cases)
+    chunks = spans(len(cases))
+    logit = np.concatenate([model.logit(cases[rows]) for rows in chunks]) if len(chunks) > 1 else model.logit(cases)
     if np.isnan(logit).any():
         raise InputError("This model version gives no estimate for some cases. Train a new one, or promote another.")
     return logit

@@ -78,16 +78,20 @@ class Inputs:
             scale = np.where(spread > 1e-9 * abs(centre), spread, 1)
             inputs = replace(inputs, centre=centre, scale=scale, measured_on=len(sample))
 
-        has_gap = np.isnan(cases.numbers).sum(axis=0)
-        gaps = tuple(n for n, j in cases.schema.numeric.items() if has_gap[j] and n not in inputs.gaps)
-        counts: Counter[tuple[str, str]] = Counter()
+        empty_counts = np.isnan(cases.numbers).sum(axis=0)
+        with_gaps = [name for name, j in cases.schema.numeric.items() if empty_counts[j]]
+        new_gaps = tuple(name for name in with_gaps if name not in inputs.gaps)
+
+        unseen: Counter[tuple[str, str]] = Counter()
         room = MAX_CATEGORIES - len(inputs.categories)
-        for name, places in inputs.places.items() if room else ():
-            counts.update({(name, v): n for v, n in Counter(cases.column(name)).items() if v not in places})
-        if not (gaps or counts):
+        if room:
+            for name, places in inputs.places.items():
+                counts = Counter(cases.column(name))
+                unseen.update({(name, value): count for value, count in counts.items() if value not in places})
+        if not (new_gaps or unseen):
             return inputs
-        new = tuple(pair for pair, _ in counts.most_common(room))
-        return replace(inputs, gaps=inputs.gaps + gaps, categories=inputs.categories + new)
+        new_categories = tuple(pair for pair, _ in unseen.most_common(room))
+        return replace(inputs, gaps=inputs.gaps + new_gaps, categories=inputs.categories + new_categories)
 
     def encode(self, cases: Cases) -> Floats:
         """Return a float32 row of inputs for each case."""
@@ -103,6 +107,6 @@ class Inputs:
         for name in self.gaps:
             dense[:, self.terms["gap", name]] = np.isnan(cases.column(name))
         for name, places in self.places.items():
-            found = map(places.get, cases.column(name), repeat(self.terms["unknown", name]))
-            dense[np.arange(len(cases)), np.fromiter(found, np.intp, len(cases))] = 1
+            positions = map(places.get, cases.column(name), repeat(self.terms["unknown", name]))
+            dense[np.arange(len(cases)), np.fromiter(positions, np.intp, len(cases))] = 1
         return dense

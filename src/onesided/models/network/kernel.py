@@ -65,26 +65,26 @@ def gradient(
     With `saturate` it fades where p (1 - p) is below 1e-12 in float32, as it does through PyTorch's `BCELoss`.
     """
     usual, starts, places, values = inputs
-    size = weights.shape[1]
+    unit_count = weights.shape[1]
     width = len(usual)
     baseline = weights[width].copy()
     for j in range(width):
         if usual[j] != 0:
-            for h in range(size):
+            for h in range(unit_count):
                 baseline[h] += usual[j] * weights[j, h]
 
-    hidden = np.empty(size, dtype=np.float32)
-    total = np.zeros(size, dtype=np.float32)
+    hidden = np.empty(unit_count, dtype=np.float32)
+    bias_gradient = np.zeros(unit_count, dtype=np.float32)
     for i in batch:
-        for h in range(size):
+        for h in range(unit_count):
             hidden[h] = baseline[h]
         for k in range(starts[i], starts[i + 1]):
             place = places[k]
             value = values[k]
-            for h in range(size):
+            for h in range(unit_count):
                 hidden[h] += value * weights[place, h]
         logit = weights[width + 2, 0] + offset[i]
-        for h in range(size):
+        for h in range(unit_count):
             logit += max(hidden[h], _ZERO) * weights[width + 1, h]
 
         p = _ONE / (_ONE + np.exp(-logit))
@@ -93,26 +93,27 @@ def gradient(
             error *= min(_ONE, p * (_ONE - p) / _SATURATED)
         if abs(error) < _MIN_ERROR:
             continue
+        # The backward pass. `hidden` is reused for the gradient at each unit's input.
         out[width + 2, 0] += error
-        for h in range(size):
+        for h in range(unit_count):
             out[width + 1, h] += error * max(hidden[h], _ZERO)
-        for h in range(size):
+        for h in range(unit_count):
             back = error * weights[width + 1, h]
             hidden[h] = back if hidden[h] > 0 else _ZERO
-        for h in range(size):
-            total[h] += hidden[h]
+        for h in range(unit_count):
+            bias_gradient[h] += hidden[h]
         for k in range(starts[i], starts[i + 1]):
             place = places[k]
             value = values[k]
-            for h in range(size):
+            for h in range(unit_count):
                 out[place, h] += value * hidden[h]
 
-    for h in range(size):
-        out[width, h] += total[h]
+    for h in range(unit_count):
+        out[width, h] += bias_gradient[h]
     for j in range(width):
         if usual[j] != 0:
-            for h in range(size):
-                out[j, h] += usual[j] * total[h]
+            for h in range(unit_count):
+                out[j, h] += usual[j] * bias_gradient[h]
 
 
 @compiled
@@ -131,18 +132,19 @@ def train(
     slopes = np.zeros_like(weights)
     w = weights.reshape(-1)
     g = slopes.reshape(-1)
-    first = np.zeros_like(w)
-    second = np.zeros_like(w)
+    first_moment = np.zeros_like(w)
+    second_moment = np.zeros_like(w)
     for step in range(len(batches)):
         gradient(weights, inputs, offset, target, weight, batches[step], slopes, saturate)
+        # Adam's bias corrections are folded into the step size and epsilon.
         root = np.sqrt(1 - _BETA_2 ** (step + 1))
-        stride = np.float32(rate * root / (1 - _BETA_1 ** (step + 1)))
-        floor = np.float32(_EPSILON * root)
+        step_size = np.float32(rate * root / (1 - _BETA_1 ** (step + 1)))
+        epsilon = np.float32(_EPSILON * root)
         for k in range(len(w)):
-            m = np.float32(_BETA_1) * first[k] + np.float32(1 - _BETA_1) * g[k]
-            v = np.float32(_BETA_2) * second[k] + np.float32(1 - _BETA_2) * g[k] * g[k]
-            first[k] = m if abs(m) > _TINY else _ZERO
-            second[k] = v if v > _TINY else _ZERO
-            w[k] -= stride * m / (np.sqrt(v) + floor)
+            m = np.float32(_BETA_1) * first_moment[k] + np.float32(1 - _BETA_1) * g[k]
+            v = np.float32(_BETA_2) * second_moment[k] + np.float32(1 - _BETA_2) * g[k] * g[k]
+            first_moment[k] = m if abs(m) > _TINY else _ZERO
+            second_moment[k] = v if v > _TINY else _ZERO
+            w[k] -= step_size * m / (np.sqrt(v) + epsilon)
             g[k] = 0
     return weights

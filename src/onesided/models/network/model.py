@@ -61,17 +61,13 @@ class Network(Training):
         inputs = self._layers.inputs if self._layers else Inputs.blank(cases.schema)
         inputs = inputs.covering(cases, context.sample)
         dense = inputs.encode(cases)
-        if self._layers is None and (largest := abs(dense).max(initial=0)) > _LARGEST_INPUT:
-            notify(
-                "unscaled-array",
-                f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
-                "Scale the array to about 1, or pass a frame, whose columns it standardises.",
-                largest=largest,
-            )
+        if self._layers is None:
+            _notify_if_unscaled(dense)
         subsample = np.sort(dense[thinned(dense, 32)], axis=0)
+        medians = subsample[len(subsample) // 2]
         weights = kernel.train(
             self._start(inputs, context.rng),
-            kernel.sparse_rows(dense, usual=subsample[len(subsample) // 2]),
+            kernel.sparse_rows(dense, usual=medians),
             np.full(len(cases), cases.prior_or(0), dtype=np.float32),
             target.astype(np.float32),
             weight.astype(np.float32),
@@ -93,15 +89,17 @@ class Network(Training):
     def logit(self, cases: Cases) -> Floats:
         """ln(p / (1 - p)) for each case."""
         assert self._layers is not None, "The network has not been fitted."
-        weights = self._layers.weights
-        return np.asarray(self.hidden_units(cases) @ weights[-2] + weights[-1, 0] + cases.prior_or(0), dtype=float)
+        output_weights = self._layers.weights[-2]
+        output_bias = self._layers.weights[-1, 0]
+        return np.asarray(self.hidden_units(cases) @ output_weights + output_bias + cases.prior_or(0), dtype=float)
 
     def hidden_units(self, cases: Cases) -> Floats:
         """The hidden layer's output, a row per case."""
         assert self._layers is not None
         inputs = self._layers.inputs
-        weights = self._layers.weights
-        hidden: Floats = np.maximum(inputs.encode(cases) @ weights[: -kernel.EXTRA_ROWS] + weights[-3], 0)
+        input_weights = self._layers.weights[: -kernel.EXTRA_ROWS]
+        biases = self._layers.weights[-3]
+        hidden: Floats = np.maximum(inputs.encode(cases) @ input_weights + biases, 0)
         return hidden
 
     def _start(self, inputs: Inputs, rng: Generator) -> Floats:
@@ -118,3 +116,14 @@ class Network(Training):
             weights[[inputs.terms[name] for name in kept]] = learned[[before[name] for name in kept]]
             weights[-kernel.EXTRA_ROWS :] = learned[-kernel.EXTRA_ROWS :]
         return weights
+
+
+def _notify_if_unscaled(dense: Floats) -> None:
+    largest = abs(dense).max(initial=0)
+    if largest > _LARGEST_INPUT:
+        notify(
+            "unscaled-array",
+            f"The network takes an array as it is, and learns badly from values as large as {largest:g}. "
+            "Scale the array to about 1, or pass a frame, whose columns it standardises.",
+            largest=largest,
+        )

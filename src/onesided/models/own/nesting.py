@@ -37,8 +37,9 @@ def prepared(estimator: Any) -> Any:
     """Return an unfitted copy, in which every ensemble can pass weights to its members. Refuses one that cannot."""
     estimator = clone(estimator)
     parts = list(_parts(estimator))
+    # Members that a search's grid would put into an ensemble need wrapping too.
     for part in parts:
-        for grid, path in _places(part):
+        for grid, path in _grid_entries(part):
             owner = "__".join(["estimator", *path.split("__")[:-1]])
             if isinstance(part.get_params().get(owner), _ENSEMBLES):
                 grid[path] = [_weighted(value) if hasattr(value, "fit") else value for value in grid[path]]
@@ -63,7 +64,8 @@ def weights_keyword(estimator: Any) -> str:
         )
     if has_fit_parameter(estimator, "sample_weight") or isinstance(estimator, FrozenEstimator):
         return "sample_weight"
-    if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(estimator.fit).parameters.values()):
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         inner = _members(estimator).get("estimator")  # A search or an ensemble passes them on.
         if inner is None:
             return "sample_weight"
@@ -147,7 +149,7 @@ def _weighted(member: Any) -> Any:
     """Return an ensemble's member in a form that takes `sample_weight`. Refuses one that takes no weights."""
     if has_fit_parameter(member, "sample_weight") or isinstance(member, FrozenEstimator):
         return member
-    weights_keyword(member)
+    weights_keyword(member)  # Called only for its refusal.
     return Weighted(member)
 
 
@@ -158,8 +160,8 @@ def _members(estimator: Any) -> dict[str, Any]:
     return {name: part for name, part in estimator.get_params().items() if "__" not in name and hasattr(part, "fit")}
 
 
-def _places(search: Any) -> list[tuple[dict[str, Any], str]]:
-    """List each of a search's grids with each path for which it has a list of values."""
+def _grid_entries(search: Any) -> list[tuple[dict[str, Any], str]]:
+    """List (grid, parameter name) for each entry of a search's grids that is a list of values, not a distribution."""
     grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", ())
     grids = [grids] if isinstance(grids, Mapping) else grids
     return [(grid, path) for grid in grids for path in grid if isinstance(grid[path], list | tuple)]
@@ -167,7 +169,7 @@ def _places(search: Any) -> list[tuple[dict[str, Any], str]]:
 
 def _candidates(search: Any) -> list[tuple[str, Any]]:
     """List each estimator that a search's grid puts in place of a step, with the step's path."""
-    return [(path, value) for grid, path in _places(search) for value in grid[path] if hasattr(value, "fit")]
+    return [(path, value) for grid, path in _grid_entries(search) for value in grid[path] if hasattr(value, "fit")]
 
 
 def _parts(estimator: Any) -> Iterator[Any]:
@@ -186,7 +188,9 @@ def _names_columns(estimator: Any) -> bool:
     for part in _parts(estimator):
         if _is_ours(part) and (part.monotone or part.special):
             return True
-        for *_, columns in part.transformers if isinstance(part, ColumnTransformer) else ():
+        if not isinstance(part, ColumnTransformer):
+            continue
+        for *_, columns in part.transformers:
             if derives_from(columns, "sklearn", "make_column_selector"):
                 return True
             if any(isinstance(column, str) for column in np.ravel(columns)):

@@ -78,8 +78,9 @@ class TorchModel(Training):
                 optimiser = optimiser or torch.optim.Adam(module.parameters(), self.rate)
                 optimiser.zero_grad()
                 target = logit.new_tensor(rows.target[batch])
-                scale = logit.new_tensor(weight[batch])
-                torch.autograd.backward(torch.nn.functional.binary_cross_entropy_with_logits(logit, target, scale))
+                batch_weight = logit.new_tensor(weight[batch])
+                loss = torch.nn.functional.binary_cross_entropy_with_logits(logit, target, batch_weight)
+                torch.autograd.backward(loss)
                 optimiser.step()
         arrays = {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
         return replace(self, _weights=Weights(inputs, arrays))
@@ -113,7 +114,8 @@ class TorchModel(Training):
     def _forward(self, module: Any, inputs: Floats) -> Any:
         name = type(module).__name__
         try:
-            output = module(next(module.parameters()).data.new_tensor(inputs))
+            parameter = next(module.parameters()).data  # It gives the inputs their dtype and device.
+            output = module(parameter.new_tensor(inputs))
         except RuntimeError as error:
             raise InputError(
                 f"{name} failed on inputs of shape {inputs.shape}: {error}. A frame gives an input per numeric column, "

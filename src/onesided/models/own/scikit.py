@@ -56,8 +56,10 @@ class Classifier:
         raw = rows.cases.schema.from_array or reads_columns(self.estimator)
         inputs = None if raw else Inputs.blank(rows.cases.schema).covering(rows.cases, context.sample)
         estimator = clone(self.estimator)
-        unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
-        estimator.set_params(**dict.fromkeys(unseeded, int(context.rng.integers(2**31))))
+        parameters = estimator.get_params()
+        unseeded = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
+        seed = int(context.rng.integers(2**31))
+        estimator.set_params(**dict.fromkeys(unseeded, seed))
         fitted = Classifier(prepared(estimator), self.weights_keyword, inputs)
         with sklearn.config_context(enable_metadata_routing=False):
             fitted._call("fit", rows.cases, rows.target.astype(int), **{self.weights_keyword: rows.weight})
@@ -66,15 +68,20 @@ class Classifier:
     def logit(self, cases: Cases) -> Floats:
         if self.constant is not None:
             return np.full(len(cases), self.constant)
-        return np.asarray(logit(self._call("predict_proba", cases)[:, 1].astype(float)))
+        p_good = self._call("predict_proba", cases)[:, 1].astype(float)
+        return np.asarray(logit(p_good))
 
     def _call(self, method: str, cases: Cases, *args: Any, **keywords: Any) -> Any:
         try:
             return getattr(self.estimator, method)(self._table(cases), *args, **keywords)
         except ValueError as error:
             name = type(self.estimator).__name__
-            form = ", as an array of encoded columns" * bool(self.inputs)
-            form = form or ", in their own columns with any text and empty cells" * (not cases.schema.from_array)
+            if self.inputs:
+                form = ", as an array of encoded columns"
+            elif cases.schema.from_array:
+                form = ""
+            else:
+                form = ", in their own columns with any text and empty cells"
             raise InputError(f"{name}.{method} refused {len(cases):,} cases{form}: {error}") from error
 
     def _table(self, cases: Cases) -> Any:

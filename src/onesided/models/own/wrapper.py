@@ -66,8 +66,17 @@ class OwnModel:
     fitted: Model | None = field(default=None, repr=False)
 
     def fit(self, rows: TrainingRows, context: Context) -> "OwnModel":
-        known = (context.sample, context.rejected, context.typical_threshold, context.position, context.seen)
-        return self.restored(TrainingData(rows, int(context.rng.integers(2**63)), *known, _PRIOR_LABELS))
+        data = TrainingData(
+            rows=rows,
+            seed=int(context.rng.integers(2**63)),
+            sample=context.sample,
+            rejected=context.rejected,
+            typical_threshold=context.typical_threshold,
+            position=context.position,
+            seen=context.seen,
+            prior_labels=_PRIOR_LABELS,
+        )
+        return self.restored(data)
 
     def restored(self, data: TrainingData) -> "OwnModel":
         return replace(self, learned=data, fitted=data.fit(self.given))
@@ -80,7 +89,8 @@ class OwnModel:
             return logit
         # Such a model has no offset. It sees the prior as a column, and takes over from it as the labels grow.
         trust = self.learned.prior_labels / (self.learned.prior_labels + self.learned.rows.weight.sum())
-        return np.where(np.isnan(cases.prior), logit, trust * cases.prior + (1 - trust) * logit.clip(-10, 10))
+        blended = trust * cases.prior + (1 - trust) * logit.clip(-10, 10)
+        return np.where(np.isnan(cases.prior), logit, blended)
 
     def basis(self, cases: Cases) -> Floats:
         return np.asarray(cast(UncertainModel, self.fitted).basis(_copied(cases)), dtype=float)
