@@ -7,8 +7,9 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import loans
 
-from onesided import Desk, FastPLOT, InputError
+from onesided import Desk, FastPLOT, InputError, Notice
 
 CASES = [{"amount": amount, "age": 30 + i} for i, amount in enumerate([5, 6, 7, 8])]
 
@@ -55,3 +56,13 @@ def test_a_damaged_cache_of_compiled_code_is_only_compiled_again(tmp_path):
             == b"0.25"
         )
         assert [file.write_bytes(file.read_bytes()[:-20]) for file in tmp_path.rglob("*.nb?")]
+
+
+def test_a_notice_carries_its_code_and_data_also_between_processes():
+    cases, good = loans(200, seed=1)
+    policy = FastPLOT().fit(cases, good)
+    with pytest.warns(Notice) as caught:
+        policy.decide(cases[:1].with_columns(colour=1))
+    notice = pickle.loads(pickle.dumps(caught[0].message))
+    assert (notice.code, notice.data) == ("ignored-columns", {"columns": ["colour"]})
+    assert "'colour'" in str(notice)

@@ -248,3 +248,18 @@ AdOpt()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stderr.strip().endswith('pip install ".[torch]"')
+
+
+def test_an_own_model_is_told_how_many_cases_the_history_rejected(tmp_path):
+    class Counting:
+        def fit(self, rows, context):
+            self.rejections = context.rejections
+            return self
+
+        def logit(self, cases):
+            return np.full(len(cases), self.rejections / 100)
+
+    cases, good = loans(300, seed=1)
+    Greedy(model=Counting()).fit(cases[:200], good[:200], rejected=cases[200:]).save(tmp_path / "policy")
+    p_good = onesided.load(tmp_path / "policy", model=Counting()).predict_proba(cases[:1])[0, 1]
+    assert p_good == pytest.approx(1 / (1 + np.exp(-1)))

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import segment_book, stream
-from numpy.testing import assert_array_equal
+from helpers import loans, segment_book, stream
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, rel_entr
 
 from onesided import FastPLOT
 from onesided.data.intake import to_cases
+from onesided.policies.base import planner_of
+from onesided.policies.fast_plot.pending import PendingCovariance
 
 BREAK_EVEN, BLOCK = 0.75, 32
 
@@ -92,3 +94,16 @@ def test_pending_probes_count_as_the_evidence_that_they_will_bring(seed):
         evidence = rel_entr(p, shifted) + rel_entr(1 - p, 1 - shifted)
         member = model.watch.candidates.describe(k, model.scorecard.layout).holds(accepted)
         assert awaited == pytest.approx(evidence[member].sum(), rel=1e-3)
+
+
+def test_withdrawals_that_come_with_outcomes_leave_the_pending_cases_at_once():
+    cases, good = loans(1200, seed=3)
+    policy = FastPLOT(loss=3).fit(cases[:1000], good[:1000])
+    decided = policy.decide(cases[1000:], ids=range(1000, 1200))
+    first, second, *_ = decided.ids[decided.accept]
+    policy.observe([first], [good[first]], pending_ids=[second], withdraw_missing=True)
+
+    planner = planner_of(policy)
+    recounted = PendingCovariance.of(planner.state.learner.model, planner.snapshot())
+    assert len(planner.state.memory.pending.factor) == 0
+    assert_allclose(planner.state.memory.pending.base, recounted.base, atol=1e-5)

@@ -110,9 +110,9 @@ def groups(desk: DeskBook) -> dict[str, Any]:
     """The figures of each protected column's groups."""
     if desk.book is None:
         return {}
-    numbered = desk.rows.with_row_index("row").filter(~pl.col("erased"))
-    columns = [find(name, desk.book.cases.names) for name in desk.view.options.protected] if len(numbered) else []
-    return {name: group_figures([numbered], pl.Series(groups_of(desk.book.cases, name).tolist())) for name in columns}
+    rows = desk.rows.with_row_index("row").filter(~pl.col("erased"))
+    columns = [find(name, desk.book.cases.names) for name in desk.view.options.protected] if len(rows) else []
+    return {name: group_figures([rows], pl.Series(groups_of(desk.book.cases, name).tolist())) for name in columns}
 
 
 def _months(book: LoanBook) -> pl.DataFrame:

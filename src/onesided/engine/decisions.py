@@ -9,6 +9,7 @@ import polars as pl
 
 from onesided.io.writing import to_csv
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
+from onesided.utils.forks import require_polars_threads
 
 BELOW_CUT_OFF = "below cut_off"
 ABOVE_MAX_BAD_RATE = "above max_bad_rate"
@@ -67,6 +68,7 @@ class Decisions:
 
     def to_csv(self) -> str:
         """`to_frame` as CSV. Ids are escaped so that a spreadsheet cannot run them, and NaN becomes an empty cell."""
+        require_polars_threads()
         return to_csv(self.to_frame().fill_nan(None))
 
     def to_frame(self) -> pl.DataFrame:

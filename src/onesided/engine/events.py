@@ -159,7 +159,12 @@ class SignalsReversed:
 
 @dataclass(frozen=True, eq=False)
 class Unseen:
-    """Cases whose decisions are reversed leave the sample, where they had these draws, and the mean break-even."""
+    """Decisions are reversed, so their cases leave the sample of all cases seen, and the mean break-even.
+
+    Attributes:
+        draws: The random keys by which the sample holds them.
+        threshold: The logit of each one's break-even.
+    """
 
     draws: Floats
     threshold: Floats

@@ -20,6 +20,7 @@ from onesided.training.payoff import Loans
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Integers
 from onesided.utils.errors import InputError
+from onesided.utils.forks import require_polars_threads
 
 BASE = "(typical accepted case)"
 _MAX_UNFAMILIAR = 3
@@ -56,6 +57,7 @@ class Explanations:
 
     def to_frame(self) -> pl.DataFrame:
         """The decisions, with the reasons, the unfamiliar columns and the reason codes as text; and `loans`."""
+        require_polars_threads()
         codes = self.codes or [[] for _ in self.reasons]
         frame = self.decisions.to_frame().with_columns(
             _text_column("reasons", self.reasons),

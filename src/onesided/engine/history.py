@@ -44,7 +44,8 @@ def state_from_history(
     planner = copy.copy(planner)
     planner.reads_history = True
     weights = CensoringWeights() if planner.trainer.maturity else None
-    state = planner.state = State(weights=weights, issued=issued)
+    state = State(weights=weights, issued=issued)
+    planner.state = state
 
     batch, _, last_decided = planner.read_batch(*finished[:3], allow_generated=True)
     if finished.ids is None:
@@ -73,8 +74,9 @@ def state_from_history(
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))
 
-    if signals[1] is not None:
-        if signals[0] is None or signals[2] is None:
+    signal_ids, signal_cells, signal_at = signals
+    if signal_cells is not None:
+        if signal_ids is None or signal_at is None:
             raise InputError("signals needs signal_ids and signal_at: which case each is about, and when it came.")
         state.apply(*plan_signals(planner, *signals, prefix="signal_"))
 
@@ -95,7 +97,7 @@ def state_from_history(
 
 
 def _refuse_too_young(snapshot: TrainingSnapshot) -> None:
-    """With no maturity, and no other sign of the level, a book whose bad outcomes are still coming cannot be read."""
+    """Refuse a history whose final bad rate would be mostly a guess, since its bad outcomes are still coming in."""
     if not snapshot.counts[Status.PENDING] or sound_level(snapshot.lives) is not None:
         return
     if snapshot.timing and snapshot.timing.guessed > MAX_GUESSED:

@@ -53,7 +53,7 @@ from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion
-from onesided.utils.arrays import Flags, Floats, Objects, expit
+from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError, OnceOnly, listed, refuse_rows, rows_among
 from onesided.utils.threads import one_thread
 
@@ -80,7 +80,8 @@ class Planner:
         self.deferring = False
         self.trainer = Trainer(unfitted, 0, {})
         self._rule = rule
-        self.guessing = self.reads_history = False
+        self.guessing = False
+        self.reads_history = False
         self.handed_over: dict[int, Model] = {}
         self.gathering: Gathering | None = None
         self.take_options(options)
@@ -116,6 +117,7 @@ class Planner:
         self._state = state
 
     def _end_gathering(self) -> None:
+        """Apply the decisions that the quick path has gathered, so that the state is up to date."""
         gathering = self.gathering
         if gathering:
             events = gathering.events()
@@ -135,8 +137,13 @@ class Planner:
         return self.state.account.reserve_factor
 
     def payoff(self, version: ModelVersion | None, formats: ColumnFormats | None = None) -> Payoff:
-        """The stakes belong to the version, so that a change of them waits for its approval."""
-        return version.payoff if version else payoff_of(self.trainer.settings, (formats or self.store.formats).styles)
+        """Return what cases gain and lose under a version or, with none yet, under the options.
+
+        The stakes belong to the version, so that a change of them waits for its approval.
+        """
+        if version:
+            return version.payoff
+        return payoff_of(self.trainer.settings, (formats or self.store.formats).styles)
 
     def decide(self, data: Any, ids: Any, at: Any, *, shadow: bool = False) -> tuple[list[Event], Decisions]:
         """Plan decisions. For `shadow` ones, an id may be one that is held already."""
@@ -148,9 +155,9 @@ class Planner:
             raise InputError("With budget_pace, the budget is released by the dates of decisions. Pass them in at=.")
         check_dates(batch.at, self.state.time, self.options, self.notices)
         events, start = self.advance([], time, batch)
-        read = self._protected_in(start.version)
-        if read:
-            raise InputError(f"The active version reads {listed(read)}, which is protected. Promote one that does not.")
+        protected = listed(self._protected_in(start.version))
+        if protected:
+            raise InputError(f"The active version reads {protected}, which is protected. Promote one that does not.")
         with self.threads(len(batch)):
             decided = self.engine.decide(start, ids)
         if shadow and start.version is not self.state.version:  # That version is thrown away with the events.
@@ -185,23 +192,28 @@ class Planner:
         store = self.store
         changes, until = self.check_outcomes(report)
         refuse_undated_bads(store, changes)
-        changes += plan_reopenings(store, store.find(report.reopen)) if len(report.reopen) else []
+        if len(report.reopen):
+            changes += plan_reopenings(store, store.find(report.reopen))
         listing = None
         if report.pending_ids is not None:
-            rows = store.find(arguments.keys_of(arguments.as_list(report.pending_ids, "pending_ids")))
+            rows = self._rows_of(report.pending_ids, "pending_ids")
             listing, withdrawals = plan_listing(store, rows, changes, until, withdraw=report.withdraw_missing)
             changes += withdrawals
         elif report.withdraw_missing:
             raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
         coverage = Coverage(float(np.fmax(until, store.reported_at)), listing)
-        return self.advance(changes, float(np.fmax(until, self.state.time)), coverage=coverage)[0]
+        time = float(np.fmax(until, self.state.time))
+        events, _ = self.advance(changes, time, coverage=coverage)
+        return events
 
     def withdraw(self, ids: Any, at: Any) -> list[Event]:
-        return self.advance(*self.check_withdrawals(ids, at))[0]
+        changes, time = self.check_withdrawals(ids, at)
+        events, _ = self.advance(changes, time)
+        return events
 
     def check_outcomes(self, report: Report) -> tuple[list[StatusChange], float]:
         """Check reported outcomes. Returns those that are news, and the time as of which the report was drawn."""
-        rows = self.store.find(arguments.keys_of(arguments.as_list(report.ids, "ids")))
+        rows = self._rows_of(report.ids, "ids")
         outcomes = arguments.outcomes(report.good, len(rows))
         profits = arguments.profits(report.profit, len(rows))
         as_of = arguments.times(report.as_of, 1, np.nan, "as_of")[1]
@@ -211,9 +223,13 @@ class Planner:
         return plan_outcomes(self.store, rows, outcomes, profits, times, correct=report.correct), until
 
     def check_withdrawals(self, ids: Any, at: Any) -> tuple[list[StatusChange], float]:
-        rows = self.store.find(arguments.keys_of(arguments.as_list(ids, "ids")))
+        rows = self._rows_of(ids, "ids")
         times, time = arguments.times(at, len(rows), self.state.time)
         return plan_withdrawals(self.store, rows, times), time
+
+    def _rows_of(self, ids: Any, argument: str) -> Integers:
+        """Find the store's rows of the accepted cases that a caller names."""
+        return self.store.find(arguments.keys_of(arguments.as_list(ids, argument)))
 
     def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
@@ -237,13 +253,17 @@ class Planner:
         return self._read(data, needs)[0]
 
     def units_expected(self) -> dict[str, Style]:
+        """Return the units, such as months, in which later cases must give the columns of a loan's terms."""
         store = self.store
         if not (self.options.term and store.schema):
             return {}
         return units_expected(self.trainer.settings, store.formats, store.schema.names)
 
     def _read(self, data: Any, needs: Needs) -> tuple[Cases, ColumnFormats]:
-        """The units that a loan's terms are expected in serve only as a check, and are not remembered."""
+        """Type cases, and return them with the columns' formats as they are after these cases.
+
+        The units that a loan's terms are expected in serve only as a check, and are left out of those formats.
+        """
         store = self.store
         known = self.store.formats.styles
         expected = self.units_expected()
@@ -255,6 +275,7 @@ class Planner:
         return cases, replace(formats, styles=known | others)
 
     def needs(self, version: ModelVersion | None, *, deciding: bool = True) -> Needs:
+        """Say which columns a case must have: the version's features and, for `deciding`, those of the stakes."""
         if version is None:
             return Needs(None, self._formulas if deciding else None)
         return Needs(version.features, version.payoff.formulas if deciding else None)
@@ -283,7 +304,8 @@ class Planner:
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
         maturity = maturities_in(cases, self.options.maturity, self.options.term, formats.styles)
-        maturity = None if maturity is None else maturity.clip(max=self.presumptions.good_after or np.inf)
+        if maturity is not None and self.presumptions.good_after:
+            maturity = maturity.clip(max=self.presumptions.good_after)
         if self.options.term:
             refuse_years(cases, with_unit(self.options.term, formats.styles), store.sample)
         if self.options.interest:
@@ -323,23 +345,26 @@ class Planner:
         learner = self.state.learner
         snapshot = self.snapshot(changes, coverage=coverage)
         trainer = self.trainer
-        if not changes and (
-            self.deferring or (learner and snapshot.weights and not trainer.has_work(learner, snapshot, time))
-        ):
-            return []
+        if not changes:
+            if self.deferring:
+                return []
+            if learner and snapshot.weights and not trainer.has_work(learner, snapshot, time):
+                return []
         with self.threads():
-            update = (
-                trainer.at_once(learner, snapshot) if self.deferring else trainer.after_reports(learner, snapshot, time)
-            )
+            if self.deferring:
+                update = trainer.at_once(learner, snapshot)
+            else:
+                update = trainer.after_reports(learner, snapshot, time)
         return self.adopt(update)
 
     def adopt(self, update: Update, *, asked_for: bool = False) -> list[Event]:
-        """Plan that the policy goes on from the trainer's update."""
+        """Turn the trainer's update into events: the cases' new weights, and the new model with the rule's memory."""
         weights = update.snapshot.weights
         events = list[Event]()
         if weights and weights is not self.state.weights:
-            derived = learns_from_ages(self.trainer.unfitted)
-            events.append(replace(weights, bad=weights.bad[:0], weight=None) if derived else weights)
+            if learns_from_ages(self.trainer.unfitted):  # Its weights follow from the timing, so need not be kept.
+                weights = replace(weights, bad=weights.bad[:0], weight=None)
+            events.append(weights)
         elif self.state.weights and not weights:
             events.append(AgesSetAside())
         if update.version:
@@ -349,13 +374,17 @@ class Planner:
         return events
 
     def assign_number(self, learned: Learned, *, asked_for: bool = False, after: int = 0) -> Learned:
-        """Give a new model the next number, and let it take over, as far as approval allows."""
+        """Give a new model the next version number and its cut-off, and let it take over unless it needs approval.
+
+        Under approval, a model that nobody `asked_for` gets no number. `after` is a number that the same call has used.
+        """
         state = self.state
         version = learned.version
         if version is state.learner:
             return replace(learned, takes_over=version is state.version)
         # The model that a policy starts with counts as approved: the one from its history, or else the blank one.
-        first = not (state.last_number or after) and not (state.store.decided and version.labels)
+        learned_live = state.store.decided and version.labels
+        first = not (state.last_number or after or learned_live)
         takes_over = first or not self.options.approval
         if not (takes_over or asked_for):
             return replace(learned, version=replace(version, number=0, fit=0), takes_over=False)
@@ -380,6 +409,7 @@ class Planner:
         return nullcontext() if rows == 1 or self.own_model else one_thread()
 
     def _overrides(self, batch: CaseBatch, accept: Flags) -> list[StatusChange]:
+        """Plan recorded decisions on cases that were accepted before: a decline withdraws one, an accept reopens it."""
         if not len(batch):
             return []
         rows = self.store.find(batch.keys)
@@ -416,17 +446,11 @@ class Planner:
         events: list[Event] = [] if coverage is None else self._covering(coverage)
         is_news = bool(events)
         coverage = coverage or Coverage(store.reported_at)
-        reserves: list[ReservesReleased | ReservesRestored] = []
-        if np.fmax(coverage.until, -np.inf) < store.reported_at:
-            reopened, restored = self.presumptions.no_longer_holding(store, changes, coverage.until)
-            changes = changes + reopened
-            reserves = [*restored]
-        presumed, released = self.presumptions.falling_due(store, changes, coverage)
-        changes = changes + presumed
-        reserves = [*reserves, *released]
+        changes, reserves = self._with_presumptions(changes, coverage)
 
         account = account_after(state.account, store, [*changes, *reserves], state.time, time, period)
-        account = replace(account, **account_as) if account_as else account
+        if account_as:
+            account = replace(account, **account_as)
         if self.options.budget is not None and may_move_factor(store, changes):
             account = replace(account, reserve_factor=reserve_factor(store, changes, self.options))
         check_overdraft(state.account, account, self.options.budget)
@@ -441,25 +465,55 @@ class Planner:
         start = Start(self.snapshot(changes, batch, coverage), state.version, state.learner, state.memory, account)
         for event in events:
             start = _after(start, event)
-        can_wait = self.deferring and start.learner and not self._protected_in(start.learner)
-        if batch and not can_wait and self.trainer.is_outgrown(start.learner, start.snapshot):
-            with self.threads():
-                update = self.trainer.refit(start.learner, start.snapshot, time)
-                assert update.version is not None
-                learned = Learned(update.version, self.engine.rule.recall(state.memory, update), update.kind, False)
-            events.append(self.assign_number(learned, after=start.learner.number if start.learner else 0))
-            start = _after(start, events[-1])
-        if batch and start.version and start.version.loans is not (state.version and state.version.loans):
-            stakes = stakes_in(batch.cases, start.version.payoff, self.options, account.reserve_factor)
-            start = start._replace(snapshot=replace(start.snapshot, batch=replace(batch, **stakes._asdict())))
+        if batch:
+            refit = self._refit_before(start, time)
+            if refit:
+                events.append(refit)
+                start = _after(start, refit)
+            start = self._with_present_stakes(start, batch)
         # The account is not yet renewed, since each block moves it on to its own time.
         return events, start
+
+    def _with_presumptions(
+        self, changes: list[StatusChange], coverage: Coverage
+    ) -> tuple[list[StatusChange], list[ReservesReleased | ReservesRestored]]:
+        """Add the silent cases that are now presumed good, or no longer are. Also returns their reserves' events."""
+        store = self.store
+        reserves: list[ReservesReleased | ReservesRestored] = []
+        reports_taken_back = np.fmax(coverage.until, -np.inf) < store.reported_at
+        if reports_taken_back:
+            reopened, restored = self.presumptions.no_longer_holding(store, changes, coverage.until)
+            changes = changes + reopened
+            reserves += restored
+        presumed, released = self.presumptions.falling_due(store, changes, coverage)
+        return changes + presumed, [*reserves, *released]
+
+    def _refit_before(self, start: Start, time: float) -> Learned | None:
+        """Plan a full fit, if the cases that are about to be decided have outgrown the model's bins or columns."""
+        learner = start.learner
+        can_wait = self.deferring and learner and not self._protected_in(learner)
+        if can_wait or not self.trainer.is_outgrown(learner, start.snapshot):
+            return None
+        with self.threads():
+            update = self.trainer.refit(learner, start.snapshot, time)
+            assert update.version is not None
+            memory = self.engine.rule.recall(self.state.memory, update)
+        learned = Learned(update.version, memory, update.kind, False)
+        return self.assign_number(learned, after=learner.number if learner else 0)
+
+    def _with_present_stakes(self, start: Start, batch: CaseBatch) -> Start:
+        """Work out the batch's gains and losses again, if a fit in this call has learned a new payoff of loans."""
+        before = self.state.version and self.state.version.loans
+        if start.version is None or start.version.loans is before:
+            return start
+        stakes = stakes_in(batch.cases, start.version.payoff, self.options, start.account.reserve_factor)
+        return start._replace(snapshot=replace(start.snapshot, batch=replace(batch, **stakes._asdict())))
 
     def _protected_in(self, version: ModelVersion | None) -> list[str]:
         return self.columns.protected_among(version.features) if version else []
 
     def _covering(self, coverage: Coverage) -> list[Event]:
-        """The events by which the store comes to this coverage."""
+        """Return the events that record how far the reports now reach, and which cases a whole book left out."""
         moved = not np.array_equal(coverage.until, self.store.reported_at, equal_nan=True)
         events: list[Event] = [ReportsReceived(coverage.until)] if moved else []
         return [*events, coverage.listed] if coverage.listed else events
@@ -473,6 +527,7 @@ class Planner:
 
 
 def _after(start: Start, event: Event) -> Start:
+    """Return what cases are decided with once this event, which is planned but not yet applied, has happened."""
     if isinstance(event, CensoringWeights | AgesSetAside):
         weights = event if isinstance(event, CensoringWeights) else None
         return start._replace(snapshot=replace(start.snapshot, weights=weights))

@@ -25,17 +25,22 @@ from onesided.utils.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Stepped:
-    """Stands for a step on one call's reports. A scorecard's `weights` are kept, so that its scores never vary."""
+    """Stands in the ledger for a model's small step on one call's outcomes, which a replay repeats.
+
+    Attributes:
+        weights: A scorecard's weights after the step, so that it scores the same in every replay.
+    """
 
     weights: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class LevelMoved:
-    """Stands for an update between full fits, where open cases age.
+    """Stands in the ledger for a scheduled update between full fits, on a book whose open cases count by their age.
 
     Attributes:
-        present: The model's.
+        present: All that the update changed in the model, which is the book's level of risk and its segments' shifts.
+        goods, lineage: As in the new `ModelVersion`.
         memory: The rule's memory if it is a new one, and otherwise None.
         amended: If the memory is the one before with a few fields replaced, those fields by name.
     """
@@ -49,27 +54,29 @@ class LevelMoved:
 
 def compacted(events: Sequence[Event], state: State) -> tuple[Any, ...]:
     """Reduce the events that are about to be applied to `state` to what the ledger must keep."""
-    stepped = any(isinstance(event, StatusChange) for event in events)
+    has_reports = any(isinstance(event, StatusChange) for event in events)
+    return tuple(_compacted(event, state, has_reports=has_reports) for event in events)
 
-    def compact(event: Event) -> Any:
-        match event:
-            case Decided(batch=batch):  # The spellings follow from the cases.
-                return replace(event, batch=replace(batch, formats=ColumnFormats(batch.formats.styles)), memory=None)
-            case SignalsReceived(formats=formats):
-                return replace(event, formats=ColumnFormats(formats.styles))
-            case Learned(version, memory, "level"):
-                present = cast(DatedModel, version.model).present
-                return LevelMoved(present, version.goods, version.lineage, *_difference(state.memory, memory))
-            case Learned(version, _, "step") if stepped:
-                changed = has_scorecard(version.model) and version is not state.learner
-                return Stepped(cast(BaseScorecard, version.model).weights if changed else None)
-            case Learned(version) | Promoted(version):
-                scoring = isinstance(event, Promoted) and has_scorecard(version.model)
-                model = cast(BaseScorecard, version.model).for_scoring() if scoring else version.model
-                return replace(event, version=without_code(replace(version, model=model)))
-        return event
 
-    return tuple(map(compact, events))
+def _compacted(event: Event, state: State, *, has_reports: bool) -> Any:
+    match event:
+        case Decided(batch=batch):  # The spellings follow from the cases.
+            batch = replace(batch, formats=ColumnFormats(batch.formats.styles))
+            return replace(event, batch=batch, memory=None)
+        case SignalsReceived(formats=formats):
+            return replace(event, formats=ColumnFormats(formats.styles))
+        case Learned(version, memory, "level"):
+            present = cast(DatedModel, version.model).present
+            return LevelMoved(present, version.goods, version.lineage, *_difference(state.memory, memory))
+        case Learned(version, _, "step") if has_reports:  # Without its reports, a replay could not repeat the step.
+            if has_scorecard(version.model) and version is not state.learner:
+                return Stepped(version.model.weights)
+            return Stepped()
+        case Promoted(version) if has_scorecard(version.model):
+            return Promoted(replace(version, model=version.model.for_scoring()))
+        case Learned(version) | Promoted(version):
+            return replace(event, version=without_code(version))
+    return event
 
 
 def _difference(before: Any, after: Any) -> tuple[Any, dict[str, Any]]:
@@ -177,6 +184,7 @@ def snapshot_after(planner: Planner, earlier: Sequence[Any]) -> TrainingSnapshot
 
 
 def _respelled(stored: ColumnFormats, cases: Cases, known: ColumnFormats) -> ColumnFormats:
+    """Add the spellings of these cases' categories to the `known` ones, as reading the cases did."""
     formats = ColumnFormats(stored.styles, known.spellings)
     for name in cases.schema.textual:
         formats = formats.with_spellings(name, cases.column(name).tolist())

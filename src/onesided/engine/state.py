@@ -39,7 +39,7 @@ from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 
 _COUNTED = (HistoryLoaded, RejectionsLoaded, Decided, StatusChange, CensoringWeights, Learned)
-"""The events that move the random draws on. Giving times, signals or settings must not."""
+"""The events that advance the seed of the random draws. Times, signals and settings leave later draws as they were."""
 
 
 @dataclass(eq=False)

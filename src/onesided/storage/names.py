@@ -213,8 +213,8 @@ STORED = {
     "Layers": Stored("models.network.model.Layers", "inputs weights"),
     "Lesson": Stored(
         "models.own.wrapper.TrainingData",
-        "rows seed sample rejected typical_threshold position seen prior_labels",
-        {"prior_labels": 200.0},
+        "rows seed sample rejected typical_threshold position seen rejections prior_labels",
+        {"prior_labels": 200.0, "rejections": 0},
     ),
     "Network": Stored("models.network.model.Network", "rate minibatch steps optimistic_steps hidden saturate _layers"),
     "Tallies": Stored("models.local.Tallies", "points counts"),

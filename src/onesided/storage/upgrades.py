@@ -101,16 +101,16 @@ def scorecard_state(fields: Fields) -> Fields:
     }
 
 
-def _trees_without_zeros(card: Any, typical: Any) -> Any:
+def _trees_without_zeros(scorecard: Any, typical: Any) -> Any:
     """Until version 2, trees read an empty cell as 0 in a column that training had always seen filled.
 
     Such a column is known by two marks: no typical case was empty in it, and each split sends an empty cell as it would
     send 0. It now goes as the column's median does.
     """
-    trees = card.trees
+    trees = scorecard.trees
     if trees is None:
-        return card
-    basis = card.layout.basis
+        return scorecard
+    basis = scorecard.layout.basis
     goes_right = trees.empty_goes_right.copy()
     for j in range(len(basis.schema.numeric)):
         first = basis.starts[j]
@@ -120,4 +120,4 @@ def _trees_without_zeros(card: Any, typical: Any) -> Any:
             # A ramp's centre is about the share of the cases above its first knot.
             median = basis.knots[first + (basis.centre[first : empty - 1] > 0.5).sum()]
             goes_right[splits] = median > trees.threshold[splits]
-    return replace(card, trees=replace(trees, empty_goes_right=goes_right))
+    return replace(scorecard, trees=replace(trees, empty_goes_right=goes_right))

@@ -13,7 +13,7 @@ from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
 from onesided.training.signal_log import SignalLog
-from onesided.training.status import Observed, Presumed, ReopenedInVersion1, Status, StatusChange, Voided
+from onesided.training.status import Observed, Presumed, Status, StatusChange, Voided
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
@@ -252,10 +252,8 @@ class CaseStore:
         self["known_at"][rows] = change.at
         if isinstance(change, Observed):
             self.reported_at = float(np.fmax.reduce(change.at, initial=self.reported_at))
-        if isinstance(change, ReopenedInVersion1):
-            self["explored"][rows] = False
         pending = change.status == Status.PENDING
-        if type(change) is Presumed:
+        if isinstance(change, Presumed):
             self.silent = np.union1d(self.silent, rows[self["reserved"][rows]])
         else:
             self.set_reserved(rows, self["explored"][rows] & pending)

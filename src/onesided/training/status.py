@@ -39,20 +39,12 @@ class Presumed(StatusChange):
     """Pending cases have been silent for so long that they count as good. Explored ones keep their reserve."""
 
 
-class PresumedInVersion1(Presumed):
-    """In version 1 of the format, the reserve was freed at once."""
-
-
 class Unpresumed(StatusChange):
     """The reports or the option by which cases were presumed good no longer hold. Explored ones reserve again."""
 
 
 class Reopened(StatusChange):
     """Withdrawn cases were taken up after all. Explored ones reserve again."""
-
-
-class ReopenedInVersion1(Reopened):
-    """In version 1 of the format, such cases no longer counted as explored."""
 
 
 class Reversed(StatusChange):

@@ -251,6 +251,7 @@ class Trainer:
         set_back = now < last.time
         late = snapshot.coverage.until > np.fmax(last.reported_at, -np.inf) + 2 * tick
         bads_jumped = abs(counts[Status.BAD] - last.bads) > (LABEL_GROWTH - 1) * last.bads
+        # `last.outcomes` also counts presumed cases. Where those are many, the other conditions set the pace.
         outcomes = counts[Status.BAD] + counts[Status.GOOD]
         grown = version is not None and outcomes > _OUTCOME_GROWTH * last.outcomes
         corrected = version is not None and snapshot.corrected

@@ -166,7 +166,7 @@ def reasons(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[d
 
 
 def decision_rows(
-    kind: str, decisions: Decisions, why: Sequence[Any], at: Any, received: Received, fresh: Flags
+    kind: str, decisions: Decisions, reasons: Sequence[Any], at: Any, received: Received, fresh: Flags
 ) -> list[dict[str, Any]]:
     """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
     names = ("accept", "explored", "settled_by", "referred")
@@ -176,7 +176,7 @@ def decision_rows(
         "p_good": _numbers(decisions.p_good),
         "p_accept": _numbers(decisions.p_accept),
         "version": [number or None for number in decisions.version.tolist()],
-        "reasons": list(map(_ENCODER.encode, why)),
+        "reasons": list(map(_ENCODER.encode, reasons)),
     }
     return [
         dict(

@@ -43,13 +43,20 @@ class TrainingData:
     typical_threshold: float
     position: int
     seen: int
+    rejections: int
     prior_labels: float
     """With this many labels, the model and the policy's `prior` count equally."""
 
     def fit(self, model: Model) -> Model:
         rng = np.random.default_rng(self.seed)
         context = Context(
-            rng, _copied(self.sample), _copied(self.rejected), self.typical_threshold, self.position, self.seen
+            rng,
+            _copied(self.sample),
+            _copied(self.rejected),
+            self.typical_threshold,
+            self.position,
+            self.seen,
+            self.rejections,
         )
         fitted = copy.deepcopy(model).fit(_copied(self.rows), context)
         if not isinstance(fitted, Model):
@@ -74,6 +81,7 @@ class OwnModel:
             typical_threshold=context.typical_threshold,
             position=context.position,
             seen=context.seen,
+            rejections=context.rejections,
             prior_labels=_PRIOR_LABELS,
         )
         return self.restored(data)

@@ -27,13 +27,15 @@ _SAMPLE_ROWS = 2500
 def is_recount_due(update: Update) -> bool:
     """Whether U must be computed anew from the pending cases, after an update that is not a full fit.
 
-    A reported case needs no recount, since its label was allowed for when it was accepted.
+    A reported case needs no recount, since its label was allowed for when it was accepted. A withdrawn one does,
+    since that label will never come.
     """
     snapshot = update.snapshot
+    if snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]:
+        return True
     if update.stepped_on is not None and snapshot.counts[Status.PENDING]:
         return False
-    has_withdrawals = snapshot.counts[Status.WITHDRAWN] != snapshot.store.counts[Status.WITHDRAWN]
-    return not snapshot.weights or has_withdrawals
+    return not snapshot.weights
 
 
 def covariance_after(model: UncertainModel, cases: Cases, weight: Floats) -> Floats:
