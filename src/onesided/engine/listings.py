@@ -30,6 +30,8 @@ def plan_listing(
     named = np.zeros(len(store), dtype=bool)
     named[listed] = True
     waiting = (store["status"] == Status.PENDING) & (store["decided_at"] <= until)
+    if withdraw:  # Without dates nothing ages, but what the book leaves out can still be withdrawn.
+        waiting |= (store["status"] == Status.PENDING) & np.isnan(store["decided_at"] - until)
     for change in changes:
         waiting[store.find(change.ids)] = False
     ageing = np.isnan(store["heard_until"])

@@ -63,13 +63,13 @@ class Gathering(Protocol):
 
 
 class Planner:
-    """Everything behind a policy's verbs. Times are in days.
+    """Works out each call of a `Policy` or a `Desk` as events, for the caller to apply. Times are in days.
 
     Attributes:
         deferring: Whether someone else does the slow learning, so that no plan may wait for it.
         handed_over: Users' own models that another thread has just fitted, by the seed of their training data.
-        guessing: Whether `fit` takes a history that is too young to tell its level, as a replay of the past must.
-        reads_history: Whether the cases that it reads are a history, which settles how later ones are read.
+        guessing: Whether `fit` takes a history so recent that its final bad rate is mostly a guess. Backtests set it.
+        reads_history: True during `fit`, whose cases set the formats and the spellings for later ones.
         gathering: Holds the decisions of the quick path that are not yet in the state.
     """
 
@@ -513,7 +513,7 @@ class Planner:
         return self.columns.protected_among(version.features) if version else []
 
     def _covering(self, coverage: Coverage) -> list[Event]:
-        """Return the events that record how far the reports now reach, and which cases a whole book left out."""
+        """Return the events for a report: its date, if that has changed, and its list of open cases, if it has one."""
         moved = not np.array_equal(coverage.until, self.store.reported_at, equal_nan=True)
         events: list[Event] = [ReportsReceived(coverage.until)] if moved else []
         return [*events, coverage.listed] if coverage.listed else events

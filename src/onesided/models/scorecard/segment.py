@@ -31,7 +31,10 @@ class Segment:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The range in which the segment's number from `Inputs` must lie. Two NaNs mean that it must be NaN."""
+        """Return (low, high), so that a case is in the segment if low <= its input < high.
+
+        For a category, an empty cell or everyone, both are NaN, and the members are the cases whose input is NaN.
+        """
         if self.column is None or self.value is not None:
             return np.nan, np.nan
         return self.low, self.high

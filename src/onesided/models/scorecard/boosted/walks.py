@@ -63,7 +63,10 @@ class Periods(NamedTuple):
         return np.asarray(np.bincount(self.of_row, values, len(self.kernel)))
 
     def centred(self, information: Floats) -> Floats:
-        """Return the kernel of the walk minus its information-weighted mean, which the steady weights already hold."""
+        """Return the covariance between periods of the centred walk, which is the walk less its mean over the rows.
+
+        That mean is weighted by `information`. The model's constant weights already hold it.
+        """
         share = self.totals(information + 1e-12)
         centring = np.eye(len(share)) - share / share.sum()
         return np.asarray(centring @ self.kernel @ centring.T)
