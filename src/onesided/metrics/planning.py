@@ -1,26 +1,22 @@
 """The figures of a planned pilot, under stated assumptions about applicants whose outcomes nobody has seen."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, pdtr
+from scipy.special import logit
 
 from onesided.data.cases import Cases
-from onesided.data.units import MONTH
-from onesided.engine.protected import groups_of
+from onesided.metrics.segments import by_size, segments_of
+from onesided.metrics.verdicts import Trials
 from onesided.training.payoff import Stakes
 from onesided.training.timing import Curves
-from onesided.utils.arrays import Floats, Integers, Objects, thinned
+from onesided.utils.arrays import Floats, Integers
 
 ASSUMPTIONS = ("as_the_model_expects", "twice_as_bad", "as_the_marginal_accept")
 _DRAWS = 400
 _MARGINAL_SHARE = 0.1
-_MAX_SEGMENTS, _MIN_DISTANCE = 4, 0.3
-_FALSE_ALARM, _POWER = 0.1, 0.8
 
 
 class Explored(NamedTuple):
@@ -32,13 +28,13 @@ class Explored(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PilotOutlook:
-    """The rejected applicants with their risks, stakes and timing; and the funded ones with their risks."""
+    """The rejected applicants with their risks, stakes and timing; today's rule; and the funded cases' risks."""
 
     rejected: Cases
     risk: Floats
     stakes: Stakes
     curves: Curves
-    funded: Cases
+    rule: str | None
     funded_risk: Floats
 
     def figures(self, runs: Sequence[Explored]) -> dict[str, Any]:
@@ -46,14 +42,14 @@ class PilotOutlook:
         rows, days = (np.concatenate(each) for each in zip(*runs, strict=True))
         marginal = np.sort(self.funded_risk)[-max(int(_MARGINAL_SHARE * len(self.funded_risk)), 1) :].mean()
         risks = self.risk, np.minimum(2 * self.risk, 1), np.full(len(self.risk), marginal)
-        names = self._segments(rows)
+        names = segments_of(self.rule, self.rejected[rows])
         return {
             **self._size(rows, days, len(runs)),
             "worst_loss": max(float(self.stakes.exposure[run.rows].sum()) for run in runs),
             "assumptions": {name: self._result(runs, risk) for name, risk in zip(ASSUMPTIONS, risks, strict=True)},
             "segments": [
                 {"segment": name, **self._size(rows[names == name], days[names == name], len(runs))}
-                for name, _ in Counter(names.tolist()).most_common()
+                for name in by_size(names)
             ],
         }
 
@@ -62,7 +58,7 @@ class PilotOutlook:
         return {
             "explored": len(rows) / runs,
             "exposure": exposure,
-            "shows_by_month": self._month_shown(rows, days, runs),
+            "shows_by_month": self._month_known(rows, days, runs),
         }
 
     def _result(self, runs: Sequence[Explored], risk: Floats) -> dict[str, Any]:
@@ -83,39 +79,14 @@ class PilotOutlook:
             "profit_range": np.quantile(profits, [0.05, 0.95]).tolist(),
         }
 
-    def _month_shown(self, rows: Integers, days: Floats, runs: int) -> int | None:
-        """The first month in which cases as good as the funded ones would likely have proved to be above break-even.
-
-        The test is a one-sided Poisson test on the bad outcomes that have shown by then. None means never.
-        """
+    def _month_known(self, rows: Integers, days: Floats, runs: int) -> int | None:
+        """The month in which the pack is expected to widen these cases, if they are as good as the funded ones."""
         if not len(rows):
             return None
-        most_risk = expit(-self.stakes.threshold[rows])
-        curves = self.curves[rows]
-        longest = np.where(np.isfinite(curves.maturity), curves.maturity, curves.timing.wait)
-        for month in range(1, math.ceil((days + longest).max() / MONTH) + 1):
-            shown = curves.shown(month * MONTH - days) * (days < month * MONTH) / runs
-            at_break_even = shown @ most_risk
-            if_good = shown.sum() * self.funded_risk.mean()
-            most = np.count_nonzero(pdtr(np.arange(int(at_break_even) + 1), at_break_even) <= _FALSE_ALARM) - 1
-            if most >= 0 and pdtr(most, if_good) >= _POWER:
-                return month
-        return None
-
-    def _segments(self, rows: Integers) -> Objects:
-        """Name each explored case by the one or two columns in which the explored differ most from the funded."""
-        if not len(rows):
-            return np.empty(0, dtype=object)
-        funded = self.funded[thinned(self.funded, 5000)]
-        both = Cases.stack([self.rejected[rows].select(funded.schema), funded])
-        sign = np.r_[np.full(len(rows), 1 / len(rows)), np.full(len(funded), -1 / len(funded))]
-        groups = {name: groups_of(both, name) for name in funded.names}
-        distance = {
-            name: abs(np.bincount(np.unique(each, return_inverse=True)[1], sign)).sum() / 2
-            for name, each in groups.items()
-        }
-        first, *others = sorted(distance, key=lambda name: -distance[name])[:2] or [""]
-        columns = [name for name in (first, *others) if name and (name == first or distance[name] >= _MIN_DISTANCE)]
-        names = [", ".join(f"{name} {groups[name][i]}" for name in columns) for i in range(len(rows))]
-        common = {name for name, count in Counter(names).most_common(_MAX_SEGMENTS) if count >= len(rows) / 20}
-        return np.array([name if name and name in common else "(all others)" for name in names], dtype=object)
+        stakes = self.stakes
+        score = logit(self.risk[rows].clip(1e-6, 1 - 1e-6))
+        trials = Trials(score, stakes.gain[rows], stakes.loss[rows], np.full(len(rows), 1 / runs))
+        risk = (self.risk[rows] * self.funded_risk.mean() / self.risk[rows].mean()).clip(max=1)
+        if risk @ (stakes.gain + stakes.loss)[rows] >= stakes.gain[rows].sum():
+            return None
+        return trials.months_to_tell(risk, self.curves[rows], -days)
