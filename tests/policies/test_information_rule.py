@@ -100,8 +100,8 @@ def test_withdrawals_that_come_with_outcomes_leave_the_pending_cases_at_once():
     cases, good = loans(1200, seed=3)
     policy = FastPLOT(loss=3).fit(cases[:1000], good[:1000])
     decided = policy.decide(cases[1000:], ids=range(1000, 1200))
-    first, second, *_ = decided.ids[decided.accept]
-    policy.observe([first], [good[first]], pending_ids=[second], withdraw_missing=True)
+    first, _, *still_open = decided.ids[decided.accept]
+    policy.observe([first], [good[first]], pending_ids=still_open, withdraw_missing=True)
 
     planner = planner_of(policy)
     recounted = PendingCovariance.of(planner.state.learner.model, planner.snapshot())

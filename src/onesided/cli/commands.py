@@ -75,6 +75,7 @@ def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = F
         "Today's rule, and the guards": (groups.GuardOptions,),
         "The model": (groups.ModelOptions, groups.ApprovalOptions),
         "The replay": (groups.ReplayOptions, groups.MaturityOptions, groups.RunOptions),
+        "The report": (groups.ReportOptions,),
         "The policies' own options": rules.ALL,
     },
     shown=("history",),

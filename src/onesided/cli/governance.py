@@ -43,15 +43,19 @@ def compare(
         int | None, typer.Argument(metavar="[VERSION]", help="The candidate. By default the latest.")
     ] = None,
     model: ModelFlag = None,
+    bands: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=25,62", help="Where to cut a protected column into groups.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set a candidate beside the active version: the swap set, and Gini and calibration on new outcomes."""
+    """Set a candidate beside the active version: the swap set, each group, and Gini and calibration on new outcomes."""
     from onesided.desk import validation
     from onesided.desk.desk import session_of
     from onesided.report import version_text
 
     with open_desk(desk, model) as opened:
-        show(validation.comparison(session_of(opened), version), as_json, version_text.comparison)
+        cuts = groups.ReportOptions(bands=bands or ()).bands
+        show(validation.comparison(session_of(opened), version, cuts), as_json, version_text.comparison)
 
 
 @_command

@@ -92,12 +92,14 @@ def export(
 
 
 @_command
+@with_flags({"The report": (groups.DeskReportOptions,)}, shown=("since", "until", "currency", "bands"))
 def report(
     desk: DeskArgument,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="The page, or with .xlsx or .json its tables.")
     ] = "report.html",
     model: ModelFlag = None,
+    **options: Any,
 ) -> None:
     """Write the committee's pack on a desk."""
     from onesided.desk.desk import session_of
@@ -106,8 +108,14 @@ def report(
 
     writing.check_target(file)
     with open_desk(desk, model) as opened:
-        writing.write_report(file, lambda: page(opened), opened.tables, session_of(opened).database.access)
+        chosen = given(options)
+        access = session_of(opened).database.access
+        writing.write_report(file, lambda: page(opened, **chosen), lambda: opened.tables(**_of_tables(chosen)), access)
     print(f"Wrote {file}.")
+
+
+def _of_tables(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in ("since", "until", "bands")}
 
 
 @_command

@@ -62,5 +62,10 @@ class Sample:
         parts = tuple((cases[rows], own[rows]) for (cases, own), rows in zip(self.parts, kept, strict=True))
         return Sample(self.seen, self.rate, parts)
 
+    def between(self, first: int, stop: int, schema: Schema) -> Cases:
+        """The kept cases among those that came as numbers `first` to `stop` - 1. Erasures shift that range a little."""
+        kept = np.arange(stop, dtype=float) * _GOLDEN % 1.0 < self.rate
+        return self.cases(schema)[int(kept[:first].sum()) : int(kept.sum())]
+
     def cases(self, schema: Schema) -> Cases:
         return Cases.stack([*(part[0] for part in self.parts), Cases.blank(schema)])

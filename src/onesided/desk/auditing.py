@@ -12,7 +12,7 @@ from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS, REPORTS
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import as_times
-from onesided.metrics.books import in_force, latest
+from onesided.metrics.logs import in_force, latest
 from onesided.storage import upgrades
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError

@@ -34,6 +34,7 @@ from onesided.engine.explanations import Explanations, explain
 from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
 from onesided.export.sql import query
+from onesided.options.groups import DeskReportOptions
 from onesided.policies import Decisions, Policy, saving
 from onesided.policies.base import packed, view_of
 from onesided.storage import archive
@@ -256,9 +257,14 @@ class Desk:
         with self._database.reading() as connection:
             return auditing.book(connection)
 
-    def tables(self) -> dict[str, pl.DataFrame]:
-        """Every table of the desk's report, as polars frames by name. docs/report.md describes them."""
-        return reporting.tables(reporting.read(self._session))
+    def tables(self, *, since: Any = None, until: Any = None, bands: Any = ()) -> dict[str, pl.DataFrame]:
+        """Every table of the desk's report, as polars frames by name. docs/report.md describes them.
+
+        Args:
+            since, until: Cover only the cases decided from the first date, and before the second.
+            bands: Where to cut protected columns into groups, such as {"age": 62}.
+        """
+        return reporting.report(self._session, DeskReportOptions(since=since, until=until, bands=bands)).tables
 
     def verify(self, *, head: str | None = None) -> list[str]:
         """Replay the whole ledger and check its chain of digests. Returns a sentence for each thing that is amiss.

@@ -1,21 +1,22 @@
 """A desk's status: counts, budget, overdue outcomes, calibration and drift. Its cost does not grow with the ledger."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 import sqlalchemy as sa
 
 from onesided.desk import auditing
+from onesided.desk.books import of_accepts
 from onesided.desk.clock import moment, today
 from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
 from onesided.desk.session import Session
 from onesided.engine.view import PolicyView
+from onesided.metrics.book import Book
 from onesided.metrics.drift import drifted
 from onesided.metrics.performance import calibration
-from onesided.training.case_store import CaseStore
 from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave
 from onesided.training.status import Status
@@ -34,7 +35,7 @@ def status(session: Session) -> dict[str, Any]:
         view = replica.view
         head = entries.head(connection)
         health, waves = health_of_reports(replica)
-        outcomes = _some_outcomes(view.store)
+        sampled = _sampled_accepts(view)
         warnings = [*(wave.warning() for wave in waves), *(health.warnings().values() if health else ())]
         left_out = len(view.store.left_out)
         facts = {
@@ -58,7 +59,7 @@ def status(session: Session) -> dict[str, Any]:
             "warnings": [*warnings, *_left_out_warning(left_out)],
         }
     with session.database.reading() as connection:
-        return facts | {"calibration": _calibration(connection, outcomes), "drifted": _drifted(connection, view)}
+        return facts | {"calibration": _calibration(connection, *sampled), "drifted": _drifted(connection, view)}
 
 
 def budget_left(view: PolicyView) -> float | None:
@@ -96,21 +97,25 @@ def _overdue(replica: Replica) -> dict[str, Any]:
     return {"overdue": int(np.count_nonzero(overdue)), "overdue_after_days": limit}
 
 
-def _some_outcomes(store: CaseStore) -> dict[str, bool]:
-    """An even sample of the outcomes of the cases since the history, by id. Presumed ones count as good."""
+def _sampled_accepts(view: PolicyView) -> tuple[list[str], Book]:
+    """An even sample of the accepts since the history: their ids, and a book that still lacks their estimates."""
+    store = view.store
     first = int(store["position"].searchsorted(1))
-    rows = first + np.flatnonzero(
-        (store["status"][first:] <= Status.GOOD) | (store["status"][first:] == Status.PRESUMED)
-    )
+    status = store["status"][first:]
+    counted = (status != Status.WITHDRAWN) & ((status != Status.PENDING) | bool(view.timing))
+    rows = first + np.flatnonzero(counted)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CALIBRATED)).astype(int)]
-    return dict(zip(store["key"][rows].tolist(), (store["status"][rows] != Status.BAD).tolist(), strict=True))
+    return store["key"][rows].tolist(), of_accepts(view, rows, np.full(len(rows), np.nan))
 
 
-def _calibration(connection: sa.Connection, outcomes: dict[str, bool]) -> list[dict[str, Any]]:
-    rows = entries.rows_of(connection, DECISIONS, list(outcomes), "id", "p_good")
-    p_good = {row.id: row.p_good for row in rows if row.p_good is not None}
-    scored = {"p_good": list(p_good.values()), "good": [outcomes[id] for id in p_good]}
-    return calibration(pl.DataFrame(scored, {"p_good": pl.Float64, "good": pl.Boolean}), _BANDS)
+def _calibration(connection: sa.Connection, ids: list[str], book: Book) -> list[dict[str, Any]]:
+    rows = entries.rows_of(connection, DECISIONS, ids, "id", "p_good")
+    estimates = {row.id: row.p_good for row in rows if row.p_good is not None}
+    if not (estimates and book.ended.any()):
+        return []
+    p_good = np.array([estimates.get(id, np.nan) for id in ids])
+    estimate = np.nan_to_num(p_good, nan=np.nanmean(p_good))
+    return calibration(replace(book, p_good=p_good, estimate=estimate).labels(), _BANDS)
 
 
 def _drifted(connection: sa.Connection, view: PolicyView) -> dict[str, float]:

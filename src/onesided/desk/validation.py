@@ -1,17 +1,21 @@
 """What a validator asks of a desk's model versions: a comparison of two, and the facts that document one."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from onesided.data.cases import Cases
 from onesided.desk import auditing
+from onesided.desk.books import of_accepts
 from onesided.desk.ledger import journal
 from onesided.desk.session import Session
 from onesided.engine.events import Change
+from onesided.engine.protected import groups_by_column
 from onesided.engine.view import PolicyView
-from onesided.metrics.performance import calibration, gini
+from onesided.metrics.book import Book
+from onesided.metrics.performance import Labels, calibration, gini
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, expit, thinned
@@ -37,7 +41,7 @@ class Documentation(NamedTuple):
     source: str
 
 
-def comparison(session: Session, number: int | None) -> dict[str, Any]:
+def comparison(session: Session, number: int | None, bands: Mapping[str, Sequence[float]] = {}) -> dict[str, Any]:
     """Compare a candidate, by default the latest version, with the active one."""
     with session.reading() as (connection, replica):
         view = replica.view
@@ -48,10 +52,12 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
         if candidate.number == active.number:
             raise InputError(f"Version {active.number} is the active one. Train a candidate, or name another version.")
         cells = auditing.latest_cells(connection, _RECENT)
-        cases, good = _outcomes(view, max(active.lineage.reports, candidate.lineage.reports), later=True)
+        newer = max(active, candidate, key=lambda version: (version.lineage.reports, version.number))
+        book, labels = _new_outcomes(view, newer)
         still_open = int(view.store.counts[Status.PENDING])
     both = (active, candidate)
     swaps = []
+    groups = []
     if cells:
         recent = journal.cases_in(cells, view)
         (old, old_accepts), (new, new_accepts) = (_verdicts(version, recent) for version in both)
@@ -67,18 +73,21 @@ def comparison(session: Session, number: int | None) -> dict[str, Any]:
             swaps.append(
                 {"cell": name, "cases": int(rows.sum()), "bad_by_active": next(rates), "bad_by_candidate": next(rates)}
             )
-    scores = [expit(version.logit(cases)) for version in both]
+        groups = _accepts_by_group(recent, view.options.protected, bands, old_accepts, new_accepts)
+    scored = [replace(labels, p_good=expit(version.logit(book.cases))) for version in both]
+    outcomes = labels[labels.ended & (labels.weight > 0)]
     return {
         "active": active.number,
         "candidate": candidate.number,
         "changed": _differences(active, candidate),
         "applications": len(cells),
         "swap_set": swaps,
-        "outcomes": len(good),
-        "bad": int((~good).sum()),
+        "groups": groups,
+        "outcomes": len(outcomes),
+        "bad": int((~outcomes.good).sum()),
         "open": still_open,
-        "performance": {name: performance(p, good) for name, p in zip(("active", "candidate"), scores, strict=True)},
-        "gini_gain": gini(scores[1], good, minus=scores[0]),
+        "performance": {"active": performance(scored[0]), "candidate": performance(scored[1])},
+        "gini_gain": gini(scored[1], minus=scored[0].p_good),
     }
 
 
@@ -86,30 +95,74 @@ def documentation(session: Session, number: int | None) -> Documentation:
     with session.reading() as (connection, replica):
         view = replica.view
         version = replica.look_up(connection, number or (view.version.number if view.version else view.last_number))
-        parts = [_outcomes(view, version.lineage.reports, later=later) for later in (True, False)]
-    new, trained_on = (performance(expit(version.logit(cases)), good) for cases, good in parts)
+        new = performance(_new_outcomes(view, version)[1])
+        trained_on = performance(_outcomes_at_training(view, version))
     promotions = [change for change in view.changes if change.values.get("version") == version.number]
     sample = view.store.sample.cases(version.features)
     source = f"{session.database.name}, entry {replica.entry:,}"
     return Documentation(version, view, promotions, sample, new, trained_on, source)
 
 
-def performance(p_good: Floats, good: Flags) -> dict[str, Any] | None:
+def performance(labels: Labels) -> dict[str, Any] | None:
     """Gini and calibration of estimates against outcomes; None if there are no outcomes."""
-    if not len(good):
+    labels = labels.counted()
+    if not labels.ended.any():
         return None
-    bands = calibration(pl.DataFrame({"p_good": p_good, "good": good}), _BANDS)
-    rates = {"predicted_bad": float(1 - p_good.mean()), "actual_bad": float(1 - good.mean())}
-    return {"cases": len(good), "gini": gini(p_good, good), **rates, "calibration": bands}
+    actual = labels.bad_rate()
+    return {
+        "cases": int(labels.ended.sum()),
+        "gini": gini(labels),
+        "predicted_bad": 1 - labels.predicted_good,
+        "actual_bad": actual[0] if actual else None,
+        "calibration": calibration(labels, _BANDS),
+    }
 
 
-def _outcomes(view: PolicyView, reports: int, *, later: bool) -> tuple[Cases, Flags]:
-    """The cases whose outcomes came after, or else by, the store's report with this number. Presumed ones are good."""
+def _new_outcomes(view: PolicyView, version: ModelVersion) -> tuple[Book, Labels]:
+    """The accepts, with labels for what has shown of them since this version was trained."""
     store = view.store
-    ended = ((store["status"] <= Status.GOOD) | (store["status"] == Status.PRESUMED)) & ~store["erased"]
-    rows = np.flatnonzero(ended & ((store["reported"] > reports) == later))
+    if view.timing and not np.isnan(version.lineage.time):
+        book = _book(view, version, store["status"] != Status.WITHDRAWN)
+        return book, book.labels(since=version.lineage.time)
+    book = _book(view, version, _has_ended(view) & (store["reported"] > version.lineage.reports))
+    return book, book.labels()
+
+
+def _outcomes_at_training(view: PolicyView, version: ModelVersion) -> Labels:
+    """The accepts as they stood when this version was trained."""
+    store = view.store
+    known_then = _has_ended(view) & (store["reported"] <= version.lineage.reports)
+    if not (view.timing and version.lineage.open):
+        return _book(view, version, known_then).labels()
+    then = version.lineage.time
+    book = _book(view, version, (store["status"] != Status.WITHDRAWN) & ~(store["decided_at"] > then))
+    status = np.where(book.known_at > then, Status.PENDING, book.status)
+    return replace(book, status=status, now=float(np.fmin(then, book.now))).labels()
+
+
+def _has_ended(view: PolicyView) -> Flags:
+    status = view.store["status"]
+    return np.asarray((status <= Status.GOOD) | (status == Status.PRESUMED))
+
+
+def _book(view: PolicyView, version: ModelVersion, wanted: Flags) -> Book:
+    """A book of an even sample of the `wanted` accepts, with this version's estimates."""
+    rows = np.flatnonzero(wanted & ~view.store["erased"])
     rows = rows[thinned(rows, _MAX_OUTCOMES)]
-    return store.cases[rows], store["status"][rows] != Status.BAD
+    return of_accepts(view, rows, expit(version.logit(view.store.cases[rows])))
+
+
+def _accepts_by_group(
+    cases: Cases, protected: Sequence[str], bands: Mapping[str, Sequence[float]], active: Flags, candidate: Flags
+) -> list[dict[str, Any]]:
+    """The share of each protected group that each version would accept."""
+    rows = []
+    for column, groups in groups_by_column(cases, protected, bands).items():
+        for name in np.unique(groups).tolist():
+            members = groups == name
+            shares = {"active": float(active[members].mean()), "candidate": float(candidate[members].mean())}
+            rows.append({"column": column, "group": name, "cases": int(members.sum()), **shares})
+    return rows
 
 
 def _verdicts(version: ModelVersion, cases: Cases) -> tuple[Floats, Flags]:

@@ -16,7 +16,7 @@ from onesided.desk.ledger import chain, entries, journal
 from onesided.desk.ledger.entries import Head
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.replica import Replica
-from onesided.metrics.books import latest
+from onesided.metrics.logs import latest
 from onesided.models.capabilities import has_scorecard
 from onesided.training.registry import version_of
 from onesided.training.status import Status

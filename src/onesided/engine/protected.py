@@ -1,6 +1,6 @@
 """Protected groups, and a check for proxies: other columns that predict them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ from onesided.io.parsing.labels import find
 from onesided.models.auc import auc
 from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.utils.arrays import Objects, halved, thinned
-from onesided.utils.errors import Notice
+from onesided.utils.errors import InputError, Notice
 
 _MAX_VALUES = 6
 _MAX_GROUPS = 20
@@ -39,6 +39,24 @@ def groups_of(cases: Cases, column: str) -> Objects:
     rarest = _largest_first(groups)[_MAX_GROUPS:]
     groups[np.isin(groups, rarest)] = "(all others)"
     return groups
+
+
+def groups_by_column(
+    cases: Cases, protected: Sequence[str], bands: Mapping[str, Sequence[float]]
+) -> dict[str, Objects]:
+    """Return each case's group in each protected column. `bands` has the user's own cuts for some of those."""
+    columns = [find(name, cases.names) for name in protected]
+    cuts = {find(name, columns, "protected column"): values for name, values in bands.items()}
+    return {name: _bands_of(cases, name, cuts[name]) if name in cuts else groups_of(cases, name) for name in columns}
+
+
+def _bands_of(cases: Cases, column: str, cuts: Sequence[float]) -> Objects:
+    if cases.schema.kind[column] != "number":
+        raise InputError(f"bands cuts a column of numbers, which {column!r} is not.")
+    between = (f"{low:g} to under {high:g}" for low, high in pairwise(cuts))
+    names = np.array([f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} and over"], dtype=object)
+    cells = cases.column(column)
+    return np.where(np.isnan(cells), "(empty)", names[np.searchsorted(cuts, cells, "right")])
 
 
 def proxies(cases: Cases, features: Cases, protected: Sequence[str]) -> Iterator[Notice]:

@@ -1,8 +1,11 @@
 """What code outside the engine may see of a policy."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
@@ -21,9 +24,11 @@ from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave, waves_in
 from onesided.training.payoff import Payoff
 from onesided.training.registry import Record
+from onesided.training.signals.evidence import with_signals
 from onesided.training.timing import Timing
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
+from onesided.utils.errors import Notice, OnceOnly
 
 
 class PolicyView:
@@ -103,6 +108,12 @@ class PolicyView:
         return self._planner.state.last_number
 
     @property
+    def timing(self) -> Timing | None:
+        """When each ending shows, as the newest model has learned it. It is None unless open cases count by age."""
+        state = self._planner.state
+        return state.learner.timing if state.learner and state.weights else None
+
+    @property
     def payoff(self) -> Payoff:
         return self._planner.payoff(self.version)
 
@@ -132,15 +143,26 @@ class PolicyView:
         """P(bad) and P(good) for each case, as in `Policy.predict_proba`."""
         return self._planner.probabilities(data, version, horizon)
 
+    def p_good(self, cases: Cases) -> Floats:
+        """P(good) by the active version, for cases that the policy has typed."""
+        return expit(self.version.logit(cases)) if self.version else self.probabilities(cases.without_prior())[:, 1]
+
     def typical_maturity(self) -> float:
         """The stated maturity, or the median of the latest cases' own. It is 0 if none is stated."""
         planner = self._planner
         return planner.trainer.typical_maturity(planner.snapshot()) if self.maturity else 0
 
-    def fitted_timing(self) -> Timing | None:
-        """Fit afresh when each ending shows, on all accepted cases. Returns None unless open cases count by age."""
+    def timing_and_evidence(self) -> tuple[Timing | None, Floats]:
+        """Fit afresh when each ending shows, and by what factor each accepted case's signals multiply its odds of bad.
+
+        The timing is None unless open cases count by their age.
+        """
         snapshot = replace(self._planner.snapshot(), last_timing=None)
-        return snapshot.timing if snapshot.weights else None
+        timing = snapshot.timing if snapshot.weights else None
+        if not (timing and len(self.store.signals)):
+            return timing, np.ones(len(self.store))
+        with warnings.catch_warnings(action="ignore", category=Notice):  # The trainer has given them.
+            return timing, with_signals(snapshot.dated_rows(self.time), snapshot, OnceOnly()).evidence
 
     def health_of_reports(self, now: float) -> tuple[FeedHealth | None, list[Wave]]:
         """Check that outcomes still come in, and that not too many are bad. The first is None unless open cases age."""

@@ -34,6 +34,7 @@ from onesided.options.groups import (
     ProfitOptions,
     ReadOptions,
     ReplayOptions,
+    ReportOptions,
     RunOptions,
     TargetOptions,
 )
@@ -41,7 +42,7 @@ from onesided.policies import Policy
 from onesided.training.payoff import payoff_of, stakes_in
 from onesided.utils.errors import InputError, Notice, listed, rows_among, unknown
 
-BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, ReplayOptions, RunOptions)
+BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, ReplayOptions, RunOptions, ReportOptions)
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
 _MIN_ROWS = 10
 _NEARLY_ALL = 0.95

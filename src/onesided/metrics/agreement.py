@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from onesided.metrics.books import as_book, beside_records
+from onesided.metrics.logs import as_book, beside_records
 
 _CELLS = {
     "both accept": (True, True),

@@ -5,8 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from onesided.metrics.books import as_book
+from onesided.data.cases import Cases
+from onesided.io.parsing.columns import texts_in
+from onesided.io.parsing.labels import fold
 from onesided.metrics.intervals import share_interval
+from onesided.metrics.logs import as_book
+from onesided.utils.arrays import Integers
+
+
+def draws_by(cases: Cases, column: str | None) -> Integers | None:
+    """Number the customers in `column`, if the audit draws once for each."""
+    if column is None:
+        return None
+    customers = [fold(text) for text in texts_in(column, cases.column(column).tolist())]
+    return np.unique(customers, return_inverse=True)[1]
 
 
 class TurnedAway(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.metrics import periods
-from onesided.metrics.forecast import Forecast, Grouping, calibrated, chance_if_open
+from onesided.metrics.forecast import Forecast, Grouping, calibrated
 from onesided.metrics.performance import Labels
 from onesided.metrics.segments import segments_of
 from onesided.training.payoff import Payoff, expected_profit
@@ -18,7 +18,7 @@ from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 
 _PERIOD_SD, _SEGMENT_SD = 0.2, 0.5
 """How far the log odds of one period's cases, and of one explored segment, may differ from the whole book's."""
-_LEAST_TIMING_SD = 0.1
+_LEAST_TIMING_SD = 0.15
 """How far the logit of the share that has shown may be off, however many bad outcomes the timing was learned from."""
 _UNDATED_SD = 0.5
 """Without dates, how far the log odds of the open cases may differ from those of the ended ones."""
@@ -233,12 +233,13 @@ class Book:
             Grouping(np.unique(self.periods, return_inverse=True)[1], _PERIOD_SD),
             Grouping(segments, _SEGMENT_SD),
         ]
-        fit = calibrated(self.score, self.bad, self.shown, self.weight * self.followed, groupings)
-        chance = np.where(self.open, chance_if_open(fit.risk, self.odds_ratio), self.bad)
-
-        # Had more of the risk shown than we think, the risks would be lower, and less of them would be left.
-        by_timing = (fit.by_timing - self.shown) * self.timing_error(self.followed) if self.timing else _UNDATED_SD
-        errors = np.column_stack([fit.sensitivity, np.broadcast_to(by_timing, len(self))])
+        weight = self.weight * self.followed
+        timing_error = self.timing_error(self.followed)
+        fit = calibrated(self.score, self.bad, self.shown, self.odds_ratio, weight, groupings, timing_error)
+        chance = np.where(self.open, fit.if_open, self.bad)
+        errors = fit.sensitivity
+        if self.timing is None:
+            errors = np.column_stack([errors, np.full(len(self), _UNDATED_SD)])
         return Forecast(fit.risk, chance, if_good, if_bad, errors * (chance * (1 - chance))[:, None])
 
     def _stakes_left(self) -> tuple[Floats, Floats]:

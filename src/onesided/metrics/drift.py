@@ -13,20 +13,33 @@ MIN_ROWS = 100
 _PSI_THRESHOLD, _BINS = 0.2, 10
 
 
-def binned(earlier: NDArray[Any], cells: NDArray[Any]) -> Integers:
-    """Put cells into the tenths of the `earlier` ones, or into their ten commonest categories and the rest.
-
-    Empty cells have a bin of their own. So has a number that fills a tenth or more, and then both a fall from it and
-    a rise show.
-    """
+def binned(earlier: NDArray[Any], later: NDArray[Any]) -> tuple[Integers, Integers]:
+    """Put both sets of cells into bins that follow from the earlier ones. Empty cells have a bin of their own."""
     if earlier.dtype == object:
-        common = {value: i for i, (value, _) in enumerate(Counter(earlier.tolist()).most_common(_BINS))}
-        return np.array([common.get(cell, _BINS) for cell in cells.tolist()], dtype=np.intp)
+        return _by_category(earlier, later)
     filled = np.sort(earlier[~np.isnan(earlier)])
     edges = np.unique(filled[np.arange(1, _BINS) * len(filled) // _BINS]) if len(filled) else filled
+    # A number that fills a tenth or more gets a bin of its own, so that both a fall from it and a rise show.
     usual = edges[filled.searchsorted(edges, "right") - filled.searchsorted(edges) >= len(filled) / _BINS]
     edges = np.sort(np.r_[edges, np.nextafter(usual, np.inf)])
-    return np.where(np.isnan(cells), len(edges) + 1, edges.searchsorted(cells, "right"))
+    before, after = (
+        np.where(np.isnan(cells), len(edges) + 1, edges.searchsorted(cells, "right")) for cells in (earlier, later)
+    )
+    return before, after
+
+
+def _by_category(earlier: NDArray[Any], later: NDArray[Any]) -> tuple[Integers, Integers]:
+    """The bins are the ten commonest categories, the other known ones, the empty cell, and new values.
+
+    An earlier cell counts as new if no other has its value. So a column of ids that always brings new ones is stable.
+    """
+    rare, empty, new = range(_BINS, _BINS + 3)
+    counts = Counter(earlier.tolist())
+    common = {value: i for i, (value, count) in enumerate(counts.most_common(_BINS)) if count > 1}
+    bin_of = dict.fromkeys(counts, rare) | common | {"": empty}
+    before = [bin_of[cell] if counts[cell] > 1 or not cell else new for cell in earlier.tolist()]
+    after = [bin_of.get(cell, new) for cell in later.tolist()]
+    return np.array(before, dtype=np.intp), np.array(after, dtype=np.intp)
 
 
 def psi(before: Integers, after: Integers) -> float:
@@ -50,7 +63,6 @@ def drifted(earlier: Cases, recent: Cases) -> dict[str, float]:
     found: dict[str, float] = {}
     for name, kind in earlier.schema.kind.items():
         if kind in ("number", "text") and min(len(earlier), len(recent)) >= MIN_ROWS:
-            before = earlier.column(name)
-            index = psi(binned(before, before), binned(before, recent.column(name)))
+            index = psi(*binned(earlier.column(name), recent.column(name)))
             found |= {name: index} if is_drift(index, len(earlier), len(recent)) else {}
     return dict(sorted(found.items(), key=lambda item: -item[1]))

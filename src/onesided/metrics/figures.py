@@ -11,19 +11,16 @@ import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases
-from onesided.data.maturities import maturities_in
-from onesided.engine.hard_rules import HardRules
 from onesided.metrics.audit import TurnedAway, good_turned_away
+from onesided.metrics.book import Book
 from onesided.metrics.groups import group_figures
 from onesided.metrics.intervals import Difference, paired_difference
-from onesided.metrics.loan_book import LoanBook
 from onesided.metrics.pack import Tables, frames, group_rows, pack
 from onesided.metrics.profit import by_year, summarise, variance_over_cases
-from onesided.options.groups import PolicyOptions
-from onesided.options.times import in_days
-from onesided.policies.building import EVERYONE, INCUMBENT
-from onesided.training.status import Status
-from onesided.utils.arrays import Floats, Integers
+from onesided.metrics.stability import Baseline
+from onesided.options.groups import PolicyOptions, ReportOptions
+from onesided.policies.building import EVERYONE
+from onesided.utils.arrays import Floats
 from onesided.utils.errors import unknown
 
 Books = dict[str, list[pl.DataFrame]]
@@ -32,22 +29,22 @@ Books = dict[str, list[pl.DataFrame]]
 _WORST_OF_RUNS = ("worst_loss", "peak_exposure")
 
 
-class Evidence(NamedTuple):
-    """What the report needs besides the books: the first run's table and main effects, and its origin.
+class Origin(NamedTuple):
+    """Where a backtest's figures come from, and what its page needs besides them.
 
     Attributes:
-        rows: Where each of the `cases` stands in the user's table. `known` has the date of each one's outcome.
-        options: Those that all policies share.
+        options, wording: The options that all policies share, and those of the report.
+        effects: The main effects of the first run's last model.
+        history: All applicants of the first run's history.
+        leaky: Whether a column seems to give the outcome away.
     """
 
     title: str
-    rows: Integers
-    cases: Cases
-    features: Cases
-    known: Floats | None
-    options: PolicyOptions
-    effects: dict[str, float]
     provenance: tuple[str, ...]
+    options: PolicyOptions
+    wording: ReportOptions
+    effects: dict[str, float]
+    history: Cases
     leaky: bool = False
 
 
@@ -73,7 +70,9 @@ class Figures:
     """Whether the reference is the truth, as in a simulation."""
     stakes: dict[str, float | None] = field(default_factory=dict, repr=False)
     guarded: Guarded = field(default_factory=Guarded, repr=False)
-    evidence: Evidence | None = field(default=None, repr=False)
+    first_run: Book | None = field(default=None, repr=False)
+    """The first policy's book under the first seed, which the committee's pack is about."""
+    origin: Origin | None = field(default=None, repr=False)
 
     @cached_property
     def _runs(self) -> dict[str, list[dict[str, Any]]]:
@@ -137,15 +136,12 @@ class Figures:
             "differences": self.to_dict()["differences"],
             "years": [{"year": year, "policy": name, **each} for year, by in years for name, each in by.items()],
             "groups": list(group_rows(self.groups.get(first, {}))),
-            "importance": [{"column": n, "log_odds": size} for n, size in self.evidence.effects.items()]
-            if self.evidence
-            else [],
         }
-        return {
-            "policies": self.to_frame(),
-            **(pack(_first_run(self, self.evidence)) if self.evidence else {}),
-            **frames(rows),
-        }
+        tables = {"policies": self.to_frame()}
+        if self.first_run and self.origin:
+            tables |= pack(self.first_run, [Baseline(self.origin.history)])
+            rows["importance"] = [{"column": name, "log_odds": size} for name, size in self.origin.effects.items()]
+        return tables | frames(rows)
 
     def to_frame(self) -> pl.DataFrame:
         """A polars frame with a row per policy."""
@@ -175,33 +171,16 @@ class Figures:
         }
 
 
-def _first_run(result: Figures, evidence: Evidence) -> LoanBook:
-    book = next(iter(result.books.values()))[0]
-    options = evidence.options
-    order = evidence.rows.argsort()
-    rows = order[evidence.rows[order].searchsorted(book["row"].to_numpy())]
-    good = book["good"].cast(pl.Int8)
-    cases = evidence.cases[rows]
-    unknown = np.full(len(book), np.nan)
-    at = book["date"].cast(pl.Int64).to_numpy().astype(float) if "date" in book.columns else unknown
-    known_at = unknown if evidence.known is None else evidence.known[rows]
-    maturity = maturities_in(cases, options.maturity, options.term, {})
-    return LoanBook(
-        cases,
-        evidence.features[rows],
-        **{name: book[name].to_numpy() for name in ("accept", "explored", "p_good", "gain", "loss", "profit")},
-        status=good.fill_null(Status.PENDING).to_numpy(),
-        amount=book["amount" if "amount" in book.columns else "loss"].fill_null(0).to_numpy(),
-        at=at,
-        known_at=known_at,
-        now=float(np.fmax.reduce(np.r_[at, known_at])),
-        maturity=in_days(options.maturity or options.good_after) if maturity is None else maturity,
-        rule=options.incumbent,
-        known_timing=None,
-        only_bad_reported=False,
-        by_rule=result.books[INCUMBENT][0]["accept"].to_numpy() if options.incumbent else None,
-        barred=HardRules(options).match(cases).reject,
-    )
+def running_profit(result: Figures, name: str, accept: pl.Expr | None = None) -> Floats:
+    """Return the cumulative profit after each case, a row per seed. `accept` replaces the policy's decisions."""
+    earned = (pl.col("profit") * (pl.col("accept") if accept is None else accept)).fill_null(0).cum_sum()
+    return np.array([book.select(earned).to_series().to_numpy() for book in result.books[name]])
+
+
+def time_axis(result: Figures) -> Any:
+    """Each case's date or, without dates, its number."""
+    book = result.books[EVERYONE][0]
+    return book["date"].to_numpy() if "date" in book.columns else np.arange(1, len(book) + 1)
 
 
 def _means(runs: list[dict[str, Any]]) -> dict[str, float | None]:

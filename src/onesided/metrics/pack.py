@@ -1,6 +1,6 @@
 """The tables of a committee's pack. docs/report.md says what each column means."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,34 +8,45 @@ import polars as pl
 
 from onesided.data.units import MONTH
 from onesided.metrics import exploring
-from onesided.metrics.drift import MIN_ROWS, binned, is_drift, psi
+from onesided.metrics.book import Book
 from onesided.metrics.intervals import interval
-from onesided.metrics.loan_book import LoanBook
-from onesided.metrics.performance import calibration, gini, ks
+from onesided.metrics.outcomes import Row, outcomes, share
+from onesided.metrics.performance import Labels, calibration, gini, ks
+from onesided.metrics.periods import months_of, whole_months
+from onesided.metrics.stability import Baseline, stability
 from onesided.utils.arrays import Flags
 
-SCORE, ALL = "(score)", "All"
+ALL = "All"
 TODAY, DECIDED = "today's rule", "as decided"
-_BASELINE_CASES, _MIN_VINTAGE = 500, 20
+_MIN_VINTAGE = 20
+_APPROVAL_RATES = np.r_[np.arange(1, 10) / 10, 0.95, 0.99, 1]
 
 Tables = dict[str, pl.DataFrame]
-Row = dict[str, Any]
 
 
-def pack(book: LoanBook) -> Tables:
-    """Work out every table that the book has the facts for."""
-    of_age = book.of_age()
+def pack(book: Book, baselines: Sequence[Baseline], since: float = -np.inf) -> Tables:
+    """Work out every table that the book has the facts for, on the cases that were decided from `since` on.
+
+    The verdicts on the pilot use the earlier trials too.
+    """
+    period = book[~(book.at < since)] if (book.at < since).any() else book
+    if not len(period):
+        return {}
+    labels = period.labels()
+    first_month = months_of(period.at[:1])[0] if period.dated else ""
     rows = {
-        "cut_offs": _cut_offs(of_age),
-        "swap_set": _swap_set(of_age),
-        "ranking": _ranking(of_age),
-        "calibration": _calibration(of_age),
-        "vintages": _vintages(book),
-        "stability": _stability(book),
-        "exploring": exploring.segments(book),
-        "proposal": exploring.proposal(of_age),
+        "pilot": exploring.pilot(book),
+        "months": _months(period),
+        "beyond_rule": exploring.by_route(period),
+        "exploring": exploring.by_segment(period),
+        "cut_offs": _cut_offs(period),
+        "swap_set": _swap_set(period),
+        "ranking": _ranking(period, labels),
+        "calibration": _calibration(period, labels),
+        "vintages": _vintages(period),
+        "stability": (row for row in stability(book, baselines) if row["month"] >= first_month),
     }
-    return frames({name: list(each) for name, each in rows.items()}) if len(book) else {}
+    return frames({name: list(table) for name, table in rows.items()})
 
 
 def frames(tables: Mapping[str, list[Row]]) -> Tables:
@@ -49,76 +60,99 @@ def group_rows(groups: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Iterato
         for name, group in figures.items():
             row: Row = {"column": column, "group": name}
             for key, value in group.items():
-                row |= interval(key, value) if isinstance(value, list | None) else {key: value}
+                is_range = isinstance(value, list | None) and key != "good_rejected"
+                row |= interval(key, value) if is_range else {key: value}
             yield row
 
 
-def _share(part: Any, whole: Any) -> float | None:
-    return float(part / whole) if whole else None
+def _months(book: Book) -> Iterator[Row]:
+    taken_up = book.accept & book.followed
+    for month in np.unique(book.months).tolist():
+        rows = book.months == month
+        flags = {
+            "decided": rows,
+            "accepted": book.accept,
+            "taken_up": taken_up,
+            "referred": book.referred,
+            "overridden": book.overridden,
+            "explored": book.explored,
+            "good": taken_up & book.ended & ~book.bad,
+            "bad": taken_up & book.bad,
+        }
+        figures = outcomes(book, rows & taken_up)
+        yield {
+            "month": month,
+            **{name: int((rows & flag).sum()) for name, flag in flags.items()},
+            "amount": float(book.weight[rows & taken_up] @ book.amount[rows & taken_up]),
+            **{name: value for name, value in figures.items() if name not in ("cases", "ended", "bad_so_far")},
+        }
 
 
-def _outcomes(book: LoanBook, rows: Flags) -> Row:
-    ended = rows & book.ended
-    return {
-        "cases": int(rows.sum()),
-        "ended": int(ended.sum()),
-        "bad_rate": _share((rows & book.bad).sum(), ended.sum()),
-        "profit": float(book.profit[ended].sum()) if ended.any() else None,
-    }
-
-
-def _cut_offs(book: LoanBook) -> Iterator[Row]:
+def _cut_offs(book: Book) -> Iterator[Row]:
     """Accept the best tenth by P(good), the best two tenths, and so on. Precision and recall are of the declines."""
-    scored = np.sort(book.p_good[~np.isnan(book.p_good)])[::-1]
-    shares = np.r_[np.arange(1, 10) / 10, 0.95, 0.99, 1]
-    limits = np.unique(scored[np.ceil(shares * len(scored) - 1e-9).astype(int) - 1])[::-1] if len(scored) else ()
-    choices: list[tuple[str, float | None, Flags]] = [("cut-off", float(p), book.p_good >= p) for p in limits]
-    choices += [] if book.by_rule is None else [(TODAY, None, book.by_rule)]
-    for name, limit, accept in [*choices, (DECIDED, None, book.accept)]:
-        row: Row = {"choice": name, "p_good": limit, "approval_rate": float(accept.mean()), **_outcomes(book, accept)}
-        declined = ~accept & book.ended
-        for suffix, weight in (("", np.ones(len(book))), ("_by_amount", book.amount)):
-            caught = weight[declined & book.bad].sum()
-            row[f"precision{suffix}"] = _share(caught, weight[declined].sum())
-            row[f"recall{suffix}"] = _share(caught, weight[book.bad].sum())
+    (scored,) = (~np.isnan(book.p_good)).nonzero()
+    choices: list[tuple[str, float | None, Flags]] = []
+    if len(scored):
+        best_first = scored[(-book.p_good[scored]).argsort()]
+        passed = book.weight[best_first].cumsum()
+        last_accepted = best_first[passed.searchsorted(_APPROVAL_RATES * passed[-1] * (1 - 1e-12))]
+        limits = np.unique(book.p_good[last_accepted])[::-1]
+        choices += [("cut-off", float(limit), book.p_good >= limit) for limit in limits]
+    if book.by_rule is not None:
+        choices.append((TODAY, None, book.by_rule))
+    choices.append((DECIDED, None, book.accept))
+
+    chance = book.forecast.chance
+    for name, limit, accept in choices:
+        approval_rate = float(np.average(accept, weights=book.weight))
+        row: Row = {"choice": name, "p_good": limit, "approval_rate": approval_rate, **outcomes(book, accept)}
+        row["unknown"] = int((accept & ~book.accept & ~book.followed).sum())
+        for suffix, size in (("", 1), ("_by_amount", book.amount)):
+            weight = book.weight * book.followed * size
+            caught = weight @ (chance * ~accept)
+            declined = weight @ ~accept
+            row[f"precision{suffix}"] = share(caught, declined)
+            row[f"recall{suffix}"] = share(caught, weight @ chance) if declined or book.knows_all else None
         yield row
 
 
-def _swap_set(book: LoanBook) -> Iterator[Row]:
+def _swap_set(book: Book) -> Iterator[Row]:
     if book.by_rule is None:
         return
     cells = {"both accept": (1, 1), "newly accepted": (1, 0), "newly declined": (0, 1), "both decline": (0, 0)}
     for name, (ours, theirs) in cells.items():
         rows = (book.accept == ours) & (book.by_rule == theirs)
-        risks = 1 - book.p_good[rows & ~np.isnan(book.p_good)]
-        yield {"cell": name, **_outcomes(book, rows), "expected_bad_rate": _share(risks.sum(), len(risks))}
+        scored = rows & ~np.isnan(book.p_good)
+        at_decision = share(book.weight[scored] @ (1 - book.p_good[scored]), book.weight[scored].sum())
+        yield {"cell": name, **outcomes(book, rows), "expected_bad_rate": at_decision}
 
 
-def _by_period(book: LoanBook) -> Iterator[tuple[str, Flags]]:
-    """Yield the cases of each period that have an estimate and an outcome, and then those of all periods."""
-    judged = book.ended & ~np.isnan(book.p_good)
+def _by_period(book: Book, labels: Labels) -> Iterator[tuple[str, Labels]]:
+    """Yield the labels of each period that has any, and then those of all periods."""
     periods = np.unique(book.periods).tolist()
-    parts = [(period, judged & (book.periods == period)) for period in periods] * (len(periods) > 1)
-    yield from ((period, rows) for period, rows in [*parts, (ALL, judged)] if rows.any())
+    parts = {period: labels[book.periods == period] for period in periods} if len(periods) > 1 else {}
+    for period, part in (parts | {ALL: labels}).items():
+        counted = part.counted()
+        if len(counted):
+            yield period, counted
 
 
-def _ranking(book: LoanBook) -> Iterator[Row]:
-    for period, rows in _by_period(book):
-        p_good = book.p_good[rows]
-        good = ~book.bad[rows]
-        rates = {"predicted_bad": float(1 - p_good.mean()), "actual_bad": float(1 - good.mean())}
+def _ranking(book: Book, labels: Labels) -> Iterator[Row]:
+    for period, part in _by_period(book, labels):
         yield {
             "period": period,
-            "ended": len(good),
-            **interval("gini", gini(p_good, good)),
-            **interval("ks", ks(p_good, good)),
-            **rates,
+            "ended": int(part.ended.sum()),
+            "open": int((~part.ended).sum()),
+            **interval("gini", gini(part)),
+            **interval("ks", ks(part)),
+            "predicted_bad": 1 - part.predicted_good,
+            **interval("actual_bad", part.bad_rate()),
         }
 
 
-def _calibration(book: LoanBook) -> Iterator[Row]:
-    for period, rows in _by_period(book):
-        for band in calibration(pl.DataFrame({"p_good": book.p_good[rows], "good": ~book.bad[rows]}), 10):
+def _calibration(book: Book, labels: Labels) -> Iterator[Row]:
+    for period, part in _by_period(book, labels):
+        for band in calibration(part, 10):
             yield {
                 "period": period,
                 "cases": band["cases"],
@@ -127,43 +161,33 @@ def _calibration(book: LoanBook) -> Iterator[Row]:
             }
 
 
-def _vintages(book: LoanBook) -> Iterator[Row]:
-    """The share of each period's accepts that had turned bad by each month on book, among those that are that old."""
-    if book.curves is None:
+def _vintages(book: Book) -> Iterator[Row]:
+    """The share of each period's accepts that had turned bad by each calendar month on book.
+
+    Each month adds the share that turned bad in it, among the accepts that have been followed so far. So a curve uses
+    its young cases for as long as it can, and never falls.
+    """
+    if book.curves is None or not book.dated:
         return
-    taken = book.accept & (book.ended | book.open) & ~np.isnan(book.p_good)
-    age = book.now - book.at
-    delay = np.where(book.bad, book.known_at - book.at, np.inf)
-    last = float(min(age.max(), np.fmax.reduce(delay[book.bad], initial=max(np.max(book.maturity), 1))))
-    months = np.arange(1, last / MONTH + 1) if last > 3 * MONTH else np.arange(1, 7) * last / 6 / MONTH
-    groups = [(period, False, book.periods == period) for period in np.unique(book.periods).tolist()]
-    for period, explored, members in [*groups, (ALL, False, True), (ALL, True, True)]:
+    dated_bad = book.bad & ~np.isnan(book.known_at)
+    taken = book.accept & book.followed & ~np.isnan(book.p_good) & (dated_bad | ~book.bad)
+    followed_for = whole_months(book.at, book.at + book.age)
+    bad_in = whole_months(book.at, np.where(dated_bad, book.known_at, book.at), round_up=True).clip(min=1) * dated_bad
+    longest = book.maturity[np.isfinite(book.maturity)].max(initial=0)
+    last_month = max(bad_in.max(), round(longest / MONTH))
+
+    curves = [(period, False, book.periods == period) for period in np.unique(book.periods).tolist()]
+    for period, explored, members in [*curves, (ALL, False, True), (ALL, True, True)]:
         (rows,) = (taken & members & (book.explored == explored)).nonzero()
-        for month in months.tolist():
-            old = rows[age[rows] >= month * MONTH - 1e-9]
-            if len(old) >= _MIN_VINTAGE:
-                expected = (1 - book.p_good[old]) * book.curves[old].shown(month * MONTH)
-                rates = {"actual": float((delay[old] <= month * MONTH).mean()), "expected": float(expected.mean())}
-                yield {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(old), **rates}
-
-
-def _stability(book: LoanBook) -> Iterator[Row]:
-    """The PSI of the score and of each column in each month, against the first months that hold enough cases."""
-    months, place, counts = np.unique(book.months, return_inverse=True, return_counts=True)
-    first = int(counts.cumsum().searchsorted(min(_BASELINE_CASES, len(book) / 4)))
-    baseline = place <= first
-    kinds = book.features.schema.kind
-    later = [(month, place == i) for i, month in enumerate(months.tolist()) if i > first and counts[i] >= MIN_ROWS]
-    columns = {SCORE: book.p_good} | {
-        name: book.features.column(name) for name in kinds if kinds[name] in ("number", "text")
-    }
-    for name, cells in columns.items() if later and baseline.sum() >= MIN_ROWS else ():
-        bins = binned(cells[baseline], cells)
-        usable = ~np.isnan(cells) if name == SCORE else np.ones(len(book), bool)
-        for month, rows in later:
-            before = bins[baseline & usable]
-            after = bins[rows & usable]
-            if min(len(before), len(after)) >= MIN_ROWS:
-                index = psi(before, after)
-                drifted = bool(is_drift(index, len(before), len(after)))
-                yield {"column": name, "month": month, "psi": index, "drifted": drifted, "against": months[first]}
+        actual = 0.0
+        expected = 0.0
+        for month in range(1, last_month + 1):
+            rows = rows[followed_for[rows] >= month]
+            if len(rows) < _MIN_VINTAGE:
+                break
+            timing = book.curves[rows]
+            shows = timing.shown(month * MONTH) - (timing.shown((month - 1) * MONTH) if month > 1 else 0)
+            actual += float(np.average(bad_in[rows] == month, weights=book.weight[rows]))
+            expected += float(np.average((1 - book.p_good[rows]) * shows, weights=book.weight[rows]))
+            curve = {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(rows)}
+            yield curve | {"actual": actual, "expected": expected}

@@ -1,69 +1,141 @@
-"""How well estimates fit the outcomes: their calibration, and their Gini."""
+"""How well estimates fit the outcomes: their calibration, their Gini and their KS."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from onesided.metrics.intervals import Z, share_interval
-from onesided.utils.arrays import Flags, Floats
+from onesided.utils.arrays import Flags, Floats, Rows
 
+MIN_OF_EACH = 5
+"""With fewer good or fewer bad cases than this, no ranking is measured."""
 _MIN_CASES = 50
 
 
-def calibration(book: pl.DataFrame, bands: int) -> list[dict[str, Any]]:
-    """Split the cases with an outcome into equal bands by `p_good`, and give each band's predicted and true rate."""
-    ended = book.drop_nulls(["good", "p_good"]).sort("p_good", maintain_order=True)
-    count = min(bands, max(len(ended) // _MIN_CASES, 1))
-    parts = ended.with_columns(band=pl.int_range(pl.len()) * count // pl.len()).partition_by("band")
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Estimates with weighted outcomes. An open case is a good label with a weight below 1, and has not `ended`."""
+
+    p_good: Floats
+    good: Flags
+    weight: Floats
+    ended: Flags
+
+    @classmethod
+    def of(cls, p_good: Floats, good: Flags) -> "Labels":
+        """Labels for cases that have all ended."""
+        return cls(p_good, good, np.ones(len(good)), np.ones(len(good), dtype=bool))
+
+    def __len__(self) -> int:
+        return len(self.good)
+
+    def __getitem__(self, rows: Rows) -> "Labels":
+        return Labels(self.p_good[rows], self.good[rows], self.weight[rows], self.ended[rows])
+
+    def counted(self) -> "Labels":
+        """Leave out the cases that have no weight."""
+        return self[self.weight > 0]
+
+    @property
+    def predicted_good(self) -> float:
+        return float(np.average(self.p_good, weights=self.weight))
+
+    def good_rate(self) -> list[float] | None:
+        """The share that ends good, with Wilson's 95% interval for the number of cases that the weights are worth."""
+        total = self.weight.sum()
+        if not total:
+            return None
+        rate = float(self.weight @ self.good / total)
+        variance = self.weight**2 @ (self.good - rate) ** 2 / total**2
+        is_mixed = self.good.any() and not self.good.all()
+        count = rate * (1 - rate) / variance if is_mixed else total / max(self.weight.max(), 1)
+        return share_interval(rate * count, count)
+
+    def bad_rate(self) -> list[float] | None:
+        """As `good_rate`. It is None while cases are open and so little has shown that under one bad case was due."""
+        good = self.good_rate()
+        if good is None or (not self.ended.all() and self.weight @ (1 - self.p_good) < 1):
+            return None
+        rate, low, high = good
+        return [1 - rate, 1 - high, 1 - low]
+
+
+def calibration(labels: Labels, bands: int) -> list[dict[str, Any]]:
+    """Split the labels into bands of equal weight by `p_good`, and give each band's predicted and true rate."""
+    labels = labels.counted()
+    if not len(labels):
+        return []
+    labels = labels[labels.p_good.argsort(kind="stable")]
+    total = labels.weight.sum()
+    count = min(bands, max(int(min(total, len(labels))) // _MIN_CASES, 1))
+    band = ((labels.weight.cumsum() - labels.weight) * count // total).clip(max=count - 1)
+    parts = [labels[band == number] for number in np.unique(band)]
     return [
-        {"cases": len(p), "predicted": p["p_good"].mean(), "good_rate": share_interval(int(p["good"].sum()), len(p))}
-        for p in parts
+        {"cases": int(part.ended.sum()), "predicted": part.predicted_good, "good_rate": part.good_rate()}
+        for part in parts
     ]
 
 
-MIN_OF_EACH = 5
-"""With fewer good or fewer bad cases than this, nothing is measured."""
-
-
-def gini(score: Floats, good: Flags, *, minus: Floats | None = None) -> list[float] | None:
+def gini(labels: Labels, *, minus: Floats | None = None) -> list[float] | None:
     """Return 2 AUC - 1 with its 95% interval by DeLong's method; with `minus`, by how much it exceeds that score's.
 
-    >>> gini(np.arange(20.0), np.arange(20) >= 10)
+    >>> gini(Labels.of(np.arange(20.0), np.arange(20) >= 10))
     [1.0, 1.0, 1.0]
     """
-    if min(good.sum(), (~good).sum()) < MIN_OF_EACH:
+    counted = labels.weight > 0
+    labels = labels[counted]
+    if _too_few(labels):
         return None
-    of_goods, of_bads = _placements(score, good)
+    placement = _placements(labels.p_good, labels)
     if minus is not None:
-        other = _placements(minus, good)
-        of_goods = of_goods - other[0]
-        of_bads = of_bads - other[1]
-    value = 2 * of_goods.mean() - (minus is None)
-    margin = 2 * Z * np.sqrt(of_goods.var(ddof=1) / len(of_goods) + of_bads.var(ddof=1) / len(of_bads))
+        placement = placement - _placements(minus[counted], labels)
+
+    variance = 0.0
+    for side in (labels.good, ~labels.good):
+        weight = labels.weight[side]
+        mean = np.average(placement[side], weights=weight)
+        variance += weight**2 @ (placement[side] - mean) ** 2 / weight.sum() ** 2 * len(weight) / (len(weight) - 1)
+    value = 2 * mean - (minus is None)
+    margin = 2 * Z * np.sqrt(variance)
     return [float(value), float(max(value - margin, -1)), float(min(value + margin, 1))]
 
 
-def ks(score: Floats, good: Flags) -> list[float] | None:
+def ks(labels: Labels) -> list[float] | None:
     """Return the largest gap between the bad and the good cases' distributions, with a 95% interval.
 
     The interval is that of the gap at the score where it is largest. With few cases the largest gap errs high.
     """
-    if min(good.sum(), (~good).sum()) < MIN_OF_EACH:
+    labels = labels.counted()
+    if _too_few(labels):
         return None
-    goods, bads = (np.sort(score[side]).searchsorted(score, "right") / side.sum() for side in (good, ~good))
-    at = abs(bads - goods).argmax()
-    gap = abs(bads[at] - goods[at])
-    margin = Z * np.sqrt(goods[at] * (1 - goods[at]) / good.sum() + bads[at] * (1 - bads[at]) / (~good).sum())
+    sides = (labels[labels.good], labels[~labels.good])
+    goods, bads = (_share_below(side.p_good, side.weight, labels.p_good, "right") for side in sides)
+    widest = abs(bads - goods).argmax()
+    gap = abs(bads[widest] - goods[widest])
+    variance = 0.0
+    for side, share in zip(sides, (goods[widest], bads[widest]), strict=True):
+        variance += max(share * (1 - share), 0) * (side.weight @ side.weight) / side.weight.sum() ** 2
+    margin = Z * np.sqrt(variance)
     return [float(gap), float(max(gap - margin, 0)), float(min(gap + margin, 1))]
 
 
-def _placements(score: Floats, good: Flags) -> tuple[Floats, Floats]:
+def _too_few(labels: Labels) -> bool:
+    return bool(min(labels.good.sum(), (~labels.good).sum()) < MIN_OF_EACH)
+
+
+def _placements(score: Floats, labels: Labels) -> Floats:
     """The share of bad cases that each good one outscores, and of good ones that outscore each bad one. Ties halve."""
-    goods = np.sort(score[good])
-    bads = np.sort(score[~good])
 
-    def below(others: Floats, own: Floats) -> Floats:
-        return (others.searchsorted(own) + others.searchsorted(own, "right")) / (2 * len(others))
+    def below(others: Flags) -> Floats:
+        ends = (_share_below(score[others], labels.weight[others], score, side) for side in ("left", "right"))
+        return np.asarray(sum(ends) / 2)
 
-    return below(bads, score[good]), 1 - below(goods, score[~good])
+    return np.where(labels.good, below(~labels.good), 1 - below(labels.good))
+
+
+def _share_below(values: Floats, weight: Floats, limits: Floats, side: Any) -> Floats:
+    """The weighted share of `values` below each limit. On the "right" side, those equal to it count too."""
+    order = values.argsort()
+    cumulative = np.r_[0, weight[order].cumsum()]
+    return np.asarray(cumulative[values[order].searchsorted(limits, side)] / cumulative[-1])

@@ -244,6 +244,23 @@ class RunOptions(Options):
     cache: str | None = path("A folder in which finished runs are kept, and from which they are taken.", "DIR")
 
 
+class ReportOptions(Options):
+    """How a report for a committee is worded."""
+
+    currency: str | None = text("The unit of the amounts, such as USD or $.", "UNIT")
+    subject: str | None = choice(
+        None, "What the cases are. By default, payments if good_after is set, and else loans.", "loans", "payments"
+    )
+    bands: Any = by_column("Where to cut a protected column into groups; repeat it.", "COLUMN=25,62", _codes)
+
+
+class DeskReportOptions(ReportOptions):
+    """Which of a desk's cases a report covers."""
+
+    since: Any = anything("Cover only the cases decided from this date on.", "DATE")
+    until: Any = anything("Cover only the cases decided before this date.", "DATE")
+
+
 class PilotOptions(Options):
     """The pilots that `plan` compares."""
 

@@ -18,6 +18,7 @@ _GROUPS = (
     groups.HistoryOptions,
     groups.ReplayOptions,
     groups.RunOptions,
+    groups.ReportOptions,
     *rules.ALL,
 )
 

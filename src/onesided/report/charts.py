@@ -86,6 +86,40 @@ def vintages(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
     return _with_legend(axes, columns=4)
 
 
+def verdicts(rows: Sequence[Mapping[str, Any]], currency: str | None) -> Figure:
+    """Plot each segment's profit per case with its interval. Each verdict has a mark of its own."""
+    axes = _axes(_in_unit("Expected profit per case", currency), "", size=(6, 1.1 + 0.36 * len(rows)))
+    styles = {"widen": (_COLOURS[2], "^"), "stop": (_COLOURS[1], "v"), "wait": (_COLOURS[3], "o")}
+    for place, row in enumerate(rows):
+        colour, mark = styles[row["verdict"]]
+        axes.plot([row["profit_per_case_low"], row["profit_per_case_high"]], [place, place], color=colour)
+        axes.plot(row["profit_per_case"], place, mark, color=colour, label=row["verdict"].capitalize())
+    labels = ["\n".join(textwrap.wrap(printable(row["segment"]), 34, max_lines=2, placeholder="…")) for row in rows]
+    axes.set_yticks(range(len(rows)), labels, parse_math=False, fontsize=9)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.axvline(0, color="black", linewidth=0.7)
+    return _with_legend(axes, columns=3)
+
+
+def months(rows: Sequence[Mapping[str, Any]], currency: str | None) -> Figure:
+    """Plot each month's expected final profit with its interval, and what its ended cases have earned."""
+    axes = _axes("Month of decision", _in_unit("Profit", currency), size=(6, 3))
+    places = np.arange(len(rows))
+    final, low, high, so_far = (
+        np.array([row[key] for row in rows]) for key in ("profit", "profit_low", "profit_high", "profit_so_far")
+    )
+    axes.errorbar(places, final, [final - low, high - final], fmt="o", color=_COLOURS[0], label="At the end")
+    axes.plot(places, so_far, "x", color=_COLOURS[1], label="So far")
+    named = places[:: -(-len(rows) // 6)]
+    axes.set_xticks(named, [rows[place]["month"] for place in named])
+    axes.axhline(0, color="black", linewidth=0.7)
+    return _with_legend(axes)
+
+
+def _in_unit(label: str, currency: str | None) -> str:
+    return f"{label} ({_label(currency)})" if currency else label
+
+
 def effect(curve: EffectCurve, reach: float, *, dates: bool) -> Figure:
     """Plot a column's effect within plus or minus `reach`: a line over its numbers, and a bar for each other value."""
     figure = Figure(figsize=(5, 2.6), layout="constrained")
@@ -133,9 +167,10 @@ def inline(figure: Figure, caption: str) -> Chart:
     return Chart("<svg" + svg.getvalue().partition("<svg")[2], caption)
 
 
-def _axes(xlabel: str, ylabel: str) -> Axes:
-    axes = Figure(figsize=(5, 3.2), layout="constrained").subplots()
-    axes.set(xlabel=xlabel, ylabel=ylabel)
+def _axes(xlabel: str, ylabel: str, size: tuple[float, float] = (5, 3.2)) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
+    axes.set_xlabel(xlabel, parse_math=False)
+    axes.set_ylabel(ylabel, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e3e7ec", linewidth=0.6)
     for axis in (axes.xaxis, axes.yaxis):
@@ -157,6 +192,11 @@ def _label(name: str, width: int = 26) -> str:
 def _with_legend(axes: Axes, columns: int = 2) -> Figure:
     figure = axes.get_figure(root=True)
     assert figure is not None
-    for text in figure.legend(loc="outside upper center", ncols=columns, frameon=False, fontsize=9).get_texts():
+    handles, labels = axes.get_legend_handles_labels()
+    by_label = dict(zip(labels, handles, strict=True))
+    legend = figure.legend(
+        by_label.values(), by_label, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
+    )
+    for text in legend.get_texts():
         text.set_parse_math(False)
     return figure

@@ -69,8 +69,6 @@ def status(facts: Mapping[str, Any]) -> str:
             for band in facts["calibration"]
         ]
         parts.append(text.table(["Outcomes", "Predicted good", "Truly good"], bands, left=()))
-        if facts["pending"]:
-            parts.append(text.paragraph("If bad outcomes come sooner than good ones, those so far look too bad."))
     drifted = [f"{name} (stability index {index:.2f})" for name, index in facts["drifted"].items()]
     return "\n\n".join([*parts, text.bullets("Columns whose recent values have drifted", drifted or ["None found."])])
 

@@ -13,10 +13,11 @@ def as_text(facts: Mapping[str, Any]) -> str:
     unseen = facts["unseen"]
     money = partial(text.amount, scale=max(abs(known["profit"]), abs(audited["low"]), -unseen["low"], 1))
     first = f"{known['ended']:,} have ended, {known['bad']:,} of them bad, and earned {money(known['profit'])}."
-    first += (
-        f" {known['open']:,} are open, and by their age are expected to earn {money(known['open_profit'])}."
-        * bool(known["open"])
-    )
+    if known["open"]:
+        first += (
+            f" {known['open']:,} are open, and by their age are expected to earn {money(known['open_profit'])} "
+            f"(95% interval: {money(known['open_low'])} to {money(known['open_high'])})."
+        )
     second = (
         f"A random audit accepted {audited['tried']:,} of them. By a doubly robust estimate, all would have earned "
         f"{money(audited['estimate'])} (95% interval: {money(audited['low'])} to {money(audited['high'])})."
@@ -35,7 +36,7 @@ def as_text(facts: Mapping[str, Any]) -> str:
     lines = [
         f"{facts['choice']} would have accepted {facts['accepted']:,} of {facts['cases']:,} logged cases.",
         *(f"{name}: {part['cases']:,} cases. {words * bool(part['cases'])}" for name, (part, words) in parts.items()),
-        f"Together, with the interval of part 2 and the bounds of part 3: from {money(facts['low'])} to "
+        f"Together, with the intervals of parts 1 and 2 and the bounds of part 3: from {money(facts['low'])} to "
         f"{money(facts['high'])}. The {facts['logged']['accepted']:,} accepts that were really made earned "
         f"{money(facts['logged']['profit'])}"
         + f", and those still open are expected to add {money(facts['logged']['open_profit'])}"

@@ -40,24 +40,31 @@ def budget_table(budget: float, policies: Mapping[str, Mapping[str, Any]]) -> li
     return [f"The budget of {text.amount(budget, budget)}", text.Table(header, rows), text.paragraph(limit)]
 
 
-def group_tables(
-    groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str, *, truth: bool = True
-) -> list[Any]:
-    """Lay out a table per protected column. `truth` says whether the outcomes of rejected cases are known."""
+def group_tables(groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: str | None) -> list[Any]:
+    """Lay out a table per protected column, for a backtest's `policy` or, with None, for a desk.
+
+    Only a backtest knows how many good cases were turned away, and only a desk has overrides.
+    """
     parts: list[Any] = []
-    columns = {key: heading for key, heading in _GROUP_COLUMNS.items() if truth or key != "good_rejected_rate"}
+    columns = {key: heading for key, heading in _GROUP_COLUMNS.items() if policy or key != "good_rejected_rate"}
+    counts = (
+        {}
+        if policy
+        else {"overridden_to_accept": "Overrides\nto accept", "overridden_to_decline": "Overrides\nto decline"}
+    )
     for column, figures in groups.items():
         rows = [
             [
                 name + " *" * group["small"] + " (under four fifths)" * ((group["ratio_to_highest"] or [1])[0] < 0.8),
                 text.amount(group["cases"]),
                 *(_range(group[key]) for key in columns),
+                *(text.amount(group[key]) for key in counts),
             ]
             for name, group in figures.items()
         ]
         parts += [
-            text.paragraph(f"{policy}, by {column!r}"),
-            text.Table(["Group", "Cases", *columns.values()], rows),
+            text.paragraph(f"{policy}, by {column!r}" if policy else f"By {column!r}"),
+            text.Table(["Group", "Cases", *columns.values(), *counts.values()], rows),
         ]
     limit = (
         "In percent, with 95% intervals. * marks a group too small to judge. These figures describe the decisions. "

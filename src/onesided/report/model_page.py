@@ -53,12 +53,10 @@ def page(facts: Documentation) -> str:
             f"On {facts.new['cases']:,} later outcomes, its Gini is {version_text.with_interval(facts.new['gini'])}."
         )
     what = f"It is {_kind(model)}, and estimates the chance that a case is good."
-    answer = Answer(
-        f"Version {version.number} {status}.",
-        {"What it is": [what], "Its data": [trained], "How well it ranks": [tested]},
-    )
+    answer = Answer(f"Version {version.number} {status}.")
     shown = {name: size for name, size in sizes.items() if size > 0}
     sections = [
+        Section("What it is", [f"{what} {trained} {tested}"]),
         Section("Data and period", [text.Table(["Fact", "Value"], list(_facts(facts)), left=(0, 1))]),
         Section("Constraints", [list(_constraints(facts)) or "It has none: any effect may go either way."]),
         Section("Ranking and calibration", list(_performance(facts))),

@@ -1,6 +1,6 @@
 """A self-contained HTML page, which needs no script, font or network request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from onesided.utils.errors import printable
+
+_MAX_FINDINGS = 3
 
 
 @dataclass(frozen=True)
@@ -28,24 +30,28 @@ class Bars:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over parts: paragraphs, lists of points, `text.Table`s, `Bars`, `Code`, or tuples of charts."""
+    """A heading over parts: paragraphs, lists of points, `text.Table`s, `Bars`, or tuples of charts."""
 
     heading: str
     parts: Sequence[Any]
 
 
+class KeyFigure(NamedTuple):
+    """A large figure on the first screen, with up to two small lines below it."""
+
+    label: str
+    value: str
+    detail: str = ""
+    note: str = ""
+
+
 class Answer(NamedTuple):
-    """The first screen: a sentence that sums it up, then a label with some sentences for each question."""
+    """The first screen. Of the findings that need `attention`, it shows three, and a later section has them all."""
 
     headline: str
-    lines: Mapping[str, Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Code:
-    """A formula, set apart so that it can be copied."""
-
-    text: str
+    figures: Sequence[KeyFigure] = ()
+    chart: Chart | None = None
+    attention: Sequence[str] = ()
 
 
 def html(title: str, answer: Answer, sections: Sequence[Section]) -> str:
@@ -57,4 +63,8 @@ def html(title: str, answer: Answer, sections: Sequence[Section]) -> str:
         "plain": lambda s: printable(s.replace("\n", " ")),
     }
     template = environment.from_string(files("onesided.report").joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(title=title, answer=answer, sections=[section for section in sections if section.parts])
+    sections = [section for section in sections if section.parts]
+    if len(answer.attention) > _MAX_FINDINGS:
+        sections.insert(0, Section("Also needs attention", [list(answer.attention[_MAX_FINDINGS:])]))
+    answer = answer._replace(attention=answer.attention[:_MAX_FINDINGS])
+    return template.render(title=title, answer=answer, sections=sections)

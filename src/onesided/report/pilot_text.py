@@ -14,9 +14,8 @@ _LIMITS = (
     "Nobody has seen an outcome of the rejected, so each line is an assumption, and the truth may be worse than all "
     "three. Only the worst loss, in which every explored case loses its whole exposure, does not rest on one.",
     "The marginal accept is the tenth of last year's funded cases that the model finds riskiest.",
-    "A segment shows itself once its bad outcomes are so few that it is above break-even with 90% confidence. The "
-    "month is the one by which that happens four times in five, if it is as good as your average funded case. Early "
-    "signals can bring it forward.",
+    "A segment shows itself once the monthly pack says to widen it. The month is the one in which that is expected, "
+    "if the segment is as good as your average funded case.",
     "The model is held as it is today, and no reserve comes back during the pilot. A real one learns as outcomes come, "
     "and lends again what is repaid. So this is closest for outcomes that take longer than the pilot.",
 )

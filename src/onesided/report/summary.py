@@ -1,4 +1,4 @@
-"""The first screen of a backtest's page, and the warnings that open a desk's too."""
+"""The first screen of a backtest's page, and the paragraphs that explain it."""
 
 import re
 from collections.abc import Iterator
@@ -6,60 +6,106 @@ from functools import partial
 
 import numpy as np
 
-from onesided.metrics.figures import Figures
-from onesided.metrics.pack import ALL, SCORE, Tables
+from onesided.metrics.figures import Figures, running_profit, time_axis
 from onesided.policies.building import EVERYONE, INCUMBENT
-from onesided.report import backtest_text, text
-from onesided.report.page import Answer
-from onesided.report.sections import drifted_columns, rows_of
+from onesided.report import attention, backtest_text, charts, text
+from onesided.report.page import Answer, Chart, KeyFigure
+from onesided.report.wording import Wording
 
 GREEDY = "greedy"
-FOUR_FIFTHS = 0.8
 _WORDS = {INCUMBENT: "today's rule", GREEDY: "plain retraining", EVERYONE: "accepting everyone"}
-_MISCALIBRATION, _MAX_WARNINGS = 1.2, 3
+
+
+def wording_of(result: Figures) -> Wording:
+    assert result.origin is not None
+    scale = max(abs(figures[key] or 0) for figures in result.policies.values() for key in ("profit", "regret"))
+    return Wording.of(result.origin.wording, result.origin.options, scale)
 
 
 def of_backtest(result: Figures) -> Answer:
+    first, rival = _compared(result)
+    words = wording_of(result)
+    figures = list(_figures(result, first, rival, words))
+    findings = list(_attention(result, first, rival, words))
+    return Answer(_verdict(result, first, rival, words), figures, _chart(result, first, rival), findings)
+
+
+def in_full(result: Figures) -> list[str]:
+    """Three paragraphs: what changes, what it earns, and what it can lose."""
+    first, rival = _compared(result)
+    parts = (_changes(result, first, rival), _earnings(result, first, rival), _losses(result, first))
+    return [" ".join(sentences) for sentences in parts]
+
+
+def _compared(result: Figures) -> tuple[str, str]:
+    """The new policy, and the one that it is set against."""
     first = next(iter(result.books))
-    money = partial(backtest_text.money, result)
-    rival = next(name for name in (INCUMBENT, GREEDY, EVERYONE) if name in result.books and name != first)
-    lines = {
-        "What changes": list(_changes(result, first, rival)),
-        "What it earns": list(_earnings(result, first, rival)),
-        "What it can lose": list(_losses(result, first)),
-        "Needs attention": list(_attention(result, first, rival)) or ["The checks on this page found nothing."],
-    }
+    return first, next(name for name in (INCUMBENT, GREEDY, EVERYONE) if name in result.books and name != first)
+
+
+def _verdict(result: Figures, first: str, rival: str, words: Wording) -> str:
+    if result.origin and result.origin.leaky:
+        return "These figures may be far too good: a column seems to give the outcome away."
     gap = result.difference(first, rival)
     theirs = result.policies[rival]["profit"] or 0
     share = f" ({abs(gap.mean) / theirs:.1%})" if theirs > 0 else ""
-    found = f"{money(abs(gap.mean))}{share} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
-    if result.evidence and result.evidence.leaky:
-        return Answer("These figures may be far too good: a column seems to give the outcome away.", lines)
+    found = f"{words.round_money(abs(gap.mean))}{share} {'less' if gap.mean < 0 else 'more'} than {_WORDS[rival]}"
     if gap.within_noise is not False:
         luck = "that could be luck" if gap.within_noise else "one run cannot tell that from luck"
-        return Answer(f"The case for a pilot is not made: the new policy would have earned {found}, and {luck}.", lines)
+        return f"The case for a pilot is not made: the new policy would have earned {found}, and {luck}."
     verdict = "speaks for" if gap.mean > 0 else "speaks against"
-    return Answer(f"This replay {verdict} a pilot: the new policy would have earned {found}.", lines)
+    return f"This replay {verdict} a pilot: the new policy would have earned {found}."
+
+
+def _figures(result: Figures, first: str, rival: str, words: Wording) -> Iterator[KeyFigure]:
+    ours = result.policies[first]
+    theirs = result.policies[rival]
+    money = words.round_money
+
+    def gain_over(label: str, other: str) -> KeyFigure:
+        gap = result.difference(first, other)
+        ends = "" if gap.low is None or gap.high is None else f"{money(gap.low)} to {money(gap.high)}"
+        return KeyFigure(label, money(gap.mean), ends)
+
+    yield gain_over(f"Profit over {_WORDS[rival]}", rival)
+    if GREEDY in result.books and GREEDY not in (first, rival):
+        yield gain_over("Of which by exploring", GREEDY)
+    for key, label in (("accept_rate", f"{words.applications.capitalize()} accepted"), ("bad_rate", "Bad rate")):
+        yield KeyFigure(label, text.share(ours[key]), f"{text.share(theirs[key])} for {_WORDS[rival]}")
+    budget = result.guarded.budget
+    cap = "with no budget" if budget is None else f"under a budget of {money(budget)}"
+    yield KeyFigure("Worst loss from exploring", money(ours["worst_loss"] or 0), cap)
+
+
+def _chart(result: Figures, first: str, rival: str) -> Chart:
+    ahead = {"The new policy": first}
+    if GREEDY in result.books and GREEDY not in (first, rival):
+        ahead["Its model, never exploring"] = GREEDY
+    gaps = {label: running_profit(result, name) - running_profit(result, rival) for label, name in ahead.items()}
+    figure = charts.over_time(time_axis(result), gaps, f"Profit over {_WORDS[rival]}")
+    return charts.inline(figure, "Each case's final profit is counted when it is decided. Bands span the runs.")
 
 
 def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
     ours = result.policies[first]
     theirs = result.policies[rival]
     book = result.books[first][0]
+    words = wording_of(result)
     period = " from {:%B %Y} to {:%B %Y}".format(*book["date"][[0, -1]]) if "date" in book.columns else ""
     history = f", after learning from {result.rows - len(book):,} earlier ones" * (result.rows > len(book))
     accepted, bad = ([text.share(each[key]) for each in (ours, theirs)] for key in ("accept_rate", "bad_rate"))
     yield (
-        f"The new policy decided {len(book):,} past applications{period}{history}. It accepts {accepted[0]}, of which "
-        f"{bad[0]} go bad. {_WORDS[rival].capitalize()} accepts {accepted[1]}, of which {bad[1]} go bad."
+        f"The new policy decided {len(book):,} past {words.applications}{period}{history}. "
+        f"It accepts {accepted[0]}, of which {bad[0]} go bad. "
+        f"{_WORDS[rival].capitalize()} accepts {accepted[1]}, of which {bad[1]} go bad."
     )
-    if rival == INCUMBENT and result.evidence:
+    if rival == INCUMBENT and result.origin:
         pairs = [(a["accept"], b["accept"]) for a, b in zip(result.books[first], result.books[rival], strict=True)]
         added, dropped = np.array([((a & ~b).sum(), (b & ~a).sum()) for a, b in pairs]).mean(axis=0)
-        options = result.evidence.options
+        options = result.origin.options
         behind = ", behind the same hard rules" * bool(options.must_reject or options.must_refer or options.must_accept)
         yield (
-            f"Today's rule is {options.incumbent}{behind}. Against it, {added:,.0f} applications are newly "
+            f"Today's rule is {options.incumbent}{behind}. Against it, {added:,.0f} {words.applications} are newly "
             f"accepted, and {dropped:,.0f} newly declined."
         )
 
@@ -68,7 +114,7 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
     money = partial(backtest_text.money, result)
     gap = result.difference(first, rival)
     ours, theirs = (money(result.policies[name]["profit"]) for name in (first, rival))
-    yield f"{ours} in the file's unit of money, against {theirs} for {_WORDS[rival]}."
+    yield f"It earns {ours}, against {theirs} for {_WORDS[rival]}."
     if gap.low is not None:
         yield f"Over {result.seeds} runs, the difference has a 95% interval of {money(gap.low)} to {money(gap.high)}."
     if first == GREEDY:
@@ -81,7 +127,7 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
             yield f"Its model alone gives about {money(gap.mean - added.mean)} of the difference."
         luck = ", which could be luck" * (added.within_noise is not False)
         effect = f"did not pay: it cost {money(-added.mean)}" if added.mean <= 0 else f"adds {money(added.mean)}"
-        yield f"Against that model alone, trying applications that it doubts, to learn from them, {effect}{luck}."
+        yield f"Against that model alone, trying cases that it doubts, to learn from them, {effect}{luck}."
 
 
 def _losses(result: Figures, first: str) -> Iterator[str]:
@@ -97,7 +143,7 @@ def _losses(result: Figures, first: str) -> Iterator[str]:
             "accepts. Each open one counts against it in full, and they stop by themselves while it is used up."
         )
     refused = figures.get("refused_for_budget")
-    held_back = f", and the budget turned away {refused:,.0f} applications" if refused else ""
+    held_back = f", and the budget turned away {refused:,.0f} cases" if refused else ""
     yield f"At their worst, in any run, they had lost {money(figures['worst_loss'])}{held_back}."
     if INCUMBENT in result.books:
         yield "The other accepts are ones that you would make today. Their losses have no cap."
@@ -105,47 +151,18 @@ def _losses(result: Figures, first: str) -> Iterator[str]:
         yield "Losses on the other accepts have no cap."
 
 
-def _attention(result: Figures, first: str, rival: str) -> Iterator[str]:
-    if result.evidence and result.evidence.leaky:
+def _attention(result: Figures, first: str, rival: str, words: Wording) -> Iterator[str]:
+    if result.origin and result.origin.leaky:
         yield "A column seems to give the outcome away: see Warnings."
-    yield from attention(result.tables(), final=True)
-    if rival != EVERYONE and (gap := result.difference(EVERYONE, first).mean) > 0:
+    yield from attention.in_tables(result.tables())
+    gap = result.difference(EVERYONE, first).mean
+    if rival != EVERYONE and gap > 0:
         yield (
-            f"Accepting everyone in this file would have earned {backtest_text.money(result, gap)} more than the new "
-            "policy, with no cap. If the file holds only loans that were made, it cannot show how applicants who were "
-            "really declined would do."
+            f"Accepting everyone in this file would have earned {words.round_money(gap)} more. A file of accepted "
+            f"{words.accepts} cannot show how those that were really declined would do."
         )
-    yield from (re.split(r"(?<=\.) ", notice)[0] for notice in result.notices[:_MAX_WARNINGS])
-    more = len(result.notices) - _MAX_WARNINGS
-    if more > 0:
-        yield f"See Warnings for those in full, and for {more} more."
-
-
-def attention(tables: Tables, *, final: bool) -> Iterator[str]:
-    """Yield what a committee must not miss. Calibration is judged only if the outcomes are `final`."""
-    for row in rows_of(tables, "groups"):
-        if row["ratio_to_highest"] is not None and row["ratio_to_highest"] < FOUR_FIFTHS:
-            few = f", though it has only {row['cases']:,.0f} cases" * row["small"]
-            yield (
-                f"Under four fifths: the protected group {row['column']} {row['group']} is accepted "
-                f"{np.floor(100 * row['ratio_to_highest']) / 100:.2f} times as often as the highest{few}."
-            )
-    rows = [
-        row for row in rows_of(tables, "ranking") if final and (row["period"] != ALL or len(tables["ranking"]) == 1)
-    ]
-    for row in rows[-1:]:
-        predicted = row["predicted_bad"]
-        actual = row["actual_bad"]
-        beyond_luck = abs(actual - predicted) > 3 * np.sqrt(predicted * (1 - predicted) / row["ended"])
-        if beyond_luck and max(predicted, actual) > _MISCALIBRATION * min(predicted, actual):
-            yield f"In the latest period the model expected {predicted:.1%} of cases to go bad, and {actual:.1%} did."
-    names = ["the score" if name == SCORE else name for name in drifted_columns(tables)]
-    if names:
-        more = f" and {len(names) - 3} more" * (len(names) > 3)
-        yield (
-            f"The latest applicants differ markedly from the first (a stability index over 0.2) in "
-            f"{', '.join(names[:3])}{more}: see Stability."
-        )
+    if result.notices:
+        yield f"The file or the replay gave cause for notes, {len(result.notices)} in all: see Warnings, at the end."
 
 
 def limits(result: Figures) -> list[str]:

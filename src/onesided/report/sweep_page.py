@@ -22,8 +22,8 @@ def figure(options: Combinations, results: Sequence[Figures]) -> Any:
 
 def page(options: Combinations, results: Sequence[Figures]) -> str:
     first = next(iter(results[0].books))
-    evidence = results[0].evidence
-    assert evidence is not None
+    origin = results[0].origin
+    assert origin is not None
     assumes = bool(sweep_text.assumed(options, results))
     opening = summary.of_backtest(results[0 if assumes else sweep_text.best(results)])
     headline = sweep_text.verdict(options, results) + f" Below is the first: {in_words(options[0])}." * assumes
@@ -42,6 +42,6 @@ def page(options: Combinations, results: Sequence[Figures]) -> str:
         Section("The first combination", [results[0].setting]),
         Section("Warnings", [notices] if (notices := sweep_text.notices(results)) else []),
         Section("What this cannot tell", [[*[picked] * (not assumes), *summary.limits(results[0])]]),
-        Section("To reproduce this page", [[*evidence.provenance, f"Added to that command: {varied}"]]),
+        Section("To reproduce this page", [[*origin.provenance, f"Added to that command: {varied}"]]),
     ]
-    return html(evidence.title, opening._replace(headline=headline), sections)
+    return html(origin.title, opening._replace(headline=headline), sections)

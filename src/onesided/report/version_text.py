@@ -8,10 +8,7 @@ from onesided.report import text
 
 _Rows = Sequence[Mapping[str, Any]]
 _MAX_AUTOMATIC = 15
-OPEN_CASES = (
-    "Bad outcomes often come sooner than good ones. While cases are open, the bad rate among those that have ended "
-    "is therefore higher than it will be, and every version looks too lenient."
-)
+OPEN_CASES = "Open cases count as far as they have aged, so the rates are those expected at the end."
 
 
 def trained(facts: Mapping[str, Any]) -> str:
@@ -106,7 +103,27 @@ def comparison(facts: Mapping[str, Any]) -> str:
         )
     else:
         parts.append("The desk has decided no application yet, so there is no swap set.")
-    return "\n\n".join([*parts, *_on_new_outcomes(facts)])
+    return "\n\n".join([*parts, *_by_group(facts["groups"]), *_on_new_outcomes(facts)])
+
+
+def _by_group(rows: _Rows) -> list[str]:
+    """Each protected group's accept rate under both versions, and as a share of the highest rate in its column."""
+    cells = []
+    for row in rows:
+        figures = []
+        for version in ("active", "candidate"):
+            highest = max(other[version] for other in rows if other["column"] == row["column"])
+            figures += [text.share(row[version]), f"{row[version] / highest:.2f}" if highest else "-"]
+        cells.append([f"{row['column']} {row['group']}", text.amount(row["cases"]), *figures])
+    header = [
+        "Protected group",
+        "Cases",
+        "Active:\naccepted",
+        "against\nthe highest",
+        "Candidate:\naccepted",
+        "against\nthe highest",
+    ]
+    return [text.table(header, cells)] if cells else []
 
 
 def _on_new_outcomes(facts: Mapping[str, Any]) -> list[str]:
@@ -124,7 +141,7 @@ def _on_new_outcomes(facts: Mapping[str, Any]) -> list[str]:
         verdict = f"The candidate ranks cases {word}: its Gini less the active one's is {with_interval(gain)}."
     bands = [
         [str(i), *(text.share(1 - each) for band in pair for each in (band["predicted"], band["good_rate"][0]))]
-        for i, pair in enumerate(zip(*(each["calibration"] for each in figures.values()), strict=True), 1)
+        for i, pair in enumerate(zip(*(each["calibration"] for each in figures.values()), strict=False), 1)
     ]
     header = ["Band, riskiest first", "Active:\npredicted bad", "\nactual", "Candidate:\npredicted bad", "\nactual"]
     return [

@@ -9,21 +9,22 @@ from typing import Any, overload
 import polars as pl
 
 from onesided.data.units import with_units
-from onesided.engine.protected import groups_of
+from onesided.engine.protected import groups_by_column
 from onesided.history import reference
 from onesided.history.preparing import BACKTEST_GROUPS, Prepared, prepared
 from onesided.history.reading import read_outcomes
 from onesided.history.stakes import notices_of_exposure, stakes_of
 from onesided.history.table import Labelled
 from onesided.io.reading import Table
-from onesided.metrics.figures import Books, Evidence, Guarded
+from onesided.metrics.figures import Books, Guarded, Origin
 from onesided.options import rules
 from onesided.options.declare import from_options, option_names, option_values
-from onesided.options.groups import ModelOptions, PolicyOptions, ReplayOptions, RunOptions
+from onesided.options.groups import ModelOptions, PolicyOptions, ReplayOptions, ReportOptions, RunOptions
 from onesided.options.settings import with_settings
 from onesided.policies import BUILT_IN, Policy
 from onesided.policies.building import build_policies
 from onesided.report.writing import check_target, write_report
+from onesided.studies.books import book_of_run
 from onesided.studies.comparison import Comparison, compare
 from onesided.studies.description import setting
 from onesided.studies.provenance import provenance
@@ -34,7 +35,9 @@ from onesided.utils.errors import InputError, Notice, distinct, issue, notify, u
 
 _RUN_ONLY_OPTIONS = {"budget", "budget_pace", "explore_floor", "audit_rate", "history", "batch", "policy", "model"}
 _RUN_ONLY_OPTIONS |= {"cut_off", "max_bad_rate"}
-_RUN_ONLY_OPTIONS |= {name for group in (RunOptions, ModelOptions, *rules.ALL) for name in option_names(group)}
+_RUN_ONLY_OPTIONS |= {
+    name for group in (RunOptions, ReportOptions, ModelOptions, *rules.ALL) for name in option_names(group)
+}
 _LIMITS = (
     "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
     "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
@@ -112,6 +115,7 @@ def _plan_backtest(
     policies = _policies(options)
     replay = from_options(ReplayOptions, options)
     runs = from_options(RunOptions, options)
+    wording = from_options(ReportOptions, options)
     shared = next(iter(policies.values()))
     seeds = range(runs.seed, runs.seed + runs.seeds)
     delay = replay.delay if replay.date else None  # A delay changes the prepared table only if there are dates.
@@ -120,16 +124,18 @@ def _plan_backtest(
         memo[key] = prepared(read, options, shared)
     table, reading, hidden, features, notices, leaky = memo[key]
     notices = [*notices, *notices_of_exposure(table, shared.budget)]
+    groups = _by_row(table, groups_by_column(table.cases, shared.protected, wording.bands))
     streams = {seed: (table, Stream.of(table, replay, seed)) for seed in seeds}
     stream = streams[runs.seed][1]
     if not table.finished[stream.arriving].any():
         raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
 
     def finish(books: Books, later: list[Notice], effects: dict[str, float]) -> BacktestResult:
-        customers = _by_row(table, [shared.audit_by], groups=False)[shared.audit_by] if shared.audit_by else None
+        by = shared.audit_by
+        customers = _by_row(table, {by: table.cases.column(by)})[by] if by else None
         name = Path(source).name if isinstance(source, str | os.PathLike) else "a table"
         terms = from_options(PolicyOptions, option_values(shared) | changes)
-        origin = provenance(source, {**options, "policy": list(policies)}, seeds)
+        source_lines = provenance(source, {**options, "policy": list(policies)}, seeds)
         return BacktestResult(
             rows=int(table.finished.sum()),
             books=books,
@@ -137,10 +143,9 @@ def _plan_backtest(
             notices=(*notices, *map(str, _news_among(later))),
             limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
-            guarded=Guarded(shared.budget, _by_row(table, shared.protected), shared.audit_rate > 0, customers),
-            evidence=Evidence(
-                f"Backtest of {name}", table.rows, table.cases, features, table.known, terms, effects, origin, leaky
-            ),
+            guarded=Guarded(shared.budget, groups, shared.audit_rate > 0, customers),
+            first_run=book_of_run(next(iter(books.values()))[0], table, stream, features, terms, read.found.styles),
+            origin=Origin(f"Backtest of {name}", source_lines, terms, wording, effects, features[stream.past], leaky),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.
@@ -148,10 +153,9 @@ def _plan_backtest(
     return Comparison({name: replace(one, **changes) for name, one in policies.items()}, streams), finish, notices
 
 
-def _by_row(table: Labelled, columns: Sequence[str], *, groups: bool = True) -> dict[str, pl.Series]:
-    """Return each column's protected groups (or its cells, without `groups`), indexed by row of the user's table."""
+def _by_row(table: Labelled, cells: Mapping[str, Any]) -> dict[str, pl.Series]:
+    """Turn each of these columns into text, indexed by row of the user's table."""
     blank = pl.Series(dtype=pl.String).clear(int(table.rows.max()) + 1)
-    cells = {name: groups_of(table.cases, name) if groups else table.cases.column(name) for name in columns}
     return {name: blank.clone().scatter(table.rows, list(map(str, values))) for name, values in cells.items()}
 
 

@@ -9,12 +9,13 @@ import polars as pl
 
 from onesided.data.intake import to_cases
 from onesided.history.table import Labelled
-from onesided.metrics.figures import Evidence
+from onesided.metrics.figures import Origin
 from onesided.metrics.profit import segment_figures
 from onesided.options.declare import from_options
-from onesided.options.groups import PolicyOptions, ReplayOptions, RunOptions
+from onesided.options.groups import PolicyOptions, ReplayOptions, ReportOptions, RunOptions
 from onesided.policies.building import EVERYONE, build_policies
 from onesided.report import text
+from onesided.studies.books import book_of_run
 from onesided.studies.comparison import Comparison, compare
 from onesided.studies.results import BacktestResult
 from onesided.studies.stream import Stream
@@ -82,19 +83,17 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
         each = [segment_figures(book, member) for book, member in zip(books[name], members, strict=True)]
         segment[name] = {key: fmean(figures[key] for figures in each) for key in each[0]}
     first = tables[runs.seed]
-    origin = (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
-    evidence = Evidence(
-        "A simulated loan book",
-        first.rows,
-        first.cases,
-        first.cases,
-        None,
-        from_options(PolicyOptions, shared),
-        effects,
-        origin,
-    )
+    source_lines = (f"Command: onesided demo --seed={runs.seed} --seeds={runs.seeds}", versions())
+    terms = from_options(PolicyOptions, shared)
     result = BacktestResult(
-        PAST + ARRIVING, books, _STORY, tuple(map(str, notices)), (_TRUTH, _CAVEAT), True, evidence=evidence
+        PAST + ARRIVING,
+        books,
+        _STORY,
+        tuple(map(str, notices)),
+        (_TRUTH, _CAVEAT),
+        exact=True,
+        first_run=book_of_run(next(iter(books.values()))[0], first, stream, first.cases, terms, {}),
+        origin=Origin("A simulated loan book", source_lines, terms, ReportOptions(), effects, first.cases[stream.past]),
     )
     return DemoResult(result, segment)
 

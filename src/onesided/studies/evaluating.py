@@ -1,7 +1,8 @@
 """The `evaluate` function: what another rule, or another model version, would have earned on logged decisions."""
 
+import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from onesided.data.cases import Cases
 from onesided.data.formulas import parse
-from onesided.desk import Desk
+from onesided.data.intake import to_cases
+from onesided.desk import Desk, reporting
+from onesided.desk.books import rows_in_force
 from onesided.desk.desk import session_of
-from onesided.io.parsing.columns import days_in
+from onesided.io.parsing.columns import as_series, days_in
 from onesided.io.parsing.dates import shown_day
-from onesided.metrics.off_policy import MIN_AUDITED, Audited, Known, Unseen, evaluated
+from onesided.io.parsing.labels import find, fold
+from onesided.metrics.book import Book
+from onesided.metrics.off_policy import MIN_AUDITED, Audited, Known, Unseen, evaluated, known_of
 from onesided.options import groups
 from onesided.options.declare import option_names
 from onesided.options.settings import with_settings
@@ -32,7 +38,7 @@ class Evaluation:
 
     Attributes:
         known: The cases that were accepted for sure: `cases`, `ended`, `bad`, their `profit`, and for the `open` ones
-            the `open_profit` that is expected by their age.
+            the `open_profit` that is expected of them, with its 95% interval from `open_low` to `open_high`.
         audited: The cases that a random audit covers: `cases`, `tried`, and the `estimate` of their profit with its 95%
             interval from `low` to `high`.
         unseen: The cases with no chance of an accept: `cases`, the bounds `low` and `high`, and the model's `guess`.
@@ -50,15 +56,14 @@ class Evaluation:
         known = self.known
         audited = self.audited
         unseen = self.unseen
-        sure = known.profit + known.open_profit
         return {
             **self._about,
             "accepted": known.cases + audited.cases + unseen.cases,
             "known": known._asdict(),
             "audited": audited._asdict(),
             "unseen": unseen._asdict(),
-            "low": sure + audited.low + unseen.low,
-            "high": sure + audited.high + unseen.high,
+            "low": known.profit + known.open_low + audited.low + unseen.low,
+            "high": known.profit + known.open_high + audited.high + unseen.high,
             "notes": list(self.notes),
         }
 
@@ -100,15 +105,18 @@ def evaluate(
     if not isinstance(source, Desk) and not _is_a_desk(source):
         if rule is None:
             raise InputError("Model versions belong to a desk. For a table, give its score's column in a rule.")
-        log = logs.of_table(source, with_settings(settings, options))
-        return _evaluation(log, f"The rule {rule}", *_by_rule(log, rule), since, until)
+        book = logs.of_table(source, with_settings(settings, options))
+        return _evaluation(book, f"The rule {rule}", *_by_rule(book, book.cases, rule), since, until)
     if options:
         raise InputError(f"A desk knows its own columns and stakes, so leave out {listed(options)}.")
     with nullcontext(source) if isinstance(source, Desk) else Desk.open(source, model=model) as desk:
-        log = logs.of_desk(desk)
-        if rule is not None:
-            return _evaluation(log, f"The rule {rule}", *_by_rule(log, rule), since, until)
-        return _evaluation(log, f"Version {version}", *_by_version(log, desk, version), since, until)
+        export, decided = reporting.read(session_of(desk))
+        if decided is None:
+            raise InputError("The desk has no real decision yet, so there is nothing to evaluate.")
+        if rule is None:
+            return _evaluation(decided, f"Version {version}", *_by_version(decided, desk, version), since, until)
+        cases = _as_received(decided, export, parse(rule).columns)
+        return _evaluation(decided, f"The rule {rule}", *_by_rule(decided, cases, rule), since, until)
 
 
 def _is_a_desk(source: Any) -> bool:
@@ -119,19 +127,28 @@ def _is_a_desk(source: Any) -> bool:
     return str(source).startswith("postgres") and "://" in str(source)
 
 
-def _by_rule(log: logs.Log, rule: str) -> tuple[Flags, list[str]]:
-    formula = parse(rule)
-    holds = formula.holds(log.received(formula.columns))
-    undecided = int((np.isnan(holds) & log.usable).sum())
-    return holds == 1, [
-        f"An empty cell leaves the rule undecided on {undecided:,} cases, which count as declined."
-    ] * bool(undecided)
+def _as_received(book: Book, export: pl.DataFrame, names: Sequence[str]) -> Cases:
+    """A desk's cases in the named columns, which may be `p_good`, or ones that the policy has not typed."""
+    if set(map(fold, names)) <= set(map(fold, book.cases.names)):
+        return book.cases
+    cases = []
+    for p_good, stored in zip(book.estimate.tolist(), rows_in_force(export)["case"], strict=True):
+        cases.append({"p_good": p_good} | {fold(name): cell for name, cell in json.loads(stored).items()})
+    sent = dict.fromkeys(key for case in cases for key in case)
+    keys = {name: find(fold(name), sent) for name in names}
+    return to_cases(pl.DataFrame([as_series(name, [case.get(key) for case in cases]) for name, key in keys.items()]))
 
 
-def _by_version(log: logs.Log, desk: Desk, number: Any) -> tuple[Flags, list[str]]:
+def _by_rule(book: Book, cases: Cases, rule: str) -> tuple[Flags, list[str]]:
+    holds = parse(rule).holds(cases)
+    undecided = int((np.isnan(holds) & ~book.erased).sum())
+    note = f"An empty cell leaves the rule undecided on {undecided:,} cases, which count as declined."
+    return holds == 1, [note] if undecided else []
+
+
+def _by_version(book: Book, desk: Desk, number: Any) -> tuple[Flags, list[str]]:
     with session_of(desk).reading() as (connection, replica):
         version = replica.look_up(connection, number)
-    book = log.book
     notes = ["This is the model alone, behind today's hard rules. It leaves out exploring and the other guards."]
     if (book.accept & (book.at < version.lineage.time) & (book.ended | (version.lineage.open > 0))).any():
         notes.append(
@@ -141,9 +158,8 @@ def _by_version(log: logs.Log, desk: Desk, number: Any) -> tuple[Flags, list[str
     return version.accepts(book.cases, version.logit(book.cases)) & ~book.barred, notes
 
 
-def _evaluation(log: logs.Log, choice: str, wanted: Flags, notes: list[str], since: Any, until: Any) -> Evaluation:
-    book = log.book
-    counted = log.usable
+def _evaluation(book: Book, choice: str, wanted: Flags, notes: list[str], since: Any, until: Any) -> Evaluation:
+    counted = ~book.erased
     for name, limit, test in (("since", since, np.greater_equal), ("until", until, np.less)):
         if limit is not None:
             if not book.dated:
@@ -151,25 +167,24 @@ def _evaluation(log: logs.Log, choice: str, wanted: Flags, notes: list[str], sin
             counted = counted & test(book.at, days_in(name, [limit])[0])
     if not counted.any():
         raise InputError("No logged decision falls in that period.")
-    known, audited, unseen = evaluated(book, wanted & counted, log.p_accept, log.draw)
-    made = evaluated(book, book.accept & counted, np.ones(len(book)))[0]
+    known, audited, unseen = evaluated(book, wanted & counted)
+    made = known_of(book, book.accept & counted)
     logged = {"accepted": made.cases, "profit": made.profit, "open": made.open, "open_profit": made.open_profit}
-    notes = [*notes, *_notes(log, wanted & counted, audited)]
+    notes = [*notes, *_notes(book, wanted & counted, audited)]
     return Evaluation(
         known, audited, unseen, tuple(notes), {"choice": choice, "cases": int(counted.sum()), "logged": logged}
     )
 
 
-def _notes(log: logs.Log, wanted: Flags, audited: Audited) -> Iterator[str]:
-    book = log.book
-    if not audited.cases and (wanted & (log.p_accept > 0) & (log.p_accept < 1)).any():
+def _notes(book: Book, wanted: Flags, audited: Audited) -> Iterator[str]:
+    if not audited.cases and (wanted & (book.p_accept > 0) & (book.p_accept < 1)).any():
         yield f"Fewer than {MIN_AUDITED} audited cases have an outcome, so the audit's declines are in part 3 for now."
-    unknown_chance = int((wanted & ~book.accept & np.isnan(log.p_accept)).sum())
+    unknown_chance = int((wanted & ~book.accept & np.isnan(book.p_accept)).sum())
     if unknown_chance:
         yield f"The log has no chance of an accept for {unknown_chance:,} declined cases, so they are in part 3."
     if (wanted & book.open).any() and book.timing is None:
         yield "Without the dates of outcomes, what is expected of the open cases is rough, and may be too high."
     elif (wanted & book.open).any() and book.timing and book.timing.guessed > MAX_GUESSED:
         yield "The book is too young to show when most bad outcomes come, so what is expected of open cases is a guess."
-    if not log.usable.all():
-        yield f"{(~log.usable).sum():,} erased cases are left out."
+    if book.erased.any():
+        yield f"{book.erased.sum():,} erased cases are left out."

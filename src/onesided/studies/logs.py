@@ -1,29 +1,24 @@
-"""A log of past decisions, from a desk or from a table, as `evaluate` needs it."""
+"""A file of past decisions as a `Book`."""
 
-import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from onesided.data.cases import Cases
 from onesided.data.excluded_columns import excluded_columns
-from onesided.data.intake import to_cases
 from onesided.data.maturities import maturities_in
 from onesided.data.sample import Sample
 from onesided.data.targets import outcomes_in
-from onesided.desk import Desk, reporting
-from onesided.desk.desk import session_of
 from onesided.desk.feeds.applications import ACCEPT_WORDS
 from onesided.engine import arguments
 from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.stakes import amounts_in
-from onesided.io.parsing.columns import as_series, numbers_in, texts_in
+from onesided.io.parsing.columns import numbers_in, texts_in
 from onesided.io.parsing.labels import find, fold
-from onesided.metrics.loan_book import LoanBook
+from onesided.metrics.audit import draws_by
+from onesided.metrics.book import Book
 from onesided.models.protocols import estimate
 from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.options import groups
@@ -35,56 +30,7 @@ from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
 
 
-class Log(NamedTuple):
-    """A book with each case's chance of an accept.
-
-    Attributes:
-        draw: Equal for the cases that the audit drew together, if there are any.
-        usable: The cases whose cells are still there.
-        received: Returns the cases in the named columns, whether or not a policy used those.
-    """
-
-    book: LoanBook
-    p_accept: Floats
-    draw: Integers | None
-    usable: Flags
-    received: Callable[[Sequence[str]], Cases]
-
-
-def of_desk(desk: Desk) -> Log:
-    facts = reporting.read(session_of(desk))
-    book = facts.book
-    rows = facts.rows
-    view = facts.view
-    if book is None:
-        raise InputError("The desk has no real decision yet, so there is nothing to evaluate.")
-    unscored = np.isnan(book.p_good)
-    if unscored.any():  # They were recorded, and not decided.
-        p_good = book.p_good.copy()
-        p_good[unscored] = view.probabilities(book.cases[unscored].without_prior())[:, 1]
-        book = replace(book, p_good=p_good)
-
-    def received(names: Sequence[str]) -> Cases:
-        if set(map(fold, names)) <= set(map(fold, book.cases.names)):
-            return book.cases
-        cells = [{fold(name): cell for name, cell in json.loads(case).items()} for case in rows["case"]]
-        cells = [{"p_good": p_good} | case for p_good, case in zip(book.p_good.tolist(), cells, strict=True)]
-        sent = dict.fromkeys(name for case in cells for name in case)
-        return to_cases(
-            pl.DataFrame(
-                [
-                    as_series(name, [case.get(key) for case in cells])
-                    for name in names
-                    for key in [find(fold(name), sent)]
-                ]
-            )
-        )
-
-    by = view.options.audit_by
-    return Log(book, rows["p_accept"].to_numpy(), _draws(book.cases, by), ~rows["erased"].to_numpy(), received)
-
-
-def of_table(source: Any, options: Mapping[str, Any]) -> Log:
+def of_table(source: Any, options: Mapping[str, Any]) -> Book:
     """Read a table with a row per decision. If it has no estimates, a scorecard is fitted on its sure accepts."""
     names = from_options(groups.LogOptions, options)
     money = from_options(groups.EconomicsOptions, options)
@@ -143,26 +89,24 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Log:
     if np.isnan(p_good).any():
         p_good = np.where(np.isnan(p_good), _guessed(features, status, accept & ~(p_accept < 1)), p_good)
     maturity = maturities_in(cases, ages.maturity, money.term, table.found.styles)
-    book = LoanBook(
+    return Book.of(
         cases,
         features,
-        accept,
-        np.zeros(count, dtype=bool),
-        status,
-        p_good,
-        gain,
-        loss,
+        accept=accept,
+        status=status,
+        p_good=p_good,
+        gain=gain,
+        loss=loss,
         profit=stated if real is None else np.where(status <= Status.GOOD, real, stated),
-        amount=loss,
         at=at,
         known_at=np.where(status <= Status.GOOD, known_at, np.nan),
         now=now,
         maturity=in_days(ages.maturity or ages.good_after) if maturity is None else maturity,
-        rule=None,
-        by_rule=None,
-        barred=np.zeros(count, dtype=bool),
+        explored=accept & (p_accept < 1),
+        p_accept=p_accept,
+        draw=draws_by(cases, options.get("audit_by")),
+        payoff=payoff,
     )
-    return Log(book, p_accept, _draws(cases, options.get("audit_by")), np.ones(count, dtype=bool), lambda _: cases)
 
 
 def _features(columns: Sequence[str], names: groups.LogOptions, options: Mapping[str, Any]) -> list[str]:
@@ -179,11 +123,7 @@ def _guessed(features: Cases, status: Integers, sure: Flags) -> Floats:
     if not (features.names and len(rows)):
         return np.full(len(status), (good.sum() + 1) / (len(good) + 2))
     sample = Sample().plus(features).cases(features.schema)
-    some = thinned(rows, 50_000)
+    sampled = thinned(rows, 50_000)
     return np.asarray(
-        expit(estimate(fitted_on(features[rows[some]], good[some], sample, np.random.default_rng(0)), features))
+        expit(estimate(fitted_on(features[rows[sampled]], good[sampled], sample, np.random.default_rng(0)), features))
     )
-
-
-def _draws(cases: Cases, by: str | None) -> Integers | None:
-    return np.unique(list(map(fold, texts_in(by, cases.column(by).tolist()))), return_inverse=True)[1] if by else None

@@ -16,7 +16,7 @@ from onesided.engine.horizons import curves_of
 from onesided.history.fitting import fit_on_file, policy_of
 from onesided.io.parsing.columns import days_in
 from onesided.io.parsing.labels import fold
-from onesided.metrics.pilot import Explored, PilotOutlook
+from onesided.metrics.planning import Explored, PilotOutlook
 from onesided.options.declare import MAX_MONEY, from_options
 from onesided.options.groups import PilotOptions
 from onesided.options.times import in_days
@@ -76,7 +76,7 @@ def plan_pilot(funded: Any, rejected: Any, budgets: str | None, options: Mapping
         policy.predict_proba(flows[1][0])[:, 0],
         stakes,
         curves,
-        view.features_of(accepted).without_prior(),
+        policy.incumbent,
         policy.predict_proba(flows[0][0])[:, 0],
     )
     with warnings.catch_warnings(action="ignore", category=Notice):

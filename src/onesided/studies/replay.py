@@ -127,6 +127,7 @@ def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.D
     if table.weight is not None:
         money = (name for name in ("gain", "loss", "profit", "amount") if columns[name] is not None)
         columns |= {name: columns[name] * table.weight for name in money}
+        columns["weight"] = table.weight
     rows = {name: cells[stream.arriving] for name, cells in columns.items() if cells is not None}
     frame = pl.DataFrame({n: c.tolist() if c.dtype == object else c for n, c in rows.items()}, nan_to_null=True)
     return frame.with_columns(pl.col("good").cast(pl.Boolean))

@@ -9,7 +9,7 @@ from onesided.data.cases import Cases
 from onesided.data.loan_terms import months_in, rates_in
 from onesided.data.units import MONTH
 from onesided.training.payoff.contracts import Contracts
-from onesided.training.payoff.repayment import Repayment
+from onesided.training.payoff.repayment import Repayment, ages_after
 from onesided.training.payoff.stakes import Payoff, amounts_in, expected_profit
 from onesided.utils.arrays import Flags, Floats
 
@@ -101,9 +101,23 @@ class Loans(Payoff):
         worth = contracts.worth(paid, lump_sum, age, self.cost_of_funds)
         return np.asarray(amount * worth[:, 0] + self._upfront(cases, strict=False))
 
-    def _valued(self, contracts: Contracts, amount: Floats, upfront: Floats) -> tuple[Floats, Floats]:
-        """Each loan's gain and loss: present values, averaged over the ages at which it may be repaid, or default."""
+    def if_still_open(self, cases: Cases, days: Floats) -> tuple[Floats, Floats]:
+        """A loan that has lasted has paid more interest than one that ended early, and has less left to lose."""
+        amount = amounts_in(cases, "amount", self.amount, strict=False)
+        contracts = self.contracts(cases, strict=False)
+        return self._valued(contracts, amount, self._upfront(cases, strict=False), days[:, None] / MONTH)
+
+    def _valued(
+        self, contracts: Contracts, amount: Floats, upfront: Floats, age: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Each loan's gain and loss: present values, averaged over the ages at which it may be repaid, or default.
+
+        With an `age` in months, only the endings after it count.
+        """
         repaid_at, failed_at = self.repayment.ages(contracts.term)
+        if age is not None:
+            repaid_at = np.minimum(ages_after(repaid_at, age), contracts.term)
+            failed_at = ages_after(failed_at, age)
         if_good = contracts.worth(repaid_at, contracts.balance(repaid_at), repaid_at, self.cost_of_funds)
         paid = contracts.paid_before_default(failed_at, self.repayment.lag)
         recovered = self.repayment.recovery * contracts.balance(paid)

@@ -50,6 +50,18 @@ class Repayment:
         return term * self.repaid_at[row], term * self.failed_at[row]
 
 
+def ages_after(ages: Floats, age: Floats) -> Floats:
+    """Turn each row of rising, equally likely ages at an ending into such a row for a loan that has lasted until `age`.
+
+    >>> ages_after(np.array([[10.0, 20, 30, 40]]), np.array([[25.0]])).tolist()
+    [[30.0, 30.0, 40.0, 40.0]]
+    """
+    count = ages.shape[1]
+    passed = (ages < age).sum(axis=1, keepdims=True)
+    later = passed + (np.arange(count) + 0.5) * (count - passed) // count
+    return np.maximum(np.take_along_axis(ages, later.astype(int).clip(max=count - 1), axis=1), age)
+
+
 def boundaries(terms: Floats) -> Floats:
     """The geometric midpoints of the ascending `terms`, at which the nearest term changes."""
     return np.sqrt(terms[1:] * terms[:-1])

@@ -40,6 +40,10 @@ class Payoff(ABC):
         """Put reported profits on the scale of the gain and the loss. `days` is each case's age at its outcome."""
         return profit
 
+    def if_still_open(self, cases: Cases, days: Floats) -> tuple[Floats, Floats] | None:
+        """The gain and the loss of cases that are still open at these ages; None if they do not depend on age."""
+        return None
+
 
 @dataclass(frozen=True)
 class Stated(Payoff):

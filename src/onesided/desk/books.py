@@ -1,0 +1,131 @@
+"""A desk's decisions and outcomes as a `Book`."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onesided.desk.ledger import journal
+from onesided.engine.view import PolicyView
+from onesided.io.parsing.columns import as_floats
+from onesided.metrics.audit import draws_by
+from onesided.metrics.book import Book
+from onesided.metrics.logs import in_force
+from onesided.training.payoff.stakes import amounts_in, earned
+from onesided.training.status import Status
+from onesided.utils.arrays import Floats, Integers
+
+
+def rows_in_force(export: pl.DataFrame) -> pl.DataFrame:
+    """Keep each case's last real decision, in order of time, with its estimate and with how it came about."""
+    real = pl.col("kind") != "shadow"
+    by_policy = pl.col("kind") == "decision"
+    history = export.group_by("id").agg(
+        p_good=pl.col("p_good").drop_nulls().last(),
+        referred=pl.col("referred").filter(real).any(),
+        first_answer=pl.col("accept").filter(by_policy).last(),
+        sure=(pl.col("settled_by") == "model").filter(by_policy).last().fill_null(False),
+    )
+    rows = in_force(export).filter(pl.col("settled_by") != journal.VOID).drop("p_good", "referred")
+    rows = rows.join(history, on="id", how="left", maintain_order="left")
+    overridden = (pl.col("accept") != pl.col("first_answer")).fill_null(False) & ~pl.col("referred")
+    return rows.with_columns(overridden=overridden).sort("at", maintain_order=True)
+
+
+def of_decisions(rows: pl.DataFrame, view: PolicyView) -> Book:
+    """Build the book of these `rows_in_force`. The caller holds the desk's lock."""
+    store = view.store
+    options = view.options
+    cases = journal.cases_in(rows["case"], view)
+    erased = rows["erased"].to_numpy()
+    accept = rows["accept"].to_numpy()
+    place = np.array([store.row_of.get(id, -1) for id in rows["id"]])
+
+    def stored(values: Any, otherwise: Any) -> Any:
+        """Look up a fact that the store has for accepted cases only."""
+        return np.where(place >= 0, np.append(values, 0)[place], otherwise)
+
+    status = stored(store["status"], Status.WITHDRAWN)
+    at = as_floats(rows["at"])
+    known_at = stored(store["known_at"], np.nan)
+    gain, loss = view.payoff.gain_and_loss(cases, strict=False)
+    gain = stored(store["gain"], gain)
+    loss = stored(store["loss"], loss)
+    reported = stored(store["profit"], np.nan)
+    reported = np.where(erased, reported, view.payoff.realised(cases, status == Status.GOOD, reported, known_at - at))
+    profit = np.where(status == Status.PRESUMED, gain, earned(status, reported, gain, loss))
+    explored = (rows["explored"].to_numpy() | stored(store["explored"], False).astype(bool)) & accept
+
+    matches = view.guards.rules.match(cases)
+    by_rule = view.guards.incumbent_accepts(cases)
+    if by_rule is not None:
+        by_rule = (by_rule | matches.accept) & ~matches.reject
+        # An erased case cannot be put to the rule, but an accept that was not explored had passed it.
+        by_rule = np.where(erased, accept & ~explored, by_rule)
+
+    p_good = rows["p_good"].to_numpy()
+    estimate = p_good.copy()
+    unscored = np.isnan(p_good)
+    if unscored.any():  # They were recorded, and not decided.
+        estimate[unscored] = view.p_good(cases[unscored])
+
+    # The history shows how soon outcomes come, where the desk's own young cases cannot.
+    timing, evidence = view.timing_and_evidence()
+    return Book.of(
+        cases,
+        view.features_of(cases),
+        accept=accept,
+        status=status,
+        p_good=p_good,
+        estimate=estimate,
+        gain=gain,
+        loss=loss,
+        amount=None if options.amount is None else amounts_in(cases, "amount", options.amount, strict=False),
+        profit=np.where((status == Status.PENDING) | (status == Status.WITHDRAWN), np.nan, profit),
+        at=at,
+        known_at=known_at,
+        left_out_since=stored(store["heard_until"], np.nan),
+        maturity=stored(_maturities(view, slice(None)), np.inf),
+        evidence=stored(evidence, 1.0),
+        explored=explored,
+        sure=explored & rows["sure"].to_numpy(),
+        referred=rows["referred"].to_numpy(),
+        overridden=rows["overridden"].to_numpy(),
+        p_accept=rows["p_accept"].to_numpy(),
+        draw=draws_by(cases, options.audit_by),
+        barred=matches.reject,
+        erased=erased,
+        now=float(np.fmin(store.reported_at, view.time)),
+        rule=options.incumbent,
+        by_rule=by_rule,
+        payoff=view.payoff,
+        known_timing=timing,
+    )
+
+
+def of_accepts(view: PolicyView, rows: Integers, p_good: Floats) -> Book:
+    """Build a book of some of the store's rows, for judging the estimates `p_good`. This is quick, and has no money."""
+    store = view.store
+    cases = store.cases[rows]
+    return Book.of(
+        cases,
+        view.features_of(cases),
+        accept=np.ones(len(rows), dtype=bool),
+        status=store["status"][rows],
+        p_good=p_good,
+        gain=store["gain"][rows],
+        loss=store["loss"][rows],
+        profit=np.full(len(rows), np.nan),
+        at=store["decided_at"][rows],
+        known_at=store["known_at"][rows],
+        left_out_since=store["heard_until"][rows],
+        maturity=_maturities(view, rows),
+        weight=store["weight"][rows],
+        now=float(np.fmin(store.reported_at, view.time)),
+        known_timing=view.timing,
+    )
+
+
+def _maturities(view: PolicyView, rows: Integers | slice) -> Floats:
+    own = view.store["maturity"][rows]
+    return np.where(np.isnan(own), np.nan_to_num(view.maturity) or np.inf, own)
