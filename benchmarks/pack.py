@@ -11,17 +11,20 @@ import datetime as dt
 import os
 import tempfile
 import warnings
+from functools import cache
 from pathlib import Path
 
 import joblib
 import numpy as np
 import polars as pl
+from scipy.optimize import brentq
+from scipy.special import ndtri
 
 import onesided
 from onesided.data.intake import to_cases
 from onesided.metrics.book import Book
-from onesided.metrics.exploring import pilot
 from onesided.metrics.outcomes import outcomes
+from onesided.metrics.verdicts import Trials, verdict
 from onesided.report import desk_page, text
 from onesided.training.status import Status
 from onesided.utils.arrays import expit
@@ -71,22 +74,30 @@ def holds_the_truth(seed, history, count, month):
     past = simulated(rng, history, -48, 0)
     new = simulated(rng, count, 0, min(month, 24), off=rng.normal(0, 0.3))
     timing = as_of(pl.concat([past, new]), month).timing
-    found = outcomes(book := as_of(new, month, known_timing=timing), book.accept)
+    book = as_of(new, month, known_timing=timing)
+    found = outcomes(book, book.accept)
     truth = np.where(new["bad"], -LOSS, GAIN).sum()
     return found["profit_low"] <= truth <= found["profit_high"], (found["profit"] - truth) / count
 
 
+@cache
+def off_for(bad_rate):
+    """By how many log odds the truth must differ from the estimates, for this bad rate."""
+    scores = ndtri((np.arange(2000) + 0.5) / 2000)
+    return brentq(lambda off: expit(-2.2 + off - 0.7 * scores).mean() - bad_rate, -5, 5)
+
+
 def first_verdict(seed, a_month, bad_rate, months=36):
-    """The first verdict other than wait in a pilot with this true bad rate, and its month. The model expects 11%."""
+    """The first verdict other than wait in a pilot with this true bad rate, and its month. The model expects 12%."""
     rng = np.random.default_rng(seed)
-    timing = as_of(simulated(rng, 6000, -60, 0), 0).timing
-    offs = np.linspace(-3, 3, 601)
-    rates = expit(-2.2 + offs[:, None] - 0.7 * np.random.default_rng(0).normal(size=20_000)).mean(axis=1)
-    tried = simulated(rng, a_month * months, 0, months, off=np.interp(bad_rate, rates, offs))
+    timing = as_of(simulated(rng, 4000, -60, 0), 0).timing
+    tried = simulated(rng, a_month * months, 0, months, off=off_for(bad_rate))
     for month in range(1, months + 1):
-        for row in pilot(as_of(tried, month, known_timing=timing, explored=True)):
-            if row["verdict"] != "wait":
-                return row["verdict"], month
+        book = as_of(tried, month, known_timing=timing)
+        trials = Trials(book.score, book.gain, book.loss, book.weight)
+        found = verdict(*trials.profit_interval(book.bad, book.shown, book.timing_error(book.accept)))
+        if found != "wait":
+            return found, month
     return "wait", np.nan
 
 
@@ -106,7 +117,7 @@ def verdicts(seeds):
     rows = []
     for a_month, bad_rate in [(10, 1 / 6), (100, 1 / 6), (30, 0.08), (30, 0.3)]:
         found, months = (np.array(each) for each in repeated(first_verdict, seeds, a_month, bad_rate))
-        shares = [f"{np.mean(found == verdict):.1%}" for verdict in ("widen", "stop")]
+        shares = [f"{np.mean(found == name):.1%}" for name in ("widen", "stop")]
         rows.append([str(a_month), f"{bad_rate:.1%}", *shares, f"{np.nanmedian(months):.0f}"])
     print(text.table(["Trials a month", "True bad rate", "Widen", "Stop", "Median month"], rows))
 

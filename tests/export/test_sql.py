@@ -150,7 +150,7 @@ def test_a_prior_spells_and_a_name_that_is_taken(run):
     weights = np.r_[card.posterior.weights, np.linspace(-1, 1, 4)].astype(np.float32)
     card = replace(card, layout=layout, posterior=replace(card.posterior, weights=weights))
     state.version = replace(
-        state.version, model=replace(state.model, _learned=replace(state.model._learned, card=card))
+        state.version, model=replace(state.model, _learned=replace(state.model._learned, scorecard=card))
     )
     assert_allclose(
         run(policy, NEW.rename(renamed))["onesided_p_good"], policy.predict_proba(NEW.rename(renamed))[:, 1], atol=1e-6

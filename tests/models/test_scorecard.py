@@ -92,7 +92,7 @@ def test_steps_end_where_a_fit_from_scratch_does(batch):
         laplace.Labels(rows.target, rows.weight),
         offset=0,
         start=before,
-        penalty=start.card.penalty,
+        penalty=start.scorecard.penalty,
     )
     assert np.std(refitted - stepped.logit(rows.cases)) < 0.15 * np.std(refitted - before)
     assert np.median(abs(variance(stepped, rows.cases) / exact.variance(z) - 1)) < 0.05

@@ -14,11 +14,10 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 import onesided
 from onesided import Desk, FastPLOT, Greedy
-from onesided.data.formulas import parse
 from onesided.data.intake import to_cases
 from onesided.history.leaks import find_suspects
 from onesided.metrics.drift import binned, drifted, psi
-from onesided.metrics.performance import gini, ks
+from onesided.metrics.performance import Labels, gini, ks
 from onesided.report import desk_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
@@ -83,19 +82,21 @@ def test_gini_and_ks_by_period_are_those_of_other_libraries(result, book):
 @pytest.mark.parametrize(("measure", "truth"), [(gini, 0.5205), (ks, 0.3829)])
 def test_the_intervals_hold_the_truth_of_two_normal_scores(measure, truth):
     rng, good = np.random.default_rng(0), np.arange(3000) >= 600
-    found = np.array([measure(rng.normal(size=3000) + good, good) for _ in range(200)])
+    found = np.array([measure(Labels.of(rng.normal(size=3000) + good, good)) for _ in range(200)])
     assert 0.9 <= np.mean((found[:, 1] < truth) & (truth < found[:, 2])) <= 0.995
 
 
-def test_a_vintage_counts_only_loans_that_are_old_enough(result, book):
+def test_a_vintage_adds_up_each_calendar_month_over_the_loans_that_are_old_enough(result, book):
     rows = result.tables()["vintages"].filter(vintage="All", explored=False).to_dicts()
-    age, wait = ((later - pl.col("made")).dt.total_days() for later in (pl.lit(book["ended"].max()), pl.col("ended")))
+    ordinary = book.filter("accept", ~pl.col("explored"))
     assert len(rows) >= 11
+    so_far = 0
     for row in rows:
-        days = row["months_on_book"] * 365.25 / 12
-        old = book.filter("accept", ~pl.col("explored"), age >= days)
-        assert row["cases"] == len(old)
-        assert row["actual"] == pytest.approx(len(old.filter(~pl.col("good"), wait <= days)) / len(old))
+        start, end = (pl.col("made").dt.offset_by(f"{row['months_on_book'] - back}mo") for back in (1, 0))
+        old = ordinary.filter(end <= book["ended"].max())
+        so_far += len(old.filter(~pl.col("good"), pl.col("ended").is_between(start, end, "right"))) / len(old)
+        assert row["cases"] == pytest.approx(len(old), abs=10)  # They differ on what is a month after the 31st.
+        assert row["actual"] == pytest.approx(so_far, abs=0.002)
         assert row["expected"] == pytest.approx(row["actual"], abs=0.04)
 
 
@@ -104,9 +105,7 @@ def test_psi_is_the_textbooks_and_names_the_month_of_a_shift(result):
     before, after = rng.normal(size=20_000), rng.normal(0.5, 1, 20_000)
     edges = np.r_[-np.inf, np.quantile(before, np.arange(1, 10) / 10), np.inf]
     old, new = (np.histogram(each, edges)[0] / 20_000 for each in (before, after))
-    assert psi(binned(before, before), binned(before, after)) == pytest.approx(
-        (new - old) @ np.log(new / old), rel=0.01
-    )
+    assert psi(*binned(before, after)) == pytest.approx((new - old) @ np.log(new / old), rel=0.01)
     shifted = result.tables()["stability"].filter("drifted", pl.col("column") != "(score)")
     assert shifted.select("column", "month").rows() == [("z", f"2021-{month}") for month in (10, 11, 12)]
 
@@ -118,15 +117,51 @@ def test_a_column_that_nearly_always_had_one_value_shows_any_change(later):
     assert list(drifted(earlier, to_cases(pl.DataFrame({"flag": [later] * 300}), earlier.schema))) == ["flag"]
 
 
-def test_exploring_is_split_by_the_failed_condition_and_ends_in_a_wider_rule(result, book):
+@pytest.mark.parametrize("later", ["", "new"])
+def test_a_column_of_many_categories_shows_cells_going_empty_or_new(later):
+    rng = np.random.default_rng(0)
+    before, after = (np.array([f"S{i}" for i in rng.integers(50, size=1000)], dtype=object) for _ in range(2))
+    assert psi(*binned(before, after)) < 0.1
+    after[:300] = later
+    assert psi(*binned(before, after)) > 1
+
+
+def test_ids_that_always_bring_new_values_are_stable():
+    rng = np.random.default_rng(0)
+    before, after = (np.array([f"C{i}" for i in rng.integers(3000, size=2000)], dtype=object) for _ in range(2))
+    assert psi(*binned(before, after)) < 0.2
+
+
+def test_weights_count_as_copies_in_gini_ks_and_the_bad_rate():
+    rng = np.random.default_rng(0)
+    good, weight = rng.random(400) < 0.7, rng.integers(1, 5, 400)
+    score = (rng.normal(size=400) + good).round(1)
+    labels = Labels(score, good, 1.0 * weight, np.ones(400, dtype=bool))
+    copies = Labels.of(score.repeat(weight), good.repeat(weight))
+    assert gini(labels)[0] == pytest.approx(2 * roc_auc_score(good, score, sample_weight=weight) - 1)
+    assert (ks(labels)[0], labels.bad_rate()[0]) == pytest.approx((ks(copies)[0], copies.bad_rate()[0]))
+
+
+def test_a_weighted_backtest_gives_the_rates_of_the_whole_book():
+    cases, good = loans(12_000)
+    kept = ~good | (np.arange(12_000) % 5 == 0)
+    table = cases.with_columns(good=good, weight=np.where(good, 5, 1)).filter(kept)
+    run = {"target": "good", "good": True, "policy": "greedy", "seeds": 1, "jobs": 1, "history": 0.3}
+    tables = onesided.backtest(table, sample_weight="weight", **run).tables()
+    overall = tables["ranking"].filter(period="All").row(0, named=True)
+    everyone = tables["cut_offs"].sort("approval_rate").row(-1, named=True)
+    rates = [overall["predicted_bad"], overall["actual_bad"], everyone["bad_rate"]]
+    assert rates == pytest.approx([1 - good.mean()] * 3, rel=0.12)
+
+
+def test_exploring_is_split_by_the_failed_condition_and_a_segment_that_pays_is_widened(result, book):
     tables = result.tables()
     only_new = book.filter("explored", pl.col("x") > 0)
     (row,) = tables["exploring"].filter(segment="fails `=1+1` != 'new'").to_dicts()
     assert (row["explored"], row["profit"]) == (len(only_new), only_new["profit"].sum())
     assert tables["exploring"]["explored"].sum() == book["explored"].sum()
-    wider = pl.Series(parse(tables["proposal"]["widened_rule"][-1]).holds(to_cases(book)) == 1)
-    assert (wider | ~book["by_rule"]).all()
-    assert book.filter(wider & ~book["by_rule"])["profit"].sum() > 0.8 * only_new["profit"].sum()
+    (verdict,) = tables["pilot"].filter(segment=row["segment"]).to_dicts()
+    assert (verdict["verdict"], verdict["profit_per_case"]) == ("widen", pytest.approx(only_new["profit"].mean()))
 
 
 def test_a_committee_reads_none_of_our_own_words(result):

@@ -11,8 +11,6 @@ from helpers import loans
 
 import onesided
 from onesided import Desk, FastPLOT, Greedy, InputError
-from onesided.data.intake import to_cases
-from onesided.metrics.blind_spots import blind_spots
 from onesided.report import desk_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
@@ -49,15 +47,18 @@ def pages(result, tmp_path_factory):
 
 def test_the_page_opens_with_the_answer_and_keeps_text_as_text(result, pages):
     page, figures = pages["backtest"], list(result.policies.values())
-    answers = dict(re.findall(r"<dt>(.*?)</dt>\s*<dd>(.*?)</dd>", page))
-    assert list(answers) == ["What changes", "What it earns", "What it can lose", "Needs attention"]
-    assert all(f"{figures[i]['profit']:,.0f}" in answers["What it earns"] for i in (0, 2))
-    assert "95% interval" in answers["What it earns"]
-    assert ("did not pay" in answers["What it earns"]) == (figures[0]["profit"] <= figures[1]["profit"])
-    assert "A budget of 300 caps" in answers["What it can lose"]
+    top = page.partition("<h2>")[0]
+    shown = dict(re.findall(r'<dt>(.*?)</dt><dd class="value">(.*?)</dd>', html.unescape(top)))
+    assert len(shown) == 5
+    gain = figures[0]["profit"] - figures[2]["profit"]
+    assert float(shown["Profit over today's rule"].replace(",", "")) == pytest.approx(gain, abs=1)
+    assert (top.count("<svg"), "greedy" in top, "--" in words(top.partition("<body>")[2])) == (1, False, False)
+    assert top.count("<li>") <= 3
+    assert ("did not pay" in page) == (figures[0]["profit"] <= figures[1]["profit"])
+    assert "A budget of 300 caps" in page
     assert not re.search(r"<script|<b>|<i>p", "".join(pages.values()))
     assert MARKUP in words(page)
-    assert re.search(r"Blind spots.*region is south.*today's rule", words(page), re.DOTALL)
+    assert re.search(r"Fails region != 'south'\s+Widen", words(page))
     assert result.plot().axes[0].get_ylabel().startswith("Regret")
     assert result._repr_html_().startswith("<iframe")
 
@@ -87,23 +88,11 @@ def test_a_page_makes_no_request_and_nothing_overflows(pages, tmp_path):
         browser.close()
 
 
-def test_a_planted_segment_is_found_and_measured_on_other_cases():
-    rng = np.random.default_rng(0)
-    cases = pl.DataFrame(
-        {"income": rng.uniform(0, 1e5, 6000), "home": rng.choice(["rent", "own"], 6000), "x": rng.random(6000)}
-    )
-    good = rng.random(6000) < np.where((cases["income"] > 73_000) & (cases["home"] == "rent"), 0.9, 0.3)
-    (spot,) = blind_spots(to_cases(cases), np.ones(6000, dtype=bool), good, 2.0 * good - 1)
-    assert re.fullmatch(r"home is rent and income above 7\d,\d00", " and ".join(sorted(spot.words.split(" and "))))
-    assert spot.good_rate[1] < 0.9 < spot.good_rate[2]
-    assert spot.measured.sum() < 0.6 * 0.14 * 6000
-
-
-def test_rejections_that_all_pay_are_not_dressed_up_as_a_segment():
-    rng = np.random.default_rng(0)
-    cases, good = to_cases(pl.DataFrame({"term": rng.choice([36, 60], 3000)})), rng.random(3000) < 0.8
-    (spot,) = blind_spots(cases, rng.random(3000) < 0.5, good, 2.0 * good - 1)
-    assert spot.words == "The rejections as a whole"
+@pytest.mark.parametrize(("options", "fraud"), [({}, False), ({"subject": "payments"}, True)])
+def test_a_fraud_team_reads_of_payments_and_gets_precision_and_recall(options, fraud):
+    page = onesided.backtest(TABLE[:600], **RUN, policy="greedy", currency="EUR", **options).to_html()
+    assert ("Payments accepted" in page, "Precision" in page, "applications" in page) == (fraud, fraud, not fraud)
+    assert re.search(r'class="verdict">[^<]*EUR \d', page)
 
 
 def test_a_date_after_the_decision_is_a_leak_unless_it_is_a_due_date():
@@ -111,7 +100,7 @@ def test_a_date_after_the_decision_is_a_leak_unless_it_is_a_due_date():
     table = TABLE[:600].with_columns(made=made, last_call=made + lag, due=made + 365 * (1 + lag % 3), born=made - lag)
     result = onesided.backtest(table, **RUN, date="made", delay="30d", policy="greedy")
     assert [notice.split("'")[1] for notice in result.notices if "after the decision" in notice] == ["last_call"]
-    assert "far too good" in re.findall(r"<p>(.*?)</p>", result.to_html())[0]
+    assert "far too good" in re.findall(r'class="verdict">(.*?)</p>', result.to_html())[0]
 
 
 def test_the_worst_loss_is_that_of_the_worst_run(result):
@@ -126,15 +115,6 @@ def test_the_worst_loss_is_that_of_the_worst_run(result):
     assert result.policies[name]["worst_loss"] == max(falls)
 
 
-def test_where_no_segment_pays_none_is_reported():
-    rng = np.random.default_rng(0)
-    for _ in range(30):
-        good = rng.random(3000) < 0.5  # Exactly at the break-even, which is the hardest case.
-        assert blind_spots(to_cases(rng.normal(size=(3000, 15))), np.ones(3000, dtype=bool), good, 2.0 * good - 1) == []
-    page = onesided.backtest(TABLE[:1500], **RUN, incumbent=f"`{MARKUP}` > 600", policy="greedy").to_html()
-    assert "no change to the rule is proposed" in page
-
-
 def test_the_page_names_its_file_and_never_overwrites_it(tmp_path):
     TABLE[:300].write_csv(file := tmp_path / "loans.csv")
     onesided.backtest(file, **RUN, policy="greedy", report=tmp_path / "out.html")
@@ -144,7 +124,7 @@ def test_the_page_names_its_file_and_never_overwrites_it(tmp_path):
             onesided.backtest(file, **RUN, report=report)
 
 
-def test_where_only_bad_outcomes_are_reported_young_cases_give_no_bad_rate(tmp_path):
+def test_where_only_bad_outcomes_are_reported_young_cases_do_not_pass_for_bad(tmp_path):
     policy = Greedy(good_after="100d", must_accept={"all": "score > 0"})
     policy.fit(CASES[:300], GOOD[:300], at="2023-01-01", known_at="2023-02-01")
     with Desk.create(tmp_path / "desk.db", policy) as desk:
@@ -154,6 +134,7 @@ def test_where_only_bad_outcomes_are_reported_young_cases_give_no_bad_rate(tmp_p
         ):
             ids = desk.decide(CASES[rows], at=day).ids[~GOOD[rows]]
             desk.observe(ids, [False] * len(ids), at=reported)
-            assert ("too early to tell" in desk_page.page(desk)) == (rows.start == 300)
+            whole = desk.tables()["cut_offs"].row(-1, named=True)
+            assert whole["bad_rate"] == pytest.approx(1 - GOOD[300 : rows.stop].mean(), abs=0.06)
         ranking = desk.tables()["ranking"].row(-1, named=True)
-    assert (ranking["ended"], ranking["actual_bad"]) == (300, pytest.approx(1 - GOOD[300:600].mean()))
+    assert ranking["actual_bad"] == pytest.approx(1 - GOOD[300:900].mean(), abs=0.06)

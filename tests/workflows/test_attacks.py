@@ -17,7 +17,7 @@ from onesided.training.health.waves import waves_in
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 SMALL = replace(SHOP, daily=100, history=130, live=160, attack=(10, 40), every=5)
 TRAPS = {
-    "a shop": SMALL,
+    "a shop": replace(SMALL, live=200),
     "a range of amounts": replace(SMALL, segment=pl.col("amount") > 250),
     "a broker's loans": replace(LOANS, live=1080, every=45),
 }

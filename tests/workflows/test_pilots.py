@@ -238,7 +238,7 @@ def test_a_plan_foretells_real_pilots():
     assert high - low < 5 * profits.std()
     assert plan["explored"] == pytest.approx(np.mean([len(each) for each in pilots]), rel=0.25)
     assert plan["exposure"] <= plan["worst_loss"] <= 3000
-    assert plan["segments"][0]["segment"].startswith("trade builder")
+    assert plan["segments"][0]["segment"].startswith("fails trade == 'other'")
 
 
 def test_a_plan_states_its_assumptions_and_a_larger_budget_tells_sooner():

@@ -71,8 +71,11 @@ def calibrated(
         still_to_show = 1 / (1 - shown + shown * sooner)
         now_shown = shown * sooner * still_to_show
         bad_by_now = risk * now_shown
-        slopes = np.column_stack([design * (1 - risk)[:, None], timing_error * (1 - now_shown)])
         scale = weight / (1 - bad_by_now)
+        # The timing has been fitted to these ages already. So its error is judged only as a rival to the level's.
+        informs = scale * bad_by_now * (1 - risk)
+        as_level = timing_error * (informs @ (1 - now_shown)) / (informs @ (1 - risk) + 1e-12)
+        slopes = np.column_stack([design, np.full(len(score), as_level)]) * (1 - risk)[:, None]
         information = slopes.T * (scale * bad_by_now) @ slopes + np.diag(precision)
         step = np.linalg.solve(information, (scale * (bad - bad_by_now)) @ slopes - precision * change)
         change += step / max(abs(step).max(), 1)

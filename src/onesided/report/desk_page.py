@@ -1,6 +1,7 @@
 """The HTML report of a desk. It shows only what the ledger holds, and so no outcomes of declined cases."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from onesided.desk import Desk, reporting
 from onesided.desk.desk import session_of
 from onesided.engine.view import PolicyView
+from onesided.io.parsing.dates import shown_day
 from onesided.metrics.audit import good_turned_away
 from onesided.metrics.book import Book
 from onesided.metrics.pack import Tables
@@ -44,7 +46,8 @@ def page(desk: Desk, **options: Any) -> str:
         Section("What this cannot tell", [list(_limits(book))] if book else []),
         Section("Source", [list(_source(desk, status, words))]),
     ]
-    return html("The desk's book", desk_summary.answer(book, tables, status, words), parts)
+    as_of = f", with outcomes up to {shown_day(book.now)}" if book and not np.isnan(book.now) else ""
+    return html(f"The desk's book{as_of}", desk_summary.answer(book, tables, status, words), parts)
 
 
 def _budget(view: PolicyView, status: Mapping[str, Any], words: Wording) -> str:
@@ -71,18 +74,24 @@ def _months(tables: Tables, words: Wording) -> Iterator[Any]:
     if words.fraud:
         del counts["taken_up"]
     rows = rows_of(tables, "months")
+
+    def short(amount: float | None) -> str:
+        return "-" if amount is None else replace(words, currency=None).round_money(amount)
+
     cells = [
         [
             row["month"],
             *(text.amount(row[key]) for key in counts),
-            words.money(row["amount"]),
+            short(row["amount"]),
             text.share(row["bad_rate"]),
-            *(words.money(row[key]) for key in ("profit", "profit_so_far")),
+            *(short(row[key]) for key in ("profit", "profit_so_far")),
         ]
         for row in rows[-_MAX_MONTHS:]
     ]
     if rows:
-        yield text.Table(["Month", *counts.values(), "Amount", "Final bad rate", "Final profit", "So far"], cells)
+        yield text.Table(
+            ["Month", *counts.values(), "Amount", "Final bad rate", "Final profit", "So far"], cells, left=()
+        )
     if len(rows) > _MAX_MONTHS:
         yield f"These are the latest {_MAX_MONTHS} of {len(rows)} months. The workbook has them all, with intervals."
 

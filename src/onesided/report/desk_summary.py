@@ -45,7 +45,7 @@ def _on_pilot(rows: Sequence[Mapping[str, Any]], words: Wording) -> Iterator[str
     if together["verdict"] == WAIT:
         expected = f"{'earn' if together['profit'] >= 0 else 'lose'} {words.round_money(abs(together['profit']))}"
         until = f" until about {together['known_by']}" if together["known_by"] else ""
-        yield f"The pilot looks set to {expected}, but that is not yet proven: keep it going{until}."
+        yield f"The pilot looks set to {expected}, but that could still be luck: keep it going{until}."
     elif len(segments) == 1:
         yield (
             "The pilot pays: widen today's rule." if together["verdict"] == WIDEN else "The pilot loses money: stop it."
@@ -84,7 +84,8 @@ def _figures(
         uncapped = sum(row["open_amount"] for row in beyond if not row["capped"] or status["budget"] is None)
         label = "Open beyond today's rule" if book.rule else "Open and explored"
         budget = "" if status["budget"] is None else f"{words.round_money(status['budget_left'])} of the budget is left"
-        yield KeyFigure(label, words.round_money(still_open), f"{words.round_money(uncapped)} has no cap", budget)
+        cap = f"{words.round_money(uncapped)} has no cap" if uncapped else "all within the budget"
+        yield KeyFigure(label, words.round_money(still_open), cap, budget)
 
 
 def _money(label: str, figures: Mapping[str, Any], words: Wording) -> KeyFigure:
@@ -96,9 +97,7 @@ def _money(label: str, figures: Mapping[str, Any], words: Wording) -> KeyFigure:
 def _chart(tables: Tables, words: Wording) -> Chart | None:
     pilot = rows_of(tables, "pilot")
     if pilot:
-        caption = (
-            "What each segment beyond today's rule is expected to earn in the end. A bar that crosses 0 means wait."
-        )
+        caption = "What further cases like each segment's trials would earn. A bar that crosses 0 means wait."
         return charts.inline(charts.verdicts(pilot, words.currency), caption)
     months = [row for row in rows_of(tables, "months") if row["profit"] is not None]
     if months:

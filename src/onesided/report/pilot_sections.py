@@ -44,7 +44,8 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
     yield (
         "Widen means that the whole interval is above 0, and stop that it is below. Wait means that the trials should "
         "go on. The intervals allow for a look every month: over three years, a wrong verdict has a chance under 5%. "
-        f"A verdict is about {words.applications} like those that were tried, which are a segment's better ones."
+        f"They are about further {words.applications} like those that were tried, which are a segment's better ones. "
+        "The next table has what the trials themselves will earn."
     )
 
 
