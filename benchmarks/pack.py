@@ -11,7 +11,6 @@ import datetime as dt
 import os
 import tempfile
 import warnings
-from functools import cache
 from pathlib import Path
 
 import joblib
@@ -80,7 +79,6 @@ def holds_the_truth(seed, history, count, month):
     return found["profit_low"] <= truth <= found["profit_high"], (found["profit"] - truth) / count
 
 
-@cache
 def off_for(bad_rate):
     """By how many log odds the truth must differ from the estimates, for this bad rate."""
     scores = ndtri((np.arange(2000) + 0.5) / 2000)

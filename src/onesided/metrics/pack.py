@@ -19,6 +19,7 @@ from onesided.utils.arrays import Flags
 ALL = "All"
 TODAY, DECIDED = "today's rule", "as decided"
 _MIN_VINTAGE = 20
+_NOT_FLOATS: dict[str, Any] = {"known_by": pl.String, "promoted": pl.Int64}
 _APPROVAL_RATES = np.r_[np.arange(1, 10) / 10, 0.95, 0.99, 1]
 
 Tables = dict[str, pl.DataFrame]
@@ -51,7 +52,14 @@ def pack(book: Book, baselines: Sequence[Baseline], since: float = -np.inf) -> T
 
 def frames(tables: Mapping[str, list[Row]]) -> Tables:
     """Turn lists of rows into frames, and leave out the empty ones."""
-    return {name: pl.DataFrame(rows, infer_schema_length=None).fill_nan(None) for name, rows in tables.items() if rows}
+    return {name: _frame(rows) for name, rows in tables.items() if rows}
+
+
+def _frame(rows: list[Row]) -> pl.DataFrame:
+    """A column that is empty throughout still gets its type."""
+    frame = pl.DataFrame(rows, infer_schema_length=None)
+    empty = [name for name, kind in frame.schema.items() if kind == pl.Null]
+    return frame.cast({name: _NOT_FLOATS.get(name, pl.Float64) for name in empty}).fill_nan(None)
 
 
 def group_rows(groups: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Iterator[Row]:
@@ -106,7 +114,7 @@ def _cut_offs(book: Book) -> Iterator[Row]:
     for name, limit, accept in choices:
         approval_rate = float(np.average(accept, weights=book.weight))
         row: Row = {"choice": name, "p_good": limit, "approval_rate": approval_rate, **outcomes(book, accept)}
-        row["unknown"] = int((accept & ~book.accept & ~book.followed).sum())
+        row["known_approval_rate"] = float(np.average(accept & (book.accept | book.followed), weights=book.weight))
         for suffix, size in (("", 1), ("_by_amount", book.amount)):
             weight = book.weight * book.followed * size
             caught = weight @ (chance * ~accept)

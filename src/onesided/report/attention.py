@@ -32,17 +32,19 @@ def _groups(tables: Tables) -> Iterator[str]:
 
 
 def _calibration(tables: Tables) -> Iterator[str]:
-    """Judge the latest period that has a bad rate. Only a gap of over one and a half intervals counts."""
+    """Name the latest of the last three periods whose bad rate is off by over one and a half times its margin."""
     rows = [row for row in rows_of(tables, "ranking") if row["actual_bad"] is not None]
     periods = [row for row in rows if row["period"] != ALL] or rows
-    for row in periods[-1:]:
+    for row in periods[:-4:-1]:
         predicted = row["predicted_bad"]
         actual = row["actual_bad"]
         nearer_end = row["actual_bad_low" if predicted < actual else "actual_bad_high"]
         beyond_luck = abs(actual - predicted) > 1.5 * abs(actual - nearer_end)
         if beyond_luck and max(predicted, actual) > _MISCALIBRATION * min(predicted, actual):
             found = f"they are heading for {actual:.1%}" if row["open"] else f"{actual:.1%} did"
-            yield f"In the latest period the model expected {predicted:.1%} of cases to go bad, and {found}."
+            when = "" if row["period"] == ALL else f" in {row['period']}"
+            yield f"The model expected {predicted:.1%} of the cases{when} to go bad, and {found}."
+            return
 
 
 def _drift(tables: Tables) -> Iterator[str]:

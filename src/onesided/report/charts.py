@@ -88,17 +88,18 @@ def vintages(curves: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
 
 def verdicts(rows: Sequence[Mapping[str, Any]], currency: str | None) -> Figure:
     """Plot each segment's profit per case with its interval. Each verdict has a mark of its own."""
-    axes = _axes(_in_unit("Expected profit per case", currency), "", size=(6, 1.1 + 0.36 * len(rows)))
+    axes = _axes(_in_unit("Expected profit per case", currency), "", size=(6, 0.8 + 0.38 * len(rows)))
     styles = {"widen": (_COLOURS[2], "^"), "stop": (_COLOURS[1], "v"), "wait": (_COLOURS[3], "o")}
     for place, row in enumerate(rows):
         colour, mark = styles[row["verdict"]]
         axes.plot([row["profit_per_case_low"], row["profit_per_case_high"]], [place, place], color=colour)
-        axes.plot(row["profit_per_case"], place, mark, color=colour, label=row["verdict"].capitalize())
-    labels = ["\n".join(textwrap.wrap(printable(row["segment"]), 34, max_lines=2, placeholder="…")) for row in rows]
+        axes.plot(row["profit_per_case"], place, mark, color=colour)
+    names = [printable(f"{row['verdict'].capitalize()}: {row['segment']}") for row in rows]
+    labels = [textwrap.fill(name, 40, max_lines=2, placeholder="…") for name in names]
     axes.set_yticks(range(len(rows)), labels, parse_math=False, fontsize=9)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.axvline(0, color="black", linewidth=0.7)
-    return _with_legend(axes, columns=3)
+    return _figure_of(axes)
 
 
 def months(rows: Sequence[Mapping[str, Any]], currency: str | None) -> Figure:
@@ -189,14 +190,15 @@ def _label(name: str, width: int = 26) -> str:
     return " " * name.startswith("_") + (name if len(name) <= width else textwrap.wrap(name, width - 1)[0] + "…")
 
 
-def _with_legend(axes: Axes, columns: int = 2) -> Figure:
+def _figure_of(axes: Axes) -> Figure:
     figure = axes.get_figure(root=True)
     assert figure is not None
-    handles, labels = axes.get_legend_handles_labels()
-    by_label = dict(zip(labels, handles, strict=True))
-    legend = figure.legend(
-        by_label.values(), by_label, loc="outside upper center", ncols=columns, frameon=False, fontsize=9
-    )
+    return figure
+
+
+def _with_legend(axes: Axes, columns: int = 2) -> Figure:
+    figure = _figure_of(axes)
+    legend = figure.legend(loc="outside upper center", ncols=columns, frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure

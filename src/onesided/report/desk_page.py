@@ -57,8 +57,8 @@ def _budget(view: PolicyView, status: Mapping[str, Any], words: Wording) -> str:
         budget = money(status["budget"])
         cap = f"A budget of {budget} caps the net loss on explored accepts, and {money(status['budget_left'])} is left."
     return (
-        f"{cap} Those that are open reserve {money(view.account.reserved)}. At their worst so far, those that had "
-        f"ended had lost {money(view.account.worst)}."
+        f"{cap} Those that are open reserve {money(view.account.reserved)}. Those that have ended count as a loss of "
+        f"{money(view.account.lost)}, and at their worst had lost {money(view.account.worst)}."
     )
 
 
@@ -90,7 +90,7 @@ def _months(tables: Tables, words: Wording) -> Iterator[Any]:
     ]
     if rows:
         yield text.Table(
-            ["Month", *counts.values(), "Amount", "Final bad rate", "Final profit", "So far"], cells, left=()
+            ["Month", *counts.values(), "Amount", "Final bad rate", "Final profit", "On ended cases"], cells, left=()
         )
     if len(rows) > _MAX_MONTHS:
         yield f"These are the latest {_MAX_MONTHS} of {len(rows)} months. The workbook has them all, with intervals."

@@ -11,7 +11,7 @@ from onesided.metrics.verdicts import STOP, WAIT, WIDEN
 from onesided.report import attention, charts, text
 from onesided.report.page import Answer, Chart, KeyFigure
 from onesided.report.sections import drifted_columns, rows_of
-from onesided.report.wording import Wording, span
+from onesided.report.wording import Wording, month_name, span
 
 
 def answer(book: Book | None, tables: Tables, status: Mapping[str, Any], words: Wording) -> Answer:
@@ -44,8 +44,9 @@ def _on_pilot(rows: Sequence[Mapping[str, Any]], words: Wording) -> Iterator[str
     segments = [row for row in rows if row["segment"] != TOGETHER]
     if together["verdict"] == WAIT:
         expected = f"{'earn' if together['profit'] >= 0 else 'lose'} {words.round_money(abs(together['profit']))}"
-        until = f" until about {together['known_by']}" if together["known_by"] else ""
-        yield f"The pilot looks set to {expected}, but that could still be luck: keep it going{until}."
+        until = f" until about {month_name(together['known_by'])}" if together["known_by"] else ""
+        yield f"The pilot's {words.accepts} should {expected}."
+        yield f"Whether more like them would pay is not yet proven: keep it going{until}."
     elif len(segments) == 1:
         yield (
             "The pilot pays: widen today's rule." if together["verdict"] == WIDEN else "The pilot loses money: stop it."
@@ -71,25 +72,29 @@ def _figures(
     yield KeyFigure("Accepted", text.share(book.accept.mean()), f"of {len(book):,} {words.applications}, {period}")
     if whole["profit"] is None:
         return
-    yield _money("Final profit", whole, words)
-    so_far = f"{whole['bad_so_far']:,} bad so far, {whole['open']:,} open" if whole["open"] else ""
-    yield KeyFigure("Final bad rate", text.share(whole["bad_rate"]), span(whole, "bad_rate", text.share), so_far)
+    yield _money("Expected final profit", whole, words)
+    so_far = f"So far {whole['bad_so_far']:,} bad, with {whole['open']:,} open" if whole["open"] else ""
+    yield KeyFigure(
+        "Expected final bad rate", text.share(whole["bad_rate"]), span(whole, "bad_rate", text.share), so_far
+    )
 
     explored = outcomes(book, book.explored)
     if explored["profit"] is not None:
-        yield _money(f"Of which the {explored['cases']:,} explored {words.accepts}", explored, words)
+        yield _money(f"Expected profit of the pilot's {explored['cases']:,} {words.accepts}", explored, words)
     beyond = rows_of(tables, "beyond_rule")
     if beyond:
         still_open = sum(row["open_amount"] for row in beyond)
         uncapped = sum(row["open_amount"] for row in beyond if not row["capped"] or status["budget"] is None)
-        label = "Open beyond today's rule" if book.rule else "Open and explored"
+        label = "Outstanding beyond today's rule" if book.rule else "Outstanding on trials"
         budget = "" if status["budget"] is None else f"{words.round_money(status['budget_left'])} of the budget is left"
         cap = f"{words.round_money(uncapped)} has no cap" if uncapped else "all within the budget"
         yield KeyFigure(label, words.round_money(still_open), cap, budget)
 
 
 def _money(label: str, figures: Mapping[str, Any], words: Wording) -> KeyFigure:
-    so_far = f"{words.round_money(figures['profit_so_far'])} on the {figures['ended']:,} that have ended"
+    so_far = f"So far {words.round_money(figures['profit_so_far'])}, as bad ones end first"
+    if figures["profit_so_far"] >= figures["profit"] or not figures["bad_so_far"]:
+        so_far = f"So far {words.round_money(figures['profit_so_far'])}"
     ends = span(figures, "profit", words.round_money)
     return KeyFigure(label, words.round_money(figures["profit"]), ends, so_far if figures["open"] else "")
 

@@ -8,7 +8,7 @@ from onesided.metrics.verdicts import WAIT
 from onesided.report import text
 from onesided.report.page import Section
 from onesided.report.sections import rows_of
-from onesided.report.wording import Wording, ranged, sentence_case
+from onesided.report.wording import Wording, month_name, ranged, sentence_case
 
 
 def sections(tables: Tables, words: Wording, rule: str | None) -> list[Section]:
@@ -39,12 +39,21 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
         ]
         for row in rows
     ]
-    header = ["Segment", "Verdict", "Tried", "Ended", "Final bad rate", "Pays below", "Expected profit per case"]
+    header = [
+        "Segment",
+        "Verdict",
+        "Tried",
+        "Ended",
+        "Final bad rate",
+        "Break-even bad rate",
+        "Expected profit per case",
+    ]
     yield text.Table(header, cells, left=(0, 1))
     yield (
         "Widen means that the whole interval is above 0, and stop that it is below. Wait means that the trials should "
         "go on. The intervals allow for a look every month: over three years, a wrong verdict has a chance under 5%. "
         f"They are about further {words.applications} like those that were tried, which are a segment's better ones. "
+        "Cases differ in their stakes, so a bad rate near the break-even may go with a profit or a loss. "
         "The next table has what the trials themselves will earn."
     )
 
@@ -52,7 +61,7 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
 def _verdict(row: dict[str, Any]) -> str:
     if row["verdict"] != WAIT:
         return str(row["verdict"]).capitalize()
-    return f"Wait, until about {row['known_by']}" if row["known_by"] else "Wait: it needs more trials"
+    return f"Wait, until about {month_name(row['known_by'])}" if row["known_by"] else "Wait: it needs more trials"
 
 
 def _exploring(tables: Tables, words: Wording) -> Iterator[Any]:

@@ -39,7 +39,10 @@ def _cut_offs(tables: Tables, words: Wording, knows_all: bool) -> Iterator[Any]:
     if max(row["ended"] + row["open"] for row in rows) < _MIN_OUTCOMES:
         yield "There are too few cases to compare cut-offs."
         return
-    known = "" if knows_all else " Only accepted cases count, so the line flattens where few were tried."
+    known = (
+        "" if knows_all else " A cut-off keeps only cases that were in fact accepted, as the others have no outcome."
+    )
+    rows = [row | {"approval_rate": row["known_approval_rate"]} for row in rows]
     yield (
         charts.inline(charts.cut_offs(rows, "bad_rate", "Final bad rate"), f"The bad rate at each cut-off.{known}"),
         charts.inline(
@@ -52,7 +55,7 @@ def _cut_offs(tables: Tables, words: Wording, knows_all: bool) -> Iterator[Any]:
     nearest = sorted({int(abs(rates - rate).argmin()) for rate in _SHOWN_APPROVAL_RATES if limits})
     has_open = any(row["open"] for row in rows)
     header = ["Accept", "Approval rate", "Final bad rate", "Final profit"]
-    header += ["So far"] if has_open else []
+    header += ["On ended cases"] if has_open else []
     header += ["Precision, by count / amount", "Recall, by count / amount"] if words.fraud else []
     cells = []
     for row in [*(limits[i] for i in nearest), *rows[len(limits) :]]:
@@ -106,7 +109,9 @@ def _ranking(tables: Tables, knows_all: bool) -> Iterator[Any]:
     among = "all cases, accepted or not" if knows_all else "the accepted cases"
     ageing = " Open ones count as far as they have aged." if rows[-1]["open"] else ""
     yield f"Each estimate was made before its outcome. The figures, with 95% intervals, cover {among}.{ageing}"
-    yield text.Table(["Decided in", "Outcomes", "Gini", "KS", "Predicted bad", "Actual bad"], cells)
+    yield text.Table(
+        ["Decided in", "Outcomes", "Gini", "KS", "Predicted bad", "Heading for" if ageing else "Actual bad"], cells
+    )
     bands = [
         {"predicted": row["predicted_good"], "good_rate": [row[f"good_rate{end}"] for end in ("", "_low", "_high")]}
         for row in rows_of(tables, "calibration", period=ALL)

@@ -162,7 +162,7 @@ def _attention(result: Figures, first: str, rival: str, words: Wording) -> Itera
             f"{words.accepts} cannot show how those that were really declined would do."
         )
     if result.notices:
-        yield f"The file or the replay gave cause for notes, {len(result.notices)} in all: see Warnings, at the end."
+        yield "There are notes on the file: see Warnings, at the end."
 
 
 def limits(result: Figures) -> list[str]:

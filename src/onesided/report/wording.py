@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from onesided.options.groups import PolicyOptions, ReportOptions
@@ -60,6 +61,11 @@ def ranged(row: Mapping[str, Any], key: str, form: Callable[[float], str]) -> st
         return "-"
     ends = span(row, key, form)
     return f"{form(row[key])} ({ends})" if ends else form(row[key])
+
+
+def month_name(month: str) -> str:
+    """Spell out a month that is written as 2013-07."""
+    return f"{date.fromisoformat(month + '-01'):%B %Y}"
 
 
 def sentence_case(words: str) -> str:
