@@ -12,12 +12,12 @@ import os
 import tempfile
 import warnings
 from pathlib import Path
+from statistics import NormalDist
 
 import joblib
 import numpy as np
 import polars as pl
 from scipy.optimize import brentq
-from scipy.special import ndtri
 
 import onesided
 from onesided.data.intake import to_cases
@@ -81,7 +81,7 @@ def holds_the_truth(seed, history, count, month):
 
 def off_for(bad_rate):
     """By how many log odds the truth must differ from the estimates, for this bad rate."""
-    scores = ndtri((np.arange(2000) + 0.5) / 2000)
+    scores = np.array([NormalDist().inv_cdf((rank + 0.5) / 2000) for rank in range(2000)])
     return brentq(lambda off: expit(-2.2 + off - 0.7 * scores).mean() - bad_rate, -5, 5)
 
 

@@ -178,7 +178,7 @@ def test_an_open_loan_is_valued_by_the_endings_that_are_left():
     instalment = 1000 * 0.01 / (1 - 1.01**-36)
     assert (gain[0], loss[0]) == pytest.approx([each[0] for each in payoff.gain_and_loss(cases)])
     assert gain[1] == pytest.approx(36 * instalment - 1000, abs=0.01)
-    assert -loss[1] == pytest.approx(34 * instalment - 1000, abs=instalment)
+    assert -loss[1] == pytest.approx(33 * instalment - 1000, abs=0.01)  # A default shows three months late.
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from onesided.data.formulas import parse
 from onesided.data.units import MONTH
 from onesided.metrics.book import Book
 from onesided.metrics.outcomes import Row, outcomes, share
@@ -34,7 +35,10 @@ def by_segment(book: Book) -> Iterator[Row]:
 
 def by_route(book: Book) -> Iterator[Row]:
     """Yield all accepts beyond today's rule, by how they came about. The budget caps only the explored ones."""
-    beyond = book.explored if book.by_rule is None else book.accept & (book.explored | ~book.by_rule)
+    beyond = book.explored
+    if book.rule and book.by_rule is not None:
+        only_referred = book.referred & (parse(book.rule).holds(book.cases) == 1)  # A hard rule sent it for review.
+        beyond = beyond | (book.accept & ~book.by_rule & ~only_referred)
     routes = {
         "explored as a trial": book.explored & ~book.sure,
         "explored, with the model sure": book.explored,

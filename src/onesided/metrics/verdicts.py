@@ -19,7 +19,7 @@ from onesided.training.timing import Curves
 from onesided.utils.arrays import Flags, Floats, expit, thinned
 
 WIDEN, STOP, WAIT = "widen", "stop", "wait"
-BOUNDARY = 2.7
+BOUNDARY = 2.8
 """Pocock's boundary for the signed root of the likelihood ratio. Over 36 looks, chance crosses it either way in under
 5% of pilots. A single look would need 1.645."""
 _ONE_SIDED = 1.645

@@ -80,9 +80,9 @@ def _exploring(tables: Tables, words: Wording) -> Iterator[Any]:
             "Cases",
             "Model was sure",
             "Final profit",
-            "So far",
+            "On ended cases",
             "Lost on bad",
-            "Open, at risk",
+            "Stated loss of open ones",
         ]
         yield text.Table(header, cells)
 
