@@ -123,10 +123,8 @@ def verdicts(seeds):
 FEATURES = ["funded_amnt", "term", "int_rate", "grade", "annual_inc", "dti", "inq_last_6mths", "revol_util", "purpose"]
 RULE = "dti < 22 and inq_last_6mths <= 2 and annual_inc >= 30000"
 START = dt.date(2010, 7, 1)
-STAKES = {
-    "By each loan's terms": {"interest": "int_rate %", "term": "term months"},
-    "Stated": {"gain": "0.2 * funded_amnt", "loss": "0.45 * funded_amnt", "maturity": "term months"},
-}
+STAKES = {"By terms": None, "Wide": (0.2, 0.45), "Thin": (0.1, 0.5)}
+"""The gain and the loss as shares of the amount, unless they follow from each loan's terms."""
 
 
 def lending_club():
@@ -149,13 +147,15 @@ def lending_club():
 def lending_club_pilot(name, pages):
     """Decide 18 months of loans, report each month's outcomes, and set the pack beside the truth at two months."""
     loans = lending_club()
-    real = "interest" in STAKES[name]
-    if not real:
-        loans = loans.with_columns(profit=pl.when("good").then(0.2).otherwise(-0.45) * pl.col("funded_amnt"))
+    stakes = {"interest": "int_rate %", "term": "term months"}
+    if STAKES[name]:
+        gain, loss = STAKES[name]
+        stakes = {"gain": f"{gain} * funded_amnt", "loss": f"{loss} * funded_amnt", "maturity": "term months"}
+        loans = loans.with_columns(profit=pl.when("good").then(gain).otherwise(-loss) * pl.col("funded_amnt"))
     past = loans.filter(pl.col("made") < START)
     done = past.filter("passes", pl.col("ended") < START)
     waiting = past.filter("passes", pl.col("ended") >= START)
-    policy = onesided.FastPLOT(amount="funded_amnt", incumbent=RULE, budget=2e6, **STAKES[name]).fit(
+    policy = onesided.FastPLOT(amount="funded_amnt", incumbent=RULE, budget=2e6, **stakes).fit(
         done[FEATURES],
         done["good"],
         profit=done["profit"],
@@ -186,7 +186,7 @@ def lending_club_pilot(name, pages):
                 rows.append([name, str(month), *(f"{each / 1e6:.2f}" for each in money), explored["verdict"]])
                 if pages:
                     page = desk_page.page(desk, currency="$")
-                    (pages / f"{'terms' if real else 'stated'}-{month}.html").write_text(page, encoding="utf-8")
+                    (pages / f"{name} {month}.html").write_text(page, encoding="utf-8")
     return rows
 
 

@@ -66,7 +66,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     if page == "pilots.md":
         (tmp_path / "pilot.toml").write_text(blocks(page, "toml")[0])
         shown = shell(blocks(page, "sh"), tmp_path)
-        assert "trade builder" in shown
+        assert "fails trade != 'builder'" in shown
         assert re.search(r"signals: \d,\d{3}", shown)
         assert 0 < pl.read_csv(tmp_path / "decisions.csv")["explored"].sum() < 45
     if page == "payments.md":
