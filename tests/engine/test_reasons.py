@@ -95,3 +95,11 @@ def test_columns_share_codes_and_a_decline_has_at_most_four_distinct_ones():
     by_stakes = policy.explain(dict.fromkeys("abcdefg", 0.3) | {"h": 500})
     assert not by_stakes.decisions.accept[0]
     assert "h" not in [reason.name for reason in by_stakes.reasons[0]]
+
+
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_a_word_among_codes_is_not_called_empty_by_a_version_that_has_not_seen_it():
+    history = pl.DataFrame({"purpose": [1, 2, 3, None] * 200})
+    policy = Greedy(approval=True).fit(history, history["purpose"].is_not_null())
+    ((reason,),) = policy.explain({"purpose": "other"}).reasons
+    assert (reason.name, reason.value) == ("purpose", "other")

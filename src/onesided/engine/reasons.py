@@ -86,7 +86,7 @@ def reasons_for(
         if settled_by in CUT:
             yield codes.of(CUT[settled_by].name), CUT[settled_by]
             if effects:
-                yield from _model_reasons(effects, i, codes)
+                yield from _model_reasons(effects, cases, i, codes)
             return
 
         if settled_by == "refer_band":
@@ -105,7 +105,7 @@ def reasons_for(
         if effects:
             # If its score is no worse than usual, then its own gain and loss are the reason.
             by_stakes = [(codes.of(name), Reason(name, cell_of(cases, i, name), 0.0)) for name in stake_names]
-            by_columns = _model_reasons(effects, i, codes)
+            by_columns = _model_reasons(effects, cases, i, codes)
             yield from by_columns or by_stakes or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
 
     for i in np.flatnonzero(~decisions.accept).tolist():
@@ -141,7 +141,7 @@ class Codes(NamedTuple):
         return name
 
 
-def _model_reasons(effects: Effects, row: int, codes: Codes) -> list[tuple[str, Reason]]:
+def _model_reasons(effects: Effects, cases: Cases, row: int, codes: Codes) -> list[tuple[str, Reason]]:
     """Rank the codes by the sum of their columns' effects, and give each code's worst column."""
     totals: dict[str, float] = {}
     worst_column: dict[str, int] = {}
@@ -153,11 +153,13 @@ def _model_reasons(effects: Effects, row: int, codes: Codes) -> list[tuple[str, 
     adverse = [code for code, total in totals.items() if total < -MIN_EFFECT]
     adverse.sort(key=totals.__getitem__)
 
-    cases = effects.features
     reasons = []
     for code in adverse[:MAX_REASONS]:
         column = worst_column[code]
-        cell = cell_of(cases, row, cases.names[column])
+        name = effects.features.names[column]
+        cell = cell_of(effects.features, row, name)
+        if cell is None and name in cases.names:  # A version that knows only numeric codes there takes a word for none.
+            cell = cell_of(cases, row, name)
         reasons.append((code, Reason(effects.names[column], cell, values[column])))
     return reasons
 
