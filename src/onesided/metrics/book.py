@@ -252,13 +252,12 @@ class Book:
             gain[rows], loss[rows] = left
         return gain[self.open], loss[self.open]
 
-    def labels(self, p_good: Floats | None = None, since: float = np.nan) -> Labels:
-        """The outcomes as a weighted sample on which estimates can be judged fairly, by default those of the time.
+    def labels(self, since: float = np.nan) -> Labels:
+        """The outcomes as a weighted sample on which the estimates of the time can be judged fairly.
 
         A bad case counts in full. Any other counts as good by its chance of that, times the share of its risk that has
         shown, so that both kinds have been followed equally far. With `since`, only what has shown after then counts.
         """
-        p_good = self.p_good if p_good is None else p_good
         shown = self.shown
         bad = self.bad
         if self.curves and not np.isnan(since):
@@ -266,5 +265,5 @@ class Book:
             shown = (self.curves.shown(self.age) - self.curves.shown(np.nan_to_num(age_then))) * self.followed
             shown = np.where(np.isnan(self.at), 0, shown.clip(0, 1))
             bad = bad & ~(self.known_at <= since) & ~np.isnan(self.at)
-        counts = np.where(bad, 1, shown * (1 - self.forecast.chance)) * ~np.isnan(p_good)
-        return Labels(p_good, ~self.bad, self.weight * counts, self.ended)
+        counts = np.where(bad, 1, shown * (1 - self.forecast.chance)) * ~np.isnan(self.p_good)
+        return Labels(self.p_good, ~self.bad, self.weight * counts, self.ended)
