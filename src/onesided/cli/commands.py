@@ -12,7 +12,7 @@ from typing import Annotated, Any, cast
 import typer
 
 import onesided
-from onesided.cli import feeding as loading, governance as approving, operations as keeping
+from onesided.cli import exporting, feeding as loading, governance as approving, operations as keeping
 from onesided.cli.desks import ModelFlag
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.help import Command, Program
@@ -195,7 +195,7 @@ def reproduce(
     _show(onesided.reproduce(name, policy=policies_named(policy), progress=True, **given(options)), as_json)
 
 
-for _commands in (loading, approving, keeping):
+for _commands in (loading, approving, exporting, keeping):
     app.add_typer(_commands.app)
 
 
