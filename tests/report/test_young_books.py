@@ -10,7 +10,7 @@ import pack as simulations
 import polars as pl
 import pytest
 
-from onesided import Desk, FastPLOT, Greedy, InputError, evaluate
+from onesided import Desk, FastPLOT, Greedy, InputError, backtest, evaluate
 from onesided.data.intake import to_cases
 from onesided.desk import validation
 from onesided.desk.desk import session_of
@@ -206,3 +206,43 @@ def test_a_clear_segment_gets_its_verdict_in_about_the_month_that_was_foretold(b
     assert set(verdicts) == {"wait", verdict}
     foretold = dt.date.fromisoformat(rows[0]["known_by"] + "-15")
     assert abs(foretold - day(3 + verdicts.index(verdict))) < dt.timedelta(270)
+
+
+def as_of(table, month):
+    """The export of these loans at that month, with nothing of how the open ones end."""
+    has_ended = pl.col("ended") <= day(month)
+    status = pl.when(~has_ended).then(pl.lit("open")).when("bad").then(pl.lit("lost")).otherwise(pl.lit("paid"))
+    known = pl.when(has_ended).then(pl.col("ended", "profit"))
+    return table.select(*COLUMNS, "at", known, status=status)
+
+
+LOAN_FILE = {"target": "status", "good": "paid", "bad": "lost", "open": "open", "policy": "greedy", "jobs": 1}
+DATED = {"date": "at", "outcome_date": "ended", "maturity": "36m", "batch": 500, "seeds": 2}
+
+
+def test_a_backtest_counts_open_loans_as_they_will_end():
+    table = loans(3, 6000, -60, 0).with_columns(pl.col("at").dt.truncate("3mo"))
+    result = backtest(as_of(table, 0).drop("profit"), **LOAN_FILE, **DATED, loss=5, history=day(-24), incumbent=RULE)
+    decided = table.filter(pl.col("at") >= day(-24))
+    everyone = result.policies["accept-all"]
+    assert everyone["profit_so_far"] < 0.2 * decided["profit"].sum()
+    assert everyone["profit"] == pytest.approx(decided["profit"].sum(), rel=0.2)
+    assert everyone["bad_rate"] == pytest.approx(decided["bad"].mean(), rel=0.2)
+
+    beyond_the_rule = decided.filter((pl.col("trade") == "builder") | (pl.col("score") <= -1.5))
+    gap = result.difference("accept-all", "incumbent")
+    assert 0 < gap.low < beyond_the_rule["profit"].sum() < gap.high
+    in_the_pack = result.tables()["cut_offs"].filter(choice="today's rule")["profit"].item()
+    assert in_the_pack == pytest.approx(result.policies["incumbent"]["profit"])
+
+
+def test_stakes_that_ended_vintages_show_wrong_are_corrected():
+    table = loans(4, 6000, -72, 0).with_columns(pl.col("at").dt.truncate("3mo"))
+    result = backtest(as_of(table, 0), **LOAN_FILE, **DATED, gain=2, loss=4, profit="profit", history=day(-24))
+    decided = table.filter(pl.col("at") >= day(-24))
+    assert result.policies["accept-all"]["profit"] == pytest.approx(decided["profit"].sum(), rel=0.2)
+
+
+def test_a_backtest_gives_no_verdict_on_open_loans_without_dates():
+    result = backtest(as_of(loans(5, 1500, -60, 0), 0).drop("at", "ended", "profit"), **LOAN_FILE, loss=5, seeds=1)
+    assert "No verdict can be given" in result.to_html()

@@ -92,7 +92,7 @@ def test_open_cases_and_undated_outcomes_are_never_reported():
     result = run(table, open="current", good="true", policy=spy(log))
     assert log[-1][2].isdisjoint(BOOK.filter(row % 10 < 2)["x"])
     assert (result.rows, len(result.books["spy"][0])) == (1350, 1500)
-    assert result.policies["spy"]["profit"] == 2 * BOOK.filter(row % 10 > 0)["good"].sum() - 1350
+    assert result.policies["spy"]["profit_so_far"] == 2 * BOOK.filter(row % 10 > 0)["good"].sum() - 1350
     assert "150 outcomes have no date" in str(result.notices)
     undated = run(table, open="current", good="true", date=None, outcome_date=None, drop=["made", "ended"])
     assert len(undated.books["greedy"][0]) == 1350
@@ -150,7 +150,7 @@ def test_a_delay_as_long_as_the_maturity_is_calibrated_and_so_is_a_longer_one():
     assert "set a longer maturity" in str(result.notices)
 
 
-def test_todays_rule_has_the_hard_rules_too_and_young_silence_earns_nothing():
+def test_todays_rule_has_the_hard_rules_too_and_young_silence_is_forecast():
     book = dated_loans(1500).with_columns(chargeback=pl.when(~pl.col("good")).then(pl.lit("fraud")))
     end = book["made"].max()
     book = book.with_columns(pl.when(pl.col("ended") <= end, ~pl.col("good")).then(pl.col("chargeback", "ended")))
@@ -160,6 +160,10 @@ def test_todays_rule_has_the_hard_rules_too_and_young_silence_earns_nothing():
         result = onesided.backtest(
             book, target="chargeback", bad="fraud", policy="greedy", seeds=1, jobs=1, **dates, **rules
         )
-    counted = book.filter(pl.col("x") > -1, pl.col("z") >= -1, pl.col("made") <= end - dt.timedelta(300))
-    assert result.policies["incumbent"]["profit"] == len(counted) - 2 * counted["chargeback"].count()
-    assert any("count in no profit" in str(each.message) for each in notices)
+    accepted = book.filter(pl.col("x") > -1, pl.col("z") >= -1)
+    young_and_silent = (pl.col("made") > end - dt.timedelta(300)) & pl.col("chargeback").is_null()
+    ended = accepted.filter(~young_and_silent)
+    figures = result.policies["incumbent"]
+    assert figures["profit_so_far"] == len(ended) - 2 * ended["chargeback"].count()
+    assert figures["profit"] == pytest.approx((2 * accepted["good"].cast(int) - 1).sum(), rel=0.05)
+    assert any("count as they are expected to end" in str(each.message) for each in notices)

@@ -11,6 +11,7 @@ from onesided.io.parsing.columns import as_floats
 from onesided.metrics.audit import draws_by
 from onesided.metrics.book import Book
 from onesided.metrics.logs import in_force
+from onesided.metrics.realised import Realised
 from onesided.training.payoff.stakes import amounts_in, earned
 from onesided.training.status import Status
 from onesided.utils.arrays import Floats, Integers
@@ -99,6 +100,7 @@ def of_decisions(rows: pl.DataFrame, view: PolicyView) -> Book:
         rule=options.incumbent,
         by_rule=by_rule,
         payoff=view.payoff,
+        realised=Realised.of(*(store[name] for name in ("status", "decided_at", "known_at", "gain", "loss", "profit"))),
         known_timing=timing,
     )
 

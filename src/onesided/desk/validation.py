@@ -16,7 +16,7 @@ from onesided.engine.protected import groups_by_column
 from onesided.engine.view import PolicyView
 from onesided.metrics.book import Book
 from onesided.metrics.performance import Labels, calibration, gini
-from onesided.training.status import Status
+from onesided.training.status import Status, has_ended
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.errors import InputError
@@ -124,25 +124,20 @@ def _new_outcomes(view: PolicyView, version: ModelVersion) -> tuple[Book, Labels
     if view.timing and not np.isnan(version.lineage.time):
         book = _book(view, version, store["status"] != Status.WITHDRAWN)
         return book, book.labels(since=version.lineage.time)
-    book = _book(view, version, _has_ended(view) & (store["reported"] > version.lineage.reports))
+    book = _book(view, version, has_ended(view.store["status"]) & (store["reported"] > version.lineage.reports))
     return book, book.labels()
 
 
 def _outcomes_at_training(view: PolicyView, version: ModelVersion) -> Labels:
     """The accepts as they stood when this version was trained."""
     store = view.store
-    known_then = _has_ended(view) & (store["reported"] <= version.lineage.reports)
+    known_then = has_ended(view.store["status"]) & (store["reported"] <= version.lineage.reports)
     if not (view.timing and version.lineage.open):
         return _book(view, version, known_then).labels()
     then = version.lineage.time
     book = _book(view, version, (store["status"] != Status.WITHDRAWN) & ~(store["decided_at"] > then))
     status = np.where(book.known_at > then, Status.PENDING, book.status)
     return replace(book, status=status, now=float(np.fmin(then, book.now))).labels()
-
-
-def _has_ended(view: PolicyView) -> Flags:
-    status = view.store["status"]
-    return np.asarray((status <= Status.GOOD) | (status == Status.PRESUMED))
 
 
 def _book(view: PolicyView, version: ModelVersion, wanted: Flags) -> Book:

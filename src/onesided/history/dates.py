@@ -8,12 +8,10 @@ import numpy as np
 from onesided.history.reading import days_of
 from onesided.history.table import Labelled
 from onesided.io.reading import Table
-from onesided.options.groups import MaturityOptions, PolicyOptions, ReplayOptions
-from onesided.options.times import in_days
+from onesided.options.groups import PolicyOptions, ReplayOptions
 from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import InputError
 
-_MAX_YOUNG_SHARE = 0.5
 _DAY = timedelta(days=1)
 
 
@@ -59,34 +57,14 @@ def dates_in(
     return date, np.where(silent, np.nan, known)
 
 
-def too_young(table: Labelled, ageing: MaturityOptions) -> Flags | None:
-    """Mark the cases to leave out of the profits, if the reports end soon after the cases and enough are left."""
-    if not ageing.good_after or table.date is None or table.known is None:
-        return None
-    cut_off = np.fmax.reduce(table.known, initial=-np.inf) < table.date.max() + in_days(ageing.good_after) / 2
-    young = _younger_than_good_after(table, ageing)
-    return young if cut_off and 0 < young.mean() <= _MAX_YOUNG_SHARE else None
-
-
-def _younger_than_good_after(table: Labelled, ageing: MaturityOptions) -> Flags:
-    assert table.date is not None
-    assert table.known is not None
-    end = np.fmax.reduce(table.known, initial=table.date.max())
-    return np.asarray(table.date + in_days(ageing.good_after) > end)
-
-
-def notices_of_time(
-    table: Labelled, unreported: Flags, replay: ReplayOptions, ageing: MaturityOptions
-) -> Iterator[str]:
+def notices_of_time(table: Labelled, unreported: Flags, replay: ReplayOptions) -> Iterator[str]:
     """Yield warnings on the timing of outcomes. `unreported` marks rows that count as good only by their silence."""
     if table.date is None:
         return
-    still_open = (~table.finished).sum()
+    still_open = table.book.open.sum() if table.book else 0
     if still_open:
-        yield (
-            f"{still_open:,} cases are still open. Policies decide on them, but they count in no profit. If bad "
-            "outcomes come sooner than good ones, the profits of the latest periods are too low."
-        )
+        rough = " Without --outcome-date that is rough." * (not replay.outcome_date)
+        yield f"{still_open:,} cases are still open, and count as they are expected to end.{rough}"
     if not (replay.outcome_date or replay.delay):
         yield "With neither --outcome-date nor --delay, outcomes are known the next day, which flatters every policy."
     if table.known is None:
@@ -97,10 +75,3 @@ def notices_of_time(
             f"{undated.sum():,} outcomes have no date, {(table.outcome[undated] == 0).sum():,} of them bad. They count "
             "in profit, but no policy is told of them."
         )
-    if table.too_young is not None:
-        yield (
-            f"The last {table.too_young.sum():,} cases are younger than --good-after, so not all bad ones are "
-            "known. Policies decide on them, but they count in no profit."
-        )
-    elif ageing.good_after and (young := (unreported & _younger_than_good_after(table, ageing)).sum()):
-        yield f"{young:,} silent cases are younger than --good-after when the table ends, yet count as good."

@@ -18,13 +18,14 @@ from onesided.data.units import with_unit
 from onesided.engine.arguments import weights
 from onesided.engine.guards import Guards
 from onesided.engine.protected import proxies
-from onesided.history.dates import check_options, dates_in, notices_of_time, too_young
+from onesided.history.dates import check_options, dates_in, notices_of_time
+from onesided.history.hindsight import with_book
 from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.history.roles import roles_of
 from onesided.history.signals import read_signals
-from onesided.history.stakes import amounts_in, notices_of_units, with_hindsight
+from onesided.history.stakes import amounts_in, notices_of_units, with_payoff
 from onesided.history.table import Labelled
 from onesided.io.parsing.labels import fold
 from onesided.io.reading import Table
@@ -46,19 +47,23 @@ BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, Re
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
 _MIN_ROWS = 10
 _NEARLY_ALL = 0.95
+_FEW_OPEN = 0.05
 _HIGH_CARDINALITY = 50
 """If some column has more distinct values than this, equal rows are taken for duplicates and not for chance."""
 
 
 class Prepared(NamedTuple):
-    """A labelled table, how its target was read, the columns hidden from the model, its features, and warnings."""
+    """A labelled table, how its target was read, the columns hidden from the model, its features, and warnings.
+
+    `doubt` says why no verdict can rest on the table, if that is so.
+    """
 
     table: Labelled
     reading: str
     hidden: list[str]
     features: Cases
     notices: list[str]
-    leaky: bool
+    doubt: str
 
 
 def prepared(
@@ -115,9 +120,15 @@ def prepared(
     table = Labelled(
         rows, cases, labels, gain, loss, reference, incumbent, profit, amount, *dates, exposure, weight, signals
     )
-    table = with_hindsight(table, features, policy, styles)
+    table = with_payoff(table, features, policy, styles)
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
-    table = replace(table, today=today, too_young=None if for_desk else too_young(table, policy))
+    table = replace(table, today=today)
+    leaks = list(_leak_notices(table, features))
+    doubt = "These figures may be far too good: a column seems to give the outcome away."
+    doubt *= any(notice.code == "leak" for notice in leaks)
+    if not for_desk:
+        timed = bool(replay.outcome_date or (policy.good_after and replay.delay))
+        table = with_book(table, features, policy, styles, timed=timed)
     if weight is not None and not for_desk:
         notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
 
@@ -126,19 +137,20 @@ def prepared(
         biased = bool(found.still_open.any()) and not replay.date
         bias = " If bad outcomes come sooner than good ones, the rest look too bad: pass --date." * biased
         notices.append(f"{left_out:,} of {len(frame):,} rows have no outcome, and are left out.{bias}")
+        if biased and found.still_open.mean() > _FEW_OPEN:
+            doubt = "No verdict can be given: many cases are still open, and the ended ones are not typical. "
+            doubt += "Pass --date and --outcome-date."
     if roles.too_late:
         notices.append(f"Only --profit uses {listed(roles.too_late)}, so the model does not see that.")
-    leaks = list(_leak_notices(table, features))
     notices += [*map(str, leaks), *_duplicate_notices(frame[rows], cases.names, roles.id)]
     notices += notices_of_units(table) if len(set(labels[finished])) > 1 else ()
-    notices += () if for_desk else notices_of_time(table, found.empty[rows], replay, policy)
+    notices += () if for_desk else notices_of_time(table, found.empty[rows], replay)
     notices += [
         *(() if for_desk else map(str, proxies(cases, features, policy.protected))),
         *_rule_notices(policy, cases, for_desk, has_rejected),
     ]
     hidden = [name for name in cases.names if name not in features.names]
-    leaky = any(notice.code == "leak" for notice in leaks)
-    return Prepared(table, found.reading, hidden, features, notices, leaky)
+    return Prepared(table, found.reading, hidden, features, notices, doubt)
 
 
 def _leak_notices(table: Labelled, features: Cases) -> Iterator[Notice]:

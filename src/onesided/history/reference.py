@@ -18,15 +18,21 @@ DESCRIPTION = (
 )
 
 
-def cross_fitted(cases: Cases, good: Flags, weight: Floats | None = None) -> Floats:
-    """P(good) for each case, from a model that did not see that case's label."""
+def cross_fitted(cases: Cases, good: Flags, weight: Floats | None = None, counts: Floats | float = 1.0) -> Floats:
+    """P(good) for each case, from a model that did not see that case's label.
+
+    `weight` is that of a sample, and `counts` says for how much of a label each case counts.
+    """
+    counts = np.broadcast_to(counts, len(cases))
     rng = np.random.default_rng(0)
     sample = Sample().plus(cases).cases(cases.schema)
     fold = rng.permutation(len(cases)) % FOLDS
     logit = np.empty(len(cases))
     with one_thread():
         for held_out in (fold == k for k in range(FOLDS)):
-            logit[held_out] = estimate(fitted_on(cases[~held_out], good[~held_out], sample, rng), cases[held_out], 0)
+            used = ~held_out & (counts > 0)
+            model = fitted_on(cases[used], good[used], sample, rng, counts[used])
+            logit[held_out] = estimate(model, cases[held_out], 0)
     if weight is not None and 0 < good.sum() < len(good):  # Undo the sampling by outcome.
         logit += np.log(weight[good].mean() / weight[~good].mean())
     p_good: Floats = expit(logit)

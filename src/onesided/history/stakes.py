@@ -36,12 +36,12 @@ def amounts_in(name: str, formula: str | float | None, cases: Cases, rows: Integ
     return amounts
 
 
-def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, styles: Mapping[str, Style]) -> Labelled:
+def with_payoff(table: Labelled, features: Cases, options: PolicyOptions, styles: Mapping[str, Style]) -> Labelled:
     """Value a table of loans by how all of them were repaid. Runs are judged by this, and no policy sees it."""
     settings = option_values(options)
     loans = payoff_of(settings, styles)
     if not isinstance(loans, Loans):
-        return table
+        return replace(table, payoff=loans)
     unknown = np.full(len(features), np.nan)
     at, known_at, profit = (unknown if each is None else each for each in (table.date, table.known, table.profit))
     lives = Lives(
@@ -58,7 +58,7 @@ def with_hindsight(table: Labelled, features: Cases, options: PolicyOptions, sty
     gain, loss = loans.gain_and_loss(table.cases)
     days = lives.delay if are_dated(lives, loans.contracts(table.cases)) else unknown
     worth = None if table.profit is None else loans.realised(table.cases, table.outcome == 1, profit, days)
-    return replace(table, gain=gain, loss=loss, worth=worth)
+    return replace(table, gain=gain, loss=loss, worth=worth, payoff=loans)
 
 
 def stakes_of(table: Labelled) -> dict[str, float | None]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from onesided.data.cases import Cases
 from onesided.history.signals import PastSignals
+from onesided.metrics.book import Book
+from onesided.training.payoff import Payoff
 from onesided.utils.arrays import Flags, Floats, Integers
 
 
@@ -24,7 +26,8 @@ class Labelled:
         date, known: When it was decided, and when its outcome was reported (NaN for never), in days since 1970.
         weight: How many cases each stands for, if the table is a sample.
         today: What today's rule accepts behind the hard rules, if the table was read with any guards.
-        too_young: Where only bad outcomes are reported, the cases whose silence does not yet mean good.
+        payoff: What gave the gains and the losses.
+        book: For a backtest, all the cases as they have ended or are expected to end.
     """
 
     rows: Integers
@@ -42,8 +45,9 @@ class Labelled:
     weight: Floats | None = None
     signals: PastSignals | None = None
     today: Flags | None = None
-    too_young: Flags | None = None
     worth: Floats | None = None
+    payoff: Payoff | None = None
+    book: Book | None = None
 
     @cached_property
     def finished(self) -> Flags:

@@ -9,10 +9,12 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.metrics import periods
 from onesided.metrics.forecast import Forecast, Grouping, calibrated
+from onesided.metrics.intervals import Z
 from onesided.metrics.performance import Labels
+from onesided.metrics.realised import Realised
 from onesided.metrics.segments import segments_of
-from onesided.training.payoff import Payoff, expected_profit
-from onesided.training.status import Status
+from onesided.training.payoff import Payoff, Stated, expected_profit
+from onesided.training.status import Status, has_ended
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 
@@ -49,6 +51,7 @@ class Book:
         now: The time up to which outcomes are known.
         rule, by_rule: Today's rule, and the cases that it accepts.
         payoff: How the stakes are valued, which tells what an open loan can still earn.
+        realised: How reported profits have compared with the stakes, if any were reported.
         knows_all: Whether the outcomes of declined cases are known too, as in a backtest.
         known_timing, known_forecast: Those that were learned from more than these cases, if any.
     """
@@ -81,6 +84,7 @@ class Book:
     rule: str | None = None
     by_rule: Flags | None = None
     payoff: Payoff | None = None
+    realised: Realised | None = None
     knows_all: bool = False
     known_timing: Timing | None = None
     known_forecast: Forecast | None = None
@@ -123,8 +127,7 @@ class Book:
 
     @cached_property
     def ended(self) -> Flags:
-        """The cases with an outcome. One that is presumed good counts as having one."""
-        return np.asarray((self.status <= Status.GOOD) | (self.status == Status.PRESUMED))
+        return has_ended(self.status)
 
     @cached_property
     def open(self) -> Flags:
@@ -223,7 +226,9 @@ class Book:
         if_good = np.nan_to_num(self.profit)
         if_bad = if_good.copy()
         if not self.open.any():
-            return Forecast(1 - self.estimate, 1.0 * self.bad, if_good, if_bad, np.zeros((len(self), 0)))
+            return Forecast(
+                1 - self.estimate, 1.0 * self.bad, if_good, if_bad, np.zeros((len(self), 0)), np.zeros(len(self))
+            )
 
         gain, loss = self._stakes_left()
         if_good[self.open] = gain
@@ -240,7 +245,13 @@ class Book:
         errors = fit.sensitivity
         if self.timing is None:
             errors = np.column_stack([errors, np.full(len(self), _UNDATED_SD)])
-        return Forecast(fit.risk, chance, if_good, if_bad, errors * (chance * (1 - chance))[:, None])
+        sensitivity = errors * (chance * (1 - chance))[:, None]
+        forecast = Forecast(fit.risk, chance, if_good, if_bad, sensitivity, np.zeros(len(self)))
+        if not isinstance(self.payoff, Stated):
+            return forecast
+        # Old vintages may be unlike the new ones, so the interval reaches the profit at the stakes as stated.
+        correction = forecast.profit - expected_profit(1 - chance, self.gain, self.loss)
+        return replace(forecast, stakes_error=correction * self.open / Z)
 
     def _stakes_left(self) -> tuple[Floats, Floats]:
         """The gain and the loss of each open case, given that it has lasted so long."""
@@ -250,6 +261,9 @@ class Book:
         left = self.payoff.if_still_open(self.cases[rows], self.age[rows]) if self.payoff and len(rows) else None
         if left:
             gain[rows], loss[rows] = left
+        elif self.realised:
+            gain *= self.realised.gain.at(self.age)
+            loss *= self.realised.loss.at(self.age)
         return gain[self.open], loss[self.open]
 
     def labels(self, since: float = np.nan) -> Labels:

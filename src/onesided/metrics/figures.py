@@ -20,7 +20,7 @@ from onesided.metrics.profit import by_year, summarise, variance_over_cases
 from onesided.metrics.stability import Baseline
 from onesided.options.groups import PolicyOptions, ReportOptions
 from onesided.policies.building import EVERYONE
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, Integers
 from onesided.utils.errors import unknown
 
 Books = dict[str, list[pl.DataFrame]]
@@ -36,7 +36,7 @@ class Origin(NamedTuple):
         options, wording: The options that all policies share, and those of the report.
         effects: The main effects of the first run's last model.
         history: All applicants of the first run's history.
-        leaky: Whether a column seems to give the outcome away.
+        doubt: Why no verdict can rest on the table, if that is so.
     """
 
     title: str
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     wording: ReportOptions
     effects: dict[str, float]
     history: Cases
-    leaky: bool = False
+    doubt: str = ""
 
 
 class Guarded(NamedTuple):
@@ -73,6 +73,9 @@ class Figures:
     first_run: Book | None = field(default=None, repr=False)
     """The first policy's book under the first seed, which the committee's pack is about."""
     origin: Origin | None = field(default=None, repr=False)
+    whole: Book | None = field(default=None, repr=False)
+    """The table's own book, whose cases stand at the `whole_rows` of the user's table."""
+    whole_rows: Integers | None = field(default=None, repr=False)
 
     @cached_property
     def _runs(self) -> dict[str, list[dict[str, Any]]]:
@@ -121,8 +124,19 @@ class Figures:
             raise unknown("policy", name, self.books)
         # A simulation draws new cases for each seed, so the spread over seeds already includes sampling noise.
         shared = 0 if self.exact else variance_over_cases(self.books[first], self.books[second])
+        shared += self._variance_of_forecast(first, second)
         ours, theirs = ([run["profit"] for run in self._runs[name]] for name in (first, second))
         return paired_difference(ours, theirs, shared)
+
+    def _variance_of_forecast(self, first: str, second: str) -> float:
+        """What the open cases add to the variance of a difference, since nobody knows yet how they will end."""
+        if self.whole is None or self.whole_rows is None or not self.whole.open.any():
+            return 0.0
+        lent_more = np.zeros(len(self.whole))
+        for sign, name in ((1, first), (-1, second)):
+            for book in self.books[name]:
+                lent_more[self.whole_rows.searchsorted(book["row"])] += sign * book["accept"].to_numpy() / self.seeds
+        return self.whole.forecast.profit_deviation(lent_more * self.whole.weight) ** 2
 
     def tables(self) -> Tables:
         """Every table of the report, as polars frames by name. docs/report.md describes them."""

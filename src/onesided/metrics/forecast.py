@@ -6,7 +6,7 @@ bad with the chance q r / (1 - q + q r), where r is the odds ratio that its age 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -115,6 +115,7 @@ class Forecast:
         if_good, if_bad: Its profit under each ending.
         sensitivity: The change in each `chance` (rows) under each error that the cases share (columns). The errors
             are independent, with a variance of 1.
+        stakes_error: The change in each expected profit under one more such error, that of the stakes.
     """
 
     risk: Floats
@@ -122,11 +123,10 @@ class Forecast:
     if_good: Floats
     if_bad: Floats
     sensitivity: Floats
+    stakes_error: Floats
 
     def __getitem__(self, rows: Rows) -> "Forecast":
-        return Forecast(
-            self.risk[rows], self.chance[rows], self.if_good[rows], self.if_bad[rows], self.sensitivity[rows]
-        )
+        return Forecast(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def profit(self) -> Floats:
@@ -136,9 +136,10 @@ class Forecast:
     def total_profit(self, weight: Floats) -> list[float]:
         """The weighted sum of the final profits, with its 95% interval."""
         total = float(weight @ self.profit)
-        margin = Z * self.deviation(weight * (self.if_good - self.if_bad))
-        lowest = float(weight @ np.where(self.chance > 0, self.if_bad, self.if_good))
-        highest = float(weight @ np.where(self.chance < 1, self.if_good, self.if_bad))
+        margin = Z * self.profit_deviation(weight)
+        leeway = Z * abs(float(weight @ self.stakes_error))
+        lowest = float(weight @ np.where(self.chance > 0, self.if_bad, self.if_good)) - leeway
+        highest = float(weight @ np.where(self.chance < 1, self.if_good, self.if_bad)) + leeway
         return [total, min(max(total - margin, lowest), total), max(min(total + margin, highest), total)]
 
     def bad_rate(self, weight: Floats) -> list[float]:
@@ -147,6 +148,10 @@ class Forecast:
         rate = float(share @ self.chance)
         margin = Z * self.deviation(share)
         return [rate, min(max(rate - margin, float(share @ (self.chance == 1))), rate), min(rate + margin, 1.0)]
+
+    def profit_deviation(self, weight: Floats) -> float:
+        """The standard deviation of the weighted sum of the final profits."""
+        return float(np.hypot(self.deviation(weight * (self.if_good - self.if_bad)), weight @ self.stakes_error))
 
     def deviation(self, cost: Floats) -> float:
         """The standard deviation of the sum of `cost` over the cases that end bad: luck, plus the shared errors."""

@@ -14,7 +14,7 @@ from onesided.utils.arrays import Flags
 SMALL = 100
 """A group with fewer cases is marked as small, and is the benchmark for accept rates only if all are small."""
 
-_accept, _good = pl.col("accept"), pl.col("good")
+_accept, _bad = pl.col("accept"), pl.col("p_bad")
 
 
 def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str, dict[str, Any]]:
@@ -29,10 +29,10 @@ def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str,
     flags = {
         "weighed": pl.lit(True),
         "accepted": _accept,
-        "ended": _accept & _good.is_not_null(),
-        "bad": _accept & ~_good,
-        "good": _good,
-        "turned_away": _good & ~_accept,
+        "ended": _accept & _bad.is_not_null(),
+        "bad": _accept * _bad,
+        "good": 1 - _bad,
+        "turned_away": ~_accept * (1 - _bad),
     }
     counts = (
         book.group_by(groups.gather(book["row"]).alias("group"))
@@ -66,7 +66,7 @@ def groups_in_book(book: Book, protected: Sequence[str], bands: Mapping[str, Seq
     """The figures of each protected column's groups on a desk, which cannot know how many good cases it turned away."""
     columns = groups_by_column(book.cases, protected, bands)
     decisions = pl.DataFrame({"accept": book.accept, "explored": book.explored})
-    decisions = decisions.with_row_index("row").with_columns(good=pl.lit(None, pl.Boolean)).filter(~book.erased)
+    decisions = decisions.with_row_index("row").with_columns(p_bad=pl.lit(None, pl.Float64)).filter(~book.erased)
     found = {}
     for column, groups in columns.items() if len(decisions) else ():
         found[column] = group_figures([decisions], pl.Series(groups.tolist()))

@@ -6,8 +6,7 @@ import polars as pl
 
 from onesided.utils.arrays import Flags
 
-_accept, _good, _explored = pl.col("accept"), pl.col("good"), pl.col("explored")
-_payoff = pl.col("profit").fill_null(0)
+_accept, _bad, _explored, _payoff = pl.col("accept"), pl.col("p_bad"), pl.col("explored"), pl.col("profit")
 _expected = pl.col("reference") * pl.col("gain") - (1 - pl.col("reference")) * pl.col("loss")
 WORTHWHILE = _expected >= 0
 """True for the cases that the reference model accepts: those whose expected profit is not negative."""
@@ -19,20 +18,22 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
     With `exact`, the reference holds the true probabilities, which gives the expected regret too.
 
     >>> book = pl.DataFrame(
-    ...     {"accept": [True, True, False], "good": [True, False, True], "reference": [0.9, 0.5, 0.9]}
-    ... ).with_columns(gain=1.0, loss=4.0, explored=False, p_good=0.5, profit=5.0 * _good - 4)
+    ...     {"accept": [True, True, False], "p_bad": [0.0, 1.0, 0.0], "reference": [0.9, 0.5, 0.9]}
+    ... ).with_columns(gain=1.0, loss=4.0, explored=False, p_good=0.5, profit=1 - 5 * _bad, good=_bad == 0)
     >>> figures = summarise(book)
     >>> figures["profit"], figures["regret"], figures["bad_rate"], figures["good_rejected"]
-    (-3.0, 5.0, 0.5, 1)
+    (-3.0, 5.0, 0.5, 1.0)
     """
     profit = _payoff.filter(_accept).sum()
     figures = {"profit": profit, "regret": _payoff.filter(WORTHWHILE).sum() - profit}
+    if book["good"].has_nulls():
+        figures["profit_so_far"] = _payoff.filter(_accept & pl.col("good").is_not_null()).sum()
     if exact:
         figures["expected_regret"] = _expected.clip(0).sum() - _expected.filter(_accept).sum()
     figures |= {
         "accept_rate": _accept.mean(),
-        "bad_rate": (~_good).filter(_accept).mean(),
-        "good_rejected": (_good & ~_accept).sum(),
+        "bad_rate": _bad.filter(_accept).mean(),
+        "good_rejected": (1 - _bad).filter(~_accept).sum(),
         "explored": _explored.sum(),
         "explored_profit": _payoff.filter(_explored).sum(),
         "mean_p_good": pl.col("p_good").mean(),
@@ -46,7 +47,7 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
             "budget_spent": pl.col("budget_spent").mean(),
         }
     if "amount" in book.columns:
-        lent = pl.col("amount").filter(_accept & _good.is_not_null()).sum()
+        lent = pl.col("amount").filter(_accept).sum()
         figures |= {"lent": lent, "return": pl.when(lent > 0).then(profit / lent)}
     return book.select(**figures).row(0, named=True)
 
@@ -54,7 +55,7 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
 def by_year(book: pl.DataFrame) -> dict[int, dict[str, float | None]]:
     """Compute the figures of each vintage (year of decision), with its number of cases and its overall bad rate."""
     years = book.with_columns(year=pl.col("date").dt.year()).partition_by("year", as_dict=True)
-    facts = {"cases": pl.len(), "bad_among_all": (~_good).mean()}
+    facts = {"cases": pl.len(), "bad_among_all": _bad.mean()}
     return {year: part.select(**facts).row(0, named=True) | summarise(part) for (year,), part in years.items()}
 
 

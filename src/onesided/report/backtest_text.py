@@ -6,9 +6,10 @@ from onesided.metrics.figures import Figures
 from onesided.policies.building import EVERYONE, INCUMBENT
 from onesided.report import guards, text
 
-_MONEY = {"profit", "regret", "expected_regret", "explored_profit", "lent"}
+_MONEY = {"profit", "profit_so_far", "regret", "expected_regret", "explored_profit", "lent"}
 _HEADINGS = {
     "profit": "Profit",
+    "profit_so_far": "On ended\ncases",
     "regret": "Regret",
     "expected_regret": "Expected\nregret",
     "lent": "Lent",
@@ -60,8 +61,13 @@ def explored_means(result: Figures) -> str:
     )
 
 
+def scale_of(result: Figures) -> float:
+    """The largest sum in the table of policies, by which all sums are rounded alike."""
+    return max(abs(figures[key] or 0) for figures in result.policies.values() for key in ("profit", "regret"))
+
+
 def money(result: Figures, value: float | None) -> str:
-    return text.amount(value, max(abs(f[key] or 0) for f in result.policies.values() for key in ("profit", "regret")))
+    return text.amount(value, scale_of(result))
 
 
 def _cell(result: Figures, key: str, value: float | None) -> str:

@@ -122,7 +122,10 @@ def _limits(book: Book) -> Iterator[str]:
             yield "The outcomes have no dates, so open cases are taken to be like ended ones. That is rough."
         elif book.timing.guessed > MAX_GUESSED:
             yield "The book is too young to show when most bad outcomes come, so the forecast is partly a guess."
-    yield "Where no profit was reported, as for every open case, the stated gain and loss or the loan's terms stand in."
+    yield (
+        "An open case is valued by the loan's terms, or by its stated gain and loss as corrected by the profits of "
+        "vintages that have ended. An ended case with no reported profit counts as stated."
+    )
 
 
 def _source(desk: Desk, status: Mapping[str, Any], words: Wording) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from onesided.report import text
+from onesided.report.attention import FOUR_FIFTHS
 
 _GROUP_COLUMNS = {
     "accept_rate": "Accepted",
@@ -55,7 +56,9 @@ def group_tables(groups: Mapping[str, Mapping[str, Mapping[str, Any]]], policy: 
     for column, figures in groups.items():
         rows = [
             [
-                name + " *" * group["small"] + " (under four fifths)" * ((group["ratio_to_highest"] or [1])[0] < 0.8),
+                name
+                + " *" * group["small"]
+                + " (under four fifths)" * ((group["ratio_to_highest"] or [1])[0] < FOUR_FIFTHS),
                 text.amount(group["cases"]),
                 *(_range(group[key]) for key in columns),
                 *(text.amount(group[key]) for key in counts),

@@ -18,8 +18,7 @@ _WORDS = {INCUMBENT: "today's rule", GREEDY: "plain retraining", EVERYONE: "acce
 
 def wording_of(result: Figures) -> Wording:
     assert result.origin is not None
-    scale = max(abs(figures[key] or 0) for figures in result.policies.values() for key in ("profit", "regret"))
-    return Wording.of(result.origin.wording, result.origin.options, scale)
+    return Wording.of(result.origin.wording, result.origin.options, backtest_text.scale_of(result))
 
 
 def of_backtest(result: Figures) -> Answer:
@@ -44,8 +43,8 @@ def _compared(result: Figures) -> tuple[str, str]:
 
 
 def _verdict(result: Figures, first: str, rival: str, words: Wording) -> str:
-    if result.origin and result.origin.leaky:
-        return "These figures may be far too good: a column seems to give the outcome away."
+    if result.origin and result.origin.doubt:
+        return result.origin.doubt
     gap = result.difference(first, rival)
     theirs = result.policies[rival]["profit"] or 0
     share = f" ({abs(gap.mean) / theirs:.1%})" if theirs > 0 else ""
@@ -92,7 +91,8 @@ def _changes(result: Figures, first: str, rival: str) -> Iterator[str]:
     book = result.books[first][0]
     words = wording_of(result)
     period = " from {:%B %Y} to {:%B %Y}".format(*book["date"][[0, -1]]) if "date" in book.columns else ""
-    history = f", after learning from {result.rows - len(book):,} earlier ones" * (result.rows > len(book))
+    earlier = len(result.origin.history) if result.origin else 0
+    history = f", after learning from {earlier:,} earlier ones" * bool(earlier)
     accepted, bad = ([text.share(each[key]) for each in (ours, theirs)] for key in ("accept_rate", "bad_rate"))
     yield (
         f"The new policy decided {len(book):,} past {words.applications}{period}{history}. "
@@ -115,6 +115,9 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
     gap = result.difference(first, rival)
     ours, theirs = (money(result.policies[name]["profit"]) for name in (first, rival))
     yield f"It earns {ours}, against {theirs} for {_WORDS[rival]}."
+    if result.first_run and result.first_run.open.any():
+        so_far = money(result.policies[first]["profit_so_far"])
+        yield f"Those are the profits expected at the end. Its accepts that have ended have earned {so_far}."
     if gap.low is not None:
         yield f"Over {result.seeds} runs, the difference has a 95% interval of {money(gap.low)} to {money(gap.high)}."
     if first == GREEDY:
@@ -152,8 +155,6 @@ def _losses(result: Figures, first: str) -> Iterator[str]:
 
 
 def _attention(result: Figures, first: str, rival: str, words: Wording) -> Iterator[str]:
-    if result.origin and result.origin.leaky:
-        yield "A column seems to give the outcome away: see Warnings."
     yield from attention.in_tables(result.tables())
     gap = result.difference(EVERYONE, first).mean
     if rival != EVERYONE and gap > 0:

@@ -122,13 +122,13 @@ def _plan_backtest(
     key = repr({name: value for name, value in options.items() if name not in _RUN_ONLY_OPTIONS} | {"delay": delay})
     if key not in memo:
         memo[key] = prepared(read, options, shared)
-    table, reading, hidden, features, notices, leaky = memo[key]
+    table, reading, hidden, features, notices, doubt = memo[key]
     notices = [*notices, *notices_of_exposure(table, shared.budget)]
     groups = _by_row(table, groups_by_column(table.cases, shared.protected, wording.bands))
     streams = {seed: (table, Stream.of(table, replay, seed)) for seed in seeds}
     stream = streams[runs.seed][1]
-    if not table.finished[stream.arriving].any():
-        raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide and judge.")
+    if not len(stream.arriving):
+        raise InputError(f"history={replay.history} leaves none of the {len(table.rows):,} rows to decide.")
 
     def finish(books: Books, later: list[Notice], effects: dict[str, float]) -> BacktestResult:
         by = shared.audit_by
@@ -144,8 +144,10 @@ def _plan_backtest(
             limits=(reference.DESCRIPTION, *[_DATED_LIMIT] * bool(replay.date), *_LIMITS),
             stakes=stakes_of(table),
             guarded=Guarded(shared.budget, groups, shared.audit_rate > 0, customers),
-            first_run=book_of_run(next(iter(books.values()))[0], table, stream, features, terms, read.found.styles),
-            origin=Origin(f"Backtest of {name}", source_lines, terms, wording, effects, features[stream.past], leaky),
+            first_run=book_of_run(next(iter(books.values()))[0], table, stream, terms),
+            whole=table.book,
+            whole_rows=table.rows,
+            origin=Origin(f"Backtest of {name}", source_lines, terms, wording, effects, features[stream.past], doubt),
         )
 
     # The table has only the columns in use, but those of the formulas may still be hidden from the model.

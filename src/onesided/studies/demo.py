@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from onesided.data.intake import to_cases
+from onesided.history.hindsight import with_book
 from onesided.history.table import Labelled
 from onesided.metrics.figures import Origin
 from onesided.metrics.profit import segment_figures
@@ -92,7 +93,9 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
         tuple(map(str, notices)),
         (_TRUTH, _CAVEAT),
         exact=True,
-        first_run=book_of_run(next(iter(books.values()))[0], first, stream, first.cases, terms, {}),
+        first_run=book_of_run(
+            next(iter(books.values()))[0], with_book(first, first.cases, terms, {}, timed=False), stream, terms
+        ),
         origin=Origin("A simulated loan book", source_lines, terms, ReportOptions(), effects, first.cases[stream.past]),
     )
     return DemoResult(result, segment)

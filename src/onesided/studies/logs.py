@@ -19,13 +19,14 @@ from onesided.io.parsing.columns import numbers_in, texts_in
 from onesided.io.parsing.labels import find, fold
 from onesided.metrics.audit import draws_by
 from onesided.metrics.book import Book
+from onesided.metrics.realised import Realised
 from onesided.models.protocols import estimate
 from onesided.models.scorecard.boosted.offline import fitted_on
 from onesided.options import groups
 from onesided.options.declare import from_options, option_values
 from onesided.options.times import in_days
 from onesided.training.payoff import payoff_of
-from onesided.training.status import Status
+from onesided.training.status import Status, has_ended
 from onesided.utils.arrays import Flags, Floats, Integers, expit, thinned
 from onesided.utils.errors import InputError, listed, notify, refuse_rows
 
@@ -75,9 +76,7 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Book:
     gain, loss = payoff.gain_and_loss(cases)
     real = amounts_in("profit", options.get("profit"), cases, np.arange(count), status <= Status.GOOD)
     real = None if real is None else payoff.realised(cases, status == Status.GOOD, real, known_at - at)
-    stated = np.select(
-        [status == Status.BAD, (status == Status.GOOD) | (status == Status.PRESUMED)], [-loss, gain], np.nan
-    )
+    stated = np.select([status == Status.BAD, has_ended(status)], [-loss, gain], np.nan)
     p_good = numbers(names.p_good, "p_good")
     refuse_rows(
         (p_good < 0) | (p_good > 1),
@@ -106,6 +105,7 @@ def of_table(source: Any, options: Mapping[str, Any]) -> Book:
         p_accept=p_accept,
         draw=draws_by(cases, options.get("audit_by")),
         payoff=payoff,
+        realised=None if real is None else Realised.of(status, at, known_at, gain, loss, real),
     )
 
 
@@ -118,7 +118,7 @@ def _features(columns: Sequence[str], names: groups.LogOptions, options: Mapping
 
 def _guessed(features: Cases, status: Integers, sure: Flags) -> Floats:
     """Estimate P(good) from the sure accepts alone, so that it does not depend on the audit's draws."""
-    rows = np.flatnonzero(sure & ((status <= Status.GOOD) | (status == Status.PRESUMED)))
+    rows = np.flatnonzero(sure & has_ended(status))
     good = status[rows] != Status.BAD
     if not (features.names and len(rows)):
         return np.full(len(status), (good.sum() + 1) / (len(good) + 2))

@@ -107,7 +107,10 @@ def _signals_between(table: Labelled, since: float, row: int, accepted: Flags) -
 
 
 def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.DataFrame:
-    """Build a book: a row per arriving case, in order, with its decision and outcome. Arrays cover the whole table."""
+    """Build a book: a row per arriving case, in order, with its decision and outcome. Arrays cover the whole table.
+
+    An open case has no `good`. Its `p_bad` and its `profit` are those that are expected at the end.
+    """
     columns = {
         "row": table.rows,
         "date": None if table.date is None else table.date.astype("datetime64[D]"),
@@ -116,14 +119,17 @@ def book(table: Labelled, stream: Stream, accept: Flags, **decided: Any) -> pl.D
         "p_good": np.full(len(accept), np.nan),
         **decided,
         "good": table.outcome,
+        "p_bad": 1 - table.outcome,
         "gain": table.gain,
         "loss": table.loss,
         "profit": table.earned,
         "amount": table.amount,
         "reference": table.reference,
     }
-    if table.too_young is not None:
-        columns |= {name: np.where(table.too_young, np.nan, columns[name]) for name in ("good", "profit", "reference")}
+    if table.book and table.book.open.any():
+        forecast = table.book.forecast
+        columns["good"] = np.where(table.book.open, np.nan, table.outcome)
+        columns |= {"p_bad": forecast.chance, "profit": forecast.profit}
     if table.weight is not None:
         money = (name for name in ("gain", "loss", "profit", "amount") if columns[name] is not None)
         columns |= {name: columns[name] * table.weight for name in money}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onesided.utils.arrays import Floats, Integers, Objects
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
 
 
 class Status:
@@ -15,6 +15,11 @@ class Status:
 
     A case is presumed good when the reports cover it up to the age `good_after`, and hold no outcome for it.
     """
+
+
+def has_ended(status: Integers) -> Flags:
+    """Mark the cases with an outcome. One that is presumed good counts as having one."""
+    return np.asarray((status <= Status.GOOD) | (status == Status.PRESUMED))
 
 
 @dataclass(frozen=True, eq=False)
