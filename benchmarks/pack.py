@@ -93,7 +93,8 @@ def first_verdict(seed, a_month, bad_rate, months=36):
     for month in range(1, months + 1):
         book = as_of(tried, month, known_timing=timing)
         trials = Trials(book.score, book.gain, book.loss, book.weight)
-        found = verdict(*trials.profit_interval(book.bad, book.shown, book.timing_error(book.accept)))
+        shifts = trials.shift_interval(book.bad, book.shown, book.timing_error(book.accept))
+        found = verdict(*map(trials.profit_per_case, shifts))
         if found != "wait":
             return found, month
     return "wait", np.nan
@@ -144,18 +145,12 @@ def lending_club():
     )
 
 
-def lending_club_pilot(name, pages):
-    """Decide 18 months of loans, report each month's outcomes, and set the pack beside the truth at two months."""
-    loans = lending_club()
-    stakes = {"interest": "int_rate %", "term": "term months"}
-    if STAKES[name]:
-        gain, loss = STAKES[name]
-        stakes = {"gain": f"{gain} * funded_amnt", "loss": f"{loss} * funded_amnt", "maturity": "term months"}
-        loans = loans.with_columns(profit=pl.when("good").then(gain).otherwise(-loss) * pl.col("funded_amnt"))
+def fitted_on_lending_club(loans, **options):
+    """A policy with a budget that has seen the earlier loans which pass today's rule. Also returns the open ones."""
     past = loans.filter(pl.col("made") < START)
     done = past.filter("passes", pl.col("ended") < START)
     waiting = past.filter("passes", pl.col("ended") >= START)
-    policy = onesided.FastPLOT(amount="funded_amnt", incumbent=RULE, budget=2e6, **stakes).fit(
+    policy = onesided.FastPLOT(amount="funded_amnt", incumbent=RULE, budget=2e6, **options).fit(
         done[FEATURES],
         done["good"],
         profit=done["profit"],
@@ -167,6 +162,18 @@ def lending_club_pilot(name, pages):
         pending_at=waiting["made"],
         rejected=past.filter(~pl.col("passes"))[FEATURES],
     )
+    return policy, waiting
+
+
+def lending_club_pilot(name, pages):
+    """Decide 18 months of loans, report each month's outcomes, and set the pack beside the truth at two months."""
+    loans = lending_club()
+    stakes = {"interest": "int_rate %", "term": "term months"}
+    if STAKES[name]:
+        gain, loss = STAKES[name]
+        stakes = {"gain": f"{gain} * funded_amnt", "loss": f"{loss} * funded_amnt", "maturity": "term months"}
+        loans = loans.with_columns(profit=pl.when("good").then(gain).otherwise(-loss) * pl.col("funded_amnt"))
+    policy, waiting = fitted_on_lending_club(loans, **stakes)
     rows = []
     taken = loans.clear().with_columns(explored=False)
     with tempfile.TemporaryDirectory() as folder, onesided.Desk.create(Path(folder) / "pilot.db", policy) as desk:

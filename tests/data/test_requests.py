@@ -22,7 +22,7 @@ CASE = {"income": 70_000, "born": "1985-02-01"}
 
 
 def cells_read(policy, cases):
-    return policy._planner.read(cases).to_frame().to_dicts()
+    return policy._planner.reader.cases(cases).to_frame().to_dicts()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from plain_books import Books, Card
 from scipy.special import expit
 
 from onesided import Desk, FastPLOT, Greedy, InputError, Network, PointsScorecard
+from onesided.training.status import Status
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::onesided.Notice")]
 
@@ -40,6 +42,7 @@ OPTIONS = st.fixed_dictionaries(
         "approval": st.booleans(),
         "refer_band": st.sampled_from([None, (0.72, 0.8)]),
         "incumbent": st.sampled_from([None, "score > 630"]),
+        "trial_amount": st.sampled_from([None, 4]),
     }
 )
 TIMING = st.sampled_from([{}, {"maturity": "90d"}, {"good_after": "90d", "late_reports": "20y"}])
@@ -59,6 +62,7 @@ def applicants(count, seed, *, words=False):
             "address": f"flat-{rng.integers(120)}-of-the-street",
             "huge": float(rng.choice([-1e308, 0, 1e-300, 1e308])),
             "never": None,
+            "amount": float(rng.choice([3, 6, 12])),
         }
         for i in range(count)
     ]
@@ -86,7 +90,9 @@ class DeskHistory(RuleBasedStateMachine):
         made = [START + timedelta(i) for i in range(260)]
         ended = [day + timedelta(90 if good[i] else 10 + i % 70) for i, day in enumerate(made)]
         self.past = {f"past-{i}": case for i, case in enumerate(cases)}
-        policy = make(loss=3, **options, **timing).fit(cases, good, ids=list(self.past), at=made, known_at=ended)
+        policy = make(loss=3, amount="amount", **options, **timing).fit(
+            cases, good, ids=list(self.past), at=made, known_at=ended
+        )
         self.takes_signals = not isinstance(policy.model, Network)
         self.desk = Desk.create(self.folder / "desk.db", policy)
 
@@ -128,9 +134,11 @@ class DeskHistory(RuleBasedStateMachine):
         cases, ids, left = applicants(count, seed, words=words)[0], self.new_ids(count), self.desk.budget_left
         sent = [respelt(case, seed + i) for i, case in enumerate(cases)]
         made = self.desk.decide(sent, ids=ids, at=self.now)
-        loss = self.desk._session.current().planner.state.version.payoff.loss
         flags = zip(made.accept.tolist(), made.explored.tolist(), made.referred.tolist(), strict=True)
-        cards = [Card(case, *each, reserve=loss * each[1]) for case, each in zip(cases, flags, strict=True)]
+        cards = [Card(case, *each) for case, each in zip(cases, flags, strict=True)]
+        limit = self.options.trial_amount or np.inf
+        cards = [replace(card, reserve=min(card.cells["amount"], limit)) if card.explored else card for card in cards]
+        assert made.amount.tolist() == [card.reserve or card.accept * card.cells["amount"] for card in cards]
         self.books.enter(self.entry, dict(zip(ids, cards, strict=True)))
 
         if left is not None:
@@ -158,6 +166,27 @@ class DeskHistory(RuleBasedStateMachine):
             self.desk.record(None, [accept] * len(ids), ids=ids, at=self.now, correct=True)
             ending = None if accept else "withdrawn"
             self.books.amend(self.entry, ids, accept=accept, explored=False, referred=False, ending=ending)
+
+    @rule(seed=SEEDS, amount=st.sampled_from([3.5, 5.5, 40.5]), by_cell=st.booleans())
+    def counter_offer(self, seed, amount, by_cell):
+        """An underwriter changes what an open case is lent, by preference a trial. Its reserve follows."""
+        store = self.desk._session.current().planner.store
+        ids = [*self.some(seed, explored=True, ending=None), *self.some(seed, accept=True, ending=None)]
+        ids = [id for id in ids if id not in self.books.erased and store["status"][store.row_of[id]] == Status.PENDING]
+        if not ids or store["exposure"][store.row_of[ids[0]]] == amount:
+            return
+        id = ids[0]
+        card = self.books.cards[id]
+        left = self.desk.budget_left
+        sent = {"cases": [card.cells | {"amount": amount}]} if by_cell else {"cases": None, "amount": amount}
+        if card.reserve and left is not None and amount - card.reserve > max(left, 0):
+            with pytest.raises(InputError, match="too little of the budget is left"):
+                self.desk.record(**sent, accept=[True], ids=[id], at=self.now, correct=True)
+            return
+        self.desk.record(**sent, accept=[True], ids=[id], at=self.now, by="underwriter", correct=True)
+        self.books.amend(self.entry, [id], reserve=amount if card.reserve else 0)
+        assert self.desk.decide([card.cells], ids=[id], at=self.now).amount == amount
+        assert (id in self.desk.notices()["id"]) == (amount < card.cells["amount"])
 
     @rule(seed=SEEDS, ending=st.sampled_from(["good", "bad"]), correct=st.booleans())
     def observe(self, seed, ending, correct):
@@ -201,11 +230,15 @@ class DeskHistory(RuleBasedStateMachine):
             self.signals.pop(batch, None)
             self.forget_signals(closed)
 
-    @rule(verb=st.sampled_from(["decide", "record", "override", "observe", "withdraw", "signal"]), seed=SEEDS)
+    @rule(
+        verb=st.sampled_from(["decide", "record", "override", "counter_offer", "observe", "withdraw", "signal"]),
+        seed=SEEDS,
+    )
     def a_batch_and_its_reversal_change_nothing(self, verb, seed):
         self.observe(seed, "bad", correct=True)  # So that no learning is left over from before.
         arguments = {"decide": (40, seed, False), "record": (40, seed), "override": (seed, seed % 2 == 0)}
         arguments |= {"observe": (seed, "bad", False), "withdraw": (seed,), "signal": (seed, 90)}
+        arguments["counter_offer"] = (seed, 5.5, False)
         before, entry = self.standing(), self.entry
         getattr(self, verb)(*arguments[verb])
         if self.entry > entry:

@@ -87,12 +87,12 @@ def eager(**options):
 
 def test_profit_refills_the_budget_but_not_beyond_it():
     policy = eager()
-    assert policy.decide(PAST[:5], ids=range(5)).accept.sum() == 3
-    policy.observe(0, True, profit=100)
+    first, second, third = np.flatnonzero(policy.decide(PAST[:5], ids=range(5)).accept)
+    policy.observe(first, True, profit=100)
     assert policy.budget_left == 4
-    policy.observe(1, False)
+    policy.observe(second, False)
     assert policy.budget_left == 4
-    policy.observe(2, True)
+    policy.observe(third, True)
     assert policy.budget_left == 9
     policy.withdraw(policy.decide(PAST[:2]).ids)
     assert policy.budget_left == 9
@@ -121,13 +121,14 @@ def test_a_period_renews_what_was_lost_but_not_what_is_reserved(period, renewal)
     assert policy.decide(PAST[:9], at=renewal).accept.sum() == 2
 
 
-def test_the_budget_goes_to_what_teaches_most_for_the_money():
+def test_what_teaches_most_has_the_best_chance_and_what_the_budget_cannot_cover_has_none():
     past = pl.DataFrame({"job": ["known"] * 400 + ["rare"] * 3, "size": 1})
     policy = FastPLOT(incumbent="size < 0", exposure="size", drop="size", budget=2).fit(past, np.arange(403) % 5 > 0)
     cases = pl.DataFrame({"job": ["known", "rare", "known", "rare"], "size": [2.0, 100, 1.5, 2]})
     decisions = policy.decide(cases)
-    assert decisions.settled_by.tolist() == ["budget", "budget", "budget", "model"]
-    assert decisions.p_accept.tolist() == [0, 0, 0, 1]
+    known, too_large, known_and_small, rare = decisions.p_accept
+    assert 0 == too_large < known == known_and_small < rare < 1
+    assert decisions.settled_by[~decisions.accept].tolist() == ["budget"] * 3
 
 
 def test_ordinary_accepts_need_no_budget_and_the_floor_stops_only_exploring():
@@ -142,8 +143,7 @@ def test_the_chance_of_a_random_accept_is_not_overstated_under_a_budget():
     policy = EpsilonGreedy(model=Shares("x"), epsilon=0.5, budget=3).fit([{"x": 0}] * 30, np.arange(30) < 10)
     assert policy.decide([{"x": 0}] * 3, shadow=True).p_accept.tolist() == [0.5] * 3
     p_accept = policy.decide([{"x": 0}] * 64).p_accept
-    assert np.isnan(p_accept[:32]).all()
-    assert (p_accept[32:] == 0).all()
+    assert p_accept == pytest.approx(np.full(64, 3 / 64))
 
 
 @pytest.mark.parametrize(

@@ -107,9 +107,8 @@ def test_the_audit_accepts_at_its_rate_and_within_the_budget():
     assert (decisions.p_accept == 0.1).all()
     assert (decisions.explored == (decisions.settled_by == "audit")).all()
     capped = rejecting(audit_rate=0.1, budget=40).decide(cases)
-    last = capped.accept.nonzero()[0][-1]
     assert capped.accept.sum() == 10
-    assert capped.p_accept.tolist() == [0.1] * (last + 1) + [0] * (3999 - last)
+    assert capped.p_accept == pytest.approx(np.full(4000, 10 / 4000))
 
 
 def test_trying_again_buys_no_second_draw(tmp_path):

@@ -94,6 +94,7 @@ def answer(policy, case, **more):
                 each.name: (getattr(made, each.name).tolist(), getattr(made, each.name).dtype) for each in fields(made)
             }
             found["p_good"] = round(made.p_good[0], 12)
+            found["amount"] = repr(made.amount)
         except InputError as error:
             found = {"error": str(error)}
     return found, [str(notice.message) for notice in notices]

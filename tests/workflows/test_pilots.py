@@ -76,7 +76,10 @@ def value_of(valuation, z, spread, logit):
 def test_an_outcome_is_worth_less_the_later_it_comes():
     def worth(term):
         policy = lender(funded=applicants(6000, 0, term=term).filter(trade="other"), maturity=f"{term}d")
-        state, case = policy._planner.state, policy._planner.read({"x": -0.7, "trade": "builder", "amount": 100})
+        state, case = (
+            policy._planner.state,
+            policy._planner.reader.cases({"x": -0.7, "trade": "builder", "amount": 100}),
+        )
         z = state.model.basis(case)
         spread = z @ state.memory.pending.base
         return value_of(state.memory.value, z, spread, state.model.logit(case))

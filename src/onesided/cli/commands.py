@@ -153,6 +153,9 @@ def plan(
         str | None,
         typer.Option(metavar="A,B", help="The budgets to compare. By default --budget, its half and its double."),
     ] = None,
+    trial_amounts: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The sizes of a trial to compare with the full request.")
+    ] = None,
     settings: SettingsFlag = None,
     as_json: JsonFlag = False,
     **options: Any,
@@ -160,7 +163,7 @@ def plan(
     """Show what a pilot would cost, whom it would try, and when it would tell."""
     from onesided.studies.pilot import plan_pilot
 
-    _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options))), as_json)
+    _show(plan_pilot(file, rejected, budgets, with_settings(settings, given(options)), trial_amounts), as_json)
 
 
 @_command

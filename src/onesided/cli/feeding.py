@@ -95,6 +95,7 @@ def decide(
     desk: DeskArgument,
     file: _File,
     shadow: Annotated[bool, typer.Option("--shadow", help="Only note what the policy would do.")] = False,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Also print each score, and its reasons.")] = False,
     at: _At = None,
     skip_bad: _SkipBad = False,
     dry_run: DryRunFlag = False,
@@ -103,11 +104,12 @@ def decide(
 ) -> None:
     """Decide on the cases of a file, and print the decisions as CSV."""
     from onesided.desk.feeds import applications, feed
+    from onesided.io.writing import to_csv
     from onesided.utils.compiled import interpreting
 
     with interpreting(), open_desk(desk, model) as opened:
         fed = feed.Feed.of(opened, file, given(options), skip_bad, dry_run=dry_run)
-        show_csv(applications.decide(fed, at, shadow).to_csv())
+        show_csv(to_csv(applications.decide(fed, at, shadow, with_reasons=reasons)))
     if dry_run:
         print("This was a dry run, so these decisions are not recorded. Do not act on them.", file=sys.stderr)
 
@@ -119,6 +121,9 @@ def record(
     file: _File,
     accept: Annotated[str, typer.Option(metavar="COLUMN", help="Its cells are true or false, yes or no.")] = "accept",
     p_accept: Annotated[str | None, typer.Option(metavar="COLUMN", help="The chance of each accept.")] = None,
+    amount: Annotated[str | None, typer.Option(metavar="COLUMN", help="What is lent. Default: amount.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Who decided. Default: by.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="COLUMN", help="Why. Default: reason.")] = None,
     correct: Annotated[bool, typer.Option("--correct", help="Let these undo earlier overrides.")] = False,
     at: _At = None,
     skip_bad: _SkipBad = False,
@@ -127,10 +132,10 @@ def record(
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Take in decisions that were made elsewhere: overrides, and verdicts on referrals."""
+    """Take in decisions that were made elsewhere: overrides, counter-offers, and verdicts on referrals."""
     from onesided.desk.feeds import applications, feed
 
-    options = given(options | {"accept": accept, "p_accept": p_accept})
+    options = given(options | {"accept": accept, "p_accept": p_accept, "amount": amount, "by": by, "reason": reason})
     with open_desk(desk, model) as opened:
         fed = feed.Feed.of(opened, file, options, skip_bad, dry_run=dry_run)
         _show_load(fed, applications.record(fed, at, correct), as_json)
@@ -202,6 +207,19 @@ def referrals(desk: DeskArgument) -> None:
 
     with open_ledger(desk) as opened:
         show_csv(to_csv(opened.referrals()))
+
+
+@_command
+def notices(
+    desk: DeskArgument,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Only decisions from this date on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Only decisions before this date.")] = None,
+) -> None:
+    """Print each final decline and reduced offer with its reasons, as CSV."""
+    from onesided.io.writing import to_csv
+
+    with open_ledger(desk) as opened:
+        show_csv(to_csv(opened.notices(since=since, until=until)))
 
 
 @_command

@@ -8,7 +8,8 @@ from typer.core import TyperCommand, TyperGroup
 _SECTIONS = {
     "Start here": ("demo", "inspect", "backtest", "plan"),
     "Run a desk": ("init", "decide", "observe", "status", "report"),
-    "More for a desk": ("serve", "explain", "referrals", "record", "withdraw", "configure", "evaluate", "export"),
+    "Single cases": ("explain", "referrals", "record", "withdraw", "notices"),
+    "More for a desk": ("serve", "configure", "evaluate", "export"),
     "Approve a model": ("train", "compare", "promote", "model", "export-model", "versions", "changes"),
     "Look after the records": ("batches", "reverse", "backup", "verify", "erase"),
     "Research": ("reproduce",),

@@ -138,7 +138,7 @@ class ColumnSelection:
         rules = [*(options.must_reject | options.must_refer | options.must_accept).values()]
         rules += [options.incumbent] if options.incumbent else []
         stakes = stakes or (options.gain, options.loss, options.interest, options.fee, options.cost_per_loan)
-        amounts = (*stakes, options.amount, options.exposure, options.term, options.maturity)
+        amounts = (*stakes, options.amount, options.trial_amount, options.exposure, options.term, options.maturity)
         columns = {*columns_of(names, *amounts), *self._prior_columns(names)}
         columns |= {name for rule in rules for name in parse(rule).columns_among(names)}
         return columns | {find(options.audit_by, names)} if options.audit_by else columns
@@ -167,7 +167,7 @@ class ColumnSelection:
         """Whether the options reckon with a column's numbers, so that those are no codes."""
         options = self._options
         stakes = (options.gain, options.loss, options.interest, options.fee, options.cost_per_loan, options.amount)
-        formulas = (*stakes, options.exposure, options.term, options.maturity, options.prior)
+        formulas = (*stakes, options.trial_amount, options.exposure, options.term, options.maturity, options.prior)
         reckoned = columns_of(schema.names, *formulas) if schema else []
         return fold(name) in map(fold, (*reckoned, *options.monotone, *options.special))
 

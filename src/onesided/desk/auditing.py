@@ -8,12 +8,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from onesided.desk.clock import moment
-from onesided.desk.ledger import entries, journal
-from onesided.desk.ledger.schema import DECISIONS, REPORTS
+from onesided.desk.ledger import entries, grounds, journal
+from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import as_times
 from onesided.metrics.logs import in_force, latest
-from onesided.storage import upgrades
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 from onesided.utils.forks import require_polars_threads
@@ -32,7 +31,7 @@ def trail(connection: sa.Connection, id: str | int, view: PolicyView | None) -> 
     for row in decisions:
         facts = {name: getattr(row, name) for name in ("entry", "kind", *_DECIDED, "version", "referred")}
         facts |= {"at": moment(row.at), "case": json.loads(row.cells)}
-        facts |= {"erased": journal.is_erased(row._asdict()), **_reasons(row.reasons)}
+        facts |= {"erased": journal.is_erased(row._asdict()), **grounds.read(row.reasons)}
         if view and facts["erased"]:
             raise InputError(f"Case {keys[0]!r} was erased, so it cannot be scored again.")
         if view and row.version:
@@ -43,10 +42,6 @@ def trail(connection: sa.Connection, id: str | int, view: PolicyView | None) -> 
         {"entry": r.entry, "kind": r.kind, "at": moment(r.at), "good": r.good, "profit": r.profit} for r in reports
     ]
     return {"id": keys[0], "decisions": shown, "reports": reported}
-
-
-def _reasons(stored: str) -> dict[str, Any]:
-    return upgrades.completed_reasons(json.loads(stored))
 
 
 def frame_of(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
@@ -65,12 +60,7 @@ def latest_reports(connection: sa.Connection, *conditions: sa.ColumnElement[bool
 def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.DataFrame:
     """Build the export: a row for each decision that meets the conditions, with the latest report on its case."""
     frame = frame_of(connection, DECISIONS.select().where(*conditions).order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    reasons = list(map(_reasons, frame["reasons"]))
-    frame = frame.with_columns(
-        reasons=pl.Series(["; ".join(reason["text"] for reason in why["reasons"]) for why in reasons], dtype=pl.String),
-        reason_codes=pl.Series(["; ".join(why["codes"]) for why in reasons], dtype=pl.String),
-        expected_profit=pl.Series([why["expected_profit"] for why in reasons], dtype=pl.Float64),
-    )
+    frame = frame.with_columns(grounds.as_frame(frame["reasons"]))
     about = [REPORTS.c.id.in_(sa.select(DECISIONS.c.id).where(*conditions))] if conditions else []
     frame = frame.join(latest_reports(connection, *about), on="id", how="left", maintain_order="left")
     return frame.with_columns(as_times(pl.col("at", "known_at"))).select(
@@ -81,6 +71,11 @@ def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.D
         reason_codes="reason_codes",
         erased=pl.col("salt") == "",
         expected_profit="expected_profit",
+        requested="requested",
+        amount="amount",
+        trial_amount="trial_amount",
+        by="by",
+        score="score",
     )
 
 
@@ -92,6 +87,17 @@ def referrals(connection: sa.Connection) -> pl.DataFrame:
     )
     waiting = book(connection, DECISIONS.c.referred == sa.true(), DECISIONS.c.kind != "shadow", ~closed)
     return waiting.filter(~pl.col("erased")).select("id", "at", "p_good", "settled_by", "reasons", "version", "case")
+
+
+def resizings(connection: sa.Connection) -> list[int]:
+    """The entries that changed the option `trial_amount`."""
+    changes = sa.select(*ENTRIES.c["number", "note"]).where(ENTRIES.c.kind == "configure").order_by(ENTRIES.c.number)
+    notes = {number: json.loads(note) for number, note in connection.execute(changes)}
+    sizes = {number: note["trial_amount"] for number, note in notes.items() if "trial_amount" in note}
+    if not sizes:
+        return []
+    first = entries.events_of(connection, 1)["options"].get("trial_amount")
+    return [number for number, before in zip(sizes, [first, *sizes.values()], strict=False) if sizes[number] != before]
 
 
 def totals(connection: sa.Connection) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A desk's decisions and outcomes as a `Book`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from onesided.metrics.audit import draws_by
 from onesided.metrics.book import Book
 from onesided.metrics.logs import in_force
 from onesided.metrics.realised import Realised
+from onesided.training.payoff.offers import request_column, shares_of, with_amounts
 from onesided.training.payoff.stakes import amounts_in, earned
 from onesided.training.status import Status
 from onesided.utils.arrays import Floats, Integers
@@ -25,16 +27,28 @@ def rows_in_force(export: pl.DataFrame) -> pl.DataFrame:
         p_good=pl.col("p_good").drop_nulls().last(),
         referred=pl.col("referred").filter(real).any(),
         first_answer=pl.col("accept").filter(by_policy).last(),
+        first_chance=pl.col("p_accept").filter(by_policy).last(),
+        trial_amount=pl.col("trial_amount").filter(by_policy).last(),
+        entry=pl.col("entry").filter(real).first(),
         sure=(pl.col("settled_by") == "model").filter(by_policy).last().fill_null(False),
     )
-    rows = in_force(export).filter(pl.col("settled_by") != journal.VOID).drop("p_good", "referred")
+    rows = (
+        in_force(export)
+        .filter(pl.col("settled_by") != journal.VOID)
+        .drop("p_good", "referred", "trial_amount", "entry")
+    )
     rows = rows.join(history, on="id", how="left", maintain_order="left")
     overridden = (pl.col("accept") != pl.col("first_answer")).fill_null(False) & ~pl.col("referred")
-    return rows.with_columns(overridden=overridden).sort("at", maintain_order=True)
+    upheld = pl.col("accept") == pl.col("first_answer")
+    p_accept = pl.when(upheld).then(pl.coalesce("first_chance", "p_accept")).otherwise("p_accept")
+    return rows.with_columns(overridden=overridden, p_accept=p_accept).sort("at", maintain_order=True)
 
 
-def of_decisions(rows: pl.DataFrame, view: PolicyView) -> Book:
-    """Build the book of these `rows_in_force`. The caller holds the desk's lock."""
+def of_decisions(rows: pl.DataFrame, view: PolicyView, resizings: Sequence[int]) -> Book:
+    """Build the book of these `rows_in_force`. The caller holds the desk's lock.
+
+    `resizings` are the entries of the ledger that changed the size of the trials.
+    """
     store = view.store
     options = view.options
     cases = journal.cases_in(rows["case"], view)
@@ -49,11 +63,14 @@ def of_decisions(rows: pl.DataFrame, view: PolicyView) -> Book:
     status = stored(store["status"], Status.WITHDRAWN)
     at = as_floats(rows["at"])
     known_at = stored(store["known_at"], np.nan)
+    requested = rows["requested"].to_numpy()
+    share = shares_of(rows["amount"].to_numpy(), requested)
+    as_lent = with_amounts(cases, request_column(options, cases), np.where(share == 1, np.nan, share * requested))
     gain, loss = view.payoff.gain_and_loss(cases, strict=False)
     gain = stored(store["gain"], gain)
     loss = stored(store["loss"], loss)
     reported = stored(store["profit"], np.nan)
-    reported = np.where(erased, reported, view.payoff.realised(cases, status == Status.GOOD, reported, known_at - at))
+    reported = np.where(erased, reported, view.payoff.realised(as_lent, status == Status.GOOD, reported, known_at - at))
     profit = np.where(status == Status.PRESUMED, gain, earned(status, reported, gain, loss))
     explored = (rows["explored"].to_numpy() | stored(store["explored"], False).astype(bool)) & accept
 
@@ -81,7 +98,10 @@ def of_decisions(rows: pl.DataFrame, view: PolicyView) -> Book:
         estimate=estimate,
         gain=gain,
         loss=loss,
-        amount=None if options.amount is None else amounts_in(cases, "amount", options.amount, strict=False),
+        amount=None if options.amount is None else amounts_in(as_lent, "amount", options.amount, strict=False),
+        share=share,
+        trial_share=shares_of(rows["trial_amount"].to_numpy(), requested),
+        stage=np.searchsorted(resizings, rows["entry"].to_numpy()),
         profit=np.where((status == Status.PENDING) | (status == Status.WITHDRAWN), np.nan, profit),
         at=at,
         known_at=known_at,

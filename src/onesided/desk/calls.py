@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from onesided.desk import batches, clock
-from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger import entries, grounds, journal
 from onesided.desk.ledger.entries import Entry
 from onesided.desk.ledger.journal import Received
 from onesided.desk.ledger.schema import DECISIONS
@@ -68,7 +68,8 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
         events, decisions = planner.decide(received.only(fresh), picked(received.ids, fresh), times, shadow=shadow)
     batch = cast(Decided, events[-1]).batch
     version, learner = models_after(planner, events)
-    reasons = journal.reasons(explained(planner, decisions, batch.cases, version, learner), batch, planner.guards)
+    explanations = explained(planner, decisions, batch.cases, version, learner)
+    reasons = grounds.of_decisions(explanations, batch, planner.guards)
     kind = "shadow" if shadow else "decision"
     rows = journal.decision_rows(kind, decisions, reasons, batch.at, received, fresh)
     if received.keys is not None:
@@ -163,7 +164,7 @@ def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at:
     if fresh.any():
         times = times_of(at, fresh, replica)
         with rows_among(np.flatnonzero(fresh)):
-            replica.planner.read_batch(received.only(fresh), picked(received.ids, fresh), times)
+            replica.planner.reader.batch(received.only(fresh), picked(received.ids, fresh), times)
 
 
 def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:

@@ -19,6 +19,7 @@ from onesided.desk import (
     clock,
     erasing,
     learning,
+    notices,
     overview,
     records,
     reporting,
@@ -121,11 +122,27 @@ class Desk:
         return decisions
 
     def record(
-        self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None, correct: bool = False
+        self,
+        cases: Any,
+        accept: Any,
+        *,
+        ids: Any = None,
+        at: Any = None,
+        p_accept: Any = None,
+        amount: Any = None,
+        by: Any = None,
+        reason: Any = None,
+        correct: bool = False,
     ) -> Objects:
-        """As `Policy.record`. Known ids may come with `cases=None`. Undoing an override needs `correct`."""
-        require_same_order(cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept)
-        call = records.Records(cases, accept, ids, at, p_accept, correct)
+        """As `Policy.record`. Known ids may come with `cases=None`. Undoing an override needs `correct`.
+
+        Args:
+            by, reason: Who decided, and why: one text, or one per case. Semicolons part up to four reasons.
+        """
+        require_same_order(
+            cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept, amount=amount, by=by, reason=reason
+        )
+        call = records.Records(cases, accept, ids, at, p_accept, correct, amount, by, reason)
         recorded: Objects = self._session.write(records.record, call)[0]
         return recorded
 
@@ -215,6 +232,15 @@ class Desk:
         """The referred cases that wait for an underwriter, oldest first. `record` closes one."""
         with self._database.reading() as connection:
             return auditing.referrals(connection)
+
+    def notices(self, *, since: Any = None, until: Any = None) -> pl.DataFrame:
+        """A row for each final decline or reduced offer, with its date, its score and up to four reasons.
+
+        Args:
+            since, until: Cover only the decisions made from the first date, and before the second.
+        """
+        with self._database.reading() as connection:
+            return notices.notices(connection, since, until)
 
     def predict_proba(self, cases: Any, *, version: int | None = None, horizon: Any = None) -> Floats:
         """As `Policy.predict_proba`."""

@@ -107,7 +107,9 @@ def _rewrite(
     doomed = [store.cases[rows], *[start.sample.cases(schema), start.rejected.cases(schema)] * whole_history]
     for number in decided_in:
         batches = (event.batch for event in entries.events_of(connection, number) if isinstance(event, Decided))
-        doomed += [batch.cases[among(batch.keys, ids)] for batch in batches]
+        for batch in batches:
+            theirs_here = batch[among(batch.keys, ids)]
+            doomed += [theirs_here.cases, theirs_here.as_offered.cases]
     scrubber = Scrubber(ids, rows, Cases.stack([*doomed, Cases.blank(schema)]))
     if ids:
         theirs = DECISIONS.update().where(DECISIONS.c.id == sa.bindparam("erased_id")).values(journal.ERASED)

@@ -36,9 +36,10 @@ def read(session: Session) -> tuple[pl.DataFrame, Book | None]:
     """Return the desk's export, and its book unless it has no real decision yet."""
     with session.database.reading() as connection:
         export = auditing.book(connection)
+        resizings = auditing.resizings(connection)
     rows = books.rows_in_force(export)
     with session.reading() as (_, replica):
-        return export, books.of_decisions(rows, replica.view) if len(rows) else None
+        return export, books.of_decisions(rows, replica.view, resizings) if len(rows) else None
 
 
 def report(session: Session, options: DeskReportOptions) -> Report:

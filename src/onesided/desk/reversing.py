@@ -13,12 +13,15 @@ from onesided.desk.calls import Plan, entry_of, standing
 from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.replica import Replica
-from onesided.engine.events import Decided, Event, Learned, Promoted, SignalsReceived, SignalsReversed, Unseen
+from onesided.engine.budget import BudgetAccount
+from onesided.engine.events import Decided, Event, Learned, Promoted, Resized, SignalsReceived, SignalsReversed, Unseen
 from onesided.engine.listings import taken_back
 from onesided.engine.planner import Planner
+from onesided.engine.recording import account_after_resizing
 from onesided.engine.versions import logged
 from onesided.training.coverage import Coverage, Listed
 from onesided.training.status import Reversed, Status, StatusChange, Voided, Withdrawn, status_change
+from onesided.utils.arrays import Objects
 from onesided.utils.errors import InputError, notify
 
 _Report = tuple[int, float, float]
@@ -52,6 +55,7 @@ def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, n
             events += _taking_back(connection, planner, number, own, changes)
     else:
         events += _taking_back(connection, planner, number, own, changes)
+    events += _amounts_restored(connection, planner, number, own, changes, events)
     restored = _version_restored(connection, replica, number, events)
     if restored:
         events.append(restored)
@@ -99,6 +103,26 @@ def _taking_back(
     return planner.advance(changes, time, coverage=Coverage(until, listed), account_as=account)[0]
 
 
+def _amounts_restored(
+    connection: sa.Connection,
+    planner: Planner,
+    number: int,
+    own: Sequence[Any],
+    changes: list[StatusChange],
+    events: Sequence[Event],
+) -> list[Event]:
+    """Give the cases that the batch resized their earlier amounts and reserves, after the reversal's other `events`."""
+    resized = next((event for event in own if isinstance(event, Resized)), None)
+    if resized is None:
+        return []
+    store = planner.store
+    rows = store.find(resized.ids)
+    _refuse_ended(connection, number, resized.ids[~np.isin(store["status"][rows], [Status.PENDING, Status.WITHDRAWN])])
+    back = Resized(resized.ids, resized.before, resized.offers)
+    account = next((event for event in reversed(events) if isinstance(event, BudgetAccount)), planner.state.account)
+    return [back, account_after_resizing(account, store, back, changes)]
+
+
 def _version_restored(
     connection: sa.Connection, replica: Replica, number: int, events: Sequence[Event]
 ) -> Promoted | None:
@@ -140,10 +164,13 @@ def _voided(connection: sa.Connection, planner: Planner, number: int, decided: D
     """The event by which the accepts that a batch brought into the store leave it."""
     ids = decided.batch.keys[decided.decisions.accept]
     rows = planner.store.find(ids)
-    ended = ids[~np.isin(planner.store["status"][rows], [Status.PENDING, Status.PRESUMED])]
+    _refuse_ended(connection, number, ids[~np.isin(planner.store["status"][rows], [Status.PENDING, Status.PRESUMED])])
+    return status_change(Voided, ids, Status.WITHDRAWN, np.full(len(ids), np.nan))
+
+
+def _refuse_ended(connection: sa.Connection, number: int, ended: Objects) -> None:
     for row in reversed(entries.rows_of(connection, REPORTS, ended[:1].tolist())):
         _refuse_overtaken(number, row)
-    return status_change(Voided, ids, Status.WITHDRAWN, np.full(len(ids), np.nan))
 
 
 def _refuse_overtaken(number: int, row: Any) -> None:

@@ -56,7 +56,10 @@ class Scrubber:
 
     def _state(self, saved: SavedState) -> SavedState:
         cases, facts = saved.accepted
-        cases = _blanked(cases, np.isin(np.arange(len(cases)), self.rows))
+        theirs = np.isin(np.arange(len(cases)), self.rows)
+        cases = _blanked(cases, theirs)
+        if "requested" in facts:
+            facts = {**facts, "requested": np.where(theirs, np.nan, facts["requested"])}
         sample = self.sample(saved.sample)
         rejected = self.sample(saved.rejected)
         signals = saved.signals.without(self.rows)

@@ -11,7 +11,7 @@ import numpy as np
 from onesided.io.parsing.columns import days_in, numbers_in
 from onesided.io.parsing.dates import unix_days
 from onesided.options.declare import MAX_MONEY
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import InputError, listed, refuse_rows
 
 _MAX_WEIGHT = 1e6
@@ -38,6 +38,12 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
     if count is not None and len(items) != count:
         raise InputError(f"{name} has {len(items)} entries, but there are {count} cases.")
     return items
+
+
+def one_or_each(values: Any, name: str, count: int) -> list[Any]:
+    """Return a value per case, from one that holds for all or from one each."""
+    items = as_list(values, name)
+    return items * count if len(items) == 1 else as_list(items, name, count)
 
 
 def keys_of(ids: list[Any]) -> list[str]:
@@ -92,14 +98,25 @@ def chances(p_accept: Any, accept: Floats) -> Floats:
     """Check `p_accept`, and return each case's chance of being accepted; NaN where it was not given."""
     if p_accept is None:
         return np.full(len(accept), np.nan)
-    items = as_list(p_accept, "p_accept")
-    if len(items) == 1:
-        items = items * len(accept)
-    given = numbers_in("p_accept", as_list(items, "p_accept", len(accept)))
+    given = numbers_in("p_accept", one_or_each(p_accept, "p_accept", len(accept)))
     allowed = "It must be from 0 to 1, above 0 for an accept and below 1 for a rejection."
     wrong = (given < 0) | (given > 1) | (given == 1 - accept)
     refuse_rows(wrong, given, lambda value, where: f"p_accept is {value:g}{where}. {allowed}", "p_accept")
     return given
+
+
+def amounts(amount: Any, accept: Flags, requested: Floats) -> Floats:
+    """Check `amount`, and return what each accepted case is lent; NaN for a decline, and where it was not given."""
+    if amount is None:
+        return np.full(len(accept), np.nan)
+    given = np.array(numbers_in("amount", one_or_each(amount, "amount", len(accept))), dtype=float)
+    allowed = f"An accept's amount must be above 0 and below {MAX_MONEY:g}"
+    out_of_range = accept & ((given <= 0) | (given >= MAX_MONEY))
+    refuse_rows(out_of_range, given, lambda value, where: f"{allowed}, not {value:g}{where}.", "amount")
+    advice = "Record a counter-offer as an accept, and withdraw it if it is not taken up."
+    is_offer = ~accept & ~np.isnan(given) & (given != 0) & (given != requested)
+    refuse_rows(is_offer, given, lambda value, where: f"A decline has the amount {value:g}{where}. {advice}", "amount")
+    return np.where(accept, given, np.nan)
 
 
 def profits(profit: Any, count: int) -> Floats:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from onesided.data.units import MONTH
 from onesided.utils.arrays import Flags, Floats
@@ -17,21 +16,18 @@ _HEAD_START = 1 / 12
 
 @dataclass(frozen=True)
 class Pace:
-    """The state of budget pacing, which spreads a budget over time and spends it on the most informative cases.
-
-    It keeps exponentially decaying statistics of the candidates: the cases that the policy has wanted to explore.
+    """The state of budget pacing, which spreads a budget over time. Its statistics of past cases decay.
 
     Attributes:
         started, at: When pacing began, and when the statistics were last updated, in days since 1970.
-        demand: The candidates' total exposure, in money.
-        mean, square: The first two moments of ln(priority / exposure), weighted by exposure.
+        demand: The total exposure of the cases that took part in its lotteries, each times its weight.
+        teaches: What the candidates among them would teach, on average; NaN before the first.
     """
 
     started: float
     at: float
     demand: float = 0.0
-    mean: float = 0.0
-    square: float = 0.0
+    teaches: float = np.nan
 
     def withheld(self, now: float, period_began: float, days: float) -> float:
         """The share of the budget that is not yet released. It falls linearly to 0 over `days`.
@@ -42,33 +38,23 @@ class Pace:
         paced_share = 1 - _HEAD_START
         return float(np.clip(paced_share * (1 - elapsed / days), 0, paced_share))
 
-    def price(self, left: float, budget: float) -> float:
-        """Return the least priority per unit of exposure at which a candidate is funded.
-
-        Taking that ratio to be log-normal, this is the quantile above which the demand just uses up the money as it is
-        released. Money that has been released and not spent (`left`) lowers the price.
-        """
-        affordable = (budget * _HEAD_START + max(left, 0)) / 2
-        if affordable >= self.demand:
-            return 0.0
-        deviation = np.sqrt(max(self.square - self.mean**2, 0))
-        funded_share = max(affordable / self.demand, 1e-6)
-        z_score = scipy.special.ndtri(1 - funded_share)
-        # The discount of 1e-6 lets cases through when all have the same ratio.
-        return float(np.exp(self.mean - 1e-6 + deviation * z_score))
-
-    def after(self, exposure: Floats, worth: Floats, now: float, days: float) -> "Pace":
-        """Decay the statistics until `now`, and add candidates with these exposures and priorities (`worth`)."""
+    def at_time(self, now: float, days: float) -> "Pace":
         now = max(now, self.at)
-        old_demand = self.demand * np.exp((self.at - now) / (_HEAD_START * days))
-        ratio = np.maximum(worth, 1e-300) / np.maximum(exposure, 1e-300)
-        log_ratio = np.log(ratio).clip(-50, 50)
-        demand = old_demand + exposure.sum()
-        if not demand:
-            return replace(self, at=now)
-        mean = (old_demand * self.mean + exposure @ log_ratio) / demand
-        square = (old_demand * self.square + exposure @ log_ratio**2) / demand
-        return Pace(self.started, now, float(demand), float(mean), float(square))
+        return replace(self, at=now, demand=float(self.demand * np.exp((self.at - now) / (_HEAD_START * days))))
+
+    def with_candidates(self, exposure: Floats, teaches: Floats) -> "Pace":
+        if not exposure.sum():
+            return self
+        earlier = 0.0 if np.isnan(self.teaches) else self.demand
+        total = earlier * np.nan_to_num(self.teaches) + exposure @ teaches
+        return replace(self, teaches=float(total / (earlier + exposure.sum())))
+
+    def share_for(self, demand: float) -> float:
+        """The share of the released money that a new `demand` may take, which is its share of the recent demand.
+
+        Money that is left over thus raises the next chances. The new demand counts by half, as in the trapezoid rule.
+        """
+        return min(demand / (self.demand + demand / 2), 1.0) if demand else 1.0
 
 
 _ROUNDING = 1e-12
@@ -142,18 +128,11 @@ def _calendar_start(time: float, months: int) -> float:
     return float(first_month.astype("datetime64[D]").astype(int))
 
 
+def with_leeway(left: float, budget: float) -> float:
+    """Allow for the rounding in sums of exposures."""
+    return left + _ROUNDING * budget
+
+
 def covers(left: float, exposure: float | Floats, budget: float) -> Flags:
     """Return whether `left` covers each exposure. A budget of 0 covers nothing, not even an exposure of 0."""
-    return np.asarray((exposure <= left + _ROUNDING * budget) & (budget > 0))
-
-
-def funded(candidates: Flags, exposure: Floats, worth: Floats, left: float, budget: float) -> Flags:
-    """Choose the candidates that `left` can pay for: a greedy knapsack, by `worth` per unit of exposure."""
-    chosen = np.zeros_like(candidates)
-    (rows,) = candidates.nonzero()
-    exposure_per_worth = exposure[rows] / np.maximum(worth[rows], 1e-300)
-    for i in rows[exposure_per_worth.argsort(kind="stable")]:
-        if covers(left, exposure[i], budget):
-            chosen[i] = True
-            left -= exposure[i]
-    return chosen
+    return np.asarray((exposure <= with_leeway(left, budget)) & (budget > 0))

@@ -46,6 +46,8 @@ class Decisions:
         version: The model version that gave `p_good`; 0 if there was none yet.
         referred: Not accepted, but left for an underwriter, whose decision comes through `record`.
         expected_profit: What accepting the case is expected to earn, by `p_good` and its gain and loss.
+        amount: What it is offered: its request, or less for a trial, and 0 if it is not accepted. NaN if no option
+            names an amount.
     """
 
     ids: Objects
@@ -57,9 +59,10 @@ class Decisions:
     version: Integers = field(default=cast(Any, None))
     referred: Flags = field(default=cast(Any, None))
     expected_profit: Floats = field(default=cast(Any, None))
+    amount: Floats = field(default=cast(Any, None))
 
     def __post_init__(self) -> None:
-        for name, unknown in (("version", 0), ("referred", False), ("expected_profit", np.nan)):
+        for name, unknown in (("version", 0), ("referred", False), ("expected_profit", np.nan), ("amount", np.nan)):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, np.full(len(self.accept), unknown))
 

@@ -1,7 +1,8 @@
 """The engine: it scores cases with a model version, asks the policy's rule, and applies the guards. It never fits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from onesided.engine.appetite import Appetite
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Decided
-from onesided.engine.guards import Guards
+from onesided.engine.funding import Funding
+from onesided.engine.guards import Guards, Verdicts
 from onesided.engine.rule import BLOCK, Block, Proposal, Rule
 from onesided.models.protocols import estimate
-from onesided.training.payoff import expected_profit
+from onesided.training.case_store import CaseBatch
+from onesided.training.payoff import Payoff, expected_profit
+from onesided.training.payoff.offers import Offers, requests_in, required_request_column, trial_amounts
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
@@ -44,17 +48,59 @@ class Start(NamedTuple):
     memory: Any
     account: BudgetAccount
 
-    def scores(self) -> tuple[Cases, Floats, Floats]:
-        """Return the cases in the newest model's columns, their logits by the active version, and by the newest."""
-        snapshot = self.snapshot
-        version = self.version
-        learner = self.learner
-        assert snapshot.batch is not None
-        cases = snapshot.batch.cases.select(learner.features if learner else snapshot.features)
-        logit = version.logit(snapshot.batch.cases) if version else estimate(None, cases, snapshot.typical_threshold)
-        if learner is version or not learner:
-            return cases, logit, logit
-        return cases, logit, estimate(learner.model, cases)
+    @property
+    def batch(self) -> CaseBatch:
+        assert self.snapshot.batch is not None
+        return self.snapshot.batch
+
+    def with_batch(self, batch: CaseBatch) -> "Start":
+        return self._replace(snapshot=replace(self.snapshot, batch=batch))
+
+
+class Scored(NamedTuple):
+    """A call's cases as the policy's rule sees them, at the amounts that they would be offered. See `Block`."""
+
+    cases: Cases
+    logit: Floats
+    latest_logit: Floats
+    threshold: Floats
+    stakes: Floats
+
+    @classmethod
+    def of(cls, start: Start, cut_off: float) -> "Scored":
+        snapshot, version, learner, _, _ = start
+        batch = start.batch.as_offered
+        cases = batch.cases.select(learner.features if learner else snapshot.features)
+        logit = version.logit(batch.cases) if version else estimate(None, cases, snapshot.typical_threshold)
+        latest_logit = logit if learner is version or not learner else estimate(learner.model, cases)
+        return cls(cases, logit, latest_logit, np.maximum(batch.threshold, cut_off), batch.gain + batch.loss)
+
+    def block(self, rows: Integers, start: Start, memory: Any, accepted: int) -> Block:
+        """Cut out a block, which comes after this many `accepted` cases of the same call."""
+        snapshot = start.snapshot
+        logit = self.logit[rows]
+        return Block(
+            cases=self.cases if len(rows) == len(self.cases) else self.cases[rows],
+            logit=logit,
+            threshold=self.threshold[rows],
+            model=start.learner.model if start.learner else None,
+            memory=memory,
+            seen=snapshot.store.sample.seen + int(rows[-1]) + 1,
+            pending=int(snapshot.counts[Status.PENDING]) + accepted,
+            stakes=self.stakes[rows],
+            latest_logit=logit if self.latest_logit is self.logit else self.latest_logit[rows],
+            _snapshot=snapshot,
+        )
+
+
+class _Proposed(NamedTuple):
+    """What the rule proposed for a call. `memory` is that before the last block, which has these `rows`."""
+
+    verdicts: Verdicts
+    remembers: bool
+    memory: Any
+    rows: Integers
+    remember: Callable[[Flags], Any] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,24 +110,20 @@ class Engine:
     appetite: Appetite
     approval: bool
 
-    def decide(self, start: Start, ids: Objects) -> Decided:
-        """Decide a call's cases in blocks of 32: the rule proposes, and the guards may overrule it.
+    def decide(self, start: Start, ids: Objects, payoff: Payoff) -> Decided:
+        """Decide a call's cases: the rule proposes, the guards may overrule it, and a budget is shared out by lot.
 
-        The *baseline* is what would be accepted with no exploring. Any other accept is explored, and reserves its
-        exposure in the budget's account. Only that account, the rule's memory and the number of pending cases pass
-        from one block to the next.
+        The *baseline* is what would be accepted with no exploring. Any other accept is explored. It is offered the
+        trial amount, and reserves its exposure in the budget's account.
         """
         snapshot, version, learner, memory, account = start
-        batch = snapshot.batch
-        cases, logit, latest_logit = start.scores()
-        assert batch is not None
-        count = len(cases)
-        stakes = batch.gain + batch.loss
+        batch = start.batch
+        count = len(batch)
         cut_off = self.appetite.bar(version)
-        threshold = np.maximum(batch.threshold, cut_off)
+        scored = Scored.of(start, cut_off)
+        logit = scored.logit
         below_cut_off = logit < cut_off
-        pays = logit >= threshold
-        model = learner.model if learner else None
+        pays = logit >= scored.threshold
 
         # A version that a person chose is judged by the labels that it was trained on. It alone decides the baseline's
         # cases, and the newest model only guides the exploring.
@@ -89,7 +131,7 @@ class Engine:
         goods, labels = _labels_of(version) if chosen_by_person else (snapshot.goods, snapshot.labels)
         incumbent = self.guards.incumbent_accepts(batch.cases) if count else None
         guards = self.guards.for_batch(batch, incumbent, below_cut_off, snapshot.seed) if count else None
-        has_prior = False if cases.prior is None else ~np.isnan(cases.prior)
+        has_prior = False if scored.cases.prior is None else ~np.isnan(scored.cases.prior)
         if incumbent is not None:
             baseline = incumbent & ~below_cut_off
         else:
@@ -97,104 +139,108 @@ class Engine:
             baseline = pays & model_is_trusted
         if guards:
             baseline = baseline | guards.matches.accept
-        logit_for_rule = np.where(pays & ~baseline, latest_logit, logit) if chosen_by_person else logit
-
-        accept = np.zeros(count, dtype=bool)
-        p_accept = np.zeros(count)
-        overruled_by = guards.matches.name.copy() if guards else None
         skipped = guards.matches.reject if guards else None  # The rule never sees what a hard rule rejects or refers.
-        pending = int(snapshot.counts[Status.PENDING])
-        for rows, seen_in_call in _blocks(count, skipped):
-            block_logit = logit_for_rule[rows].copy()
-            block = Block(
-                cases=cases if count <= BLOCK and not guards else cases[rows],
-                logit=block_logit,
-                threshold=threshold[rows].copy(),
-                model=model,
-                memory=memory,
-                seen=snapshot.store.sample.seen + seen_in_call,
-                pending=pending,
-                stakes=stakes[rows],
-                latest_logit=latest_logit[rows].copy() if chosen_by_person else block_logit,
-                _snapshot=snapshot,
-            )
-            proposal = self.rule.propose(block)
-            if not isinstance(proposal, Proposal):
-                raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
-            if chosen_by_person:
-                proposal = _with_verdicts(proposal, baseline[rows], pays[rows])
-            if guards and overruled_by is not None:
-                guarded, account = guards.apply(rows, proposal, logit[rows], baseline[rows], account, snapshot.rng)
-                accept[rows] = guarded.accept
-                p_accept[rows] = guarded.p_accept
-                overruled_by[rows] = guarded.settled_by
-            else:
-                accept[rows] = proposal.accept
-                p_accept[rows] = proposal.p_accept
-            explored = accept[rows] & ~baseline[rows]
-            account = account.reserving(batch.exposure[rows][explored])
-            pending += int(np.count_nonzero(accept[rows]))
-            if proposal.remember:
-                memory = proposal.remember(accept[rows])
+
+        if self.guards.options.trial_amount is not None and count:
+            batch = self._with_trials(batch, ~baseline if skipped is None else ~(baseline | skipped), payoff)
+            start = start.with_batch(batch)
+            scored = Scored.of(start, cut_off)
+        offered = batch.as_offered
+        if chosen_by_person:
+            scored = scored._replace(logit=np.where(pays & ~baseline, scored.latest_logit, scored.logit))
+        too_dear = guards.unaffordable(account, offered.exposure) if guards else ~baseline
+
+        def ask(*, remembering: bool) -> _Proposed:
+            """Go through the blocks. If `remembering`, the rule knows in each what was accepted in those before."""
+            verdicts = Verdicts.none_yet(count, guards)
+            proposed = _Proposed(verdicts, False, memory, np.empty(0, np.intp), None)
+            accepted = 0
+            for rows in _blocks(count, skipped):
+                known = _memory_after(proposed) if remembering else memory
+                proposal = self._proposal(scored.block(rows, start, known, accepted))
+                if chosen_by_person:
+                    proposal = _with_verdicts(proposal, baseline[rows], pays[rows])
+                verdicts.accept[rows] = proposal.accept
+                verdicts.p_accept[rows] = proposal.p_accept
+                if guards:
+                    guards.apply(verdicts, rows, proposal, logit[rows], baseline[rows], too_dear[rows])
+                accepted += int(np.count_nonzero(verdicts.accept[rows])) * remembering
+                remembered = proposed.remembers or proposed.remember is not None
+                proposed = _Proposed(verdicts, remembered, known, rows, proposal.remember)
+            return proposed
+
+        proposed = ask(remembering=True)
+        verdicts = proposed.verdicts
+        accept = verdicts.accept
+        wanted = accept.copy()
+        if guards:
+            alike = cache(lambda: ask(remembering=False).verdicts if proposed.remembers else verdicts)
+            account = Funding(guards, verdicts, baseline, offered.exposure, alike, snapshot.rng).settle(account)
+        else:
+            account = account.reserving(offered.exposure[accept & ~baseline])
+        if proposed.remembers and (accept != wanted)[: proposed.rows[0]].any():
+            memory = self.remember(start, accept, skipped)
+        else:
+            memory = _memory_after(proposed)
 
         # With no outcome and no prior the model has no view, so each accept is exploration and each rejection caution.
         model_verdict = pays if labels else np.where(has_prior, pays, ~accept)
         settled_by = _SETTLED_BY[2 * model_verdict + accept]
         referred = np.zeros(count, dtype=bool)
-        if guards and overruled_by is not None:
-            settled_by = np.where(overruled_by == "", settled_by, overruled_by)
-            referred = guards.matches.refer | (overruled_by == "refer_band")
+        if guards:
+            settled_by = np.where(verdicts.settled_by == "", settled_by, verdicts.settled_by)
+            referred = guards.matches.refer | (verdicts.settled_by == "refer_band")
             declined_by_cut_off = below_cut_off & ~(accept | referred | guards.matches.reject)
             settled_by[declined_by_cut_off] = self.appetite.settled_by(logit[declined_by_cut_off])
         p_good = expit(logit)
+        gain = np.where(accept, offered.gain, batch.gain)
+        loss = np.where(accept, offered.loss, batch.loss)
         decisions = Decisions(
             ids=ids,
             accept=accept,
             p_good=p_good,
             explored=accept & ~baseline,
             settled_by=settled_by,
-            p_accept=p_accept,
+            p_accept=verdicts.p_accept,
             version=np.full(count, version.number if version else 0),
             referred=referred,
-            expected_profit=expected_profit(p_good, batch.gain, batch.loss),
+            expected_profit=expected_profit(p_good, gain, loss),
+            amount=accept * requests_in(offered.cases, self.guards.options),
         )
         return Decided(batch, decisions, memory, account, skipped)
 
     def record(self, start: Start, ids: Objects, accept: Flags, p_accept: Floats) -> Decided:
         """Take in decisions that were made elsewhere."""
-        assert start.snapshot.batch is not None
-        logit, memory = self.remember(start, accept, skipped=~accept)
+        memory = self.remember(start, accept, skipped=~accept)
         settled_by = np.full(len(accept), "recorded", dtype=object)
-        explored = np.zeros_like(accept)
-        decisions = Decisions(ids, accept, expit(logit), explored, settled_by, p_accept)
-        return Decided(start.snapshot.batch, decisions, memory, start.account, ~accept)
+        decisions = Decisions(ids, accept, np.full(len(accept), np.nan), np.zeros_like(accept), settled_by, p_accept)
+        return Decided(start.batch, decisions, memory, start.account, ~accept)
 
-    def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> tuple[Floats, Any]:
-        """Show the rule cases that have been decided already. Returns their logits, and its memory after them."""
-        snapshot, version, learner, memory, _ = start
-        batch = snapshot.batch
-        cases, logit, latest_logit = start.scores()
-        assert batch is not None
-        model = learner.model if learner else None
-        stakes = batch.gain + batch.loss
-        pending = int(snapshot.counts[Status.PENDING])
-        threshold = np.maximum(batch.threshold, self.appetite.bar(version))
-        for rows, seen_in_call in _blocks(len(cases), skipped):
-            block = Block(
-                cases=cases[rows],
-                logit=logit[rows],
-                threshold=threshold[rows],
-                model=model,
-                memory=memory,
-                seen=snapshot.store.sample.seen + seen_in_call,
-                pending=pending,
-                stakes=stakes[rows],
-                latest_logit=latest_logit[rows],
-                _snapshot=snapshot,
-            )
-            memory = self.rule.remember(block, accept[rows])
-            pending += int(np.count_nonzero(accept[rows]))
-        return logit, memory
+    def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> Any:
+        """Show the rule cases that have been decided already, and return its memory after them."""
+        scored = Scored.of(start, self.appetite.bar(start.version))
+        memory = start.memory
+        accepted = 0
+        for rows in _blocks(len(accept), skipped):
+            memory = self.rule.remember(scored.block(rows, start, memory, accepted), accept[rows])
+            accepted += int(np.count_nonzero(accept[rows]))
+        return memory
+
+    def _with_trials(self, batch: CaseBatch, beyond_baseline: Flags, payoff: Payoff) -> CaseBatch:
+        options = self.guards.options
+        column = required_request_column(options, batch.cases, "trial_amount")
+        amount = np.where(beyond_baseline, trial_amounts(batch.cases, options), np.nan)
+        return replace(batch, offers=Offers.of(amount, batch.cases, column, batch.stakes, payoff))
+
+    def _proposal(self, block: Block) -> Proposal:
+        proposal = self.rule.propose(block)
+        if not isinstance(proposal, Proposal):
+            raise InputError(f"propose must return a Proposal(accept, p_accept), not a {type(proposal).__name__}.")
+        return proposal
+
+
+def _memory_after(proposed: _Proposed) -> Any:
+    return proposed.remember(proposed.verdicts.accept[proposed.rows]) if proposed.remember else proposed.memory
 
 
 def _with_verdicts(proposal: Proposal, baseline: Flags, pays: Flags) -> Proposal:
@@ -211,13 +257,7 @@ def _labels_of(version: ModelVersion | None) -> tuple[float, float]:
     return version.goods, version.goods + version.lineage.bad
 
 
-def _blocks(count: int, skipped: Flags | None) -> Iterator[tuple[slice | Integers, int]]:
-    """Yield each block's rows, and the number of the call's cases up to its last row, counting skipped ones."""
-    if skipped is None:
-        for start in range(0, count, BLOCK):
-            yield slice(start, start + BLOCK), min(start + BLOCK, count)
-        return
-    (rows,) = (~skipped).nonzero()
+def _blocks(count: int, skipped: Flags | None) -> Iterator[Integers]:
+    rows = np.arange(count) if skipped is None else np.flatnonzero(~skipped)
     for start in range(0, len(rows), BLOCK):
-        block = rows[start : start + BLOCK]
-        yield block, int(block[-1]) + 1
+        yield rows[start : start + BLOCK]

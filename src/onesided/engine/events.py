@@ -16,6 +16,7 @@ from onesided.io.parsing.typed import Style
 from onesided.training.case_store import CaseBatch
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
+from onesided.training.payoff.offers import Offers
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, Integers, Objects
@@ -123,6 +124,15 @@ class ReservesRestored:
 
 
 @dataclass(frozen=True, eq=False)
+class Resized:
+    """Accepted cases get other amounts. `before` is what they had, for a reversal."""
+
+    ids: Objects
+    offers: Offers
+    before: Offers
+
+
+@dataclass(frozen=True, eq=False)
 class NoLongerExplored:
     """These cases cease to count as explored, so their outcomes are not booked against the budget."""
 
@@ -219,6 +229,7 @@ Event = (
     | Reconfigured
     | ReservesReleased
     | ReservesRestored
+    | Resized
     | NoLongerExplored
     | SampleWeighted
     | StylesNoted

@@ -12,7 +12,7 @@ from onesided.data.cases import PRIOR, Cases
 from onesided.engine.decisions import Decisions
 from onesided.engine.events import Learned
 from onesided.engine.planner import Planner
-from onesided.engine.reasons import Effects, Reason, reasons_for
+from onesided.engine.reasons import Effects, Reason, adverse, reasons_for
 from onesided.models.capabilities import can_explain, can_name_doubts, has_points, unwrapped
 from onesided.models.laplace import spans
 from onesided.models.scorecard import points
@@ -35,8 +35,8 @@ class Explanations:
         decisions: The decisions that are explained.
         contributions: A frame whose rows add up to the logits: that of a typical accepted case, and by how much each
             column moves this case from there. None if the model has no exact attribution.
-        reasons: For a decline, up to four reasons, with its real cause first: a hard rule, the condition of today's
-            rule that it failed, or the columns that lowered its score the most.
+        reasons: For a decline or a reduced offer, up to four reasons, with its real cause first: the hard rules that
+            hold, the conditions of today's rule that it failed, or the columns that lowered its score the most.
         unfamiliar: For an explored accept or a case made to wait, the columns that the model is least sure of.
         note: Why there are no contributions, if there are none.
         codes: The code of each reason, by the option `reason_codes`. No two of one decline are the same.
@@ -78,7 +78,7 @@ def explain(
     version = planner.state.version
     learner = planner.state.learner
     if decisions is None:
-        cases = planner.read(data)
+        cases = planner.reader.cases(data)
         now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
         with planner.without_learning():
             events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
@@ -89,7 +89,7 @@ def explain(
     versions = [look_up(number) if 0 < number <= planner.state.last_number else version for number in numbers]
     if not versions:
         versions = [version]
-    cases = planner.read(data, deciding=False, version=versions[-1])
+    cases = planner.reader.cases(data, deciding=False, version=versions[-1])
     if not isinstance(decisions, Decisions) or len(decisions) != len(cases):
         raise InputError(f"decisions must be what decide returned for these {len(cases):,} cases.")
     if len(versions) == 1:
@@ -124,7 +124,7 @@ def explained(
     *,
     in_full: bool = False,
 ) -> Explanations:
-    """Work out the reasons for decisions that `version` made. `in_full` adds the contributions and the points."""
+    """Work out the reasons for decisions that `version` made. `in_full` adds the contributions."""
     model = version.model if version else None
     inner = unwrapped(model)
     effects = None
@@ -134,11 +134,11 @@ def explained(
             note = "The model has not been fitted yet, so no column has moved any score."
         elif not can_explain(inner):
             note = "This model has no exact attribution to columns, so none is given. A Scorecard has one."
-        elif in_full or not decisions.accept.all():
+        elif in_full or adverse(decisions, cases, planner.options).any():
             features = cases.select(version.features)
             values = np.vstack([inner.contributions(features[rows]) for rows in spans(len(cases))])
             effects = Effects(features, _names(planner, features), values)
-        payoff = planner.payoff(version)
+        payoff = planner.reader.payoff(version)
         reasons_by_code = reasons_for(decisions, cases, effects, planner.options, planner.guards, payoff)
         loans = None
         if isinstance(payoff, Loans):
@@ -150,6 +150,7 @@ def explained(
             unfamiliar=_unfamiliar(planner, decisions, cases, learner),
             note=note,
             codes=[list(by_code.keys()) for by_code in reasons_by_code],
+            points=_points(planner, cases, version),
             loans=loans,
         )
         if not (in_full and version and effects):
@@ -157,11 +158,16 @@ def explained(
         base = version.logit(cases) - effects.values.sum(axis=1)
     effect_by_column = dict(zip(effects.names, effects.values.T, strict=True))
     contributions = pl.DataFrame({BASE: base, **effect_by_column})
-    if not has_points(inner):
-        return replace(result, contributions=contributions)
-    points_by_column = dict(zip(effects.names, inner.points(effects.features).T, strict=True))
-    points_frame = pl.DataFrame({points.BASE: np.full(len(cases), inner.base_points), **points_by_column})
-    return replace(result, contributions=contributions, points=points_frame)
+    return replace(result, contributions=contributions)
+
+
+def _points(planner: Planner, cases: Cases, version: ModelVersion | None) -> pl.DataFrame | None:
+    model = unwrapped(version.model if version else None)
+    if version is None or not has_points(model):
+        return None
+    features = cases.select(version.features)
+    by_column = dict(zip(_names(planner, features), model.points(features).T, strict=True))
+    return pl.DataFrame({points.BASE: np.full(len(cases), model.base_points), **by_column})
 
 
 def _names(planner: Planner, features: Cases) -> list[str]:

@@ -3,19 +3,19 @@
 To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards.apply`, mention it in
 `Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`. The quick path must hand over the
 cases in which it has a say, and `export/sql/query.py` must follow it unless it only limits exploring. A count
-that lasts between calls goes in `BudgetAccount`. The audit comes last, and may accept any case that is not `barred`.
+that lasts between calls goes in `BudgetAccount`. The budget and the audit come last, in `funding.py`, and may accept
+any case that is not `barred`.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from onesided.data.cases import Cases
 from onesided.data.formulas import parse
-from onesided.engine.budget import BudgetAccount, Pace, covers, funded
+from onesided.engine.budget import BudgetAccount, Pace, covers
 from onesided.engine.hard_rules import HardRules, RuleMatches
 from onesided.engine.rule import Proposal
 from onesided.io.parsing.columns import texts_in
@@ -24,16 +24,36 @@ from onesided.models.laplace import curvature
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch
-from onesided.utils.arrays import Flags, Floats, Objects, Rows, expit
+from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError
 
 
-class GuardResult(NamedTuple):
-    """The final decisions on a block. `settled_by` is "" where the proposal stands."""
+class Verdicts(NamedTuple):
+    """The decisions on a call's cases, as they pass from guard to guard.
+
+    Attributes:
+        settled_by: The guard that overruled the proposal; "" where that stands.
+        barred: The cases that no lot may accept.
+        priority, explores: How much each case would teach, and whether the rule itself said so.
+    """
 
     accept: Flags
     p_accept: Floats
     settled_by: Objects
+    barred: Flags
+    priority: Floats
+    explores: Flags
+
+    @classmethod
+    def none_yet(cls, count: int, guards: "BatchGuards | None") -> "Verdicts":
+        settled_by = guards.matches.name.copy() if guards else np.full(count, "", dtype=object)
+        barred = guards.matches.reject.copy() if guards else np.zeros(count, dtype=bool)
+        return cls(np.zeros(count, bool), np.zeros(count), settled_by, barred, np.zeros(count), np.zeros(count, bool))
+
+    def reject(self, rows: Integers, guard: str) -> None:
+        self.settled_by[rows[self.accept[rows]]] = guard
+        self.accept[rows] = False
+        self.p_accept[rows] = 0
 
 
 class Guards:
@@ -88,7 +108,7 @@ class Guards:
         # declines is not referred.
         referable = incumbent if self.limited and incumbent is not None else np.ones(len(batch), dtype=bool)
         matches = self.rules.match(batch.cases, referable)
-        return BatchGuards(self, matches, incumbent, referable, below, batch.exposure, batch.at, draws)
+        return BatchGuards(self, matches, incumbent, referable, below, batch.at, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +129,6 @@ class BatchGuards:
     incumbent: Flags | None
     referable: Flags
     below: Flags
-    exposure: Floats
     at: Floats
     draw: Floats | None
 
@@ -117,114 +136,53 @@ class BatchGuards:
     def options(self) -> PolicyOptions:
         return self.guards.options
 
+    def unaffordable(self, account: BudgetAccount, exposure: Floats) -> Flags:
+        """Mark the cases that the budget could not explore at any time in this call."""
+        if self.options.budget is None:
+            return np.full(len(exposure), self.options.approval)
+        account = account.at(float(self.at.max()), self.guards.budget_period)
+        return ~covers(self.guards.budget_left(account), exposure, self.options.budget)
+
     def apply(
-        self, rows: Rows, proposal: Proposal, logit: Floats, baseline: Flags, account: BudgetAccount, rng: Generator
-    ) -> tuple[GuardResult, BudgetAccount]:
-        """Apply each guard in turn to the proposal for one block. Also returns the account, as of the block's time.
+        self, verdicts: Verdicts, rows: Integers, proposal: Proposal, logit: Floats, baseline: Flags, too_dear: Flags
+    ) -> None:
+        """Apply the guards that look at one case at a time to a block, whose `proposal` is in `verdicts` already.
 
         Args:
-            rows: The block's rows among the call's cases. It holds no case that a hard rule rejects.
+            rows: The block's rows among the call's cases, for which the other arrays are. No hard rule rejects them.
             baseline: The cases whose accept would not count as explored.
+            too_dear: The cases that are `unaffordable`.
         """
-        accept = np.array(proposal.accept, dtype=bool)
-        p_accept = np.array(proposal.p_accept, dtype=float)
-        result = GuardResult(accept, p_accept, self.matches.name[rows].copy())
-        exposure = self.exposure[rows]
-        now = float(np.fmin.reduce(self.at[rows]))
-        budget = self.options.budget
-        account = account.at(now, self.guards.budget_period)
-        left = self.guards.released(account, now)
-
-        forced = self._force_accepts(result, rows)
-        barred = ~baseline & (expit(logit) < self.options.explore_floor)
-        if budget is None:  # Only a budget pays for trials below a cut-off.
+        forced = self._force_accepts(verdicts, rows)
+        p_good = expit(logit)
+        barred = ~baseline & (p_good < self.options.explore_floor)
+        if self.options.budget is None:  # Only a budget pays for trials below a cut-off.
             barred |= ~baseline & self.below[rows]
-        _reject(result, barred, "floor")
+        verdicts.reject(rows[barred], "floor")
 
         if self.options.refer_band:
             low, high = self.options.refer_band
-            p_good = expit(logit)
-            in_band = (low <= p_good) & (p_good <= high)
-            referred = ~forced & self.referable[rows] & in_band
-            accept[referred] = False
-            p_accept[referred] = 0
-            result.settled_by[referred] = "refer_band"
+            referred = ~forced & self.referable[rows] & (low <= p_good) & (p_good <= high)
+            verdicts.reject(rows[referred], "refer_band")
+            verdicts.settled_by[rows[referred]] = "refer_band"
             barred |= referred
 
-        if budget is not None:
-            priority = curvature(logit) if proposal.priority is None else np.asarray(proposal.priority, dtype=float)
-            pace_days = self.guards.budget_pace
-            if pace_days:
-                pace = account.pace or Pace(started=now, at=now)
-                wanted = accept & ~baseline
-                account = replace(account, pace=pace.after(exposure[wanted], priority[wanted], now, pace_days))
-                teaches_too_little = priority < pace.price(left, budget) * exposure
-                _reject(result, ~baseline & teaches_too_little, "budget")
-            _keep_within_budget(result, baseline, exposure, priority, left, budget)
-        elif self.options.approval:
-            _reject(result, ~baseline, "budget")
+        verdicts.reject(rows[~baseline & too_dear], "budget")
+        verdicts.barred[rows] = barred
+        verdicts.priority[rows] = curvature(logit) if proposal.priority is None else proposal.priority
+        verdicts.explores[rows] = proposal.priority is not None
 
-        if self.options.audit_rate:
-            draw = rng.random(len(accept)) if self.draw is None else self.draw[rows]
-            self._audit(result, np.where(barred, np.nan, draw), baseline, exposure, left)
-        return result, account
-
-    def _force_accepts(self, result: GuardResult, rows: Rows) -> Flags:
+    def _force_accepts(self, verdicts: Verdicts, rows: Integers) -> Flags:
         """Accept what `must_accept` or `keep_incumbent` demands, and return which cases those are."""
         forced = self.matches.accept[rows]
         if self.options.keep_incumbent:
             assert self.incumbent is not None
             kept = self.incumbent[rows] & ~self.below[rows]
-            result.settled_by[kept & ~result.accept & ~forced] = "incumbent"
+            verdicts.settled_by[rows[kept & ~verdicts.accept[rows] & ~forced]] = "incumbent"
             forced = forced | kept
-        result.accept[forced] = True
-        result.p_accept[forced] = 1
+        verdicts.accept[rows[forced]] = True
+        verdicts.p_accept[rows[forced]] = 1
         return forced
-
-    def _audit(self, result: GuardResult, draw: Floats, baseline: Flags, exposure: Floats, left: float) -> None:
-        """Accept each rejected case whose `draw` is below the audit rate, if the budget covers it. NaN exempts a case.
-
-        Cases are handled in order, so that each one's `p_accept` is exact given the budget left at its turn.
-        """
-        accept, p_accept, settled_by = result
-        budget = self.options.budget
-        rate = self.options.audit_rate
-        left -= exposure[accept & ~baseline].sum()
-        eligible = ~np.isnan(draw) & (p_accept != 1)
-        for i in np.flatnonzero(eligible):
-            needs_funding = not (baseline[i] or accept[i])
-            if budget is not None and needs_funding and not covers(left, exposure[i], budget):
-                continue
-            p_accept[i] += (1 - p_accept[i]) * rate
-            if not accept[i] and draw[i] < rate:
-                accept[i] = True
-                settled_by[i] = "audit"
-                if needs_funding:
-                    left -= exposure[i]
-
-
-def _reject(result: GuardResult, barred: Flags, guard: str) -> None:
-    result.settled_by[barred & result.accept] = guard
-    result.accept[barred] = False
-    result.p_accept[barred] = 0
-
-
-def _keep_within_budget(
-    result: GuardResult, baseline: Flags, exposure: Floats, priority: Floats, left: float, budget: float
-) -> None:
-    """Reject the explored accepts that `left` cannot fund, and correct `p_accept` for that."""
-    accept, p_accept, settled_by = result
-    contenders = ~baseline & (p_accept != 0)
-    if covers(left, exposure[contenders].sum(), budget):
-        return
-    candidates = accept & ~baseline
-    refused = candidates & ~funded(candidates, exposure, priority, left, budget)
-    accept[refused] = False
-    settled_by[refused] = "budget"
-    # Where the rule draws at random, a case's chance of being funded depends on the others' draws.
-    is_deterministic = (p_accept[contenders] == 1).all()
-    p_accept[contenders] = accept[contenders] if is_deterministic else np.nan
-    p_accept[contenders & ~covers(left, exposure, budget)] = 0
 
 
 def customer_draws(customers: list[str], seed: int) -> Floats:

@@ -73,6 +73,10 @@ class HardRules:
         """The rule of rejection or referral that a decision names, if any."""
         return (self._rejecting | self._referring).get(settled_by.removesuffix(UNDECIDED))
 
+    def alike(self, settled_by: str) -> Mapping[str, Formula]:
+        """The rules of rejection if a decision names one of them, and else those of referral."""
+        return self._rejecting if settled_by.removesuffix(UNDECIDED) in self._rejecting else self._referring
+
 
 def _name_first_match(name: Objects, formulas: Mapping[str, Formula], cases: Cases) -> None:
     """Fill the blanks in `name` with the first rule that holds or, failing that, the first that is undecided."""

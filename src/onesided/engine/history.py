@@ -47,7 +47,7 @@ def state_from_history(
     state = State(weights=weights, issued=issued)
     planner.state = state
 
-    batch, _, last_decided = planner.read_batch(*finished[:3], allow_generated=True)
+    batch, _, last_decided = planner.reader.batch(*finished[:3], allow_generated=True)
     if finished.ids is None:
         batch.keys[:] = ""
     status = arguments.outcomes(good, len(batch)).astype(np.int8)
@@ -57,7 +57,7 @@ def state_from_history(
         weight = arguments.weights(finished.weights, len(batch), "weights")
         state.apply(HistoryLoaded(batch, status, ended, arguments.profits(profit, len(batch)), weight))
 
-    batch, _, last_pending = planner.read_batch(*pending[:3], prefix="pending_", allow_generated=True)
+    batch, _, last_pending = planner.reader.batch(*pending[:3], prefix="pending_", allow_generated=True)
     if len(batch):
         if pending.ids is None:
             raise InputError("pending needs pending_ids, or the outcomes of those cases could never be reported.")
@@ -69,7 +69,7 @@ def state_from_history(
     store = state.store
     state.apply(BudgetAccount(reserve_factor=reserve_factor(store, [], planner.options)))
     cases, formats = planner.columns.read(
-        rejected, store.schema, store.formats, planner.needs(None, deciding=False), store.sample, history=True
+        rejected, store.schema, store.formats, planner.reader.needs(None, deciding=False), store.sample, history=True
     )
     if len(cases):
         state.apply(RejectionsLoaded(cases, formats))
@@ -90,7 +90,7 @@ def state_from_history(
             _refuse_too_young(planner.snapshot())
         state.apply(*planner.learn((), time))
         seen = store.sample.cases(store.schema)
-        for notice in proxies(seen, planner.features_of(seen), planner.options.protected):
+        for notice in proxies(seen, planner.reader.features_of(seen), planner.options.protected):
             issue(notice)
     state.apply(*state.until(time))
     return state

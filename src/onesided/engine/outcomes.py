@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onesided.engine.budget import BudgetAccount, covers
+from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import ReservesReleased, ReservesRestored
 from onesided.training.case_store import CaseStore
 from onesided.training.payoff import earned
@@ -178,15 +178,6 @@ def account_after(
         return account
     freed, profit, time = map(np.concatenate, zip(*entries, strict=True))
     return account.after(freed, profit, time, period)
-
-
-def refuse_unfunded(store: CaseStore, rows: Integers, accept: Flags, left: float, budget: float) -> None:
-    """Refuse to take up withdrawn explored cases, unless what is `left` of the budget can reserve for them again."""
-    taken_up = accept & store["explored"][rows] & (store["status"][rows] == Status.WITHDRAWN)
-    running_exposure = (store["exposure"][rows] * taken_up).cumsum()
-    unfunded = taken_up & ~covers(left, running_exposure, budget)
-    why = "was explored and then withdrawn, and too little of the budget is left to take it up. Raise the budget first."
-    _refuse(store["key"][rows], unfunded, why)
 
 
 def _refuse_early(store: CaseStore, rows: Integers, at: Floats) -> None:

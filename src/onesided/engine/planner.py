@@ -11,12 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from onesided.data.cases import Cases, Schema
-from onesided.data.formats import ColumnFormats
-from onesided.data.loan_terms import refuse_shares, refuse_years, units_expected
-from onesided.data.maturities import maturities_in
-from onesided.data.selection import ColumnSelection, Needs
-from onesided.data.units import with_unit
+from onesided.data.cases import Schema
+from onesided.data.selection import ColumnSelection
 from onesided.engine import arguments
 from onesided.engine.appetite import Appetite, cut_off_for_bad_rate
 from onesided.engine.decisions import Decisions
@@ -30,17 +26,15 @@ from onesided.engine.outcomes import (
     Report,
     account_after,
     plan_outcomes,
-    plan_overrides,
     plan_reopenings,
     plan_withdrawals,
     refuse_undated_bads,
-    refuse_unfunded,
 )
 from onesided.engine.presumptions import Presumptions
+from onesided.engine.reading import CaseReader
 from onesided.engine.reserving import may_move_factor, reserve_factor
 from onesided.engine.rule import Rule
 from onesided.engine.state import State
-from onesided.io.parsing.typed import Style
 from onesided.models.capabilities import has_points, has_scorecard, learns_from_ages
 from onesided.models.protocols import Model, estimate
 from onesided.options.groups import PolicyOptions
@@ -48,13 +42,13 @@ from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch, CaseStore
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
-from onesided.training.payoff import Payoff, payoff_of, stakes_in
+from onesided.training.payoff import payoff_of, stakes_in
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion
-from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
-from onesided.utils.errors import InputError, OnceOnly, listed, refuse_rows, rows_among
+from onesided.utils.arrays import Floats, Integers, expit
+from onesided.utils.errors import InputError, OnceOnly, listed
 from onesided.utils.threads import one_thread
 
 
@@ -133,21 +127,13 @@ class Planner:
         return self.engine.guards
 
     @property
-    def reserve_factor(self) -> float:
-        return self.state.account.reserve_factor
-
-    def payoff(self, version: ModelVersion | None, formats: ColumnFormats | None = None) -> Payoff:
-        """Return what cases gain and lose under a version or, with none yet, under the options.
-
-        The stakes belong to the version, so that a change of them waits for its approval.
-        """
-        if version:
-            return version.payoff
-        return payoff_of(self.trainer.settings, (formats or self.store.formats).styles)
+    def reader(self) -> CaseReader:
+        settings = self.trainer.settings
+        return CaseReader(self.options, self.columns, settings, self._formulas, self.state, self.reads_history)
 
     def decide(self, data: Any, ids: Any, at: Any, *, shadow: bool = False) -> tuple[list[Event], Decisions]:
         """Plan decisions. For `shadow` ones, an id may be one that is held already."""
-        batch, ids, time = self.read_batch(data, ids, at, allow_known=shadow, allow_generated=shadow)
+        batch, ids, time = self.reader.batch(data, ids, at, allow_known=shadow, allow_generated=shadow)
         self.require_times(batch, "at")
         if self.guards.budget_period and np.isnan(batch.at).any():
             raise InputError("With budget_period, the budget is renewed by the dates of decisions. Pass them in at=.")
@@ -159,7 +145,7 @@ class Planner:
         if protected:
             raise InputError(f"The active version reads {protected}, which is protected. Promote one that does not.")
         with self.threads(len(batch)):
-            decided = self.engine.decide(start, ids)
+            decided = self.engine.decide(start, ids, self.reader.payoff(start.version, batch.formats))
         if shadow and start.version is not self.state.version:  # That version is thrown away with the events.
             decided = replace(decided, decisions=replace(decided.decisions, version=0 * decided.decisions.version))
         check_empty_cells(batch.cases, start.version, self.notices)
@@ -169,23 +155,6 @@ class Planner:
         if len(batch):
             events.append(replace(decided, account=decided.account.at(time, self.guards.budget_period)))
         return events, decided.decisions
-
-    def record(self, data: Any, accept: Any, ids: Any, at: Any, p_accept: Any) -> tuple[list[Event], Objects]:
-        """Plan to take in decisions that were made elsewhere. Also returns the cases' ids."""
-        batch, ids, time = self.read_batch(data, ids, at, allow_known=True, allow_generated=True)
-        self.require_times(batch, "at")
-        accepts = arguments.outcomes(accept, len(batch), "accept")
-        chances = arguments.chances(p_accept, accepts)
-        accepted = accepts == 1
-        known = np.array([key in self.store.row_of for key in batch.keys], dtype=bool)
-        with rows_among(np.flatnonzero(known)):
-            overrides = self._overrides(batch[known], accepted[known])
-        events, start = self.advance(overrides, time, batch[~known])
-        if not known.all():
-            start = start._replace(account=start.account.at(time, self.guards.budget_period))
-            with self.threads(len(batch)):
-                events.append(self.engine.record(start, ids[~known], accepted[~known], chances[~known]))
-        return events, ids
 
     def observe(self, report: Report) -> list[Event]:
         """Plan a report of outcomes. It vouches for the open cases up to its latest time."""
@@ -235,84 +204,17 @@ class Planner:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""
         total, count = self.store.thresholds
         version = version or self.state.version
-        needs = self.needs(version, deciding=not count)
-        cases, formats = self._read(data, needs)
+        reader = self.reader
+        cases, formats = reader.typed(data, reader.needs(version, deciding=not count))
         check_empty_cells(cases, version, self.notices)
         if not count and len(cases):
-            total, count = self.store.thresholds_with(self.payoff(version, formats).thresholds(cases))
+            total, count = self.store.thresholds_with(reader.payoff(version, formats).thresholds(cases))
         with self.threads(len(cases)):
             logit = version.logit(cases) if version else estimate(None, cases, total / max(count, 1))
         if horizon is None:
             return np.column_stack([expit(-logit), expit(logit)])
         p_bad = expit(-logit) * shown_by(horizon, cases, version, self.store.formats, self.state.time)
         return np.column_stack([p_bad, 1 - p_bad])
-
-    def read(self, data: Any, *, deciding: bool = True, version: ModelVersion | None = None) -> Cases:
-        """Type cases as the earlier ones were. Unless `deciding`, only the version's own columns are required."""
-        needs = self.needs(version or self.state.version, deciding=deciding)
-        return self._read(data, needs)[0]
-
-    def units_expected(self) -> dict[str, Style]:
-        """Return the units, such as months, in which later cases must give the columns of a loan's terms."""
-        store = self.store
-        if not (self.options.term and store.schema):
-            return {}
-        return units_expected(self.trainer.settings, store.formats, store.schema.names)
-
-    def _read(self, data: Any, needs: Needs) -> tuple[Cases, ColumnFormats]:
-        """Type cases, and return them with the columns' formats as they are after these cases.
-
-        The units that a loan's terms are expected in serve only as a check, and are left out of those formats.
-        """
-        store = self.store
-        known = self.store.formats.styles
-        expected = self.units_expected()
-        if not expected:
-            return self.columns.read(data, store.schema, store.formats, needs, store.sample, history=self.reads_history)
-        formats = replace(store.formats, styles=known | expected)
-        cases, formats = self.columns.read(data, store.schema, formats, needs, store.sample, history=self.reads_history)
-        others = {name: style for name, style in formats.styles.items() if name not in expected}
-        return cases, replace(formats, styles=known | others)
-
-    def needs(self, version: ModelVersion | None, *, deciding: bool = True) -> Needs:
-        """Say which columns a case must have: the version's features and, for `deciding`, those of the stakes."""
-        if version is None:
-            return Needs(None, self._formulas if deciding else None)
-        return Needs(version.features, version.payoff.formulas if deciding else None)
-
-    def features_of(self, cases: Cases) -> Cases:
-        return cases.select(self.columns.features(cases.schema))
-
-    def read_batch(
-        self,
-        data: Any,
-        ids: Any,
-        at: Any,
-        *,
-        prefix: str = "",
-        allow_known: bool = False,
-        allow_generated: bool = False,
-    ) -> tuple[CaseBatch, Objects, float]:
-        """Check a call's cases. Returns them, their ids as given or generated, and the policy's time after them."""
-        store = self.store
-        cases, formats = self._read(data, self.needs(self.state.version))
-        if ids is None:
-            ids = keys = [f"{arguments.GENERATED}{self.state.issued + i + 1}" for i in range(len(cases))]
-        else:
-            ids = arguments.as_list(ids, prefix + "ids", len(cases))
-            taken = () if allow_known else self.store.row_of
-            keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
-        times, time = arguments.times(at, len(cases), self.state.time, prefix + "at")
-        maturity = maturities_in(cases, self.options.maturity, self.options.term, formats.styles)
-        if maturity is not None and self.presumptions.good_after:
-            maturity = maturity.clip(max=self.presumptions.good_after)
-        if self.options.term:
-            refuse_years(cases, with_unit(self.options.term, formats.styles), store.sample)
-        if self.options.interest:
-            refuse_shares(cases, with_unit(self.options.interest, formats.styles))
-        stakes = stakes_in(cases, self.payoff(self.state.version, formats), self.options, self.reserve_factor)
-        batch = CaseBatch(cases, np.array(keys, dtype=object), *stakes, times, formats, maturity)
-        return batch, np.array(ids, dtype=object), time
 
     def require_times(self, batch: CaseBatch, name: str) -> None:
         if self.trainer.maturity and np.isnan(batch.at).any():
@@ -408,22 +310,6 @@ class Planner:
         """Limit linear algebra to one thread. A user's own model keeps its threads, and one row never gets any."""
         return nullcontext() if rows == 1 or self.own_model else one_thread()
 
-    def _overrides(self, batch: CaseBatch, accept: Flags) -> list[StatusChange]:
-        """Plan recorded decisions on cases that were accepted before: a decline withdraws one, an accept reopens it."""
-        if not len(batch):
-            return []
-        rows = self.store.find(batch.keys)
-        now = batch.cases
-        then = self.store.cases[rows].select(batch.cases.schema)
-        differ = ~np.isclose(now.numbers, then.numbers, equal_nan=True).all(1) | (now.texts != then.texts).any(1)
-        differ &= ~self.store["erased"][rows]
-        refuse_rows(differ, batch.keys, lambda id, _: f"Id {id!r} belongs to an accepted case with other cells.", "ids")
-        budget = self.options.budget
-        if budget is not None:
-            left = self.state.account.at(float(batch.at.max()), self.guards.budget_period).left(budget)
-            refuse_unfunded(self.store, rows, accept, left, budget)
-        return plan_overrides(self.store, rows, accept, batch.at)
-
     def advance(
         self,
         changes: list[StatusChange],
@@ -507,7 +393,7 @@ class Planner:
         if start.version is None or start.version.loans is before:
             return start
         stakes = stakes_in(batch.cases, start.version.payoff, self.options, start.account.reserve_factor)
-        return start._replace(snapshot=replace(start.snapshot, batch=replace(batch, **stakes._asdict())))
+        return start.with_batch(replace(batch, **stakes._asdict()))
 
     def _protected_in(self, version: ModelVersion | None) -> list[str]:
         return self.columns.protected_among(version.features) if version else []

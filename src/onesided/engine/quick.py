@@ -23,6 +23,7 @@ from onesided.engine.rule import Counts
 from onesided.models.capabilities import has_scorecard
 from onesided.training.case_store import CaseBatch
 from onesided.training.payoff import expected_profit, stakes_in
+from onesided.training.payoff.offers import requests_in
 from onesided.training.status import Status
 from onesided.training.trainer import max_seen
 from onesided.utils.arrays import expit
@@ -61,7 +62,7 @@ class QuickPath:
         schema = planner.store.schema
         if not schema:
             raise UnusualError
-        cache_key = (planner.columns, schema, planner.needs(planner.state.version))
+        cache_key = (planner.columns, schema, planner.reader.needs(planner.state.version))
         if self._reader is None or self._reader[0] != cache_key:
             without_prior = schema.only(schema.kind.keys() - {PRIOR})
             self._reader = cache_key, DictReader(without_prior)
@@ -114,12 +115,18 @@ class _Run:
         self._cases_until_refit = max_seen(learner) - store.sample.seen - 1
         self._payoff = version.payoff
         self._cut_off = planner.engine.appetite.bar(version)
-        amounts = (*self._payoff.formulas, options.amount, options.exposure)
+        amounts = (*self._payoff.formulas, options.amount, options.exposure, options.trial_amount)
         stakes_vary = any(isinstance(amount, str) for amount in amounts)  # Text names a column or a formula.
         self._fixed_stakes = None if stakes_vary else self._stakes_of(Cases.blank(reader.schema, 1))
         guards = planner.guards
         self._time_matters = bool(state.weights or guards.budget_period)
-        self._guarded = bool(options.refer_band or options.audit_rate or options.incumbent or guards.rules.formulas)
+        self._guarded = bool(
+            options.refer_band
+            or options.audit_rate
+            or options.incumbent
+            or options.trial_amount
+            or guards.rules.formulas
+        )
         self._rule = rule
         self._time = state.time
         self._pending = int(snapshot.counts[Status.PENDING])
@@ -147,7 +154,7 @@ class _Run:
 
         stakes = self._fixed_stakes or self._stakes_of(cases)
         scores = self._model.scores(cases)
-        gain, loss, threshold, _ = stakes
+        gain, loss, threshold, _, request = stakes
         logit = scores.logit.item()
         if not logit >= self._cut_off:  # Also if the logit is NaN.
             raise UnusualError
@@ -175,6 +182,7 @@ class _Run:
             self._accepted.add(key)
         accept, *other_fields = map(np.ndarray.copy, self._fields_by_verdict[pays])
         other_fields.append(np.array([p_good * gain - (1 - p_good) * loss]))  # The expected profit.
+        other_fields.append(np.array([pays * request]))
         return Decisions(np.array([id], dtype=object), accept, np.array([p_good]), *other_fields)
 
     def events(self) -> list[Event]:
@@ -187,8 +195,9 @@ class _Run:
         cases = Cases(self._snapshot.schema, numbers, texts)
         state = self._state
         accept, *other_fields = self._fields_for(verdicts)
-        gain, loss, threshold, exposure = np.array(stakes).T.copy()
+        gain, loss, threshold, exposure, request = np.array(stakes).T.copy()
         other_fields.append(expected_profit(np.array(p_good), gain, loss))
+        other_fields.append(accept * request)
         decisions = Decisions(np.array(keys, dtype=object), accept, np.array(p_good), *other_fields)
         batch = CaseBatch(cases, decisions.ids, gain, loss, threshold, exposure, np.array(days), state.store.formats)
         return [
@@ -197,12 +206,12 @@ class _Run:
         ]
 
     def _stakes_of(self, cases: Cases) -> tuple[float, ...]:
-        """Return one case's gain, loss, threshold and exposure."""
+        """Return one case's gain, loss, threshold, exposure and request."""
         stakes = stakes_in(cases, self._payoff, self._planner.options, self._state.account.reserve_factor)
-        return tuple(amount.item() for amount in stakes)
+        return tuple(amount.item() for amount in (*stakes, requests_in(cases, self._planner.options)))
 
     def _fields_for(self, verdicts: Sequence[bool]) -> tuple[Any, ...]:
-        """The fields of `Decisions` other than the ids, P(good) and the expected profit."""
+        """The fields of `Decisions` other than the ids, P(good) and the money."""
         count = len(verdicts)
         accept = np.array(verdicts)
         explored = referred = np.zeros(count, bool)
@@ -242,7 +251,8 @@ class _Run:
         options = self._planner.options
         incumbent = guards.incumbent_accepts(cases)
         baseline = pays if incumbent is None else bool(incumbent[0])
-        if pays and not baseline:  # The accept would be explored.
+        might_be_tried = options.trial_amount or (options.budget and options.incumbent)
+        if not baseline and (pays or might_be_tried):
             raise UnusualError
         if not pays and (options.audit_rate or (baseline and options.keep_incumbent)):  # A guard might accept it.
             raise UnusualError

@@ -1,7 +1,9 @@
 """The adverse action reasons for declines: what really declined each case, in the lender's own codes."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,8 @@ from onesided.io.parsing.columns import texts_in
 from onesided.io.parsing.labels import fold
 from onesided.options.groups import PolicyOptions
 from onesided.training.payoff import Payoff
-from onesided.utils.arrays import Floats, expit
+from onesided.training.payoff.offers import requests_in
+from onesided.utils.arrays import Flags, Floats, expit
 
 INCUMBENT = "today's rule requires"
 MAX_REASONS = 4
@@ -64,15 +67,17 @@ def reasons_for(
     guards: Guards,
     payoff: Payoff,
 ) -> list[dict[str, Reason]]:
-    """Return each case's reasons by their codes, the real cause first. An accepted case has none."""
+    """Return each case's reasons by their codes, the real cause first. A case that gets its request has none."""
     reasons: list[dict[str, Reason]] = [{} for _ in range(len(cases))]
-    if decisions.accept.all():
+    is_adverse = adverse(decisions, cases, options)
+    if not is_adverse.any():
         return reasons
     codes = Codes.of_options(options)
     stake_names = stake_columns(cases.names, payoff, options)
     pays = decisions.p_good >= expit(payoff.thresholds(cases, strict=False))
     incumbent_conditions = conditions(options.incumbent) if options.incumbent else []
     requirements = [(condition, condition.holds(cases)) for condition in incumbent_conditions]
+    holds = cache(lambda name: guards.rules.alike(name)[name].holds(cases) == 1)
 
     def causes(i: int) -> Iterator[tuple[str, Reason]]:
         """Yield the code and the reason of each cause of case i's decline, the most direct first."""
@@ -82,6 +87,9 @@ def reasons_for(
             code = codes.of_rule(settled_by.removesuffix(UNDECIDED), rule)
             text = abridged(rule.text) if rule else "no longer in force"
             yield code, Reason(settled_by, text, None)
+            for name, other in guards.rules.alike(settled_by).items() if rule else ():
+                if holds(name)[i]:
+                    yield codes.of_rule(name, other), Reason(name, abridged(other.text), None)
             return
         if settled_by in CUT:
             yield codes.of(CUT[settled_by].name), CUT[settled_by]
@@ -91,8 +99,8 @@ def reasons_for(
 
         if settled_by == "refer_band":
             yield codes.of(IN_BAND.name), IN_BAND
-        elif settled_by != "model":  # Only exploring could have accepted it, and it did not.
-            failed = [(condition, holds[i]) for condition, holds in requirements if holds[i] != 1]
+        elif settled_by != "model" or decisions.accept[i]:  # Only exploring could have accepted it in full.
+            failed = [(condition, results[i]) for condition, results in requirements if results[i] != 1]
             for condition, result in failed:
                 text = abridged(condition.text)
                 suffix = UNDECIDED if np.isnan(result) else ""
@@ -108,11 +116,18 @@ def reasons_for(
             by_columns = _model_reasons(effects, cases, i, codes)
             yield from by_columns or by_stakes or [(codes.of(LOW_SCORE.name), LOW_SCORE)]
 
-    for i in np.flatnonzero(~decisions.accept).tolist():
+    for i in np.flatnonzero(is_adverse).tolist():
         for code, reason in causes(i):
             if len(reasons[i]) < MAX_REASONS:
                 reasons[i].setdefault(code, reason)
     return reasons
+
+
+def adverse(decisions: Decisions, cases: Cases, options: PolicyOptions) -> Flags:
+    """Mark the cases that are not accepted, or are offered less than they ask for."""
+    if options.trial_amount is None or not decisions.explored.any():
+        return ~decisions.accept
+    return ~decisions.accept | (decisions.amount < requests_in(cases, options))
 
 
 def stake_columns(names: Sequence[str], payoff: Payoff, options: PolicyOptions) -> list[str]:
@@ -132,6 +147,12 @@ class Codes(NamedTuple):
     def of(self, name: str) -> str:
         return self.known.get(fold(name), name) if self.known else name
 
+    def of_stated(self, reason: str) -> str:
+        """The code for a reason that a person gave: by a name that has one, or by its first word, such as "R07"."""
+        by_first_word = {fold(re.split(r"[\s:]", code)[0]): code for code in self.known.values()}
+        is_unique = len(by_first_word) == len(set(self.known.values()))
+        return (by_first_word if is_unique else {}).get(fold(reason), self.of(reason))
+
     def of_rule(self, name: str, rule: Formula | None) -> str:
         """The code of the rule's name or, failing that, of the first of its columns that has one."""
         columns = rule.columns if rule else ()
@@ -150,11 +171,11 @@ def _model_reasons(effects: Effects, cases: Cases, row: int, codes: Codes) -> li
         code = codes.of(effects.names[column])
         totals[code] = totals.get(code, 0) + values[column]
         worst_column.setdefault(code, column)
-    adverse = [code for code, total in totals.items() if total < -MIN_EFFECT]
-    adverse.sort(key=totals.__getitem__)
+    lowering = [code for code, total in totals.items() if total < -MIN_EFFECT]
+    lowering.sort(key=totals.__getitem__)
 
     reasons = []
-    for code in adverse[:MAX_REASONS]:
+    for code in lowering[:MAX_REASONS]:
         column = worst_column[code]
         name = effects.features.names[column]
         cell = cell_of(effects.features, row, name)

@@ -21,6 +21,7 @@ from onesided.options.declare import option_names
 from onesided.training.case_store import MAX_TYPICAL_THRESHOLD
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import PAYOFF_OPTIONS, Loans, Payoff
+from onesided.training.payoff.offers import trial_amounts
 from onesided.training.status import Status, StatusChange
 from onesided.training.version import SETTINGS
 from onesided.utils.arrays import Floats
@@ -96,12 +97,13 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
         new.columns.constraints(features)
         new.guards.rules.match(sample)
         new.guards.incumbent_accepts(sample)
+        trial_amounts(sample, new.options, strict=False)
 
     affects_model = bool(changed & {*SETTINGS, *_COLUMN_OPTIONS})
     if affects_model:
         thresholds = store.thresholds
         if schema and changed & {*PAYOFF_OPTIONS} and len(sample):
-            payoff = new.payoff(None, store.formats)
+            payoff = new.reader.payoff(None, store.formats)
             _check_units(payoff, sample)
             sample_thresholds = payoff.thresholds(sample, strict=False)
             mean = float(sample_thresholds.clip(-MAX_TYPICAL_THRESHOLD, MAX_TYPICAL_THRESHOLD).mean())

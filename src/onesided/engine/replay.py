@@ -107,7 +107,7 @@ def replay(planner: Planner, stored: Sequence[Any], recorded: Callable[[], list[
     if isinstance(decided, Decided):
         start = Start(planner.snapshot((), decided.batch), state.version, state.learner, state.memory, state.account)
         with planner.threads(len(decided.batch)):
-            _, memory = planner.engine.remember(start, decided.decisions.accept, decided.skipped)
+            memory = planner.engine.remember(start, decided.decisions.accept, decided.skipped)
         events.append(replace(decided, memory=memory))
         state.apply(events[-1])
     return events

@@ -107,8 +107,8 @@ class Proposal:
         p_accept: The chance that it would, over its own random draws; NaN where that is unknown.
         remember: Given what was accepted in the end, returns the next block's `memory`. By default the
             memory stays as it is.
-        priority: How much each case's outcome would teach, for when the budget cannot fund all. By default,
-            p (1 - p).
+        priority: How much each case's outcome would teach, which sets its chance when the budget cannot fund all. By
+            default, p (1 - p). A rule that gives it also lets the budget try a few of the cases that it declines.
     """
 
     accept: Flags

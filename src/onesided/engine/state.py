@@ -23,6 +23,7 @@ from onesided.engine.events import (
     ReportsReceived,
     ReservesReleased,
     ReservesRestored,
+    Resized,
     SampleWeighted,
     SignalsReceived,
     SignalsReversed,
@@ -116,6 +117,8 @@ class State:
                     store.set_reserved(store.find(ids), False)
                 case ReservesRestored(ids):
                     store.set_reserved(store.find(ids), True)
+                case Resized(ids, offers):
+                    store.resize(store.find(ids), offers)
                 case NoLongerExplored(ids):
                     store["explored"][store.find(ids)] = False
                     store.set_reserved(store.find(ids), False)

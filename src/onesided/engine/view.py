@@ -115,7 +115,7 @@ class PolicyView:
 
     @property
     def payoff(self) -> Payoff:
-        return self._planner.payoff(self.version)
+        return self._planner.reader.payoff(self.version)
 
     # What follows from that.
 
@@ -125,7 +125,7 @@ class PolicyView:
 
     def read(self, data: Any) -> Cases:
         """Type a frame, an array or dicts as the policy's earlier cases were typed."""
-        return self._planner.read(data)
+        return self._planner.reader.cases(data)
 
     def read_stored(self, cases: list[dict[str, Any]], formats: ColumnFormats) -> Cases:
         """Type cases that the policy has taken before, with these formats in the place of its own."""
@@ -133,11 +133,11 @@ class PolicyView:
 
     def require_columns(self, names: list[str], schema: Schema | None) -> None:
         """Refuse a table that lacks a column which deciding needs."""
-        self.columns.require(names, schema, self._planner.needs(self.version))
+        self.columns.require(names, schema, self._planner.reader.needs(self.version))
 
     def features_of(self, cases: Cases) -> Cases:
         """Keep the columns that the model sees."""
-        return self._planner.features_of(cases)
+        return self._planner.reader.features_of(cases)
 
     def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
         """P(bad) and P(good) for each case, as in `Policy.predict_proba`."""

@@ -1,6 +1,6 @@
 """Past cases with their true outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.history.signals import PastSignals
 from onesided.metrics.book import Book
-from onesided.training.payoff import Payoff
-from onesided.utils.arrays import Flags, Floats, Integers
+from onesided.training.payoff import Fixed, Payoff, Stated
+from onesided.utils.arrays import Flags, Floats, Integers, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,31 @@ class Labelled:
             case, known, cells = self.signals.only(theirs)
             arguments |= {"signals": cells, "signal_ids": ids[case], "signal_at": known.astype("datetime64[D]")}
         return arguments
+
+    def lending(self, share: Floats) -> "Labelled":
+        """The table as if each case had been lent this share of its request, and had ended in the same way."""
+        if (share == 1).all():
+            return self
+        assert self.payoff is not None
+        fixed = self.payoff.fixed(self.cases.schema)
+        gain, loss = fixed.stakes_at(share, self.gain, self.loss)
+        return replace(
+            self,
+            gain=gain,
+            loss=loss,
+            profit=self.reported(slice(None), share),
+            worth=None if self.worth is None else fixed.profit_at(share, self.worth, self.outcome == 1),
+            amount=None if self.amount is None else share * self.amount,
+            exposure=None if self.exposure is None else share * self.exposure,
+            book=self.book and self.book.lending(share),
+        )
+
+    def reported(self, rows: Rows, share: Floats) -> Floats | None:
+        """The profits that these cases report if they are lent this share. A loan's is cash, with no fixed cost."""
+        if self.profit is None:
+            return None
+        fixed = self.payoff.fixed(self.cases.schema) if isinstance(self.payoff, Stated) else Fixed(0, 0)
+        return fixed.profit_at(share[rows], self.profit[rows], self.outcome[rows] == 1)
 
     @cached_property
     def earned(self) -> Floats:

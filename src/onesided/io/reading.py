@@ -13,7 +13,7 @@ from onesided.io.formats import cells_in
 from onesided.io.parallel import MANY_ROWS, on_all_cores
 from onesided.io.parsing import dates
 from onesided.io.parsing.columns import as_series, kind_of, named_columns, texts_in
-from onesided.io.parsing.labels import find, names_an_id, refuse_repeats, respelled, unified
+from onesided.io.parsing.labels import find, fold, names_an_id, refuse_repeats, respelled, unified
 from onesided.io.parsing.survey import Kind
 from onesided.io.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.io.writing import unescaped
@@ -87,27 +87,32 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
 
 
 def read(source: Any, options: ReadOptions, history: History = _NO_HISTORY, verbatim: Collection[str] = ()) -> Table:
-    """Read and type a table, leaving notices and faults in single columns for `Table.checked` to report."""
+    """Read and type a table, leaving notices and faults in single columns for `Table.checked` to report.
+
+    Those of the `verbatim` columns that the table has stay text, just as they are written.
+    """
     require_polars_threads()
-    options = replace(options, as_text=(*options.as_text, *verbatim))
     if not isinstance(source, str | os.PathLike):
         columns = named_columns(source)
         refuse_repeats(columns)
         # A frame's columns stay as they are, even a column of lists, since it may never be used.
         cells = Cells(pl.DataFrame([c if isinstance(c, pl.Series) else as_series(n, c) for n, c in columns.items()]))
-        return Table("", cells, _type_columns(cells, options, history, from_file=False))
+        return Table("", cells, _type_columns(cells, options, history, verbatim, from_file=False))
     path = os.fspath(source)
     name = "standard input" if path == STANDARD_INPUT else path
     try:
         cells = cells_in(path, options)
-        return Table(name, cells, _type_columns(cells, options, history, cells.facts["format"] != "Parquet"))
+        return Table(name, cells, _type_columns(cells, options, history, verbatim, cells.facts["format"] != "Parquet"))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error.__cause__
 
 
-def _type_columns(cells: Cells, options: ReadOptions, history: History, from_file: bool) -> Typed:
+def _type_columns(
+    cells: Cells, options: ReadOptions, history: History, verbatim: Collection[str], from_file: bool
+) -> Typed:
     names = respelled(cells.frame.columns, history[0])
     forced: dict[str, Kind] = {find(name, names): "text" for name in options.as_text}
+    forced |= {name: "text" for name in names if fold(name) in map(fold, verbatim)}
     verbatim = set(forced)
     forced |= {find(name, names): "number" for name in options.as_number}
     forced |= {find(name, names): "date" for name in options.as_date}

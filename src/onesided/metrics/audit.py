@@ -51,7 +51,7 @@ class TurnedAway(NamedTuple):
 
 
 def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
-    """Estimate how many rejected cases were good (reject inference), from the outcomes of audited cases alone.
+    """Estimate how many rejected cases were good (reject inference), from the cases that were accepted by lot.
 
     Args:
         book: A frame of decisions, as from `Decisions.to_frame()`, with a column `good` that is empty where unknown.
@@ -59,7 +59,7 @@ def good_turned_away(book: Any, *, by: str | None = None) -> TurnedAway:
     """
     frame = as_book(book, ["accept", "p_accept", "settled_by", "good", *([by] if by else [])])
     rejected = frame.filter(~pl.col("accept"))
-    audit = frame.filter(pl.col("settled_by") == "audit")
+    audit = frame.filter(pl.col("accept"), (pl.col("settled_by") == "audit") | (pl.col("p_accept") < 1))
     no_chance = int((rejected["p_accept"] == 0).sum())
     ended = audit.drop_nulls("good")
     count = len(rejected) - no_chance

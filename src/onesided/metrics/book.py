@@ -13,7 +13,7 @@ from onesided.metrics.intervals import Z
 from onesided.metrics.performance import Labels
 from onesided.metrics.realised import Realised
 from onesided.metrics.segments import segments_of
-from onesided.training.payoff import Payoff, Stated, expected_profit
+from onesided.training.payoff import Fixed, Payoff, Stated, expected_profit
 from onesided.training.status import Status, has_ended
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
@@ -37,7 +37,9 @@ class Book:
         status: A `Status`. It is `WITHDRAWN` wherever no outcome will come, as for a desk's declines.
         p_good: The estimate at the time of the decision; NaN if there was none.
         estimate: `p_good` or, where there is none, today's estimate.
-        gain, loss, amount: What it earns if good, costs if bad, and has at stake.
+        gain, loss, amount: What it earns if good, costs if bad, and has at stake: as lent, or else as requested.
+        share, trial_share: The share of its request that it was lent, and that it would have got as a trial.
+        stage: How often the size of the trials had been changed when it was decided.
         profit: What it has earned; NaN unless it has ended.
         at, known_at: When it was decided, and when it ended, in days since 1970; NaN if unknown.
         left_out_since: For an open case that a full extract has left out, the last time that was vouched for it.
@@ -65,6 +67,9 @@ class Book:
     gain: Floats
     loss: Floats
     amount: Floats
+    share: Floats
+    trial_share: Floats
+    stage: Integers
     profit: Floats
     at: Floats
     known_at: Floats
@@ -97,9 +102,10 @@ class Book:
             "estimate": facts["p_good"],
             "amount": facts["loss"],
             **dict.fromkeys(("at", "known_at", "left_out_since", "p_accept"), np.nan),
-            **dict.fromkeys(("evidence", "weight"), 1.0),
+            **dict.fromkeys(("evidence", "weight", "share", "trial_share"), 1.0),
             **dict.fromkeys(("explored", "sure", "referred", "overridden", "barred", "erased"), False),
             "maturity": np.inf,
+            "stage": 0,
         }
         columns: dict[str, Any] = {
             name: np.broadcast_to(facts.pop(name, default), len(cases)) for name, default in defaults.items()
@@ -118,6 +124,30 @@ class Book:
             name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray | Cases)
         }
         return replace(self, **columns, known_timing=self.timing, known_forecast=self.forecast[rows])
+
+    def lending(self, share: Floats) -> "Book":
+        """The book as if each case had been lent this share of its request, and had ended in the same way."""
+        if np.array_equal(share, self.share):
+            return self
+        scale = share / self.share
+        fixed = self.payoff.fixed(self.cases.schema) if self.payoff else Fixed(0, 0)
+        gain, loss = fixed.stakes_at(scale, self.gain, self.loss)
+        forecast = replace(
+            self.forecast,
+            if_good=fixed.profit_at(scale, self.forecast.if_good, ~self.bad) * self.followed,
+            if_bad=fixed.profit_at(scale, self.forecast.if_bad, self.ended & ~self.bad) * self.followed,
+            stakes_error=scale * self.forecast.stakes_error,
+        )
+        return replace(
+            self,
+            share=share,
+            gain=gain,
+            loss=loss,
+            amount=scale * self.amount,
+            profit=fixed.profit_at(scale, self.profit, ~self.bad),
+            known_timing=self.timing,
+            known_forecast=forecast,
+        )
 
     # What is known.
 
@@ -153,10 +183,17 @@ class Book:
         return periods.periods_of(self.at)
 
     @cached_property
+    def not_drawn(self) -> Flags:
+        """The declined cases beyond today's rule that had a chance to be tried."""
+        beyond_rule = True if self.by_rule is None else ~self.by_rule
+        return np.asarray(~self.accept & (self.p_accept > 0) & beyond_rule & ~self.erased)
+
+    @cached_property
     def segments(self) -> Objects:
-        """Each explored case's segment, named by the conditions of today's rule that it fails; "" for other cases."""
+        """The conditions of today's rule that each case fails, if it was explored or `not_drawn`, and else ""."""
         names = np.full(len(self), "", dtype=object)
-        names[self.explored] = segments_of(self.rule, self.cases[self.explored])
+        rows = self.explored | self.not_drawn
+        names[rows] = segments_of(self.rule, self.cases[rows], self.explored[rows])
         return names
 
     # How far each case has come.
@@ -259,8 +296,8 @@ class Book:
         gain = self.gain.copy()
         loss = self.loss.copy()
         left = self.payoff.if_still_open(self.cases[rows], self.age[rows]) if self.payoff and len(rows) else None
-        if left:
-            gain[rows], loss[rows] = left
+        if self.payoff and left:
+            gain[rows], loss[rows] = self.payoff.fixed(self.cases.schema).stakes_at(self.share[rows], *left)
         elif self.realised:
             gain *= self.realised.gain.at(self.age)
             loss *= self.realised.loss.at(self.age)

@@ -11,7 +11,7 @@ from onesided.metrics.forecast import calibrated
 from onesided.utils.arrays import Flags
 
 MIN_AUDITED = 10
-"""With fewer outcomes than this from the audit, its cases are only bounded, as those with no chance are."""
+"""With fewer outcomes than this from the lots, its cases are only bounded, as those with no chance are."""
 
 
 class Known(NamedTuple):
@@ -45,12 +45,16 @@ class Audited(NamedTuple):
 
 
 class Unseen(NamedTuple):
-    """The cases on which the log is silent: their profit if all were bad, if all were good, and the model's guess."""
+    """What the log is silent on: its profit if all were bad, if all were good, and the model's guess.
+
+    That is the `cases` with no chance of an accept, and what the `reduced` ones asked for beyond their offer.
+    """
 
     cases: int
     low: float
     high: float
     guess: float
+    reduced: int
 
 
 def evaluated(book: Book, wanted: Flags) -> tuple[Known, Audited, Unseen]:
@@ -59,9 +63,22 @@ def evaluated(book: Book, wanted: Flags) -> tuple[Known, Audited, Unseen]:
     if np.count_nonzero(by_lot & wanted & book.accept & (book.ended | (book.shown > 0.5))) < MIN_AUDITED:
         by_lot = np.zeros(len(book), dtype=bool)
     unseen = wanted & ~book.accept & ~by_lot
-    bounds = (float(-book.loss[unseen].sum()), float(book.gain[unseen].sum()), float(book.expected[unseen].sum()))
-    known = known_of(book, wanted & book.accept & ~by_lot)
-    return known, _doubly_robust(book, wanted & by_lot), Unseen(int(unseen.sum()), *bounds)
+    book = book.lending(np.where(by_lot & ~book.accept, book.trial_share, book.share))
+    in_full = book.lending(np.maximum(book.share, 1))
+    reduced = wanted & (book.share < 1)
+
+    def beyond_the_log(name: str) -> float:
+        whole = getattr(in_full, name)
+        return float(whole[unseen].sum() + (whole - getattr(book, name))[reduced].sum())
+
+    bounds = Unseen(
+        cases=int(unseen.sum()),
+        low=-beyond_the_log("loss"),
+        high=beyond_the_log("gain"),
+        guess=beyond_the_log("expected"),
+        reduced=int(reduced.sum()),
+    )
+    return known_of(book, wanted & book.accept & ~by_lot), _doubly_robust(book, wanted & by_lot), bounds
 
 
 def known_of(book: Book, accepts: Flags) -> Known:
@@ -101,5 +118,7 @@ def _doubly_robust(book: Book, covered: Flags) -> Audited:
     shown = max(float(np.average(book.shown[tried], weights=risk[tried] + 1e-9)), 0.05)
     noise = (stakes**2 * risk * (1 - risk * shown))[covered] @ (1 / chance[covered] / shown - 1)
     margin = stdtrit(count - 2, 0.975) * np.sqrt(max(seen / shown**2 * count / (count - 2), noise))
-    figures = (estimate, estimate - margin, estimate + margin, (profit / chance)[tried].sum())
+    low = max(estimate - margin, min(-book.loss[covered].sum(), estimate))
+    high = min(estimate + margin, max(book.gain[covered].sum(), estimate))
+    figures = (estimate, low, high, (profit / chance)[tried].sum())
     return Audited(int(covered.sum()), count, int((tried & book.open).sum()), *map(float, figures))

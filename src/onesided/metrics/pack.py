@@ -13,6 +13,7 @@ from onesided.metrics.intervals import interval
 from onesided.metrics.outcomes import Row, outcomes, share
 from onesided.metrics.performance import Labels, calibration, gini, ks
 from onesided.metrics.periods import months_of, whole_months
+from onesided.metrics.pilot import pilot
 from onesided.metrics.stability import Baseline, stability
 from onesided.utils.arrays import Flags
 
@@ -36,7 +37,7 @@ def pack(book: Book, baselines: Sequence[Baseline], since: float = -np.inf) -> T
     labels = period.labels()
     first_month = months_of(period.at[:1])[0] if period.dated else ""
     rows = {
-        "pilot": exploring.pilot(book),
+        "pilot": pilot(book),
         "months": _months(period),
         "beyond_rule": exploring.by_route(period),
         "exploring": exploring.by_segment(period),

@@ -25,7 +25,8 @@ def summarise(book: pl.DataFrame, *, exact: bool = False) -> dict[str, float | N
     (-3.0, 5.0, 0.5, 1.0)
     """
     profit = _payoff.filter(_accept).sum()
-    figures = {"profit": profit, "regret": _payoff.filter(WORTHWHILE).sum() - profit}
+    in_full = pl.col("profit_in_full") if "profit_in_full" in book.columns else _payoff
+    figures = {"profit": profit, "regret": in_full.filter(WORTHWHILE).sum() - profit}
     if book["good"].has_nulls():
         figures["profit_so_far"] = _payoff.filter(_accept & pl.col("good").is_not_null()).sum()
     if exact:

@@ -7,7 +7,6 @@ an interval for the profit per case. The verdict is to widen if all of it is abo
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import brentq
@@ -31,7 +30,7 @@ _MAX_MONTHS, _PROJECTED_CASES = 120, 500
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """The tried cases of one segment. `score` is each one's logit of bad by the model."""
+    """Cases of one segment, with their stakes as trials. `score` is each one's logit of bad by the model."""
 
     score: Floats
     gain: Floats
@@ -42,13 +41,11 @@ class Trials:
         risk = expit(self.score + shift)
         return float(np.average(self.gain - risk * (self.gain + self.loss), weights=self.weight))
 
-    @cached_property
-    def break_even(self) -> float:
-        """The shift at which the segment earns nothing."""
-        return _root(self.profit_per_case, -_MAX_SHIFT, _MAX_SHIFT)
+    def shift_at(self, profit_per_case: float) -> float:
+        return _root(lambda shift: self.profit_per_case(shift) - profit_per_case, -_MAX_SHIFT, _MAX_SHIFT)
 
-    def profit_interval(self, bad: Flags, shown: Floats, timing_error: float) -> tuple[float, float]:
-        """The lowest and the highest profit per case that the outcomes so far allow, for repeated looks.
+    def shift_interval(self, bad: Flags, shown: Floats, timing_error: float) -> tuple[float, float]:
+        """The riskiest and the safest shift that the outcomes so far allow, for repeated looks.
 
         `timing_error` is the standard error in the logit of `shown`. It is the same error at every look.
         """
@@ -71,15 +68,18 @@ class Trials:
         by_timing = _ONE_SIDED * np.hypot(timing_error, _OWN_TIMING_SD) * still_to_show
         safest = best - np.hypot(best - safest, by_timing)
         riskiest = best + np.hypot(riskiest - best, by_timing)
-        return self.profit_per_case(riskiest), self.profit_per_case(safest)
+        return riskiest, safest
 
-    def months_to_tell(self, risk: Floats, curves: Curves, age: Floats, new_a_month: float = 0) -> int | None:
+    def months_to_tell(
+        self, risk: Floats, curves: Curves, age: Floats, break_even: float, new_a_month: float = 0
+    ) -> int | None:
         """In how many months the test is expected to give its verdict, if the cases' true risks are `risk`.
 
         That is when twice the Kullback-Leibler divergence from the break-even reaches the square of the boundary.
 
         Args:
             age: Each case's age in days. It is negative for one that is still to be accepted.
+            break_even: The shift at which the segment earns nothing.
             new_a_month: How many more cases like these are tried each month.
 
         Returns:
@@ -89,7 +89,7 @@ class Trials:
         curves = curves[rows]
         age = age[rows]
         count = self.weight.sum()
-        at_break_even = expit(self.score[rows] + self.break_even)
+        at_break_even = expit(self.score[rows] + break_even)
 
         def evidence_per_case(age: Floats) -> float:
             shown = curves.shown(age.clip(min=0)).clip(max=1) * (age > 0)

@@ -139,9 +139,10 @@ class GuardOptions(Options):
     refer_band: Any = band("Refer a case to an underwriter if its P(good) is in this range.")
     budget: float | None = number(None, "The most that explored cases may lose. Other losses are not capped.")
     budget_period: Any = duration("How often the budget is renewed, such as 1m. By default, never.")
-    budget_pace: Any = duration("Spread the budget over this time, such as 12m, and spend it on what teaches most.")
+    budget_pace: Any = duration("Spread the budget over this time, such as 12m.")
     late_reports: Any = duration("How long a case that is presumed good keeps its reserve. Default: 180d.")
     exposure: float | str | None = money(None, "The most that one case can lose. Default: its amount, or its loss.")
+    trial_amount: float | str | None = money(None, "What an explored case is offered, such as 'min(amount, 2500)'.")
     cut_off: float | None = number(
         None, "The least P(good), or points, to accept. Only a budget pays for trials below it.", ends="()"
     )

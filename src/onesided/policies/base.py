@@ -24,6 +24,7 @@ from onesided.engine.planner import Planner
 from onesided.engine.promotion import plan_promotion
 from onesided.engine.quick import QuickPath
 from onesided.engine.reconfiguring import CHANGEABLE, added_to, plan_options
+from onesided.engine.recording import plan_records
 from onesided.engine.rule import Block, Proposal, Rule, SingleRule
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import (
@@ -217,20 +218,35 @@ class Policy(PolicyOptions, ABC):
             self._planner.state.apply(*events)
         return decisions
 
-    def record(self, cases: Any, accept: Any, *, ids: Any = None, at: Any = None, p_accept: Any = None) -> Objects:
+    def record(
+        self,
+        cases: Any,
+        accept: Any,
+        *,
+        ids: Any = None,
+        at: Any = None,
+        p_accept: Any = None,
+        amount: Any = None,
+        by: Any = None,
+        reason: Any = None,
+    ) -> Objects:
         """Take in decisions that were made elsewhere, and return their ids. They spend no budget.
 
         Accepts become pending, and teach the model once their outcomes come. With the id of a case that the policy
-        decided, this is an override: a rejection can then take an outcome, and an accept is withdrawn.
+        decided, this is an override: a rejection can then take an outcome, and an accept is withdrawn or resized.
 
         Args:
             accept: What was decided, as booleans or 0 and 1.
             p_accept: The chance that each case had of being accepted, if known.
+            amount: What each is lent, for a counter-offer. With None it is lent its request, or keeps its offer.
+            by, reason: Who decided, and why. Only a `Desk` keeps these.
         """
-        require_same_order(cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept)
-        events, shown = self._planner.record(cases, accept, ids, at, p_accept)
-        self._planner.state.apply(*events)
-        return shown
+        require_same_order(cases=cases, accept=accept, ids=ids, at=at, p_accept=p_accept, amount=amount)
+        recorded = plan_records(self._planner, cases, accept, ids, at, p_accept, amount)
+        if by is not None or reason is not None:
+            notify("no-ledger", "A policy has no ledger, so it does not keep by and reason. A Desk keeps them.")
+        self._planner.state.apply(*recorded.events)
+        return recorded.ids
 
     def configure(self, *, by: str | None = None, note: str | None = None, **guards: Any) -> None:
         """Change options such as `incumbent`, `budget` and the rules. All that has been learned stays.
@@ -377,7 +393,7 @@ class Policy(PolicyOptions, ABC):
     def __onesided_columns__(self) -> tuple[dict[str, Kind], dict[str, Style]]:
         """The kind and the style of each column so far, for `read_table(like=...)`."""
         store = self._planner.store
-        return store.schema.kind if store.schema else {}, store.formats.styles | self._planner.units_expected()
+        return store.schema.kind if store.schema else {}, store.formats.styles | self._planner.reader.units_expected()
 
     # The built-in policies override the hooks below. `Rule` describes the last four.
 

@@ -6,6 +6,7 @@ from typing import Any
 from onesided.metrics.book import Book
 from onesided.metrics.outcomes import outcomes
 from onesided.metrics.pack import Tables
+from onesided.metrics.pilot import KEEP_TO_PICKS, NEARLY_IN_FULL
 from onesided.metrics.segments import TOGETHER
 from onesided.metrics.verdicts import STOP, WAIT, WIDEN
 from onesided.report import attention, charts, text
@@ -42,7 +43,12 @@ def _on_pilot(rows: Sequence[Mapping[str, Any]], words: Wording) -> Iterator[str
         return
     together = rows[-1]
     segments = [row for row in rows if row["segment"] != TOGETHER]
-    if together["verdict"] == WAIT:
+    is_reduced = together["share_of_request"] < NEARLY_IN_FULL
+    if together["next_step"] == KEEP_TO_PICKS:
+        yield "Go on with the trials that the model picks, but do not widen today's rule: the others would not pay."
+    elif together["verdict"] == WIDEN and len(segments) == 1 and is_reduced:
+        yield "The pilot pays at its starter amounts: try larger ones next."
+    elif together["verdict"] == WAIT:
         expected = f"{'earn' if together['profit'] >= 0 else 'lose'} {words.round_money(abs(together['profit']))}"
         until = f" until about {month_name(together['known_by'])}" if together["known_by"] else ""
         yield f"The pilot's {words.accepts} should {expected}."
@@ -57,10 +63,11 @@ def _on_pilot(rows: Sequence[Mapping[str, Any]], words: Wording) -> Iterator[str
         return
     for verdict in (WIDEN, STOP):
         names = [row["segment"] for row in segments if row["verdict"] == verdict]
+        action = "Try larger amounts for" if verdict == WIDEN and is_reduced else verdict.capitalize()
         if len(names) > 2:
-            yield f"{verdict.capitalize()} {len(names)} of its {len(segments)} segments."
+            yield f"{action} {len(names)} of its {len(segments)} segments."
         elif names:
-            yield f"{verdict.capitalize()}: {'; '.join(names)}."
+            yield f"{action}: {'; '.join(names)}."
     if together["verdict"] != WAIT and all(row["verdict"] == WAIT for row in segments):
         yield "No single segment has a verdict yet."
 
@@ -102,7 +109,7 @@ def _money(label: str, figures: Mapping[str, Any], words: Wording) -> KeyFigure:
 def _chart(tables: Tables, words: Wording) -> Chart | None:
     pilot = rows_of(tables, "pilot")
     if pilot:
-        caption = "What further cases like each segment's trials would earn. A bar that crosses 0 means wait."
+        caption = "What a further case of each segment would earn as a trial. A bar that crosses 0 means wait."
         return charts.inline(charts.verdicts(pilot, words.currency), caption)
     months = [row for row in rows_of(tables, "months") if row["profit"] is not None]
     if months:

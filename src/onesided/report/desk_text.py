@@ -78,6 +78,9 @@ def trail(facts: Mapping[str, Any]) -> str:
     for made in facts["decisions"]:
         verdict = "accepted" if made["accept"] else "referred" if made["referred"] else "rejected"
         line = f"{_KINDS[made['kind']]}{facts['id']} was {verdict} at {made['at']}"
+        line += f" by {made['by']}" if made["by"] else ""
+        if made["offer"] and made["offer"] != made["requested"]:
+            line += f", for {made['offer']:,.10g} of a request for {made['requested']:,.10g}"
         if made["p_good"] is not None:
             line += f", with P(good) = {made['p_good']:.3f}" + (
                 f" by version {made['version']:,}" if made["version"] else ""
@@ -89,9 +92,11 @@ def trail(facts: Mapping[str, Any]) -> str:
         line += f". Scored again: {made['rescored']:.3f}." if "rescored" in made else "."
         line += _money(made["expected_profit"], made["loan"])
         line += " Its cells and reasons have been erased." * made["erased"]
+        points = made["points"] or {}
         lists = {
             "Reasons, the weightiest first": list(map(_reason, made["reasons"], made["codes"])),
             "Unfamiliar": made["unfamiliar"],
+            f"Points, {sum(points.values())} in all": [f"{name}: {count:+}" for name, count in points.items()],
             "The case, as received": [f"{name}: {'' if cell is None else cell}" for name, cell in made["case"].items()],
         }
         parts += [text.paragraph(line), *(text.bullets(title, items) for title, items in lists.items() if items)]

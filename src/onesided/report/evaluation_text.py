@@ -19,7 +19,7 @@ def as_text(facts: Mapping[str, Any]) -> str:
             f"(95% interval: {money(known['open_low'])} to {money(known['open_high'])})."
         )
     second = (
-        f"A random audit accepted {audited['tried']:,} of them. By a doubly robust estimate, all would have earned "
+        f"{audited['tried']:,} of them were drawn. By a doubly robust estimate, all would have earned "
         f"{money(audited['estimate'])} (95% interval: {money(audited['low'])} to {money(audited['high'])})."
     )
     second += f" {audited['open']:,} of those accepts are open, and count by their age." * bool(audited["open"])
@@ -30,12 +30,18 @@ def as_text(facts: Mapping[str, Any]) -> str:
     )
     parts = {
         "1. Known outcomes": (known, first),
-        "2. Covered by the audit": (audited, second),
+        "2. Tried by lot": (audited, second),
         "3. No chance of an accept": (unseen, third),
     }
+    if unseen["reduced"]:
+        beyond = f"It also covers what {unseen['reduced']:,} cases asked for beyond a reduced offer."
+        parts["3. No chance of an accept"] = (unseen, f"{beyond} {third}")
     lines = [
         f"{facts['choice']} would have accepted {facts['accepted']:,} of {facts['cases']:,} logged cases.",
-        *(f"{name}: {part['cases']:,} cases. {words * bool(part['cases'])}" for name, (part, words) in parts.items()),
+        *(
+            f"{name}: {part['cases']:,} cases. {words * bool(part['cases'] or part.get('reduced'))}"
+            for name, (part, words) in parts.items()
+        ),
         f"Together, with the intervals of parts 1 and 2 and the bounds of part 3: from {money(facts['low'])} to "
         f"{money(facts['high'])}. The {facts['logged']['accepted']:,} accepts that were really made earned "
         f"{money(facts['logged']['profit'])}"

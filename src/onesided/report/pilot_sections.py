@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from onesided.metrics.pack import Tables
+from onesided.metrics.pilot import GO_ON, NEARLY_IN_FULL
 from onesided.metrics.verdicts import WAIT
 from onesided.report import text
 from onesided.report.page import Section
@@ -33,7 +34,7 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
         [
             sentence_case(row["segment"]),
             _verdict(row),
-            *(text.amount(row[key]) for key in ("cases", "ended")),
+            *(text.amount(row[key]) for key in ("applicants", "cases", "ended")),
             *(text.share(row[key]) for key in ("bad_rate", "break_even_bad_rate")),
             ranged(row, "profit_per_case", lambda value: text.amount(value, largest)),
         ]
@@ -42,6 +43,7 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
     header = [
         "Segment",
         "Verdict",
+        "Could be tried",
         "Tried",
         "Ended",
         "Final bad rate",
@@ -52,10 +54,20 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
     yield (
         "Widen means that the whole interval is above 0, and stop that it is below. Wait means that the trials should "
         "go on. The intervals allow for a look every month: over three years, a wrong verdict has a chance under 5%. "
-        f"They are about further {words.applications} like those that were tried, which are a segment's better ones. "
-        "Cases differ in their stakes, so a bad rate near the break-even may go with a profit or a loss. "
-        "The next table has what the trials themselves will earn."
+        f"Verdicts and profits are about all {words.applications} of a segment that had a chance to be tried. Bad "
+        "rates are those of the trials. Cases differ in their stakes, so a bad rate near the break-even may go with a "
+        "profit or a loss. The next table has what the trials themselves will earn."
     )
+    if any(row["share_of_request"] < NEARLY_IN_FULL for row in rows):
+        yield (
+            f"The trials were offered {text.share(rows[-1]['share_of_request'])} of what they asked for. A verdict "
+            "holds for those amounts only, since a larger loan may be repaid less often."
+        )
+    steps = [
+        [sentence_case(row["segment"]), sentence_case(row["next_step"])] for row in rows if row["next_step"] != GO_ON
+    ]
+    if steps:
+        yield text.Table(["Segment", "Next step"], steps, left=(0, 1))
 
 
 def _verdict(row: dict[str, Any]) -> str:

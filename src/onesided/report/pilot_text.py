@@ -1,6 +1,6 @@
 """The plan of a pilot as tables and sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onesided.report import text
@@ -64,6 +64,7 @@ def as_text(facts: Mapping[str, Any]) -> str:
             results,
             left=(1,),
         ),
+        *_sizes(facts["sizes"], money),
         "Whom it would try",
         text.table(["Budget", "Segment", *sizes], segments, left=(1,))
         if segments
@@ -71,3 +72,34 @@ def as_text(facts: Mapping[str, Any]) -> str:
         text.bullets("How to read this", _LIMITS),
     ]
     return "\n\n".join(parts)
+
+
+def _sizes(pilots: Sequence[Mapping[str, Any]], money: Callable[[float], str]) -> list[str]:
+    if not pilots:
+        return []
+
+    def offer(size: float | str | None) -> str:
+        return "The full request" if size is None else size if isinstance(size, str) else f"At most {size:,.10g}"
+
+    rows = [
+        [
+            offer(pilot["trial_amount"]),
+            f"{pilot['explored']:,.0f}",
+            money(pilot["exposure"]),
+            str(pilot["shows_by_month"] or "too few"),
+            money(pilot["assumptions"]["as_the_model_expects"]["expected_profit"]),
+        ]
+        for pilot in pilots
+    ]
+    header = [
+        "A trial is offered",
+        "Explored\naccepts",
+        "Exposure",
+        "Shows itself\nby month",
+        "Net profit, as the\nmodel expects",
+    ]
+    return [
+        f"What smaller offers would buy, with a budget of {money(pilots[0]['budget'])}",
+        text.table(header, rows),
+        text.paragraph("A verdict holds for the amounts that were tried. Set them with --trial-amount."),
+    ]

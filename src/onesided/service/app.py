@@ -100,12 +100,24 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     async def record(body: record_request) -> messages.Taken:  # type: ignore[valid-type]
         """Take in decisions that were made elsewhere, and overrides. Ids that the desk has seen need no case."""
         sent: Any = body
-        cases, accept, ids, p_accept = (
-            [getattr(one, name) for one in sent.records] for name in ("case", "accept", "id", "p_accept")
-        )
+
+        def each(name: str) -> list[Any]:
+            return [getattr(one, name) for one in sent.records]
+
+        cases = each("case")
         if None in cases and any(cases):
             raise InputError("records: give a case with every record, or with none.")
-        made = Records(None if None in cases else cases, accept, ids, sent.at, p_accept, sent.correct)
+        made = Records(
+            cases=None if None in cases else cases,
+            accept=each("accept"),
+            ids=each("id"),
+            at=sent.at,
+            p_accept=each("p_accept"),
+            correct=sent.correct,
+            amount=each("amount"),
+            by=each("by"),
+            reason=each("reason"),
+        )
         return messages.Taken(new=await submit("records", lambda desk: session_of(desk).write(records.record, made)[1]))
 
     @app.post("/outcomes")

@@ -23,7 +23,8 @@ MAX_BYTES = 4 * 2**20
 MAX_ITEMS = 1000
 
 _Id = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)] | StrictInt
-_Cell = Annotated[StrictStr, Field(max_length=10_000)] | StrictBool | StrictInt | StrictFloat | None
+_Text = Annotated[StrictStr, Field(max_length=10_000)]
+_Cell = _Text | StrictBool | StrictInt | StrictFloat | None
 _JSON_TYPES = {"number": ["number", "boolean", "string", "null"], "date": ["string", "null"]}
 _ANY_TYPE = ["string", "number", "boolean", "null"]
 
@@ -63,6 +64,9 @@ def requests_for(schema: Schema | None) -> tuple[type[BaseModel], type[BaseModel
         accept=(StrictBool, ...),
         case=(cells | None, None),
         p_accept=(StrictFloat | None, None),
+        amount=(StrictFloat | None, Field(None, description="What it is lent, for a counter-offer.")),
+        by=(_Text | None, Field(None, description="Who decided.")),
+        reason=(_Text | None, Field(None, description="Up to four reasons, parted by semicolons.")),
     )
     records = Annotated[list[record], Field(max_length=MAX_ITEMS)]  # type: ignore[valid-type]
     return (
@@ -81,6 +85,7 @@ class Decision(BaseModel):
     version: int = Field(description="The model version that gave p_good; 0 if there was none yet.")
     referred: bool = Field(description="Not accepted, but left for an underwriter.")
     expected_profit: float | None = Field(description="What accepting the case is expected to earn.")
+    amount: float | None = Field(description="What it is offered: its request, or less for a trial. 0 if declined.")
 
 
 class DecisionResponse(BaseModel):

@@ -87,7 +87,8 @@ STORED = {
     "Schema": Stored("data.cases.Schema", "names kinds from_array coded exact", {"coded": (), "exact": ()}),
     "Style": Stored("io.parsing.typed.Style", "convention unit separator codes", {"codes": False}),
     # A policy's state.
-    "Pace": Stored("engine.budget.Pace", "started at demand mean square"),
+    "Pace": Stored("engine.budget.Pace", "started at demand", {}, upgrades.pace_without_price),
+    "Pacing": Stored("engine.budget.Pace", "started at demand teaches"),
     "Purse": Stored(
         "engine.budget.BudgetAccount",
         "lost reserved held since worst pace reserve_factor",
@@ -113,6 +114,7 @@ STORED = {
     ),
     # Payoff.
     "Loans": Stored("training.payoff.loans.Loans", "amount interest term cost_of_funds fee cost_per_loan repayment"),
+    "Offers": Stored("training.payoff.offers.Offers", "column amount gain loss exposure"),
     "Repayment": Stored("training.payoff.repayment.Repayment", "terms repaid_at failed_at lag recovery"),
     # Timing.
     "AgeBins": Stored("training.timing.bins.AgeBins", "ages shares"),
@@ -128,15 +130,15 @@ STORED = {
     "Unpresumed": Stored("training.status.Unpresumed", _STATUS_CHANGE),
     "Arrivals": Stored(
         "training.case_store.CaseBatch",
-        "cases keys gain loss threshold exposure at habits=formats maturity",
-        {"maturity": None},
+        "cases keys gain loss threshold exposure at habits=formats maturity offers",
+        {"maturity": None, "offers": None},
     ),
     "Corrected": Stored("training.status.Corrected", _STATUS_CHANGE),
     "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
     "Decisions": Stored(
         "engine.decisions.Decisions",
-        "ids accept p_good explored settled_by p_accept version referred expected_profit",
-        {"version": None, "referred": None, "expected_profit": None},
+        "ids accept p_good explored settled_by p_accept version referred expected_profit amount",
+        {"version": None, "referred": None, "expected_profit": None, "amount": None},
     ),
     "Erased": Stored("engine.events.Erased", "ids unnamed"),
     "LevelMoved": Stored("engine.replay.LevelMoved", _MOVED, {"amended": {}}, _level_as_present),
@@ -151,6 +153,7 @@ STORED = {
     "Refitted": Stored("storage.upgrades.OldRefit", "model memory fitted_on", {}, dict),
     "Reopened": Stored("storage.upgrades.OldReopened", "rows status profit at", {}, dict),
     "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),
+    "Resized": Stored("engine.events.Resized", "ids offers before"),
     "Reversed": Stored("training.status.Reversed", _STATUS_CHANGE),
     "SignalsReversed": Stored("engine.events.SignalsReversed", "ids at cells", {"cells": None}),
     "Unseen": Stored("engine.events.Unseen", "draws threshold"),

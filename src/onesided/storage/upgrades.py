@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 Fields = dict[str, Any]
+_NO_OFFER_OR_PERSON = dict.fromkeys(("requested", "offer", "trial", "by", "points"))
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,12 @@ def without_unused_model(fields: Fields) -> Fields:
 def completed_reasons(stored: Fields) -> Fields:
     """Version 1 had no reason codes, and version 2 no money. A row's digest covers them, so it is never rewritten."""
     names = [reason["name"] for reason in stored["reasons"]]
-    return {"codes": names, "expected_profit": None, "loan": None} | stored
+    return {"codes": names, "expected_profit": None, "loan": None, **_NO_OFFER_OR_PERSON} | stored
+
+
+def pace_without_price(fields: Fields) -> Fields:
+    """Until version 2, a paced budget went to the cases above a price, and not by lot."""
+    return {name: fields[name] for name in ("started", "at", "demand")}
 
 
 def nothing(_: Fields) -> Fields:

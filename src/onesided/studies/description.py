@@ -30,6 +30,11 @@ def _money(table: Labelled, policy: Policy) -> list[str]:
             "On average a good case earned {realised_gain} ({by}: {stated_gain}), and a bad one lost "
             "{realised_loss} ({by}: {stated_loss}).".format(by=source, **shown)
         )
+    if policy.trial_amount is not None:
+        sentences.append(
+            f"A trial is offered {policy.trial_amount}, and its profit is scaled to that. This assumes that the "
+            "smaller amount would have been taken up, and would have ended as the real one did."
+        )
     return sentences
 
 

@@ -39,9 +39,10 @@ class Evaluation:
     Attributes:
         known: The cases that were accepted for sure: `cases`, `ended`, `bad`, their `profit`, and for the `open` ones
             the `open_profit` that is expected of them, with its 95% interval from `open_low` to `open_high`.
-        audited: The cases that a random audit covers: `cases`, `tried`, and the `estimate` of their profit with its 95%
-            interval from `low` to `high`.
+        audited: The cases that were accepted or not by lot: `cases`, `tried`, and the `estimate` of their profit
+            with its 95% interval from `low` to `high`.
         unseen: The cases with no chance of an accept: `cases`, the bounds `low` and `high`, and the model's `guess`.
+            These also cover what the `reduced` cases of the first two parts asked for beyond their offers.
         notes: What weakens the answer.
     """
 
@@ -178,7 +179,7 @@ def _evaluation(book: Book, choice: str, wanted: Flags, notes: list[str], since:
 
 def _notes(book: Book, wanted: Flags, audited: Audited) -> Iterator[str]:
     if not audited.cases and (wanted & (book.p_accept > 0) & (book.p_accept < 1)).any():
-        yield f"Fewer than {MIN_AUDITED} audited cases have an outcome, so the audit's declines are in part 3 for now."
+        yield f"Fewer than {MIN_AUDITED} cases drawn by lot have an outcome, so those not drawn are in part 3 for now."
     unknown_chance = int((wanted & ~book.accept & np.isnan(book.p_accept)).sum())
     if unknown_chance:
         yield f"The log has no chance of an accept for {unknown_chance:,} declined cases, so they are in part 3."
@@ -186,5 +187,7 @@ def _notes(book: Book, wanted: Flags, audited: Audited) -> Iterator[str]:
         yield "Without the dates of outcomes, what is expected of the open cases is rough, and may be too high."
     elif (wanted & book.open).any() and book.timing and book.timing.guessed > MAX_GUESSED:
         yield "The book is too young to show when most bad outcomes come, so what is expected of open cases is a guess."
+    if (wanted & (book.share < 1)).any():
+        yield "Parts 1 and 2 are at the amounts that were offered. A larger loan may end worse than the small one did."
     if book.erased.any():
         yield f"{book.erased.sum():,} erased cases are left out."

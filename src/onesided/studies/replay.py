@@ -15,6 +15,7 @@ from onesided.policies import Policy
 from onesided.policies.base import view_of
 from onesided.policies.studying import allow_young_history, weigh_latest_accepts
 from onesided.studies.stream import Stream
+from onesided.training.payoff.offers import trial_shares
 from onesided.utils.arrays import Flags, Floats
 
 
@@ -32,6 +33,8 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
     record: dict[str, Any] = {"accept": accepted, "explored": np.zeros(count, dtype=bool)}
     record |= {"p_good": np.zeros(count), "p_accept": np.zeros(count), "settled_by": np.full(count, "", dtype=object)}
     account = {name: np.zeros(count) for name in ("reserved", "lost", "worst")}
+    share = np.ones(count)
+    trial_share = trial_shares(table.cases, policy)
     today = -np.inf
     calendar = np.unique(np.r_[[], *(each for each in (table.date, table.known) if each is not None)])
     for (start, stop), due in zip(pairwise([*stream.starts, len(stream.arriving)]), reports, strict=False):
@@ -45,22 +48,28 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
         new_day = table.known is not None and table.date is not None and table.date[rows[0]] > today
         today = -np.inf if table.date is None else table.date[rows[0]]
         if len(due) or new_day:
-            profit = None if table.profit is None else table.profit[due]
+            profit = table.reported(due, share)
             as_of = _date_before(calendar, today) if new_day else None
             policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due), as_of=as_of)
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
+        share[rows] = np.where(decided.explored, trial_share[rows], 1)
         if table.weight is not None:
             weigh_latest_accepts(policy, table.weight[rows[decided.accept]])
         for source, columns in ((decided, record), (view_of(policy).account, account)):
             for name, cells in columns.items():
                 cells[rows] = getattr(source, name)
         advance(stop - start)
-    account["worst"][stream.arriving[-1]] = _final_worst_loss(policy, table, stream, record["explored"])
+    as_lent = table.lending(share)
+    account["worst"][stream.arriving[-1]] = _final_worst_loss(policy, as_lent, stream, record["explored"])
     if policy.budget is not None:
         exposure = table.loss if table.exposure is None else table.exposure
-        record["budget_spent"] = policy.budget - account["reserved"] - account["lost"] < exposure
+        record["budget_spent"] = policy.budget - account["reserved"] - account["lost"] < exposure * trial_share
     record |= account
-    return book(table, stream, **record)
+    if policy.trial_amount is None:
+        return book(table, stream, **record)
+    in_full = book(table, stream, **record, share=share)
+    scaled = book(as_lent, stream, accepted).select(pl.selectors.by_name("profit", "amount", require_all=False))
+    return in_full.with_columns(*scaled, profit_in_full="profit")
 
 
 def _date_before(calendar: Floats, today: float) -> np.datetime64:

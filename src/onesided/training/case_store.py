@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, repeat
 from typing import Any
 
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
 from onesided.data.sample import Sample
+from onesided.training.payoff.offers import Offers, with_amounts
+from onesided.training.payoff.stakes import Stakes, threshold_of
 from onesided.training.signal_log import SignalLog
 from onesided.training.status import Observed, Presumed, Status, StatusChange, Voided
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
@@ -26,6 +28,7 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "gain": (float, np.nan),
     "loss": (float, np.nan),
     "exposure": (float, np.nan),
+    "requested": (float, np.nan),  # What it asked for, if it got another amount. Its cells then hold that amount.
     "position": (np.int64, 0),  # Its number among the decided cases, from 1. The history has 0.
     "explored": (bool, False),
     "decided_at": (float, np.nan),
@@ -51,6 +54,7 @@ class CaseBatch:
         at: The time of the decision, in days since 1970.
         formats: How the columns are written, as far as is known with these cases.
         maturity: Each case's own, in days, if a formula or its term gives one.
+        offers: What the cases get if they are accepted, where that may differ from what they ask for.
     """
 
     cases: Cases
@@ -62,6 +66,7 @@ class CaseBatch:
     at: Floats
     formats: ColumnFormats
     maturity: Floats | None = None
+    offers: Offers | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -77,7 +82,21 @@ class CaseBatch:
             self.at[rows],
             self.formats,
             None if self.maturity is None else self.maturity[rows],
+            self.offers and self.offers[rows],
         )
+
+    @property
+    def stakes(self) -> Stakes:
+        return Stakes(self.gain, self.loss, self.threshold, self.exposure)
+
+    @property
+    def as_offered(self) -> "CaseBatch":
+        """The batch as it would be if each case had asked for what it is offered."""
+        offers = self.offers
+        if offers is None:
+            return self
+        stakes = Stakes(offers.gain, offers.loss, threshold_of(offers.gain, offers.loss), offers.exposure)
+        return replace(self, cases=offers.applied_to(self.cases), **stakes._asdict(), offers=None)
 
 
 class CaseStore:
@@ -210,6 +229,28 @@ class CaseStore:
         if batch.maturity is not None:
             facts["maturity"] = batch.maturity
         self.append(batch.cases, key=batch.keys, gain=batch.gain, loss=batch.loss, decided_at=batch.at, **facts)
+        if batch.offers:
+            self.resize(np.arange(len(self) - len(batch), len(self)), batch.offers)
+
+    def resize(self, rows: Integers, offers: Offers) -> None:
+        """Set what these cases are lent. An erased one's cells stay blank."""
+        cells = self.cases.column(offers.column)
+        request = self.as_requested(rows, offers.column).column(offers.column)
+        is_other = ~np.isnan(offers.amount) & ~self["erased"][rows]
+        cells[rows] = np.where(is_other, offers.amount, request)
+        self["requested"][rows] = np.where(is_other, request, np.nan)
+        self["gain"][rows] = offers.gain
+        self["loss"][rows] = offers.loss
+        self["exposure"][rows] = offers.exposure
+
+    def offers(self, rows: Integers, column: str) -> Offers:
+        """What these cases are lent now."""
+        amount = np.where(np.isnan(self["requested"][rows]), np.nan, self.cases.column(column)[rows])
+        return Offers(column, amount, self["gain"][rows], self["loss"][rows], self["exposure"][rows])
+
+    def as_requested(self, rows: Integers, column: str | None) -> Cases:
+        """These cases as they applied. `column` is that of their requests."""
+        return with_amounts(self.cases[rows], column, self["requested"][rows])
 
     def append(self, cases: Cases, **facts: Any) -> None:
         """Append rows, in constant time each on average. Facts that are left out take their defaults."""
@@ -297,6 +338,7 @@ class CaseStore:
         """Blank these cases' cells, and forget their signals."""
         self._cells.numbers[rows] = np.nan
         self._cells.texts[rows] = ""
+        self["requested"][rows] = np.nan
         self["erased"][rows] = True
         self.signals = self.signals.without(rows)
 

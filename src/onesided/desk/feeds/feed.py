@@ -1,7 +1,7 @@
 """A file for a desk, and the search for its faulty rows."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,9 @@ class Feed:
         dated: dict[str, Any] = {options[name]: "date" for name in ("date", "outcome_date") if options.get(name)}
         history = {**dated, **history[0]}, history[1]  # Their numbers count days, whatever the columns are called.
         reading = from_options(ReadOptions, options)
-        table = read(source, reading, history, verbatim=[options["id"]] if options.get("id") else [])
+        stated = (options.get("id"), options.get("by", "by"), options.get("reason", "reason"))
+        verbatim = [name for name in stated if name and (name == options.get("id") or not _is_among(name, history[0]))]
+        table = read(source, reading, history, verbatim=verbatim)
         for notice in table.checked(used=()):
             notify("reading", notice)
         return cls(desk, table, options, given, skip_bad, dry_run)
@@ -76,7 +78,7 @@ class Feed:
     def optional(self, option: str) -> pl.Series | None:
         """Return the column that `option` names, or None if this file lacks it, even though the history had it."""
         name = self.options.get(option)
-        return self.column(option) if name and fold(name) in map(fold, self.table.found.columns) else None
+        return self.column(option) if name and _is_among(name, self.table.found.columns) else None
 
     @property
     def ids(self) -> list[str]:
@@ -101,6 +103,10 @@ class Feed:
         for line in lines:
             notify("skipped-row", f"Skipped {line}")
         return [row for row in rows if row not in faults]
+
+
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    return fold(name) in map(fold, names)
 
 
 def _faults(rows: Rows, attempt: Callable[[Rows], Any]) -> Iterator[tuple[int, str]]:

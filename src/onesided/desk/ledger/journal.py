@@ -13,12 +13,10 @@ import polars as pl
 
 from onesided.data.cases import PRIOR, Cases
 from onesided.data.codes import Codes
-from onesided.data.formulas import abridged
 from onesided.data.intake import from_file
+from onesided.desk.ledger import grounds
 from onesided.engine import arguments
 from onesided.engine.events import Event
-from onesided.engine.explanations import Explanations
-from onesided.engine.guards import Guards
 from onesided.engine.reasons import cell_of
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import EXACT_BELOW, Column, as_dicts, named_columns, numbers_among
@@ -27,7 +25,6 @@ from onesided.io.parsing.numbers import POINT
 from onesided.io.parsing.typed import Style
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import view_of
-from onesided.training.case_store import CaseBatch
 from onesided.training.status import (
     Corrected,
     Observed,
@@ -40,13 +37,12 @@ from onesided.training.status import (
     Voided,
     Withdrawn,
 )
-from onesided.utils.arrays import Flags, Floats, expit
+from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import refuse_rows
 
 LONGEST_ID = 500
 """The longest id allowed, in characters. PostgreSQL cannot index much more."""
-NO_REASONS: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
-ERASED = {"cells": "{}", "reasons": json.dumps(NO_REASONS), "fingerprint": "", "salt": ""}
+ERASED = {"cells": "{}", "reasons": json.dumps(grounds.NONE), "fingerprint": "", "salt": ""}
 """What erasure leaves of the personal part of a decision's row."""
 VOID = "reversal"
 """The `settled_by` of a row which says that the first decision on its id was reversed. The id is then free again."""
@@ -145,26 +141,6 @@ def _fingerprints(cases: Cases) -> list[str]:
     return fingerprints
 
 
-def reasons(explained: Explanations, batch: CaseBatch, guards: Guards) -> list[dict[str, Any]]:
-    """Build each decision's stored reasons, for adverse action. `failed_rule` is the incumbent rule, if it rejects."""
-    passed = guards.incumbent_accepts(batch.cases)
-    break_even = expit(batch.threshold).tolist()
-    profit = explained.decisions.expected_profit.tolist()
-    loans = [None] * len(batch) if explained.loans is None else explained.loans.fill_nan(None).to_dicts()
-    return [
-        {
-            "break_even": break_even[i],
-            "failed_rule": None if passed is None or passed[i] else abridged(str(guards.options.incumbent)),
-            "reasons": [{**reason._asdict(), "text": str(reason)} for reason in reasons],
-            "unfamiliar": explained.unfamiliar[i],
-            "codes": explained.codes[i],
-            "expected_profit": profit[i],
-            "loan": loans[i],
-        }
-        for i, reasons in enumerate(explained.reasons)
-    ]
-
-
 def decision_rows(
     kind: str, decisions: Decisions, reasons: Sequence[Any], at: Any, received: Received, fresh: Flags
 ) -> list[dict[str, Any]]:
@@ -173,8 +149,8 @@ def decision_rows(
     columns = {name: getattr(decisions, name).tolist() for name in names} | {
         "id": list(map(str, decisions.ids)),
         "at": np.asarray(at, dtype=float).tolist(),
-        "p_good": _numbers(decisions.p_good),
-        "p_accept": _numbers(decisions.p_accept),
+        "p_good": numbers(decisions.p_good),
+        "p_accept": numbers(decisions.p_accept),
         "version": [number or None for number in decisions.version.tolist()],
         "reasons": list(map(_ENCODER.encode, reasons)),
     }
@@ -194,11 +170,18 @@ def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decision
     def column(name: str, dtype: type) -> Any:
         return np.array([row[name] for row in rows], dtype=dtype)
 
-    flags = (column("accept", bool), column("p_good", float), column("explored", bool))
-    later = (np.array([row["version"] or 0 for row in rows], dtype=np.int64), column("referred", bool))
-    profit = np.array([json.loads(row["reasons"]).get("expected_profit") for row in rows], dtype=float)
+    stored = [grounds.read(row["reasons"]) for row in rows]
     return Decisions(
-        np.array(ids, dtype=object), *flags, column("settled_by", object), column("p_accept", float), *later, profit
+        ids=np.array(ids, dtype=object),
+        accept=column("accept", bool),
+        p_good=column("p_good", float),
+        explored=column("explored", bool),
+        settled_by=column("settled_by", object),
+        p_accept=column("p_accept", float),
+        version=np.array([row["version"] or 0 for row in rows], dtype=np.int64),
+        referred=column("referred", bool),
+        expected_profit=np.array([each["expected_profit"] for each in stored], dtype=float),
+        amount=np.array([each["offer"] for each in stored], dtype=float),
     )
 
 
@@ -254,12 +237,13 @@ def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
         for event in events
         if (kind := _REPORTS.get(type(event))) and isinstance(event, StatusChange)
         for id, status, profit, at in zip(
-            event.ids.tolist(), event.status.tolist(), _numbers(event.profit), _numbers(event.at), strict=True
+            event.ids.tolist(), event.status.tolist(), numbers(event.profit), numbers(event.at), strict=True
         )
     ]
 
 
-def _numbers(values: Floats) -> list[float | None]:
+def numbers(values: Floats) -> list[float | None]:
+    """List the values as the database and JSON take them, with None for NaN."""
     return [value if value == value else None for value in values.tolist()]
 
 

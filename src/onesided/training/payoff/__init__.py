@@ -3,10 +3,11 @@
 from onesided.training.payoff.choosing import PAYOFF_OPTIONS, payoff_of
 from onesided.training.payoff.learning import are_dated, learned_from
 from onesided.training.payoff.loans import Loans
-from onesided.training.payoff.stakes import Payoff, Stakes, Stated, earned, expected_profit, stakes_in
+from onesided.training.payoff.stakes import Fixed, Payoff, Stakes, Stated, earned, expected_profit, stakes_in
 
 __all__ = [
     "PAYOFF_OPTIONS",
+    "Fixed",
     "Loans",
     "Payoff",
     "Stakes",

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onesided.data.cases import Cases
+from onesided.data.cases import Cases, Schema
 from onesided.data.loan_terms import months_in, rates_in
 from onesided.data.units import MONTH
 from onesided.training.payoff.contracts import Contracts
 from onesided.training.payoff.repayment import Repayment, ages_after
-from onesided.training.payoff.stakes import Payoff, amounts_in, expected_profit
+from onesided.training.payoff.stakes import Fixed, Payoff, amounts_in, expected_profit, fixed_part
 from onesided.utils.arrays import Flags, Floats
 
 _HIGHEST_RATE, _HALVINGS = 100.0, 26
@@ -57,6 +57,10 @@ class Loans(Payoff):
         contracts = self.contracts(cases, strict=strict)
         upfront = self._upfront(cases, strict=strict)
         return self._valued(contracts, amount, upfront)
+
+    def fixed(self, schema: Schema) -> Fixed:
+        upfront = fixed_part(self.fee, schema) - fixed_part(self.cost_per_loan, schema)
+        return Fixed(upfront, -upfront)
 
     def outlook(self, cases: Cases, p_good: Floats) -> Outlook:
         contracts = self.contracts(cases, strict=False)

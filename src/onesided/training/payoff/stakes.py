@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onesided.data.cases import Cases
+from onesided.data.cases import Cases, Schema
 from onesided.data.formulas import parse
 from onesided.options.declare import MAX_MONEY
 from onesided.options.groups import PolicyOptions
@@ -16,6 +16,31 @@ from onesided.utils.compiled import compiled
 from onesided.utils.errors import refuse_rows
 
 _MIN_STAKE = 1e-300
+
+
+class Fixed(NamedTuple):
+    """The parts of a gain and of a loss that stay the same if another amount is lent, such as a cost per loan."""
+
+    gain: float
+    loss: float
+
+    def stakes_at(self, share: Floats, gain: Floats, loss: Floats) -> tuple[Floats, Floats]:
+        """The gain and the loss of lending this share of each amount."""
+        return gain + (share - 1) * (gain - self.gain), loss + (share - 1) * (loss - self.loss)
+
+    def profit_at(self, share: Floats, profit: Floats, good: Flags) -> Floats:
+        gain, loss = self.stakes_at(share, profit, -profit)
+        return np.where(good, gain, -loss)
+
+
+def fixed_part(option: float | str | None, schema: Schema) -> float:
+    """What a formula gives when all its columns are 0."""
+    if not isinstance(option, str):
+        return option or 0.0
+    zeros = Cases.blank(schema, 1)
+    zeros.numbers[:] = 0
+    amount = parse(option, schema.names).amounts(zeros).item()
+    return float(amount) if np.isfinite(amount) else 0.0
 
 
 class Payoff(ABC):
@@ -31,6 +56,9 @@ class Payoff(ABC):
 
     @abstractmethod
     def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def fixed(self, schema: Schema) -> Fixed: ...
 
     def thresholds(self, cases: Cases, *, strict: bool = True) -> Floats:
         """The logit of each case's break-even, which is ln(loss / gain)."""
@@ -58,6 +86,9 @@ class Stated(Payoff):
 
     def gain_and_loss(self, cases: Cases, *, strict: bool = True) -> tuple[Floats, Floats]:
         return amounts_in(cases, "gain", self.gain, strict=strict), amounts_in(cases, "loss", self.loss, strict=strict)
+
+    def fixed(self, schema: Schema) -> Fixed:
+        return Fixed(fixed_part(self.gain, schema), fixed_part(self.loss, schema))
 
 
 class Stakes(NamedTuple):
