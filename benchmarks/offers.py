@@ -157,7 +157,7 @@ def rising(seeds):
 
 
 def intervals_hold(seed, trial_amount, builders, months):
-    """Whether the verdict's interval holds the segment's true profit a case, and evaluate's what it would have earned."""
+    """Whether the verdict's interval holds the true profit a case, and evaluate's the segment's whole profit."""
     truth = partial(risk, builders=builders)
     with pilot(seed, trial_amount, truth) as run:
         for _ in range(months):

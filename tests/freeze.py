@@ -93,12 +93,15 @@ def piloted(path):
 
 
 def lent(path):
-    """A desk that values loans by their terms and keeps a bad rate, and whose book leaves some accepts out."""
+    """A desk that values loans by their terms and keeps a bad rate, cuts offers, and loses sight of some accepts."""
     book = instalment_loans(600, days=1200)
-    policy = FastPLOT(**TERMS, cost_of_funds=0.04, max_bad_rate=0.15, cut_off=0.6, budget=5000, incumbent="x > 0")
+    policy = FastPLOT(
+        **TERMS, cost_of_funds=0.04, max_bad_rate=0.15, cut_off=0.6, budget=5000, incumbent="x > 0", trial_amount=1000
+    )
     fit_as_of(policy, book, 1200)
     with Desk.create(path, policy, simulated=True) as desk:
         made = desk.decide(book.select(LOAN_COLUMNS)[:40], ids=[f"new-{i}" for i in range(40)], at=day(1201))
+        desk.record(None, True, ids=made.ids[made.accept][-1:], amount=500, by="underwriting", at=day(1202))
         desk.observe([], [], as_of=day(1230), pending_ids=book.filter(pl.col("ended") > 1200)["id"])
         desk.observe(made.ids[made.accept][:1], [False], profit=[-9000], at=day(1300))
         desk.save(path.with_suffix(".saved"))

@@ -53,7 +53,7 @@ HANDED_OVER = {
     "plain": 110,
     "formulas": 144,
     "rules": 145,
-    "incumbent": 164,
+    "incumbent": 288,
     "audit": 272,
     "approval": 92,
     "ageing": 94,

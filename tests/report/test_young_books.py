@@ -14,7 +14,7 @@ from onesided import Desk, FastPLOT, Greedy, InputError, backtest, evaluate
 from onesided.data.intake import to_cases
 from onesided.desk import validation
 from onesided.desk.desk import session_of
-from onesided.metrics.exploring import pilot
+from onesided.metrics.pilot import pilot
 from onesided.report import desk_page, version_text
 from onesided.training.payoff import payoff_of
 

@@ -68,7 +68,16 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         shown = shell(blocks(page, "sh"), tmp_path)
         assert "fails trade != 'builder'" in shown
         assert re.search(r"signals: \d,\d{3}", shown)
-        assert 0 < pl.read_csv(tmp_path / "decisions.csv")["explored"].sum() < 45
+        trials = pl.read_csv(tmp_path / "decisions.csv").filter("explored")
+        assert 0 < len(trials) < 45
+        assert set(trials["amount"]) == {2500}
+        notices = pl.read_csv(tmp_path / "notices.csv")
+        assert set(trials["id"]) <= set(notices.filter(decision="reduced offer", code_1="R07 Type of employment")["id"])
+        by_person = notices.filter(by="underwriting")
+        assert by_person.select("offer", "code_2").rows() == [(6000, None), (None, "address not verified")]
+        assert all(f"{id},underwriting" in PAGES[page] for id in by_person["id"])
+        assert "What smaller offers would buy" in shown
+        assert "Wait" in (tmp_path / "pack.html").read_text(encoding="utf-8")
     if page == "payments.md":
         (tmp_path / "payments.toml").write_text(blocks(page, "toml")[0])
         shell(blocks(page, "sh"), tmp_path)

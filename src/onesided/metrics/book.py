@@ -12,7 +12,7 @@ from onesided.metrics.forecast import Forecast, Grouping, calibrated
 from onesided.metrics.intervals import Z
 from onesided.metrics.performance import Labels
 from onesided.metrics.realised import Realised
-from onesided.metrics.segments import segments_of
+from onesided.metrics.segments import by_size, segments_of
 from onesided.training.payoff import Fixed, Payoff, Stated, expected_profit
 from onesided.training.status import Status, has_ended
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
@@ -246,9 +246,19 @@ class Book:
 
     @cached_property
     def score(self) -> Floats:
-        """The logit of bad by the `estimate`."""
+        """The logit of bad by the `estimate`. Within a segment, each month's mean is moved to the segment's mean.
+
+        The model learns from a segment's first trials, so its later estimates hold their lesson already. Without this,
+        a correction that is fitted to those trials would teach the later cases that lesson a second time.
+        """
         p_good = self.estimate.clip(1e-6, 1 - 1e-6)
-        return np.asarray(np.log1p(-p_good) - np.log(p_good))
+        score = np.log1p(-p_good) - np.log(p_good)
+        for name in by_size(self.segments):
+            (rows,) = (self.segments == name).nonzero()
+            _, month = np.unique(self.months[rows], return_inverse=True)
+            monthly_means = np.bincount(month, score[rows]) / np.bincount(month)
+            score[rows] += score[rows].mean() - monthly_means[month]
+        return np.asarray(score)
 
     @cached_property
     def expected(self) -> Floats:

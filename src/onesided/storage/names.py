@@ -87,7 +87,9 @@ STORED = {
     "Schema": Stored("data.cases.Schema", "names kinds from_array coded exact", {"coded": (), "exact": ()}),
     "Style": Stored("io.parsing.typed.Style", "convention unit separator codes", {"codes": False}),
     # A policy's state.
-    "Pace": Stored("engine.budget.Pace", "started at demand", {}, upgrades.pace_without_price),
+    "Pace": Stored(
+        "engine.budget.Pace", "started at demand teaches", {"teaches": math.nan}, upgrades.pace_without_price
+    ),
     "Pacing": Stored("engine.budget.Pace", "started at demand teaches"),
     "Purse": Stored(
         "engine.budget.BudgetAccount",
