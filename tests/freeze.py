@@ -107,6 +107,13 @@ def lent(path):
         desk.save(path.with_suffix(".saved"))
 
 
+def signed(path):
+    """A desk whose active version is a table of points that a person has edited."""
+    model = onesided.PointsScorecard(bins={"score": [600, 700], "region": [["north", "south"]]})
+    with Desk.create(path, Greedy(model=model, approval=True).fit(*loans(200, 0))) as desk:
+        desk.promote(desk.train(points=desk.points_table().with_columns(pl.col("points") + 1)))
+
+
 def booked(path):
     """A desk for appointments, whose outcomes show on the day that they are due, good and bad alike."""
     rng = np.random.default_rng(0)
@@ -177,7 +184,8 @@ def freeze(folder):
                 "A-0": desk.explain_decision("A-0"),
             }
         (folder / f"{name}.db-lock").unlink(missing_ok=True)
-    for name, write in {"pilot": piloted, "loans": lent, "appointments": booked, "silent": silent}.items():
+    desks = {"pilot": piloted, "loans": lent, "signed": signed, "appointments": booked, "silent": silent}
+    for name, write in desks.items():
         write(folder / f"{name}.desk")
         (folder / f"{name}.desk-lock").unlink(missing_ok=True)
     lines = (

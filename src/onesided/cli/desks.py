@@ -53,5 +53,19 @@ def show_frame(frame: "pl.DataFrame", as_json: bool, layout: Callable[[Any], str
     show(json.loads(frame.write_json()), as_json, layout)
 
 
+def write_frame(frame: "pl.DataFrame", file: str, desk: "onesided.Desk") -> None:
+    """Write a new file in the format that its name ends in, with the desk's permissions. For "-", print CSV."""
+    from onesided.desk.desk import session_of
+    from onesided.io.writing import to_bytes, to_csv
+    from onesided.utils.files import whole_file
+
+    if file == "-":
+        show_csv(to_csv(frame))
+        return
+    content = to_bytes(frame, file)
+    with whole_file(file, like=session_of(desk).database.access) as draft:
+        draft.write_bytes(content)
+
+
 def show_csv(text: str) -> None:
     sys.stdout.buffer.write(text.encode())

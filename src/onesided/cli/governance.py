@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onesided.cli.desks import ByFlag, DeskArgument, ModelFlag, NoteFlag, open_desk, show, show_frame, who
+from onesided.cli.desks import ByFlag, DeskArgument, ModelFlag, NoteFlag, open_desk, show, show_frame, who, write_frame
 from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.help import Command
 from onesided.options import groups
@@ -16,15 +16,49 @@ _Names = list[str] | None
 
 
 @_command
-def train(desk: DeskArgument, model: ModelFlag = None, as_json: JsonFlag = False) -> None:
+def train(
+    desk: DeskArgument,
+    points: Annotated[str | None, typer.Option(metavar="FILE", help="An edited table of points to use.")] = None,
+    model: ModelFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Fit a new model version on all that is known. Under approval it waits to be promoted."""
     from onesided.desk.desk import session_of
     from onesided.report import version_text
 
     with open_desk(desk, model) as opened:
-        number = opened.train()
+        number = opened.train(points=points)
         active = session_of(opened).current().view.version
     show({"version": number, "active": bool(active and active.number == number)}, as_json, version_text.trained)
+
+
+@_command
+def points(
+    desk: DeskArgument,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A new .xlsx or .csv file, or - for stdout.")] = "-",
+    version: Annotated[int | None, typer.Option(metavar="N", help="The version. By default the active one.")] = None,
+) -> None:
+    """Write a points scorecard's table, to read or to edit. train --points takes it back."""
+    from onesided.desk.desk import session_of
+    from onesided.models.scorecard.points.editing import for_editing
+
+    with open_desk(desk, None) as opened:
+        table = opened.points_table(version)
+        schema = session_of(opened).current().view.store.schema
+    assert schema is not None
+    write_frame(for_editing(table, schema), file, opened)
+
+
+@_command
+def training_rows(
+    desk: DeskArgument,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file, or - for stdout.")] = "-",
+    version: Annotated[int | None, typer.Option(metavar="N", help="The version. By default the active one.")] = None,
+    model: ModelFlag = None,
+) -> None:
+    """Write the cases that a version was trained on, with labels and weights for a refit."""
+    with open_desk(desk, model) as opened:
+        write_frame(opened.training_rows(version), file, opened)
 
 
 @_command

@@ -10,7 +10,8 @@ _SECTIONS = {
     "Run a desk": ("init", "decide", "observe", "status", "report"),
     "Single cases": ("explain", "referrals", "record", "withdraw", "notices"),
     "More for a desk": ("serve", "configure", "evaluate", "export"),
-    "Approve a model": ("train", "compare", "promote", "model", "export-model", "versions", "changes"),
+    "Approve a model": ("train", "compare", "promote", "model", "versions", "changes"),
+    "Take a model elsewhere": ("points", "training-rows", "export-model"),
     "Look after the records": ("batches", "reverse", "backup", "verify", "erase"),
     "Research": ("reproduce",),
 }

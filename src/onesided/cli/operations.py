@@ -1,6 +1,5 @@
 """The commands that serve, watch, audit and look after a desk."""
 
-import io
 from typing import Annotated, Any
 
 import typer
@@ -14,13 +13,12 @@ from onesided.cli.desks import (
     open_desk,
     open_ledger,
     show,
-    show_csv,
     who,
+    write_frame,
 )
 from onesided.cli.flags import JsonFlag, given, with_flags
 from onesided.cli.help import Command
 from onesided.options import groups
-from onesided.utils.errors import InputError
 
 app = typer.Typer()
 _command = app.command(cls=Command)
@@ -73,22 +71,8 @@ def export(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file, or - for stdout.")] = "-",
 ) -> None:
     """Write a row per decision, with its reasons and its outcome."""
-    from onesided.desk.desk import session_of
-    from onesided.io.writing import to_csv
-    from onesided.utils.files import whole_file
-
-    if file != "-" and not file.lower().endswith((".csv", ".parquet")):
-        raise InputError(f"The file's name must end in .csv or .parquet, unlike {file!r}.")
     with open_ledger(desk) as opened:
-        frame = opened.to_frame()
-    if file == "-":
-        return show_csv(to_csv(frame))
-    parquet = file.lower().endswith(".parquet")
-    if parquet:
-        frame.write_parquet(data := io.BytesIO())
-    with whole_file(file, like=session_of(opened).database.access) as draft:
-        draft.write_bytes(data.getbuffer() if parquet else to_csv(frame).encode())
-    return None
+        write_frame(opened.to_frame(), file, opened)
 
 
 @_command

@@ -81,9 +81,15 @@ class ColumnSelection:
             known = self._optional = schema, needs, names
         return known[2]
 
-    def constraints(self, features: Schema) -> Constraints:
-        """Match the options `monotone` and `special` to the model's columns, and refuse what cannot be kept."""
+    def constraints(self, schema: Schema, binned: Collection[str] = ()) -> Constraints:
+        """Match the options `monotone` and `special` to the model's columns, and refuse what cannot be kept.
+
+        `schema` has all columns, and `binned` names those for which a points scorecard has been given bins.
+        """
         options = self._options
+        features = self.features(schema)
+        for name in binned if features.names else ():
+            find(name, [*schema.names, *options.drop, *options.ignore], "column for bins named")
         if not (features.names and (options.monotone or options.special)):
             return _UNCONSTRAINED
 
@@ -92,8 +98,9 @@ class ColumnSelection:
                 name = find(name, features.names, "column in the model named")
             except InputError as error:
                 raise InputError(f"In {option}: {error}") from None
-            if features.kind[name] == "text":
-                raise InputError(f"{option} needs a column of numbers, but {name!r} holds text.")
+            if features.kind[name] == "text" and not (option == "monotone" and fold(name) in map(fold, binned)):
+                advice = " A points scorecard takes its order in bins." * (option == "monotone")
+                raise InputError(f"{option} needs a column of numbers, but {name!r} holds text.{advice}")
             return name
 
         monotone = {column("monotone", name): 1 if way == "up" else -1 for name, way in options.monotone.items()}

@@ -15,7 +15,16 @@ from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.replica import Replica
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
-from onesided.engine.events import Change, Decided, Event, Learned, ReportsReceived, SignalsReceived, TimePassed
+from onesided.engine.events import (
+    Change,
+    Decided,
+    Event,
+    Learned,
+    Registered,
+    ReportsReceived,
+    SignalsReceived,
+    TimePassed,
+)
 from onesided.engine.explanations import explained, models_after
 from onesided.engine.notices import check_shadow
 from onesided.engine.outcomes import Report
@@ -45,7 +54,8 @@ class Plan(NamedTuple):
 def entry_of(kind: str, events: Sequence[Event], replica: Replica, **more: Any) -> Entry:
     """Build the entry for these events, with the rows of the reports and the model versions among them."""
     state = replica.planner.state
-    versions = [record_of(e.version) for e in events if isinstance(e, Learned) and e.version.number > state.last_number]
+    made = [event.version for event in events if isinstance(event, Learned | Registered)]
+    versions = [record_of(version) for version in made if version.number > state.last_number]
     return Entry(kind, compacted(events, state), reports=journal.report_rows(events), versions=versions, **more)
 
 

@@ -24,6 +24,7 @@ from onesided.desk import (
     records,
     reporting,
     reversing,
+    training_data,
     verifying,
 )
 from onesided.desk.ledger import entries
@@ -181,9 +182,9 @@ class Desk:
         if self._session.write(calls.configure, guards, by, note):
             learning.train(self._session, allow_blank=True)
 
-    def train(self) -> int:
+    def train(self, *, points: Any = None) -> int:
         """As `Policy.train`. Other processes go on deciding meanwhile."""
-        return learning.train(self._session)
+        return learning.train(self._session) if points is None else learning.train_from_points(self._session, points)
 
     def promote(self, version: int, *, by: str | None = None, note: str | None = None, force: bool = False) -> None:
         """As `Policy.promote`. A version that has learned from a batch which was since reversed needs `force` too."""
@@ -204,6 +205,10 @@ class Desk:
     def points_table(self, version: int | None = None) -> pl.DataFrame:
         """As `Policy.points_table`."""
         return points_table(self._version(version))
+
+    def training_rows(self, version: int | None = None) -> pl.DataFrame:
+        """The cases that a version was trained on, with labels and weights for a refit. By default the active one."""
+        return training_data.training_rows(self._session, version)
 
     def to_sql(self, dialect: str, table: str | Sequence[str] = "applications", *, version: int | None = None) -> str:
         """As `Policy.to_sql`."""

@@ -1,6 +1,7 @@
 """Learning outside the write lock, so that other processes go on deciding."""
 
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,24 @@ def train(session: Session, *, allow_blank: bool = False) -> int:
             update = versions.candidate(replica.planner, allow_blank=allow_blank)
             if update.version is None or _commit(session, replica, update, asked_for=True):
                 return replica.planner.state.last_number
+
+
+def train_from_points(session: Session, source: Any) -> int:
+    """Make a version of an edited table of points, and return its number. An erasure meanwhile repeats that."""
+
+    def plan(_: sa.Connection, replica: Replica) -> Plan:
+        if replica is not trained_on:
+            return Plan(None)
+        event = versions.registered(replica.planner, version)
+        return Plan(entry_of("train", [event], replica), [event], event.version.number)
+
+    while True:
+        with session.lock:
+            trained_on = session.current()
+            version = versions.candidate_from_points(trained_on.planner, source)
+            number = session.write(plan)
+        if number:
+            return int(number)
 
 
 def learn_what_is_due(session: Session) -> bool:

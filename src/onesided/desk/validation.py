@@ -11,17 +11,21 @@ from onesided.desk import auditing
 from onesided.desk.books import of_accepts
 from onesided.desk.ledger import journal
 from onesided.desk.session import Session
+from onesided.desk.training_data import TrainingData
 from onesided.engine.events import Change
 from onesided.engine.protected import groups_by_column
 from onesided.engine.view import PolicyView
 from onesided.metrics.book import Book
 from onesided.metrics.performance import Labels, calibration, gini
+from onesided.models.capabilities import has_points
 from onesided.training.status import Status, has_ended
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Flags, Floats, expit, thinned
 from onesided.utils.errors import InputError
 
 _RECENT, _MAX_OUTCOMES, _BANDS = 5000, 200_000, 5
+_ENOUGH_TO_TEST = 100
+"""With this many good and this many bad outcomes, a Gini is known to within about 0.1 either way."""
 
 
 class Documentation(NamedTuple):
@@ -30,6 +34,8 @@ class Documentation(NamedTuple):
     Attributes:
         sample: Applications like those that it meets, in its columns.
         new, trained_on: Its `performance` on the outcomes that came after its training, and on those before.
+        held_out: Where too few outcomes are `new`, that of a refit on training cases which it was not shown. Its
+            `since` is their first date, or NaN if they were picked at random.
     """
 
     version: ModelVersion
@@ -37,6 +43,7 @@ class Documentation(NamedTuple):
     promotions: list[Change]
     sample: Cases
     new: dict[str, Any] | None
+    held_out: dict[str, Any] | None
     trained_on: dict[str, Any] | None
     source: str
 
@@ -95,12 +102,21 @@ def documentation(session: Session, number: int | None) -> Documentation:
     with session.reading() as (connection, replica):
         view = replica.view
         version = replica.look_up(connection, number or (view.version.number if view.version else view.last_number))
-        new = performance(_new_outcomes(view, version)[1])
+        later = _new_outcomes(view, version)[1].counted()
         trained_on = performance(_outcomes_at_training(view, version))
     promotions = [change for change in view.changes if change.values.get("version") == version.number]
     sample = view.store.sample.cases(version.features)
     source = f"{session.database.name}, entry {replica.entry:,}"
-    return Documentation(version, view, promotions, sample, new, trained_on, source)
+    is_tested = min(later.good.sum(), (~later.good).sum()) >= _ENOUGH_TO_TEST
+    held_out = None if is_tested else _held_out(session, version)
+    return Documentation(version, view, promotions, sample, performance(later), held_out, trained_on, source)
+
+
+def _held_out(session: Session, version: ModelVersion) -> dict[str, Any] | None:
+    data = TrainingData.of(session, version.number)
+    test = data.held_out() if data else None
+    figures = performance(test.labels) if test else None
+    return figures | {"since": test.since} if test and figures else None
 
 
 def performance(labels: Labels) -> dict[str, Any] | None:
@@ -172,5 +188,6 @@ def _differences(old: ModelVersion, new: ModelVersion) -> list[str]:
         for name, was in old.settings.items()
         if new.settings[name] != was
     ]
+    found += ["the points are set by hand"] * (has_points(new.model) and new.model.is_set_by_hand)
     found += [f"the column {name} is new" for name in new.features.names if name not in old.features.names]
     return found + [f"the column {name} is gone" for name in old.features.names if name not in new.features.names]

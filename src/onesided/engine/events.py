@@ -76,6 +76,13 @@ class Learned:
 
 
 @dataclass(frozen=True, eq=False)
+class Registered:
+    """A candidate comes from a person's table of points. Nothing is trained from it, and it guides no exploring."""
+
+    version: ModelVersion
+
+
+@dataclass(frozen=True, eq=False)
 class Promoted:
     """A person makes a version the active one."""
 
@@ -224,6 +231,7 @@ Event = (
     | BudgetAccount
     | CensoringWeights
     | Learned
+    | Registered
     | Promoted
     | Change
     | Reconfigured

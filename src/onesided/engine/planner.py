@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from onesided.data.cases import Schema
+from onesided.data.constraints import Constraints
 from onesided.data.selection import ColumnSelection
 from onesided.engine import arguments
 from onesided.engine.appetite import Appetite, cut_off_for_bad_rate
@@ -220,6 +221,10 @@ class Planner:
         if self.trainer.maturity and np.isnan(batch.at).any():
             raise InputError(f"With maturity or good_after, a case counts by its age. Pass its date in {name}=.")
 
+    def constraints(self, schema: Schema) -> Constraints:
+        model = self.trainer.unfitted
+        return self.columns.constraints(schema, model.bins if has_points(model) else ())
+
     def snapshot(
         self, changes: Sequence[StatusChange] = (), batch: CaseBatch | None = None, coverage: Coverage | None = None
     ) -> TrainingSnapshot:
@@ -238,7 +243,7 @@ class Planner:
             state.weights,
             self.trainer.maturity,
             state.learner.lineage.reports if state.learner else 0,
-            self.columns.constraints(features),
+            self.constraints(schema),
             state.learner.timing if state.learner else None,
         )
 

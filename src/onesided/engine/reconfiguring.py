@@ -94,7 +94,7 @@ def plan_options(old: Planner, new: Planner, values: Mapping[str, Any]) -> tuple
             raise InputError("That would leave the model no column to learn from.")
         if features != old.columns.features(schema) and not changed & {*_COLUMN_OPTIONS}:
             raise InputError("audit_by would change which columns the model sees. Change drop or features with it.")
-        new.columns.constraints(features)
+        new.constraints(schema)
         new.guards.rules.match(sample)
         new.guards.incumbent_accepts(sample)
         trial_amounts(sample, new.options, strict=False)

@@ -19,6 +19,7 @@ from onesided.engine.events import (
     NoLongerExplored,
     Promoted,
     Reconfigured,
+    Registered,
     RejectionsLoaded,
     ReportsReceived,
     ReservesReleased,
@@ -106,6 +107,9 @@ class State:
                     if version.number > self.last_number:
                         self.last_number = version.number
                         self.registry.add(version, lasting=lasting)
+                case Registered(version):
+                    self.last_number = version.number
+                    self.registry.add(version, lasting=True)
                 case Promoted(version):
                     self.version = self.learner if self.learner and self.learner.number == version.number else version
                     self.registry.passing.pop(version.number, None)

@@ -1,20 +1,22 @@
 """Training a candidate, looking a version up, and listing them all."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from onesided.data.cases import PRIOR
-from onesided.engine.events import Change
+from onesided.engine.events import Change, Learned, Registered
 from onesided.engine.planner import Planner
 from onesided.io.parsing.columns import as_times
 from onesided.models.capabilities import has_points
+from onesided.models.scorecard.points.editing import EditedTable
 from onesided.options.times import in_days
-from onesided.training.registry import Record, version_of
+from onesided.training.registry import Record, record_of, version_of
 from onesided.training.trainer import Update, is_surprised
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
@@ -44,6 +46,36 @@ def candidate(planner: Planner, *, allow_blank: bool = False) -> Update:
     if not (update.version or allow_blank):
         raise InputError("There is nothing to train on yet. Give a history, or report some outcomes first.")
     return update
+
+
+def candidate_from_points(planner: Planner, source: Any) -> ModelVersion:
+    """Build a version from an edited table of points. It is fitted on the table's bins, for the points left empty."""
+    trainer = planner.trainer
+    if not has_points(trainer.unfitted):
+        raise InputError("A table of points needs a policy whose model is a PointsScorecard (--model points).")
+    if not planner.options.approval:
+        raise InputError("Without approval, the next update would replace these points. Configure approval first.")
+    if not len(planner.store):
+        raise InputError("A table of points needs the columns of some cases. Give a history first.")
+    snapshot = planner.snapshot()
+    features = snapshot.features
+    table = EditedTable.read(source, features, snapshot.constraints)
+    table.note_unseen_values(planner.store.formats)
+    bins = table.bins(features)
+    trainer = replace(trainer, unfitted=replace(trainer.unfitted, bins=bins))
+    constraints = replace(snapshot.constraints, special=table.special)
+    snapshot = replace(snapshot, features=features.only(bins), constraints=constraints)
+    with planner.threads():
+        version = trainer.fit_now(None, snapshot, planner.state.time).version
+    assert version is not None
+    assert has_points(version.model)
+    return replace(version, model=table.applied_to(version.model), features=features)
+
+
+def registered(planner: Planner, version: ModelVersion) -> Registered:
+    """Give a version that comes from a table of points its number and its cut-off."""
+    numbered = planner.assign_number(Learned(version, None, "fit", takes_over=False), asked_for=True).version
+    return Registered(cast(ModelVersion, record_of(numbered)))
 
 
 def due(planner: Planner) -> Update:

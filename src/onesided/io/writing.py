@@ -5,6 +5,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from onesided.utils.errors import InputError
+
+_ROWS_IN_A_SHEET = 2**20
 _FORMULA_START = r"'*\s*[-=+@]|'*[\t\r]"
 """The start of a cell that a spreadsheet would run. Leading apostrophes match too, so that escaping can be undone."""
 
@@ -22,6 +25,21 @@ def to_csv(frame: pl.DataFrame) -> str:
     # Readers drop the spaces around a cell, unless it is quoted.
     padded = any(column.str.contains(r"^\s|\s$").any() for column in columns if column.dtype == pl.String)
     return safe.write_csv(quote_style="non_numeric" if padded else "necessary")
+
+
+def to_bytes(frame: pl.DataFrame, name: str) -> bytes:
+    """Format `frame` as the ending of a file's name says."""
+    ending = name.lower().rpartition(".")[2]
+    if ending == "csv":
+        return to_csv(frame).encode()
+    if ending == "parquet":
+        frame.write_parquet(data := io.BytesIO())
+        return data.getvalue()
+    if ending != "xlsx":
+        raise InputError(f"The file's name must end in .csv, .parquet or .xlsx, unlike {name!r}.")
+    if len(frame) >= _ROWS_IN_A_SHEET:
+        raise InputError(f"{len(frame):,} rows are too many for a workbook. Write a .csv or a .parquet file.")
+    return to_workbook({"table": frame.with_columns(pl.selectors.temporal().cast(pl.String))})
 
 
 def unescaped(cells: pl.Series) -> pl.Series:

@@ -66,7 +66,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc
         classes, target = _two_classes(labels[kept])
 
         cases, formats = intake(table, None, ColumnFormats(), history=True)
-        constraints = ColumnSelection(options).constraints(cases.schema)
+        constraints = ColumnSelection(options).constraints(
+            cases.schema, model.bins if isinstance(model, PointsScorecard) else ()
+        )
         cases = cases[kept]
         rows = TrainingRows(cases, target, weight[kept], position=np.zeros(len(cases), dtype=np.int64))
         seed = check_random_state(self.random_state).randint(2**31 - 1)
@@ -175,6 +177,7 @@ class ScorecardClassifier(TableClassifier):
         base_score: The score at which the odds are `base_odds`.
         base_odds: How many cases of `classes_[1]` there are for each of the other class, at `base_score`.
         pdo: The points that double the odds.
+        bins: Your own bins for some columns, as for `PointsScorecard`.
         monotone, special, random_state: As for `BoostedClassifier`, whose attributes it also has.
     """
 
@@ -184,6 +187,7 @@ class ScorecardClassifier(TableClassifier):
         base_score: float = 600.0,
         base_odds: float = 50.0,
         pdo: float = 20.0,
+        bins: Mapping[str, Iterable[Any]] | None = None,
         monotone: Mapping[str, str] | None = None,
         special: Mapping[str, Iterable[float]] | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -192,6 +196,7 @@ class ScorecardClassifier(TableClassifier):
         self.base_score = base_score
         self.base_odds = base_odds
         self.pdo = pdo
+        self.bins = bins
 
     def points_table(self) -> pl.DataFrame:
         """Return the scorecard, with a row per bin. A number is in a bin if low <= number < high, or is its `value`."""
@@ -199,7 +204,7 @@ class ScorecardClassifier(TableClassifier):
         return cast(PointsScorecard, self._model).table()
 
     def _unfitted(self) -> BoostedScorecard:
-        return PointsScorecard(base_score=self.base_score, base_odds=self.base_odds, pdo=self.pdo)
+        return PointsScorecard(base_score=self.base_score, base_odds=self.base_odds, pdo=self.pdo, bins=self.bins or ())
 
 
 def _two_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], Floats]:

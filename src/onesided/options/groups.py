@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from datetime import timedelta
+from contextlib import suppress
+from datetime import date, timedelta
+from numbers import Real
 from typing import Any
 
 from onesided.options.declare import (
@@ -35,6 +37,25 @@ def _direction(value: Any) -> str:
 def _codes(value: Any) -> tuple[float, ...]:
     values = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
     return tuple(sorted({real_in(float(code) if isinstance(code, str) else code) for code in values}))
+
+
+def _bins(value: Any) -> tuple[Any, ...]:
+    """Return rising numbers, texts in an order, or groups of texts. In a flag, "|" joins the values of a group."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return _codes(value)
+        value = [part.split("|") if "|" in value else part for part in value.split(",")]
+    if not isinstance(value, Iterable):
+        raise ValueError
+    items = [item.isoformat() if isinstance(item, date) else item for item in value]
+    if all(isinstance(item, Real) for item in items):
+        return tuple(cut for cut in _codes(items) if math.isfinite(cut))
+    if all(isinstance(item, str) for item in items):
+        return tuple(item.strip() for item in items)
+    groups = tuple(tuple(item) if isinstance(item, list | tuple) else (item,) for item in items)
+    if not all(groups) or not all(isinstance(each, str | int) for group in groups for each in group):
+        raise ValueError
+    return tuple(tuple(str(each).strip() for each in group) for group in groups)
 
 
 def _wording(value: Any) -> str:
@@ -116,13 +137,18 @@ class ApprovalOptions(Options):
 
 
 class PointsOptions(Options):
-    """The scale of a points scorecard."""
+    """The scale and the bins of a points scorecard."""
 
     base_score: float = number(
         600.0, "The score at which the odds of good are the base odds.", least=-math.inf, ends="()"
     )
     base_odds: float = number(50.0, "How many good cases there are for each bad one at the base score.", ends="()")
     pdo: float = number(20.0, "The points that double the odds.", ends="()")
+    bins: Any = by_column(
+        "Where a column's bins start; or its groups, as in job=cook|driver,nurse; or the order of its texts.",
+        "COLUMN=600,650",
+        _bins,
+    )
 
 
 class GuardOptions(Options):

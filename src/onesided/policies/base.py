@@ -29,10 +29,12 @@ from onesided.engine.rule import Block, Proposal, Rule, SingleRule
 from onesided.engine.signals import plan_signals
 from onesided.engine.versions import (
     candidate,
+    candidate_from_points,
     changes_frame,
     logged,
     look_up,
     points_table,
+    registered,
     summary,
     versions_frame,
 )
@@ -267,10 +269,19 @@ class Policy(PolicyOptions, ABC):
         if retrain:
             planner.state.apply(*planner.adopt(candidate(planner, allow_blank=True), asked_for=True))
 
-    def train(self) -> int:
-        """Fit a new version on all that is known, and return its number. Under approval it waits to be promoted."""
-        self._planner.state.apply(*self._planner.adopt(candidate(self._planner), asked_for=True))
-        return self._planner.state.last_number
+    def train(self, *, points: Any = None) -> int:
+        """Fit a new version on all that is known, and return its number. Under approval it waits to be promoted.
+
+        Args:
+            points: An edited `points_table`, or its file, to make the version from. Points that it leaves empty are
+                fitted.
+        """
+        planner = self._planner
+        if points is None:
+            planner.state.apply(*planner.adopt(candidate(planner), asked_for=True))
+        else:
+            planner.state.apply(registered(planner, candidate_from_points(planner, points)))
+        return planner.state.last_number
 
     def promote(self, version: int, *, by: str | None = None, note: str | None = None, force: bool = False) -> None:
         """Make a version the active one. It may be an earlier one, so this is also the way back.
@@ -294,7 +305,7 @@ class Policy(PolicyOptions, ABC):
         return changes_frame(self._planner.state.changes)
 
     def points_table(self, version: int | None = None) -> pl.DataFrame:
-        """The bins and points of a `PointsScorecard`, in the active version or in another."""
+        """The bins of a `PointsScorecard` with their points and figures, in the active version or in another."""
         return points_table(self._planner.state.version if version is None else look_up(self._planner, version))
 
     def to_sql(self, dialect: str, table: str | Sequence[str] = "applications", *, version: int | None = None) -> str:

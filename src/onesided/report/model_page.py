@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from onesided.data.cases import PRIOR
 from onesided.desk.clock import moment
@@ -12,13 +13,15 @@ from onesided.io.parsing.labels import fold
 from onesided.metrics.effects import effect_curve, importance
 from onesided.models.capabilities import has_points, has_scorecard, unwrapped
 from onesided.models.scorecard.points import PointsScorecard
+from onesided.models.scorecard.points.table import EMPTY
 from onesided.report import charts, text, version_text
-from onesided.report.page import Answer, Bars, Section, html
+from onesided.report.page import Answer, Bars, KeyFigure, Section, html
 from onesided.training.status import Status
 from onesided.utils.arrays import expit
 from onesided.utils.versions import versions
 
 _MAX_CURVES = 60
+_LATER, _IN_SAMPLE = "Out of time: outcomes since its training", "In sample: its own training data"
 _ALWAYS = {"max_bad_rate": "Highest bad rate", "maturity": "Maturity", "good_after": "Presumed good after"}
 _STATED = {"gain": "Gain", "loss": "Loss", **_ALWAYS}
 _LOANS = {
@@ -47,19 +50,14 @@ def page(facts: Documentation) -> str:
     status = "is active" if view.version and view.version.number == version.number else "is not active"
     trained = f"It was trained on {lineage.good + lineage.bad:,} outcomes, of which {lineage.bad:,} were bad"
     trained += f", and on {lineage.open:,} open cases by their age." if lineage.open else "."
-    tested = "Too few outcomes have come since then to test it out of time."
-    if facts.new and facts.new["gini"]:
-        tested = (
-            f"On {facts.new['cases']:,} later outcomes, its Gini is {version_text.with_interval(facts.new['gini'])}."
-        )
     what = f"It is {_kind(model)}, and estimates the chance that a case is good."
-    answer = Answer(f"Version {version.number} {status}.")
+    answer = _answer(f"Version {version.number} {status}.", facts)
     shown = {name: size for name, size in sizes.items() if size > 0}
     sections = [
-        Section("What it is", [f"{what} {trained} {tested}"]),
+        Section("What it is", [f"{what} {trained}"]),
+        Section("Ranking and calibration", list(_performance(facts))),
         Section("Data and period", [text.Table(["Fact", "Value"], list(_facts(facts)), left=(0, 1))]),
         Section("Constraints", [list(_constraints(facts)) or "It has none: any effect may go either way."]),
-        Section("Ranking and calibration", list(_performance(facts))),
         Section("Reason codes", list(_reason_codes(facts))),
         Section("The points", list(_points(model, version.settings)) if has_points(model) else []),
         Section(
@@ -71,6 +69,40 @@ def page(facts: Documentation) -> str:
         Section("Source", [[f"{facts.source}.", versions()]]),
     ]
     return html(f"Model documentation: version {version.number}", answer, sections)
+
+
+def _tests(facts: Documentation) -> dict[str, dict[str, Any]]:
+    """The figures that there are, by their names, with the fairest first."""
+    tests = {}
+    if facts.held_out:
+        since = facts.held_out["since"]
+        name = "Held out at random" if np.isnan(since) else f"Out of time: cases from {text.day(moment(since))}"
+        tests[name] = facts.held_out
+    if facts.new:
+        tests[_LATER] = facts.new
+    if facts.trained_on:
+        tests[_IN_SAMPLE] = facts.trained_on
+    return tests
+
+
+def _answer(status: str, facts: Documentation) -> Answer:
+    fair = {name: each for name, each in _tests(facts).items() if name != _IN_SAMPLE and each["gini"]}
+    if not fair:
+        return Answer(f"{status} It has too few outcomes to be tested on any that it has not seen.")
+    name, test = next(iter(fair.items()))
+    how, _, which = name.partition(":")
+    gini, low, high = test["gini"]
+    where = f"On {test['cases']:,} outcomes" + f":{which}" * bool(which)
+    figures = [
+        KeyFigure(f"Gini, {how.lower()}", f"{gini:z.3f}", f"{low:z.3f} to {high:z.3f}", where),
+        KeyFigure(
+            f"Bad rate, {how.lower()}", text.share(test["actual_bad"]), f"It predicted {test['predicted_bad']:.1%}"
+        ),
+    ]
+    if facts.trained_on and facts.trained_on["gini"]:
+        figures.append(KeyFigure("Gini, in sample", f"{facts.trained_on['gini'][0]:z.3f}", "This flatters it"))
+    chart = charts.inline(charts.calibration(test["calibration"]), f"Calibration. {name}.")
+    return Answer(f"{status} {how}, its Gini is {gini:z.3f}.", figures, chart)
 
 
 def _kind(model: Any) -> str:
@@ -126,18 +158,22 @@ def _constraints(facts: Documentation) -> Iterator[str]:
 
 
 def _performance(facts: Documentation) -> Iterator[Any]:
-    parts = {"Came after its training": facts.new, "Were known at its training": facts.trained_on}
-    if not any(parts.values()):
+    tests = _tests(facts)
+    if not tests:
         yield "There are no outcomes yet."
         return
-    yield version_text.performance_table(parts, "Outcomes that")
-    flatters = "A model flatters itself on the outcomes that it was trained on, so only later ones test it."
+    yield version_text.performance_table(tests, "Test")
+    if facts.held_out:
+        refit = (
+            "Too few outcomes have come since this version was trained. So for the first row, the same kind of model"
+        )
+        refit += " was fitted again without a quarter of the outcomes, and tested on those."
+        model = unwrapped(facts.version.model)
+        by_hand = " That refit has this table's bins, but not the points that were set by hand."
+        yield refit + by_hand * (has_points(model) and model.is_set_by_hand)
+    flatters = "A model flatters itself in sample, that is on the outcomes that it was trained on."
     yield f"{flatters} {version_text.OPEN_CASES * bool(facts.view.store.counts[Status.PENDING])}"
-    yield tuple(
-        charts.inline(charts.calibration(each["calibration"]), f"Outcomes that {name.lower()}.")
-        for name, each in parts.items()
-        if each
-    )
+    yield tuple(charts.inline(charts.calibration(each["calibration"]), f"{name}.") for name, each in tests.items())
 
 
 def _reason_codes(facts: Documentation) -> Iterator[Any]:
@@ -157,9 +193,25 @@ def _points(model: PointsScorecard, settings: Mapping[str, Any]) -> Iterator[Any
     if settings["interest"] is None and not any(isinstance(settings[name], str) for name in ("gain", "loss")):
         cut_off = model.cut_off(np.log(settings["loss"]) - np.log(settings["gain"]))
         yield f"The cut-off is {cut_off} points: from there on, accepting pays."
-    rows = model.table().select("column", "bin", "points").iter_rows()
-    yield text.Table(
-        ["Column", "Bin", "Points"], [[column, bin, str(points)] for column, bin, points in rows], left=(0, 1)
+    if model.is_set_by_hand:
+        yield "These points come from a table that a person has edited."
+    table = model.table()
+    bins = table.group_by("column", "bin", "points", maintain_order=True).agg(pl.all().first(), values="value")
+    rows = [
+        [
+            row["column"],
+            ", ".join(value or EMPTY for value in row["values"]) if len(row["values"]) > 1 else row["bin"],
+            str(row["points"]),
+            "" if row["cases"] is None else f"{row['cases']:,.0f}",
+            "" if row["bad_rate"] is None else text.share(row["bad_rate"]),
+            *("" if row[name] is None else f"{row[name]:z.3f}" for name in ("woe", "iv")),
+        ]
+        for row in bins.iter_rows(named=True)
+    ]
+    yield text.Table(["Column", "Bin", "Points", "Cases", "Bad rate", "WoE", "IV"], rows, left=(0, 1))
+    yield (
+        "The cases, the bad rate, the weight of evidence (WoE) and the information value (IV) are in sample, and open "
+        "cases count as far as they have aged. They look at one column alone, while the points allow for the others."
     )
 
 

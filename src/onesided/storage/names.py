@@ -151,6 +151,7 @@ STORED = {
     "Presumed": Stored("storage.upgrades.OldPresumed", "rows status profit at", {}, dict),
     "PresumedGood": Stored("training.status.Presumed", _STATUS_CHANGE),
     "Promoted": Stored("engine.events.Promoted", "version"),
+    "Registered": Stored("engine.events.Registered", "version"),
     "Reconfigured": Stored("engine.events.Reconfigured", "schema thresholds maturities ageing"),
     "Refitted": Stored("storage.upgrades.OldRefit", "model memory fitted_on", {}, dict),
     "Reopened": Stored("storage.upgrades.OldReopened", "rows status profit at", {}, dict),
@@ -169,8 +170,8 @@ STORED = {
     # The scorecard.
     "Basis": Stored(
         "models.scorecard.basis.Basis",
-        "schema starts knots centre categories pairs ramp_scale empty_scale products_variance steps",
-        {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0, "steps": False},
+        "schema starts knots centre categories pairs ramp_scale empty_scale products_variance steps aliases",
+        {"ramp_scale": 0.7, "empty_scale": 2.0, "products_variance": 3.0, "steps": False, "aliases": {}},
     ),
     "Card": Stored("models.scorecard.fitted.FittedScorecard", _CARD, {}, upgrades.card_without_fade),
     "FittedScorecard": Stored("models.scorecard.fitted.FittedScorecard", _CARD),
@@ -204,8 +205,12 @@ STORED = {
     "Level": Stored("models.scorecard.boosted.following.Baseline", _BASELINE, {}, upgrades.level_as_baseline),
     "Present": Stored("models.scorecard.boosted.following.Present", "level variance shifts variances odds"),
     "PointsScorecard": Stored(
-        "models.scorecard.points.PointsScorecard", "learned=_learned level=_baseline base_score base_odds pdo"
+        "models.scorecard.points.model.PointsScorecard",
+        "learned=_learned level=_baseline base_score base_odds pdo bins classing=_classing stated=_stated",
+        {"bins": (), "classing": None, "stated": None},
     ),
+    "Classing": Stored("models.scorecard.points.merging.Classing", "merged correction cases good bad"),
+    "StatedPoints": Stored("models.scorecard.points.model.StatedPoints", "base by_bin"),
     "RiskEncoder": Stored("models.scorecard.encoding.RiskEncoder", "columns values records special"),
     # Other models.
     "Balls": Stored("models.local.Balls", "radius prior kinds layers"),

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from onesided.data.cases import Cases, Schema
+from onesided.data.constraints import Constraints
 from onesided.data.values import Values
 from onesided.models.scorecard.lookup import Lookup
 from onesided.models.scorecard.tuning import ScorecardTuning
@@ -19,6 +20,7 @@ _HUGE = 1e300
 _MIN_SHARE, _MIN_ID_SHARE = 0.00125, 0.01
 """A rarer category gets no feature of its own. Ids have track records, so they need fewer."""
 _CENTRING_ROWS = 1024
+_UNCONSTRAINED = Constraints()
 
 FlatBasis = tuple[Integers, Floats, Floats, Integers, Floats]
 """A basis as compiled code takes it: `starts`, `knots`, `centre`, `pairs`, and an array of its constants."""
@@ -41,6 +43,7 @@ class Basis:
         centre: The mean of each ramp, which is taken off it.
         pairs: For each product, the indices of the two features that it multiplies.
         ramp_scale, empty_scale, products_variance, steps: As in the `ScorecardTuning` that it was made with.
+        aliases: For text columns whose categories stand for groups: each further value, with its category's index.
     """
 
     schema: Schema
@@ -53,6 +56,7 @@ class Basis:
     empty_scale: float
     products_variance: float
     steps: bool
+    aliases: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -61,17 +65,21 @@ class Basis:
         importance: Mapping[str, float],
         tuning: ScorecardTuning,
         ids: Collection[str] = (),
-        unpaired: Collection[str] = (),
+        constraints: Constraints = _UNCONSTRAINED,
     ) -> "Basis":
         """Build a basis from the quantiles and the most common categories of `sample`, within the limit on features.
 
         Args:
             importance: Products are formed among the numeric columns that rank highest by this.
             ids: The text columns that have track records, and so need fewer categories.
-            unpaired: The columns that must enter no product.
+            constraints: Their bins are kept, and their monotone columns enter no product.
         """
         schema = sample.schema
-        categories = _common_categories(sample, ids, tuning)
+        groups = {name: constraints.groups[name] for name in schema.textual if name in constraints.groups}
+        categories = tuple(
+            _first_of_each(groups[name], common) if name in groups else common
+            for name, common in zip(schema.textual, _common_categories(sample, ids, tuning), strict=True)
+        )
 
         terms_left = tuning.max_terms - sum(map(len, categories))
         max_knots = terms_left // max(len(schema.numeric), 1) - 1
@@ -82,11 +90,13 @@ class Basis:
         knots = [_knots(column, levels) for column in np.sort(sample.numbers.T, axis=1)]
         if tuning.steps:
             knots = list(map(_readable, knots))
+        for name in schema.numeric.keys() & constraints.cuts.keys():
+            knots[schema.numeric[name]] = np.array([-_HUGE, *constraints.cuts[name]])
         numeric_widths = [len(column_knots) + 1 for column_knots in knots]
         text_widths = [len(values) + 1 for values in categories]
         starts = np.cumsum([0, *numeric_widths, *text_widths])
 
-        varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1 and name not in unpaired]
+        varying = [name for name, j in schema.numeric.items() if len(knots[j]) > 1 and name not in constraints.monotone]
         paired = sorted(varying, key=lambda name: -importance.get(name, 0))[: tuning.max_paired]
         sums = sorted(starts[schema.numeric[name] + 1] - 2 for name in paired)
         pairs = np.array(list(combinations(sums, 2)), dtype=np.int64).reshape(-1, 2)
@@ -103,6 +113,7 @@ class Basis:
             empty_scale=tuning.empty_scale,
             products_variance=tuning.products_variance,
             steps=tuning.steps,
+            aliases={name: {v: k for k, group in enumerate(each) for v in group[1:]} for name, each in groups.items()},
         )
 
         # Each ramp is centred on its mean over the cells that are not empty.
@@ -130,10 +141,19 @@ class Basis:
     def lookups(self) -> list[Lookup]:
         """For each text column, the bin of each value."""
         firsts = self.starts[len(self.schema.numeric) : -1].tolist()
-        return [
-            Lookup(values, range(first, first + len(values)), first + len(values))
-            for first, values in zip(firsts, self.categories, strict=True)
-        ]
+        lookups = []
+        for name, first in zip(self.schema.textual, firsts, strict=True):
+            bins = self.values_by_bin(name)
+            bin_of = {value: first + k for k, values in enumerate(bins) for value in values}
+            lookups.append(Lookup(bin_of, bin_of.values(), first + len(bins)))
+        return lookups
+
+    def values_by_bin(self, name: str) -> list[list[str]]:
+        """The values in each bin of a text column, but for the last, which pools all others."""
+        bins = [[value] for value in self.categories[self.schema.textual[name]]]
+        for value, k in self.aliases.get(name, {}).items():
+            bins[k].append(value)
+        return bins
 
     @property
     def product_scale(self) -> float:
@@ -178,6 +198,12 @@ def _common_categories(sample: Cases, ids: Collection[str], tuning: ScorecardTun
     for _, j, value in sorted(ranked)[:room]:
         categories[j].append(value)
     return tuple(map(tuple, categories))
+
+
+def _first_of_each(groups: tuple[tuple[str, ...], ...], common: tuple[str, ...]) -> tuple[str, ...]:
+    """The categories that stand for these groups. Empty cells get one more, if they are common and in no group."""
+    is_unlisted = "" in common and not any("" in group for group in groups)
+    return (*(group[0] for group in groups), *[""] * is_unlisted)
 
 
 def _knots(ordered: Floats, levels: Floats) -> Floats:

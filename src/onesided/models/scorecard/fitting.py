@@ -33,7 +33,7 @@ def choose_basis(
         kept = names[strongest_first[: tuning.max_columns]]
         sample = sample.select(sample.schema.only([PRIOR, *kept.tolist(), *sample.schema.textual]))
     importance = {name: 1 / penalty for name, penalty in _penalties(before).items() if name}
-    return Basis.of(sample, importance, tuning, ids, unpaired=context.constraints.monotone)
+    return Basis.of(sample, importance, tuning, ids, context.constraints)
 
 
 def _association(rows: TrainingRows, sample: Cases) -> Floats:

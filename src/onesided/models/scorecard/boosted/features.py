@@ -43,7 +43,7 @@ def choose_features(
         sample = Cases.stack([sample, cases[thinned(cases, len(sample) + 1)]])
     residual, variance = rows.gradient(logit_by_time)
     useful = useful_columns(rows, residual, variance, tuning.max_unscreened)
-    sample = sample.select(sample.schema.only(useful))
+    sample = sample.select(sample.schema.only([*useful, *context.constraints.cuts, *context.constraints.groups]))
 
     labelled_sample = rows[thinned(rows, 4096)]
     labelled_sample = replace(labelled_sample, cases=labelled_sample.cases.select(sample.schema))

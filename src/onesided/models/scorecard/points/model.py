@@ -1,35 +1,28 @@
-"""The points scorecard: a table of bins and whole points, which a person can add up by hand."""
+"""The model whose score is a sum of whole points."""
 
-from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby, pairwise
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from onesided.data.cases import Cases
-from onesided.io.parsing.dates import shown_day
+from onesided.models.dated import DatedRows
+from onesided.models.protocols import Context, TrainingRows
 from onesided.models.scorecard.boosted.model import BoostedScorecard
 from onesided.models.scorecard.boosted.tuning import BoostingTuning
-from onesided.models.scorecard.encoding import code_name, code_text, source_of
+from onesided.models.scorecard.encoding import source_of
 from onesided.models.scorecard.fitted import Scores
+from onesided.models.scorecard.points.binning import Binning
+from onesided.models.scorecard.points.merging import Classing, rising
+from onesided.models.scorecard.points.table import PointsTable
 from onesided.models.scorecard.tuning import ScorecardTuning
 from onesided.options.groups import PointsOptions
 from onesided.utils.arrays import Floats, Integers
 
-BASE = "(base points)"
 _QUANTILES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
-_TABLE = {
-    "column": pl.String,
-    "bin": pl.String,
-    "low": pl.Float64,
-    "high": pl.Float64,
-    "value": pl.String,
-    "points": pl.Int64,
-}
-_Row = tuple[str, str, float | None, float | None, str | None, int]
 
 
 def _additive() -> BoostingTuning:
@@ -41,14 +34,45 @@ def _additive() -> BoostingTuning:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class StatedPoints:
+    """Points that a person has set: the base points, and those of each fine bin."""
+
+    base: int
+    by_bin: Integers
+
+
 class PointsScorecard(PointsOptions, BoostedScorecard):
     """A classic scorecard. A case's score is the base points plus the whole points of its bin in each column.
 
     The odds of good are base_odds * 2 ** ((score - base_score) / pdo), exactly: the rounded points are what decides.
     It is fitted as a `BoostedScorecard` is, but with steps for ramps, and with no trees, products or track records.
+    Neighbouring bins are then merged until the data support each step.
+
+    Args:
+        bins: Your own bins for some columns. For numbers or dates, list where each bin starts: [600, 650, 700]. For
+            text, list the groups: [["cook", "driver"], ["nurse"]]. A plain list of texts gives their order instead, so
+            that only neighbours are merged and `monotone` can hold.
     """
 
     _tuning: BoostingTuning = field(default_factory=_additive, repr=False)
+    _classing: Classing | None = field(default=None, repr=False)
+    _stated: StatedPoints | None = field(default=None, repr=False)
+
+    def fit(self, rows: TrainingRows, context: Context) -> Self:
+        rows = DatedRows.of(rows)
+        binning = Binning.of(self.bins, context.sample.schema)
+        fitted = super().fit(rows, replace(context, constraints=binning.added_to(context.constraints)))
+        classing = Classing.of(fitted.scorecard, rows, context.sample, binning.by_hand, binning.ordered)
+        return replace(fitted, _classing=classing, _stated=None)
+
+    def with_points(self, stated: StatedPoints) -> Self:
+        return replace(self, _stated=stated)
+
+    @property
+    def is_set_by_hand(self) -> bool:
+        """Whether its points come from a person's table."""
+        return self._stated is not None
 
     def scores(self, cases: Cases) -> Scores:
         scores = self.scorecard.read(cases)
@@ -79,18 +103,20 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
     @cached_property
     def base_points(self) -> int:
         """The points that every case starts from."""
+        if self._stated:
+            return self._stated.base
         typical_logit = self.scorecard.offset + self._state.typical.terms.astype(float) @ self.weights
         return self._nearest_score(typical_logit)
 
     def table(self) -> pl.DataFrame:
         """The scorecard, with a row per bin. A number is in a bin if low <= number < high, unless it is a `value`."""
-        basis = self.scorecard.layout.basis
-        rows = list[_Row]([(BASE, "", None, None, None, self.base_points)])
-        for name in dict.fromkeys(map(source_of, basis.names)):
-            bins = list(self._text_bins(name) if name in basis.schema.textual else self._numeric_bins(name))
-            if any(points for *_, points in bins):
-                rows += bins
-        return pl.DataFrame(rows, _TABLE, orient="row")
+        return self.as_table.to_frame()
+
+    @property
+    def as_table(self) -> PointsTable:
+        binning = self._binning
+        layout = self.scorecard.layout
+        return PointsTable(layout, self.base_points, self.bin_points, self._classing, binning.by_hand, binning.ordered)
 
     @property
     def points_per_logit(self) -> float:
@@ -99,6 +125,8 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
     @cached_property
     def bin_points(self) -> Integers:
         """The whole points of each bin of the basis, measured from its column's mean over the accepted cases."""
+        if self._stated:
+            return self._stated.by_bin
         basis = self.scorecard.layout.basis
         weights = self.weights.astype(float)
         effects = weights[: basis.starts[-1]].copy()
@@ -113,61 +141,27 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
                 effects[first:empty] = np.r_[0, jumps.cumsum()] - jumps @ basis.centre[steps]
                 effects[empty] *= basis.empty_scale
             effects[first:stop] -= typical[first:stop].sum()
+        if self._classing:
+            effects = self._in_order(self._classing.effects(effects), self._classing.weight)
         return np.asarray(np.rint(effects * self.points_per_logit), dtype=np.int64)
+
+    def _in_order(self, effects: Floats, weight: Floats) -> Floats:
+        """Keep `monotone` among the merged bins: in the ranges of a number, and in the listed groups of a text."""
+        layout = self.scorecard.layout
+        basis = layout.basis
+        for name in layout.monotone.keys() & basis.names:
+            j = basis.names.index(name)
+            count = basis.starts[j + 1] - 1 - basis.starts[j]
+            if name in basis.schema.textual:
+                count = sum(group != ("",) for group in self._binning.groups.get(name, ()))
+            listed = slice(basis.starts[j], basis.starts[j] + count)
+            sign = layout.monotone[name]
+            effects[listed] = sign * rising(sign * effects[listed], weight[listed])
+        return effects
+
+    @cached_property
+    def _binning(self) -> Binning:
+        return Binning.of(self.bins, self.scorecard.layout.basis.schema)
 
     def _nearest_score(self, logit: float | Floats) -> int:
         return round(self.base_score + float(logit - np.log(self.base_odds)) * self.points_per_logit)
-
-    def _points_of(self, name: str) -> list[int]:
-        """The points of each bin of one of the basis's columns; a single 0 if the basis has left it out."""
-        basis = self.scorecard.layout.basis
-        if name not in basis.names:
-            return [0]
-        j = basis.names.index(name)
-        return list(self.bin_points[basis.starts[j] : basis.starts[j + 1]].tolist())
-
-    def _categories(self, name: str) -> tuple[dict[str, int], int]:
-        """The points of a text column's categories, and of any other value."""
-        basis = self.scorecard.layout.basis
-        *points, other = self._points_of(name)
-        values = basis.categories[basis.schema.textual[name]] if points else ()
-        return dict(zip(values, points, strict=True)), other
-
-    def _text_bins(self, name: str) -> Iterator[_Row]:
-        points_by_value, other_points = self._categories(name)
-        for value, points in sorted(points_by_value.items()):
-            yield name, value or "empty", None, None, value, points
-        yield name, "any other", None, None, None, other_points
-
-    def _numeric_bins(self, name: str) -> Iterator[_Row]:
-        """Yield the table's rows for a numeric column: its ranges, its special codes, and its empty cells.
-
-        The model reads a special code as an empty number plus a category of a derived column, so both points are added.
-        """
-        basis = self.scorecard.layout.basis
-        encoder = self.scorecard.layout.encoder
-        *range_points, empty_points = self._points_of(name)
-        points_by_code, rare_code_points = self._categories(code_name(name))
-        no_code_points = points_by_code.get("", rare_code_points)
-
-        cuts = [-np.inf]
-        if range_points:
-            first = basis.starts[basis.schema.numeric[name]]
-            cuts += basis.knots[first + 1 : first + len(range_points)].tolist()
-        show = shown_day if basis.schema.kind.get(name) == "date" else "{:.12g}".format
-        ranges = zip(cuts, [*cuts[1:], np.inf], range_points or [0], strict=True)
-        for points, neighbours in groupby(ranges, lambda span: span[2]):  # Neighbours with equal points are merged.
-            merged = list(neighbours)
-            low = merged[0][0]
-            high = merged[-1][1]
-            limits = []
-            if low > -np.inf:
-                limits.append(f"from {show(low)}")
-            if high < np.inf:
-                limits.append(f"below {show(high)}")
-            yield name, ", ".join(limits) or "any number", low, high, None, points + no_code_points
-
-        codes = encoder.special.get(name, ()) if encoder else ()
-        for code in map(code_text, codes):
-            yield name, f"code {code}", None, None, code, empty_points + points_by_code.get(code, rare_code_points)
-        yield name, "empty", None, None, "", empty_points + no_code_points
