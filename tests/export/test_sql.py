@@ -2,11 +2,8 @@
 
 import copy
 import datetime as dt
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -19,7 +16,7 @@ from onesided.models.scorecard.segment import Segment
 
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
-PAY, JOB, TABLE = 'net "pay" %s', "job's; --", 'new "cases"'
+PAY, JOB = 'net "pay" %s', "job's; --"
 JOBS = ["cook", "O'Neil's", 'say "no"', "a\\b", "Ärztin", "x'); DROP TABLE t; --", None]
 RULES = {
     "must_reject": {
@@ -66,40 +63,6 @@ def book(count, seed):
 HISTORY, NEW = book(4000, 0), book(400, 1)[0]
 
 
-@pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
-def run(request):
-    """A function that puts cases into a table of a real database, and returns what a policy's query makes of them."""
-    if request.param == "postgresql":
-        import psycopg
-
-        connection = psycopg.connect(request.getfixturevalue("postgres"))
-    else:
-        connection = {"sqlite": sqlite3, "duckdb": duckdb}[request.param].connect(":memory:")
-    types = {
-        pl.Float64: "DOUBLE PRECISION",
-        pl.Int64: "BIGINT",
-        pl.Int32: "INTEGER",
-        pl.String: "TEXT",
-        pl.Boolean: "BOOLEAN",
-        pl.Date: "DATE",
-    }
-
-    def results(policy, cases, **options):
-        cursor, cases = connection.cursor(), cases.with_row_index("n").cast({"n": pl.Int64})
-        quoted = {name: '"' + name.replace('"', '""') + '"' for name in (TABLE, *cases.columns)}
-        columns = ", ".join(f"{quoted[name]} {types[kind.base_type()]}" for name, kind in cases.schema.items())
-        for statement in (f"DROP TABLE IF EXISTS {quoted[TABLE]}", f"CREATE TABLE {quoted[TABLE]} ({columns})"):
-            cursor.execute(statement)
-        marks = ", ".join(["%s" if request.param == "postgresql" else "?"] * cases.width)
-        cursor.executemany(f"INSERT INTO {quoted[TABLE]} VALUES ({marks})", cases.cast({pl.Date: pl.String}).rows())
-        cursor.execute(policy.to_sql(request.param, table=TABLE, **options))
-        names = [each[0] for each in cursor.description]
-        return pl.DataFrame(cursor.fetchall(), names, orient="row", infer_schema_length=None).sort("n")
-
-    with closing(connection):
-        yield results
-
-
 def assert_decides_alike(found, policy, cases):
     """With no budget to spend, the policy does not explore either."""
     paused = copy.deepcopy(policy)
@@ -117,22 +80,22 @@ def boosted():
     return Greedy(gain="1 + 0 * debt", loss="max(debt, 2) / 2", **RULES).fit(*HISTORY)
 
 
-def test_the_default_model_and_its_rules_match_the_library(run, boosted):
+def test_the_default_model_and_its_rules_match_the_library(database, boosted):
     card = boosted._planner.state.model.scorecard
     assert card.trees
     assert {"shop", "agent"} <= set(card.layout.encoder.columns)
-    found = run(boosted, NEW)
-    assert found.columns == ["n", *NEW.columns, "p_good", "accept", "referred", "settled_by", "version"]
+    found = database.results(boosted, NEW)
+    assert found.columns == ["n", *NEW.columns, "p_good", "accept", "referred", "settled_by", "version", "cause"]
     assert {"it's thin", "job", "new", "staff", "refer_band", "model"} < set(found["settled_by"])
     assert_decides_alike(found, boosted, NEW)
 
 
 @pytest.mark.parametrize("keep", [False, True])
-def test_a_points_scorecard_gives_its_points_and_reason_codes(run, keep):
+def test_a_points_scorecard_gives_its_points_and_reason_codes(database, keep):
     codes = {"debt": "R1: Debt isn't low", PAY: "R2", "job": "R3"}
     today = {"incumbent": "debt < 9 and `months` > 3", "keep_incumbent": keep}
     policy = Greedy(model=PointsScorecard(), loss=2, reason_codes=codes, **today, **RULES).fit(*HISTORY)
-    found = run(policy, NEW)
+    found = database.results(policy, NEW)
     why = assert_decides_alike(found, policy, NEW)
     assert found["points"].to_list() == why.points.sum_horizontal().to_list()
     assert found[f"points_{PAY}"].to_list() == why.points[PAY].to_list()
@@ -140,7 +103,7 @@ def test_a_points_scorecard_gives_its_points_and_reason_codes(run, keep):
     assert found["reason_code_4"].count()
 
 
-def test_a_prior_spells_and_a_name_that_is_taken(run):
+def test_a_prior_spells_and_a_name_that_is_taken(database):
     (cases, good), renamed = HISTORY, {"debt": "P_Good"}
     policy = Greedy(model=Scorecard(), prior="1 / (1 + P_Good / 20)").fit(cases.rename(renamed), good)
     state = policy._planner.state
@@ -153,25 +116,27 @@ def test_a_prior_spells_and_a_name_that_is_taken(run):
         state.version, model=replace(state.model, _learned=replace(state.model._learned, scorecard=card))
     )
     assert_allclose(
-        run(policy, NEW.rename(renamed))["onesided_p_good"], policy.predict_proba(NEW.rename(renamed))[:, 1], atol=1e-6
+        database.results(policy, NEW.rename(renamed))["onesided_p_good"],
+        policy.predict_proba(NEW.rename(renamed))[:, 1],
+        atol=1e-6,
     )
 
 
-def test_any_version_of_a_desk_can_be_exported(run, tmp_path):
+def test_any_version_of_a_desk_can_be_exported(database, tmp_path):
     with Desk.create(tmp_path / "desk.db", FastPLOT(approval=True).fit(HISTORY[0][:500], HISTORY[1][:500])) as desk:
         desk.observe(desk.record(HISTORY[0][500:900], [True] * 400), HISTORY[1][500:900])
         desk.promote(desk.train())
         for version in (1, 2):
-            found = run(desk, NEW[:50], version=version)
+            found = database.results(desk, NEW[:50], version=version)
             assert_allclose(found["p_good"], desk.predict_proba(NEW[:50], version=version)[:, 1], atol=1e-6)
             assert set(found["version"]) == {version}
 
 
-def test_a_case_whose_stakes_are_unknown_gets_no_decision(run, boosted):
-    cases = NEW.filter(run(boosted, NEW)["settled_by"] == "model")[:1]
+def test_a_case_whose_stakes_are_unknown_gets_no_decision(database, boosted):
+    cases = NEW.filter(database.results(boosted, NEW)["settled_by"] == "model")[:1]
     policy = copy.deepcopy(boosted)
     policy.configure(must_reject=None)
-    assert run(policy, cases.with_columns(debt=pl.lit(None, pl.Float64)))["accept"].to_list() == [None]
+    assert database.results(policy, cases.with_columns(debt=pl.lit(None, pl.Float64)))["accept"].to_list() == [None]
 
 
 def test_what_cannot_be_exported_is_refused(boosted):
@@ -185,23 +150,23 @@ def test_what_cannot_be_exported_is_refused(boosted):
             policy.to_sql(*arguments)
 
 
-def test_a_stale_score_in_the_table_decides_nothing(run, boosted):
-    found = run(boosted, NEW.with_columns(logit=9.0, c0=1, x0=2, points=3, value=4, code=6, place=5))
+def test_a_stale_score_in_the_table_decides_nothing(database, boosted):
+    found = database.results(boosted, NEW.with_columns(logit=9.0, c0=1, x0=2, points=3, value=4, code=6, place=5))
     assert_decides_alike(found, boosted, NEW)
 
 
 @pytest.mark.parametrize(
     "rule", ["kind == True", "kind in (-1, 2)", "kind != 'NORTH'", "kind >= 'north'", "kind == '02'"]
 )
-def test_odd_spellings_are_read_as_the_library_reads_them(run, rule):
+def test_odd_spellings_are_read_as_the_library_reads_them(database, rule):
     kinds = ["2.0", "north ", "NORTH", "-1", "true", "Ärztin", ".", None]
     cases, rng = pl.DataFrame({"kind": kinds * 150}), np.random.default_rng(0)
     policy = Greedy(must_reject={"no": rule}).fit(cases, rng.random(1200) < np.tile([9, 2, 2, 5, 7, 3, 8, 6], 150) / 10)
-    assert_decides_alike(run(policy, cases[:8]), policy, cases[:8])
+    assert_decides_alike(database.results(policy, cases[:8]), policy, cases[:8])
 
 
 @pytest.mark.parametrize("model", [None, PointsScorecard()])
-def test_loans_are_valued_and_cut_off_as_in_the_library(run, model):
+def test_loans_are_valued_and_cut_off_as_in_the_library(database, model):
     loans = instalment_loans(2500, days=1500)
     terms = TERMS | {"interest": "100 * rate %", "cost_of_funds": 0.05, "fee": "0.01 * amount", "cost_per_loan": 40}
     policy = fit_as_of(Greedy(**terms, model=model, cut_off=0.7, max_bad_rate=0.08), loans, 1500)
@@ -209,7 +174,7 @@ def test_loans_are_valued_and_cut_off_as_in_the_library(run, model):
     cases[0, "rate"], cases[1, "term"], cases[2, "term"] = 0, 1, 60
     cases = cases.cast({"term": float})
     cases[3, "term"] = 0.5
-    found = run(policy, cases)
+    found = database.results(policy, cases)
     assert {"model", "below cut_off", "above max_bad_rate"} == set(found["settled_by"])
     why = assert_decides_alike(found, policy, cases)
     assert_allclose(found["expected_profit"], why.decisions.expected_profit, atol=0.02)

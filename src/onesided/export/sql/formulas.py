@@ -1,124 +1,134 @@
-"""Rules and amounts in SQL. NULL stands for NaN, so an empty cell leaves a condition undecided, as in the library."""
+"""Typed formulas in SQL. NULL stands for NaN, so an empty cell leaves a condition undecided, as in the library."""
 
-import ast
-from itertools import pairwise
-from typing import NamedTuple
+from onesided.data.formulas import nodes
+from onesided.data.formulas.nodes import Cell, Node, Text
+from onesided.export.sql.cells import Cells
+from onesided.export.sql.writing import all_of, among, any_of, case, double
+from onesided.io.parsing.labels import as_code, category, fold
+from onesided.utils.errors import InputError
 
-from onesided.data.formulas import parse, syntax_of
-from onesided.export.sql.writing import Table, case, keys_of, number, text
-from onesided.io.parsing.columns import days_in, numbers_in, texts_in
-from onesided.io.parsing.labels import as_code, find, fold
-
-_OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.And: " AND ", ast.Or: " OR "}
-_OPERATORS |= {ast.Eq: "=", ast.NotEq: "<>", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-
-
-class _Value(NamedTuple):
-    """An expression, and its kind: that of a column, or "truth". `source` is its column, or its text as written."""
-
-    sql: str
-    kind: str
-    source: str = ""
+_TESTS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_MAX_EXPONENT = 709.78
+_MIN_EXPONENT = -745.0
 
 
-def amount(formula: float | str, table: Table) -> str:
-    return _number(_value_of(formula, table)) if isinstance(formula, str) else number(formula)
+class Formulas:
+    """Writes formulas over one case's cells. A part that is used twice is named, so that it is written only once."""
 
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.steps = cells.steps
+        self._dialect = cells.steps.dialect
 
-def condition(formula: str, table: Table) -> str:
-    return _truth(_value_of(formula, table))
+    def number(self, node: Node) -> str:
+        match node:
+            case nodes.Number():
+                return double(self._dialect.limit(node.value))
+            case Cell(kind="date"):
+                return self.cells.day(node.column)
+            case Cell():
+                return self.cells.as_meant(self.cells.number(node.column))
+            case nodes.Parsed(cell=Cell(column=column, coded=True)):
+                return self.cells.number(column, is_word=self.cells.spelling(column).is_word)
+            case nodes.Parsed(kind="number"):
+                return self.cells.number(node.cell.column)
+            case nodes.Parsed():
+                raise InputError(
+                    f"A formula compares a date with the column {node.cell.column!r}, which holds text. A database "
+                    "cannot read dates from text as the library does. Fit the policy with dates in that column."
+                )
+            case nodes.Arithmetic():
+                operands = [self.number(each) for each in node.operands]
+                return self.steps.shallow("number", self._arithmetic(node.function, *operands))
+        truth = self.steps.let("truth", self.condition(node))
+        return double(case([(truth, "1"), (f"NOT {truth}", "0")]))
 
+    def condition(self, node: Node) -> str:
+        return self.steps.shallow("truth", f"({self._condition(node)})")
 
-def _value_of(formula: str, table: Table) -> _Value:
-    return _value(syntax_of(parse(formula, table.schema.names)), table)
+    def _condition(self, node: Node) -> str:
+        match node:
+            case nodes.Comparison():
+                return f"{self.number(node.left)} {_TESTS[node.test]} {self.number(node.right)}"
+            case nodes.Joined():
+                join = all_of if node.word == "and" else any_of
+                return join([self.condition(each) for each in node.conditions])
+            case nodes.Not():
+                return f"NOT {self.condition(node.condition)}"
+            case nodes.AmongNumbers():
+                side = self.steps.let("number", self.number(node.side))
+                return among(side, map(self._dialect.limit, sorted(node.numbers)))
+            case nodes.AmongCategories():
+                return self._among_categories(node)
+            case nodes.TextComparison():
+                return self._texts_compared(node)
+            case nodes.IsEmpty():
+                return self._is_empty(node.side)
+            case nodes.Flag():
+                flag = self.steps.let("flag", self.number(node.number))
+                columns = sorted({each.column for each in node.walk() if isinstance(each, Cell)})
+                self.cells.give_up(f"{flag} NOT IN (0, 1)", f"{', '.join(columns) or 'a condition'} is not 0 or 1")
+                return f"{flag} = 1"
+        raise AssertionError(f"{node} is not a typed condition.")
 
+    def _arithmetic(self, function: str, a: str, b: str = "") -> str:
+        """Where a database would fail or give NULL, as on a division by 0, give the infinity that the library does."""
+        dialect = self._dialect
+        if function in ("+", "-", "*"):
+            return dialect.without_nan(f"{a} {function} {b}")
+        if function in ("negative", "abs"):
+            return f"ABS({a})" if function == "abs" else f"(0 - {a})"
 
-def _number(value: _Value) -> str:
-    if value.kind == "text":
-        return f"CAST(NULLIF({value.sql}, '') AS DOUBLE PRECISION)"
-    return case([(value.sql, "1e0"), (f"NOT {value.sql}", "0e0")]) if value.kind == "truth" else value.sql
+        a = self.steps.let("number", a)
+        infinity = dialect.infinity
+        if function == "exp":
+            return case([(f"{a} > {_MAX_EXPONENT}", infinity), (f"{a} < {_MIN_EXPONENT}", "0")], f"EXP({a})")
+        if function == "log":
+            return case([(f"{a} > 0", f"LN({a})"), (f"{a} = 0", f"0 - {infinity}")])
 
+        b = self.steps.let("number", b)
+        if function == "/":
+            by_zero = case([(f"{a} > 0", infinity), (f"{a} < 0", f"0 - {infinity}")])
+            return case([(f"{b} = 0", by_zero)], dialect.without_nan(f"{a} / {b}"))
+        if function == "min":
+            return case([(f"{a} <= {b}", a), (f"{a} > {b}", b)])
+        assert function == "max"
+        return case([(f"{a} <= {b}", b), (f"{a} > {b}", a)])
 
-def _truth(value: _Value) -> str:
-    return value.sql if value.kind == "truth" else f"({_number(value)} <> 0)"
+    def _is_empty(self, side: Node) -> str:
+        match side:
+            case Text():
+                return "FALSE" if side.value else "TRUE"
+            case Cell(column=column) if self.cells.schema.kind[column] in ("text", "empty"):
+                return f"{self.cells.sure(column, self.cells.spelling(column).category)} = ''"
+        return f"{self.number(side)} IS NULL"
 
+    def _among_categories(self, node: nodes.AmongCategories) -> str:
+        identity = category if node.exact else as_code
+        if isinstance(node.side, Text):
+            side = self._dialect.text(identity(node.side.value))
+            return self._dialect.among_texts(f"NULLIF({side}, '')", sorted(node.keys))
+        column = node.side.column
+        groups = self.cells.spelling(column).vocabulary.grouped(lambda cell: identity(cell) in node.keys, False)
+        return self._dialect.among_texts(f"NULLIF({self.cells.key(column)}, '')", groups.get(True, []))
 
-def _value(node: ast.expr, table: Table) -> _Value:
-    match node:
-        case ast.Constant(value=str(written)):
-            return _Value(text(written.strip()), "literal", written.strip())
-        case ast.Constant(value=int(constant) | float(constant)):
-            return _Value(f"CAST({number(constant)} AS DOUBLE PRECISION)", "number")
-        case ast.Name(id=column):
-            column = find(column, table.schema.names)
-            return _Value(table.cell(column), table.schema.kind[column], column)
-        case ast.UnaryOp(op=ast.Not()):
-            return _Value(f"(NOT {_truth(_value(node.operand, table))})", "truth")
-        case ast.BoolOp():
-            return _joined(_OPERATORS[type(node.op)], [_truth(_value(each, table)) for each in node.values])
-        case ast.Compare():
-            sides = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
-            return _joined(" AND ", [_comparison(op, *pair, table) for op, pair in sides])
-    return _Value(_arithmetic(node, table), "number")
+    def _texts_compared(self, node: nodes.TextComparison) -> str:
+        is_equality = node.test in ("==", "!=")
+        left, right = (self._comparable(side, is_equality, node.exact) for side in (node.left, node.right))
+        for side in (node.left, node.right):
+            if isinstance(side, Cell):
+                # Two cells that are the same so far would be folded alike, whatever their letters.
+                is_unsure = f"{self.cells.spelling(side.column).is_foreign} AND {left} <> {right}"
+                self.cells.give_up(is_unsure, f"{side.column} has a letter that the query cannot compare")
+        return f"{left} {_TESTS[node.test]} {right}"
 
-
-def _joined(operator: str, conditions: list[str]) -> _Value:
-    return _Value(f"({operator.join(conditions) or 'FALSE'})", "truth")
-
-
-def _arithmetic(node: ast.expr, table: Table) -> str:
-    """Where a database would fail or give NULL, as on a division by 0, give the infinity that the library does."""
-    operands = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-    a, b, *_ = [*(_number(_value(each, table)) for each in operands if isinstance(each, ast.expr)), ""]
-    endless = table.infinity
-    match node:
-        case ast.BinOp(op=ast.Div()):
-            by_zero = case([(f"{a} > 0", endless), (f"{a} < 0", f"0 - {endless}")])
-            return case([(f"{b} = 0", by_zero)], f"{a} / {b}")
-        case ast.BinOp():
-            return f"({a} {_OPERATORS[type(node.op)]} {b})"
-        case ast.Call(func=ast.Name(id="min" | "max" as function)):
-            return case([(f"{a} <= {b}", a if function == "min" else b), (f"{a} > {b}", b if function == "min" else a)])
-        case ast.Call(func=ast.Name(id="exp")):
-            return case([(f"{a} > 709", endless), (f"{a} < -700", "0")], f"EXP({a})")
-        case ast.Call(func=ast.Name(id="log")):
-            return case([(f"{a} > 0", f"LN({a})"), (f"{a} = 0", f"0 - {endless}")])
-    return f"ABS({a})" if isinstance(node, ast.Call) else f"(0 - {a})"
-
-
-def _comparison(op: ast.cmpop, left: ast.expr, right: ast.expr, table: Table) -> str:
-    first = _value(left, table)
-    match op, right:
-        case _, ast.Constant(value=None | "") if isinstance(op, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
-            empty = f"({first.sql} = '')" if first.kind in ("text", "literal") else f"({first.sql} IS NULL)"
-            return empty if isinstance(op, ast.Is | ast.Eq) else f"(NOT {empty})"
-        case ast.In() | ast.NotIn(), _:
-            listing = right.elts if isinstance(right, ast.Tuple | ast.List | ast.Set) else [right]
-            among = _joined(" OR ", [_comparison(ast.Eq(), left, item, table) for item in listing]).sql
-            return among if isinstance(op, ast.In) else f"(NOT {among})"
-    sides = (first, _value(right, table))
-    operator = _OPERATORS[type(op)]
-    kinds = {side.kind for side in sides}
-    if "empty" in kinds:
-        return "(0 = NULL)"
-    if first.kind == "text" and operator in ("=", "<>") and isinstance(right, ast.Constant):
-        return f"({_is_category(first, texts_in('', [right.value])[0], table)} {operator} TRUE)"
-    if kinds <= {"text", "literal"}:
-        order = ' COLLATE "C"' * (table.dialect == "postgresql")
-        return f"({_folded(sides[0], table)} {operator} {_folded(sides[1], table)}{order})"
-    read = days_in if "date" in kinds else numbers_in
-    a, b = (number(read("", [side.source])[0]) if side.kind == "literal" else _number(side) for side in sides)
-    return f"({a} {operator} {b})"
-
-
-def _folded(value: _Value, table: Table) -> str:
-    return text(fold(value.source)) if value.kind == "literal" else f"NULLIF({table.key(value.sql)}, '')"
-
-
-def _is_category(value: _Value, category: str, table: Table) -> str:
-    """Test for a category as the rule spells it, as a number would, or as the policy has seen it spelt."""
-    if value.source in table.schema.exact:
-        return f"({_folded(value, table)} IN ({', '.join(sorted(keys_of(category, exact=True)))}))"
-    known = (each for each in table.spellings.get(value.source, {}).values() if as_code(each) == as_code(category))
-    keys = {key for spelling in (category, as_code(category), *known) for key in keys_of(spelling)}
-    return f"({_folded(value, table)} IN ({', '.join(sorted(keys))}))"
+    def _comparable(self, side: Cell | Text, is_equality: bool, exact: bool) -> str:
+        """One side of a comparison of texts; NULL where it is empty."""
+        if isinstance(side, Text):
+            return f"NULLIF({self._dialect.text(fold(side.value))}, '')"
+        column = side.column
+        spelling = self.cells.spelling(column)
+        if is_equality and not exact:
+            return f"NULLIF({self.cells.sure(column, spelling.code)}, '')"
+        cell = self.cells.sure(column, spelling.respelt)
+        return f"NULLIF({cell if is_equality else self._dialect.lower(cell)}, '')"

@@ -1,138 +1,171 @@
-"""A scorecard's logit, and a points scorecard's points, in SQL."""
+"""A described score in SQL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from onesided.data.cases import PRIOR
-from onesided.export.sql.writing import Step, Table, case, keys_of, number, total
-from onesided.models.scorecard.basis import Basis
-from onesided.models.scorecard.encoding import source_of
-from onesided.models.scorecard.fitted import FittedScorecard
+from onesided.data.formulas.nodes import Node
+from onesided.data.prior import MIN_PROBABILITY
+from onesided.export.description import Description
+from onesided.export.scores import CategoryBins, Curve, Logit, NumberBins, Points, Shift
+from onesided.export.sql.cells import Cells
+from onesided.export.sql.formulas import Formulas
+from onesided.export.sql.writing import Dialect, among, case, double, number, total
 from onesided.models.scorecard.inputs import Input
-from onesided.models.scorecard.points import PointsScorecard
 from onesided.models.scorecard.trees import Trees
-from onesided.utils.arrays import Floats
 
 
-def cells(table: Table, inputs: Iterable[Input]) -> Step:
-    """The first step, which reads each cell that the inputs need."""
-    columns = dict.fromkeys(each.column for each in inputs if each.column is not None)
-    read = {_cell(table, n): table.key(table.cell(n)) if n in table.schema.textual else table.cell(n) for n in columns}
-    return read or {"nothing_to_read": "0"}
+class Score(NamedTuple):
+    """A case's logit; and for a points scorecard its points, in all and by column."""
+
+    logit: str
+    points: str | None
+    parts: dict[str, str]
 
 
-def logit(scorecard: FittedScorecard, table: Table, prior: str | None) -> Iterator[Step]:
-    """The steps from the cells to `logit`: the inputs, what products need of them, and the sum. `prior` is a logit."""
-    layout = scorecard.layout
-    basis = scorecard.layout.basis
-    weights = scorecard.posterior.weights.astype(float)
-    inputs = layout.inputs(table.schema).each
-    numeric = len(basis.schema.numeric)
-    count = len(basis.names)
-    first = {"start": number(scorecard.offset)}
-    second = dict[str, str]()
-    terms = [f"start + {number(weights[len(basis)])}"]
-    for j, each in enumerate(inputs):
-        if j < count and basis.names[j] == PRIOR:
-            first[f"x{j}"] = str(prior)
-        elif numeric <= j < count:  # Trees see a category as its effect.
-            first[f"x{j}"] = _mapped(each, table, lambda at: scorecard.effects[int(at)])
-            first[f"w{j}"] = _mapped(each, table, lambda at: weights[int(at)])
-            terms.append(f"w{j}")
-        else:
-            first[f"x{j}"] = _mapped(each, table, float)
-    first["start"] = f"COALESCE({prior}, {first['start']})" if prior else first["start"]
-    for j in range(numeric):
-        own = slice(*basis.starts[j : j + 2])
-        knots, features = _at_knots(basis, j)
-        terms.append(_piecewise(f"x{j}", knots, features[:, own] @ weights[own], steps=basis.steps))
-        summed = own.stop - 2
-        if summed in basis.pairs:
-            second[f"s{summed}"] = _piecewise(f"x{j}", knots, features[:, summed], steps=basis.steps)
-    products = weights[basis.starts[-1] : len(basis)] * basis.product_scale
-    terms += [f"{number(weight)} * s{a} * s{b}" for (a, b), weight in zip(basis.pairs, products, strict=True)]
-    for k, (segment, shift) in enumerate(zip(layout.segments, weights[layout.shifts] * layout.scales, strict=True)):
-        terms.append(case([(_inside(f"x{count + k}", *segment.bounds), number(shift))], "0"))
-    terms += [_tree(scorecard.trees, root)[0] for root in scorecard.trees.roots] if scorecard.trees else []
-    yield {alias: f"CAST({value} AS DOUBLE PRECISION)" for alias, value in first.items()}
-    yield from (second, {"logit": total(terms)})
+def score_of(description: Description, formulas: Formulas) -> Score:
+    if isinstance(description.score, Points):
+        return _points(description.score, formulas.cells)
+    prior = _prior(description.prior, formulas) if description.prior else "NULL"
+    return Score(_logit(description.score, formulas.cells, prior), None, {})
 
 
-def points(model: PointsScorecard, table: Table) -> dict[str, str]:
-    """The whole points of each of the user's columns."""
-    basis = model.scorecard.layout.basis
-    parts = defaultdict[str, list[str]](list)
-    for j, (column, each) in enumerate(zip(basis.names, model.scorecard.layout.inputs(table.schema).each, strict=True)):
-        start, stop = basis.starts[j : j + 2]
-        if column in basis.schema.textual:
-            sql = _mapped(each, table, lambda at: model.bin_points[int(at)], str)
-        else:
-            cell = f"CAST({_mapped(each, table, float)} AS DOUBLE PRECISION)"
-            sql = _piecewise(cell, basis.knots[start : stop - 1], model.bin_points[start:stop], steps=True, written=str)
-        parts[source_of(column)].append(sql)
-    return {column: total(terms) for column, terms in parts.items()}
+def p_good_of(logit: str) -> str:
+    """PostgreSQL refuses an exponential that overflows, so the ends are cut off."""
+    return case([(f"{logit} < -600", "0"), (f"{logit} > 600", "1")], f"1 / (1 + EXP(0 - {logit}))")
 
 
-def _cell(table: Table, column: str) -> str:
-    return f"c{table.schema.names.index(column)}"
+def _number_in(column: str, cells: Cells) -> str:
+    """The cell that a version reads as a number. It was trained on another kind only if the column was then empty."""
+    match cells.schema.kind.get(column):
+        case "number":
+            return cells.number(column)
+        case "date":
+            return cells.day(column)
+        case "empty":
+            return cells.number_or_word(column)
+    return double("NULL")
 
 
-def _mapped(each: Input, table: Table, then: Callable[[float], Any], written: Callable[[Any], str] = number) -> str:
-    """An input, with the function `then` applied to what its table gives."""
-    cell = "" if each.column is None else _cell(table, each.column)
-    otherwise = cell if each.default is None else written(then(each.default))
+def _points(score: Points, cells: Cells) -> Score:
+    steps = cells.steps
+    parts = {}
+    for bins in score.columns:
+        sql = _category_points(bins, cells) if isinstance(bins, CategoryBins) else _number_points(bins, cells)
+        parts[bins.column] = steps.let(f"points {bins.column}", sql)
+    points = steps.let("points", total([str(score.base), *parts.values()]))
+    above_base = f"({double(points)} - {number(score.base_score)}) / {number(score.per_logit)}"
+    return Score(steps.let("logit", f"{number(np.log(score.base_odds))} + {above_base}"), points, parts)
+
+
+def _category_points(bins: CategoryBins, cells: Cells) -> str:
+    key = cells.key(bins.column)
+    groups = cells.spelling(bins.column).vocabulary.grouped(bins.points.__getitem__, bins.points.default)
+    branches = [(cells.steps.dialect.among_texts(key, keys), str(points)) for points, keys in groups.items()]
+    return case(branches, str(bins.points.default))
+
+
+def _number_points(bins: NumberBins, cells: Cells) -> str:
+    limit = cells.steps.dialect.limit
+    cell = _number_in(bins.column, cells)
+    *lower, highest = bins.ranges
+    branches = [
+        (f"{cell} IS NULL", str(bins.empty)),
+        *((f"{cell} = {limit(code)}", str(points)) for code, points in bins.codes.items()),
+        *((f"{cell} < {limit(each.high)}", str(each.points)) for each in lower),
+    ]
+    return case(branches, str(highest.points))
+
+
+def _prior(formula: Node, formulas: Formulas) -> str:
+    """The prior as a logit, as `with_prior` gives it."""
+    steps = formulas.steps
+    given = steps.let("prior", formulas.number(formula))
+    formulas.cells.give_up(f"{given} NOT BETWEEN 0 AND 1", "prior is not from 0 to 1")
+    low = number(MIN_PROBABILITY)
+    high = number(1 - MIN_PROBABILITY)
+    kept = steps.let("prior", case([(f"{given} < {low}", low), (f"{given} > {high}", high)], given))
+    return steps.let("prior", f"LN({kept} / (1 - {kept}))")
+
+
+def _logit(score: Logit, cells: Cells, prior: str) -> str:
+    steps = cells.steps
+    dialect = steps.dialect
+    inputs = [
+        steps.let("x", double(prior if each.column == PRIOR else _looked_up(each, cells))) for each in score.inputs
+    ]
+
+    def factor(curve: Curve) -> str:
+        return steps.let("factor", double(_curve(curve, inputs[curve.input], dialect)))
+
+    terms = [double(f"COALESCE({prior}, {number(score.offset)})"), number(score.intercept)]
+    terms += [_looked_up(each, cells) for each in score.categories]
+    terms += [_curve(curve, inputs[curve.input], dialect) for curve in score.curves]
+    terms += [f"{number(weight)} * {factor(a)} * {factor(b)}" for weight, a, b in score.products]
+    terms += [_shift(shift, inputs[shift.input], dialect) for shift in score.shifts]
+    if score.trees:
+        terms += [_tree(score.trees, root, inputs)[0] for root in score.trees.roots]
+    return steps.let("logit", total(terms))
+
+
+def _looked_up(each: Input, cells: Cells) -> str:
+    dialect = cells.steps.dialect
+    column = each.column
+    if column is None:
+        return number(np.nan if each.default is None else each.default)
+    if each.default is not None and column in cells.schema.textual:
+        otherwise = number(each.default)
+        groups = cells.spelling(column).vocabulary.grouped(lambda cell: number(each.table[cell]), otherwise)
+        key = cells.key(column)
+        return case(((dialect.among_texts(key, keys), result) for result, keys in groups.items()), otherwise)
+
+    cell = _number_in(column, cells)
+    otherwise = cell if each.default is None else number(each.default)
     alike = defaultdict[str, list[str]](list)
     for value, found in each.table.items():
-        if value == value and (result := written(then(found))) != otherwise:
-            alike[result] += sorted(keys_of(value)) if isinstance(value, str) else [number(value)]
-    return case(((f"{cell} IN ({', '.join(values)})", result) for result, values in alike.items()), otherwise)
+        if not (isinstance(value, str) or np.isnan(value)):
+            alike[number(found)].append(dialect.limit(value))
+    alike.pop(otherwise, None)
+    return case(((among(cell, values), result) for result, values in alike.items()), otherwise)
 
 
-def _at_knots(basis: Basis, j: int) -> tuple[Floats, Floats]:
-    """A numeric column's knots, and the features of a case at each of them, and then of one that is empty there."""
-    knots = basis.knots[basis.starts[j] : basis.starts[j + 1] - 1]
-    inputs = np.zeros((len(knots) + 1, len(basis.names)))
-    inputs[:, len(basis.schema.numeric) :] = basis.starts[len(basis.schema.numeric) : -1]
-    inputs[:, j] = [*knots, np.nan]
-    return knots, basis.expand_inputs(inputs)[0].astype(float)
+def _curve(curve: Curve, x: str, dialect: Dialect) -> str:
+    branches = [(f"{x} IS NULL", number(curve.empty))]
+    if not curve.steps:
+        branches.append((f"{x} < {number(curve.knots[0])}", number(curve.values[0])))
+    for (low, high), (value, next_value) in zip(pairwise(curve.knots), pairwise(curve.values), strict=True):
+        if curve.steps:
+            branches.append((f"{x} < {dialect.limit(high)}", number(value)))
+        else:
+            rise = f"({x} - {number(low)}) / {number(high - low)} * {number(next_value - value)}"
+            branches.append((f"{x} < {number(high)}", f"{number(value)} + {rise}"))
+    return case(branches, number(curve.values[-1]))
 
 
-def _piecewise(x: str, knots: Floats, values: Any, *, steps: bool, written: Callable[[Any], str] = number) -> str:
-    """A function with these `values` at the knots, and the last of them for NULL. Beyond the knots it is flat."""
-
-    def branches() -> Iterator[tuple[str, str]]:
-        yield f"{x} IS NULL", written(values[-1])
-        yield from [] if steps else [(f"{x} < {number(knots[0])}", written(values[0]))]
-        for low, high, value, after in zip(knots, knots[1:], values, values[1:], strict=False):
-            rise = f" + ({x} - {number(low)}) / {number(high - low)} * {number(after - value)}"
-            if not steps or value != after:
-                yield f"{x} < {number(high)}", written(value) + rise * (not steps)
-
-    return case(branches(), written(values[-2]))
+def _shift(shift: Shift, x: str, dialect: Dialect) -> str:
+    if np.isnan(shift.low):
+        inside = f"{x} IS NULL"
+    else:
+        inside = f"{x} >= {dialect.limit(shift.low)} AND {x} < {dialect.limit(shift.high)}"
+    return case([(inside, number(shift.by))], "0")
 
 
-def _inside(x: str, low: float, high: float) -> str:
-    if np.isnan(low):
-        return f"{x} IS NULL"
-    limits = [f"{x} {test} {number(limit)}" for test, limit in ((">=", low), ("<", high)) if np.isfinite(limit)]
-    return " AND ".join(limits) or f"{x} IS NOT NULL"
-
-
-def _tree(trees: Trees, node: int) -> tuple[str, int]:
+def _tree(trees: Trees, node: int, inputs: list[str]) -> tuple[str, int]:
     """The tree below a node, and its number of leaves. Only the smaller side of a split nests, so it stays shallow."""
     child = int(trees.child[node])
     if not child:
         return number(trees.value[node]), 1
-    x = f"x{trees.column[node]}"
-    limit = number(trees.threshold[node])
-    empty_right = trees.empty_goes_right[node]
-    left, lefts = _tree(trees, child)
-    right, rights = _tree(trees, child + 1)
-    test, takes_empty, small, large = (
-        (">", empty_right, right, left) if rights < lefts else ("<=", not empty_right, left, right)
-    )
+    left, left_leaves = _tree(trees, child, inputs)
+    right, right_leaves = _tree(trees, child + 1, inputs)
+    tests_for_right = right_leaves < left_leaves
+    small, large = (right, left) if tests_for_right else (left, right)
+
+    x = inputs[trees.column[node]]
+    test = f"{x} {'>' if tests_for_right else '<='} {number(trees.threshold[node])}"
+    if trees.empty_goes_right[node] == tests_for_right:
+        test += f" OR {x} IS NULL"
     rest = large.removeprefix("CASE") if large.startswith("CASE") else f" ELSE {large} END"
-    return f"CASE WHEN {x} {test} {limit}{f' OR {x} IS NULL' * bool(takes_empty)} THEN {small}{rest}", lefts + rights
+    return f"CASE WHEN {test} THEN {small}{rest}", left_leaves + right_leaves

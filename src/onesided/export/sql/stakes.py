@@ -1,92 +1,102 @@
-"""Each case's gain and loss in SQL. Both are NULL where the library would refuse the case."""
+"""Each case's gain and loss in SQL. The query gives up on a case whose stakes the library would refuse."""
 
-from collections.abc import Iterator
+import numpy as np
 
+from onesided.data.formulas.nodes import Node, Number
 from onesided.data.loan_terms import MAX_RATE
-from onesided.data.units import DAYS_IN, MONTH, split_unit
-from onesided.export.sql.formulas import amount
-from onesided.export.sql.writing import Step, Table, case, number, total
-from onesided.training.payoff import Loans, Payoff
+from onesided.data.maturities import MAX_DAYS
+from onesided.data.units import MONTH
+from onesided.export.description import LoanStakes, StatedStakes
+from onesided.export.sql.formulas import Formulas
+from onesided.export.sql.writing import case, double, number, total
+from onesided.options.declare import MAX_MONEY
 from onesided.training.payoff.contracts import MIN_PERIODIC_RATE
 from onesided.training.payoff.repayment import boundaries
 from onesided.utils.arrays import Floats
 
 
-def steps(payoff: Payoff, table: Table) -> Iterator[Step]:
-    """After these steps there are the columns `gain` and `loss`."""
-    if isinstance(payoff, Loans):
-        yield from _of_loans(payoff, table)
-    else:
-        gain, loss = (_money(formula, table) for formula in payoff.formulas)
-        yield {"gain": gain, "loss": loss}
+def gain_and_loss(stakes: StatedStakes | LoanStakes, formulas: Formulas) -> tuple[str, str]:
+    if isinstance(stakes, LoanStakes):
+        return _of_loans(stakes, formulas)
+    return _money("gain", stakes.gain, formulas), _money("loss", stakes.loss, formulas)
 
 
-def _money(formula: float | str | None, table: Table) -> str:
-    sql = amount(formula or 0.0, table)
-    return case([(f"{sql} >= 0", sql)]) if isinstance(formula, str) else f"CAST({sql} AS DOUBLE PRECISION)"
+def break_even(gain: str, loss: str) -> str:
+    """The logit that a case must reach to pay, as `threshold_of` gives it."""
+    branches = [
+        (f"{gain} > 0 AND {loss} > 0", f"LN({loss}) - LN({gain})"),
+        (f"{gain} > 0", "-100"),
+        (f"{loss} > 0", "100"),
+    ]
+    return case(branches, "0")
 
 
-def _of_loans(loans: Loans, table: Table) -> Iterator[Step]:
-    """This follows `Loans` and `Contracts`."""
+def _money(option: str, formula: Node, formulas: Formulas) -> str:
+    amount = formulas.steps.let(option, formulas.number(formula))
+    if isinstance(formula, Number) and 0 <= formula.value < MAX_MONEY:
+        return amount
+    return _usable(option, amount, f"{amount} >= 0 AND {amount} < {number(MAX_MONEY)}", formulas)
+
+
+def _usable(option: str, value: str, is_in_range: str, formulas: Formulas) -> str:
+    """The value where it is in range. Elsewhere it is NULL, so that no sum fails on it."""
+    usable = formulas.steps.let(option, case([(is_in_range, value)]))
+    formulas.cells.give_up(f"{usable} IS NULL", f"{option} is empty or out of range")
+    return usable
+
+
+def _of_loans(loans: LoanStakes, formulas: Formulas) -> tuple[str, str]:
+    """This follows `Loans` and `Contracts`. Ages are in months, and sums are shares of the amount."""
+    let = formulas.steps.let
     repayment = loans.repayment
-    interest, percent = split_unit(str(loans.interest), table.schema.names)
-    term, unit = split_unit(str(loans.term), table.schema.names)
-    yield {
-        "lent": _money(loans.amount, table),
-        "upfront": f"{_money(loans.fee, table)} - {_money(loans.cost_per_loan, table)}",
-        "yearly": f"{amount(interest, table)} / {number(100 if percent else 1)}",
-        "written_term": f"{amount(term, table)} * {number(DAYS_IN[unit or 'month'] / MONTH)}",
-    }
-    refused = f"s.yearly < 0 OR s.yearly >= {number(MAX_RATE if percent else 1)}"
-    yield {
-        "months": case([("s.written_term > 0", "s.written_term")]),
-        "gap": case([("s.written_term >= 1", "1e0"), ("s.written_term > 0", "s.written_term")]),
-    }
-    yield {
-        "own_rate": case([(refused, "NULL")], _periodic("s.yearly")),
-        "funds_rate": _periodic(number(loans.cost_of_funds)),
-    }
+    amount = _money("amount", loans.amount, formulas)
+    fee = _money("fee", loans.fee, formulas)
+    cost = _money("cost_per_loan", loans.cost_per_loan, formulas)
+
+    rate = let("interest", f"{formulas.number(loans.interest)} / {100 if loans.in_percent else 1}")
+    rate = _usable("interest", rate, f"{rate} >= 0 AND {rate} < {MAX_RATE if loans.in_percent else 1}", formulas)
+    days = let("days", f"{formulas.number(loans.term)} * {number(loans.days_in_unit)}")
+    days = _usable("term", days, f"{days} > 0 AND {days} < {number(MAX_DAYS)}", formulas)
+    term = let("term", f"{days} / {number(MONTH)}")
+    period = let("period", case([(f"{term} >= 1", "1")], term))
+
+    def periodic(yearly: str) -> str:
+        each = f"{yearly} / 12 * {period}"
+        least = number(MIN_PERIODIC_RATE)
+        return let("rate", case([(f"{each} < {least}", least)], each))
+
+    def annuity(periodic_rate: str, months: str) -> str:
+        growth = f"{months} / {period} * LN(1 + {periodic_rate})"
+        left = case([(f"{growth} > 600", "0")], f"EXP(0 - {growth})")
+        return f"((1 - {left}) / {periodic_rate})"
 
     def age(shares: Floats) -> str:
-        likes = zip(boundaries(repayment.terms), shares, strict=False)
-        share = case(((f"s.months <= {number(most)}", number(share)) for most, share in likes), number(shares[-1]))
-        return f"s.months * ({share})"
+        """The age at an ending, given its share of the term for each kind of term."""
+        kinds = zip(boundaries(repayment.terms), shares, strict=False)
+        share = case(((f"{term} <= {number(most)}", number(share)) for most, share in kinds), number(shares[-1]))
+        return let("age", f"{term} * ({share})")
 
-    strata = range(repayment.repaid_at.shape[1])
-    yield (
-        {"instalment": f"1 / {_annuity('s.own_rate', 's.months')}"}
-        | {f"repaid{k}": age(repayment.repaid_at[:, k]) for k in strata}
-        | {f"failed{k}": age(repayment.failed_at[:, k]) for k in strata}
-    )
+    def paid_before_default(failed_at: str) -> str:
+        due = f"{failed_at} - {number(repayment.lag)}"
+        last = f"{term} - 1"
+        return let("paid", case([(f"{due} < 0 OR {last} < 0", "0e0"), (f"{due} > {last}", last)], due))
 
-    def paid_before_default(age: str) -> str:
-        due = f"{age} - {number(repayment.lag)}"
-        last = "s.months - 1"
-        return case([(f"{due} < 0 OR {last} < 0", "0e0"), (f"{due} > {last}", last)], due)
+    own_rate = periodic(rate)
+    funds_rate = periodic(double(number(loans.cost_of_funds)))
 
-    yield {f"paid{k}": paid_before_default(f"s.failed{k}") for k in strata}
-
-    def cash(paid: str, share_of_balance: float, age: str) -> str:
-        funds = loans.cost_of_funds / 12
-        instalments = _annuity("s.funds_rate", paid)
-        balance = _annuity("s.own_rate", f"(s.months - {paid})")
-        discount = f"EXP(0 - {age} * LN(CAST({number(1 + funds)} AS DOUBLE PRECISION)))"
-        return f"{instalments} + {number(share_of_balance)} * {balance} * {discount}"
+    def cash(paid: str, share_of_balance: float, ended_at: str) -> str:
+        """The present value, in instalments, of those paid and of a share of the balance."""
+        balance = annuity(own_rate, f"({term} - {paid})")
+        discount = f"EXP(0 - {ended_at} * {number(np.log1p(loans.cost_of_funds / 12))})"
+        return f"{annuity(funds_rate, paid)} + {number(share_of_balance)} * {balance} * {discount}"
 
     def worth(endings: list[str]) -> str:
-        return f"(s.lent * (s.instalment * {total(endings)} / {len(endings)} - 1) + s.upfront)"
+        mean = f"{total(endings)} / {len(endings)}"
+        return let("worth", f"{amount} * ({mean} / {annuity(own_rate, term)} - 1) + {fee} - {cost}")
 
-    if_good = worth([cash(f"s.repaid{k}", 1, f"s.repaid{k}") for k in strata])
-    if_bad = worth([cash(f"s.paid{k}", repayment.recovery, f"s.failed{k}") for k in strata])
-    yield {"gain": if_good, "if_bad": if_bad}
-    yield {"loss": case([("s.if_bad > s.gain", "0 - s.gain")], "0 - s.if_bad")}
-
-
-def _periodic(yearly: str) -> str:
-    rate = f"{yearly} / 12 * s.gap"
-    least = number(MIN_PERIODIC_RATE)
-    return f"CAST({case([(f'{rate} < {least}', least)], rate)} AS DOUBLE PRECISION)"
-
-
-def _annuity(rate: str, months: str) -> str:
-    return f"((1 - EXP(0 - {months} / s.gap * LN(1 + {rate}))) / {rate})"
+    repaid_at = list(map(age, repayment.repaid_at.T))
+    failed_at = list(map(age, repayment.failed_at.T))
+    gain = worth([cash(each, 1, each) for each in repaid_at])
+    if_bad = worth([cash(paid_before_default(each), repayment.recovery, each) for each in failed_at])
+    loss = let("loss", case([(f"{if_bad} > {gain}", f"0 - {gain}")], f"0 - {if_bad}"))
+    return gain, loss

@@ -1,26 +1,20 @@
 """Names, values and small expressions in the SQL of SQLite, PostgreSQL and DuckDB. Users' text stays text."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
-from onesided.data.cases import Schema
-from onesided.io.parsing.labels import fold
 from onesided.utils.errors import InputError, unknown
 
 DIALECTS = ("sqlite", "postgresql", "duckdb")
-Step = dict[str, str]
-"""Some expressions, by the plain names that the query gives them."""
 _TERMS_IN_A_ROW = 40
-"""A longer sum is grouped, since databases limit how deep an expression may be."""
+"""More terms are grouped, since databases limit how deep an expression may be, and how many arguments it may have."""
+_SURE_DECIMALS = 4
 
 
 def name(identifier: str) -> str:
     return _quoted(identifier, '"')
-
-
-def text(value: str) -> str:
-    return _quoted(value, "'")
 
 
 def _quoted(value: str, mark: str) -> str:
@@ -31,8 +25,14 @@ def _quoted(value: str, mark: str) -> str:
 
 def number(value: float) -> str:
     """Write a finite float with an exponent, without which DuckDB would take it for a decimal. NaN is NULL."""
+    if math.isnan(value):
+        return "NULL"
     written = repr(float(value))
-    return "NULL" if math.isnan(value) else written if "e" in written else f"{written}e0"
+    return written if "e" in written else f"{written}e0"
+
+
+def double(sql: str) -> str:
+    return f"CAST({sql} AS DOUBLE PRECISION)"
 
 
 def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
@@ -40,87 +40,122 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
     return f"CASE{whens} ELSE {otherwise} END" if whens else otherwise
 
 
+def among(sql: str, values: Iterable[str]) -> str:
+    listing = ", ".join(values)
+    return f"{sql} IN ({listing})" if listing else f"{sql} <> {sql}"
+
+
 def total(terms: Sequence[str]) -> str:
-    if len(terms) > _TERMS_IN_A_ROW:
-        return total([total(terms[at : at + _TERMS_IN_A_ROW]) for at in range(0, len(terms), _TERMS_IN_A_ROW)])
-    return "(" + ("\n    + ".join(terms) or "0") + ")"
+    return _grouped(terms or ["0"], lambda few: "(" + "\n    + ".join(few) + ")")
 
 
-def expit(logit: str) -> str:
-    """PostgreSQL refuses an exponential that overflows, so the ends are cut off."""
-    return case([(f"{logit} < -700", "0"), (f"{logit} > 700", "1")], f"1 / (1 + EXP(0 - {logit}))")
+def all_of(conditions: Sequence[str]) -> str:
+    return _grouped(conditions or ["TRUE"], lambda few: "(" + " AND ".join(few) + ")")
+
+
+def any_of(conditions: Sequence[str]) -> str:
+    return _grouped(conditions or ["FALSE"], lambda few: "(" + " OR ".join(few) + ")")
+
+
+def _grouped(terms: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
+    if len(terms) <= _TERMS_IN_A_ROW:
+        return join(terms)
+    groups = [join(terms[at : at + _TERMS_IN_A_ROW]) for at in range(0, len(terms), _TERMS_IN_A_ROW)]
+    return _grouped(groups, join)
 
 
 @dataclass(frozen=True)
-class Table:
-    """The user's table in one dialect. The query calls it `t`.
+class Dialect:
+    """What the three databases write differently."""
 
-    Attributes:
-        spellings: As in `ColumnFormats`.
-    """
-
-    dialect: str
-    schema: Schema
-    spellings: Mapping[str, Mapping[str, str]]
+    name: str
 
     def __post_init__(self) -> None:
-        if self.dialect not in DIALECTS:
-            raise unknown("dialect", self.dialect, DIALECTS)
+        if self.name not in DIALECTS:
+            raise unknown("dialect", self.name, DIALECTS)
 
     @property
     def infinity(self) -> str:
-        return "9e999" if self.dialect == "sqlite" else "CAST('Infinity' AS DOUBLE PRECISION)"
+        return "9e999" if self.name == "sqlite" else double("'Infinity'")
 
-    def cell(self, column: str) -> str:
-        """A cell as the library reads it: text, with '' where empty; or a number, with dates as days since 1970."""
-        cell = f"t.{name(column)}"
-        kind = self.schema.kind[column]
-        if kind == "text":
-            return f"COALESCE(CAST({cell} AS TEXT), '')"
-        if kind == "empty":
-            return "CAST(NULL AS DOUBLE PRECISION)"
-        if self.dialect == "sqlite":
-            return f"(JULIANDAY({cell}) - 2440587.5)" if kind == "date" else f"CAST({cell} AS REAL)"
-        if kind == "date":
-            return f"(CAST(EXTRACT(EPOCH FROM {cell}) AS DOUBLE PRECISION) / 86400)"
-        # Going through text lets in booleans, and gives a 32-bit float the digits that it was written with.
-        written = f"REPLACE(REPLACE(CAST({cell} AS TEXT), 'true', '1'), 'false', '0')"
-        return f"NULLIF(CAST({written} AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))"
+    def text(self, value: str) -> str:
+        if self.name == "postgresql" and "\\" in value:  # Only this form is sure to mean the same under all settings.
+            return "E" + _quoted(value.replace("\\", "\\\\"), "'")
+        return _quoted(value, "'")
 
-    def key(self, cell: str) -> str:
-        """Text without its case, stray spaces and final stop, as far as SQL knows those. See `keys_of`."""
-        return f"COALESCE(NULLIF(RTRIM(LOWER(TRIM({cell})), '. '), ''), TRIM({cell}))"
+    def among_texts(self, sql: str, values: Iterable[str]) -> str:
+        return among(sql, map(self.text, values))
 
-    def _chained(self, steps: Iterable[Step], select: str = "") -> str:
-        """Put one SELECT upon another, so that each step can read the columns of those before it."""
-        # An offset keeps the database from pasting a step into each place where it is used.
-        fence = {"sqlite": "\nLIMIT -1 OFFSET 0", "postgresql": "\nOFFSET 0", "duckdb": ""}[self.dialect]
-        for step in steps:
-            listing = ",\n  ".join([*["s.*"] * bool(select), *(f"{sql} AS {column}" for column, sql in step.items())])
-            select = f"SELECT\n  {listing}" + f"\nFROM ({select}{fence}) AS s" * bool(select)
-        return select + fence
+    def limit(self, value: float) -> str:
+        """Write a number that a cell may equal exactly.
 
-    def query(self, source: str, steps: Iterable[Step], outputs: Mapping[str, str]) -> str:
-        """A SELECT of all columns of the table `source`, and of the `outputs` of the steps.
+        SQLite may misread the last bit of a number with many decimals, but it divides whole numbers exactly.
 
-        The steps' own names are kept apart from the table's, so that no column of the user's can stand in for one.
+        >>> Dialect("sqlite").limit(0.45), Dialect("sqlite").limit(0.001234)
+        ('0.45e0', '(1234 / 1e6)')
         """
-        listing = ", ".join(f"r.{column} AS {name(alias)}" for column, alias in outputs.items())
-        if self.dialect == "duckdb":  # It takes minutes to plan a deep LATERAL, but can carry a case along as a struct.
-            rows = self._chained(steps, f"SELECT onesided_case AS t FROM {source} AS onesided_case")
-            return f"SELECT t.*, {listing}\nFROM ({rows}) AS r\n"
-        row = self._chained(steps)
-        if self.dialect == "postgresql":
-            return f"SELECT t.*, {listing}\nFROM {source} AS t, LATERAL ({row}) AS r\n"
-        # SQLite has no LATERAL, but lets a function that returns a table read the case.
-        listing = ", ".join(f"JSON_EXTRACT(r.value, '$[{k}]') AS {name(n)}" for k, n in enumerate(outputs.values()))
-        cells = ", ".join(f"s.{column}" for column in outputs)
-        packed = f"SELECT JSON_ARRAY(JSON_ARRAY({cells})) FROM ({row}) AS s"
-        return f"SELECT t.*, {listing}\nFROM {source} AS t, JSON_EACH(({packed})) AS r\n"
+        if math.isinf(value):
+            return self.infinity if value > 0 else f"(0 - {self.infinity})"
+        if self.name != "sqlite" or math.isnan(value):
+            return number(value)
+        written = Decimal(repr(float(value)))
+        decimals = -int(written.as_tuple().exponent)
+        digits = int(written.scaleb(decimals))
+        both_are_exact = abs(digits) < 2**53 and decimals <= 22
+        return f"({digits} / 1e{decimals})" if decimals > _SURE_DECIMALS and both_are_exact else number(value)
 
+    def without_nan(self, sql: str) -> str:
+        """NULL for NaN, which PostgreSQL and DuckDB take to be above every number."""
+        nan = double("'NaN'")
+        return f"({sql})" if self.name == "sqlite" else f"NULLIF({sql}, {nan})"
 
-def keys_of(category: str, *, exact: bool = False) -> set[str]:
-    """What `Table.key` may make of a category, as SQL. Databases differ on the case of letters beyond ASCII."""
-    forms = {category.encode().lower().decode(), category.lower(), fold(category)}
-    forms |= {f"{category}.0"} if category.removeprefix("-").isdecimal() and not exact else set()
-    return {text(form.rstrip(". ") or form) for form in forms}
+    def least(self, terms: Sequence[str]) -> str:
+        """The least of some numbers, none of which is NULL."""
+        function = "MIN" if self.name == "sqlite" else "LEAST"
+        return _grouped(terms, lambda few: f"{function}({', '.join(few)})" if len(few) > 1 else few[0])
+
+    def rounded(self, sql: str, digits: int) -> str:
+        """A number, rounded to so many significant digits."""
+        if self.name == "postgresql":
+            return double(f"TO_CHAR({sql}, '9.{'9' * (digits - 1)}EEEE')")
+        return double(f"PRINTF('%.{digits - 1}e', {sql})")
+
+    def as_text(self, cell: str) -> str:
+        """A cell of any type as text that compares by its characters alone, with '' for NULL."""
+        collation = "BINARY" if self.name == "sqlite" else '"C"'
+        return f"COALESCE(CAST({cell} AS TEXT) COLLATE {collation}, '')"
+
+    def lower(self, sql: str) -> str:
+        """Lower the letters of ASCII and no others, in text that `as_text` gave."""
+        if self.name == "duckdb":
+            return f"TRANSLATE({sql}, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz')"
+        return f"LOWER({sql})"
+
+    def replacing(self, sql: str, characters: str, by: str) -> str:
+        """Replace each of some characters that cannot be seen."""
+        if self.name != "sqlite":
+            pattern = self.text(f"[{self._escaped(characters)}]")
+            return f"REGEXP_REPLACE({sql}, {pattern}, '{by}', 'g')"
+        for character in characters:
+            sql = f"REPLACE({sql}, CHAR({ord(character)}), '{by}')"
+        return sql
+
+    def matches(self, sql: str, pattern: str) -> str:
+        """Whether a whole text fits a pattern. That has letters, digits, [classes], and * for any characters."""
+        if self.name == "sqlite":
+            return f"{sql} GLOB {self.text(pattern)}"
+        expression = self.text(f"^{pattern.replace('*', '.*')}$".removeprefix("^.*").removesuffix(".*$"))
+        return f"{sql} ~ {expression}" if self.name == "postgresql" else f"REGEXP_MATCHES({sql}, {expression}, 's')"
+
+    def has_other_than(self, sql: str, ranges: Iterable[tuple[str, str]]) -> str:
+        """Whether a text has a character outside all of these ranges."""
+        listing = "".join(f"{self._escaped(first)}-{self._escaped(last)}" for first, last in ranges)
+        return self.matches(sql, f"*[^{listing}]*")
+
+    def _escaped(self, characters: str) -> str:
+        """Write characters for a pattern's class."""
+        if self.name == "sqlite":
+            return characters
+        if self.name == "duckdb":
+            return "".join(f"\\x{{{ord(character):x}}}" for character in characters)
+        return "".join(f"\\u{code:04x}" if code < 2**16 else f"\\U{code:08x}" for code in map(ord, characters))
