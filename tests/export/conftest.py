@@ -1,6 +1,9 @@
-"""Real databases, in which the exported queries run."""
+"""Real databases in which the exported queries run, and an independent evaluator of PMML."""
 
+import json
+import shutil
 import sqlite3
+import warnings
 from contextlib import closing
 
 import duckdb
@@ -68,3 +71,22 @@ def database(request):
         connection.setlimit(sqlite3.SQLITE_LIMIT_FUNCTION_ARG, 127)  # As in the oldest release that the manual names.
     with closing(connection):
         yield Database(request.param, connection)
+
+
+@pytest.fixture(scope="session")
+def evaluate_pmml():
+    """A function that gives the results of a PMML document for a frame of cases. NaN becomes None."""
+    if not shutil.which("java"):
+        pytest.skip("needs Java, for pypmml")
+    from pypmml import Model, PMMLContext
+
+    def evaluate(document, cases):
+        model = Model.fromString(document)
+        request = json.dumps({"columns": cases.columns, "data": cases.rows()})
+        reply = json.loads(model.predict(request))
+        return pl.DataFrame(reply["data"], reply["columns"], orient="row", infer_schema_length=None).fill_nan(None)
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # Py4J never waits for its Java process.
+        PMMLContext.getOrCreate()
+    yield evaluate
+    Model.close()

@@ -113,7 +113,7 @@ def decided_alone(seed):
 
     def decided(case):
         with suppress(InputError):
-            return policy.explain([case])
+            return policy.explain([case], policy.decide([case], shadow=True))
 
     return policy, list(map(decided, cases_for(seed).to_dicts()))
 

@@ -33,10 +33,13 @@ from onesided.desk.session import Session
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.outcomes import Report
 from onesided.engine.versions import changes_frame, points_table, versions_frame
+from onesided.export.answers import cases_with_answers
+from onesided.export.pmml import document
 from onesided.export.sql import query
 from onesided.options.groups import DeskReportOptions
 from onesided.policies import Decisions, Policy, saving
 from onesided.policies.base import packed, view_of
+from onesided.policies.unexplored import explain_unexplored
 from onesided.storage import archive
 from onesided.training.registry import Registry
 from onesided.training.version import ModelVersion
@@ -193,6 +196,19 @@ class Desk:
         chosen = self._version(version)
         with self._session.reading() as (_, replica):
             return query.to_sql(replica.view, chosen, dialect, table)
+
+    def to_pmml(self, *, version: int | None = None) -> str:
+        """As `Policy.to_pmml`."""
+        chosen = self._version(version)
+        with self._session.reading() as (_, replica):
+            return document.to_pmml(replica.view, chosen)
+
+    def to_test_cases(self, export: str = "sql", *, version: int | None = None) -> pl.DataFrame:
+        """As `Policy.to_test_cases`."""
+        chosen = self._version(version)
+        with self._session.reading() as (_, replica):
+            unexplored = partial(explain_unexplored, replica.planner, chosen)
+            return cases_with_answers(replica.view, chosen, export, unexplored)
 
     def batches(self) -> pl.DataFrame:
         """A row for each load of outcomes, withdrawals, signals or records, with the number that `reverse` takes."""

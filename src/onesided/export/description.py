@@ -18,7 +18,6 @@ from onesided.engine.decisions import ABOVE_MAX_BAD_RATE, BELOW_CUT_OFF
 from onesided.engine.view import PolicyView
 from onesided.export.scores import Logit, Points
 from onesided.export.vocabulary import Vocabulary
-from onesided.io.parsing.labels import fold
 from onesided.io.parsing.survey import Kind
 from onesided.models.capabilities import has_points, has_scorecard
 from onesided.options.groups import PolicyOptions
@@ -31,19 +30,19 @@ _KINDS_TO_TRY: tuple[Kind, ...] = ("number", "date", "text")
 
 
 class Rule(NamedTuple):
-    """A typed condition, with the reason code of a decline by it."""
+    """A typed condition, with its text as a decline shows it, and the reason code of such a decline."""
 
     name: str
+    text: str
     condition: Node
     code: str
 
 
 class StatedStakes(NamedTuple):
-    """Each case's gain and loss. `break_even` is their logit if that is the same for all cases, and otherwise None."""
+    """Each case's gain and loss."""
 
     gain: Node
     loss: Node
-    break_even: float | None
 
 
 class LoanStakes(NamedTuple):
@@ -83,8 +82,9 @@ class Description:
     Attributes:
         schema: The policy's columns. One that has had no filled cell is "empty" here, and each formula takes it for
             the kind that the formula needs.
-        other_names: The columns that the policy knows of, but does not keep.
+        known_names: Those columns, and the ones that the policy drops or ignores.
         prior: The P(good) from which the score starts, if there is one.
+        break_even: The logit from which accepting pays, if that is the same for all cases.
         incumbent: The conditions of today's rule, all of which must hold. It is empty if there is no such rule.
         cut_offs: The logits that a case must reach, by what `settled_by` calls each.
         vocabularies: For each column that is read as text, the categories that matter.
@@ -92,11 +92,12 @@ class Description:
 
     version: int
     schema: Schema
-    other_names: tuple[str, ...]
+    known_names: tuple[str, ...]
     formats: ColumnFormats
     score: Points | Logit
     prior: Node | None
     stakes: StatedStakes | LoanStakes
+    break_even: float | None
     must_reject: list[Rule]
     must_refer: list[Rule]
     must_accept: list[Rule]
@@ -106,6 +107,11 @@ class Description:
     cut_offs: dict[str, float]
     reasons: Reasons
     vocabularies: dict[str, Vocabulary]
+
+    @property
+    def lowest_logit(self) -> float | None:
+        """The highest of the cut-offs and the break-even; None if the break-even differs from case to case."""
+        return None if self.break_even is None else max([self.break_even, *self.cut_offs.values()])
 
     def nodes(self) -> Iterator[Node]:
         """Yield every node of every formula."""
@@ -126,6 +132,9 @@ def describe(view: PolicyView, version: ModelVersion | None) -> Description:
             f"Version {version.number} reads {listed(coded)} as numbers, and knows nothing of the words that have come "
             "there since. Export a later version."
         )
+    protected = view.columns.protected_among(version.features)
+    if protected:
+        raise InputError(f"Version {version.number} reads {listed(protected)}, which has since become protected.")
     options = view.options
     model = version.model
     codes = reasons.Codes.of_options(options)
@@ -134,7 +143,8 @@ def describe(view: PolicyView, version: ModelVersion | None) -> Description:
     cut_offs = {BELOW_CUT_OFF: view.appetite.cut_off, ABOVE_MAX_BAD_RATE: version.cut_off}
 
     def rule(name: str, formula: Formula) -> Rule:
-        return Rule(name, _typed(formula, formula.as_condition, schema), codes.of_rule(name, formula))
+        condition = _typed(formula, formula.as_condition, schema)
+        return Rule(name, abridged(formula.text), condition, codes.of_rule(name, formula))
 
     def rules(texts: Mapping[str, str]) -> list[Rule]:
         return [rule(name, parse(text)) for name, text in texts.items()]
@@ -143,11 +153,12 @@ def describe(view: PolicyView, version: ModelVersion | None) -> Description:
     description = Description(
         version=version.number,
         schema=schema,
-        other_names=(*options.drop, *options.ignore),
+        known_names=(*schema.names, *options.drop, *options.ignore),
         formats=view.store.formats,
         score=score,
         prior=_amount(options.prior, schema) if has_prior else None,
         stakes=_stakes(version.payoff, schema),
+        break_even=_break_even(version.payoff, schema),
         must_reject=rules(options.must_reject),
         must_refer=rules(options.must_refer),
         must_accept=rules(options.must_accept),
@@ -188,9 +199,7 @@ def _amount(option: float | str | None, schema: Schema) -> Node:
 def _stakes(payoff: Payoff, schema: Schema) -> StatedStakes | LoanStakes:
     if not isinstance(payoff, Loans):
         gain, loss = payoff.formulas
-        varies = isinstance(gain, str) or isinstance(loss, str)
-        break_even = None if varies else payoff.thresholds(Cases.blank(schema, 1)).item()
-        return StatedStakes(_amount(gain, schema), _amount(loss, schema), break_even)
+        return StatedStakes(_amount(gain, schema), _amount(loss, schema))
     interest, percent = split_unit(str(payoff.interest), schema.names)
     term, unit = split_unit(str(payoff.term), schema.names)
     return LoanStakes(
@@ -206,16 +215,20 @@ def _stakes(payoff: Payoff, schema: Schema) -> StatedStakes | LoanStakes:
     )
 
 
+def _break_even(payoff: Payoff, schema: Schema) -> float | None:
+    if isinstance(payoff, Loans) or any(isinstance(each, str) for each in payoff.formulas):
+        return None
+    return payoff.thresholds(Cases.blank(schema, 1)).item()
+
+
 def _reasons(score: Points | Logit, payoff: Payoff, schema: Schema, options: PolicyOptions) -> Reasons:
     codes = reasons.Codes.of_options(options)
     columns = defaultdict[str, list[str]](list)
     limit = -reasons.MIN_EFFECT
     if isinstance(score, Points):
-        limit *= score.per_logit
-        protected = set(map(fold, options.protected))
+        limit /= score.logit_per_point
         for bins in score.columns:
-            if fold(bins.column) not in protected:
-                columns[codes.of(bins.column)].append(bins.column)
+            columns[codes.of(bins.column)].append(bins.column)
     otherwise = reasons.stake_columns(schema.names, payoff, options) or [reasons.LOW_SCORE.name]
     return Reasons(dict(columns), limit, codes.of(reasons.IN_BAND.name), list(map(codes.of, otherwise)))
 

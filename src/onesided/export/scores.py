@@ -1,5 +1,6 @@
 """A version's score as data: a table of points, or the terms and trees of a logit."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +15,10 @@ from onesided.models.scorecard.inputs import Input
 from onesided.models.scorecard.lookup import Lookup
 from onesided.models.scorecard.points import PointsScorecard
 from onesided.models.scorecard.trees import Trees
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Floats, expit
+
+_FAR = 2**30
+"""More points than any case scores."""
 
 
 class Range(NamedTuple):
@@ -47,17 +51,14 @@ class CategoryBins:
 class Points:
     """A score that is `base` plus the points of each column. The columns are in the order of the model's.
 
-    Its logit is ln(base_odds) + (score - base_score) / per_logit.
-
     Attributes:
+        logit_of: Gives a score's logit. It is a straight line.
         cut_off: Gives the lowest score that reaches a logit.
     """
 
     base: int
     columns: list[NumberBins | CategoryBins]
-    base_score: float
-    base_odds: float
-    per_logit: float
+    logit_of: Callable[[int], float]
     cut_off: Callable[[float], int]
 
     @classmethod
@@ -68,7 +69,26 @@ class Points:
             rows = table.filter(pl.col("column") == name).select("low", "high", "value", "points").rows()
             if rows:
                 columns.append(_category_bins(name, rows) if kind == "text" else _number_bins(name, rows))
-        return cls(model.base_points, columns, model.base_score, model.base_odds, model.points_per_logit, model.cut_off)
+        return cls(model.base_points, columns, model.logit_of, model.cut_off)
+
+    @property
+    def logit_at_zero(self) -> float:
+        return self.logit_of(0)
+
+    @property
+    def logit_per_point(self) -> float:
+        return (self.logit_of(_FAR) - self.logit_of(0)) / _FAR
+
+    def scores_with(self, low: float, high: float) -> tuple[int, int]:
+        """The lowest and the highest score whose P(good) is from `low` to `high`."""
+
+        def p_good(score: int) -> float:
+            return float(expit(np.array([self.logit_of(score)]))[0])
+
+        scores = range(-_FAR, _FAR)
+        lowest = scores.start + bisect_left(scores, low, key=p_good)
+        first_above = scores.start + bisect_right(scores, high, key=p_good)
+        return lowest, first_above - 1
 
     @property
     def lookups(self) -> list[tuple[str | None, Mapping[Any, float]]]:

@@ -1,15 +1,4 @@
-"""The categories of one column, and what another system must know to find them however they are spelt.
-
-The library matches categories with `tidy`, `fold`, `category` and `as_code`, which know all of Unicode. A database or
-a PMML engine can only replace characters. So an export works out a cell's *key* in these stages, each of which gives
-what the library's function does, or else gives up:
-
-1. tidy: drop `INVISIBLE`, make one space of each run of `SPACES`, and join accents to their letters;
-2. fold: give up on a character outside `plain_ranges`, lower the letters, and drop a final full stop;
-3. category: undo the folding of a token;
-4. code: write a number without its spare zeros;
-5. key: the code, or the category where the policy keeps apart several spellings of that code.
-"""
+"""The categories of one column, and the tables with which another system finds them however they are spelt."""
 
 import re
 import unicodedata
@@ -24,8 +13,6 @@ from onesided.data.formats import ColumnFormats
 from onesided.io.parsing.labels import as_code, category, fold, is_number
 from onesided.utils.errors import InputError
 
-SPACES = "\t\n\r\u00a0\u202f\u3000"
-INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
 MIN_TOKEN = 6
 """The length of the shortest token."""
 _ASCII = frozenset(map(chr, range(0x20, 0x7F)))
@@ -63,6 +50,7 @@ class Vocabulary:
     exact: bool
 
     def key(self, spelling: str) -> str:
+        """What `Spelling.key` makes of a cell."""
         code = as_code(spelling)
         return category(spelling) if code in self.split_codes else code
 
@@ -101,7 +89,8 @@ class Vocabulary:
         """The numbers whose spellings are different categories, such as the versions 1.1 and 1.10."""
         categories = defaultdict[str, set[str]](set)
         for spelling in filter(is_number, self._spellings):
-            categories[as_code(spelling)].add(category(spelling))
+            cell = self._respelled(spelling) or spelling
+            categories[as_code(spelling)].add(category(cell))
         return frozenset(code for code, alike in categories.items() if self.exact or len(alike) > 1)
 
     @cached_property
@@ -152,18 +141,19 @@ class Vocabulary:
         """For each key that matters, the cell that the library makes of it. A key that it refuses is left out."""
         cells: dict[str, str] = {}
         for spelling in self._spellings:
-            try:
-                cell = self._respelled(spelling)
-            except InputError:
-                continue
-            cells.setdefault(self.key(spelling), cell)
+            cell = self._respelled(spelling)
+            if cell is not None:
+                cells.setdefault(self.key(spelling), cell)
         return dict(sorted(cells.items()))
 
-    def _respelled(self, spelling: str) -> str:
-        """Only a number can become another category by being respelt, as 7 becomes the 007 of the history."""
+    def _respelled(self, spelling: str) -> str | None:
+        """The cell that the library makes of a spelling, as 7 becomes the 007 of the history; None if it refuses it."""
         if not is_number(spelling):
             return spelling
-        (cell,), _ = self.formats.respelled(self.column, [spelling])
+        try:
+            (cell,), _ = self.formats.respelled(self.column, [spelling])
+        except InputError:
+            return None
         return cell
 
 

@@ -36,6 +36,8 @@ from onesided.engine.versions import (
     versions_frame,
 )
 from onesided.engine.view import PolicyView
+from onesided.export.answers import cases_with_answers
+from onesided.export.pmml import document
 from onesided.export.sql import query
 from onesided.io.parsing.survey import Kind
 from onesided.io.parsing.typed import Style
@@ -53,6 +55,7 @@ from onesided.options.declare import from_options, option_names, option_values
 from onesided.options.groups import ColumnOptions, PolicyOptions
 from onesided.options.settings import with_settings
 from onesided.policies import saving
+from onesided.policies.unexplored import explain_unexplored
 from onesided.storage import archive
 from onesided.training.case_store import CaseStore
 from onesided.training.registry import Registry
@@ -291,6 +294,25 @@ class Policy(PolicyOptions, ABC):
         """
         chosen = self._planner.state.version if version is None else look_up(self._planner, version)
         return query.to_sql(view_of(self), chosen, dialect, table)
+
+    def to_pmml(self, *, version: int | None = None) -> str:
+        """A `PointsScorecard` as a PMML 4.4 document, with reason codes. A notice names the rules that it leaves out.
+
+        Args:
+            version: By default, the active one.
+        """
+        chosen = self._planner.state.version if version is None else look_up(self._planner, version)
+        return document.to_pmml(view_of(self), chosen)
+
+    def to_test_cases(self, export: str = "sql", *, version: int | None = None) -> pl.DataFrame:
+        """Made-up cases with the answers that an export must give, in columns whose names start with `answer_`.
+
+        Args:
+            export: "sql" or "pmml".
+            version: By default, the active one.
+        """
+        chosen = self._planner.state.version if version is None else look_up(self._planner, version)
+        return cases_with_answers(view_of(self), chosen, export, partial(explain_unexplored, self._planner, chosen))
 
     def explain(self, cases: Any, decisions: Decisions | None = None) -> Explanations:
         """Return each column's part in each case's score, and the reasons for rejections. Changes nothing.

@@ -6,6 +6,7 @@ cell leaves it undecided; `and` and `or` treat that as SQL does.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from onesided.io.parsing.survey import Kind
@@ -15,15 +16,18 @@ Test = Literal["==", "!=", "<", "<=", ">", ">="]
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    def parts(self) -> list["Node"]:
+        """The nodes directly below this one."""
+        values = [value if isinstance(value, tuple) else (value,) for value in vars(self).values()]
+        return [part for part in chain(*values) if isinstance(part, Node)]
+
     def walk(self) -> Iterator["Node"]:
         """Yield this node and all those below it."""
         waiting = [self]
         while waiting:
             node = waiting.pop()
             yield node
-            for value in vars(node).values():
-                parts = value if isinstance(value, tuple) else (value,)
-                waiting += [part for part in parts if isinstance(part, Node)]
+            waiting += node.parts()
 
 
 # These two occur only before the tree is typed.

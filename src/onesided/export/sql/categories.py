@@ -1,74 +1,73 @@
-"""Reading a cell of text in SQL, in the stages that `export/vocabulary.py` describes. NULL means giving up."""
+"""The text functions with which SQL finds a cell's category. NULL means giving up."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
 
+from onesided.export.spelling import INVISIBLE, SPACES, Spelling
 from onesided.export.sql.steps import Steps
 from onesided.export.sql.writing import all_of, any_of, case, name
-from onesided.export.vocabulary import INVISIBLE, MIN_TOKEN, SPACES, Vocabulary, plain_ranges, ranges_of
-from onesided.io.parsing.labels import is_number
-from onesided.io.parsing.survey import NO_VALUE
 
 _DIGITS = "'0123456789'"
 _HALVINGS = 5
 """Halving each run of spaces this often leaves one of up to 32."""
 
 
-class Spelling:
-    """One column's cell at each stage. An empty cell is '' at all of them."""
+class SqlText:
+    """The `TextFunctions` of SQL, for one column. They use no regular expression, since SQLite has none."""
 
-    def __init__(self, vocabulary: Vocabulary, steps: Steps) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, column: str, steps: Steps) -> None:
+        self._column = column
         self._steps = steps
         self._dialect = steps.dialect
 
-    @cached_property
-    def _raw(self) -> str:
-        return self._let("text", self._dialect.as_text(f"t.{name(self.vocabulary.column)}"))
-
-    @cached_property
-    def tidy(self) -> str:
-        visible = self._let("visible", self._dialect.replacing(self._raw, INVISIBLE, ""))
-        spaced = self._let("spaced", f"TRIM({self._dialect.replacing(visible, SPACES, ' ')}, ' ')")
-        halvings = [("  ", " ")] * _HALVINGS
-        return self._let("tidy", self._replaced(spaced, [*halvings, *self.vocabulary.accents.items()]))
-
-    @cached_property
-    def folded(self) -> str:
+    def spaced_cell(self) -> str:
         dialect = self._dialect
-        lowered = self._let("lowered", dialect.lower(self._replaced(self.tidy, self.vocabulary.capitals.items())))
-        strange = [dialect.has_other_than(self.tidy, plain_ranges()), dialect.matches(self.tidy, "*  *")]
+        raw = self.named("text", dialect.as_text(f"t.{name(self._column)}"))
+        visible = self.named("visible", dialect.replacing(raw, INVISIBLE, ""))
+        spaced = self.named("spaced", f"TRIM({dialect.replacing(visible, SPACES, ' ')}, ' ')")
+        for _ in range(_HALVINGS):
+            spaced = self.replaced(spaced, {"  ": " "})
+        spaced = self.named("spaced", spaced)
+        is_unreadable = [dialect.matches(spaced, "*  *")]
         if dialect.name == "sqlite":  # Its patterns stop at a NUL.
-            strange.append(f"INSTR({self._raw}, CHAR(0)) > 0")
-        branches = [*self._table(self.tidy, self.vocabulary.unusual), (any_of(strange), "NULL")]
-        return self._let("folded", case(branches, f"COALESCE(NULLIF(RTRIM({lowered}, '. '), ''), {lowered})"))
+            is_unreadable.append(f"INSTR({raw}, CHAR(0)) > 0")
+        return case([(any_of(is_unreadable), "NULL")], spaced)
 
-    @cached_property
-    def category(self) -> str:
-        branches = self._among_codes() if self.vocabulary.coded else []
-        if self.vocabulary.has_tokens:
-            is_token = [
-                f"{self.folded} IS NOT NULL",
-                f"LENGTH({self.tidy}) >= {MIN_TOKEN}",
-                self._dialect.matches(self.tidy, "*[0-9]*"),
-                self._dialect.matches(self.tidy, "*[a-z]*[A-Z]*"),
-                "NOT " + self._dialect.matches(self.tidy, "*[^A-Za-z0-9_+/=-]*"),
-            ]
-            branches.append((all_of(is_token), self.tidy))
-        return self._let("category", case(branches, self.folded))
+    def given_up(self) -> str:
+        return "NULL"
 
-    @cached_property
-    def code(self) -> str:
-        if not self.vocabulary.has_codes:
-            return self.category
-        matches = self._dialect.matches
-        cell = self.category
-        unsigned = self._let("unsigned", case([(matches(cell, "[-+]*"), f"SUBSTR({cell}, 2)")], cell))
-        rest = self._let("rest", f"LTRIM({unsigned}, {_DIGITS})")
-        whole = self._let("whole", f"SUBSTR({unsigned}, 1, LENGTH({unsigned}) - LENGTH({rest}))")
+    def text(self, value: str) -> str:
+        return self._dialect.text(value)
+
+    def named(self, stage: str, value: str) -> str:
+        return self._steps.let(f"{stage} {self._column}", value)
+
+    def case(self, branches: Sequence[tuple[str, str]], otherwise: str) -> str:
+        return case(branches, otherwise)
+
+    def looked_up(self, cell: str, table: Mapping[str, str], otherwise: str) -> str:
+        branches = [(f"{cell} = {self.text(spelling)}", self.text(result)) for spelling, result in table.items()]
+        return case(branches, otherwise)
+
+    def replaced(self, cell: str, letters: Mapping[str, str]) -> str:
+        for old, new in letters.items():
+            cell = self._steps.shallow(self._column, f"REPLACE({cell}, {self.text(old)}, {self.text(new)})")
+        return cell
+
+    def lower(self, cell: str) -> str:
+        return self._dialect.lower(cell)
+
+    def without_final_stop(self, cell: str) -> str:
+        cell = self.named("lowered", cell)
+        return f"COALESCE(NULLIF(RTRIM({cell}, '. '), ''), {cell})"
+
+    def as_code(self, cell: str) -> str:
+        matches = self.matches
+        unsigned = self.named("unsigned", case([(matches(cell, "[-+]*"), f"SUBSTR({cell}, 2)")], cell))
+        rest = self.named("rest", f"LTRIM({unsigned}, {_DIGITS})")
+        whole = self.named("whole", f"SUBSTR({unsigned}, 1, LENGTH({unsigned}) - LENGTH({rest}))")
         has_decimals = matches(rest, "[.,][0-9]*")
-        decimals = self._let("decimals", case([(has_decimals, f"SUBSTR({rest}, 2)")], "''"))
-        tail = self._let("tail", case([(has_decimals, f"LTRIM(SUBSTR({rest}, 2), {_DIGITS})")], rest))
+        decimals = self.named("decimals", case([(has_decimals, f"SUBSTR({rest}, 2)")], "''"))
+        tail = self.named("tail", case([(has_decimals, f"LTRIM(SUBSTR({rest}, 2), {_DIGITS})")], rest))
 
         powers = [matches(tail, f"e{sign}{digits}") for sign in ("", "[-+]") for digits in ("[0-9]", "[0-9][0-9]")]
         parts = [
@@ -77,87 +76,54 @@ class Spelling:
             f"RTRIM(RTRIM('.' || {decimals}, '0'), '.')",
         ]
         branches = [
-            *self._table(cell, {"true": "1", "false": "0"} | self.vocabulary.powers),
             (f"LENGTH({whole}) NOT BETWEEN 1 AND 40", cell),
             (any_of(powers), "NULL"),
             (f"{tail} = '' AND LENGTH({decimals}) <= 20", " || ".join(parts)),
         ]
-        return self._let("code", case(branches, cell))
+        return case(branches, cell)
 
-    @cached_property
-    def key(self) -> str:
-        vocabulary = self.vocabulary
-        if not vocabulary.split_codes:
-            return self.code
-        branches = [
-            (self._dialect.among_texts(self.category, vocabulary.split_keys), self.category),
-            (self._dialect.among_texts(self.code, sorted(vocabulary.split_codes)), "NULL"),
-        ]
-        return self._let("key", case(branches, self.code))
+    def among(self, cell: str, values: Iterable[str]) -> str:
+        return self._dialect.among_texts(cell, values)
 
-    @cached_property
-    def respelt(self) -> str:
-        """The category, with a number spelt as in the history: 7.0 becomes 007, as in `ColumnFormats.respelled`."""
-        dialect = self._dialect
-        cell = self.category
-        is_whole = [
-            dialect.matches(cell, "[-0-9]*"),
-            dialect.matches(cell, "*[0-9][.]0"),
-            f"LTRIM(SUBSTR({cell}, 2), {_DIGITS}) = '.0'",
-        ]
-        plain = self._let("plain", case([(all_of(is_whole), f"SUBSTR({cell}, 1, LENGTH({cell}) - 2)")], cell))
-        seen = self.vocabulary.seen_numbers
-        categories = [each for alike in seen.values() for each in alike]
-        branches = [
-            (dialect.among_texts(cell, categories), cell),
-            (f"NOT {dialect.matches(self.tidy, '*[0-9]')}", cell),
-            (dialect.among_texts(plain, categories), plain),
-            *self._table(self.code, {code: alike[0] for code, alike in seen.items() if len(alike) == 1}),
-            (f"{self.code} IS NULL OR {dialect.among_texts(self.code, seen)}", "NULL"),
-        ]
-        return self._let("respelt", case(branches, plain))
+    def matches(self, cell: str, pattern: str) -> str:
+        return self._dialect.matches(cell, pattern)
 
-    @cached_property
-    def is_foreign(self) -> str:
-        """Whether the cell has a character that may not have been folded."""
-        return self._dialect.has_other_than(self.folded, ranges_of(self.vocabulary.alphabet))
+    def has_other_than(self, cell: str, ranges: Iterable[tuple[str, str]]) -> str:
+        return self._dialect.has_other_than(cell, ranges)
 
-    @cached_property
-    def is_word(self) -> str:
-        """Whether the cell is sure not to be a number with a sign, a currency or a unit."""
-        matches = self._dialect.matches
-        has_digits = matches(self.tidy, "*[0-9]*")
-        starts_with_a_letter = matches(self.tidy, "[A-Za-z]*")
-        starts_with_a_currency = matches(self.tidy, "[A-Z][A-Z][A-Z][^A-Za-z]*")
-        return f"(NOT {has_digits} OR ({starts_with_a_letter} AND NOT {starts_with_a_currency}))"
+    def is_whole(self, cell: str) -> str:
+        return f"LTRIM(LTRIM({cell}, '-'), {_DIGITS}) IN ('', '.0')"
 
-    @cached_property
-    def may_mean_empty(self) -> str:
-        """Whether the cell is one like "n/a" or "#REF!", which is empty among numbers but a category among text."""
-        is_listed = self._dialect.among_texts(self._dialect.lower(self.tidy), sorted(NO_VALUE - {""}))
-        return f"({is_listed} OR {self._dialect.matches(self.tidy, '#*')})"
+    def all_of(self, conditions: Sequence[str]) -> str:
+        return all_of(conditions)
 
-    def _among_codes(self) -> list[tuple[str, str]]:
-        """A `coded` column reads "n/a" as empty, and may read "1,000" or "$7" as a number."""
-        dialect = self._dialect
-        is_whole = f"LTRIM(LTRIM({self.tidy}, '-'), {_DIGITS}) IN ('', '.0')"
-        seen_words = [spelling for spelling in self.vocabulary.seen if not is_number(spelling)]
-        is_sure = any_of([is_whole, self.is_word, dialect.among_texts(self.tidy, seen_words)])
-        return [
-            (dialect.matches(self.tidy, "#*"), "NULL"),
-            (self.may_mean_empty, "''"),
-            (f"NOT {is_sure}", "NULL"),
-        ]
+    def any_of(self, conditions: Sequence[str]) -> str:
+        return any_of(conditions)
 
-    def _table(self, cell: str, results: Mapping[str, str]) -> list[tuple[str, str]]:
-        text = self._dialect.text
-        return [(f"{cell} = {text(spelling)}", text(result)) for spelling, result in results.items()]
+    def negated(self, condition: str) -> str:
+        return f"NOT {condition}"
 
-    def _replaced(self, sql: str, pairs: Iterable[tuple[str, str]]) -> str:
-        text = self._dialect.text
-        for old, new in pairs:
-            sql = self._steps.shallow(self.vocabulary.column, f"REPLACE({sql}, {text(old)}, {text(new)})")
-        return sql
 
-    def _let(self, stage: str, sql: str) -> str:
-        return self._steps.let(f"{stage} {self.vocabulary.column}", sql)
+def respelt(spelling: Spelling[str], steps: Steps) -> str:
+    """The category, with a number spelt as in the history: 7.0 becomes 007, as in `ColumnFormats.respelled`."""
+    write = SqlText(spelling.vocabulary.column, steps)
+    cell = spelling.category
+    is_whole = [
+        write.matches(cell, "[-0-9]*"),
+        write.matches(cell, "*[0-9][.]0"),
+        f"LTRIM(SUBSTR({cell}, 2), {_DIGITS}) = '.0'",
+    ]
+    plain = write.named("plain", case([(all_of(is_whole), f"SUBSTR({cell}, 1, LENGTH({cell}) - 2)")], cell))
+
+    seen = spelling.vocabulary.seen_numbers
+    spelt_in_one_way = {code: alike[0] for code, alike in seen.items() if len(alike) == 1}
+    is_ambiguous = f"{spelling.code} IS NULL OR {write.among(spelling.code, seen)}"
+    by_code = write.looked_up(spelling.code, spelt_in_one_way, case([(is_ambiguous, "NULL")], plain))
+
+    categories = [each for alike in seen.values() for each in alike]
+    branches = [
+        (write.among(cell, categories), cell),
+        (f"NOT {write.matches(spelling.tidy, '*[0-9]')}", cell),
+        (write.among(plain, categories), plain),
+    ]
+    return write.named("respelt", case(branches, by_code))

@@ -2,7 +2,8 @@
 
 from onesided.data.formulas.evaluating import DIGITS_AS_WRITTEN
 from onesided.export.description import Description
-from onesided.export.sql.categories import Spelling
+from onesided.export.spelling import UNMATCHED, Spelling
+from onesided.export.sql.categories import SqlText
 from onesided.export.sql.steps import Steps
 from onesided.export.sql.writing import all_of, case, double, name, number
 from onesided.io.parsing.numbers import COMMA
@@ -25,7 +26,10 @@ class Cells:
         self.steps = steps
         self._dialect = steps.dialect
         self._styles = description.formats.styles
-        self._spellings = {column: Spelling(each, steps) for column, each in description.vocabularies.items()}
+        self._spellings = {
+            column: Spelling(vocabulary, SqlText(column, steps))
+            for column, vocabulary in description.vocabularies.items()
+        }
         self._causes: dict[str, str] = {}
 
     def give_up(self, condition: str, cause: str) -> None:
@@ -38,13 +42,13 @@ class Cells:
         self._causes = {}
         return self.steps.let("cause", f"CAST({case(branches)} AS TEXT)")
 
-    def spelling(self, column: str) -> Spelling:
+    def spelling(self, column: str) -> Spelling[str]:
         """The stages of a cell of text. Pass the one that is used through `sure`."""
         return self._spellings[column]
 
     def sure(self, column: str, stage: str) -> str:
         """Return a stage of a cell of text, and give up where that does."""
-        cause = f"{column} is spelt in a way that the query cannot match"
+        cause = UNMATCHED.format(column)
         self.give_up(f"{stage} IS NULL", cause)
         if self.schema.kind[column] == "empty":
             self.give_up(self.spelling(column).may_mean_empty, cause)

@@ -2,8 +2,10 @@
 
 from onesided.data.formulas import nodes
 from onesided.data.formulas.nodes import Cell, Node, Text
+from onesided.export.sql.categories import respelt
 from onesided.export.sql.cells import Cells
 from onesided.export.sql.writing import all_of, among, any_of, case, double
+from onesided.export.vocabulary import ranges_of
 from onesided.io.parsing.labels import as_code, category, fold
 from onesided.utils.errors import InputError
 
@@ -29,7 +31,8 @@ class Formulas:
             case Cell():
                 return self.cells.as_meant(self.cells.number(node.column))
             case nodes.Parsed(cell=Cell(column=column, coded=True)):
-                return self.cells.number(column, is_word=self.cells.spelling(column).is_word)
+                is_word = self.cells.spelling(column).is_word
+                return self.cells.number(column, is_word=f"COALESCE({is_word}, FALSE)")
             case nodes.Parsed(kind="number"):
                 return self.cells.number(node.cell.column)
             case nodes.Parsed():
@@ -118,9 +121,14 @@ class Formulas:
         for side in (node.left, node.right):
             if isinstance(side, Cell):
                 # Two cells that are the same so far would be folded alike, whatever their letters.
-                is_unsure = f"{self.cells.spelling(side.column).is_foreign} AND {left} <> {right}"
+                is_unsure = f"{self._has_a_foreign_letter(side.column)} AND {left} <> {right}"
                 self.cells.give_up(is_unsure, f"{side.column} has a letter that the query cannot compare")
         return f"{left} {_TESTS[node.test]} {right}"
+
+    def _has_a_foreign_letter(self, column: str) -> str:
+        """Whether a cell has a character that the query may not have folded."""
+        spelling = self.cells.spelling(column)
+        return self._dialect.has_other_than(spelling.folded, ranges_of(spelling.vocabulary.alphabet))
 
     def _comparable(self, side: Cell | Text, is_equality: bool, exact: bool) -> str:
         """One side of a comparison of texts; NULL where it is empty."""
@@ -130,5 +138,5 @@ class Formulas:
         spelling = self.cells.spelling(column)
         if is_equality and not exact:
             return f"NULLIF({self.cells.sure(column, spelling.code)}, '')"
-        cell = self.cells.sure(column, spelling.respelt)
+        cell = self.cells.sure(column, respelt(spelling, self.steps))
         return f"NULLIF({cell if is_equality else self._dialect.lower(cell)}, '')"

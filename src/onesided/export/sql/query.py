@@ -1,10 +1,10 @@
 """The whole query: its results, and their names."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from collections.abc import Sequence
 
 from onesided.engine.view import PolicyView
 from onesided.export.description import Description, LoanStakes, describe
+from onesided.export.names import REASON_CODES, kept_apart
 from onesided.export.sql.cells import Cells
 from onesided.export.sql.formulas import Formulas
 from onesided.export.sql.reasons import reason_codes
@@ -30,8 +30,7 @@ def to_sql(view: PolicyView, version: ModelVersion | None, dialect: str, table: 
     dialect = str(dialect).lower()
     steps = Steps(Dialect("postgresql" if dialect == "postgres" else dialect))
     results = _results(description, steps)
-    taken = (*description.schema.names, *description.other_names)
-    aliases = _aliases(results, taken, _MAX_BYTES if steps.dialect.name == "postgresql" else None)
+    aliases = kept_apart(results, description.known_names, _MAX_BYTES if steps.dialect.name == "postgresql" else None)
     return steps.query(".".join(map(name, parts)), dict(zip(aliases, results.values(), strict=True)))
 
 
@@ -64,26 +63,7 @@ def _results(description: Description, steps: Steps) -> dict[str, str]:
     if score.points:
         results["points"] = if_scored(score.points)
         codes = reason_codes(description, tests, score.parts, accept, settled_by, steps)
-        results |= {f"reason_code_{place}": code for place, code in enumerate(codes, start=1)}
+        results |= dict(zip(REASON_CODES, codes, strict=True))
         results |= {f"points_{column}": if_scored(points) for column, points in score.parts.items()}
     results["cause"] = f"COALESCE({rules_cause}, {score_cause})"
     return results
-
-
-def _aliases(results: Iterable[str], columns: Iterable[str], max_bytes: int | None) -> list[str]:
-    """Name each result so that the database tells it from the others, and from the columns that the policy knows."""
-
-    def cut(alias: str, ending: str = "") -> str:
-        room = max_bytes - len(ending) if max_bytes else None
-        return alias.encode()[:room].decode(errors="ignore") + ending
-
-    known = {cut(column).lower() for column in columns}
-    taken = set(known)
-    aliases = []
-    for result in results:
-        stem = f"onesided_{result}" if cut(result).lower() in known else result
-        candidates = chain([cut(stem)], (cut(stem, f"_{k}") for k in count(2)))
-        alias = next(each for each in candidates if each.lower() not in taken)
-        taken.add(alias.lower())
-        aliases.append(alias)
-    return aliases

@@ -57,8 +57,8 @@ def _points(score: Points, cells: Cells) -> Score:
         sql = _category_points(bins, cells) if isinstance(bins, CategoryBins) else _number_points(bins, cells)
         parts[bins.column] = steps.let(f"points {bins.column}", sql)
     points = steps.let("points", total([str(score.base), *parts.values()]))
-    above_base = f"({double(points)} - {number(score.base_score)}) / {number(score.per_logit)}"
-    return Score(steps.let("logit", f"{number(np.log(score.base_odds))} + {above_base}"), points, parts)
+    logit = f"{number(score.logit_at_zero)} + {double(points)} * {number(score.logit_per_point)}"
+    return Score(steps.let("logit", logit), points, parts)
 
 
 def _category_points(bins: CategoryBins, cells: Cells) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from onesided.engine.hard_rules import UNDECIDED
-from onesided.export.description import Description, Rule, StatedStakes
+from onesided.export.description import Description, Rule
 from onesided.export.scores import Points
 from onesided.export.sql.formulas import Formulas
 from onesided.export.sql.scores import Score
@@ -89,8 +89,7 @@ class Verdicts:
             yield Verdict(f"{kept} AND {pays}", "model", True)
             yield Verdict(kept, "incumbent", True)
         if description.refer_band:
-            low, high = map(number, description.refer_band)
-            yield Verdict(f"{self.p_good} BETWEEN {low} AND {high} AND {self._today}", "refer_band", False, True)
+            yield Verdict(f"{self._is_within(*description.refer_band)} AND {self._today}", "refer_band", False, True)
         for settler, is_reached in reached.items():
             yield Verdict(f"NOT {is_reached}", settler, False)
         if description.incumbent:  # An accept beyond today's rule would be explored, and no budget can be kept here.
@@ -99,10 +98,17 @@ class Verdicts:
         yield Verdict(f"NOT {pays}", "model", False)
 
     def _pays(self) -> str:
-        stakes = self.description.stakes
-        if isinstance(stakes, StatedStakes) and stakes.break_even is not None:
-            return self._reaches(stakes.break_even)
+        if self.description.break_even is not None:
+            return self._reaches(self.description.break_even)
         return f"({self.score.logit} >= {break_even(self.gain, self.loss)})"
+
+    def _is_within(self, low: float, high: float) -> str:
+        """Whether P(good) is in a band. Points are compared as whole numbers, so that no rounding moves its ends."""
+        score = self.description.score
+        if isinstance(score, Points):
+            lowest, highest = score.scores_with(low, high)
+            return f"{self.score.points} BETWEEN {lowest} AND {highest}"
+        return f"{self.p_good} BETWEEN {number(low)} AND {number(high)}"
 
     def _reaches(self, logit: float) -> str:
         score = self.description.score

@@ -1,0 +1,1 @@
+"""A points scorecard as a PMML 4.4 document."""
