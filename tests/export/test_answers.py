@@ -2,12 +2,13 @@
 
 import copy
 
+import numpy as np
 import polars as pl
 import pytest
 from awkward_book import HISTORY, JOB, RULES
 from helpers import loans
 from instalments import TERMS, fit_as_of, instalment_loans
-from odd_cells import fitted
+from odd_cells import fitted, usual_cases
 from polars.testing import assert_frame_equal
 
 from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, PointsScorecard
@@ -30,7 +31,22 @@ def with_odd_columns():
     return policy
 
 
-@pytest.fixture(scope="module", params=[with_rules, with_loans, with_odd_columns])
+def with_a_column_that_was_empty():
+    policy = copy.deepcopy(fitted())
+    policy.decide(usual_cases(1, np.random.default_rng(0)).with_columns(blank=pl.lit("chapter 7")))
+    return policy
+
+
+def with_a_date_to_come():
+    policy = copy.deepcopy(fitted())
+    policy.configure(must_accept={"known": "blank < '2024-01-01'"})
+    return policy
+
+
+ODD = [with_odd_columns, with_a_column_that_was_empty, with_a_date_to_come]
+
+
+@pytest.fixture(scope="module", params=[with_rules, with_loans, *ODD])
 def policy(request):
     return request.param()
 
@@ -54,7 +70,7 @@ def test_the_query_gives_the_answers(database, policy, table):
     assert_answers(database.results(policy, table), table)
 
 
-@pytest.mark.parametrize("make_policy", [with_rules, with_odd_columns])
+@pytest.mark.parametrize("make_policy", [with_rules, *ODD])
 def test_the_pmml_gives_the_answers(evaluate_pmml, make_policy):
     policy = make_policy()
     table = policy.to_test_cases("pmml")

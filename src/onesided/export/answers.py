@@ -53,8 +53,7 @@ def cases_with_answers(view: PolicyView, version: ModelVersion | None, export: s
     cases = pl.DataFrame([case for case, _ in answered], {name: column.dtype for name, column in columns.items()})
     answers = [answer for _, answer in answered]
     if export == "pmml":
-        read = [bins.column for bins in points_of(description).columns]
-        cases = cases.select(cases[name] for name in read).cast({pl.Date: pl.Int64})
+        cases = _as_pmml_takes_them(cases, description)
         answers = [_of_the_score(answer, description) for answer in answers]
     types = {name: dtype for name, dtype in _TYPES.items() if name in answers[0]}
     names = kept_apart([f"answer_{name}" for name in types], cases.columns)
@@ -113,6 +112,13 @@ def _best(answered: list[tuple[Case, Answer]]) -> Case:
     merits = [(answer["settled_by"] == "model", answer["accept"], answer["p_good"]) for _, answer in answered]
     case, _ = answered[merits.index(max(merits))]
     return case
+
+
+def _as_pmml_takes_them(cases: pl.DataFrame, description: Description) -> pl.DataFrame:
+    """Keep the columns that have points. Any but those of text become numbers: a date its days, and a word empty."""
+    columns = [cases[bins.column] for bins in points_of(description).columns]
+    is_text = description.schema.textual
+    return pl.DataFrame([each if each.name in is_text else each.cast(pl.Float64, strict=False) for each in columns])
 
 
 def _of_the_score(answer: Answer, description: Description) -> Answer:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -112,6 +113,11 @@ class Description:
     def lowest_logit(self) -> float | None:
         """The highest of the cut-offs and the break-even; None if the break-even differs from case to case."""
         return None if self.break_even is None else max([self.break_even, *self.cut_offs.values()])
+
+    @cached_property
+    def kinds_in_formulas(self) -> dict[str, Kind]:
+        """The columns that formulas read. One that has had no filled cell has the kind that a formula takes it for."""
+        return {node.column: node.kind for node in self.nodes() if isinstance(node, Cell)}
 
     def nodes(self) -> Iterator[Node]:
         """Yield every node of every formula."""

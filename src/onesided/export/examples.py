@@ -15,6 +15,7 @@ from onesided.export.description import Description
 from onesided.export.scores import NumberBins, Points
 from onesided.io.parsing.columns import EXACT_BELOW
 from onesided.io.parsing.labels import as_code
+from onesided.utils.arrays import Floats
 
 Case = dict[str, Any]
 
@@ -37,7 +38,7 @@ class Column(NamedTuple):
     dtype: type[pl.DataType]
     usual: list[Any]
     edges: list[Any]
-    in_a_formula: bool
+    in_a_formula: bool = False
 
 
 def columns_to_try(description: Description, sample: Cases) -> dict[str, Column]:
@@ -45,15 +46,17 @@ def columns_to_try(description: Description, sample: Cases) -> dict[str, Column]
     named = defaultdict[str, list[Any]](list)
     for column, values in (*_named_by_score(description), *_named_by_formulas(description)):
         named[column] += values
-    in_formulas = {node.column for node in description.nodes() if isinstance(node, nodes.Cell)}
+    in_formulas = description.kinds_in_formulas
 
     columns = {}
-    for name, kind in description.schema.kind.items():
-        if kind in ("number", "date"):
-            dtype, usual, edges = _numbers(sample.column(name), named[name], is_date=kind == "date")
+    for name, kind in (description.schema.kind | in_formulas).items():
+        if kind == "text":
+            cells = _texts(named[name], description.vocabularies[name].seen)
         else:
-            dtype, usual, edges = _texts(named[name], description.vocabularies[name].seen, is_empty=kind == "empty")
-        columns[name] = Column(dtype, usual, [*dict.fromkeys(edges), None], name in in_formulas)
+            cells = _numbers(sample.column(name), named[name], is_date=kind == "date")
+        usual = [None] if description.schema.kind[name] == "empty" else cells.usual
+        edges = [*dict.fromkeys(cells.edges), None]
+        columns[name] = Column(cells.dtype, usual, edges, in_a_formula=name in in_formulas)
     return columns
 
 
@@ -111,31 +114,33 @@ def _values_in(test: nodes.Node) -> list[Any]:
     return []
 
 
-def _numbers(past: Any, named: Iterable[Any], *, is_date: bool) -> tuple[type[pl.DataType], list[Any], list[Any]]:
-    """The type, the usual cells and the edges of a column of numbers or dates."""
+def _numbers(past: Floats, named: Iterable[Any], *, is_date: bool) -> Column:
+    """Numbers that have always been whole stay so, and flags stay 0 or 1, so that they fit the lender's own table."""
     filled = past[~np.isnan(past)]
-    limits = _finite(named)
-    usual = np.quantile(filled, _QUANTILES, method="nearest").tolist() if len(filled) else [1.0]
+    if not len(filled):
+        filled = np.array([0.0 if is_date else 0.5])
+    usual = np.quantile(filled, _QUANTILES, method="nearest").tolist()
+    limits = _finite(named) or usual[:1]
     if not is_date and (filled % 1).any():
-        return pl.Float64, usual, [each for limit in limits for each in _around(limit)]
+        return Column(pl.Float64, usual, [each for limit in limits for each in _around(limit)])
 
     usual = list(map(math.floor, usual))
     edges = [whole for limit in limits for whole in range(math.ceil(limit) - 1, math.floor(limit) + 2)]
     if is_date:
-        return pl.Date, list(map(_date, usual)), list(map(_date, edges))
+        return Column(pl.Date, list(map(_date, usual)), list(map(_date, edges)))
     is_flag = np.isin(filled, (0, 1)).all()
-    return pl.Int64, usual, [0, 1] if is_flag else edges
+    return Column(pl.Int64, usual, [0, 1] if is_flag else edges)
 
 
-def _texts(named: list[Any], seen: list[str], *, is_empty: bool) -> tuple[type[pl.DataType], list[Any], list[Any]]:
-    """The type, the usual cells and the edges of a column of text, or of one that has had no filled cell."""
-    spellings = {as_code(spelling): spelling for spelling in seen}
+def _texts(named: list[Any], seen: list[str]) -> Column:
+    """The named categories are spelt as the policy has `seen` them. One is also tried in capitals."""
+    by_code = {as_code(spelling): spelling for spelling in seen}
     texts = [value for value in named if isinstance(value, str) and value]
-    categories = [text if text in seen else spellings.get(text, text) for text in texts]
+    categories = [text if text in seen else by_code.get(text, text) for text in texts]
+    in_capitals = [text.upper() for text in categories[:1] if text.isascii()]
     numbers = [f"{each:.15g}" for limit in _finite(named) for each in (limit - 1, limit, limit + 1)]
-    respelt = [text.upper() for text in categories[:1] if text.isascii()]
-    edges = [*categories, *respelt, *numbers] if numbers else [*categories, *respelt, _OTHER_CATEGORY]
-    return pl.String, [None] if is_empty else categories or edges, edges
+    edges = [*categories, *in_capitals, *(numbers or [_OTHER_CATEGORY])]
+    return Column(pl.String, categories or edges, edges)
 
 
 def _finite(values: Iterable[Any]) -> list[float]:

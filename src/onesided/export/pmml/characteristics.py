@@ -26,6 +26,8 @@ def characteristics(description: Description, score: Points, keys: Mapping[str, 
     for bins in score.columns:
         if isinstance(bins, CategoryBins):
             attributes = _of_categories(bins, description.vocabularies[bins.column], keys[bins.column])
+        elif bins.column in description.schema.textual:  # It was empty when the version was trained, and scores so.
+            attributes = iter([_attribute(element("True"), bins.empty)])
         else:
             attributes = _of_numbers(bins)
         code, baseline = reasons[bins.column]

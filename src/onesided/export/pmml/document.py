@@ -89,8 +89,8 @@ def _data_field(name: str, kind: str) -> Element:
     if kind == "text":
         return element("DataField", name=name, optype="categorical", dataType="string")
     # Some engines take a field of dates for an empty one, so dates are numbers here.
-    shown = f"{name}, in days since 1970-01-01" if kind == "date" else name
-    return element("DataField", name=name, displayName=shown, optype="continuous", dataType="double")
+    shown = {"displayName": f"{name}, in days since 1970-01-01"} if kind == "date" else {}
+    return element("DataField", name=name, optype="continuous", dataType="double", **shown)
 
 
 def _results(

@@ -23,6 +23,7 @@ class Cells:
 
     def __init__(self, description: Description, steps: Steps) -> None:
         self.schema = description.schema
+        self.kinds_in_formulas = description.kinds_in_formulas
         self.steps = steps
         self._dialect = steps.dialect
         self._styles = description.formats.styles

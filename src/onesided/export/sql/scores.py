@@ -45,6 +45,8 @@ def _number_in(column: str, cells: Cells) -> str:
             return cells.number(column)
         case "date":
             return cells.day(column)
+        case "empty" if cells.kinds_in_formulas.get(column) == "date":
+            return cells.day(column)
         case "empty":
             return cells.number_or_word(column)
     return double("NULL")
