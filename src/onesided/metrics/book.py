@@ -9,10 +9,12 @@ import numpy as np
 from onesided.data.cases import Cases
 from onesided.metrics import periods
 from onesided.metrics.forecast import Forecast, Grouping, calibrated
+from onesided.metrics.intervals import Z
 from onesided.metrics.performance import Labels
+from onesided.metrics.realised import Realised
 from onesided.metrics.segments import segments_of
-from onesided.training.payoff import Payoff, expected_profit
-from onesided.training.status import Status
+from onesided.training.payoff import Fixed, Payoff, Stated, expected_profit
+from onesided.training.status import Status, has_ended
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 
@@ -35,7 +37,9 @@ class Book:
         status: A `Status`. It is `WITHDRAWN` wherever no outcome will come, as for a desk's declines.
         p_good: The estimate at the time of the decision; NaN if there was none.
         estimate: `p_good` or, where there is none, today's estimate.
-        gain, loss, amount: What it earns if good, costs if bad, and has at stake.
+        gain, loss, amount: What it earns if good, costs if bad, and has at stake: as lent, or else as requested.
+        share, trial_share: The share of its request that it was lent, and that it would have got as a trial.
+        stage: How often the size of the trials had been changed when it was decided.
         profit: What it has earned; NaN unless it has ended.
         at, known_at: When it was decided, and when it ended, in days since 1970; NaN if unknown.
         left_out_since: For an open case that a full extract has left out, the last time that was vouched for it.
@@ -49,6 +53,7 @@ class Book:
         now: The time up to which outcomes are known.
         rule, by_rule: Today's rule, and the cases that it accepts.
         payoff: How the stakes are valued, which tells what an open loan can still earn.
+        realised: How reported profits have compared with the stakes, if any were reported.
         knows_all: Whether the outcomes of declined cases are known too, as in a backtest.
         known_timing, known_forecast: Those that were learned from more than these cases, if any.
     """
@@ -62,6 +67,9 @@ class Book:
     gain: Floats
     loss: Floats
     amount: Floats
+    share: Floats
+    trial_share: Floats
+    stage: Integers
     profit: Floats
     at: Floats
     known_at: Floats
@@ -81,6 +89,7 @@ class Book:
     rule: str | None = None
     by_rule: Flags | None = None
     payoff: Payoff | None = None
+    realised: Realised | None = None
     knows_all: bool = False
     known_timing: Timing | None = None
     known_forecast: Forecast | None = None
@@ -93,9 +102,10 @@ class Book:
             "estimate": facts["p_good"],
             "amount": facts["loss"],
             **dict.fromkeys(("at", "known_at", "left_out_since", "p_accept"), np.nan),
-            **dict.fromkeys(("evidence", "weight"), 1.0),
+            **dict.fromkeys(("evidence", "weight", "share", "trial_share"), 1.0),
             **dict.fromkeys(("explored", "sure", "referred", "overridden", "barred", "erased"), False),
             "maturity": np.inf,
+            "stage": 0,
         }
         columns: dict[str, Any] = {
             name: np.broadcast_to(facts.pop(name, default), len(cases)) for name, default in defaults.items()
@@ -115,6 +125,30 @@ class Book:
         }
         return replace(self, **columns, known_timing=self.timing, known_forecast=self.forecast[rows])
 
+    def lending(self, share: Floats) -> "Book":
+        """The book as if each case had been lent this share of its request, and had ended in the same way."""
+        if np.array_equal(share, self.share):
+            return self
+        scale = share / self.share
+        fixed = self.payoff.fixed(self.cases.schema) if self.payoff else Fixed(0, 0)
+        gain, loss = fixed.stakes_at(scale, self.gain, self.loss)
+        forecast = replace(
+            self.forecast,
+            if_good=fixed.profit_at(scale, self.forecast.if_good, ~self.bad) * self.followed,
+            if_bad=fixed.profit_at(scale, self.forecast.if_bad, self.ended & ~self.bad) * self.followed,
+            stakes_error=scale * self.forecast.stakes_error,
+        )
+        return replace(
+            self,
+            share=share,
+            gain=gain,
+            loss=loss,
+            amount=scale * self.amount,
+            profit=fixed.profit_at(scale, self.profit, ~self.bad),
+            known_timing=self.timing,
+            known_forecast=forecast,
+        )
+
     # What is known.
 
     @cached_property
@@ -123,8 +157,7 @@ class Book:
 
     @cached_property
     def ended(self) -> Flags:
-        """The cases with an outcome. One that is presumed good counts as having one."""
-        return np.asarray((self.status <= Status.GOOD) | (self.status == Status.PRESUMED))
+        return has_ended(self.status)
 
     @cached_property
     def open(self) -> Flags:
@@ -150,10 +183,17 @@ class Book:
         return periods.periods_of(self.at)
 
     @cached_property
+    def not_drawn(self) -> Flags:
+        """The declined cases beyond today's rule that had a chance to be tried."""
+        beyond_rule = True if self.by_rule is None else ~self.by_rule
+        return np.asarray(~self.accept & (self.p_accept > 0) & beyond_rule & ~self.erased)
+
+    @cached_property
     def segments(self) -> Objects:
-        """Each explored case's segment, named by the conditions of today's rule that it fails; "" for other cases."""
+        """The conditions of today's rule that each case fails, if it was explored or `not_drawn`, and else ""."""
         names = np.full(len(self), "", dtype=object)
-        names[self.explored] = segments_of(self.rule, self.cases[self.explored])
+        rows = self.explored | self.not_drawn
+        names[rows] = segments_of(self.rule, self.cases[rows], self.explored[rows])
         return names
 
     # How far each case has come.
@@ -223,7 +263,9 @@ class Book:
         if_good = np.nan_to_num(self.profit)
         if_bad = if_good.copy()
         if not self.open.any():
-            return Forecast(1 - self.estimate, 1.0 * self.bad, if_good, if_bad, np.zeros((len(self), 0)))
+            return Forecast(
+                1 - self.estimate, 1.0 * self.bad, if_good, if_bad, np.zeros((len(self), 0)), np.zeros(len(self))
+            )
 
         gain, loss = self._stakes_left()
         if_good[self.open] = gain
@@ -240,7 +282,13 @@ class Book:
         errors = fit.sensitivity
         if self.timing is None:
             errors = np.column_stack([errors, np.full(len(self), _UNDATED_SD)])
-        return Forecast(fit.risk, chance, if_good, if_bad, errors * (chance * (1 - chance))[:, None])
+        sensitivity = errors * (chance * (1 - chance))[:, None]
+        forecast = Forecast(fit.risk, chance, if_good, if_bad, sensitivity, np.zeros(len(self)))
+        if not isinstance(self.payoff, Stated):
+            return forecast
+        # Old vintages may be unlike the new ones, so the interval reaches the profit at the stakes as stated.
+        correction = forecast.profit - expected_profit(1 - chance, self.gain, self.loss)
+        return replace(forecast, stakes_error=correction * self.open / Z)
 
     def _stakes_left(self) -> tuple[Floats, Floats]:
         """The gain and the loss of each open case, given that it has lasted so long."""
@@ -248,8 +296,11 @@ class Book:
         gain = self.gain.copy()
         loss = self.loss.copy()
         left = self.payoff.if_still_open(self.cases[rows], self.age[rows]) if self.payoff and len(rows) else None
-        if left:
-            gain[rows], loss[rows] = left
+        if self.payoff and left:
+            gain[rows], loss[rows] = self.payoff.fixed(self.cases.schema).stakes_at(self.share[rows], *left)
+        elif self.realised:
+            gain *= self.realised.gain.at(self.age)
+            loss *= self.realised.loss.at(self.age)
         return gain[self.open], loss[self.open]
 
     def labels(self, since: float = np.nan) -> Labels:
