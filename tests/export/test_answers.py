@@ -21,7 +21,8 @@ def with_rules():
 
 
 def with_loans():
-    policy = EpsilonGreedy(**TERMS, epsilon=0.5, cut_off=0.7, budget=1e6, audit_rate=0.2, explore_floor=0.1)
+    exploring = {"budget": 1e6, "audit_rate": 0.2, "explore_floor": 0.1, "trial_amount": "min(amount, 500)"}
+    policy = EpsilonGreedy(**TERMS, epsilon=0.5, cut_off=0.7, **exploring)
     return fit_as_of(policy, instalment_loans(1500, days=1500), 1500)
 
 

@@ -13,6 +13,7 @@ from odd_cells import fitted, odd_cases, pick, random_rule, usual_cases
 from onesided import InputError
 from onesided.data.formulas import parse
 from onesided.export.description import describe
+from onesided.export.names import REASON_CODES
 from onesided.export.sql.cells import Cells
 from onesided.export.sql.formulas import Formulas
 from onesided.export.sql.steps import Steps
@@ -22,6 +23,7 @@ from onesided.policies.base import view_of
 pytestmark = pytest.mark.filterwarnings("ignore::onesided.Notice")
 
 SEEDS = range(int(os.environ.get("EXPORT_SEEDS", 2)))
+"""Set EXPORT_SEEDS for a longer search."""
 USUAL = 30
 """So many cases, at the start of each table, are spelt as the history spelt them."""
 
@@ -137,5 +139,5 @@ def test_each_decision_is_the_librarys_or_none(database, seed):
             assert row["p_good"] == pytest.approx(made.p_good[0], abs=1e-6), row
         if why.points is not None and not row["cause"]:
             assert row["points"] == why.points.sum_horizontal().item(), row
-            assert row["reason_code_1"] == next(iter(why.codes[0]), None), row
+            assert [row[code] for code in REASON_CODES if row[code]] == why.codes[0], row
     assert found["accept"].count() > 0.7 * len(found)

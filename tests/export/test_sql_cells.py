@@ -101,6 +101,7 @@ def test_many_rules_and_a_long_chain_of_conditions_run(database):
     assert_decides_alike(database.results(policy, cases), policy, cases)
 
 
+@pytest.mark.slow
 def test_a_wide_scorecard_with_long_names_runs(database):
     rng = np.random.default_rng(0)
     cells = rng.integers(2, size=(1500, 140))

@@ -21,7 +21,7 @@ def explain_unexplored(planner: Planner, version: ModelVersion | None, cases: An
         now = date(1970, 1, 1) if np.isnan(twin.state.time) else None  # The date does not matter.
         with twin.without_learning():
             _, decisions = twin.decide(cases, None, now, shadow=True)
-        return explained(twin, decisions, twin.read(cases), version, version, in_full=True)
+        return explained(twin, decisions, twin.reader.cases(cases), version, version, in_full=True)
 
 
 def _twin(planner: Planner, version: ModelVersion | None) -> Planner:

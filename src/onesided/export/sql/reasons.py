@@ -43,10 +43,16 @@ def reason_codes(
 
 
 def _of_rules(tests: RuleTests, settled_by: str, steps: Steps) -> Iterator[_Cause]:
-    """The rule that settled the case, or else the conditions of today's rule that fail."""
+    """Each rule of rejection that holds, or else each of referral, or else each condition of today's rule that fails.
+
+    A rule that an empty cell leaves undecided is a reason only if it settled the case. Then none of its kind holds.
+    """
     among_texts = steps.dialect.among_texts
-    for rule, _ in (*tests.must_reject, *tests.must_refer):
-        yield rule.code, among_texts(settled_by, [rule.name, rule.name + UNDECIDED]), str(_FIRST)
+    for alike in (tests.must_reject, tests.must_refer):
+        by_this_kind = steps.let("by this kind", among_texts(settled_by, [rule.name for rule, _ in alike]))
+        for place, (rule, holds) in enumerate(alike, start=1):
+            yield rule.code, f"{by_this_kind} AND {holds}", str(_FIRST + place)
+            yield rule.code, among_texts(settled_by, [rule.name + UNDECIDED]), str(_FIRST)
     for place, (rule, holds) in enumerate(tests.incumbent):
         yield rule.code, f"{settled_by} = 'incumbent' AND NOT COALESCE({holds}, FALSE)", str(_FIRST + place)
 
