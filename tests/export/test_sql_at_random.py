@@ -134,7 +134,8 @@ def test_each_decision_is_the_librarys_or_none(database, seed):
             continue
         made = why.decisions
         assert (row["accept"], row["referred"]) == (made.accept[0], made.referred[0]), row
-        assert row["settled_by"] == made.settled_by[0].replace("budget", "incumbent"), row
+        is_left_unexplored = made.settled_by[0] in ("budget", "caution")
+        assert row["settled_by"] == ("incumbent" if is_left_unexplored else made.settled_by[0]), row
         if not row["cause"]:
             assert row["p_good"] == pytest.approx(made.p_good[0], abs=1e-6), row
         if why.points is not None and not row["cause"]:

@@ -13,6 +13,15 @@ from onesided.engine.rule import Block, Proposal, Rule
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import Notice
 
+_NO_EXPLORING: dict[str, Any] = {
+    "approval": True,
+    "budget": 0,
+    "audit_rate": 0,
+    "audit_by": None,
+    "explore_floor": 0,
+    "trial_amount": None,
+}
+
 
 def explain_unexplored(planner: Planner, version: ModelVersion | None, cases: Any) -> Explanations:
     """Decide and explain cases as `Greedy` would with this version and no budget. The policy does not change."""
@@ -26,7 +35,7 @@ def explain_unexplored(planner: Planner, version: ModelVersion | None, cases: An
 
 def _twin(planner: Planner, version: ModelVersion | None) -> Planner:
     """A planner that shares the policy's cases, so none of its plans may be applied."""
-    options = replace(planner.options, budget=0, approval=True, audit_rate=0, audit_by=None, explore_floor=0)
+    options = replace(planner.options, **_NO_EXPLORING)
     twin = Planner(options, _GREEDY, planner.trainer.unfitted, planner.seed, own_model=planner.own_model)
     twin.state = replace(planner.state, version=version, learner=version)
     return twin
