@@ -102,7 +102,10 @@ def fitted(points=True):
     cases = cases.cast({"blank": pl.String})
     logit = 1 + sum(np.sin(2.0 * place + k) for k, place in enumerate(places.values())) / 2
     good = rng.random(count) < expit(logit)
-    model = PointsScorecard() if points else None
+    own_bins = {name: [[value or ""] for value in HISTORY[name] if value != "."] for name in ("job", "branch", "app")}
+    model = (
+        PointsScorecard(bins=own_bins | {"home": [["cook", "Bäcker"], ["NORTH"], ["south", "7"]]}) if points else None
+    )
     policy = Greedy(model=model, loss=2, special={"a": [-9]}, approval=True, budget=0)
     with warnings.catch_warnings(action="ignore", category=Notice):
         policy.fit(cases[:2500], good[:2500])

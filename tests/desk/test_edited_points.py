@@ -74,11 +74,12 @@ def test_an_edited_table_is_a_candidate_that_decides_once_promoted_and_stays_as_
 
 def test_points_that_are_left_empty_are_fitted(tmp_path):
     fitted, _ = policy()
-    (tmp_path / "card.csv").write_text(re.sub(r"(?m)^(score,,.*,)-?\d+$", r"\1", CARD))
+    (tmp_path / "card.csv").write_text(re.sub(r"(?m)^((score|\(base points\)),,.*,)-?\d+$", r"\1", CARD))
     table = fitted.points_table(fitted.train(points=tmp_path / "card.csv"))
     low, middle, high, code, empty = table.filter(column="score")["points"]
     assert low + 10 < middle < high - 10
     assert (code, empty) == (-7, -3)
+    assert table["points"][0] == pytest.approx(fitted.points_table()["points"][0], abs=10)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_points_that_are_left_empty_are_fitted(tmp_path):
         ("700,,,25", "700,,,2.5", "line 5: points must be a whole number"),
         ("700,,,25", "700,,,many", "line 5: points must be a number, not 'many'"),
         ("700,,,25", "700,,,-1", "line 5: the points of 'score' fall here, which the option monotone forbids"),
-        ("(base points),,,,,510\n", "", r"needs a row for the \(base points\)"),
+        ("510\n", "510\n(base points),,,,,500\n", r"line 3: \(base points\) are given twice"),
         ("value,points", "value,score", "There is no column 'points'"),
     ],
 )

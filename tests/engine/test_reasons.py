@@ -103,3 +103,11 @@ def test_a_word_among_codes_is_not_called_empty_by_a_version_that_has_not_seen_i
     policy = Greedy(approval=True).fit(history, history["purpose"].is_not_null())
     ((reason,),) = policy.explain({"purpose": "other"}).reasons
     assert (reason.name, reason.value) == ("purpose", "other")
+
+
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_explain_reads_a_column_that_was_empty_in_the_history_as_decide_does():
+    cases, good = loans(300)
+    policy = FastPLOT(must_reject={"flagged": "flag == 'fraud'"}).fit(cases.with_columns(flag=None), good)
+    asked = cases[:2].with_columns(score=800.0, flag=pl.Series(["fraud", "fine"]))
+    assert policy.explain(asked).decisions.settled_by.tolist() == ["flagged", "model"]

@@ -115,7 +115,7 @@ def test_odd_spellings_are_read_as_the_library_reads_them(database, rule):
     assert_decides_alike(database.results(policy, cases[:8]), policy, cases[:8])
 
 
-@pytest.mark.parametrize("model", [None, PointsScorecard()])
+@pytest.mark.parametrize("model", [None, PointsScorecard(bins={"x": [-1.5, -1, 0, 1, 1.5]})])
 def test_loans_are_valued_and_cut_off_as_in_the_library(database, model):
     loans = instalment_loans(2500, days=1500)
     terms = TERMS | {"interest": "100 * rate %", "cost_of_funds": 0.05, "fee": "0.01 * amount", "cost_per_loan": 40}

@@ -106,7 +106,9 @@ def test_a_wide_scorecard_with_long_names_runs(database):
     rng = np.random.default_rng(0)
     cells = rng.integers(2, size=(1500, 140))
     cases = pl.DataFrame(cells, [f"{'ä' * 29}{j:03}" for j in range(140)])
-    policy = Greedy(model=PointsScorecard()).fit(cases, rng.logistic(size=1500) < (cells - 0.5).sum(axis=1) / 2)
+    policy = Greedy(model=PointsScorecard(bins=dict.fromkeys(cases.columns, (1,)))).fit(
+        cases, rng.logistic(size=1500) < (cells - 0.5).sum(axis=1) / 2
+    )
     found = database.results(policy, cases[:5])
     why = assert_decides_alike(found, policy, cases[:5])
     assert found.select("^points_.*$").width > 127

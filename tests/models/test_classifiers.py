@@ -73,8 +73,8 @@ def test_the_constraints_hold_and_the_table_adds_up():
     rising = pl.DataFrame({"score": 650.0, "income": np.linspace(1e4, 1e5, 50), "region": "north"})
     for classifier in (card, BoostedClassifier(**options).fit(marked, REPAID)):
         assert np.diff(classifier.decision_function(rising)).max() <= 1e-6
-    bins = [("(base points)", ""), ("score", "code -9"), ("income", "empty"), ("region", "south")]
-    score = sum(row[-1] for row in card.points_table().rows() if row[:2] in bins)
+    bins = [("(base points)", None), ("score", "-9"), ("income", ""), ("region", "south")]
+    score = sum(row[-1] for row in card.points_table().select("column", "value", "points").rows() if row[:2] in bins)
     case = pl.DataFrame([(-9.0, None, "south")], PAST.schema, orient="row")
     assert_allclose(np.exp(card.decision_function(case)), 10 * 2 ** ((score - 500) / 40))
 

@@ -40,6 +40,14 @@ def test_noise_makes_no_zigzag_and_seldom_any_points():
     assert sum("noise" in table["column"] for table in tables) <= 2
 
 
+def test_doubt_about_drift_does_not_merge_steps_that_the_history_supports():
+    policy = FastPLOT(model=PointsScorecard(), approval=True).fit(*book(1000))
+    later, good = book(300, 1)
+    strong = (later["score"] > 700).to_numpy()
+    policy.observe(policy.record(later.filter(strong), np.ones(strong.sum())), good[strong])
+    assert len(policy.points_table(policy.train()).filter(column="score")) >= 4
+
+
 def test_a_real_turn_stays():
     x = np.random.default_rng(0).normal(size=6000)
     good = np.random.default_rng(1).random(6000) < expit(2 - abs(x))

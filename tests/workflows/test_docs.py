@@ -152,6 +152,7 @@ def test_the_guide_to_approval_runs_beside_a_service(tmp_path):
     parts |= {"february-book": table[1000:1300].filter(sure), "march-book": table[1000:].filter(sure)}
     for name, part in parts.items():
         part.write_csv(tmp_path / f"{name}.csv")
+    (tmp_path / "edited.csv").write_text(blocks("approval.md", "csv")[0])
     start, rest = "".join(blocks("approval.md", "sh")).split("onesided serve desk.db --port 8000 &")
     shell([start], tmp_path)
     command = [sys.executable, "-m", "onesided", "serve", "desk.db", "--port", "0"]
@@ -165,7 +166,15 @@ def test_the_guide_to_approval_runs_beside_a_service(tmp_path):
     assert f"On the {len(table[1300:].filter(sure))} outcomes that neither was trained on" in shown
     assert re.search(r"P\(good\) = (0\.\d+) by version 1,.* Scored again: \1\..*R01: Credit score too low", shown)
     promoted = [(row["active"], row["promoted_by"]) for row in listed]
-    assert promoted == [(True, "head of credit risk"), (False, "model validation"), (False, None)]
+    assert promoted == [
+        (False, "head of credit risk"),
+        (False, "model validation"),
+        (True, "model validation"),
+        (False, None),
+    ]
+    assert 'value="40000' in (tmp_path / "scorecard.pmml").read_text()
+    assert set(pl.read_csv(tmp_path / "cases.csv")["score"]) >= {600, 650, 700}
+    assert len(pl.read_parquet(tmp_path / "rows.parquet")) == 1000
     assert "As income rises, P(good) never falls" in (tmp_path / "version-2.html").read_text()
 
 

@@ -2,8 +2,10 @@
 
 import copy
 import json
+from functools import partial
 
 import numpy as np
+import offers
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -264,3 +266,29 @@ def test_signals_may_have_any_names_and_a_repeat_within_a_call_counts_once(tmp_p
     policy.record(FUNDED[COLUMNS][:1], [True], ids=["new"], at=TODAY)
     with Desk.create(tmp_path / "desk.db", policy) as desk:
         assert desk.signal(["new", "new"], pl.DataFrame({"missed": [1, 1]}), at=TODAY + 30) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_starter_amounts_bring_the_verdict_on_a_good_segment_sooner():
+    verdict, month, trials = offers.month_of_verdict(0, offers.STARTER)
+    assert verdict == "widen"
+    with offers.pilot(0, None, partial(offers.risk, builders=-2.4)) as in_full:
+        row = in_full.until_verdict(month)
+    assert row["verdict"] == "wait"
+    assert trials > 2 * row["cases"]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_a_verdict_on_small_loans_does_not_widen_to_large_ones_that_lose():
+    assert offers.next_steps(0) == ("try larger amounts, or the full request", "stop the trials")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_the_intervals_hold_for_a_whole_segment_while_the_model_learns_that_it_is_bad():
+    held = [offers.intervals_hold(seed, offers.STARTER, -0.9, 12) for seed in range(6)]
+    verdicts, evaluations, _ = np.sum(held, axis=0)
+    assert verdicts == 6
+    assert evaluations >= 5

@@ -1,18 +1,14 @@
 """The command that writes a model version for another system to run."""
 
-import io
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from onesided.cli.desks import DeskArgument, open_desk, show_csv
 from onesided.cli.help import Command
 from onesided.utils.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 app = typer.Typer()
 
@@ -31,6 +27,7 @@ def export_model(
 ) -> None:
     """Write a model version and the rules as one SQL query, or a points scorecard as PMML. Neither explores."""
     from onesided.desk.desk import session_of
+    from onesided.io.writing import to_bytes
     from onesided.utils.files import whole_file
 
     if test_cases is not None and not test_cases.lower().endswith((".csv", ".parquet")):
@@ -45,7 +42,7 @@ def export_model(
         model = opened.to_pmml(version=version) if export == "pmml" else opened.to_sql(dialect, table, version=version)
         contents = {} if file is None else {file: model.encode()}
         if test_cases is not None:
-            contents[test_cases] = _as_file(opened.to_test_cases(export, version=version), test_cases)
+            contents[test_cases] = to_bytes(opened.to_test_cases(export, version=version), test_cases)
 
     with ExitStack() as drafts:  # If either name is taken, neither file is written.
         for name, content in contents.items():
@@ -53,13 +50,3 @@ def export_model(
             draft.write_bytes(content)
     if file is None:
         show_csv(model)
-
-
-def _as_file(table: "pl.DataFrame", name: str) -> bytes:
-    from onesided.io.writing import to_csv
-
-    if name.lower().endswith(".csv"):
-        return to_csv(table).encode()
-    parquet = io.BytesIO()
-    table.write_parquet(parquet)
-    return parquet.getvalue()

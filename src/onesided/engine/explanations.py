@@ -81,7 +81,7 @@ def explain(
         cases = planner.reader.cases(data)
         now = date(1970, 1, 1) if np.isnan(planner.state.time) else None  # The date does not matter.
         with planner.without_learning():
-            events, decisions = planner.decide(cases.without_prior(), None, now, shadow=True)
+            events, decisions = planner.decide(data, None, now, shadow=True)
         return explained(planner, decisions, cases, *models_after(planner, events), in_full=True)
 
     numbers = np.unique(decisions.version).tolist() if isinstance(decisions, Decisions) else []

@@ -2,9 +2,9 @@
 
 To add one: declare its option in `GuardOptions`, give it a step in `BatchGuards.apply`, mention it in
 `Guards.for_batch`, and add the word that it leaves in `settled_by` to `SETTLERS`. The quick path must hand over the
-cases in which it has a say, and `export/sql/query.py` must follow it unless it only limits exploring. A count
-that lasts between calls goes in `BudgetAccount`. The budget and the audit come last, in `funding.py`, and may accept
-any case that is not `barred`.
+cases in which it has a say, and `export/sql/verdicts.py` must follow it. If it only concerns exploring,
+`policies/unexplored.py` must switch it off instead. A count that lasts between calls goes in `BudgetAccount`. The
+budget and the audit come last, in `funding.py`, and may accept any case that is not `barred`.
 """
 
 import hashlib

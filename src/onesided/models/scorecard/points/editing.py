@@ -123,9 +123,12 @@ class EditedTable:
             shown = [f"{table.cells.place(row)}: {fault}" for row, fault in sorted(faults)[:_MAX_FAULTS]]
             message = "\n".join([f"{what} is refused, because of faults in its rows.", *shown])
             raise InputError(message, rows=sorted({row for row, _ in faults}))
-        if not (base and by_column):
-            raise InputError(f"{what} needs a row for the {BASE}, and the bins of at least one column.")
-        return cls(base[0].points, numbers, texts)
+        if not by_column:
+            raise InputError(f"{what} needs the bins of at least one column.")
+        for line, text in table.cells.skipped:
+            if fold(text) != BASE:  # With its points left empty, that row looks like a note.
+                notify("reading", f"{what}: {table.cells.unit} {line} is left out as a note or a total: {text!r}.")
+        return cls(base[0].points if base else None, numbers, texts)
 
     def bins(self, features: Schema) -> dict[str, Any]:
         """The table's bins, as the option `bins` takes them."""

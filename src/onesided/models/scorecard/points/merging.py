@@ -19,8 +19,10 @@ from onesided.models.scorecard.basis import Basis
 from onesided.models.scorecard.fitted import FittedScorecard
 from onesided.utils.arrays import Flags, Floats, Integers, expit
 
-SUPPORT, SUPPORT_OF_A_TURN = 2.0, 3.0
-"""How many standard deviations from 0 a step must be; and one next to which a column's points turn round."""
+# How many standard deviations from 0 a difference must be. A run is a stretch of steps that go the same way.
+_SUPPORT = 2.0  # Between two categories, or from one end of a run to the other.
+_SUPPORT_AT_A_TURN = 3.0  # For a run before or after which the points turn round.
+_SUPPORT_IN_A_RUN = 0.5  # For one step of a run that has its support. Asking for 2 doubled the loss on a young book.
 _UNTRIED_SHARE, _UNTRIED_RATIO = 0.01, 0.25
 """A bin is untried if it has at least this share of the applicants, and under this ratio of that among the outcomes."""
 
@@ -57,8 +59,8 @@ class Classing:
             ordered: For each text column that has an order, how many of its first bins are in that order.
         """
         basis = scorecard.layout.basis
-        risk = expit(-scorecard.usual_logits(rows.cases)) if len(rows) else np.empty(0)
-        target, weight = labels_for(rows.target, rows.by_age, risk)
+        logit = scorecard.usual_logits(rows.cases) if len(rows) else np.empty(0)
+        target, weight = labels_for(rows.target, rows.by_age, expit(-logit))
         weight = weight * rows.weight
         cases, good, bad = _totals(
             scorecard, rows.cases, np.array([rows.weight, weight * target, weight * (1 - target)])
@@ -68,7 +70,7 @@ class Classing:
         applied = applied / max(len(applicants), 1)
         untried = (applied >= _UNTRIED_SHARE) & (known < _UNTRIED_RATIO * applied)
 
-        fine = _Bins(scorecard, untried)
+        fine = _Bins(scorecard, _covariance_by_outcomes(scorecard, rows, logit), untried)
         before = fine.effect.copy()
         columns = [j for j, name in enumerate(basis.names) if name not in by_hand]
         fine.merge([fine.chain(j, ordered.get(basis.names[j])) for j in columns])
@@ -79,13 +81,17 @@ class Classing:
 
         classing = cls(fine.merged, np.zeros(len(before)), cases, good, bad)
         change = fine.effect - classing.effects(before)
-        change -= _means(change, basis.owners[: len(change)], classing.weight)
+        change -= classing.column_means(change, basis)
         return replace(classing, correction=change)
 
     @property
     def weight(self) -> Floats:
         """Each fine bin's weight in a mean."""
         return np.asarray(self.cases + 0.5)
+
+    def column_means(self, effects: Floats, basis: Basis) -> Floats:
+        """Give each fine bin the mean of its column's effects over the accepted cases."""
+        return _means(effects, basis.owners[: len(effects)], self.weight)
 
     def effects(self, fine: Floats) -> Floats:
         """Turn the effects of the fine bins into those of the merged ones. Between fits, the fine ones move."""
@@ -106,7 +112,7 @@ class _Chain(NamedTuple):
 class _Bins:
     """The posterior of the fine bins' effects, which `merge` changes."""
 
-    def __init__(self, scorecard: FittedScorecard, untried: Flags) -> None:
+    def __init__(self, scorecard: FittedScorecard, covariance: Floats, untried: Flags) -> None:
         basis = scorecard.layout.basis
         count = basis.starts[-1]
         features = np.eye(count)
@@ -115,7 +121,7 @@ class _Bins:
         self.basis = basis
         self.untried = untried
         self.effect = features @ scorecard.posterior.weights[:count]
-        self.covariance = features @ scorecard.posterior.covariance[:count, :count] @ features.T
+        self.covariance = features @ covariance[:count, :count] @ features.T
         self.merged = np.arange(count)
 
     def chain(self, j: int, ordered: int | None) -> _Chain:
@@ -133,22 +139,52 @@ class _Bins:
         links = [(*pair, chain.is_ordered) for chain in chains for pair in pairwise(chain.bins)]
         lower, upper, is_ordered = np.array(links, dtype=np.intp).reshape(-1, 3).T
         while len(lower):
-            step = self.effect[upper] - self.effect[lower]
-            variance = self.covariance[upper, upper] + self.covariance[lower, lower] - 2 * self.covariance[upper, lower]
-            variance = variance.clip(min=1e-12)
-            same_column = self.basis.owners[lower[1:]] == self.basis.owners[lower[:-1]]
-            turns = same_column & (step[1:] * step[:-1] < 0) & (is_ordered[1:] == 1)
-            needed = np.where(np.r_[False, turns] | np.r_[turns, False], SUPPORT_OF_A_TURN, SUPPORT)
-            support = abs(step) / np.sqrt(variance) / needed
-            support[self.untried[lower] != self.untried[upper]] = np.inf
+            support = self._support(lower, upper, is_ordered == 1)
             weakest = support.argmin()
             if support[weakest] >= 1:
                 return
+            step, variance = self._steps(lower, upper)
             with_step = self.covariance[upper[weakest]] - self.covariance[lower[weakest]]
             self.effect -= with_step * step[weakest] / variance[weakest]
             self.covariance -= np.outer(with_step, with_step / variance[weakest])
             self.merged[self.merged == self.merged[upper[weakest]]] = self.merged[lower[weakest]]
             lower, upper, is_ordered = (np.delete(each, weakest) for each in (lower, upper, is_ordered))
+
+    def _steps(self, lower: Integers, upper: Integers) -> tuple[Floats, Floats]:
+        """The differences between these bins' effects, and their variances."""
+        variance = self.covariance[upper, upper] + self.covariance[lower, lower] - 2 * self.covariance[upper, lower]
+        return self.effect[upper] - self.effect[lower], variance.clip(min=1e-12)
+
+    def _support(self, lower: Integers, upper: Integers, is_ordered: Flags) -> Floats:
+        """Each step's support, over that which it needs. It is below 1 for all steps of a run that lacks its own."""
+        step, variance = self._steps(lower, upper)
+        deviations = abs(step) / np.sqrt(variance)
+        support = deviations / np.where(is_ordered, _SUPPORT_IN_A_RUN, _SUPPORT)
+
+        same_column = self.basis.owners[lower[1:]] == self.basis.owners[lower[:-1]]
+        turns = same_column & (step[1:] * step[:-1] < 0) & is_ordered[1:]
+        starts_run = np.r_[True, turns | ~same_column]
+        ends_run = np.r_[starts_run[1:], True]
+        rise, variance = self._steps(lower[starts_run], upper[ends_run])
+        at_a_turn = np.r_[False, turns][starts_run] | np.r_[turns, False][ends_run]
+        is_weak = abs(rise) < np.sqrt(variance) * np.where(at_a_turn, _SUPPORT_AT_A_TURN, _SUPPORT)
+        in_weak_run = is_weak[starts_run.cumsum() - 1]
+        support = np.where(in_weak_run, np.minimum(support, deviations / (1 + deviations)), support)
+        return np.where(self.untried[lower] == self.untried[upper], support, np.inf)
+
+
+def _covariance_by_outcomes(scorecard: FittedScorecard, rows: DatedRows, logit: Floats) -> Floats:
+    """The weights' covariance by the outcomes and the prior alone.
+
+    The scorecard's own also holds its doubt whether all effects have lately drifted, under which no step would be sure.
+    """
+    _, information = rows.gradient(logit)
+    width = len(scorecard.penalty)
+    precision = np.diag(scorecard.penalty.astype(float))
+    for span in laplace.spans(len(rows)):
+        features, _ = scorecard.layout.expand(rows.cases[span])
+        precision += laplace.gram(features[:, :width], information[span])
+    return np.linalg.inv(precision)
 
 
 def _features_of_bins(basis: Basis, j: int) -> Floats:

@@ -106,7 +106,8 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         if self._stated:
             return self._stated.base
         typical_logit = self.scorecard.offset + self._state.typical.terms.astype(float) @ self.weights
-        return self._nearest_score(typical_logit)
+        first_bins = self.scorecard.layout.basis.starts[:-1]
+        return self._nearest_score(typical_logit + self._column_means[first_bins].sum())
 
     def table(self) -> pl.DataFrame:
         """The scorecard, with a row per bin. A number is in a bin if low <= number < high, unless it is a `value`."""
@@ -127,6 +128,17 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
         """The whole points of each bin of the basis, measured from its column's mean over the accepted cases."""
         if self._stated:
             return self._stated.by_bin
+        return np.asarray(np.rint((self._effects - self._column_means) * self.points_per_logit), dtype=np.int64)
+
+    @cached_property
+    def _column_means(self) -> Floats:
+        if self._classing is None:
+            return np.zeros_like(self._effects)
+        return self._classing.column_means(self._effects, self.scorecard.layout.basis)
+
+    @cached_property
+    def _effects(self) -> Floats:
+        """What each bin of the basis adds to the logit of a typical case, once the bins are merged."""
         basis = self.scorecard.layout.basis
         weights = self.weights.astype(float)
         effects = weights[: basis.starts[-1]].copy()
@@ -141,9 +153,9 @@ class PointsScorecard(PointsOptions, BoostedScorecard):
                 effects[first:empty] = np.r_[0, jumps.cumsum()] - jumps @ basis.centre[steps]
                 effects[empty] *= basis.empty_scale
             effects[first:stop] -= typical[first:stop].sum()
-        if self._classing:
-            effects = self._in_order(self._classing.effects(effects), self._classing.weight)
-        return np.asarray(np.rint(effects * self.points_per_logit), dtype=np.int64)
+        if self._classing is None:
+            return effects
+        return self._in_order(self._classing.effects(effects), self._classing.weight)
 
     def _in_order(self, effects: Floats, weight: Floats) -> Floats:
         """Keep `monotone` among the merged bins: in the ranges of a number, and in the listed groups of a text."""
