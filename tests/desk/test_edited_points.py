@@ -169,6 +169,7 @@ def test_a_new_versions_page_leads_with_a_test_out_of_time(tmp_path):
     assert facts.held_out["gini"][0] < facts.trained_on["gini"][0] - 0.15
     assert f"Out of time, its Gini is {facts.held_out['gini'][0]:z.3f}." in page
     assert "Gini, in sample" in page
+    assert "It ranks clearly worse than on its own training data" in page
 
 
 def test_without_dates_the_page_leads_with_cases_held_out_until_later_outcomes_are_enough(tmp_path):

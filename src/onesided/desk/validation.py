@@ -130,6 +130,7 @@ def performance(labels: Labels) -> dict[str, Any] | None:
         "gini": gini(labels),
         "predicted_bad": 1 - labels.predicted_good,
         "actual_bad": actual[0] if actual else None,
+        "is_calibrated": actual is None or bool(actual[1] <= 1 - labels.predicted_good <= actual[2]),
         "calibration": calibration(labels, _BANDS),
     }
 

@@ -88,7 +88,7 @@ def _tests(facts: Documentation) -> dict[str, dict[str, Any]]:
 def _answer(status: str, facts: Documentation) -> Answer:
     fair = {name: each for name, each in _tests(facts).items() if name != _IN_SAMPLE and each["gini"]}
     if not fair:
-        return Answer(f"{status} It has too few outcomes to be tested on any that it has not seen.")
+        return Answer(status, attention=["It has too few outcomes to be tested on any that it has not seen."])
     name, test = next(iter(fair.items()))
     how, _, which = name.partition(":")
     gini, low, high = test["gini"]
@@ -102,7 +102,17 @@ def _answer(status: str, facts: Documentation) -> Answer:
     if facts.trained_on and facts.trained_on["gini"]:
         figures.append(KeyFigure("Gini, in sample", f"{facts.trained_on['gini'][0]:z.3f}", "This flatters it"))
     chart = charts.inline(charts.calibration(test["calibration"]), f"Calibration. {name}.")
-    return Answer(f"{status} {how}, its Gini is {gini:z.3f}.", figures, chart)
+    return Answer(f"{status} {how}, its Gini is {gini:z.3f}.", figures, chart, list(_findings(test, facts)))
+
+
+def _findings(test: Mapping[str, Any], facts: Documentation) -> Iterator[str]:
+    _, low, high = test["gini"]
+    if low <= 0:
+        yield "The test does not show that it ranks cases better than chance."
+    if not test["is_calibrated"]:
+        yield f"It predicted {test['predicted_bad']:.1%} bad, and {test['actual_bad']:.1%} were. That is beyond chance."
+    if facts.trained_on and facts.trained_on["gini"] and facts.trained_on["gini"][0] > high:
+        yield "It ranks clearly worse than on its own training data."
 
 
 def _kind(model: Any) -> str:

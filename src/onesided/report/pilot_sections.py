@@ -56,7 +56,7 @@ def _verdicts(tables: Tables, words: Wording, rule: str | None) -> Iterator[Any]
         "go on. The intervals allow for a look every month: over three years, a wrong verdict has a chance under 5%. "
         f"Verdicts and profits are about all {words.applications} of a segment that had a chance to be tried. Bad "
         "rates are those of the trials. Cases differ in their stakes, so a bad rate near the break-even may go with a "
-        "profit or a loss. The next table has what the trials themselves will earn."
+        "profit or a loss. The next section has what the trials themselves will earn."
     )
     if any(row["share_of_request"] < NEARLY_IN_FULL for row in rows):
         yield (

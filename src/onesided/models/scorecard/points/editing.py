@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -238,10 +239,13 @@ def _line(row: int, kind: str | None, label: str, low: str, high: str, value: st
 def _limit(name: str, text: str, kind: str | None, endless: float) -> float:
     if text in ("", str(endless)):
         return endless
-    try:
+    with suppress(ValueError):
         return float(text)  # Also a date's number of days, as `points_table` gives it.
-    except ValueError:
+    try:
         return float((days_in if kind == "date" else numbers_in)(name, [text])[0])
+    except InputError:
+        example = "a date such as 2024-01-31" if kind == "date" else "a number such as 1200.5"
+        raise InputError(f"{name} must be {example}, or empty, not {text!r}.") from None
 
 
 def _number(name: str, text: str) -> float | None:
