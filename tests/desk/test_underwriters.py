@@ -89,7 +89,7 @@ def test_a_counter_offer_is_the_same_case_at_another_amount(desk, sent):
     for _ in range(2):
         desk.record(**sent, accept=True, ids="large", by="U7", reason="income", at=JUNE)
     rows = desk.to_frame().filter(id="large")
-    assert rows.select("requested", "amount", "by").rows() == [(35_000, 0, None), (35_000, 12_000, "U7")]
+    assert rows.select("requested", "offer", "by").rows() == [(35_000, 0, None), (35_000, 12_000, "U7")]
     assert notices(desk, "decision", "offer")["large"] == ("reduced offer", 12_000)
     desk.observe("large", False, at=JULY)
     decided = desk.tables()["cut_offs"].filter(choice="as decided")

@@ -72,10 +72,10 @@ def book(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> pl.D
         erased=pl.col("salt") == "",
         expected_profit="expected_profit",
         requested="requested",
-        amount="amount",
+        offer="offer",
         trial_amount="trial_amount",
         by="by",
-        score="score",
+        points="points",
     )
 
 

@@ -67,7 +67,9 @@ def shrinkage(spread: Floats, features: Floats, information: Floats) -> Floats:
             for k in range(factor.shape[1]):
                 factor[i, k] -= overlap * factor[j, k]
         # The small excess keeps rounding from taking a variance below 0.
-        factor[i] /= np.sqrt(1 / information[i] + max(dot(factor[i], features[i]), 0) * (1 + 1e-5))
+        scale = np.sqrt(1 / information[i] + max(dot(factor[i], features[i]), 0) * (1 + 1e-5))
+        for k in range(factor.shape[1]):
+            factor[i, k] /= scale
     return factor
 
 

@@ -1,4 +1,8 @@
-"""The decorator that all inner loops use."""
+"""The decorator that all inner loops use.
+
+In those loops, never assign to a slice or a row. numba would compile the error message for unequal shapes, which adds
+two seconds to a first run.
+"""
 
 import time
 from collections.abc import Callable, Iterator

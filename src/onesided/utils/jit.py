@@ -31,7 +31,9 @@ class _TolerantCache(FunctionCache):
 
 def jitted(function: Callable[..., Any], *, exact: bool) -> Any:
     fastmath = False if exact else _FAST_MATH
-    dispatcher = cast(Any, numba).njit(fastmath=fastmath, error_model="numpy", nogil=True)(function)
+    dispatcher = cast(Any, numba).njit(fastmath=fastmath, error_model="numpy", nogil=True, no_cfunc_wrapper=True)(
+        function
+    )
     # numba has no public way to choose a cache. With its own (`cache=True` in 0.68), a truncated file makes every
     # later process fail with an UnpicklingError until the file is deleted, and a failed write fails the call.
     # Without any cache, a first fit and decision take 6 times as long (18 s against 2.8 s of CPU time).

@@ -67,7 +67,9 @@ def decide(feed: Feed, at: str | None, shadow: bool, *, with_reasons: bool) -> p
     entry = feed.written[-1].plan.entry
     stored += entry.decisions if entry else []
     reasons = {row["id"]: row["reasons"] for row in stored if (row["kind"] == "shadow") == shadow}
-    shown = grounds.as_frame(reasons[id] for id in ids).select("score", "reasons", "reason_codes")
+    shown = grounds.as_frame(reasons[id] for id in ids).select(
+        pl.col("points").alias("score"), "reasons", "reason_codes"
+    )
     return cast(pl.DataFrame, decisions.with_columns(shown))
 
 

@@ -20,10 +20,10 @@ NONE: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], 
 _COLUMNS: dict[str, Any] = {
     "reasons": pl.String,
     "reason_codes": pl.String,
-    "score": pl.Int64,
+    "points": pl.Int64,
     "expected_profit": pl.Float64,
     "requested": pl.Float64,
-    "amount": pl.Float64,
+    "offer": pl.Float64,
     "trial_amount": pl.Float64,
     "by": pl.String,
 }

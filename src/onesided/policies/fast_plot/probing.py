@@ -270,5 +270,5 @@ def add_probes(
                     best_ratio = bid / max(price, 1e-12)
         if best_case < 0:
             return accept
-        counted[:] = accept
+        counted = accept.copy()
         accept[best_case] = True
