@@ -120,6 +120,34 @@ def test_a_table_needs_approval_and_a_points_scorecard_and_strange_values_are_na
         policy()[0].train(points=tmp_path / "card.csv")
 
 
+def test_the_policys_own_order_of_bands_governs_and_not_that_of_the_rows():
+    cases, good = loans(2000)
+    model = PointsScorecard(bins={"region": ["north", "east", "south"]})
+    fitted = FastPLOT(model=model, approval=True, monotone={"region": "up", "score": "up"}).fit(cases, good)
+    table = fitted.points_table()
+    assert fitted.points_table(fitted.train(points=table.reverse()))["points"].equals(table["points"])
+    flattered = table.with_columns(points=pl.when(value="north").then(40).otherwise("points"))
+    with pytest.raises(InputError, match="the points of 'region' fall here"):
+        fitted.train(points=flattered.sort("points"))
+    lowest = (pl.col("column") == "score") & (pl.col("low") == -np.inf)
+    mixed = table.with_columns(points=pl.when(lowest).then(50).when(pl.col("column") != "score").then("points"))
+    with pytest.raises(InputError, match="the points of 'score' fall here"):
+        fitted.train(points=mixed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "notice"),
+    [
+        ("620.5", "0.6205", "No accepted case has had 'score' 'below 0.6205'"),
+        ("\n", ",new points\n", "The column 'new points' of the table is not used"),
+    ],
+)
+def test_slips_that_may_be_meant_get_a_notice(tmp_path, old, new, notice):
+    (tmp_path / "card.csv").write_text(CARD.replace(old, new))
+    with pytest.warns(Notice, match=notice):
+        policy()[0].train(points=tmp_path / "card.csv")
+
+
 def young_desk(path, book, **options):
     today = book["made"].max()
     done = book.filter(pl.col("ended") <= today)

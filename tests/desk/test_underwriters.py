@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
+from instalments import LOAN_COLUMNS, TERMS, day, fit_as_of, instalment_loans
 
 import onesided
 from onesided import Desk, FastPLOT, InputError, Notice, PointsScorecard
@@ -168,6 +169,45 @@ def test_evaluate_keeps_what_was_asked_beyond_an_offer_within_its_bounds(desk):
     assert found.known.profit == pytest.approx(500)
     assert (found.unseen.reduced, found.unseen.low, found.unseen.high) == pytest.approx((1, -3750, 1500))
     assert "beyond a reduced offer" in " ".join(str(found).split())
+
+
+def test_a_loan_systems_full_rows_give_the_amounts_that_were_booked(desk, run):
+    booked = [CASES["large"] | {"asked": 12_000}, CASES["trial"] | {"asked": 2500}, CASES["plain"]]
+    pl.DataFrame(booked).with_columns(id=pl.Series(["large", "trial", "plain"]), accept=True).write_csv("booked.csv")
+    assert "new: 1, repeated: 2" in run("record", "desk.db", "booked.csv", "--id", "id").out
+    assert notices(desk, "offer") == {"trial": (2500,), "weak": (None,), "large": (12_000,)}
+
+
+def test_a_trial_that_is_declined_and_accepted_again_is_still_a_trial(desk):
+    desk.record(None, False, ids="trial", at=JUNE)
+    desk.record(None, True, ids="trial", at=JUNE, correct=True)
+    assert (desk.status()["explored"], desk.budget_left) == (1, 17_500)
+
+
+def test_a_profit_that_was_worked_out_on_the_request_is_pointed_out(desk):
+    with pytest.warns(Notice, match="The profit of 'trial' is far beyond the reduced offer"):
+        desk.observe(["trial", "plain"], [False, False], profit=[-9000, -9000], at=JUNE)
+
+
+def test_erasure_leaves_the_money_of_the_pack_as_it_was(tmp_path):
+    book = instalment_loans(1500, days=1200)
+    policy = FastPLOT(**TERMS, cost_of_funds=0.08, incumbent="x > 0", trial_amount=1000, budget=1e6)
+    new = instalment_loans(200, 1)
+    with Desk.create(tmp_path / "desk.db", fit_as_of(policy, book, 1200), simulated=True) as desk:
+        made = desk.decide(new[LOAN_COLUMNS], ids=[f"new-{i}" for i in range(200)], at=day(1201))
+        profit = new["profit"] * made.amount / new["amount"]
+        desk.observe(
+            made.ids[made.accept], new["good"].filter(made.accept), profit=profit.filter(made.accept), at=day(1500)
+        )
+
+        def money():
+            tables = desk.tables()
+            return *tables["months"].select("amount", "profit_so_far").row(0), tables["pilot"]["share_of_request"][-1]
+
+        before = money()
+        desk.erase(made.ids)
+        assert money() == pytest.approx(before)
+        assert desk.verify() == []
 
 
 def test_erasure_takes_the_request_and_the_grounds(desk):

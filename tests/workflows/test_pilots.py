@@ -292,3 +292,18 @@ def test_the_intervals_hold_for_a_whole_segment_while_the_model_learns_that_it_i
     verdicts, evaluations, _ = np.sum(held, axis=0)
     assert verdicts == 6
     assert evaluations >= 5
+
+
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
+@pytest.mark.parametrize(("cost", "expected"), [(0, "widen"), (270, "wait"), (700, "stop")])
+def test_the_verdict_follows_the_trials_real_profits_and_not_their_stated_stakes(cost, expected):
+    with offers.pilot(0, offers.STARTER, partial(offers.risk, builders=-3), budget=1e8) as run:
+        new = offers.applicants(run.rng, 1500, 0)
+        made = run.desk.decide(new[offers.COLUMNS], ids=[f"new-{i}" for i in range(1500)], at=offers.FIRST_DAY)
+        good = run.rng.random(1500) > 0.05
+        profit = made.amount * np.where(good, offers.GAIN, -offers.LOSS) - cost
+        lent = made.accept
+        run.desk.observe(made.ids[lent], good[lent], profit=profit[lent], at=offers.FIRST_DAY + offers.TERM)
+        row = run.verdict()
+    assert row["verdict"] == expected
+    assert row["profit_per_case_low"] < profit[made.explored].mean() < row["profit_per_case_high"]

@@ -40,7 +40,7 @@ def points(
 ) -> None:
     """Write a points scorecard's table, to read or to edit. train --points takes it back."""
     from onesided.desk.desk import session_of
-    from onesided.models.scorecard.points.editing import for_editing
+    from onesided.models.scorecard.points.lines import for_editing
 
     with open_desk(desk, None) as opened:
         table = opened.points_table(version)

@@ -66,11 +66,17 @@ def of_decisions(rows: pl.DataFrame, view: PolicyView, resizings: Sequence[int])
     requested = rows["requested"].to_numpy()
     share = shares_of(rows["offer"].to_numpy(), requested)
     as_lent = with_amounts(cases, request_column(options, cases), np.where(share == 1, np.nan, share * requested))
+    share = np.where(erased, stored(store["share"], 1.0), share)
+    amount = None
+    if options.amount is not None:
+        kept = stored(store["lent"], np.nan)
+        amount = np.where(np.isnan(kept), amounts_in(as_lent, "amount", options.amount, strict=False), kept)
     gain, loss = view.payoff.gain_and_loss(cases, strict=False)
     gain = stored(store["gain"], gain)
     loss = stored(store["loss"], loss)
     reported = stored(store["profit"], np.nan)
-    reported = np.where(erased, reported, view.payoff.realised(as_lent, status == Status.GOOD, reported, known_at - at))
+    worth = view.payoff.realised(as_lent, status == Status.GOOD, reported, known_at - at)
+    reported = np.where(erased, reported + stored(store["revaluation"], 0.0), worth)
     profit = np.where(status == Status.PRESUMED, gain, earned(status, reported, gain, loss))
     explored = (rows["explored"].to_numpy() | stored(store["explored"], False).astype(bool)) & accept
 
@@ -98,7 +104,7 @@ def of_decisions(rows: pl.DataFrame, view: PolicyView, resizings: Sequence[int])
         estimate=estimate,
         gain=gain,
         loss=loss,
-        amount=None if options.amount is None else amounts_in(as_lent, "amount", options.amount, strict=False),
+        amount=amount,
         share=share,
         trial_share=shares_of(rows["trial_amount"].to_numpy(), requested),
         stage=np.searchsorted(resizings, rows["entry"].to_numpy()),

@@ -177,6 +177,11 @@ def check(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at:
             replica.planner.reader.batch(received.only(fresh), picked(received.ids, fresh), times)
 
 
+def check_cells(replica: Replica, cases: Any, at: Any) -> None:
+    """Raise what reading these cases would, whatever their ids stand for."""
+    replica.planner.reader.batch(cases, None, replica.checked_times(at))
+
+
 def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:
     """Plan the entry for reports on accepted cases. The plan's answer is how many of them were new."""
     entry = entry_of(kind, events, replica, **more)

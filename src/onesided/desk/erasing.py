@@ -17,10 +17,13 @@ from onesided.desk.replica import Replica
 from onesided.desk.scrubbing import Scrubber, among
 from onesided.desk.session import Session
 from onesided.engine import arguments
-from onesided.engine.events import Decided, Erased, Event, Learned
+from onesided.engine.events import Decided, Erased, Event, Learned, Money
 from onesided.engine.versions import logged
 from onesided.engine.view import PolicyView
 from onesided.options.groups import RetentionOptions
+from onesided.training.payoff.offers import requests_in, shares_of
+from onesided.training.status import Status
+from onesided.utils.arrays import Objects
 from onesided.utils.errors import InputError, notify, refuse_rows
 
 _ROWS_AT_ONCE = 20_000
@@ -127,7 +130,7 @@ def _rewrite(
             rewritten[number] = digest
 
     # A replay can no longer repeat the model's steps on these cases, so the entry holds the model as it now stands.
-    events: list[Event] = [erased]
+    events: list[Event] = [replace(erased, money=_money_of(replica.view, erased.ids))]
     events += [Learned(state.learner, state.memory, "fit", state.version is state.learner)] if state.learner else []
     entry = entry_of("erase", events, replica, note=note | {"rewritten": rewritten})
     entry.events = scrubber.scrubbed(entry.events)
@@ -137,6 +140,20 @@ def _rewrite(
     cleaned = Replica.of_saved([scrubber.scrubbed(saved), *facts], session.model)
     cleaned.catch_up(connection, head.entry)
     snapshots.replace_all(connection, head.entry, cleaned.saved())
+
+
+def _money_of(view: PolicyView, ids: Objects) -> Money:
+    store = view.store
+    rows = store.find([id for id in ids if id in store.row_of])
+    rows = rows[~store["erased"][rows]]
+    if not len(rows):
+        return Money(ids[:0], *np.empty((3, 0)))
+    cases = store.cases[rows]
+    lent = requests_in(cases, view.options)
+    profit = store["profit"][rows]
+    days = store["known_at"][rows] - store["decided_at"][rows]
+    worth = view.payoff.realised(cases, store["status"][rows] == Status.GOOD, profit, days)
+    return Money(store["key"][rows], lent, shares_of(lent, store["requested"][rows]), np.nan_to_num(worth - profit))
 
 
 def _values_gone(connection: sa.Connection, view: PolicyView, scrubber: Scrubber) -> Values:

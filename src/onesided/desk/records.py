@@ -85,7 +85,8 @@ def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
 
     count = len(said)
     upheld = [_upheld(in_force.get(str(id)), each) for id, each in zip(recorded.ids, said, strict=True)]
-    explored = np.array([bool(row and row["explored"]) for row in upheld])
+    store = replica.planner.store
+    explored = accept & [id in store.row_of and store["explored"][store.row_of[id]] for id in map(str, recorded.ids)]
     settled_by = np.full(count, "recorded", dtype=object)
     decisions = Decisions(recorded.ids, accept, np.full(count, np.nan), explored, settled_by, chances[fresh])
     codes = Codes.of_options(replica.planner.options)

@@ -188,6 +188,21 @@ class Unseen:
 
 
 @dataclass(frozen=True, eq=False)
+class Money:
+    """What the reports have from the cells of accepted cases, and must keep when those are erased.
+
+    Attributes:
+        lent, share: Each one's amount, and the part of its request which that is.
+        revaluation: Its reported profit at present value, less that profit.
+    """
+
+    ids: Objects
+    lent: Floats
+    share: Floats
+    revaluation: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Erased:
     """The cells of these cases are gone. Not all of them need have been accepted.
 
@@ -197,6 +212,7 @@ class Erased:
 
     ids: Objects
     unnamed: Integers
+    money: Money | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """Notices that a policy gives when its guards, or the dates that it is given, do not work as meant."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from onesided.data.cases import Cases
@@ -8,9 +10,13 @@ from onesided.engine.decisions import Decisions
 from onesided.engine.engine import MIN_GOOD_OUTCOMES
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
+from onesided.training.case_store import CaseStore
+from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats
-from onesided.utils.errors import OnceOnly, notify
+from onesided.utils.errors import OnceOnly, listed, notify
+
+_MAX_PROFIT_SHARE = 1.5
 
 
 def check_cold_start(decisions: Decisions, goods: float, options: PolicyOptions, notices: OnceOnly) -> None:
@@ -68,6 +74,21 @@ def check_dates(at: Floats, now: float, options: PolicyOptions, notices: OnceOnl
             f"Cases are dated {now - at.min():,.0f} days before the latest time that the policy was given. Time never "
             "goes back, so if that one was mistyped, good_after and budget_period no longer work as meant.",
         )
+
+
+def check_profits_of_offers(store: CaseStore, changes: Sequence[StatusChange]) -> None:
+    """Give a notice if cases that were lent less than they asked for report more than their offer could bring."""
+    for change in changes:
+        rows = store.find(change.ids)
+        is_reduced = ~np.isnan(store["requested"][rows])
+        ids = change.ids[is_reduced & (abs(change.profit) > _MAX_PROFIT_SHARE * store["exposure"][rows])].tolist()
+        if ids:
+            notify(
+                "profit-beyond-offer",
+                f"The profit of {listed(ids)} is far beyond the reduced offer. If it was worked out on the request, "
+                "correct it. If the request was lent after all, reverse this report and record that amount first.",
+                ids=ids,
+            )
 
 
 def check_overdraft(before: BudgetAccount, after: BudgetAccount, budget: float | None) -> None:

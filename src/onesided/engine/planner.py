@@ -22,7 +22,13 @@ from onesided.engine.events import AgesSetAside, Event, Learned, ReportsReceived
 from onesided.engine.guards import Guards
 from onesided.engine.horizons import shown_by
 from onesided.engine.listings import plan_listing
-from onesided.engine.notices import check_cold_start, check_dates, check_empty_cells, check_overdraft
+from onesided.engine.notices import (
+    check_cold_start,
+    check_dates,
+    check_empty_cells,
+    check_overdraft,
+    check_profits_of_offers,
+)
 from onesided.engine.outcomes import (
     Report,
     account_after,
@@ -162,6 +168,8 @@ class Planner:
         store = self.store
         changes, until = self.check_outcomes(report)
         refuse_undated_bads(store, changes)
+        if report.profit is not None:
+            check_profits_of_offers(store, changes)
         if len(report.reopen):
             changes += plan_reopenings(store, store.find(report.reopen))
         listing = None

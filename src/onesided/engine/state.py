@@ -16,6 +16,7 @@ from onesided.engine.events import (
     Event,
     HistoryLoaded,
     Learned,
+    Money,
     NoLongerExplored,
     Promoted,
     Reconfigured,
@@ -140,7 +141,9 @@ class State:
                         store.count_correction()
                 case Unseen(draws, threshold):
                     store.unsee(draws, threshold)
-                case Erased(ids, unnamed):
+                case Erased(ids, unnamed, money):
+                    if money:
+                        self._keep(money)
                     store.erase(np.r_[store.find([id for id in ids if id in store.row_of]), unnamed])
                     store.sample = store.sample.without_blanks()
                     store.rejected = store.rejected.without_blanks()
@@ -167,6 +170,12 @@ class State:
             self.store.add(
                 accepted, exposure=accepted.exposure, position=position, explored=explored, reserved=explored
             )
+
+    def _keep(self, money: Money) -> None:
+        rows = self.store.find(money.ids)
+        self.store["lent"][rows] = money.lent
+        self.store["share"][rows] = money.share
+        self.store["revaluation"][rows] = money.revaluation
 
     def _reconfigure(self, event: Reconfigured) -> None:
         store = self.store

@@ -59,8 +59,7 @@ def candidate_from_points(planner: Planner, source: Any) -> ModelVersion:
         raise InputError("A table of points needs the columns of some cases. Give a history first.")
     snapshot = planner.snapshot()
     features = snapshot.features
-    table = EditedTable.read(source, features, snapshot.constraints)
-    table.note_unseen_values(planner.store.formats)
+    table = EditedTable.read(source, features, snapshot.constraints, trainer.unfitted.bins)
     bins = table.bins(features)
     trainer = replace(trainer, unfitted=replace(trainer.unfitted, bins=bins))
     constraints = replace(snapshot.constraints, special=table.special)
@@ -69,7 +68,10 @@ def candidate_from_points(planner: Planner, source: Any) -> ModelVersion:
         version = trainer.fit_now(None, snapshot, planner.state.time).version
     assert version is not None
     assert has_points(version.model)
-    return replace(version, model=table.applied_to(version.model), features=features)
+    model = table.applied_to(version.model)
+    table.refuse_unless_monotone(model)
+    table.note_slips(model, planner.store.formats)
+    return replace(version, model=model, features=features)
 
 
 def registered(planner: Planner, version: ModelVersion) -> Registered:

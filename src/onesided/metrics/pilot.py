@@ -13,7 +13,8 @@ from onesided.metrics.book import Book
 from onesided.metrics.outcomes import Row, outcomes, share
 from onesided.metrics.periods import months_of
 from onesided.metrics.segments import TOGETHER, by_size
-from onesided.metrics.verdicts import STOP, WAIT, WIDEN, Trials, verdict
+from onesided.metrics.verdicts import BOUNDARY, STOP, WAIT, WIDEN, Trials, verdict
+from onesided.training.payoff import expected_profit
 from onesided.utils.arrays import Flags, Floats
 
 GO_ON = "go on with the trials"
@@ -41,20 +42,27 @@ def pilot(book: Book) -> Iterator[Row]:
 
 
 def _verdict(book: Book, tried: Flags, members: Flags, gain: Floats, loss: Floats) -> Row:
-    def cases(rows: Flags, stands_for: Floats | float = 1) -> Trials:
-        return Trials(book.score[rows], gain[rows], loss[rows], book.weight[rows] * stands_for)
-
     stands_for = 1 / np.nan_to_num(book.p_accept[tried], nan=1)
-    trials = cases(tried)
-    weighted = cases(tried, stands_for.clip(max=_MAX_WEIGHT * np.median(stands_for)))
-    segment = cases(members)
+    stands_for = stands_for.clip(max=_MAX_WEIGHT * np.median(stands_for))
+    weight = book.weight[tried] * stands_for
+
+    # The trials may earn more or less than their stakes say, as through a cost that the stakes leave out.
+    at_stakes = expected_profit(1 - book.forecast.chance[tried], gain[tried], loss[tried])
+    beyond_stakes = book.forecast.profit[tried] - at_stakes
+    extra = float(np.average(beyond_stakes, weights=weight))
+    doubt_of_extra = BOUNDARY * float(np.linalg.norm(weight * (beyond_stakes - extra)) / weight.sum())
+
+    def cases(rows: Flags, weight: Floats) -> Trials:
+        return Trials(book.score[rows], gain[rows] + extra, loss[rows] - extra, weight)
+
+    trials = cases(tried, book.weight[tried])
+    weighted = cases(tried, weight)
+    segment = cases(members, book.weight[members])
     evidence = book.bad[tried], book.shown[tried], book.timing_error(tried)
-    expected = float(np.average(book.forecast.profit[tried], weights=weighted.weight))
-    shift = weighted.shift_at(expected)
-    per_case = expected + segment.profit_per_case(shift) - weighted.profit_per_case(shift)
+    per_case = segment.profit_per_case(weighted.shift_at(float(np.average(at_stakes, weights=weight)) + extra))
     riskiest, safest = weighted.shift_interval(*evidence)
-    low = min(segment.profit_per_case(riskiest), per_case)
-    high = max(segment.profit_per_case(safest), per_case)
+    low = per_case - float(np.hypot(max(per_case - segment.profit_per_case(riskiest), 0), doubt_of_extra))
+    high = per_case + float(np.hypot(max(segment.profit_per_case(safest) - per_case, 0), doubt_of_extra))
 
     figures = outcomes(book, tried)
     offered = (

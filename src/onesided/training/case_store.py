@@ -41,6 +41,10 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "reserved": (bool, False),  # Whether its exposure is held against the budget.
     "heard_until": (float, np.nan),  # For an open case that the latest book left out: see `Listed`.
     "erased": (bool, False),  # Whether its cells are gone, so that it teaches nothing.
+    # What its cells told of its money, once they are erased: see `Money`.
+    "lent": (float, np.nan),
+    "share": (float, 1.0),
+    "revaluation": (float, 0.0),
 }
 
 

@@ -20,7 +20,9 @@ ACCEPT_WORDS = dict.fromkeys(["true", "1", "yes", "y", "accept", "accepted", "ap
 ACCEPT_WORDS |= dict.fromkeys(["false", "0", "no", "n", "reject", "rejected", "declined"], False)
 
 
-def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, list[str], Any, Rows]:
+def _applications(
+    feed: Feed, *, recording: bool = False, shadow: bool = False
+) -> tuple[pl.DataFrame, list[str], Any, Rows]:
     """Read and check the file, and return its cases, their ids and dates, and the rows that can be decided."""
     table = feed.table
     ids = feed.ids
@@ -40,7 +42,10 @@ def _applications(feed: Feed, *, deciding: bool = False) -> tuple[pl.DataFrame, 
                 replica.view.require_columns(frame.columns, schema)
 
         def attempt(rows: Rows) -> None:
-            calls.check(connection, replica, frame[rows], picked(ids, rows), picked(dates, rows), shadow=not deciding)
+            if recording:  # A known id may come with another amount. `records.checked` judges that.
+                calls.check_cells(replica, frame[rows], picked(dates, rows))
+            else:
+                calls.check(connection, replica, frame[rows], picked(ids, rows), picked(dates, rows), shadow=shadow)
 
         first: dict[str, int] = {}
         twice = {
@@ -57,7 +62,7 @@ def _named(feed: Feed, *options: str) -> set[str]:
 
 def decide(feed: Feed, at: str | None, shadow: bool, *, with_reasons: bool) -> pl.DataFrame:
     """Decide a file's cases. The reasons are those that the ledger keeps, also for a case that is sent again."""
-    frame, ids, dates, rows = _applications(feed, deciding=not shadow)
+    frame, ids, dates, rows = _applications(feed, shadow=shadow)
     ids = picked(ids, rows)
     decisions = feed.load(calls.decide, frame[rows], ids, at or picked(dates, rows), shadow).to_frame().fill_nan(None)
     if not with_reasons:
@@ -88,7 +93,7 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
     dates = feed.optional("date")
     rows = list(range(len(column)))
     if has_cases:
-        frame, ids, dates, rows = _applications(feed)
+        frame, ids, dates, rows = _applications(feed, recording=True)
 
     def call(part: Rows) -> records.Records:
         return records.Records(

@@ -17,7 +17,7 @@ from onesided.utils.arrays import Floats, Integers
 BASE = "(base points)"
 EMPTY, ANY_OTHER, ANY_NUMBER = "empty", "any other", "any number"
 _MAX_NAMED = 6
-_COLUMNS: dict[str, Any] = {
+COLUMNS: dict[str, Any] = {
     "column": pl.String,
     "bin": pl.String,
     "low": pl.Float64,
@@ -66,7 +66,7 @@ class PointsTable:
                 row = {"column": name, "bin": each.label, "low": each.low, "high": each.high, "points": each.points}
                 rows.append(row | {"value": each.values[0]} | _figures(each.tally, total))
                 rows += [row | {"value": value} for value in each.values[1:]]
-        return pl.DataFrame(rows, _COLUMNS).fill_nan(None)
+        return pl.DataFrame(rows, COLUMNS).fill_nan(None)
 
     def bins(self, name: str) -> list[Bin]:
         return list(self._text_bins(name) if name in self.layout.basis.schema.textual else self._numeric_bins(name))
