@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from onesided import Context, TrainingRows
 from onesided.data.intake import to_cases
+from onesided.storage import short_form
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch, the extra 'torch'")
 
@@ -58,6 +59,14 @@ def stream(policy, cases, good, batch=32):
     return pl.concat(frames)
 
 
+def unpacked(archive):
+    """All that a ledger's archive holds, with its JSON first."""
+    if archive.startswith(short_form.MARK):
+        return [short_form.index_in(archive)]
+    with zipfile.ZipFile(io.BytesIO(archive)) as members:
+        return list(map(members.read, members.namelist()))
+
+
 def tables_holding(path, text):
     """The tables of a SQLite desk in which a text can be read, also inside their archives."""
     found = []
@@ -65,7 +74,7 @@ def tables_holding(path, text):
         for (table,) in desk.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             for cell in (cell for row in desk.execute(f"SELECT * FROM {table}") for cell in row):
                 readable = isinstance(cell, bytes) and table != "snapshot"
-                content = zipfile.Path(io.BytesIO(cell), "index.json").read_text("utf-8") if readable else str(cell)
+                content = unpacked(cell)[0].decode() if readable else str(cell)
                 found += [table] * (text in content)
     return found
 

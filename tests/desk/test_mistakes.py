@@ -1,10 +1,8 @@
 """A desk under its operators' mistakes: wrong dates and files, tampering, erasure, and referrals."""
 
 import datetime as dt
-import io
 import os
 import sqlite3
-import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import sqlalchemy as sa
-from helpers import loans
+from helpers import loans, unpacked
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
@@ -222,8 +220,7 @@ def everything_in(address):
         for table in METADATA.tables.values():
             for cell in (cell for row in connection.execute(table.select()) for cell in row):
                 if isinstance(cell, bytes):
-                    archive = zipfile.ZipFile(io.BytesIO(cell))
-                    found += map(archive.read, archive.namelist())
+                    found += unpacked(cell)
                 else:
                     found.append(str(cell).encode())
     database.close()

@@ -1,13 +1,11 @@
 """The two promises: programs keep working, and what was stored keeps opening."""
 
-import io
 import json
 import re
 import shutil
 import sqlite3
 import subprocess
 import sys
-import zipfile
 from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
@@ -18,7 +16,7 @@ import pytest
 import sqlalchemy as sa
 import surface
 from alembic import command, config
-from helpers import needs_torch
+from helpers import needs_torch, unpacked
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
@@ -164,7 +162,7 @@ def indexes_in(folder):
     for path in (*folder.glob("**/*.db"), *folder.glob("**/*.desk")):
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as desk:
             archives += [events for (events,) in desk.execute("SELECT events FROM entries")]
-    return "".join(zipfile.Path(io.BytesIO(content), "index.json").read_text("utf-8") for content in archives)
+    return "".join(json.dumps(json.loads(unpacked(content)[0])) for content in archives)
 
 
 @needs_torch

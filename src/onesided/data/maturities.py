@@ -40,8 +40,8 @@ def durations_in(cases: Cases, name: str, option: float | str, usual_unit: str, 
     written = parse(formula, cases.names).amounts(cases)
     days = written * DAYS_IN[unit or usual_unit]
     usable = (days > 0) & (days < MAX_DAYS)
-    if not strict and usable.any():
-        return np.where(usable, days, np.median(days[usable]))
+    if not strict:
+        return np.where(usable, days, np.median(days[usable]) if usable.any() else DAYS_IN[usual_unit])
 
     def describe(found: float, where: str) -> str:
         shown = "empty" if np.isnan(found) else f"{found:g}"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 Fields = dict[str, Any]
-_NO_OFFER_OR_PERSON = dict.fromkeys(("requested", "offer", "trial", "by", "points"))
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,6 @@ class OldReopened(_OldStatusChange):
 def without_unused_model(fields: Fields) -> Fields:
     """Version 2 still wrote, empty, the two fields in which version 1 had kept its model."""
     return {name: value for name, value in fields.items() if name not in ("model", "fitted_on")}
-
-
-def completed_reasons(stored: Fields) -> Fields:
-    """Version 1 had no reason codes, and version 2 no money. A row's digest covers them, so it is never rewritten."""
-    names = [reason["name"] for reason in stored["reasons"]]
-    return {"codes": names, "expected_profit": None, "loan": None, **_NO_OFFER_OR_PERSON} | stored
 
 
 def pace_without_price(fields: Fields) -> Fields:

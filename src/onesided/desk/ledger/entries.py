@@ -168,12 +168,11 @@ def _by_ids(table: sa.Table, columns: tuple[str, ...]) -> sa.Select[Any]:
 
 def encoded(value: Any, *, compress: bool = True) -> bytes:
     """The archive's comment is a salt, without which a digest would let erased cells be guessed."""
-    archive.dump(buffer := io.BytesIO(), value, compress=compress, comment=secrets.token_bytes(12), **_FORMAT)
-    return buffer.getvalue()
+    return archive.dumps(value, compress=compress, comment=secrets.token_bytes(12), **_FORMAT)
 
 
 def decoded(data: bytes, name: str) -> Any:
-    return archive.read(io.BytesIO(data), name=name, **_FORMAT)
+    return archive.read(data, name=name, **_FORMAT)
 
 
 def checksums(value: Any) -> list[int]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -11,12 +11,12 @@ from onesided.data.formulas import abridged
 from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
 from onesided.engine.reasons import Codes
-from onesided.storage import upgrades
 from onesided.training.case_store import CaseBatch
 from onesided.training.payoff.offers import requests_in
 from onesided.utils.arrays import expit
 
 NONE: dict[str, Any] = {"break_even": None, "failed_rule": None, "reasons": [], "unfamiliar": [], "codes": []}
+_OPTIONAL = ("break_even", "failed_rule", "expected_profit", "loan", "requested", "offer", "trial", "by", "points")
 _COLUMNS: dict[str, Any] = {
     "reasons": pl.String,
     "reason_codes": pl.String,
@@ -30,8 +30,19 @@ _COLUMNS: dict[str, Any] = {
 
 
 def read(stored: str) -> dict[str, Any]:
-    """Parse stored grounds. A field that they lack is None."""
-    return upgrades.completed_reasons(json.loads(stored))
+    """Parse stored grounds, and put back what `shortened` has left out, or an earlier format did not have."""
+    found = json.loads(stored)
+    reasons = found.get("reasons", [])
+    implied = {"reasons": reasons, "unfamiliar": [], "codes": [reason["name"] for reason in reasons]}
+    return dict.fromkeys(_OPTIONAL) | implied | cast(dict[str, Any], found)
+
+
+def shortened(grounds: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the fields that are empty, and codes that are only the reasons' names."""
+    kept = {name: value for name, value in grounds.items() if value is not None and value != []}
+    if grounds["codes"] == [reason["name"] for reason in grounds["reasons"]]:
+        kept.pop("codes", None)
+    return kept
 
 
 def score_in(grounds: Mapping[str, Any]) -> int | None:

@@ -48,7 +48,7 @@ VOID = "reversal"
 """The `settled_by` of a row which says that the first decision on its id was reversed. The id is then free again."""
 DERIVED = ("presumed", "unpresumed")
 """The kinds of row in `reports` that nobody reported: they follow from the others."""
-_ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False)
+_ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False, separators=(",", ":"))
 _GOOD = {Status.BAD: False, Status.GOOD: True}
 _REPORTS: dict[type, str] = {
     Observed: "outcome",
@@ -152,7 +152,7 @@ def decision_rows(
         "p_good": numbers(decisions.p_good),
         "p_accept": numbers(decisions.p_accept),
         "version": [number or None for number in decisions.version.tolist()],
-        "reasons": list(map(_ENCODER.encode, reasons)),
+        "reasons": [_ENCODER.encode(grounds.shortened(each)) for each in reasons],
     }
     return [
         dict(
