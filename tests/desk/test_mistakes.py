@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import sqlite3
+import warnings
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, Notice
+from onesided.desk import reporting
+from onesided.desk.desk import session_of
 from onesided.desk.ledger.database import Database
 from onesided.desk.ledger.schema import METADATA
 from onesided.utils.files import whole_file
@@ -362,3 +365,13 @@ def test_reversing_a_book_from_too_late_takes_back_its_time_and_its_effect_on_th
         desk.train()
         assert desk.predict_proba(CASES)[:, 1].mean() == pytest.approx(estimate, abs=0.02)
         assert desk.verify() == []
+
+
+def test_cells_that_were_written_differently_in_separate_calls_are_read_again_as_they_were(tmp_path):
+    written = ["$40,000.50", "€40000.50", 40_000.5, "40000.50"]
+    with new(tmp_path / "desk.db") as desk:
+        for number, income in enumerate(written):
+            desk.decide(CASES.row(0, named=True) | {"income": income}, ids=IDS[number])
+        with warnings.catch_warnings(action="error"):
+            _, book = reporting.read(session_of(desk))
+    assert book.cases.column("income").tolist() == [40_000.5] * 4

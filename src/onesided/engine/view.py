@@ -28,7 +28,7 @@ from onesided.training.signals.evidence import with_signals
 from onesided.training.timing import Timing
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, expit
-from onesided.utils.errors import Notice, OnceOnly
+from onesided.utils.errors import Notice, OnceOnly, RowError
 
 
 class PolicyView:
@@ -128,8 +128,19 @@ class PolicyView:
         return self._planner.reader.cases(data)
 
     def read_stored(self, cases: list[dict[str, Any]], formats: ColumnFormats) -> Cases:
-        """Type cases that the policy has taken before, with these formats in the place of its own."""
-        return self.columns.read(cases, self.store.schema, formats, seen=self.store.sample)[0]
+        """Type cases that the policy has taken before, with these formats in the place of its own.
+
+        Their notices were given when they came. Cases of separate calls may clash, as "$5" does with "€5", and are
+        then read apart.
+        """
+        try:
+            with warnings.catch_warnings(action="ignore", category=Notice):
+                return self.columns.read(cases, self.store.schema, formats, seen=self.store.sample)[0]
+        except RowError:
+            half = len(cases) // 2
+            if not half:
+                raise
+        return Cases.stack([self.read_stored(part, formats) for part in (cases[:half], cases[half:])])
 
     def require_columns(self, names: list[str], schema: Schema | None) -> None:
         """Refuse a table that lacks a column which deciding needs."""
