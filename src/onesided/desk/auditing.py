@@ -8,11 +8,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from onesided.desk.clock import moment
-from onesided.desk.ledger import entries, grounds, journal
+from onesided.desk.ledger import entries, grounds, journal, scanning
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import as_times
-from onesided.metrics.logs import in_force, latest
+from onesided.metrics.logs import latest
 from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 from onesided.utils.forks import require_polars_threads
@@ -102,12 +102,15 @@ def resizings(connection: sa.Connection) -> list[int]:
 
 def totals(connection: sa.Connection) -> dict[str, int]:
     """Count the decisions from their rows. The ledger's head keeps the same totals as it goes."""
-    columns = sa.select(*DECISIONS.c["id", "kind", "accept", "explored", "referred", "settled_by"])
-    rows = frame_of(connection, columns.order_by(DECISIONS.c.entry, DECISIONS.c.place))
-    real = in_force(rows).filter(pl.col("settled_by") != journal.VOID)
-    flags = {"accepted": "accept", "explored": "explored", "referred": "referred"}
-    counts = {"decided": len(real), "shadow": int((rows["kind"] == "shadow").sum())}
-    return counts | {total: int(real[flag].sum()) for total, flag in flags.items()}
+    counts = dict.fromkeys(("decided", "accepted", "explored", "referred"), 0)
+    for row in scanning.latest_by_id(connection, DECISIONS, "settled_by", "accept", "explored", "referred"):
+        if row.settled_by != journal.VOID:
+            counts["decided"] += 1
+            counts["accepted"] += bool(row.accept)
+            counts["explored"] += bool(row.explored)
+            counts["referred"] += bool(row.referred)
+    shadows = sa.select(sa.func.count()).where(DECISIONS.c.kind == "shadow")
+    return counts | {"shadow": connection.execute(shadows).scalar_one()}
 
 
 def latest_cells(connection: sa.Connection, count: int) -> list[str]:

@@ -24,6 +24,7 @@ from onesided.utils.errors import InputError
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 3}
 _SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
 _VERSIONS_OF_ENTRY = sa.select(*VERSIONS.c["version", "model"]).where(VERSIONS.c.entry == sa.bindparam("entry"))
+_ENTRIES_AT_ONCE = 20
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
 
@@ -124,11 +125,16 @@ def records_in(connection: sa.Connection, entry: int) -> list[Record]:
 
 
 def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[sa.Row[Any], Any]]:
-    """Yield the row and the events of the entries after `after` up to `until`, fetching 50 at a time."""
-    for start in range(after, until, 50):
-        wanted = ENTRIES.c.number.between(start + 1, min(start + 50, until))
-        for row in connection.execute(ENTRIES.select().where(wanted).order_by(ENTRIES.c.number)).all():
-            yield row, decoded(row.events, f"Entry {row.number} of the ledger")
+    """Yield the row and the events of the entries after `after` up to `until`."""
+    for row in rows_between(connection, after, until):
+        yield row, decoded(row.events, f"Entry {row.number} of the ledger")
+
+
+def rows_between(connection: sa.Connection, after: int, until: int) -> Iterator[sa.Row[Any]]:
+    """Yield the rows of the entries after `after` up to `until`. Any may be large, so few are fetched at once."""
+    for start in range(after, until, _ENTRIES_AT_ONCE):
+        wanted = ENTRIES.c.number.between(start + 1, min(start + _ENTRIES_AT_ONCE, until))
+        yield from connection.execute(ENTRIES.select().where(wanted).order_by(ENTRIES.c.number)).all()
 
 
 def events_of(connection: sa.Connection, number: int) -> Any:

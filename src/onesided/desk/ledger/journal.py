@@ -48,8 +48,9 @@ VOID = "reversal"
 """The `settled_by` of a row which says that the first decision on its id was reversed. The id is then free again."""
 DERIVED = ("presumed", "unpresumed")
 """The kinds of row in `reports` that nobody reported: they follow from the others."""
+OUTCOME_OF = {Status.BAD: False, Status.GOOD: True}
+"""What the column `good` of `reports` holds for a case with each status. For any other it is empty."""
 _ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False, separators=(",", ":"))
-_GOOD = {Status.BAD: False, Status.GOOD: True}
 _REPORTS: dict[type, str] = {
     Observed: "outcome",
     Corrected: "correction",
@@ -141,19 +142,23 @@ def _fingerprints(cases: Cases) -> list[str]:
     return fingerprints
 
 
-def decision_rows(
-    kind: str, decisions: Decisions, reasons: Sequence[Any], at: Any, received: Received, fresh: Flags
-) -> list[dict[str, Any]]:
-    """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
+def facts_of(decisions: Decisions, at: Any) -> dict[str, list[Any]]:
+    """Lay out decisions as columns of the table `decisions`, without the personal ones."""
     names = ("accept", "explored", "settled_by", "referred")
-    columns = {name: getattr(decisions, name).tolist() for name in names} | {
+    return {name: getattr(decisions, name).tolist() for name in names} | {
         "id": list(map(str, decisions.ids)),
         "at": np.asarray(at, dtype=float).tolist(),
         "p_good": numbers(decisions.p_good),
         "p_accept": numbers(decisions.p_accept),
         "version": [number or None for number in decisions.version.tolist()],
-        "reasons": [_ENCODER.encode(grounds.shortened(each)) for each in reasons],
     }
+
+
+def decision_rows(
+    kind: str, decisions: Decisions, reasons: Sequence[Any], at: Any, received: Received, fresh: Flags
+) -> list[dict[str, Any]]:
+    """Build the rows of the table `decisions`, for the `received` cases that are marked as `fresh`."""
+    columns = facts_of(decisions, at) | {"reasons": [_ENCODER.encode(grounds.shortened(each)) for each in reasons]}
     return [
         dict(
             zip(columns, facts, strict=True),
@@ -233,7 +238,7 @@ def cases_in(cells: Iterable[str], view: PolicyView) -> Cases:
 def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
     """Build the rows of the table `reports`. A case that is only presumed good is not given an outcome."""
     return [
-        {"id": id, "kind": kind, "at": at, "good": _GOOD.get(status), "profit": profit}
+        {"id": id, "kind": kind, "at": at, "good": OUTCOME_OF.get(status), "profit": profit}
         for event in events
         if (kind := _REPORTS.get(type(event))) and isinstance(event, StatusChange)
         for id, status, profit, at in zip(
