@@ -115,4 +115,4 @@ def _root(falling: Callable[[float], float], low: float, high: float) -> float:
         return low
     if falling(high) >= 0:
         return high
-    return float(brentq(falling, low, high, xtol=1e-4))
+    return float(brentq(falling, low, high, xtol=1e-9))

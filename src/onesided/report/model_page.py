@@ -21,7 +21,7 @@ from onesided.utils.arrays import expit
 from onesided.utils.versions import versions
 
 _MAX_CURVES = 60
-_LATER, _IN_SAMPLE = "Out of time: outcomes since its training", "In sample: its own training data"
+_LATER, _IN_SAMPLE = "Out of time: those since its training", "In sample: its own training data"
 _ALWAYS = {"max_bad_rate": "Highest bad rate", "maturity": "Maturity", "good_after": "Presumed good after"}
 _STATED = {"gain": "Gain", "loss": "Loss", **_ALWAYS}
 _LOANS = {
