@@ -20,7 +20,7 @@ from plain_books import Books, Card
 from scipy.special import expit
 
 from onesided import Desk, FastPLOT, Greedy, InputError, Network, PointsScorecard
-from onesided.training.status import Status
+from onesided.training import thinning
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::onesided.Notice")]
 
@@ -45,7 +45,9 @@ OPTIONS = st.fixed_dictionaries(
         "trial_amount": st.sampled_from([None, 4]),
     }
 )
-TIMING = st.sampled_from([{}, {"maturity": "90d"}, {"good_after": "90d", "late_reports": "20y"}])
+SILENCE = {"good_after": "90d", "late_reports": "20y"}
+TIMING = st.sampled_from([{}, {"maturity": "90d"}, SILENCE, SILENCE])
+USUALLY_HELD = thinning.MOST
 SEEDS, SIZES = st.integers(0, 999), st.sampled_from([1, 5, 40])
 
 
@@ -84,8 +86,9 @@ class DeskHistory(RuleBasedStateMachine):
         self.books, self.day, self.issued = Books(), 400, 0
         self.signals, self.freed, self.past = {}, [], {}
 
-    @initialize(make=st.sampled_from(POLICIES), options=OPTIONS, timing=TIMING)
-    def create(self, make, options, timing):
+    @initialize(make=st.sampled_from(POLICIES), options=OPTIONS, timing=TIMING, held=st.sampled_from([8, 8, 1000]))
+    def create(self, make, options, timing, held):
+        thinning.MOST = held
         cases, good = applicants(260, seed=1000)
         made = [START + timedelta(i) for i in range(260)]
         ended = [day + timedelta(90 if good[i] else 10 + i % 70) for i, day in enumerate(made)]
@@ -97,6 +100,7 @@ class DeskHistory(RuleBasedStateMachine):
         self.desk = Desk.create(self.folder / "desk.db", policy)
 
     def teardown(self):
+        thinning.MOST = USUALLY_HELD
         try:
             if self.desk:
                 assert self.desk.verify() == []
@@ -170,10 +174,10 @@ class DeskHistory(RuleBasedStateMachine):
     @rule(seed=SEEDS, amount=st.sampled_from([3.5, 5.5, 40.5]), by_cell=st.booleans())
     def counter_offer(self, seed, amount, by_cell):
         """An underwriter changes what an open case is lent, by preference a trial. Its reserve follows."""
-        store = self.desk._session.current().planner.store
         ids = [*self.some(seed, explored=True, ending=None), *self.some(seed, accept=True, ending=None)]
-        ids = [id for id in ids if id not in self.books.erased and store["status"][store.row_of[id]] == Status.PENDING]
-        if not ids or store["exposure"][store.row_of[ids[0]]] == amount:
+        rows = {row["id"]: row for row in self.desk.to_frame().filter(pl.col("kind") != "shadow").to_dicts()}
+        ids = [id for id in ids if id not in self.books.erased and rows[id]["report"] != "presumed"]
+        if not ids or rows[ids[0]]["offer"] == amount:
             return
         id = ids[0]
         card = self.books.cards[id]
@@ -324,6 +328,7 @@ class DeskHistory(RuleBasedStateMachine):
         status, expected = self.desk.status(), self.books.counts()
         status["open"] = status["pending"] + status["presumed_good"]
         assert {name: status[name] for name in expected} == expected
+        assert status["presumed_good"] == self.desk.to_frame().filter(report="presumed")["id"].n_unique()
         state = self.desk._session.current().planner.state
         assert state.account.reserved == pytest.approx(self.books.reserved() * state.account.reserve_factor)
         assert len(state.store.signals) == sum(map(len, self.signals.values()))

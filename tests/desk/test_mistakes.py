@@ -373,5 +373,5 @@ def test_cells_that_were_written_differently_in_separate_calls_are_read_again_as
         for number, income in enumerate(written):
             desk.decide(CASES.row(0, named=True) | {"income": income}, ids=IDS[number])
         with warnings.catch_warnings(action="error"):
-            _, book = reporting.read(session_of(desk))
+            _, book = reporting.whole(session_of(desk))
     assert book.cases.column("income").tolist() == [40_000.5] * 4

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 import time
 
 import numpy as np
@@ -253,7 +254,5 @@ def test_a_comparison_uses_only_outcomes_that_neither_version_saw(tmp_path):
         assert facts["performance"][name]["gini"][0] == pytest.approx(2 * roc_auc_score(GOOD[late], p_good[late]) - 1)
     swaps = {row["cell"]: row["cases"] for row in json.loads(json.dumps(facts))["swap_set"]}
     assert swaps["only the candidate accepts"] == ((new >= 2 / 3) & (old < 2 / 3)).sum()
-    assert all(
-        words in page
-        for words in ("Version 2 is not active", f"On {late.sum()} outcomes: those since its training", "income")
-    )
+    assert all(words in page for words in ("Version 2 is not active", "income"))
+    assert re.search(rf"those since its training</t.>\s*<td[^>]*>{late.sum()}<", page)

@@ -136,7 +136,7 @@ def test_weights_count_as_copies_in_gini_ks_and_the_bad_rate():
     rng = np.random.default_rng(0)
     good, weight = rng.random(400) < 0.7, rng.integers(1, 5, 400)
     score = (rng.normal(size=400) + good).round(1)
-    labels = Labels(score, good, 1.0 * weight, np.ones(400, dtype=bool))
+    labels = Labels(score, good, 1.0 * weight, np.ones(400, dtype=bool), np.ones(400, dtype=int))
     copies = Labels.of(score.repeat(weight), good.repeat(weight))
     assert gini(labels)[0] == pytest.approx(2 * roc_auc_score(good, score, sample_weight=weight) - 1)
     assert (ks(labels)[0], labels.bad_rate()[0]) == pytest.approx((ks(copies)[0], copies.bad_rate()[0]))

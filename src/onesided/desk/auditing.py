@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from onesided.desk.clock import moment
 from onesided.desk.ledger import entries, grounds, journal, scanning
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS
+from onesided.desk.presuming import Presumption
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import as_times
 from onesided.metrics.logs import latest
@@ -21,7 +22,9 @@ _TYPES: dict[type, Any] = {int: pl.Int64, str: pl.String, float: pl.Float64, boo
 _DECIDED = ("accept", "p_good", "explored", "settled_by", "p_accept")
 
 
-def trail(connection: sa.Connection, id: str | int, view: PolicyView | None) -> dict[str, Any]:
+def trail(
+    connection: sa.Connection, id: str | int, view: PolicyView | None, presumption: Presumption | None
+) -> dict[str, Any]:
     """Gather all that the ledger has on one case. Given a view of the desk's policy, also score it again."""
     keys = journal.keys_of([id])
     decisions, reports = (entries.rows_of(connection, table, keys) for table in (DECISIONS, REPORTS))
@@ -41,6 +44,11 @@ def trail(connection: sa.Connection, id: str | int, view: PolicyView | None) -> 
     reported = [
         {"entry": r.entry, "kind": r.kind, "at": moment(r.at), "good": r.good, "profit": r.profit} for r in reports
     ]
+    if presumption and decisions:
+        now = presumption.applied_to(book(connection, DECISIONS.c.id == keys[0])).row(-1, named=True)
+        if now["report"] not in (None, *(row.kind for row in reports[-1:])):
+            at = now["known_at"] and now["known_at"].isoformat(timespec="seconds")
+            reported.append({"entry": None, "kind": now["report"], "at": at, "good": None, "profit": None})
     return {"id": keys[0], "decisions": shown, "reports": reported}
 
 

@@ -75,7 +75,7 @@ class BackgroundTrainer:
 
 
 def work(session: Session, should_stop: Callable[[float], bool]) -> None:
-    """Learn and write snapshots as they fall due. `should_stop` waits for some seconds, and says whether to end."""
+    """Learn, thin and write snapshots as they fall due. `should_stop` waits some seconds, and says whether to end."""
     seen = ""
     pause = 0.0
     next_snapshot = 0.0
@@ -85,6 +85,7 @@ def work(session: Session, should_stop: Callable[[float], bool]) -> None:
             digest = session.head().digest
             if digest != seen:
                 learning.learn_what_is_due(session)
+                session.thin()
                 seen = digest
             started = time.monotonic()
             if started > next_snapshot:

@@ -12,6 +12,7 @@ from onesided.desk.ledger import entries, grounds, journal
 from onesided.desk.ledger.entries import Entry
 from onesided.desk.ledger.journal import Received
 from onesided.desk.ledger.schema import DECISIONS
+from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
@@ -35,6 +36,7 @@ from onesided.engine.signals import plan_signals
 from onesided.engine.state import State
 from onesided.engine.versions import logged
 from onesided.policies.base import planned_options
+from onesided.training.case_store import Recalled
 from onesided.training.registry import record_of
 from onesided.training.status import Status
 from onesided.utils.arrays import Flags
@@ -44,11 +46,16 @@ _COUNTED = {"observe": ("outcome", "correction"), "withdraw": ("withdrawal",)}
 
 
 class Plan(NamedTuple):
-    """What to write, if anything; what to apply once it is written; and what to return."""
+    """What to write, if anything; what to apply once it is written; and what to return.
+
+    Attributes:
+        recall: What must first bring the cases that the call names into the store. It gets an entry of its own.
+    """
 
     entry: Entry | None
     events: Sequence[Event] = ()
     answer: Any = None
+    recall: Recalled | None = None
 
 
 def entry_of(kind: str, events: Sequence[Event], replica: Replica, **more: Any) -> Entry:
@@ -89,9 +96,12 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     return Plan(entry_of(kind, events, replica, decisions=rows, counts=journal.tally(rows, {})), events, decisions)
 
 
-def observe(_: sa.Connection, replica: Replica, report: Report) -> Plan:
-    events = replica.planner.observe(timed(report, replica))
-    plan = report_plan("observe", events, replica)
+def observe(connection: sa.Connection, replica: Replica, report: Report) -> Plan:
+    ids = arguments.as_list(report.ids, "ids")
+    listed = None if report.pending_ids is None else arguments.as_list(report.pending_ids, "pending_ids")
+    report = timed(report._replace(ids=ids, pending_ids=listed), replica)
+    with recalled(connection, replica, [*ids, *report.reopen], listed or ()) as recall:
+        plan = report_plan("observe", replica.planner.observe(report), replica)._replace(recall=recall)
     reports = plan.entry.reports if plan.entry else []
     if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
         notify(
@@ -132,14 +142,19 @@ def moved(state: State, events: Sequence[Event]) -> dict[str, tuple[float | None
     return {name: (None if np.isnan(before[name]) else float(before[name]), float(after[name])) for name in known}
 
 
-def withdraw(_: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
-    return report_plan("withdraw", replica.planner.withdraw(ids, replica.checked_times(at)), replica)
+def withdraw(connection: sa.Connection, replica: Replica, ids: Any, at: Any) -> Plan:
+    ids = arguments.as_list(ids, "ids")
+    with recalled(connection, replica, ids) as recall:
+        events = replica.planner.withdraw(ids, replica.checked_times(at))
+        return report_plan("withdraw", events, replica)._replace(recall=recall)
 
 
-def signal(_: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) -> Plan:
-    events = plan_signals(replica.planner, ids, signals, replica.checked_times(at))
+def signal(connection: sa.Connection, replica: Replica, ids: Any, signals: Any, at: Any) -> Plan:
+    ids = arguments.as_list(ids, "ids")
+    with recalled(connection, replica, ids) as recall:
+        events = plan_signals(replica.planner, ids, signals, replica.checked_times(at))
     new = sum(len(event.ids) for event in events if isinstance(event, SignalsReceived))
-    return Plan(entry_of("signal", events, replica, note={"signals": new}) if events else None, events, new)
+    return Plan(entry_of("signal", events, replica, note={"signals": new}) if events else None, events, new, recall)
 
 
 def learn(_: sa.Connection, replica: Replica) -> Plan:

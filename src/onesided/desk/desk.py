@@ -21,6 +21,7 @@ from onesided.desk import (
     learning,
     notices,
     overview,
+    recalling,
     records,
     reporting,
     reversing,
@@ -31,6 +32,7 @@ from onesided.desk.ledger import entries
 from onesided.desk.ledger.database import Database
 from onesided.desk.ledger.schema import VERSIONS
 from onesided.desk.opening import initialise, opened
+from onesided.desk.presuming import Presumption
 from onesided.desk.session import Session
 from onesided.engine.explanations import Explanations, explain
 from onesided.engine.outcomes import Report
@@ -281,13 +283,17 @@ class Desk:
         with self._session.reading() as (connection, replica):
             numbers = connection.scalars(sa.select(VERSIONS.c.version).order_by(VERSIONS.c.version)).all()
             registry = Registry(entries.record(connection, number) for number in numbers)
-            archive.write(path, packed(replica.policy, registry=registry), like=self._database.access, **saving.FORMAT)
+            accepted = recalling.accepted_after(connection, -np.inf) if replica.view.store.absent else []
+            with recalling.recalled(connection, replica, accepted):
+                value = packed(replica.policy, registry=registry)
+                archive.write(path, value, like=self._database.access, **saving.FORMAT)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:
         """Return one case's audit trail. `rescore` scores it again, with the version that decided it."""
         view = self._session.current().view if rescore else None
+        presumption = self._presumption()
         with self._database.reading() as connection:
-            return auditing.trail(connection, id, view)
+            return auditing.trail(connection, id, view, presumption)
 
     @property
     def budget_left(self) -> float | None:
@@ -301,8 +307,10 @@ class Desk:
 
     def to_frame(self) -> pl.DataFrame:
         """A row per decision, with its reasons, the case's latest report, and the case as JSON."""
+        presumption = self._presumption()
         with self._database.reading() as connection:
-            return auditing.book(connection)
+            export = auditing.book(connection)
+        return presumption.applied_to(export) if presumption else export
 
     def tables(self, *, since: Any = None, until: Any = None, bands: Any = ()) -> dict[str, pl.DataFrame]:
         """Every table of the desk's report, as polars frames by name. docs/report.md describes them.
@@ -346,6 +354,13 @@ class Desk:
 
     def __repr__(self) -> str:
         return f"Desk({self._database.name!r})"
+
+    def _presumption(self) -> Presumption | None:
+        """It is None as long as the ledger's own rows say which cases are presumed good."""
+        if not self._session.head().counts.get("thinnings"):
+            return None
+        with self._session.reading() as (_, replica):
+            return Presumption.of(replica.view)
 
     def _version(self, number: int | None) -> ModelVersion | None:
         replica = self._session.current()

@@ -120,7 +120,7 @@ def _rewrite(
     scrubber = replace(scrubber, gone=_values_gone(connection, replica.view, scrubber))
 
     until = head.entry if scrubber.gone or planner.own_model else 0  # Any entry may hold a model.
-    others = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind.in_(["signal", "reverse"])))
+    others = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind.in_(["signal", "reverse", "recall"])))
     digests = entries.contents_now(connection)
     rewritten = {}
     for number in sorted({1, *decided_in, *others, *range(2, until + 1)}):
@@ -164,8 +164,9 @@ def _values_gone(connection: sa.Connection, view: PolicyView, scrubber: Scrubber
         return gone
     gone = gone.not_in(store.cases[np.setdiff1d(np.arange(len(store)), scrubber.rows)])
     gone = gone.not_in(scrubber.sample(store.rejected).cases(store.schema))
-    declined = sa.select(DECISIONS.c.cells).where(DECISIONS.c.accept == sa.false(), DECISIONS.c.salt != "")
-    with connection.scalars(declined.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
+    unheld = sa.select(DECISIONS.c.cells).where(DECISIONS.c.salt != "")
+    unheld = unheld if store.absent else unheld.where(DECISIONS.c.accept == sa.false())
+    with connection.scalars(unheld.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
         for cells in rows.partitions():
             if not gone:
                 break

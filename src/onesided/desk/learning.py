@@ -55,7 +55,8 @@ def learn_what_is_due(session: Session) -> bool:
 def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bool) -> bool:
     planner = replica.planner
     parent = replica.planner.state.learner
-    if session.current() is not replica:
+    thinnings = replica.thinnings
+    if session.current() is not replica or replica.thinnings != thinnings:
         return False
     # The rule's memory should know of the cases that were accepted during the fit.
     then = update.snapshot
@@ -67,13 +68,13 @@ def _commit(session: Session, replica: Replica, update: Update, *, asked_for: bo
     if is_restored_by_refitting(model) and model.learned:
         session.handed_over.clear()
         session.handed_over[model.learned.seed] = model
-    return bool(session.write(_plan, replica, parent, events, update.version, asked_for))
+    return bool(session.write(_plan, (replica, thinnings), parent, events, update.version, asked_for))
 
 
 def _plan(
     _: sa.Connection,
     replica: Replica,
-    trained_on: Replica,
+    trained_on: tuple[Replica, int],
     parent: ModelVersion | None,
     events: list[Event],
     version: ModelVersion,
@@ -84,7 +85,11 @@ def _plan(
     *weights, learned = events
     assert isinstance(learned, Learned)
     overtaken = learned.kind == "level" and planner.state.learner is not parent
-    if replica is not trained_on or overtaken or planner.trainer.is_outdated(version, planner.snapshot()):
+    if (
+        (replica, replica.thinnings) != trained_on
+        or overtaken
+        or planner.trainer.is_outdated(version, planner.snapshot())
+    ):
         return Plan(None, answer=False)
     number = planner.state.weights.number + 1 if planner.state.weights else 1
     weights = [replace(each, number=number) if isinstance(each, CensoringWeights) else each for each in weights]

@@ -38,6 +38,7 @@ def status(session: Session) -> dict[str, Any]:
         sampled = _sampled_accepts(view)
         warnings = [*(wave.warning() for wave in waves), *(health.warnings().values() if health else ())]
         left_out = len(view.store.left_out)
+        totals = view.totals
         facts = {
             "policy": replica.policy.name(),
             "entries": head.entry,
@@ -46,11 +47,11 @@ def status(session: Session) -> dict[str, Any]:
             "approval": view.options.approval,
             "time": moment(view.time),
             **{name: head.counts.get(name, 0) for name in ("decided", "accepted", "explored", "shadow", "referred")},
-            "pending": int(view.store.counts[Status.PENDING]),
+            "pending": int(totals[Status.PENDING]),
             "observed": max(view.store.outcomes - head.counts["outcomes_at_start"], 0),
             "left_out": left_out,
-            "withdrawn": int(view.store.counts[Status.WITHDRAWN]) - view.store.voided,
-            "presumed_good": int(view.store.counts[Status.PRESUMED]),
+            "withdrawn": int(totals[Status.WITHDRAWN]) - view.store.voided,
+            "presumed_good": int(totals[Status.PRESUMED]),
             "budget": view.options.budget,
             "budget_left": budget_left(view),
             **_overdue(replica),
@@ -94,7 +95,10 @@ def _overdue(replica: Replica) -> dict[str, Any]:
         return {"overdue": None, "overdue_after_days": None}
     due = replica.present() - (store["maturity"] if np.isnan(replica.view.maturity) else limit)
     overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= due)
-    return {"overdue": int(np.count_nonzero(overdue)), "overdue_after_days": limit}
+    absent = store.absent
+    open_and_due = absent.counts(replica.present() - limit) - absent.counts(replica.view.presumed_until)
+    count = np.count_nonzero(overdue) + max(open_and_due[Status.PRESUMED], 0)
+    return {"overdue": int(count), "overdue_after_days": limit}
 
 
 def _sampled_accepts(view: PolicyView) -> tuple[list[str], Book]:

@@ -11,6 +11,7 @@ from onesided.desk.calls import Plan, entry_of, first_of_each, is_withdrawn, lat
 from onesided.desk.ledger import entries, grounds, journal
 from onesided.desk.ledger.journal import Received
 from onesided.desk.ledger.schema import DECISIONS
+from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
 from onesided.engine import arguments
 from onesided.engine.reasons import MAX_REASONS, Codes
@@ -73,6 +74,12 @@ class Checked(NamedTuple):
 
 def record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     """Plan a call of `Desk.record`. The plan's answer is the ids, and how many of the records were new."""
+    ids = None if call.ids is None else arguments.as_list(call.ids, "ids")
+    with recalled(connection, replica, ids or ()) as recall:
+        return _record(connection, replica, call._replace(ids=ids))._replace(recall=recall)
+
+
+def _record(connection: sa.Connection, replica: Replica, call: Records) -> Plan:
     received, said, chances, fresh, times, in_force = checked(connection, replica, call)
     if not fresh.any():
         return Plan(None, [], (np.array(received.ids or [], dtype=object), 0))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,12 +11,14 @@ import sqlalchemy as sa
 import onesided
 from onesided.desk import clock
 from onesided.desk.ledger import entries, snapshots
-from onesided.engine.events import Decided, Event, Learned, Promoted, TimePassed
+from onesided.engine.events import Decided, Event, Learned, Promoted, Thinned, TimePassed
 from onesided.engine.planner import Planner
 from onesided.engine.replay import replay
 from onesided.engine.view import PolicyView
 from onesided.policies import Policy
 from onesided.policies.base import packed, planner_of, restored, set_options, view_of
+from onesided.training.absent import Absent
+from onesided.training.case_store import CaseStore
 from onesided.training.registry import NoRegistry, Record
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
@@ -25,6 +27,14 @@ from onesided.utils.errors import InputError
 _MIN_BACKLOG = 300
 _OWN_MODEL_GROWTH = 1.05
 """The ledger holds a user's own model as the data of its fit. So it is refitted only once the labels have grown so."""
+
+
+class Fetched(NamedTuple):
+    """The `accepts` that the ledger had among the ids `asked`. They hold until the store's `absent` is another."""
+
+    absent: Absent
+    asked: set[str]
+    accepts: CaseStore
 
 
 @dataclass(eq=False)
@@ -37,6 +47,10 @@ class Replica:
         release: The version of onesided that began computing the model's updates. Snapshots carry it forward.
         backlog: The work of replaying what has happened since the snapshot, in blocks of cases.
         simulated: Whether the desk may run ahead of the clock.
+        staying, decided_before: For thinning: how many rows could not leave the store when that was last counted, and
+            how many cases were decided before the ledger began.
+        thinnings: How often this replica has been thinned. A model that was fitted before that knows other rows.
+        fetched: The cases that were last called back, so that a file's check and its load read them only once.
     """
 
     policy: Policy
@@ -46,6 +60,10 @@ class Replica:
     release: str = onesided.__version__
     backlog: int = 0
     simulated: bool = False
+    staying: int = 0
+    decided_before: int | None = None
+    thinnings: int = 0
+    fetched: Fetched | None = None
 
     def __post_init__(self) -> None:
         if self.planner.own_model:
@@ -146,6 +164,8 @@ class Replica:
                 self.backlog += len(event.decisions if isinstance(event, Decided) else event.ids) // 32
             elif isinstance(event, TimePassed):
                 self.timed_at = written_at
+            elif isinstance(event, Thinned):
+                self.thinnings += 1
 
 
 def _restored(saved: Any, model: Any) -> Policy:

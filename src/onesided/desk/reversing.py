@@ -12,6 +12,7 @@ from onesided.desk import batches
 from onesided.desk.calls import Plan, entry_of, standing
 from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
+from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Decided, Event, Learned, Promoted, Resized, SignalsReceived, SignalsReversed, Unseen
@@ -20,22 +21,36 @@ from onesided.engine.planner import Planner
 from onesided.engine.recording import account_after_resizing
 from onesided.engine.versions import logged
 from onesided.training.coverage import Coverage, Listed
-from onesided.training.status import Reversed, Status, StatusChange, Voided, Withdrawn, status_change
+from onesided.training.status import Presumed, Reversed, Status, StatusChange, Voided, Withdrawn, status_change
 from onesided.utils.arrays import Objects
 from onesided.utils.errors import InputError, notify
-
-_Report = tuple[int, float, float]
-"""A case's status, profit, and the time at which those became known."""
-_OPEN: _Report = (Status.PENDING, np.nan, np.nan)
 
 
 def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
     """Plan the entry that takes a batch back. The plan's answer is how many cases that changes."""
     _require_reversible(connection, replica, number)
-    planner = replica.planner
     number = int(number)
-    about = {"reverses": number, "by": logged(np.nan, by, note).by, "note": note}
     own = entries.events_of(connection, number)
+    with recalled(connection, replica, _named_in(own)) as recall:
+        about = {"reverses": number, "by": logged(np.nan, by, note).by, "note": note}
+        return _reversal(connection, replica, number, own, about)._replace(recall=recall)
+
+
+def _named_in(events: Sequence[Any]) -> list[str]:
+    """The accepted cases that a batch brought or changed, other than by presuming them good."""
+    ids = []
+    for event in events:
+        if isinstance(event, Decided):
+            ids += event.batch.keys[event.decisions.accept].tolist()
+        elif isinstance(event, StatusChange | Listed | Resized | SignalsReceived) and not isinstance(event, Presumed):
+            ids += event.ids.tolist()
+    return ids
+
+
+def _reversal(
+    connection: sa.Connection, replica: Replica, number: int, own: Sequence[Any], about: dict[str, Any]
+) -> Plan:
+    planner = replica.planner
     changes = _reports_undone(connection, replica, number)
     rows, in_force = _decisions_undone(connection, number)
     changed = {id for change in changes for id in change.ids} | {row["id"] for row in rows}
@@ -145,7 +160,7 @@ def _version_restored(
     others = sa.select(ENTRIES.c.number).where(
         ENTRIES.c.number > number,
         ENTRIES.c.number.not_in(harmless),
-        ENTRIES.c.kind.not_in(["shadow", "decision", "train"]),
+        ENTRIES.c.kind.not_in(["shadow", "decision", "train", "thin", "recall"]),
     )
     if before is None or connection.scalar(others.limit(1)):
         return None
@@ -177,33 +192,25 @@ def _refuse_overtaken(number: int, row: Any) -> None:
     raise InputError(f"Batch {row.entry} has changed the case {row.id!r} since batch {number}. Reverse that one first.")
 
 
-def _report(row: Any) -> _Report:
-    """What a row of `reports` left its case as. One that was presumed good is open, and will be presumed again."""
-    status = Status.WITHDRAWN if row.kind == "withdrawal" else Status.PENDING if row.good is None else int(row.good)
-    if status == Status.PENDING:
-        return _OPEN
-    return status, np.nan if row.profit is None else row.profit, np.nan if row.at is None else row.at
-
-
 def _reports_undone(connection: sa.Connection, replica: Replica, number: int) -> list[StatusChange]:
     own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind.not_in(journal.DERIVED))
     ids = list(dict.fromkeys(connection.scalars(own.order_by(REPORTS.c.place))))
-    before = dict[str, _Report]()
-    left = dict[str, _Report]()
+    before = dict[str, journal.Standing]()
+    left = dict[str, journal.Standing]()
     latest = {}
     for row in entries.rows_of(connection, REPORTS, ids):
         latest[row.id] = row
         if row.entry <= number:
-            (before if row.entry < number else left)[row.id] = _report(row)
+            (before if row.entry < number else left)[row.id] = journal.report_in(row)
     for id, row in latest.items():
-        if row.entry > number and not np.array_equal(_report(row)[:2], left[id][:2], equal_nan=True):
+        if row.entry > number and not np.array_equal(journal.report_in(row)[:2], left[id][:2], equal_nan=True):
             _refuse_overtaken(number, row)
     first_reports = [id for id in ids if id not in before]
     if first_reports:
         facts = entries.events_of(connection, 1)["state"].accepted[1]
         for id, row in zip(first_reports, replica.planner.store.find(first_reports).tolist(), strict=True):
             known = row < len(facts["key"]) and facts["status"][row] not in (Status.PENDING, Status.PRESUMED)
-            before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else _OPEN
+            before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else journal.OPEN
     status, profit, at = np.array([before[id] for id in ids], dtype=float).reshape(-1, 3).T
     keys = np.array(ids, dtype=object)
     withdrawn = status == Status.WITHDRAWN

@@ -14,6 +14,7 @@ from onesided.engine.events import Decided, SignalsReceived, SignalsReversed
 from onesided.models.own.wrapper import TrainingData
 from onesided.policies.saving import SavedState
 from onesided.storage.rewriting import rewritten
+from onesided.training.case_store import Recalled
 from onesided.training.signal_log import SignalLog
 from onesided.utils.arrays import Flags, Integers
 
@@ -42,6 +43,8 @@ class Scrubber:
                 return replace(part, batch=replace(batch, cases=_blanked(batch.cases, theirs)))
             case SignalsReceived() | SignalsReversed() if part.cells and (theirs := among(part.ids, self.ids)).any():
                 return replace(part, cells=_blanked(part.cells, theirs))
+            case Recalled(_, cases, facts) if (theirs := among(facts["key"], self.ids)).any():
+                return replace(part, cases=_blanked(cases, theirs))
             case TrainingData():
                 return self._training_data(part)
             case SavedState():

@@ -4,16 +4,17 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from onesided.desk import thinning
 from onesided.desk.batches import LOADS
 from onesided.desk.calls import Plan, moved
 from onesided.desk.ledger import entries, snapshots
 from onesided.desk.ledger.database import Database
-from onesided.desk.ledger.entries import Head
+from onesided.desk.ledger.entries import Entry, Head
 from onesided.desk.replica import Replica
 from onesided.models.protocols import Model
 from onesided.policies.saving import MissingModelError
@@ -84,17 +85,29 @@ class Session:
                 if note or planned.entry.kind in LOADS:
                     moves = {"moved": moved(replica.planner.state, planned.events)}
                     planned.entry.note = {**(planned.entry.note or {}), **(note or {}), **moves}
+                if planned.recall:
+                    head = recall = entries.append(connection, head, Entry("recall", (planned.recall,)))
                 head = entries.append(connection, head, planned.entry)
             self._replica = None
+            if planned.recall:
+                replica.apply([planned.recall], recall.digest)
             replica.apply(planned.events, head.digest)
             self._replica = replica
             if not is_served(head):
+                self.thin()
                 self.snapshot()
             return Written(planned, head.entry)
 
     def head(self) -> Head:
         with self.database.reading() as connection:
             return entries.head(connection)
+
+    def thin(self) -> None:
+        """Thin the store, if that is due."""
+        with self.lock:
+            if self._replica and thinning.may_be_due(self._replica):
+                with suppress(StorageError):  # The call before it is recorded, and the next one tries again.
+                    self.write(thinning.thin)
 
     def snapshot(self, *, closing: bool = False) -> None:
         """Write a snapshot, if one is due."""

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from onesided.data.cases import PRIOR
 from onesided.desk.books import of_accepts
+from onesided.desk.ledger import entries
 from onesided.desk.ledger.schema import VERSIONS
 from onesided.desk.replica import Replica
 from onesided.desk.session import Session
@@ -18,6 +19,7 @@ from onesided.metrics.performance import Labels
 from onesided.models.capabilities import has_points, learns_from_ages
 from onesided.models.dated import DatedRows, labels_for
 from onesided.models.protocols import TrainingRows, estimate
+from onesided.training.case_store import CaseStore
 from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status
 from onesided.training.version import ModelVersion
@@ -53,7 +55,7 @@ class TrainingData(NamedTuple):
         with session.database.reading() as connection:
             entry = connection.scalar(sa.select(VERSIONS.c.entry).where(VERSIONS.c.version == version.number))
             then = Replica.rebuilt(connection, entry or 1, session.model)
-            erased = view.store["erased"][: len(then.view.store)]
+            erased = _erased_since(connection, then.view.store)
         if then.entry == 1 and then.view.store.reports != version.lineage.reports:
             return None
         snapshot = replace(then.planner.snapshot(), features=version.features, last_timing=version.timing)
@@ -113,6 +115,15 @@ class TrainingData(NamedTuple):
         known = (self.rows.known * self.rows.weight)[order].cumsum()
         first = order[known.searchsorted((1 - HELD_OUT) * known[-1])]
         return np.asarray(time >= time[first])
+
+
+def _erased_since(connection: sa.Connection, store: CaseStore) -> Flags:
+    """Mark the rows of an earlier store whose cases have been erased by now."""
+    erased = np.zeros(len(store), dtype=bool)
+    for erasure in entries.erasures(connection):
+        erased[store.find([id for id in erasure.ids if id in store.row_of])] = True
+        erased[erasure.unnamed] = True
+    return erased
 
 
 def training_rows(session: Session, number: int | None) -> pl.DataFrame:

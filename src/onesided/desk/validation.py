@@ -61,7 +61,7 @@ def comparison(session: Session, number: int | None, bands: Mapping[str, Sequenc
         cells = auditing.latest_cells(connection, _RECENT)
         newer = max(active, candidate, key=lambda version: (version.lineage.reports, version.number))
         book, labels = _new_outcomes(view, newer)
-        still_open = int(view.store.counts[Status.PENDING])
+        still_open = int(view.totals[Status.PENDING])
     both = (active, candidate)
     swaps = []
     groups = []

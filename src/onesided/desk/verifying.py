@@ -1,6 +1,7 @@
 """Checks that the ledger's events, its snapshot and its rows agree."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
@@ -50,6 +51,8 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     wrong = list(dict.fromkeys([*_unlike_the_store(connection, store), *_unlike_the_events(connection, last)]))
     if wrong:
         found.append(f"The rows on {len(wrong):,} cases, such as {wrong[0]!r}, disagree with the ledger's events.")
+    if store.absent and not _absent_add_up(connection, store):
+        found.append("The rows of the cases that are only in the ledger disagree with the policy's totals of them.")
     if any(head.counts.get(name, 0) != count for name, count in totals(connection).items()):
         found.append("The totals in the table head disagree with the decisions.")
     return found + integrity.broken_links(connection, head)
@@ -72,12 +75,21 @@ def _unlike_the_store(connection: sa.Connection, store: CaseStore) -> Iterator[s
     for id, accept in scanning.latest_by_id(connection, DECISIONS, "accept"):
         row = store.row_of.get(id)
         is_taken_up = row is not None and status[row] != Status.WITHDRAWN
-        if (row is None) if accept else is_taken_up:
+        if (row is None and not store.absent) if accept else is_taken_up:
             yield id
     for id, good in scanning.latest_by_id(connection, REPORTS, "good"):
         row = store.row_of.get(id)
+        if row is None and store.absent:
+            continue
         if good != (None if row is None else journal.OUTCOME_OF.get(status[row])):
             yield id
+
+
+def _absent_add_up(connection: sa.Connection, store: CaseStore) -> bool:
+    """Whether the reports on the cases outside the store are as many of each kind as the store has counted."""
+    reports = scanning.latest_by_id(connection, REPORTS, "kind", "good", "profit", "at")
+    found = Counter(journal.report_in(row)[0] for row in reports if row.id not in store.row_of)
+    return all(found[status] == store.absent.reported[status] for status in (Status.BAD, Status.GOOD, Status.WITHDRAWN))
 
 
 def _unlike_the_events(connection: sa.Connection, last: int) -> Iterator[str]:

@@ -213,7 +213,9 @@ class Engine:
         """Take in decisions that were made elsewhere."""
         memory = self.remember(start, accept, skipped=~accept)
         settled_by = np.full(len(accept), "recorded", dtype=object)
-        decisions = Decisions(ids, accept, np.full(len(accept), np.nan), np.zeros_like(accept), settled_by, p_accept)
+        unscored = np.full(len(accept), np.nan)
+        amount = accept * requests_in(start.batch.as_offered.cases, self.guards.options)
+        decisions = Decisions(ids, accept, unscored, np.zeros_like(accept), settled_by, p_accept, amount=amount)
         return Decided(start.batch, decisions, memory, start.account, ~accept)
 
     def remember(self, start: Start, accept: Flags, skipped: Flags | None) -> Any:

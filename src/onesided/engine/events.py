@@ -1,7 +1,7 @@
 """What can happen to a policy. Applying the same events gives the same state.
 
-Besides the classes here, a `StatusChange` is an event, and so are `Listed`, a new `BudgetAccount` and new
-`CensoringWeights`.
+Besides the classes here, a `StatusChange` is an event, and so are `Listed`, `Recalled`, a new `BudgetAccount` and
+new `CensoringWeights`.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from onesided.data.formats import ColumnFormats
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.io.parsing.typed import Style
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_store import CaseBatch, Recalled
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
 from onesided.training.payoff.offers import Offers
@@ -154,6 +154,13 @@ class SampleWeighted:
 
 
 @dataclass(frozen=True, eq=False)
+class Thinned:
+    """A large desk keeps only a sample in its store. Each row gets one of these weights, and with 0 it leaves."""
+
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class StylesNoted:
     """The history's file wrote the numbers and dates of its columns in these styles. It is never stored."""
 
@@ -256,6 +263,8 @@ Event = (
     | Resized
     | NoLongerExplored
     | SampleWeighted
+    | Thinned
+    | Recalled
     | StylesNoted
     | AgesSetAside
     | Listed

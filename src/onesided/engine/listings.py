@@ -20,12 +20,12 @@ _MIN_SHARE_OF_KNOWN = 0.5
 
 
 def plan_listing(
-    store: CaseStore, listed: Integers, changes: Sequence[StatusChange], until: float, *, withdraw: bool
+    store: CaseStore, listed: Integers, changes: Sequence[StatusChange], until: float, *, withdraw: bool, absent: int
 ) -> tuple[Listed | None, list[StatusChange]]:
     """Plan what follows from a report, as of `until`, that names the rows `listed` as still open beside its `changes`.
 
     A case that a whole book leaves out keeps the age that it had in the last book, or has none if it never was in one.
-    With `withdraw` it is withdrawn instead.
+    With `withdraw` it is withdrawn instead. `absent` is the number of open cases that the store does not hold.
     """
     named = np.zeros(len(store), dtype=bool)
     named[listed] = True
@@ -36,10 +36,11 @@ def plan_listing(
         waiting[store.find(change.ids)] = False
     ageing = np.isnan(store["heard_until"])
     in_last_book = ageing & (store["decided_at"] <= store.book_at)
-    whole = _is_whole_book(named, waiting, in_last_book)
+    whole = not absent and _is_whole_book(named, waiting, in_last_book)
     if withdraw and not whole:
+        count = np.count_nonzero(waiting) + absent
         raise InputError(
-            f"The report lists only {np.count_nonzero(named & waiting):,} of {np.count_nonzero(waiting):,} open cases, "
+            f"The report lists only {np.count_nonzero(named & waiting):,} of {count:,} open cases, "
             "so it does not look like the whole book, and nothing was recorded. Withdraw those cases by their ids."
         )
 
@@ -77,15 +78,19 @@ def taken_back(store: CaseStore, listing: Listed) -> Listed:
     return Listed(listing.ids[unchanged], heard_until[unchanged], book_at, (current[unchanged], store.book_at))
 
 
+def may_be_whole_book(listed: int, waiting: int) -> bool:
+    return listed > 0 and listed >= _MIN_SHARE_OF_ALL * waiting
+
+
 def _is_whole_book(named: Flags, waiting: Flags, in_last_book: Flags) -> bool:
     """Tell the whole book from a file on a few open cases, such as corrections or the loans that are in arrears.
 
     A whole book lists at least a tenth of all open cases. Of those that were in the last book it lists at least half,
     or else none at all, as when the history's loans are kept elsewhere.
     """
-    listed = np.count_nonzero(named & waiting)
+    listed = int(np.count_nonzero(named & waiting))
     known = np.count_nonzero(waiting & in_last_book)
     listed_again = np.count_nonzero(named & waiting & in_last_book)
-    enough = listed > 0 and listed >= _MIN_SHARE_OF_ALL * np.count_nonzero(waiting)
+    enough = may_be_whole_book(listed, int(np.count_nonzero(waiting)))
     lists_few_again = 0 < listed_again < _MIN_SHARE_OF_KNOWN * known
     return bool(enough and not lists_few_again)

@@ -51,7 +51,7 @@ from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import payoff_of, stakes_in
 from onesided.training.snapshot import TrainingSnapshot
-from onesided.training.status import StatusChange
+from onesided.training.status import Status, StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion
 from onesided.utils.arrays import Floats, Integers, expit
@@ -175,7 +175,10 @@ class Planner:
         listing = None
         if report.pending_ids is not None:
             rows = self._rows_of(report.pending_ids, "pending_ids")
-            listing, withdrawals = plan_listing(store, rows, changes, until, withdraw=report.withdraw_missing)
+            absent = store.absent.counts(self.snapshot().presumed_until)[Status.PENDING]
+            listing, withdrawals = plan_listing(
+                store, rows, changes, until, withdraw=report.withdraw_missing, absent=absent
+            )
             changes += withdrawals
         elif report.withdraw_missing:
             raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
@@ -253,6 +256,7 @@ class Planner:
             state.learner.lineage.reports if state.learner else 0,
             self.constraints(schema),
             state.learner.timing if state.learner else None,
+            self.presumptions.good_after,
         )
 
     def learn(self, changes: Sequence[StatusChange], time: float, coverage: Coverage | None = None) -> list[Event]:

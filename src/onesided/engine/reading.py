@@ -20,7 +20,7 @@ from onesided.options.times import in_days
 from onesided.training.case_store import CaseBatch
 from onesided.training.payoff import Payoff, payoff_of, stakes_in
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Objects
+from onesided.utils.arrays import Floats, Objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,7 @@ class CaseReader:
             taken = () if allow_known else state.store.row_of
             keys = arguments.new_keys(ids, taken, allow_generated=allow_generated)
         times, time = arguments.times(at, len(cases), state.time, prefix + "at")
-        maturity = maturities_in(cases, options.maturity, options.term, formats.styles)
-        if maturity is not None and options.good_after:
-            maturity = maturity.clip(max=in_days(options.good_after))
+        maturity = self.maturities(cases, formats)
         if options.term:
             refuse_years(cases, with_unit(options.term, formats.styles), state.store.sample)
         if options.interest:
@@ -75,6 +73,12 @@ class CaseReader:
         stakes = stakes_in(cases, self.payoff(state.version, formats), options, state.account.reserve_factor)
         batch = CaseBatch(cases, np.array(keys, dtype=object), *stakes, times, formats, maturity)
         return batch, np.array(ids, dtype=object), time
+
+    def maturities(self, cases: Cases, formats: ColumnFormats, *, strict: bool = True) -> Floats | None:
+        """Each case's own maturity, if the options give one. It is never beyond `good_after`."""
+        options = self.options
+        days = maturities_in(cases, options.maturity, options.term, formats.styles, strict=strict)
+        return None if days is None else days.clip(max=in_days(options.good_after) or np.inf)
 
     def typed(self, data: Any, needs: Needs) -> tuple[Cases, ColumnFormats]:
         """Type cases, and return them with the columns' formats as they are after these cases.

@@ -8,7 +8,6 @@ import numpy as np
 
 from onesided.data.cases import PRIOR, Cases, Schema
 from onesided.data.loan_terms import rates_in, refuse_years
-from onesided.data.maturities import maturities_in
 from onesided.data.sample import Sample
 from onesided.data.selection import columns_of
 from onesided.engine.events import Event, Reconfigured, ReservesReleased, ReservesRestored
@@ -172,7 +171,4 @@ def _maturities(old: Planner, new: Planner, schema: Schema | None) -> Floats | N
         raise InputError("A maturity needs the date of every open case, and some were decided without one.")
     if not (schema and len(store)):
         return None
-    cases = store.cases.select(schema)
-    options = new.options
-    days = maturities_in(cases, options.maturity, options.term, store.formats.styles, strict=False)
-    return None if days is None else days.clip(max=new.presumptions.good_after or np.inf)
+    return new.reader.maturities(store.cases.select(schema), store.formats, strict=False)

@@ -30,16 +30,19 @@ from onesided.engine.events import (
     SignalsReceived,
     SignalsReversed,
     StylesNoted,
+    Thinned,
     TimePassed,
     Unseen,
 )
+from onesided.models.capabilities import learns_from_ages
 from onesided.models.protocols import Model
-from onesided.training.case_store import CaseBatch, CaseStore
+from onesided.training.case_store import CaseBatch, CaseStore, Recalled
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
 from onesided.training.registry import Registry
 from onesided.training.status import StatusChange
 from onesided.training.version import ModelVersion
+from onesided.utils.arrays import Floats
 
 _COUNTED = (HistoryLoaded, RejectionsLoaded, Decided, StatusChange, CensoringWeights, Learned)
 """The events that advance the seed of the random draws. Times, signals and settings leave later draws as they were."""
@@ -129,6 +132,10 @@ class State:
                     store.set_reserved(store.find(ids), False)
                 case SampleWeighted(weights):
                     store["weight"][len(store) - len(weights) :] = weights
+                case Thinned(weights):
+                    self._thin(weights)
+                case Recalled():
+                    store.recall(event)
                 case StylesNoted(styles):
                     store.formats = replace(store.formats, styles=styles)
                 case AgesSetAside():
@@ -170,6 +177,16 @@ class State:
             self.store.add(
                 accepted, exposure=accepted.exposure, position=position, explored=explored, reserved=explored
             )
+
+    def _thin(self, weights: Floats) -> None:
+        """Thin the store, and all that has an entry for each of its rows."""
+        stays = weights > 0
+        self.store.thin(weights)
+        self.weights = self.weights and self.weights.thinned(stays)
+        learner = self.learner
+        if learner and learns_from_ages(learner.model):
+            self.learner = replace(learner, model=learner.model.thinned(stays))
+            self.version = self.learner if self.version is learner else self.version
 
     def _keep(self, money: Money) -> None:
         rows = self.store.find(money.ids)

@@ -27,7 +27,7 @@ from onesided.training.registry import Record
 from onesided.training.signals.evidence import with_signals
 from onesided.training.timing import Timing
 from onesided.training.version import ModelVersion
-from onesided.utils.arrays import Floats, expit
+from onesided.utils.arrays import Floats, Integers, expit
 from onesided.utils.errors import Notice, OnceOnly, RowError
 
 
@@ -119,6 +119,16 @@ class PolicyView:
 
     # What follows from that.
 
+    @property
+    def totals(self) -> Integers:
+        """How many accepted cases have each `Status`, whether or not the store holds them."""
+        return self._planner.snapshot().totals
+
+    @property
+    def presumed_until(self) -> float:
+        """The time of the last decisions that are old enough to be presumed good."""
+        return self._planner.snapshot().presumed_until
+
     def look_up(self, number: Any, fetch: Callable[[int], Record]) -> ModelVersion:
         """Return the version with this number, ready to score. `fetch` returns the stored record of a number."""
         return look_up(self._planner, number, fetch)
@@ -157,6 +167,10 @@ class PolicyView:
     def p_good(self, cases: Cases) -> Floats:
         """P(good) by the active version, for cases that the policy has typed."""
         return expit(self.version.logit(cases)) if self.version else self.probabilities(cases.without_prior())[:, 1]
+
+    def maturities(self, cases: Cases) -> Floats | None:
+        """Each case's own maturity, if the options give one."""
+        return self._planner.reader.maturities(cases, self.store.formats, strict=False)
 
     def typical_maturity(self) -> float:
         """The stated maturity, or the median of the latest cases' own. It is 0 if none is stated."""

@@ -45,7 +45,7 @@ class Book:
         left_out_since: For an open case that a full extract has left out, the last time that was vouched for it.
         maturity: The longest wait for its outcome, in days; infinite if that is unknown.
         evidence: The factor by which its early signals multiply its odds of ending bad.
-        weight: How many cases it stands for.
+        weight, merged: How many cases it stands for, and how many of those are decided cases that share this row.
         explored, sure: Whether it was accepted beyond today's rule, and whether the model alone wanted that.
         referred, overridden: Whether it went to an underwriter, and whether a person reversed the policy's decision.
         p_accept, draw: Its chance of an accept, and a number that it shares with the cases that an audit drew with it.
@@ -77,6 +77,7 @@ class Book:
     maturity: Floats
     evidence: Floats
     weight: Floats
+    merged: Integers
     explored: Flags
     sure: Flags
     referred: Flags
@@ -106,6 +107,7 @@ class Book:
             **dict.fromkeys(("explored", "sure", "referred", "overridden", "barred", "erased"), False),
             "maturity": np.inf,
             "stage": 0,
+            "merged": 1,
         }
         columns: dict[str, Any] = {
             name: np.broadcast_to(facts.pop(name, default), len(cases)) for name, default in defaults.items()
@@ -124,6 +126,10 @@ class Book:
             name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray | Cases)
         }
         return replace(self, **columns, known_timing=self.timing, known_forecast=self.forecast[rows])
+
+    def count(self, rows: Flags | bool = True) -> int:
+        """How many decided cases these rows hold."""
+        return int(self.merged.sum(where=rows))
 
     def lending(self, share: Floats) -> "Book":
         """The book as if each case had been lent this share of its request, and had ended in the same way."""
@@ -273,8 +279,9 @@ class Book:
         if_good = np.nan_to_num(self.profit)
         if_bad = if_good.copy()
         if not self.open.any():
+            no_errors = np.zeros((len(self), 0))
             return Forecast(
-                1 - self.estimate, 1.0 * self.bad, if_good, if_bad, np.zeros((len(self), 0)), np.zeros(len(self))
+                1 - self.estimate, 1.0 * self.bad, if_good, if_bad, no_errors, np.zeros(len(self)), self.merged
             )
 
         gain, loss = self._stakes_left()
@@ -287,13 +294,15 @@ class Book:
         ]
         weight = self.weight * self.followed
         timing_error = self.timing_error(self.followed)
-        fit = calibrated(self.score, self.bad, self.shown, self.odds_ratio, weight, groupings, timing_error)
+        fit = calibrated(
+            self.score, self.bad, self.shown, self.odds_ratio, weight, groupings, timing_error, self.merged
+        )
         chance = np.where(self.open, fit.if_open, self.bad)
         errors = fit.sensitivity
         if self.timing is None:
             errors = np.column_stack([errors, np.full(len(self), _UNDATED_SD)])
         sensitivity = errors * (chance * (1 - chance))[:, None]
-        forecast = Forecast(fit.risk, chance, if_good, if_bad, sensitivity, np.zeros(len(self)))
+        forecast = Forecast(fit.risk, chance, if_good, if_bad, sensitivity, np.zeros(len(self)), self.merged)
         if not isinstance(self.payoff, Stated):
             return forecast
         # Old vintages may be unlike the new ones, so the interval reaches the profit at the stakes as stated.
@@ -327,4 +336,4 @@ class Book:
             shown = np.where(np.isnan(self.at), 0, shown.clip(0, 1))
             bad = bad & ~(self.known_at <= since) & ~np.isnan(self.at)
         counts = np.where(bad, 1, shown * (1 - self.forecast.chance)) * ~np.isnan(self.p_good)
-        return Labels(self.p_good, ~self.bad, self.weight * counts, self.ended)
+        return Labels(self.p_good, ~self.bad, self.weight * counts, self.ended, self.merged)

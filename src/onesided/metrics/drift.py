@@ -1,6 +1,7 @@
 """The population stability index (PSI): how unlike the earlier values a column's later ones are."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,13 @@ def _by_category(earlier: NDArray[Any], later: NDArray[Any]) -> tuple[Integers, 
     return np.array(before, dtype=np.intp), np.array(after, dtype=np.intp)
 
 
-def psi(before: Integers, after: Integers) -> float:
+def psi(before: Integers, after: Integers, weights: Sequence[Integers | None] = (None, None)) -> float:
     """Return sum (a - b) ln(a / b) over the shares of each bin, with half a case added to each that is in use.
 
     >>> round(psi(np.repeat([0, 1], [5000, 5000]), np.repeat([0, 1], [2000, 8000])), 2)
     0.42
     """
-    counts = np.array([np.bincount(bins, minlength=2 * _BINS + 2) for bins in (before, after)])
+    counts = np.array([np.bincount(*each, 2 * _BINS + 2) for each in zip((before, after), weights, strict=True)])
     old, new = (each / each.sum() for each in counts[:, counts.any(axis=0)] + 0.5)
     return float((new - old) @ np.log(new / old))
 

@@ -17,7 +17,7 @@ def by_segment(book: Book) -> Iterator[Row]:
         yield {
             "segment": name,
             "explored": figures.pop("cases"),
-            "sure": int((rows & book.sure).sum()),
+            "sure": book.count(rows & book.sure),
             **figures,
             "break_even_bad_rate": share(weight @ book.gain, weight @ (book.gain + book.loss)),
             "lost_on_bad": float(-weight[book.bad] @ book.profit[book.bad]),

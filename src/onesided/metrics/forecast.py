@@ -48,6 +48,7 @@ def calibrated(
     weight: Floats,
     groupings: Sequence[Grouping] = (),
     timing_error: float = 0.0,
+    merged: Integers | int = 1,
 ) -> Calibrated:
     """Correct each case's `score`, its logit of bad, by Fisher scoring. A case of no `weight` is not learned from.
 
@@ -55,13 +56,14 @@ def calibrated(
         shown, odds_ratio: Each case's F and r.
         timing_error: The standard error that the logits of all the F share. Few bad outcomes in a young book may mean
             a low risk or late defaults, so the fit puts a part of the surprise down to each.
+        merged: How many cases share each row.
     """
     centre = np.average(score, weights=weight) if weight.any() else 0.0
     columns = [np.ones(len(score)), _SLOPE_SD * (score - centre)]
     for codes, sd in groupings:
         columns += [sd * (codes == group) for group in range(codes.max(initial=-1) + 1)]
     design = np.column_stack(columns)
-    weight = weight * effective_share(weight)
+    weight = weight * effective_share(weight, merged)
 
     change = np.zeros(design.shape[1] + 1)  # The last is that of the timing.
     precision = np.ones(len(change))
@@ -91,9 +93,9 @@ def calibrated(
     return Calibrated(risk, if_open, sensitivity)
 
 
-def effective_share(weight: Floats) -> float:
+def effective_share(weight: Floats, merged: Integers | int = 1) -> float:
     """The factor that makes sample weights add up to Kish's effective number of cases."""
-    return float(weight.sum() / max(weight @ weight, 1e-300))
+    return float(weight.sum() / max(weight @ (weight / merged), 1e-300))
 
 
 def chance_if_open(risk: Floats, odds_ratio: Floats) -> Floats:
@@ -116,6 +118,7 @@ class Forecast:
         sensitivity: The change in each `chance` (rows) under each error that the cases share (columns). The errors
             are independent, with a variance of 1.
         stakes_error: The change in each expected profit under one more such error, that of the stakes.
+        merged: How many cases share its row. Each has its own luck.
     """
 
     risk: Floats
@@ -124,6 +127,7 @@ class Forecast:
     if_bad: Floats
     sensitivity: Floats
     stakes_error: Floats
+    merged: Integers
 
     def __getitem__(self, rows: Rows) -> "Forecast":
         return Forecast(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -155,6 +159,6 @@ class Forecast:
 
     def deviation(self, cost: Floats) -> float:
         """The standard deviation of the sum of `cost` over the cases that end bad: luck, plus the shared errors."""
-        luck = cost**2 @ (self.chance * (1 - self.chance))
+        luck = cost**2 @ (self.chance * (1 - self.chance) / self.merged)
         shared = cost @ self.sensitivity
         return float(np.sqrt(luck + shared @ shared))

@@ -8,6 +8,7 @@ import polars as pl
 
 from onesided.engine.protected import groups_by_column
 from onesided.metrics.book import Book
+from onesided.metrics.forecast import effective_share
 from onesided.metrics.intervals import Z, share_interval
 from onesided.utils.arrays import Flags
 
@@ -26,6 +27,7 @@ def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str,
     # Sample weights are scaled so that a group's add up to its effective number of cases.
     weight = pl.col("weight") if "weight" in book.columns else pl.repeat(1.0, pl.len())
     weight = weight * weight.sum() / (weight**2).sum()
+    merged = pl.col("merged") if "merged" in book.columns else pl.repeat(1, pl.len())
     flags = {
         "weighed": pl.lit(True),
         "accepted": _accept,
@@ -37,7 +39,7 @@ def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str,
     counts = (
         book.group_by(groups.gather(book["row"]).alias("group"))
         .agg(
-            cases=pl.len(),
+            cases=merged.sum(),
             explored=pl.col("explored").sum(),
             good_rejected=flags["turned_away"].sum(),
             **{name: (weight * flag).sum() for name, flag in flags.items()},
@@ -65,7 +67,7 @@ def group_figures(books: Sequence[pl.DataFrame], groups: pl.Series) -> dict[str,
 def groups_in_book(book: Book, protected: Sequence[str], bands: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     """The figures of each protected column's groups on a desk, which cannot know how many good cases it turned away."""
     columns = groups_by_column(book.cases, protected, bands)
-    decisions = pl.DataFrame({"accept": book.accept, "explored": book.explored})
+    decisions = pl.DataFrame({name: getattr(book, name) for name in ("accept", "explored", "weight", "merged")})
     decisions = decisions.with_row_index("row").with_columns(p_bad=pl.lit(None, pl.Float64)).filter(~book.erased)
     found = {}
     for column, groups in columns.items() if len(decisions) else ():
@@ -81,12 +83,13 @@ def groups_in_book(book: Book, protected: Sequence[str], bands: Mapping[str, Seq
 
 def _bad_rate(book: Book, rows: Flags) -> list[float] | None:
     """The bad rate expected at the end. Its interval covers the luck of these cases, and the forecast's own error."""
-    count = rows.sum()
-    if not count:
+    weight = book.weight * rows
+    if not weight.any():
         return None
-    rate = float(book.forecast.chance[rows].mean())
+    count = weight.sum() * effective_share(weight)
+    rate = float(np.average(book.forecast.chance, weights=weight))
     luck = max(rate * (1 - rate), 1e-12) / count
-    worth = count * luck / (luck + book.forecast.deviation(rows / count) ** 2)
+    worth = count * luck / (luck + book.forecast.deviation(weight / weight.sum()) ** 2)
     return share_interval(rate * worth, worth)
 
 

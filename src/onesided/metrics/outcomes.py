@@ -21,11 +21,11 @@ def outcomes(book: Book, rows: Flags) -> Row:
     ended = book.weight * (rows & book.ended)
     is_known = followed.any()
     return {
-        "cases": int(rows.sum()),
-        "ended": int((rows & book.ended).sum()),
-        "open": int((rows & book.open).sum()),
+        "cases": book.count(rows),
+        "ended": book.count(rows & book.ended),
+        "open": book.count(rows & book.open),
         **interval("bad_rate", book.forecast.bad_rate(followed) if is_known else None),
         **interval("profit", book.forecast.total_profit(followed) if is_known else None),
-        "bad_so_far": int((rows & book.bad).sum()),
+        "bad_so_far": book.count(rows & book.bad),
         "profit_so_far": float(ended @ np.nan_to_num(book.profit)) if is_known else None,
     }

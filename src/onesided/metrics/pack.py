@@ -91,7 +91,7 @@ def _months(book: Book) -> Iterator[Row]:
         figures = outcomes(book, rows & taken_up)
         yield {
             "month": month,
-            **{name: int((rows & flag).sum()) for name, flag in flags.items()},
+            **{name: book.count(rows & flag) for name, flag in flags.items()},
             "amount": float(book.weight[rows & taken_up] @ book.amount[rows & taken_up]),
             **{name: value for name, value in figures.items() if name not in ("cases", "ended", "bad_so_far")},
         }
@@ -150,8 +150,8 @@ def _ranking(book: Book, labels: Labels) -> Iterator[Row]:
     for period, part in _by_period(book, labels):
         yield {
             "period": period,
-            "ended": int(part.ended.sum()),
-            "open": int((~part.ended).sum()),
+            "ended": part.count(part.ended),
+            "open": part.count(~part.ended),
             **interval("gini", gini(part)),
             **interval("ks", ks(part)),
             "predicted_bad": 1 - part.predicted_good,
@@ -198,5 +198,10 @@ def _vintages(book: Book) -> Iterator[Row]:
             shows = timing.shown(month * MONTH) - (timing.shown((month - 1) * MONTH) if month > 1 else 0)
             actual += float(np.average(bad_in[rows] == month, weights=book.weight[rows]))
             expected += float(np.average((1 - book.p_good[rows]) * shows, weights=book.weight[rows]))
-            curve = {"vintage": period, "explored": explored, "months_on_book": month, "cases": len(rows)}
+            curve = {
+                "vintage": period,
+                "explored": explored,
+                "months_on_book": month,
+                "cases": int(book.merged[rows].sum()),
+            }
             yield curve | {"actual": actual, "expected": expected}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onesided.metrics.intervals import Z, share_interval
-from onesided.utils.arrays import Flags, Floats, Rows
+from onesided.utils.arrays import Flags, Floats, Integers, Rows
 
 MIN_OF_EACH = 5
 """With fewer good or fewer bad cases than this, no ranking is measured."""
@@ -15,23 +15,36 @@ _MIN_CASES = 50
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Estimates with weighted outcomes. An open case is a good label with a weight below 1, and has not `ended`."""
+    """Estimates with weighted outcomes. An open case is a good label with a weight below 1, and has not `ended`.
+
+    Attributes:
+        merged: How many cases share each row, and its weight.
+    """
 
     p_good: Floats
     good: Flags
     weight: Floats
     ended: Flags
+    merged: Integers
 
     @classmethod
     def of(cls, p_good: Floats, good: Flags) -> "Labels":
         """Labels for cases that have all ended."""
-        return cls(p_good, good, np.ones(len(good)), np.ones(len(good), dtype=bool))
+        return cls(p_good, good, np.ones(len(good)), np.ones(len(good), dtype=bool), np.ones(len(good), dtype=np.intp))
 
     def __len__(self) -> int:
         return len(self.good)
 
     def __getitem__(self, rows: Rows) -> "Labels":
-        return Labels(self.p_good[rows], self.good[rows], self.weight[rows], self.ended[rows])
+        return Labels(self.p_good[rows], self.good[rows], self.weight[rows], self.ended[rows], self.merged[rows])
+
+    def count(self, rows: Flags) -> int:
+        return int(self.merged[rows].sum())
+
+    @property
+    def squares(self) -> Floats:
+        """The sum of the squared weights of each row's cases."""
+        return self.weight**2 / self.merged
 
     def counted(self) -> "Labels":
         """Leave out the cases that have no weight."""
@@ -47,7 +60,7 @@ class Labels:
         if not total:
             return None
         rate = float(self.weight @ self.good / total)
-        variance = self.weight**2 @ (self.good - rate) ** 2 / total**2
+        variance = self.squares @ (self.good - rate) ** 2 / total**2
         is_mixed = self.good.any() and not self.good.all()
         count = rate * (1 - rate) / variance if is_mixed else total / max(self.weight.max(), 1)
         return share_interval(rate * count, count)
@@ -72,7 +85,7 @@ def calibration(labels: Labels, bands: int) -> list[dict[str, Any]]:
     band = ((labels.weight.cumsum() - labels.weight) * count // total).clip(max=count - 1)
     parts = [labels[band == number] for number in np.unique(band)]
     return [
-        {"cases": int(part.ended.sum()), "predicted": part.predicted_good, "good_rate": part.good_rate()}
+        {"cases": part.count(part.ended), "predicted": part.predicted_good, "good_rate": part.good_rate()}
         for part in parts
     ]
 
@@ -95,7 +108,8 @@ def gini(labels: Labels, *, minus: Floats | None = None) -> list[float] | None:
     for side in (labels.good, ~labels.good):
         weight = labels.weight[side]
         mean = np.average(placement[side], weights=weight)
-        variance += weight**2 @ (placement[side] - mean) ** 2 / weight.sum() ** 2 * len(weight) / (len(weight) - 1)
+        spread = labels.squares[side] @ (placement[side] - mean) ** 2
+        variance += spread / weight.sum() ** 2 * len(weight) / (len(weight) - 1)
     value = 2 * mean - (minus is None)
     margin = 2 * Z * np.sqrt(variance)
     return [float(value), float(max(value - margin, -1)), float(min(value + margin, 1))]
@@ -115,7 +129,7 @@ def ks(labels: Labels) -> list[float] | None:
     gap = abs(bads[widest] - goods[widest])
     variance = 0.0
     for side, share in zip(sides, (goods[widest], bads[widest]), strict=True):
-        variance += max(share * (1 - share), 0) * (side.weight @ side.weight) / side.weight.sum() ** 2
+        variance += max(share * (1 - share), 0) * side.squares.sum() / side.weight.sum() ** 2
     margin = Z * np.sqrt(variance)
     return [float(gap), float(max(gap - margin, 0)), float(min(gap + margin, 1))]
 

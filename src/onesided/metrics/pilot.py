@@ -82,7 +82,7 @@ def _verdict(book: Book, tried: Flags, members: Flags, gain: Floats, loss: Float
         "profit_per_case": per_case,
         "profit_per_case_low": low,
         "profit_per_case_high": high,
-        "applicants": int(members.sum()),
+        "applicants": book.count(members),
         **{key: figures[key] for key in ("cases", "ended", "bad_so_far", "bad_rate", "profit")},
         "break_even_bad_rate": share(trials.weight @ trials.gain, trials.weight @ (trials.gain + trials.loss)),
         "share_of_request": offered,

@@ -58,10 +58,12 @@ def _against(book: Book, rows: Flags, baseline: Baseline) -> Iterator[Row]:
         usable = ~np.isnan(cells) if name == SCORE else True
         if name in trained_on and baseline.applicants.column(name).dtype == cells.dtype:
             before: NDArray[Any] = baseline.applicants.column(name)
+            merged_before = None
             against = "the training period"
             later = in_month
         else:
             before = cells[early & usable]
+            merged_before = book.merged[early & usable]
             against = f"the cases up to {last_early}"
             later = {month: members for month, members in in_month.items() if month > last_early}
         if len(before) < MIN_ROWS:
@@ -70,7 +72,7 @@ def _against(book: Book, rows: Flags, baseline: Baseline) -> Iterator[Row]:
         for month, members in later.items():
             after = bins[members & usable]
             if len(after) >= MIN_ROWS:
-                index = psi(bins_before, after)
+                index = psi(bins_before, after, (merged_before, book.merged[members & usable]))
                 yield {
                     "column": name,
                     "month": month,

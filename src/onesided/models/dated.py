@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from onesided.models.protocols import Context, IncrementalModel, TrainingRows
-from onesided.utils.arrays import Floats, Rows, thinned
+from onesided.utils.arrays import Flags, Floats, Rows, thinned
 from onesided.utils.compiled import compiled
 
 _MIN_DATES = 5
@@ -88,6 +88,20 @@ class DatedRows(TrainingRows):
         return self.by_age * self.evidence
 
     @property
+    def design_effect(self) -> float:
+        """The weight that is worth one observation, since a row that stands for ten cases is still only one.
+
+        If only the commoner outcome was sampled, little is lost: it is the rarer one that informs.
+        """
+        bad = self.target == 0
+        bad_rate = self.weight @ bad / max(self.weight.sum(), 1e-9)
+        heaviest_bad = self.weight[bad].max(initial=1)
+        heaviest_other = self.weight[~bad].max(initial=1)
+        if not bad.any() or bad.all():
+            return float(max(heaviest_bad, heaviest_other))
+        return float(heaviest_bad + bad_rate * (heaviest_other - heaviest_bad))
+
+    @property
     def dated(self) -> bool:
         """Whether the rows' dates say more about time than their order does."""
         dates = self.at[thinned(self.at, 500)]
@@ -124,6 +138,10 @@ class DatedModel(IncrementalModel):
         `rows` are those of its last fit, aged, and then any newer ones. Unless `with_level`, the book's level is kept,
         and only the shifts of its segments are updated.
         """
+
+    @abstractmethod
+    def thinned(self, stays: Flags) -> Self:
+        """Return the same model for a book of which only these rows are left."""
 
     @property
     @abstractmethod

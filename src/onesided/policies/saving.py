@@ -10,6 +10,7 @@ from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Change
 from onesided.engine.state import State
 from onesided.models.protocols import Model
+from onesided.training.absent import Absent
 from onesided.training.censoring import CensoringWeights
 from onesided.training.registry import Record, Registry, with_code, without_code
 from onesided.training.signal_log import SignalLog
@@ -32,6 +33,7 @@ class SavedState:
         check: For a user's own model, a few cases with their logits.
         registry: The registry's records, and the numbers of those that may be dropped.
         accepted: The accepted cases, and the facts about each.
+        absent: The totals of those that a desk has left to its ledger, if any.
     """
 
     events: int
@@ -58,6 +60,7 @@ class SavedState:
     registry: tuple[tuple[Record, ...], tuple[int, ...]]
     changes: tuple[Change, ...]
     check: tuple[Cases, Floats] | None
+    absent: Absent | None = None
 
 
 _STATE_FIELDS = ("events", "time", "issued", "weights", "memory", "account", "last_number", "changes")
@@ -94,6 +97,7 @@ def packed(name: str, options: dict[str, Any], state: State, registry: Registry,
         registry=(tuple(registry.records.values()), tuple(registry.passing)),
         check=check,
         accepted=(store.cases, store.facts),
+        absent=store.absent or None,
     )
     return {"policy": name, "options": options, "state": saved}
 
@@ -124,6 +128,7 @@ def state_of(saved: SavedState, unfitted: Model, registry: Registry, path: objec
     state = State(**{name: getattr(saved, name) for name in _STATE_FIELDS}, registry=registry)
     for name in _STORE_FIELDS:
         setattr(state.store, name, getattr(saved, name))
+    state.store.absent = saved.absent or Absent()
     cases, facts = saved.accepted
     state.store.append(cases, **facts)
     if saved.learner:

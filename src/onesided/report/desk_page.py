@@ -32,7 +32,7 @@ def page(desk: Desk, **options: Any) -> str:
     status = desk.status()
     view = session.current().view
     book, groups, tables = reporting.report(session, chosen)
-    profit = abs(float(book.forecast.profit.sum())) if book else 0
+    profit = abs(float(book.weight @ book.forecast.profit)) if book else 0
     words = Wording.of(chosen, view.options, scale=max(profit, view.options.budget or 0))
     audited = book is not None and view.options.audit_rate and not view.options.audit_by
     parts = [
@@ -108,11 +108,18 @@ def _shadow(tables: Tables) -> Iterator[Any]:
 
 def _audit(book: Book) -> str:
     good = pl.Series(np.where(book.ended, 1.0 - book.bad, np.nan), nan_to_null=True)
-    return str(good_turned_away(pl.DataFrame({"accept": book.accept, "p_accept": book.p_accept, "good": good})))
+    rows = pl.DataFrame({"accept": book.accept, "p_accept": book.p_accept, "settled_by": "", "good": good})
+    declines_one_by_one = np.arange(len(book)).repeat(np.where(book.accept, 1, book.merged))
+    return str(good_turned_away(rows[declines_one_by_one]))
 
 
 def _limits(book: Book) -> Iterator[str]:
     yield "A declined case has no outcome. onesided evaluate says how far the log can tell what it would have earned."
+    if book.count() > len(book):
+        yield (
+            "This desk is large, so like cases are merged. Counts and sums of money are exact, but figures that read "
+            "the cases' columns, such as those of groups, come from a sample."
+        )
     if book.open.any():
         yield (
             "A final figure is a forecast, with its 95% interval. It counts each open case by its age, its signals, "

@@ -76,7 +76,8 @@ def _figures(
     book: Book, whole: Mapping[str, Any], tables: Tables, status: Mapping[str, Any], words: Wording
 ) -> Iterator[KeyFigure]:
     period = " to ".join(dict.fromkeys(book.months[[0, -1]]))
-    yield KeyFigure("Accepted", text.share(book.accept.mean()), f"of {len(book):,} {words.applications}, {period}")
+    accepted = text.share(book.count(book.accept) / book.count())
+    yield KeyFigure("Accepted", accepted, f"of {book.count():,} {words.applications}, {period}")
     if whole["profit"] is None:
         return
     yield _money("Expected final profit", whole, words)

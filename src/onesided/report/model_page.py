@@ -182,7 +182,7 @@ def _performance(facts: Documentation) -> Iterator[Any]:
         by_hand = " That refit has this table's bins, but not the points that were set by hand."
         yield refit + by_hand * (has_points(model) and model.is_set_by_hand)
     flatters = "A model flatters itself in sample, that is on the outcomes that it was trained on."
-    yield f"{flatters} {version_text.OPEN_CASES * bool(facts.view.store.counts[Status.PENDING])}"
+    yield f"{flatters} {version_text.OPEN_CASES * bool(facts.view.totals[Status.PENDING])}"
     yield tuple(charts.inline(charts.calibration(each["calibration"]), f"{name}.") for name, each in tests.items())
 
 

@@ -87,6 +87,7 @@ STORED = {
     "Schema": Stored("data.cases.Schema", "names kinds from_array coded exact", {"coded": (), "exact": ()}),
     "Style": Stored("io.parsing.typed.Style", "convention unit separator codes", {"codes": False}),
     # A policy's state.
+    "Absent": Stored("training.absent.Absent", "reported minutes silent"),
     "Pace": Stored(
         "engine.budget.Pace", "started at demand teaches", {"teaches": math.nan}, upgrades.pace_without_price
     ),
@@ -98,7 +99,7 @@ STORED = {
     ),
     "SignalLog": Stored("training.signal_log.SignalLog", "parts formats"),
     "State": Stored("policies.saving.SavedState", _STATE, _OLDER_STATE, upgrades.without_unused_model),
-    "PolicyState": Stored("policies.saving.SavedState", _STATE),
+    "PolicyState": Stored("policies.saving.SavedState", f"{_STATE} absent"),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
         "number time bad weight bads goods reported_at outcomes",
@@ -154,6 +155,7 @@ STORED = {
     "Promoted": Stored("engine.events.Promoted", "version"),
     "Registered": Stored("engine.events.Registered", "version"),
     "Reconfigured": Stored("engine.events.Reconfigured", "schema thresholds maturities ageing"),
+    "Recalled": Stored("training.case_store.Recalled", "ids cases facts"),
     "Refitted": Stored("storage.upgrades.OldRefit", "model memory fitted_on", {}, dict),
     "Reopened": Stored("storage.upgrades.OldReopened", "rows status profit at", {}, dict),
     "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),
@@ -164,6 +166,7 @@ STORED = {
     "Voided": Stored("training.status.Voided", _STATUS_CHANGE),
     "Stepped": Stored("engine.replay.Stepped", "weights"),
     "TakenUp": Stored("training.status.Reopened", _STATUS_CHANGE),
+    "Thinned": Stored("engine.events.Thinned", "weights"),
     "ReportsReceived": Stored("engine.events.ReportsReceived", "until"),
     "SignalsReceived": Stored("engine.events.SignalsReceived", "ids at cells formats"),
     "Waited": Stored("engine.events.TimePassed", "until"),

@@ -15,7 +15,6 @@ from onesided.data.cases import Cases
 from onesided.data.formulas import parse
 from onesided.data.intake import to_cases
 from onesided.desk import Desk, reporting
-from onesided.desk.books import rows_in_force
 from onesided.desk.desk import session_of
 from onesided.io.parsing.columns import as_series, days_in
 from onesided.io.parsing.dates import shown_day
@@ -111,12 +110,12 @@ def evaluate(
     if options:
         raise InputError(f"A desk knows its own columns and stakes, so leave out {listed(options)}.")
     with nullcontext(source) if isinstance(source, Desk) else Desk.open(source, model=model) as desk:
-        export, decided = reporting.read(session_of(desk))
+        rows, decided = reporting.whole(session_of(desk))
         if decided is None:
             raise InputError("The desk has no real decision yet, so there is nothing to evaluate.")
         if rule is None:
             return _evaluation(decided, f"Version {version}", *_by_version(decided, desk, version), since, until)
-        cases = _as_received(decided, export, parse(rule).columns)
+        cases = _as_received(decided, rows, parse(rule).columns)
         return _evaluation(decided, f"The rule {rule}", *_by_rule(decided, cases, rule), since, until)
 
 
@@ -128,12 +127,12 @@ def _is_a_desk(source: Any) -> bool:
     return str(source).startswith("postgres") and "://" in str(source)
 
 
-def _as_received(book: Book, export: pl.DataFrame, names: Sequence[str]) -> Cases:
+def _as_received(book: Book, rows: pl.DataFrame, names: Sequence[str]) -> Cases:
     """A desk's cases in the named columns, which may be `p_good`, or ones that the policy has not typed."""
     if set(map(fold, names)) <= set(map(fold, book.cases.names)):
         return book.cases
     cases = []
-    for p_good, stored in zip(book.estimate.tolist(), rows_in_force(export)["case"], strict=True):
+    for p_good, stored in zip(book.estimate.tolist(), rows["case"], strict=True):
         cases.append({"p_good": p_good} | {fold(name): cell for name, cell in json.loads(stored).items()})
     sent = dict.fromkeys(key for case in cases for key in case)
     keys = {name: find(fold(name), sent) for name in names}

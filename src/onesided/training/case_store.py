@@ -1,7 +1,7 @@
-"""All the cases that a policy remembers: every accepted one with what became of it, and samples of the others."""
+"""All the cases that a policy remembers: the accepted ones with what became of them, and samples of the others."""
 
-import re
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress, repeat
 from typing import Any
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from onesided.data.cases import Cases, Schema
 from onesided.data.formats import ColumnFormats
+from onesided.data.ids import ids_respelt
 from onesided.data.sample import Sample
+from onesided.training.absent import Absent
 from onesided.training.payoff.offers import Offers, with_amounts
 from onesided.training.payoff.stakes import Stakes, threshold_of
 from onesided.training.signal_log import SignalLog
@@ -36,7 +38,7 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "known_at": (float, np.nan),
     "profit": (float, np.nan),
     "maturity": (float, np.nan),  # In days, where each case has its own.
-    "weight": (float, 1.0),  # How many cases it stands for, in a history that was sampled.
+    "weight": (float, 1.0),  # How many cases it stands for, if the history is a sample or the store was thinned.
     "reported": (np.int64, 0),  # The store's count of reports when its label last changed.
     "reserved": (bool, False),  # Whether its exposure is held against the budget.
     "heard_until": (float, np.nan),  # For an open case that the latest book left out: see `Listed`.
@@ -103,12 +105,28 @@ class CaseBatch:
         return replace(self, cases=offers.applied_to(self.cases), **stakes._asdict(), offers=None)
 
 
+@dataclass(frozen=True, eq=False)
+class Recalled:
+    """The event that a call names some cases, each of which from now on is in the store and stands only for itself.
+
+    Attributes:
+        ids: Those that stood for others too.
+        cases, facts: Those that had left the store.
+    """
+
+    ids: Objects
+    cases: Cases
+    facts: dict[str, NDArray[Any]]
+
+
 class CaseStore:
     """A row per accepted case, in the order of decision. `store["status"]` is one fact about all of them.
 
+    A large desk thins its store to a weighted sample. A case that it calls back gets a new row at the end.
+
     Attributes:
         row_of: The row of each id.
-        counts: How many cases have each `Status`.
+        counts, absent: How many rows have each `Status`, and the totals of the cases that have none.
         decided: How many cases have been decided since the history, whether accepted or not.
         voided: How many of the withdrawn rows are left from reversed decisions.
         schema, formats: The columns of the cases so far, and how they are written.
@@ -125,6 +143,7 @@ class CaseStore:
     def __init__(self) -> None:
         self.row_of: dict[str, int] = {}
         self.counts = np.zeros(len(Status.ALL), dtype=np.int64)
+        self.absent = Absent()
         self.decided = 0
         self.voided = 0
         self.schema: Schema | None = None
@@ -141,6 +160,7 @@ class CaseStore:
         self._size = 0
         self._first_open = 0  # No earlier row is pending.
         self._ordered_from = 0  # From this row on, the times of decision do not fall.
+        self._earliest_open = np.inf  # No pending case was decided before this time.
         self._cells = Cases.blank(Schema((), ()))
         self._facts = {name: np.empty(0, dtype) for name, (dtype, _) in _FACTS.items()}
 
@@ -161,7 +181,7 @@ class CaseStore:
     @property
     def outcomes(self) -> int:
         """How many cases have an outcome."""
-        return int(self.counts[: Status.PENDING].sum())
+        return int((self.counts + self.absent.reported)[: Status.PENDING].sum())
 
     @property
     def left_out(self) -> Integers:
@@ -187,13 +207,18 @@ class CaseStore:
 
     def pending_since(self, time: float) -> Integers:
         """The pending rows that were decided by `time`. While times come in order, the cost is that of the answer."""
+        if not time >= self._earliest_open:
+            return np.empty(0, dtype=np.intp)
         start = self._first_open
         times = self["decided_at"]
         status = self["status"]
         ordered_from = max(start, self._ordered_from)
         stop = ordered_from + times[ordered_from:].searchsorted(time, side="right")
         rows = slice(start, stop)
-        return start + np.flatnonzero((status[rows] == Status.PENDING) & (times[rows] <= time))
+        is_pending = status[rows] == Status.PENDING
+        next_in_order = times[stop] if stop < len(times) else np.inf
+        self._earliest_open = np.fmin.reduce(times[rows][is_pending], initial=next_in_order)
+        return start + np.flatnonzero(is_pending & (times[rows] <= time))
 
     def thresholds_with(self, threshold: Floats) -> tuple[float, int]:
         """`thresholds` with these logits added. Each is clipped, or a case with nothing to lose would rule the mean."""
@@ -270,7 +295,8 @@ class CaseStore:
             self._facts[name][start:stop] = values
         self.row_of.update(zip(self._facts["key"][start:stop], range(start, stop), strict=True))
         self.row_of.pop("", None)
-        self.counts += _tally(self._facts["status"][start:stop])
+        self.counts = self.counts + _tally(self._facts["status"][start:stop])
+        self._earliest_open = np.fmin.reduce(self._facts["decided_at"][start:stop], initial=self._earliest_open)
         self._size = stop
         if "status" in facts and "reserved" in facts:
             self.voided = int(np.count_nonzero((self["status"] == Status.WITHDRAWN) & (self["key"] == "")))
@@ -308,9 +334,41 @@ class CaseStore:
             self.voided += len(rows)
             for id in change.ids:
                 del self.row_of[id]
+        self._earliest_open = np.fmin.reduce(self["decided_at"][rows[pending]], initial=self._earliest_open)
         self._first_open = int(rows[pending].min(initial=self._first_open))
         while self._first_open < self._size and status[self._first_open] != Status.PENDING:
             self._first_open += 1
+
+    def thin(self, weights: Floats) -> None:
+        """Give the rows new weights. Those that get 0 leave the store, and count as `absent`."""
+        stays = weights > 0
+        self.absent = self.absent.plus(self["status"][~stays], self["decided_at"][~stays])
+        self.signals = self.signals.renumbered(stays.cumsum() - 1)
+        cases = self.cases[stays]
+        facts = {name: values[stays] for name, values in self.facts.items()} | {"weight": weights[stays]}
+        self._remove_rows_from(0)
+        self.append(cases, **facts)
+
+    def recall(self, event: Recalled) -> None:
+        self["weight"][self.find(event.ids)] = 1
+        if len(event.cases):
+            self.absent = self.absent.plus(event.facts["status"], event.facts["decided_at"], sign=-1)
+            self.append(event.cases, **event.facts)
+
+    @contextmanager
+    def as_if(self, event: Recalled) -> Iterator[None]:
+        """Apply the event for the length of the block, so that a call can be planned on the cases that it names."""
+        size = self._size
+        absent = self.absent
+        rows = self.find(event.ids)
+        weights = self["weight"][rows]
+        try:
+            self.recall(event)
+            yield
+        finally:
+            self._remove_rows_from(size)
+            self.absent = absent
+            self["weight"][rows] = weights
 
     def take_listing(self, ids: Objects, heard_until: Floats, book_at: float) -> None:
         """Apply a `Listed` event. It changes these cases' censoring times, so it counts as a correction."""
@@ -346,25 +404,20 @@ class CaseStore:
         self["erased"][rows] = True
         self.signals = self.signals.without(rows)
 
+    def _remove_rows_from(self, start: int) -> None:
+        for key in self["key"][start:].tolist():
+            self.row_of.pop(key, None)
+        self.counts = self.counts - _tally(self["status"][start:])
+        for name, (_, default) in _FACTS.items():
+            self[name][start:] = default
+        self._size = start
+        self._first_open = min(self._first_open, start)
+        self._ordered_from = min(self._ordered_from, start)
+
     def _grow(self, rows: int) -> None:
         self._cells = Cases.stack([self._cells, Cases.blank(self._cells.schema, rows)])
         for name, (dtype, default) in _FACTS.items():
             self._facts[name] = np.concatenate([self._facts[name], np.full(rows, default, dtype)])
-
-
-def ids_respelt(unknown: Iterable[str], held: Container[str]) -> dict[str, str]:
-    """Find the held id, if any, that each unknown one was before a spreadsheet took its zeros off or added ".0"."""
-    originals = {}
-    for id in unknown:
-        match = re.fullmatch(r"0*(\d{1,20})(?:\.0)?", id)
-        if not match:
-            continue
-        digits = match[1]
-        for width in range(len(digits), 21):
-            padded = digits.zfill(width)
-            if padded in held:
-                originals[id] = padded
-    return originals
 
 
 def _tally(status: Integers) -> NDArray[np.int64]:

@@ -1,6 +1,6 @@
 """The sample weights by which open (right-censored) cases counted as labels when the model last learned."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,3 +31,10 @@ class CensoringWeights:
     goods: float = 0.0
     reported_at: float = np.nan
     outcomes: float = 0
+
+    def thinned(self, stays: Flags) -> "CensoringWeights":
+        """The weights of the rows that stay in the store."""
+        if self.weight is None:
+            return self
+        stays = stays[: len(self.weight)]
+        return replace(self, bad=self.bad[stays], weight=self.weight[stays])

@@ -48,13 +48,13 @@ def reweighted(snapshot: TrainingSnapshot, rows: DatedRows, risk: Floats | float
     """The snapshot with new weights for the open cases among `rows`, given each one's risk."""
     assert snapshot.weights is not None
     target, weight = labels_for(rows.target, rows.by_age, risk)
-    counts = snapshot.counts
+    counts = snapshot.totals
     weights = CensoringWeights(
         number=snapshot.weights.number + 1,
         time=rows.now,
         bad=target == 0,
         weight=weight,
-        bads=int(np.count_nonzero(rows.target == 0)),
+        bads=int(counts[Status.BAD]),
         goods=float(weight @ target),
         reported_at=snapshot.coverage.until,
         outcomes=int(counts[Status.BAD] + counts[Status.GOOD] + counts[Status.PRESUMED]),

@@ -58,6 +58,10 @@ class SignalLog:
         part = (old_rows[kept], old_at[kept], old_cells[kept])
         return SignalLog((part,), self.formats)
 
+    def renumbered(self, new_row: Integers) -> "SignalLog":
+        """The same signals in a store whose rows have moved."""
+        return SignalLog(tuple((new_row[rows], at, cells) for rows, at, cells in self.parts), self.formats)
+
     def is_new(self, rows: Integers, at: Floats, cells: Cases) -> Flags:
         """Mark the signals that do not repeat an earlier one's case, time and cells."""
         seen: set[tuple[Any, ...]] = set()

@@ -15,7 +15,7 @@ from onesided.data.sample import Sample
 from onesided.models.dated import DatedRows, labels_for
 from onesided.models.protocols import Context, TrainingRows
 from onesided.training.case_store import CaseBatch, CaseStore
-from onesided.training.censoring import CensoringWeights
+from onesided.training.censoring import SLACK, CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.status import Status, StatusChange
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
@@ -56,6 +56,7 @@ class TrainingSnapshot:
         coverage: The censoring times: up to when the open cases are known to be open, with this call's reports.
         maturity: In days. It is 0 if none is stated, and NaN if each case has its own.
         last_timing: The newest model's timing, if it has one.
+        good_after: The age in days at which a silent case is presumed good; 0 for never.
         learned: The store's count of reports when the model last learned.
     """
 
@@ -71,6 +72,7 @@ class TrainingSnapshot:
     learned: int = 0
     constraints: Constraints = field(default_factory=Constraints)
     last_timing: Timing | None = None
+    good_after: float = 0.0
 
     @cached_property
     def rng(self) -> Generator:
@@ -81,9 +83,20 @@ class TrainingSnapshot:
 
     @cached_property
     def counts(self) -> Integers:
-        """How many accepted cases have each `Status`."""
+        """How many of the store's rows have each `Status`."""
         store = self.store
         return sum((store.counts_after(change) - store.counts for change in self.changes), store.counts)
+
+    @property
+    def presumed_until(self) -> float:
+        """The time of the last decisions that are old enough to be presumed good."""
+        is_presuming = self.good_after and not np.isnan(self.coverage.until)
+        return self.coverage.until - self.good_after + SLACK if is_presuming else -np.inf
+
+    @cached_property
+    def totals(self) -> Integers:
+        """As `counts`, with the cases that have left the store."""
+        return self.counts + self.store.absent.counts(self.presumed_until)
 
     @property
     def labels(self) -> int:
@@ -215,8 +228,9 @@ class TrainingSnapshot:
     @cached_property
     def bad_rate(self) -> float:
         """A rough final bad rate: bad outcomes per fully observed case, with one pseudo-case at the break-even."""
-        bads = np.count_nonzero(self.lives.bad)
-        known = (1 - self.by_age).clip(min=0).sum()
+        weight = self.store["weight"]
+        bads = weight[self.lives.bad].sum()
+        known = (weight * (1 - self.by_age).clip(min=0)).sum()
         return float((bads + expit(-self.typical_threshold)) / (known + 1))
 
     @cached_property

@@ -242,7 +242,7 @@ class Trainer:
     def _is_due(self, version: ModelVersion | None, snapshot: TrainingSnapshot, now: float) -> bool:
         """Whether an update is due: at each tick of the calendar, on a late report or correction, or if counts jump."""
         last = snapshot.weights
-        counts = snapshot.counts
+        counts = snapshot.totals
         assert last is not None
         if not len(snapshot.store):
             return False
@@ -260,7 +260,7 @@ class Trainer:
     def _is_recent(self, version: ModelVersion, snapshot: TrainingSnapshot, rows: DatedRows) -> bool:
         """Whether a `DatedModel`'s last full fit is recent enough, in labels, cases and days, to skip another."""
         days = rows.now - version.trained_at
-        busy = snapshot.labels - version.labels >= _BUSY_LABELS
+        busy = snapshot.labels - version.labels >= _BUSY_LABELS or snapshot.store.absent
         max_days = _MAX_DAYS_IF_BUSY if busy else max(_MAX_DAYS, self.typical_maturity(snapshot) / 4)
         # Only signals that are predictive bring a fit forward. The negations keep an unknown time (NaN) recent.
         return (
@@ -321,7 +321,7 @@ def _has_new_load(version: ModelVersion | None, snapshot: TrainingSnapshot, now:
         return False
     last = version.lineage
     share = 0 if now >= last.time + 1 else _LOAD_SHARE
-    new_bads = snapshot.counts[Status.BAD] - last.bad
+    new_bads = snapshot.totals[Status.BAD] - last.bad
     new_signals = len(snapshot.store.signals) - last.signals
     return bool(new_bads > share * last.bad or new_signals > share * last.signals)
 
@@ -406,7 +406,7 @@ def is_surprised(version: ModelVersion | None) -> bool:
 
 
 def lineage_of(snapshot: TrainingSnapshot, now: float) -> Lineage:
-    counts = snapshot.counts.tolist()
+    counts = snapshot.totals.tolist()
     good = counts[Status.GOOD] + counts[Status.PRESUMED]
     still_open = counts[Status.PENDING] if snapshot.weights else 0
     return Lineage(now, snapshot.reports, good, counts[Status.BAD], still_open, len(snapshot.store.signals))

@@ -11,6 +11,7 @@ from onesided.desk import calls, records
 from onesided.desk.feeds.feed import Feed, Rows, picked
 from onesided.desk.ledger import entries, grounds
 from onesided.desk.ledger.schema import DECISIONS
+from onesided.desk.recalling import recalled
 from onesided.io.parsing.columns import texts_in
 from onesided.io.parsing.labels import fold
 from onesided.training.payoff.offers import request_column
@@ -106,7 +107,7 @@ def record(feed: Feed, at: str | None, correct: bool) -> dict[str, int]:
         )
 
     unclear = {i: f"{column[i]!r} is not one of {listed(ACCEPT_WORDS, 14)}." for i in rows if accept[i] is None}
-    with feed.session.reading() as (connection, replica):
+    with feed.session.reading() as (connection, replica), recalled(connection, replica, ids):
         rows = feed.taken(rows, lambda part: records.checked(connection, replica, call(part)), unclear)
     _, new = feed.load(records.record, call(rows))
     return {"rows": len(ids), "new": new, "repeated": len(rows) - new, "skipped": len(ids) - len(rows)}

@@ -9,11 +9,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from onesided.data.formulas import parse
+from onesided.data.ids import ids_respelt
 from onesided.data.intake import to_cases
 from onesided.desk import calls
 from onesided.desk.feeds.feed import Feed, Rows, picked
 from onesided.desk.ledger import entries, journal
 from onesided.desk.ledger.schema import DECISIONS
+from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
 from onesided.engine.events import Event
 from onesided.engine.outcomes import Report
@@ -23,7 +25,7 @@ from onesided.io.parsing.labels import find, fold
 from onesided.io.parsing.survey import NO_VALUE
 from onesided.options.declare import from_options
 from onesided.options.groups import ProfitOptions, TargetOptions
-from onesided.training.case_store import CaseStore, ids_respelt
+from onesided.training.case_store import CaseStore
 from onesided.training.coverage import Listed
 from onesided.training.status import Status, StatusChange, Withdrawn
 from onesided.utils.errors import InputError
@@ -60,7 +62,10 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
         at = picked(dates, rows) if dates is not None and dates[rows].count() else None
         return Report(picked(ids, rows), picked(statuses.good, rows), earned, loading.correct, at, loading.at)
 
-    with feed.session.reading() as (connection, replica):
+    with (
+        feed.session.reading() as (connection, replica),
+        recalled(connection, replica, ids, picked(ids, still_open)),
+    ):
         store = replica.planner.store
         known = _known(connection, store, ids, ended) if loading.ignore_unknown else ended
 
@@ -173,7 +178,7 @@ def _checked_signals(feed: Feed, replica: Replica, rows: Rows, loading: Loading)
 
 def withdraw(feed: Feed, at: str | None) -> dict[str, int]:
     ids = feed.ids
-    with feed.session.reading() as (_, replica):
+    with feed.session.reading() as (connection, replica), recalled(connection, replica, ids):
         when = replica.checked_times(at)
         rows = feed.taken(
             list(range(len(ids))), lambda rows: replica.planner.check_withdrawals(picked(ids, rows), when)

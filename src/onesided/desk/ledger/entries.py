@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from onesided.desk import clock
 from onesided.desk.ledger import chain
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, HEAD, REPORTS, VERSIONS
+from onesided.engine.events import Erased
 from onesided.engine.versions import summary
 from onesided.storage import archive
 from onesided.training.registry import Record
@@ -158,6 +159,11 @@ def contents_now(connection: sa.Connection) -> dict[int, str]:
     """The digest of the contents of each entry that an erasure has rewritten, as the latest such erasure noted it."""
     notes = connection.scalars(sa.select(ENTRIES.c.note).where(ENTRIES.c.kind == "erase").order_by(ENTRIES.c.number))
     return {int(number): digest for note in notes for number, digest in json.loads(note).get("rewritten", {}).items()}
+
+
+def erasures(connection: sa.Connection) -> list[Erased]:
+    numbers = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "erase")).all()
+    return [events_of(connection, number)[0] for number in numbers]
 
 
 def rows_of(connection: sa.Connection, table: sa.Table, ids: Sequence[str], *columns: str) -> list[sa.Row[Any]]:

@@ -38,8 +38,7 @@ def changed_contents(connection: sa.Connection, head: Head) -> list[str]:
 
 def broken_links(connection: sa.Connection, head: Head) -> list[str]:
     """Check the rows' digests. Each entry is checked against the stored one before it, so each fault shows."""
-    erasures = connection.scalars(sa.select(ENTRIES.c.number).where(ENTRIES.c.kind == "erase")).all()
-    erased = {id for number in erasures for id in entries.events_of(connection, number)[0].ids}
+    erased = {id for erasure in entries.erasures(connection) for id in erasure.ids}
     summaries = sa.select(*VERSIONS.c["entry", "version", "summary"])
     tables = (
         ByEntry(connection, DECISIONS.select().order_by(DECISIONS.c.entry, DECISIONS.c.place)),

@@ -50,6 +50,9 @@ DERIVED = ("presumed", "unpresumed")
 """The kinds of row in `reports` that nobody reported: they follow from the others."""
 OUTCOME_OF = {Status.BAD: False, Status.GOOD: True}
 """What the column `good` of `reports` holds for a case with each status. For any other it is empty."""
+Standing = tuple[int, float, float]
+"""A case's status, profit, and the time at which those became known."""
+OPEN: Standing = (Status.PENDING, np.nan, np.nan)
 _ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False, separators=(",", ":"))
 _REPORTS: dict[type, str] = {
     Observed: "outcome",
@@ -120,9 +123,13 @@ def keys_of(ids: list[Any]) -> list[str]:
     """Turn ids into text, and refuse those that a database could not hold."""
     keys = arguments.keys_of(ids)
     allowed = f"An id must be valid text of up to {LONGEST_ID} characters, with no NUL"
-    wrong = [len(key) > LONGEST_ID or "\0" in key or key != key.encode(errors="replace").decode() for key in keys]
+    wrong = [not can_be_stored(key) for key in keys]
     refuse_rows(wrong, keys, lambda key, _: f"{allowed}: not {key[:40]!r}.", "ids")
     return keys
+
+
+def can_be_stored(key: str) -> bool:
+    return len(key) <= LONGEST_ID and "\0" not in key and key == key.encode(errors="replace").decode()
 
 
 def _fingerprints(cases: Cases) -> list[str]:
@@ -245,6 +252,14 @@ def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
             event.ids.tolist(), event.status.tolist(), numbers(event.profit), numbers(event.at), strict=True
         )
     ]
+
+
+def report_in(row: Any) -> Standing:
+    """What a row of `reports` left its case as. One that was presumed good is open, and will be presumed again."""
+    status = Status.WITHDRAWN if row.kind == "withdrawal" else Status.PENDING if row.good is None else int(row.good)
+    if status == Status.PENDING:
+        return OPEN
+    return status, np.nan if row.profit is None else row.profit, np.nan if row.at is None else row.at
 
 
 def numbers(values: Floats) -> list[float | None]:

@@ -6,7 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from onesided.desk.ledger.schema import DECISIONS
+
 _ROWS_AT_ONCE = 2000
+DECISIONS_IN_A_PART = 50_000
 
 
 def rows(connection: sa.Connection, query: sa.Select[Any]) -> Iterator[sa.Row[Any]]:
@@ -21,6 +24,21 @@ def latest_by_id(connection: sa.Connection, table: sa.Table, *columns: str) -> I
     for _, of_one_case in groupby(rows(connection, ordered), lambda row: row[0]):
         *_, last = of_one_case
         yield last
+
+
+def cases_in_parts(connection: sa.Connection) -> Iterator[sa.ColumnElement[bool]]:
+    """Yield conditions on the table `decisions` that split it into parts. All rows of a case are in the same part."""
+    first = DECISIONS.alias()
+    earlier = DECISIONS.alias()
+    is_first = ~sa.exists().where(earlier.c.id == first.c.id, earlier.c.entry < first.c.entry)
+    place = sa.tuple_(first.c.entry, first.c.place)
+    start: Any = (0, 0)
+    while start:
+        later = sa.select(first.c.entry, first.c.place).where(place >= tuple(start))
+        stop = connection.execute(later.order_by(*place).offset(DECISIONS_IN_A_PART).limit(1)).first()
+        part = later.where(place < tuple(stop)) if stop else later
+        yield DECISIONS.c.id.in_(part.with_only_columns(first.c.id).where(is_first))
+        start = stop
 
 
 class ByEntry:

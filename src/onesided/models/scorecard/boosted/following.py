@@ -18,7 +18,7 @@ from onesided.models.scorecard.boosted.walks import Walk, level_walk
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.spells.search import Search, Spells, shifts_of
 from onesided.models.scorecard.spells.watch import Odds, Watch
-from onesided.utils.arrays import Floats
+from onesided.utils.arrays import Flags, Floats
 
 _MAX_LEVEL_MOVE = 0.3
 """If the level has moved by more logits than this since the last fit, more than the level may have changed."""
@@ -76,6 +76,10 @@ class Baseline:
         scorecard = replace(scorecard, posterior=replace(scorecard.posterior, weights=weights))
         new_logits = scorecard.usual_logits(rows.cases[len(self.logits) :])
         return replace(self, logits=np.r_[self.logits, new_logits].astype(np.float32))
+
+    def thinned(self, stays: Flags) -> "Baseline":
+        logits, levels, past = (values[stays[: len(values)]] for values in (self.logits, self.levels, self.past))
+        return replace(self, logits=logits, levels=levels, past=past)
 
 
 def spells_in(

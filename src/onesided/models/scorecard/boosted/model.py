@@ -18,7 +18,7 @@ from onesided.models.scorecard.boosted.tuning import BoostingTuning
 from onesided.models.scorecard.fitted import FeatureLayout, FittedScorecard
 from onesided.models.scorecard.spells.search import Spells
 from onesided.options import switch
-from onesided.utils.arrays import Floats, thinned
+from onesided.utils.arrays import Flags, Floats, thinned
 
 _PSEUDO_LABEL_STEPS = 8
 _TYPICAL_ROWS = 500
@@ -69,6 +69,9 @@ class BoostedScorecard(BaseScorecard, DatedModel):
         if present is None:
             return None
         return replace(self, _baseline=baseline).at(present)
+
+    def thinned(self, stays: Flags) -> Self:
+        return replace(self, _baseline=self._baseline and self._baseline.thinned(stays))
 
     @property
     def present(self) -> Present:

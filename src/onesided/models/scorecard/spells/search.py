@@ -69,7 +69,7 @@ class Search:
         self._layout = layout
         self._context = context
         self._tuning = tuning
-        self._heaviest = float(rows.weight.max(initial=1))
+        self._design_effect = rows.design_effect
         self._rows = replace(rows, cases=with_codes(rows.cases, context.constraints.special))
         self.timeline = Timeline.of(rows, context, tuning.takeover)
         self._watched = watched or Candidates.of(layout, context.sample)
@@ -161,7 +161,7 @@ class Search:
             origin=origin,
             position=int(self.timeline.now),
         )
-        return Watch(self._watched, SIZES, odds, alarm, self._heaviest), bool(alarmed.any())
+        return Watch(self._watched, SIZES, odds, alarm, self._design_effect), bool(alarmed.any())
 
     def _barred(self) -> Flags:
         """Mark the candidates that may get no spells of their own.
@@ -205,10 +205,10 @@ class Search:
         return scan
 
     def _evidence(self, logit: Floats, shifts: Floats, selected: Rows = slice(None)) -> Floats:
-        """Return each selected row's log likelihood ratio for each shift, times its weight over the largest weight."""
+        """Return each selected row's log likelihood ratio for each shift, times its weight in observations."""
         rows = self._rows
         ratios = log_likelihood_ratios(logit[selected], rows.target[selected], rows.odds_ratio[selected], shifts)
-        return ratios * (rows.weight[selected] / self._heaviest)[:, None]
+        return ratios * (rows.weight[selected] / self._design_effect)[:, None]
 
     @cached_property
     def _bins(self) -> Integers:
