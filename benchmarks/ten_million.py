@@ -110,7 +110,7 @@ def memory(desks, services):
         works = {
             "serve": lambda address, days: served(address, days, services),
             "observe": lambda address, days: observed(address, days, Path(folder)),
-            "report": lambda address, _: peak_of("report", address, Path(folder) / "page.html", "--force"),
+            "report": lambda address, _: peak_of("report", address, Path(folder) / "page.html"),
             "verify": lambda address, _: peak_of("verify", address),
         }
         for name, work in works.items():

@@ -34,7 +34,9 @@ def write(address, name, log):
                 desk.observe(taken, (good & ~made.explored)[made.accept])
                 print(json.dumps({"observed": taken}), file=file)
             elif turn == 1 and taken:
-                desk.reverse(session_of(desk).load(calls.observe, Report(taken, [False] * len(taken))).number)
+                report = calls.read(Report(taken, [False] * len(taken)))
+                batch_number = session_of(desk).load(calls.observe, report).number
+                desk.reverse(batch_number)
                 print(json.dumps({"reversed": taken}), file=file)
             elif turn == 4:
                 desk.promote(desk.train() if name % 8 == 4 else 1, note=ids[0], force=True)

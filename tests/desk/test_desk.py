@@ -225,8 +225,8 @@ def test_a_lost_snapshot_is_rebuilt(damage, address):
     ("damage", "finding"),
     [
         ("UPDATE decisions SET accept = NOT accept WHERE place = 3", "disagree"),
-        ("UPDATE decisions SET p_good = 0.5 WHERE place = 3", "1 cases, such as 'onesided:4'"),
-        ("DELETE FROM decisions WHERE place = 3", "1 cases, such as 'onesided:4'"),
+        ("UPDATE decisions SET p_good = 0.5 WHERE place = 3", "such as entry 2, have been changed"),
+        ("DELETE FROM decisions WHERE place = 3", "decisions of entry 2 are damaged"),
         ("DELETE FROM entries WHERE number = 2", "lacks entry 2"),
     ],
 )

@@ -120,7 +120,9 @@ class DeskHistory(RuleBasedStateMachine):
 
     @property
     def entry(self):
-        return self.desk._session.head().entry
+        """The number of the last call's own entry."""
+        with self.desk._database.reading() as connection:
+            return connection.exec_driver_sql("SELECT max(number) FROM entries WHERE kind != 'thin'").scalar()
 
     def new_ids(self, count):
         """Ids that a reversal has freed come first."""

@@ -246,5 +246,5 @@ def reverse(
     from onesided.report import desk_text
 
     with open_desk(desk, model) as opened:
-        written = session_of(opened).load(reverse, batch, who(by), note, dry_run=dry_run)
+        written = reverse(session_of(opened), batch, who(by), note, dry_run=dry_run)
     print("\n".join(desk_text.loaded([written], dry_run=dry_run)))

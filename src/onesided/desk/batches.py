@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from onesided.desk.auditing import frame_of
-from onesided.desk.ledger import journal
+from onesided.desk.ledger import reports
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.io.parsing.columns import as_times
 
@@ -25,7 +25,7 @@ def listing(connection: sa.Connection) -> pl.DataFrame:
     query = sa.select(
         *ENTRIES.c["number", "kind", "written_at", "note"],
         count(DECISIONS).label("decisions"),
-        count(REPORTS, REPORTS.c.kind.not_in(journal.DERIVED)).label("reports"),
+        count(REPORTS, REPORTS.c.kind.not_in(reports.DERIVED)).label("reports"),
         count(REPORTS, REPORTS.c.good == sa.false()).label("bad"),
     )
     frame = frame_of(connection, query.where(loads).order_by(ENTRIES.c.number))

@@ -11,6 +11,7 @@ from onesided.desk import batches, clock
 from onesided.desk.ledger import entries, grounds, journal
 from onesided.desk.ledger.entries import Entry
 from onesided.desk.ledger.journal import Received
+from onesided.desk.ledger.reports import Reports
 from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
@@ -28,7 +29,7 @@ from onesided.engine.events import (
 )
 from onesided.engine.explanations import explained, models_after
 from onesided.engine.notices import check_shadow
-from onesided.engine.outcomes import Report
+from onesided.engine.outcomes import Outcomes, Report
 from onesided.engine.promotion import plan_promotion
 from onesided.engine.reconfiguring import added_to
 from onesided.engine.replay import compacted
@@ -38,11 +39,11 @@ from onesided.engine.versions import logged
 from onesided.policies.base import planned_options
 from onesided.training.case_store import Recalled
 from onesided.training.registry import record_of
-from onesided.training.status import Status
+from onesided.training.status import Corrected, Observed, Status, Withdrawn
 from onesided.utils.arrays import Flags
 from onesided.utils.errors import InputError, notify, refuse_rows, rows_among
 
-_COUNTED = {"observe": ("outcome", "correction"), "withdraw": ("withdrawal",)}
+_COUNTED = {"observe": (Observed, Corrected), "withdraw": (Withdrawn,)}
 
 
 class Plan(NamedTuple):
@@ -63,7 +64,7 @@ def entry_of(kind: str, events: Sequence[Event], replica: Replica, **more: Any) 
     state = replica.planner.state
     made = [event.version for event in events if isinstance(event, Learned | Registered)]
     versions = [record_of(version) for version in made if version.number > state.last_number]
-    return Entry(kind, compacted(events, state), reports=journal.report_rows(events), versions=versions, **more)
+    return Entry(kind, compacted(events, state), reports=Reports(events), versions=versions, **more)
 
 
 def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at: Any, shadow: bool) -> Plan:
@@ -89,21 +90,26 @@ def decide(connection: sa.Connection, replica: Replica, cases: Any, ids: Any, at
     reasons = grounds.of_decisions(explanations, batch, planner.guards)
     kind = "shadow" if shadow else "decision"
     rows = journal.decision_rows(kind, decisions, reasons, batch.at, received, fresh)
-    if received.keys is not None:
+    if not fresh.all():
         known |= {row["id"]: row for row in rows}
-        decisions = journal.decisions_in([known[key] for key in received.keys], received.ids or [])
+        decisions = journal.decisions_in([known[key] for key in received.keys or []], received.ids or [])
     events = [] if shadow else events
     return Plan(entry_of(kind, events, replica, decisions=rows, counts=journal.tally(rows, {})), events, decisions)
 
 
-def observe(connection: sa.Connection, replica: Replica, report: Report) -> Plan:
-    ids = arguments.as_list(report.ids, "ids")
-    listed = None if report.pending_ids is None else arguments.as_list(report.pending_ids, "pending_ids")
-    report = timed(report._replace(ids=ids, pending_ids=listed), replica)
-    with recalled(connection, replica, [*ids, *report.reopen], listed or ()) as recall:
-        plan = report_plan("observe", replica.planner.observe(report), replica)._replace(recall=recall)
-    reports = plan.entry.reports if plan.entry else []
-    if min((row["profit"] for row in reports if row["good"] is False and row["profit"]), default=0) > 0:
+def read(report: Report) -> Outcomes:
+    """Read a report before its plan takes the write lock. One that has no time at all was drawn now."""
+    return report.read(clock.today())
+
+
+def observe(connection: sa.Connection, replica: Replica, report: Outcomes) -> Plan:
+    check_times(report, replica)
+    with recalled(connection, replica, [*report.ids.tolist(), *report.reopen], report.listed or ()) as recall:
+        events = replica.planner.observe(report)
+        plan = report_plan("observe", events, replica)._replace(recall=recall)
+    changes = (event for event in events if isinstance(event, Observed | Corrected))
+    losses = np.concatenate([[], *(change.profit[change.status == Status.BAD] for change in changes)])
+    if (losses > 0).any() and not (losses < 0).any():
         notify(
             "positive-losses",
             "Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.",
@@ -111,11 +117,9 @@ def observe(connection: sa.Connection, replica: Replica, report: Report) -> Plan
     return plan
 
 
-def timed(report: Report, replica: Replica) -> Report:
-    """Check a report's times against the clock. One that has no time at all was drawn now."""
-    at = None if report.at is None else replica.checked_times(report.at)
-    as_of = None if report.as_of is None and at is not None else replica.checked_times(report.as_of)
-    return report._replace(at=at, as_of=as_of)
+def check_times(report: Outcomes, replica: Replica) -> None:
+    for times in (np.array([report.as_of]), report.at):
+        clock.refuse_implausible(times, replica.planner.state.time, simulated=replica.simulated)
 
 
 def standing(state: State) -> dict[str, float]:
@@ -155,6 +159,12 @@ def signal(connection: sa.Connection, replica: Replica, ids: Any, signals: Any, 
         events = plan_signals(replica.planner, ids, signals, replica.checked_times(at))
     new = sum(len(event.ids) for event in events if isinstance(event, SignalsReceived))
     return Plan(entry_of("signal", events, replica, note={"signals": new}) if events else None, events, new, recall)
+
+
+def recall(connection: sa.Connection, replica: Replica, ids: Sequence[str]) -> Plan:
+    """Plan to call cases back ahead of a large load that names them."""
+    with recalled(connection, replica, ids) as event:
+        return Plan(Entry("recall", (event,)), [event]) if event else Plan(None)
 
 
 def learn(_: sa.Connection, replica: Replica) -> Plan:
@@ -200,7 +210,8 @@ def check_cells(replica: Replica, cases: Any, at: Any) -> None:
 def report_plan(kind: str, events: list[Event], replica: Replica, **more: Any) -> Plan:
     """Plan the entry for reports on accepted cases. The plan's answer is how many of them were new."""
     entry = entry_of(kind, events, replica, **more)
-    return Plan(entry if events else None, events, sum(report["kind"] in _COUNTED[kind] for report in entry.reports))
+    new = sum(len(change.ids) for change in entry.reports.changes if isinstance(change, _COUNTED[kind]))
+    return Plan(entry if events else None, events, new)
 
 
 def latest_on(connection: sa.Connection, received: Received, shadow: bool) -> dict[str, dict[str, Any]]:

@@ -28,7 +28,7 @@ from onesided.desk import (
     training_data,
     verifying,
 )
-from onesided.desk.ledger import entries
+from onesided.desk.ledger import entries, finishing
 from onesided.desk.ledger.database import Database
 from onesided.desk.ledger.schema import VERSIONS
 from onesided.desk.opening import initialise, opened
@@ -166,8 +166,8 @@ class Desk:
     ) -> int:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
         require_same_order(ids=ids, good=good, profit=profit, at=at)
-        report = Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing)
-        return int(self._session.write(calls.observe, report))
+        report = calls.read(Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing))
+        return int(self._session.load(calls.observe, report, reports=len(report.ids)).plan.answer)
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
@@ -236,12 +236,12 @@ class Desk:
 
     def batches(self) -> pl.DataFrame:
         """A row for each load of outcomes, withdrawals, signals or records, with the number that `reverse` takes."""
-        with self._database.reading() as connection:
+        with finishing.reading(self._database) as connection:
             return batches.listing(connection)
 
     def reverse(self, batch: int, *, by: str | None = None, note: str | None = None) -> int:
         """Take a batch back by a new entry, and return how many cases that changes."""
-        return int(self._session.write(reversing.reverse, batch, by, note))
+        return int(reversing.reverse(self._session, batch, by, note).plan.answer)
 
     def erase(self, ids: Any = None, *, older_than: Any = None, by: str | None = None, note: str | None = None) -> int:
         """Remove cases' cells for good, and return how many cases that were. docs/desk.md says what is left.
@@ -292,7 +292,7 @@ class Desk:
         """Return one case's audit trail. `rescore` scores it again, with the version that decided it."""
         view = self._session.current().view if rescore else None
         presumption = self._presumption()
-        with self._database.reading() as connection:
+        with finishing.reading(self._database) as connection:
             return auditing.trail(connection, id, view, presumption)
 
     @property
@@ -308,7 +308,7 @@ class Desk:
     def to_frame(self) -> pl.DataFrame:
         """A row per decision, with its reasons, the case's latest report, and the case as JSON."""
         presumption = self._presumption()
-        with self._database.reading() as connection:
+        with finishing.reading(self._database) as connection:
             export = auditing.book(connection)
         return presumption.applied_to(export) if presumption else export
 
@@ -327,7 +327,7 @@ class Desk:
         Args:
             head: A digest that `head` gave earlier, and that was kept elsewhere. The chain must still hold it.
         """
-        with self._database.reading() as connection:
+        with finishing.reading(self._database) as connection:
             return verifying.discrepancies(connection, self._session.model, head, sqlite=bool(self._database.path))
 
     @property

@@ -108,8 +108,10 @@ def _rewrite(
     start = entries.events_of(connection, 1)["state"]
     schema = store.schema or Schema((), ())
     doomed = [store.cases[rows], *[start.sample.cases(schema), start.rejected.cases(schema)] * whole_history]
-    for number in decided_in:
-        batches = (event.batch for event in entries.events_of(connection, number) if isinstance(event, Decided))
+    # These are read first, since a brief event cannot be once its rows are erased.
+    events_in = {number: entries.events_of(connection, number) for number in decided_in}
+    for stored in events_in.values():
+        batches = (event.batch for event in stored if isinstance(event, Decided))
         for batch in batches:
             theirs_here = batch[among(batch.keys, ids)]
             doomed += [theirs_here.cases, theirs_here.as_offered.cases]
@@ -124,7 +126,7 @@ def _rewrite(
     digests = entries.contents_now(connection)
     rewritten = {}
     for number in sorted({1, *decided_in, *others, *range(2, until + 1)}):
-        stored = entries.events_of(connection, number)
+        stored = events_in[number] if number in events_in else entries.events_of(connection, number)
         digest = _scrub_entry(connection, number, stored, scrubber, digests.get(number))
         if digest:
             rewritten[number] = digest

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from onesided.data.cases import Cases
 from onesided.data.ids import spellings_of
-from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger import entries, journal, reports
 from onesided.desk.ledger.schema import DECISIONS, REPORTS
 from onesided.desk.replica import Fetched, Replica
 from onesided.engine import arguments
@@ -61,14 +61,14 @@ def _event_for(connection: sa.Connection, replica: Replica, keys: list[str]) -> 
     assert store.schema is not None
     unheld = {key for key in keys if key not in store.row_of}
     fetched = replica.fetched
-    if not (fetched and fetched.absent is store.absent and unheld <= fetched.asked):
-        fetched = replica.fetched = Fetched(store.absent, unheld, _with_reports(connection, store, unheld))
+    if not (fetched and unheld <= fetched.asked):
+        fetched = replica.fetched = Fetched(unheld, _with_reports(connection, store, unheld))
     found = fetched.accepts
 
     # The refusal of an unknown id names any other spelling of it, which the store must therefore hold too.
     unknown = (key for key in unheld if key not in found.row_of)
     keys = [*keys, *(spelling for key in unknown for spelling in spellings_of(key))]
-    rows = np.unique(found.find([key for key in keys if key in found.row_of]))
+    rows = np.unique(found.find([key for key in keys if key in found.row_of and key not in store.row_of]))
     held = np.unique(store.find([key for key in keys if key in store.row_of]))
     cases = found.cases[rows].select(store.schema)
     facts = {name: found[name][rows] for name in _RESTORED}
@@ -83,7 +83,7 @@ def _with_reports(connection: sa.Connection, store: CaseStore, keys: Collection[
     found = accepts_among(connection, known.union(key for key in spellings if key not in store.row_of))
     for row in entries.rows_of(connection, REPORTS, list(found.row_of)):
         place = found.row_of[row.id]
-        found["status"][place], found["profit"][place], found["known_at"][place] = journal.report_in(row)
+        found["status"][place], found["profit"][place], found["known_at"][place] = reports.standing_after(row)
     return found
 
 

@@ -17,10 +17,9 @@ from onesided.engine.replay import replay
 from onesided.engine.view import PolicyView
 from onesided.policies import Policy
 from onesided.policies.base import packed, planner_of, restored, set_options, view_of
-from onesided.training.absent import Absent
-from onesided.training.case_store import CaseStore
+from onesided.training.case_store import CaseStore, Recalled
 from onesided.training.registry import NoRegistry, Record
-from onesided.training.status import StatusChange
+from onesided.training.status import StatusChange, Voided
 from onesided.training.version import ModelVersion
 from onesided.utils.errors import InputError
 
@@ -30,9 +29,8 @@ _OWN_MODEL_GROWTH = 1.05
 
 
 class Fetched(NamedTuple):
-    """The `accepts` that the ledger had among the ids `asked`. They hold until the store's `absent` is another."""
+    """The `accepts` that the ledger had among the ids `asked`. They hold until a case leaves the store."""
 
-    absent: Absent
     asked: set[str]
     accepts: CaseStore
 
@@ -50,6 +48,7 @@ class Replica:
         staying, decided_before: For thinning: how many rows could not leave the store when that was last counted, and
             how many cases were decided before the ledger began.
         thinnings: How often this replica has been thinned. A model that was fitted before that knows other rows.
+        recalling: Whether cases have been called back for a load that is still to come.
         fetched: The cases that were last called back, so that a file's check and its load read them only once.
     """
 
@@ -63,6 +62,7 @@ class Replica:
     staying: int = 0
     decided_before: int | None = None
     thinnings: int = 0
+    recalling: bool = False
     fetched: Fetched | None = None
 
     def __post_init__(self) -> None:
@@ -157,7 +157,11 @@ class Replica:
         self.entry += 1
         self.digest = digest
         self.backlog += 1
+        if not any(isinstance(event, Decided) for event in applied):
+            self.recalling = any(isinstance(event, Recalled) for event in applied)
         for event in applied:
+            if isinstance(event, Thinned | Voided):
+                self.fetched = None
             if isinstance(event, Learned | Promoted):
                 self.backlog += 5
             elif isinstance(event, Decided | StatusChange):

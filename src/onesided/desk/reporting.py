@@ -49,7 +49,7 @@ class _Read(NamedTuple):
 
 def whole(session: Session) -> tuple[pl.DataFrame, Book | None]:
     """Return the decisions in force, and their book with a row for each, unless there are none."""
-    with session.reading() as (connection, replica):
+    with session.reading_rows() as (connection, replica):
         view = replica.view
         rows = books.rows_in_force(_export(connection, view))
         if not len(rows):
@@ -91,7 +91,7 @@ def _takeovers(decisions: pl.DataFrame) -> pl.DataFrame:
 def report(session: Session, options: DeskReportOptions) -> Report:
     since = -np.inf if options.since is None else days_in("since", [options.since])[0]
     until = np.inf if options.until is None else days_in("until", [options.until])[0]
-    with session.reading() as (connection, replica):
+    with session.reading_rows() as (connection, replica):
         view = replica.view
         book, shadowed, takeovers = _read(connection, view, Merging.of(view, (since, until)))
         baselines = _baselines(connection, view, takeovers) if book else []

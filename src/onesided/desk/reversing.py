@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from onesided.desk import batches
 from onesided.desk.calls import Plan, entry_of, standing
-from onesided.desk.ledger import entries, journal
+from onesided.desk.ledger import entries, finishing, journal, reports
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS, VERSIONS
 from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
+from onesided.desk.session import Session, Written
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Decided, Event, Learned, Promoted, Resized, SignalsReceived, SignalsReversed, Unseen
 from onesided.engine.listings import taken_back
@@ -23,11 +24,16 @@ from onesided.engine.versions import logged
 from onesided.training.coverage import Coverage, Listed
 from onesided.training.status import Presumed, Reversed, Status, StatusChange, Voided, Withdrawn, status_change
 from onesided.utils.arrays import Objects
-from onesided.utils.errors import InputError, notify
+from onesided.utils.errors import InputError, StorageError, notify
 
 
-def reverse(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
-    """Plan the entry that takes a batch back. The plan's answer is how many cases that changes."""
+def reverse(session: Session, number: Any, by: Any, note: Any, *, dry_run: bool = False) -> Written:
+    """Take a batch back by a new entry. The plan's answer is how many cases that changes."""
+    finishing.finish(session.database)
+    return session.load(_plan, number, by, note, dry_run=dry_run)
+
+
+def _plan(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
     _require_reversible(connection, replica, number)
     number = int(number)
     own = entries.events_of(connection, number)
@@ -81,6 +87,8 @@ def _reversal(
 
 
 def _require_reversible(connection: sa.Connection, replica: Replica, number: Any) -> None:
+    if entries.head(connection).unfinished:
+        raise StorageError("Another process is writing a large load. Repeat the call in a moment.")
     valid = isinstance(number, Integral) and not isinstance(number, bool) and 1 <= int(number) <= replica.entry
     kind = connection.scalar(sa.select(ENTRIES.c.kind).where(ENTRIES.c.number == int(number))) if valid else None
     if kind == "reverse":
@@ -193,24 +201,24 @@ def _refuse_overtaken(number: int, row: Any) -> None:
 
 
 def _reports_undone(connection: sa.Connection, replica: Replica, number: int) -> list[StatusChange]:
-    own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind.not_in(journal.DERIVED))
+    own = sa.select(REPORTS.c.id).where(REPORTS.c.entry == number, REPORTS.c.kind.not_in(reports.DERIVED))
     ids = list(dict.fromkeys(connection.scalars(own.order_by(REPORTS.c.place))))
-    before = dict[str, journal.Standing]()
-    left = dict[str, journal.Standing]()
+    before = dict[str, reports.Standing]()
+    left = dict[str, reports.Standing]()
     latest = {}
     for row in entries.rows_of(connection, REPORTS, ids):
         latest[row.id] = row
         if row.entry <= number:
-            (before if row.entry < number else left)[row.id] = journal.report_in(row)
+            (before if row.entry < number else left)[row.id] = reports.standing_after(row)
     for id, row in latest.items():
-        if row.entry > number and not np.array_equal(journal.report_in(row)[:2], left[id][:2], equal_nan=True):
+        if row.entry > number and not np.array_equal(reports.standing_after(row)[:2], left[id][:2], equal_nan=True):
             _refuse_overtaken(number, row)
     first_reports = [id for id in ids if id not in before]
     if first_reports:
         facts = entries.events_of(connection, 1)["state"].accepted[1]
         for id, row in zip(first_reports, replica.planner.store.find(first_reports).tolist(), strict=True):
             known = row < len(facts["key"]) and facts["status"][row] not in (Status.PENDING, Status.PRESUMED)
-            before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else journal.OPEN
+            before[id] = (facts["status"][row], facts["profit"][row], facts["known_at"][row]) if known else reports.OPEN
     status, profit, at = np.array([before[id] for id in ids], dtype=float).reshape(-1, 3).T
     keys = np.array(ids, dtype=object)
     withdrawn = status == Status.WITHDRAWN

@@ -3,22 +3,26 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from onesided.desk import thinning
+from onesided.desk import calls, thinning
 from onesided.desk.batches import LOADS
 from onesided.desk.calls import Plan, moved
-from onesided.desk.ledger import entries, snapshots
+from onesided.desk.ledger import entries, finishing, snapshots
 from onesided.desk.ledger.database import Database
 from onesided.desk.ledger.entries import Entry, Head
+from onesided.desk.ledger.reports import Reports
 from onesided.desk.replica import Replica
 from onesided.models.protocols import Model
 from onesided.policies.saving import MissingModelError
-from onesided.utils.errors import InputError, StorageError, notify
+from onesided.utils.errors import InputError, Notice, StorageError, notify
+
+_RECALLED_AT_ONCE = 1000
 
 
 class Written(NamedTuple):
@@ -58,6 +62,12 @@ class Session:
         with self.lock, self.database.reading() as connection:
             yield connection, self.synced(connection, entries.head(connection))
 
+    @contextmanager
+    def reading_rows(self) -> Iterator[tuple[sa.Connection, Replica]]:
+        """As `reading`, at a moment when the table `reports` is complete."""
+        with self.lock, finishing.reading(self.database) as connection:
+            yield connection, self.synced(connection, entries.head(connection))
+
     def current(self) -> Replica:
         """Return the replica, brought up to date. Without the `lock`, read only those parts that never change."""
         with self.reading() as (_, replica):
@@ -68,15 +78,21 @@ class Session:
         return self.load(plan, *arguments).plan.answer
 
     def load(
-        self, plan: Callable[..., Plan], *arguments: Any, note: Mapping[str, Any] | None = None, dry_run: bool = False
+        self,
+        plan: Callable[..., Plan],
+        *arguments: Any,
+        note: Mapping[str, Any] | None = None,
+        dry_run: bool = False,
+        reports: int = 0,
     ) -> Written:
-        """As `write`, with more for the entry's note. A dry run only plans."""
+        """As `write`, with more for the entry's note. A dry run only plans. `reports` counts the call's outcomes."""
         with self.lock:
-            if self._replica is None or dry_run:  # The slow part of opening must not hold up other writers.
-                with self.reading() as (connection, replica):
-                    if dry_run:
-                        with replica.planner.without_learning():
-                            return Written(plan(connection, replica, *arguments), None)
+            if dry_run:
+                with self.reading() as (connection, replica), replica.planner.without_learning():
+                    return Written(plan(connection, replica, *arguments), None)
+            if self._replica is None:  # The slow part of opening must not hold up other writers.
+                self.current()
+            rehearsed = self._rehearsed(plan, *arguments) if reports > entries.MAX_REPORTS else None
             with self.database.writing() as connection:
                 replica = self.synced(connection, head := entries.head(connection))
                 planned = plan(connection, replica, *arguments)
@@ -85,6 +101,8 @@ class Session:
                 if note or planned.entry.kind in LOADS:
                     moves = {"moved": moved(replica.planner.state, planned.events)}
                     planned.entry.note = {**(planned.entry.note or {}), **(note or {}), **moves}
+                if rehearsed and rehearsed.is_like(planned.entry.reports):
+                    planned.entry.reports = rehearsed
                 if planned.recall:
                     head = recall = entries.append(connection, head, Entry("recall", (planned.recall,)))
                 head = entries.append(connection, head, planned.entry)
@@ -93,10 +111,27 @@ class Session:
                 replica.apply([planned.recall], recall.digest)
             replica.apply(planned.events, head.digest)
             self._replica = replica
+        with suppress(StorageError):  # The call is recorded, and what is left is done by the next that needs it.
+            if head.unfinished == head.entry:
+                finishing.write_rows(self.database, head.entry, planned.entry.reports)
             if not is_served(head):
                 self.thin()
                 self.snapshot()
-            return Written(planned, head.entry)
+        return Written(planned, head.entry)
+
+    def _rehearsed(self, plan: Callable[..., Plan], *arguments: Any) -> Reports:
+        """Do the slow parts of a large load ahead of the write lock. They still hold if only decisions come between."""
+        finishing.finish(self.database)
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            entry, _, _, recall = self.load(plan, *arguments, dry_run=True).plan
+        if entry is None:
+            return Reports()
+        named = [*recall.ids, *recall.facts["key"]] if recall else []
+        for start in range(0, len(named), _RECALLED_AT_ONCE):
+            self.write(calls.recall, named[start : start + _RECALLED_AT_ONCE])
+        reports = entry.reports
+        reports.text  # noqa: B018 - It is cached.
+        return reports
 
     def head(self) -> Head:
         with self.database.reading() as connection:
@@ -106,8 +141,8 @@ class Session:
         """Thin the store, if that is due."""
         with self.lock:
             if self._replica and thinning.may_be_due(self._replica):
-                with suppress(StorageError):  # The call before it is recorded, and the next one tries again.
-                    self.write(thinning.thin)
+                finishing.finish(self.database)
+                self.write(thinning.thin)
 
     def snapshot(self, *, closing: bool = False) -> None:
         """Write a snapshot, if one is due."""

@@ -14,12 +14,12 @@ def may_be_due(replica: Replica) -> bool:
     """A quick test. Instalment loans are never thinned, since each is valued by its own terms."""
     options = replica.planner.options
     is_full = len(replica.planner.store) >= thinning.MOST + replica.staying
-    return is_full and bool(options.good_after) and options.interest is None
+    return is_full and not replica.recalling and bool(options.good_after) and options.interest is None
 
 
 def thin(connection: sa.Connection, replica: Replica) -> Plan:
     store = replica.planner.store
-    if not may_be_due(replica):  # Another process has just done it.
+    if not may_be_due(replica) or entries.head(connection).unfinished:  # A case is called back by its rows.
         return Plan(None)
     if replica.decided_before is None:
         replica.decided_before = entries.events_of(connection, 1)["state"].decided

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 import onesided
 from onesided.desk.auditing import totals
-from onesided.desk.ledger import entries, integrity, journal, scanning
+from onesided.desk.ledger import entries, integrity, journal, reports, scanning
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, REPORTS
 from onesided.desk.replica import Replica
 from onesided.models.capabilities import has_scorecard
@@ -39,7 +39,7 @@ def discrepancies(connection: sa.Connection, model: Any, kept: str | None, *, sq
     try:
         rebuilt = Replica.rebuilt(connection, last, model)
     except InputError as error:
-        return [*found, str(error)]
+        return [*found, str(error), *integrity.broken_links(connection, head)]
     store = rebuilt.view.store
     try:
         restored = Replica.from_snapshot(connection, last, model)
@@ -81,14 +81,14 @@ def _unlike_the_store(connection: sa.Connection, store: CaseStore) -> Iterator[s
         row = store.row_of.get(id)
         if row is None and store.absent:
             continue
-        if good != (None if row is None else journal.OUTCOME_OF.get(status[row])):
+        if good != (None if row is None else reports.OUTCOME_OF.get(status[row])):
             yield id
 
 
 def _absent_add_up(connection: sa.Connection, store: CaseStore) -> bool:
     """Whether the reports on the cases outside the store are as many of each kind as the store has counted."""
-    reports = scanning.latest_by_id(connection, REPORTS, "kind", "good", "profit", "at")
-    found = Counter(journal.report_in(row)[0] for row in reports if row.id not in store.row_of)
+    latest = scanning.latest_by_id(connection, REPORTS, "kind", "good", "profit", "at")
+    found = Counter(reports.standing_after(row)[0] for row in latest if row.id not in store.row_of)
     return all(found[status] == store.absent.reported[status] for status in (Status.BAD, Status.GOOD, Status.WITHDRAWN))
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import ReservesReleased, ReservesRestored
 from onesided.training.case_store import CaseStore
@@ -42,15 +43,48 @@ class Report(NamedTuple):
     withdraw_missing: bool = False
     reopen: Any = ()
 
+    def read(self, now: float) -> "Outcomes":
+        """Check all that needs no store. A report that has no time at all was drawn `now`."""
+        keys = arguments.keys_of(arguments.as_list(self.ids, "ids"))
+        good = arguments.outcomes(self.good, len(keys))
+        profit = arguments.profits(self.profit, len(keys))
+        as_of = arguments.times(self.as_of, 1, np.nan, "as_of")[1]
+        if self.at is None and self.as_of is None:
+            as_of = now
+        at, until = arguments.times(self.at, len(keys), as_of, gaps=True)
+        listed = self.pending_ids
+        if listed is not None:
+            listed = arguments.keys_of(arguments.as_list(listed, "pending_ids"))
+        elif self.withdraw_missing:
+            raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
+        ids = np.array(keys, dtype=object)
+        return Outcomes(ids, good, profit, at, as_of, until, self.correct, listed, self.withdraw_missing, self.reopen)
 
-def plan_outcomes(
-    store: CaseStore, rows: Integers, good: Floats, profit: Floats, at: Floats, *, correct: bool
-) -> list[StatusChange]:
+
+class Outcomes(NamedTuple):
+    """A `Report` that has been read. It vouches for the open cases up to `until`, the latest of its times."""
+
+    ids: Objects
+    good: Floats
+    profit: Floats
+    at: Floats
+    as_of: float
+    until: float
+    correct: bool
+    listed: list[str] | None
+    withdraw_missing: bool
+    reopen: Sequence[str]
+
+
+def plan_outcomes(store: CaseStore, report: Outcomes) -> list[StatusChange]:
     """Return events for new and revised outcomes. A repeat is ignored, and a conflict is refused unless `correct`."""
-    ids = store["key"][rows]
-    status = good.astype(np.int8)
+    ids = report.ids
+    rows = store.find(ids)
+    status = report.good.astype(np.int8)
+    profit = report.profit
+    at = report.at
     firsts = np.arange(len(rows))  # Where each case first appears in the report.
-    if len(set(rows.tolist())) < len(rows):
+    if not np.diff(np.sort(rows)).all():
         _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
         same_status = status == status[firsts][inverse]
         same_profit = np.isclose(profit, profit[firsts][inverse], rtol=0, atol=0, equal_nan=True)
@@ -65,7 +99,7 @@ def plan_outcomes(
     profit_differs = ~np.isnan(profit) & (profit != old_profit)
     revised = ~new & (status_differs | profit_differs)
     at = np.where(status_differs, at, store["known_at"][rows])  # A profit that comes later keeps its outcome's date.
-    if not correct:
+    if not report.correct:
         conflict = revised & (status_differs | ~np.isnan(old_profit))  # Filling in a missing profit is no conflict.
         refuse_rows(
             conflict, ids, lambda id, _: f"Case {id!r} already has another outcome.", "ids", allowed_by="correct"
@@ -75,7 +109,8 @@ def plan_outcomes(
     for event_type, applies in ((Observed, new), (Corrected, revised)):
         selected = firsts[applies[firsts]]
         if len(selected):
-            events.append(event_type(ids[selected], status[selected], profit[selected], at[selected]))
+            theirs = ids if len(selected) == len(ids) else ids[selected]  # The store finds the same array at no cost.
+            events.append(event_type(theirs, status[selected], profit[selected], at[selected]))
     return events
 
 
@@ -182,7 +217,8 @@ def account_after(
 
 def _refuse_early(store: CaseStore, rows: Integers, at: Floats) -> None:
     early = at <= store["decided_at"][rows] - DAYS_OF_GRACE
-    _refuse(store["key"][rows], early, "is reported at a time before it was accepted. Check at=.")
+    if early.any():
+        _refuse(store["key"][rows], early, "is reported at a time before it was accepted. Check at=.")
 
 
 def _refuse(ids: Objects, wrong: Flags, why: str) -> None:

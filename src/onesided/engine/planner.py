@@ -30,7 +30,7 @@ from onesided.engine.notices import (
     check_profits_of_offers,
 )
 from onesided.engine.outcomes import (
-    Report,
+    Outcomes,
     account_after,
     plan_outcomes,
     plan_reopenings,
@@ -54,7 +54,7 @@ from onesided.training.snapshot import TrainingSnapshot
 from onesided.training.status import Status, StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion
-from onesided.utils.arrays import Floats, Integers, expit
+from onesided.utils.arrays import Floats, expit
 from onesided.utils.errors import InputError, OnceOnly, listed
 from onesided.utils.threads import one_thread
 
@@ -163,25 +163,24 @@ class Planner:
             events.append(replace(decided, account=decided.account.at(time, self.guards.budget_period)))
         return events, decided.decisions
 
-    def observe(self, report: Report) -> list[Event]:
+    def observe(self, report: Outcomes) -> list[Event]:
         """Plan a report of outcomes. It vouches for the open cases up to its latest time."""
         store = self.store
-        changes, until = self.check_outcomes(report)
+        until = report.until
+        changes = plan_outcomes(store, report)
         refuse_undated_bads(store, changes)
-        if report.profit is not None:
+        if not np.isnan(report.profit).all():
             check_profits_of_offers(store, changes)
         if len(report.reopen):
             changes += plan_reopenings(store, store.find(report.reopen))
         listing = None
-        if report.pending_ids is not None:
-            rows = self._rows_of(report.pending_ids, "pending_ids")
+        if report.listed is not None:
+            rows = store.find(report.listed)
             absent = store.absent.counts(self.snapshot().presumed_until)[Status.PENDING]
             listing, withdrawals = plan_listing(
                 store, rows, changes, until, withdraw=report.withdraw_missing, absent=absent
             )
             changes += withdrawals
-        elif report.withdraw_missing:
-            raise InputError("withdraw_missing needs pending_ids, which says which cases are still open.")
         coverage = Coverage(float(np.fmax(until, store.reported_at)), listing)
         time = float(np.fmax(until, self.state.time))
         events, _ = self.advance(changes, time, coverage=coverage)
@@ -192,25 +191,10 @@ class Planner:
         events, _ = self.advance(changes, time)
         return events
 
-    def check_outcomes(self, report: Report) -> tuple[list[StatusChange], float]:
-        """Check reported outcomes. Returns those that are news, and the time as of which the report was drawn."""
-        rows = self._rows_of(report.ids, "ids")
-        outcomes = arguments.outcomes(report.good, len(rows))
-        profits = arguments.profits(report.profit, len(rows))
-        as_of = arguments.times(report.as_of, 1, np.nan, "as_of")[1]
-        if report.at is None and report.as_of is None:
-            as_of = self.state.time
-        times, until = arguments.times(report.at, len(rows), as_of, gaps=True)
-        return plan_outcomes(self.store, rows, outcomes, profits, times, correct=report.correct), until
-
     def check_withdrawals(self, ids: Any, at: Any) -> tuple[list[StatusChange], float]:
-        rows = self._rows_of(ids, "ids")
+        rows = self.store.find(arguments.keys_of(arguments.as_list(ids, "ids")))
         times, time = arguments.times(at, len(rows), self.state.time)
         return plan_withdrawals(self.store, rows, times), time
-
-    def _rows_of(self, ids: Any, argument: str) -> Integers:
-        """Find the store's rows of the accepted cases that a caller names."""
-        return self.store.find(arguments.keys_of(arguments.as_list(ids, argument)))
 
     def probabilities(self, data: Any, version: ModelVersion | None = None, horizon: Any = None) -> Floats:
         """P(bad) and P(good) for each case, by `version` or else by the active one; with a `horizon`, by that age."""

@@ -383,7 +383,8 @@ class Policy(PolicyOptions, ABC):
         """
         require_same_order(ids=ids, good=good, profit=profit, at=at)
         report = Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing)
-        self._planner.state.apply(*self._planner.observe(report))
+        state = self._planner.state
+        state.apply(*self._planner.observe(report.read(state.time)))
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> None:
         """Take early signals on open cases, such as a missed payment. They sharpen what those cases teach the model.

@@ -132,7 +132,7 @@ def loaded(written: Sequence[Written], *, dry_run: bool) -> Iterator[str]:
     """Say what each of a load's batches changed or, in a dry run, would change."""
     for plan, number in written:
         if plan.entry:
-            kinds = Counter(_CHANGES.get((row["kind"], row["good"]), row["kind"]) for row in plan.entry.reports)
+            kinds = Counter(_CHANGES.get((row["kind"], row["good"]), row["kind"]) for row in plan.entry.reports.rows)
             kinds += Counter(_recorded(row) for row in plan.entry.decisions)
             kinds += Counter(signals=(plan.entry.note or {}).get("signals", 0))
             what = ", ".join(f"{name}: {count:,}" for name, count in kinds.items()) or "no change to any case"

@@ -126,7 +126,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         ids, good, profit = ([getattr(one, name) for one in body.outcomes] for name in ("id", "good", "profit"))
         now = clock.now()
         at = [one.at or body.as_of or now for one in body.outcomes] or None
-        report = Report(ids, good, profit, body.correct, at, body.as_of)
+        report = calls.read(Report(ids, good, profit, body.correct, at, body.as_of))
         new = await submit("outcomes", lambda desk: session_of(desk).write(calls.observe, report))
         return messages.Taken(new=new)
 

@@ -114,20 +114,18 @@ def _pack(value: Any, arrays: _Arrays) -> Any:
             return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
         case np.ndarray() if 0 < value.size <= _INLINE and value.dtype.kind in "Obiuf":
             cells = value.ravel().tolist()
-            plain = {str}.issuperset(map(type, cells)) if value.dtype == object else np.isfinite(value).all()
+            plain = {str, int}.issuperset(map(type, cells)) if value.dtype == object else np.isfinite(value).all()
             return {
                 "cells": cells if plain else _pack(tuple(cells), arrays),
                 "type": value.dtype.str,
                 "shape": value.shape,
             }
         case np.ndarray() if value.dtype == object:
-            distinct: dict[object, int] = {}
-            codes = [distinct.setdefault(cell, len(distinct)) for cell in value.flat]
-            positions = np.array(codes, dtype=np.int32).reshape(value.shape)
-            return {
-                "values": [cell if type(cell) is str else _pack(cell, arrays) for cell in distinct],
-                **_pack(positions, arrays),
-            }
+            cells = value.ravel().tolist()
+            distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+            positions = np.fromiter(map(distinct.__getitem__, cells), np.int32, len(cells)).reshape(value.shape)
+            plain = {str, int}.issuperset(map(type, distinct))
+            return {"values": list(distinct) if plain else _pack(tuple(distinct), arrays), **_pack(positions, arrays)}
         case np.ndarray():
             return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
     name = NAME_OF.get(f"{type(value).__module__}.{type(value).__qualname__}")

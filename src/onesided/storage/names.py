@@ -136,6 +136,7 @@ STORED = {
         "cases keys gain loss threshold exposure at habits=formats maturity offers",
         {"maturity": None, "offers": None},
     ),
+    "Brief": Stored("desk.ledger.briefs.Brief", "schema kept stakes formats maturity offers account skipped"),
     "Corrected": Stored("training.status.Corrected", _STATUS_CHANGE),
     "Decided": Stored("engine.events.Decided", "arrivals=batch decisions memory purse=account skipped"),
     "Decisions": Stored(

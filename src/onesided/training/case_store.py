@@ -23,6 +23,8 @@ from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
 
 MAX_TYPICAL_THRESHOLD = 7.0
+_MANY = 500
+_NONE_FOUND: tuple[Any, Integers] = (None, np.empty(0, np.intp))
 
 # What is kept of each accepted case besides its cells: the type, and the default. The names are stored.
 _FACTS: dict[str, tuple[Any, Any]] = {
@@ -157,6 +159,7 @@ class CaseStore:
         self.reports = 0
         self.corrected = 0
         self.silent = np.empty(0, dtype=np.intp)
+        self._found = _NONE_FOUND  # The last large array of ids, with their rows: one call asks for them many times.
         self._size = 0
         self._first_open = 0  # No earlier row is pending.
         self._ordered_from = 0  # From this row on, the times of decision do not fall.
@@ -191,6 +194,8 @@ class CaseStore:
 
     def find(self, keys: Collection[str]) -> Integers:
         """The rows of accepted cases. Refuses an id that belongs to none."""
+        if keys is self._found[0]:
+            return self._found[1]
         rows = np.fromiter(map(self.row_of.get, keys, repeat(-1)), np.intp, len(keys))
         unknown = rows < 0
         respelt = ids_respelt(compress(keys, unknown), self.row_of) if unknown.any() else {}
@@ -203,6 +208,8 @@ class CaseStore:
             return f"{key!r} is not an accepted case. If it was accepted elsewhere, record that first."
 
         refuse_rows(unknown, keys, describe, "ids")
+        if len(keys) > _MANY and isinstance(keys, np.ndarray):
+            self._found = keys, rows
         return rows
 
     def pending_since(self, time: float) -> Integers:
@@ -332,6 +339,7 @@ class CaseStore:
             self.erase(rows)
             self["key"][rows] = ""
             self.voided += len(rows)
+            self._found = _NONE_FOUND
             for id in change.ids:
                 del self.row_of[id]
         self._earliest_open = np.fmin.reduce(self["decided_at"][rows[pending]], initial=self._earliest_open)
@@ -405,6 +413,8 @@ class CaseStore:
         self.signals = self.signals.without(rows)
 
     def _remove_rows_from(self, start: int) -> None:
+        if start < self._size:
+            self._found = _NONE_FOUND
         for key in self["key"][start:].tolist():
             self.row_of.pop(key, None)
         self.counts = self.counts - _tally(self["status"][start:])

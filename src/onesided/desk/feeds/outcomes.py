@@ -18,7 +18,7 @@ from onesided.desk.ledger.schema import DECISIONS
 from onesided.desk.recalling import recalled
 from onesided.desk.replica import Replica
 from onesided.engine.events import Event
-from onesided.engine.outcomes import Report
+from onesided.engine.outcomes import Report, plan_outcomes
 from onesided.engine.signals import plan_signals
 from onesided.io.parsing.columns import texts_in
 from onesided.io.parsing.labels import find, fold
@@ -70,7 +70,9 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
         known = _known(connection, store, ids, ended) if loading.ignore_unknown else ended
 
         def attempt(rows: Rows) -> None:
-            replica.planner.check_outcomes(calls.timed(report(rows), replica))
+            outcomes = calls.read(report(rows))
+            calls.check_times(outcomes, replica)
+            plan_outcomes(store, outcomes)
 
         rows = feed.taken(known, attempt, {i: statuses.unnamed[i] for i in known if i in statuses.unnamed})
         said_open = {ids[i] for i in statuses.named_open} - {ids[i] for i in ended} if loading.correct else set()
@@ -81,18 +83,19 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
         listed = [ids[i] for i in (*still_open, *set(ended) - set(rows))] if still_open else []
         respelt = ids_respelt((id for id in listed if id not in store.row_of), store.row_of)
         pending_ids = [id for id in listed if id in store.row_of or (id in respelt and loading.withdraw_missing)]
-        whole = report(rows)._replace(pending_ids=pending_ids, withdraw_missing=loading.withdraw_missing, reopen=reopen)
+        book = report(rows)._replace(pending_ids=pending_ids, withdraw_missing=loading.withdraw_missing, reopen=reopen)
+        whole = calls.read(book)
         signalled, cells = _checked_signals(feed, replica, still_open if loading.signals else [], loading)
         if loading.signals:  # A report that will be refused must not leave its signals behind.
             with warnings.catch_warnings(action="ignore"), replica.planner.without_learning():
-                replica.planner.observe(calls.timed(whole, replica))
+                calls.observe(connection, replica, whole)
         missing = {*store["key"][store.left_out]}
 
     # Signals go first, so that the model's update on the outcomes can use them.
     more = {}
     if loading.signals:
         more["signals"] = feed.load(calls.signal, picked(ids, signalled), cells[signalled], loading.at)
-    new = feed.load(calls.observe, whole)
+    new = feed.load(calls.observe, whole, reports=len(rows))
     more |= {"reopened": len(reopen)} if reopen else {}
     more |= _missing_counts(feed.written[-1].plan.events, missing)
     counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(still_open)}

@@ -33,7 +33,7 @@ def personal_digest(row: _Row, salt: str) -> str:
 
 def sealed(row: _Row) -> dict[str, str]:
     """Return a new salt for a decision's row, and the digest under it."""
-    return {"salt": (salt := secrets.token_hex(12)), "digest": personal_digest(row, salt)}
+    return {"salt": (salt := secrets.token_urlsafe(12)), "digest": personal_digest(row, salt)}
 
 
 def contents(archives: Iterable[bytes]) -> str:
@@ -53,9 +53,16 @@ def start_of(number: int, before: str, contents: str, settings: Mapping[str, Any
     return before + contents + (their_contents if number == last_unsealed + 1 else "")
 
 
-def link(before: str, entry: _Row, decisions: Iterable[_Row], reports: Iterable[_Row], versions: Iterable[_Row]) -> str:
-    """Return an entry's digest, given its `start_of` in `before`."""
-    tables = (([entry], _ENTRY), (decisions, _DECISION), (reports, _REPORT), (versions, _VERSION))
-    text = json.dumps([list(map(itemgetter(*names), rows)) for rows, names in tables])
-    text = text.replace(" -0.0,", " 0.0,").replace(" -0.0]", " 0.0]")  # SQLite does not keep the sign of a zero.
-    return hashlib.sha256((before + text).encode()).hexdigest()
+def link(before: str, entry: _Row, decisions: Iterable[_Row], reports: str, versions: Iterable[_Row]) -> str:
+    """Return an entry's digest, given its `start_of` in `before`, and its `text_of_reports`."""
+    tables = (_text([entry], _ENTRY), _text(decisions, _DECISION), reports, _text(versions, _VERSION))
+    return hashlib.sha256(f"{before}[{', '.join(tables)}]".encode()).hexdigest()
+
+
+def text_of_reports(rows: Iterable[_Row]) -> str:
+    return _text(rows, _REPORT)
+
+
+def _text(rows: Iterable[_Row], columns: tuple[str, ...]) -> str:
+    text = json.dumps(list(map(itemgetter(*columns), rows)))
+    return text.replace(" -0.0,", " 0.0,").replace(" -0.0]", " 0.0]")  # SQLite does not keep the sign of a zero.

@@ -5,7 +5,7 @@ import json
 import secrets
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from operator import itemgetter
@@ -14,17 +14,22 @@ from typing import Any, NamedTuple, cast
 import sqlalchemy as sa
 
 from onesided.desk import clock
-from onesided.desk.ledger import chain
+from onesided.desk.ledger import briefs, chain
+from onesided.desk.ledger.reports import Reports
 from onesided.desk.ledger.schema import DECISIONS, ENTRIES, HEAD, REPORTS, VERSIONS
-from onesided.engine.events import Erased
+from onesided.engine.events import Decided, Erased
 from onesided.engine.versions import summary
 from onesided.storage import archive
 from onesided.training.registry import Record
 from onesided.utils.errors import InputError
 
+MAX_REPORTS = 1500
+"""The most rows of `reports` that one transaction should write."""
 _FORMAT: dict[str, Any] = {"kind": "onesided ledger entry", "version": 3}
 _SELECT_HEAD = f"SELECT {', '.join(HEAD.c.keys())} FROM head"
+_UPDATE_HEAD = HEAD.update()
 _VERSIONS_OF_ENTRY = sa.select(*VERSIONS.c["version", "model"]).where(VERSIONS.c.entry == sa.bindparam("entry"))
+_DECISIONS_OF_ENTRY = DECISIONS.select().where(DECISIONS.c.entry == sa.bindparam("entry")).order_by(DECISIONS.c.place)
 _ENTRIES_AT_ONCE = 20
 _MAX_IDS_PER_QUERY = 900
 """Old builds of SQLite take 999 parameters at most."""
@@ -40,6 +45,7 @@ class Head(NamedTuple):
         counts: Running totals of the decisions, so that a status need not read them all.
         erased: The last entry that erased cases, or 0.
         trainer_until: The clock's time, in seconds, until which a service has promised to do the slow learning.
+        unfinished: The entry, if any, whose rows of `reports` are not all written yet.
     """
 
     identity: str
@@ -49,6 +55,7 @@ class Head(NamedTuple):
     counts: dict[str, int]
     erased: int
     trainer_until: float
+    unfinished: int | None
 
 
 @dataclass(eq=False)
@@ -59,48 +66,60 @@ class Entry:
     events: Any = ()
     note: dict[str, Any] | None = None
     decisions: list[dict[str, Any]] = field(default_factory=list)
-    reports: list[dict[str, Any]] = field(default_factory=list)
+    reports: Reports = field(default_factory=Reports)
     versions: Sequence[Record] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
 
 
 def head(connection: sa.Connection) -> Head:
-    identity, entry, settings, digest, counts, erased, until = connection.exec_driver_sql(_SELECT_HEAD).one()
-    return Head(
-        identity, entry, json.loads(settings), digest or "", json.loads(counts or "{}"), erased or 0, until or 0
-    )
+    row = connection.exec_driver_sql(_SELECT_HEAD).one()
+    identity, entry, settings, digest, counts, erased, until, unfinished = row
+    counts = json.loads(counts or "{}")
+    return Head(identity, entry, json.loads(settings), digest or "", counts, erased or 0, until or 0, unfinished)
 
 
 def append(connection: sa.Connection, last: Head, entry: Entry) -> Head:
-    """Write an entry. The caller holds the write lock, so numbers have no gaps and are committed in order."""
+    """Write an entry. The caller holds the write lock, so numbers have no gaps and are committed in order.
+
+    If the new head names this entry as `unfinished`, its rows of `reports` are left to `finishing`.
+    """
     number = last.entry + 1
     note = None if entry.note is None else json.dumps(entry.note, default=str)
     row = {"number": number, "kind": entry.kind, "written_at": clock.today(), "note": note}
     decisions = [each if each.get("salt") == "" else each | chain.sealed(each) for each in entry.decisions]
     versions = version_rows(entry.versions, number)
-    events = encoded(entry.events)
+    events = encoded(briefs.shortened(entry.events, decisions) if entry.kind == "decision" else entry.events)
     contents = chain.contents([events, *(version["model"] for version in versions)])
     start = chain.start_of(number, last.digest, contents, last.settings)
-    digest = chain.link(start, row, decisions, entry.reports, versions)
-    connection.execute(ENTRIES.insert(), row | {"events": events, "digest": digest, "contents": contents})
-    for table, rows in ((DECISIONS, decisions), (REPORTS, entry.reports)):
-        if rows:
-            statement, cells = _insertion(table, connection.dialect.name)
-            connection.exec_driver_sql(statement, [(number, place, *cells(row)) for place, row in enumerate(rows)])
+    digest = chain.link(start, row, decisions, entry.reports.text, versions)
+    row |= {"events": events, "digest": digest, "contents": contents}
+    connection.exec_driver_sql(_insertion(ENTRIES, connection.dialect.name), itemgetter(*ENTRIES.c.keys())(row))
+    insert(connection, DECISIONS, number, decisions)
+    is_left = len(entry.reports) > MAX_REPORTS and not last.unfinished
+    insert(connection, REPORTS, number, [] if is_left else entry.reports.rows)
     if versions:
         connection.execute(VERSIONS.insert(), versions)
     counts = Counter(last.counts)
     counts.update(entry.counts)
-    connection.execute(HEAD.update(), {"entry": number, "digest": digest, "counts": json.dumps(counts)})
-    return last._replace(entry=number, digest=digest, counts=counts)
+    moved: dict[str, Any] = {"entry": number, "digest": digest, "unfinished": number if is_left else last.unfinished}
+    connection.execute(_UPDATE_HEAD, moved | {"counts": json.dumps(counts)})
+    return last._replace(**moved, counts=counts)
+
+
+def insert(connection: sa.Connection, table: sa.Table, entry: int, rows: Sequence[Any], first: int = 0) -> None:
+    """Write an entry's rows of `decisions` or `reports`, at the places from `first` on."""
+    if rows:
+        cells = itemgetter(*table.c.keys()[2:])
+        placed = [(entry, place, *cells(row)) for place, row in enumerate(rows, first)]
+        connection.exec_driver_sql(_insertion(table, connection.dialect.name), placed)
 
 
 @cache
-def _insertion(table: sa.Table, dialect: str) -> tuple[str, Callable[[Any], tuple[Any, ...]]]:
-    """Plain SQL to insert a row, and how to get its cells after `entry` and `place`. This is quick for many rows."""
+def _insertion(table: sa.Table, dialect: str) -> str:
+    """Plain SQL to insert a row, which is quicker than SQLAlchemy's own."""
     names = table.c.keys()
     marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(names))
-    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", itemgetter(*names[2:])
+    return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})"
 
 
 def version_rows(records: Sequence[Record], entry: int) -> list[dict[str, Any]]:
@@ -128,7 +147,20 @@ def records_in(connection: sa.Connection, entry: int) -> list[Record]:
 def entries(connection: sa.Connection, after: int, until: int) -> Iterator[tuple[sa.Row[Any], Any]]:
     """Yield the row and the events of the entries after `after` up to `until`."""
     for row in rows_between(connection, after, until):
-        yield row, decoded(row.events, f"Entry {row.number} of the ledger")
+        events = decoded(row.events, f"Entry {row.number} of the ledger")
+        if row.kind == "decision" and isinstance(events[-1], briefs.Brief):
+            events = (*events[:-1], _restored(connection, row.number, events[-1]))
+        yield row, events
+
+
+def _restored(connection: sa.Connection, number: int, brief: briefs.Brief) -> Decided:
+    rows = connection.execute(_DECISIONS_OF_ENTRY, {"entry": number}).mappings().all()
+    try:
+        return briefs.restored(brief, rows)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(
+            f"The decisions of entry {number} are damaged or have been changed. Restore a backup."
+        ) from None
 
 
 def rows_between(connection: sa.Connection, after: int, until: int) -> Iterator[sa.Row[Any]]:

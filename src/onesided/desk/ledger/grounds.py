@@ -34,14 +34,17 @@ def read(stored: str) -> dict[str, Any]:
     found = json.loads(stored)
     reasons = found.get("reasons", [])
     implied = {"reasons": reasons, "unfamiliar": [], "codes": [reason["name"] for reason in reasons]}
+    implied["offer"] = found.get("requested")
     return dict.fromkeys(_OPTIONAL) | implied | cast(dict[str, Any], found)
 
 
 def shortened(grounds: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out the fields that are empty, and codes that are only the reasons' names."""
+    """Leave out the fields that are empty, codes that are only the reasons' names, and an offer of the request."""
     kept = {name: value for name, value in grounds.items() if value is not None and value != []}
     if grounds["codes"] == [reason["name"] for reason in grounds["reasons"]]:
         kept.pop("codes", None)
+    if kept.get("offer") == kept.get("requested"):
+        kept.pop("offer", None)
     return kept
 
 

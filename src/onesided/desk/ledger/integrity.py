@@ -53,7 +53,8 @@ def broken_links(connection: sa.Connection, head: Head) -> list[str]:
         decisions, reports, versions = (table.up_to(entry.number) for table in tables)
         covered = chain.start_of(entry.number, before, entry.contents or "", head.settings)
         moved = any(row["entry"] != entry.number for row in (*decisions, *reports, *versions))
-        if moved or chain.link(covered, entry._asdict(), decisions, reports, versions) != entry.digest:
+        digest = chain.link(covered, entry._asdict(), decisions, chain.text_of_reports(reports), versions)
+        if moved or digest != entry.digest:
             broken.append(entry.number)
         cases += [row["id"] for row in decisions if not _is_intact(row, erased)]
         before = entry.digest or ""

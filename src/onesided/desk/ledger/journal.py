@@ -1,4 +1,4 @@
-"""Cases, decisions and reports as the ledger's rows."""
+"""Cases and decisions as the ledger's rows."""
 
 import hashlib
 import json
@@ -16,7 +16,6 @@ from onesided.data.codes import Codes
 from onesided.data.intake import from_file
 from onesided.desk.ledger import grounds
 from onesided.engine import arguments
-from onesided.engine.events import Event
 from onesided.engine.reasons import cell_of
 from onesided.engine.view import PolicyView
 from onesided.io.parsing.columns import EXACT_BELOW, Column, as_dicts, named_columns, numbers_among
@@ -25,18 +24,6 @@ from onesided.io.parsing.numbers import POINT
 from onesided.io.parsing.typed import Style
 from onesided.policies import Decisions, Policy
 from onesided.policies.base import view_of
-from onesided.training.status import (
-    Corrected,
-    Observed,
-    Presumed,
-    Reopened,
-    Reversed,
-    Status,
-    StatusChange,
-    Unpresumed,
-    Voided,
-    Withdrawn,
-)
 from onesided.utils.arrays import Flags, Floats
 from onesided.utils.errors import refuse_rows
 
@@ -46,24 +33,7 @@ ERASED = {"cells": "{}", "reasons": json.dumps(grounds.NONE), "fingerprint": "",
 """What erasure leaves of the personal part of a decision's row."""
 VOID = "reversal"
 """The `settled_by` of a row which says that the first decision on its id was reversed. The id is then free again."""
-DERIVED = ("presumed", "unpresumed")
-"""The kinds of row in `reports` that nobody reported: they follow from the others."""
-OUTCOME_OF = {Status.BAD: False, Status.GOOD: True}
-"""What the column `good` of `reports` holds for a case with each status. For any other it is empty."""
-Standing = tuple[int, float, float]
-"""A case's status, profit, and the time at which those became known."""
-OPEN: Standing = (Status.PENDING, np.nan, np.nan)
 _ENCODER = json.JSONEncoder(allow_nan=False, default=str, check_circular=False, separators=(",", ":"))
-_REPORTS: dict[type, str] = {
-    Observed: "outcome",
-    Corrected: "correction",
-    Withdrawn: "withdrawal",
-    Presumed: "presumed",
-    Unpresumed: "unpresumed",
-    Reopened: "reopened",
-    Reversed: "reversal",
-    Voided: "reversal",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +65,8 @@ class Received:
         kept = {
             name: own for name, own in zip(columns, respelled(columns, cases.names), strict=True) if own in cases.names
         }
-        columns = {name: columns[name] for name in kept}
+        place = {name: j for j, name in enumerate(cases.names)}
+        columns = {name: columns[name] for name in sorted(kept, key=lambda name: place[kept[name]])}
         if not (is_list or isinstance(data, Mapping)):
             columns |= {name: _settled(columns[name], cases, own) for name, own in kept.items()}
         cells = as_dicts(columns) if columns else [{} for _ in range(len(cases))]
@@ -178,7 +149,7 @@ def decision_rows(
     ]
 
 
-def decisions_in(rows: Sequence[dict[str, Any]], ids: Sequence[Any]) -> Decisions:
+def decisions_in(rows: Sequence[Mapping[Any, Any]], ids: Sequence[Any]) -> Decisions:
     def column(name: str, dtype: type) -> Any:
         return np.array([row[name] for row in rows], dtype=dtype)
 
@@ -240,26 +211,6 @@ def cases_in(cells: Iterable[str], view: PolicyView) -> Cases:
     folded = ({fold(name): cell for name, cell in json.loads(text).items()} for text in cells)
     cases = [{name: case.get(fold(name)) for name in names} for case in folded]
     return view.read_stored(cases, formats.with_styles(by_custom))
-
-
-def report_rows(events: Sequence[Event]) -> list[dict[str, Any]]:
-    """Build the rows of the table `reports`. A case that is only presumed good is not given an outcome."""
-    return [
-        {"id": id, "kind": kind, "at": at, "good": OUTCOME_OF.get(status), "profit": profit}
-        for event in events
-        if (kind := _REPORTS.get(type(event))) and isinstance(event, StatusChange)
-        for id, status, profit, at in zip(
-            event.ids.tolist(), event.status.tolist(), numbers(event.profit), numbers(event.at), strict=True
-        )
-    ]
-
-
-def report_in(row: Any) -> Standing:
-    """What a row of `reports` left its case as. One that was presumed good is open, and will be presumed again."""
-    status = Status.WITHDRAWN if row.kind == "withdrawal" else Status.PENDING if row.good is None else int(row.good)
-    if status == Status.PENDING:
-        return OPEN
-    return status, np.nan if row.profit is None else row.profit, np.nan if row.at is None else row.at
 
 
 def numbers(values: Floats) -> list[float | None]:

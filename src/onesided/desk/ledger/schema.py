@@ -14,6 +14,7 @@ HEAD = Table(
     Column("counts", Text),
     Column("erased", BigInteger),
     Column("trainer_until", Double),
+    Column("unfinished", BigInteger),
 )
 ENTRIES = Table(
     "entries",

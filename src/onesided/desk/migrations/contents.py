@@ -97,6 +97,6 @@ def _fill(connection: sa.Connection, entry: sa.Row[Any], new: list[Record], acti
     versions = entries.version_rows(new, entry.number)
     if versions:
         connection.execute(VERSIONS.insert(), versions)
-    digest = chain.link(before, entry._asdict(), decisions, rows(REPORTS), versions)
+    digest = chain.link(before, entry._asdict(), decisions, chain.text_of_reports(rows(REPORTS)), versions)
     connection.execute(ENTRIES.update().where(ENTRIES.c.number == entry.number), {"digest": digest})
     return digest
