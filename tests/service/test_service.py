@@ -1,12 +1,12 @@
 """A real server on loopback."""
 
+import asyncio
 import contextlib
 import os
 import re
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -136,31 +136,32 @@ def test_a_token_is_checked_and_sigterm_finishes_what_was_taken_on(tmp_path):
     assert len(answered) > 50
 
 
-def test_the_queue_has_a_limit():
-    started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
-    busy.submit(lambda _: started.set() or release.wait())
-    started.wait()
-    waiting = [busy.submit(lambda _: "done") for _ in range(writer.MAX_WAITING)]
-    with pytest.raises(writer.queue.Full):
-        busy.submit(print)
-    release.set()
-    busy.finish()
-    assert {each.result() for each in waiting} == {"done"}
+def test_the_queue_has_a_limit_and_a_job_outlives_its_client():
+    async def scene():
+        busy, done = writer.Writer(None), []
+        waiting = [busy.submit(done.append) for _ in range(writer.MAX_WAITING)]
+        with pytest.raises(asyncio.QueueFull):
+            busy.submit(print)
+        waiting[0].cancel()
+        await busy.finish()
+        assert len(done) == writer.MAX_WAITING
+        assert all(each.done() for each in waiting)
+
+    asyncio.run(scene())
 
 
 def test_the_writer_waits_for_as_many_as_came_together_last_time(monkeypatch):
     monkeypatch.setattr(writer, "_LINGER_SECONDS", 600)
     monkeypatch.setattr(writer.Writer, "_decide_together", lambda _, requests: [len(requests)] * len(requests))
-    started, release, busy = threading.Event(), threading.Event(), writer.Writer(None)
-    request = writer.Applications([{}], [1])
-    assert [busy.submit(request).result(60) for _ in range(2)] == [1, 1]
-    busy.submit(lambda _: started.set() or release.wait())
-    started.wait()
-    pair = [busy.submit(request) for _ in range(2)]
-    release.set()
-    assert [each.result(60) for each in pair] == [2, 2]
-    first = busy.submit(request)
-    with pytest.raises(TimeoutError):
-        first.result(0.2)
-    busy.finish()
-    assert first.result() == 1
+
+    async def scene():
+        busy, request = writer.Writer(None), writer.Applications([{}], [1])
+        assert [await busy.submit(request) for _ in range(2)] == [1, 1]
+        assert await asyncio.gather(busy.submit(request), busy.submit(request)) == [2, 2]
+        first = busy.submit(request)
+        await asyncio.sleep(0.2)
+        assert not first.done()
+        await busy.finish()
+        assert first.result() == 1
+
+    asyncio.run(scene())

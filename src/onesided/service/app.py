@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import queue
 import time
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -68,12 +67,12 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with BackgroundTrainer(session_of(desk)) if learn_aside else nullcontext():
             yield
-            writer.finish()
+            await writer.finish()
         desk.close()
 
     async def submit(route: str, work: Applications | Callable[[Desk], Any]) -> Any:
         started = time.perf_counter()
-        answer = await asyncio.wrap_future(writer.submit(work))
+        answer = await writer.submit(work)
         seconds.labels(route).observe(time.perf_counter() - started)
         return answer
 
@@ -82,7 +81,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     )
     app.add_middleware(BodyLimit)
     app.add_middleware(Access, token=token)
-    for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (queue.Full, 503)):
+    for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (asyncio.QueueFull, 503)):
         app.add_exception_handler(kind, _error_handler(code))
 
     @app.post("/decisions", response_model=messages.DecisionResponse)
@@ -195,7 +194,7 @@ def _gauges(desk: Desk) -> tuple[float | None, FeedHealth | None, list[Wave]]:
 
 def _error_handler(code: int) -> Callable[[Request, Exception], Awaitable[Response]]:
     async def refuse(request: Request, error: Exception) -> Response:
-        detail = "Too many requests are waiting." if isinstance(error, queue.Full) else ""
+        detail = "Too many requests are waiting." if isinstance(error, asyncio.QueueFull) else ""
         if isinstance(error, RequestValidationError):
             detail = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:5])
             detail += " Send Content-Type: application/json." * ("json" not in request.headers.get("content-type", ""))

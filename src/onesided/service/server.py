@@ -35,6 +35,13 @@ def serve(open_desk: Callable[[], Desk], host: str, port: int) -> None:
         file=sys.stderr,
         flush=True,
     )
-    settings = uvicorn.Config(app, access_log=False, log_level="warning", limit_concurrency=4 * MAX_WAITING)
+    settings = uvicorn.Config(
+        app,
+        access_log=False,
+        log_level="warning",
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=4 * MAX_WAITING,
+    )
     gc.freeze()  # Else each full collection walks all the libraries' objects, while every request waits.
     uvicorn.Server(settings).run([listener])

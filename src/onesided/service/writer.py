@@ -1,12 +1,11 @@
 """The one thread that works on the desk. Requests that wait together share a commit."""
 
-import queue
-import threading
-import time
+import asyncio
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
@@ -35,71 +34,76 @@ class Applications:
 @dataclass(frozen=True, eq=False)
 class _Job:
     work: Applications | Callable[[Desk], Any]
-    answer: Future[Any] = field(default_factory=Future)
+    answer: asyncio.Future[Any]
 
 
 class Writer:
+    """The requests queue in the event loop, and go to the thread in batches. Each change of thread costs time."""
+
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._jobs = queue.Queue[_Job | None](MAX_WAITING)
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._jobs = deque[_Job]()
+        self._thread = ThreadPoolExecutor(1)
+        self._working: asyncio.Task[None] | None = None
+        self._expected = 1
+        self._all_here = asyncio.Event()
 
     @property
     def waiting(self) -> int:
-        return self._jobs.qsize()
+        return len(self._jobs)
 
-    def submit(self, work: Applications | Callable[[Desk], Any]) -> Future[Any]:
-        """Queue work for the desk's thread. Raise `queue.Full` at once if too many jobs are waiting."""
-        job = _Job(work)
-        job.answer.set_running_or_notify_cancel()  # A queued job runs even if its client disconnects.
-        self._jobs.put_nowait(job)
+    def submit(self, work: Applications | Callable[[Desk], Any]) -> asyncio.Future[Any]:
+        """Queue work, which runs even if its client disconnects. Raises `QueueFull` if too many jobs are waiting."""
+        if len(self._jobs) >= MAX_WAITING:
+            raise asyncio.QueueFull
+        job = _Job(work, asyncio.get_running_loop().create_future())
+        self._jobs.append(job)
+        if len(self._jobs) >= self._expected:
+            self._all_here.set()
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._work())
         return job.answer
 
-    def finish(self) -> None:
-        self._jobs.put(None)
-        self._thread.join()
+    async def finish(self) -> None:
+        self._all_here.set()
+        if self._working:
+            await self._working
+        self._thread.shutdown()
 
-    def _work(self) -> None:
-        expected = 1
-        while True:
-            taken = self._next_batch(expected)
-            jobs = [job for job in taken if job]
+    async def _work(self) -> None:
+        while self._jobs:
+            await self._linger()
+            jobs = [self._jobs.popleft() for _ in range(min(len(self._jobs), _MAX_BATCH))]
+            self._expected = max(sum(isinstance(job.work, Applications) for job in jobs), 1)
             for _, alike in groupby(jobs, lambda j: j.work.batch_key if isinstance(j.work, Applications) else j):
-                self._answer(list(alike))
-            if len(jobs) < len(taken):
-                return
-            expected = max(sum(isinstance(job.work, Applications) for job in jobs), 1)
+                await self._answer(list(alike))
 
-    def _next_batch(self, expected: int) -> list[_Job | None]:
-        """Take the queued jobs, waiting briefly until there are `expected` of them. With 1 expected, do not linger.
+    async def _linger(self) -> None:
+        """Wait briefly for as many jobs as came together last time.
 
         Clients that were just answered tend to come straight back, and most of a commit's cost is fixed.
         """
-        taken = [self._jobs.get()]
-        until = time.monotonic() + _LINGER_SECONDS
-        with suppress(queue.Empty):
-            while len(taken) < _MAX_BATCH:
-                taken.append(self._jobs.get(len(taken) < expected, max(0, until - time.monotonic())))
-        return taken
+        if len(self._jobs) < self._expected:
+            self._all_here = asyncio.Event()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_here.wait(), _LINGER_SECONDS)
 
-    def _answer(self, jobs: list[_Job]) -> None:
+    async def _answer(self, jobs: list[_Job]) -> None:
         try:
-            work = jobs[0].work
-            answers = (
-                self._decide_together([job.work for job in jobs])
-                if isinstance(work, Applications)
-                else [work(self._desk)]
-            )
+            answers = await asyncio.wrap_future(self._thread.submit(self._carry_out, [job.work for job in jobs]))
         except Exception as error:
             for job in jobs:  # One request's fault must not fail the others.
                 if isinstance(error, InputError) and len(jobs) > 1:
-                    self._answer([job])
-                else:
+                    await self._answer([job])
+                elif not job.answer.cancelled():
                     job.answer.set_exception(error)
         else:
             for job, answer in zip(jobs, answers, strict=True):
-                job.answer.set_result(answer)
+                if not job.answer.cancelled():
+                    job.answer.set_result(answer)
+
+    def _carry_out(self, works: list[Any]) -> list[Any]:
+        return self._decide_together(works) if isinstance(works[0], Applications) else [works[0](self._desk)]
 
     def _decide_together(self, requests: list[Any]) -> list[Any]:
         cases, ids = ([item for request in requests for item in getattr(request, name)] for name in ("cases", "ids"))
