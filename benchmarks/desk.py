@@ -1,4 +1,7 @@
-"""The service against a bare route that commits one row, and `onesided decide` on a large desk."""
+"""The service against a bare route that commits one row, `onesided decide` on a large desk, and the ledger's growth.
+
+python benchmarks/desk.py [http] [command] [bytes]
+"""
 
 import asyncio
 import compileall
@@ -9,9 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import payments
 import polars as pl
 from scipy.special import expit
 
@@ -101,6 +107,21 @@ def over_http(folder):
                 server.terminate()
 
 
+def bytes_of_one_decision(folder):
+    """The ledger's growth, without its snapshot, which is replaced and does not grow with it."""
+    path, count = folder / "bytes.db", 3000
+
+    def size():
+        with closing(sqlite3.connect(path)) as file:
+            return file.execute("SELECT sum(pgsize) FROM dbstat WHERE name NOT LIKE '%snapshot%'").fetchone()[0]
+
+    with payments.new_desk(path) as desk:
+        before = size()
+        for number, case in enumerate(payments.payments(count, 1)[0].to_dicts()):
+            desk.decide(case, ids=f"pay-{number:08}", at=payments.START + timedelta(seconds=number))
+        print(f"One decision sent alone, on 20 columns: {(size() - before) / count:.0f} bytes")
+
+
 def seconds_of(*command):
     started = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
@@ -128,7 +149,6 @@ if __name__ == "__main__":
         bare_service(sys.argv[2])
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            if sys.argv[1:2] != ["command"]:
-                over_http(Path(scratch))
-            if sys.argv[1:2] != ["http"]:
-                one_case_on_a_large_desk(Path(scratch))
+            parts = {"http": over_http, "command": one_case_on_a_large_desk, "bytes": bytes_of_one_decision}
+            for name in sys.argv[1:] or parts:
+                parts[name](Path(scratch))

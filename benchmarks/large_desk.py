@@ -134,7 +134,8 @@ def load(folder):
                 idle = idle or slow
                 print(
                     f"{name}: {len(waits):,} decisions; median {median:.1f} ms, "
-                    f"99th percentile {slow:.1f} ms ({slow / idle:.1f} times), longest {longest:.0f} ms",
+                    f"99th percentile {slow:.1f} ms ({slow / idle:.1f} times), longest {longest:.0f} ms "
+                    f"({longest / idle:.1f} times)",
                     flush=True,
                 )
         finally:

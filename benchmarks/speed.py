@@ -144,21 +144,29 @@ def bulk():
 
 
 def first():
-    print("Importing, fitting 2,000 rows and deciding twice, in a new process")
+    print("Importing, fitting 2,000 rows and deciding twice, in a new process (target: 3 times the later one)")
     with tempfile.TemporaryDirectory() as cache:
+        seconds = []
         for label in ("After a fresh install", "Later"):
-            print(f"  {label}: ", end="", flush=True)
-            subprocess.run(
-                [sys.executable, __file__, "starting"], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            began = time.time()
+            done = subprocess.run(
+                [sys.executable, __file__, "starting"], env=environment, check=True, capture_output=True
             )
+            decided, quick = map(float, done.stdout.split())
+            seconds.append(decided - began)
+            print(f"  {label}: {seconds[-1]:.1f} s, and {quick - decided:.1f} s for the next hundred dicts")
+    print(f"  {seconds[0] / seconds[1]:.1f} times")
 
 
 def starting():
-    (cases, good, _), began = simulated(2000), time.perf_counter()
-    policy, fitted = onesided.FastPLOT(loss=4).fit(cases, good), time.perf_counter()
-    for case in cases[:2].to_dicts():
-        policy.decide(case)
-    print(f"fit {fitted - began:.1f} s, the first two decisions {time.perf_counter() - fitted:.2f} s")
+    """Print the clock's time after two decisions, and after the hundred in which the quick path starts."""
+    cases, good, _ = simulated(2000)
+    policy = onesided.FastPLOT(loss=4).fit(cases, good)
+    for part in (cases[:2], cases[2:102]):
+        for case in part.to_dicts():
+            policy.decide(case)
+        print(time.time())
 
 
 def stream():

@@ -15,7 +15,14 @@ from numpy.testing import assert_allclose
 
 import onesided
 from onesided import FastPLOT, Greedy, InputError, PointsScorecard, Scorecard
+from onesided.engine import quick as quick_path
 from onesided.engine.planner import Planner
+
+
+@pytest.fixture(autouse=True)
+def _no_warm_up(monkeypatch):
+    monkeypatch.setattr(quick_path, "_WARM_UP", 0)
+
 
 DAY = dt.date(2024, 1, 1)
 ODD = [

@@ -129,6 +129,7 @@ def columns_of(
         "referred": rows["referred"].to_numpy(),
         "overridden": rows["overridden"].to_numpy(),
         "p_accept": rows["p_accept"].to_numpy(),
+        "by_rule": by_rule,
         "barred": matches.reject,
         "erased": erased,
     }

@@ -30,6 +30,8 @@ from onesided.utils.arrays import expit
 from onesided.utils.errors import InputError
 
 _MAX_GATHERED = 512
+_WARM_UP = 20
+"""This many dicts go the usual way first. Someone who tries a few by hand should not wait for more to be compiled."""
 
 
 class QuickPath:
@@ -39,12 +41,16 @@ class QuickPath:
         self._planner = planner
         self._run: _Run | None = None
         self._reader: tuple[Any, DictReader] | None = None
+        self._calls = 0
 
     def decide(self, case: dict[Any, Any], ids: Any, at: Any) -> Decisions:
         """Decide on one case, and let that take effect."""
         planner = self._planner
         run = self._run
+        self._calls += 1
         try:
+            if self._calls <= _WARM_UP:
+                raise UnusualError
             if run is None or planner.gathering is not run or len(run.gathered) >= _MAX_GATHERED:
                 run = _Run(planner, self._current_reader())
                 self._run = run

@@ -53,7 +53,7 @@ def _level_as_present(fields: upgrades.Fields) -> upgrades.Fields:
 _STATE = (
     "events time position=decided issued schema habits=formats thresholds weighing=weights memory purse=account "
     "sample rejected portfolio=accepted reported_at book_at signals reports corrected learner version "
-    "numbered=last_number registry changes check"
+    "numbered=last_number registry changes check absent"
 )
 _OLDER_STATE = {
     "book_at": math.nan,
@@ -67,6 +67,7 @@ _OLDER_STATE = {
     "registry": ((), ()),
     "changes": (),
     "check": None,
+    "absent": None,
 }
 _STATUS_CHANGE = "rows=ids status profit at"
 _VERSION = "number model labels seen features trained_at fit goods period settings lineage "
@@ -99,7 +100,7 @@ STORED = {
     ),
     "SignalLog": Stored("training.signal_log.SignalLog", "parts formats"),
     "State": Stored("policies.saving.SavedState", _STATE, _OLDER_STATE, upgrades.without_unused_model),
-    "PolicyState": Stored("policies.saving.SavedState", f"{_STATE} absent"),
+    "PolicyState": Stored("policies.saving.SavedState", _STATE),
     "Weighing": Stored(
         "training.censoring.CensoringWeights",
         "number time bad weight bads goods reported_at outcomes",

@@ -1,7 +1,7 @@
 """The decorator that all inner loops use.
 
 In those loops, never assign to a slice or a row. numba would compile the error message for unequal shapes, which adds
-two seconds to a first run.
+two seconds to a first run. Arithmetic on whole arrays, and each new kind of `np.full` or `np.zeros`, add tenths.
 """
 
 import time

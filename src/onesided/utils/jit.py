@@ -1,5 +1,6 @@
 """Compiling with numba. Only `compiled` imports this, and not before it must, since numba takes long to load."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -29,6 +30,21 @@ class _TolerantCache(FunctionCache):
             cast(Any, super()).save_overload(sig, data)
 
 
+def _without_collecting(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Pause Python's garbage collector while numba compiles. It would take an eighth of the time, to find little."""
+
+    def paused(signature: Any) -> Any:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return compile(signature)
+        finally:
+            if was_on:
+                gc.enable()
+
+    return paused
+
+
 def jitted(function: Callable[..., Any], *, exact: bool) -> Any:
     fastmath = False if exact else _FAST_MATH
     dispatcher = cast(Any, numba).njit(fastmath=fastmath, error_model="numpy", nogil=True, no_cfunc_wrapper=True)(
@@ -39,6 +55,7 @@ def jitted(function: Callable[..., Any], *, exact: bool) -> Any:
     # Without any cache, a first fit and decision take 6 times as long (18 s against 2.8 s of CPU time).
     with suppress(RuntimeError):  # No folder is writable, as in a read-only container. Each process then compiles.
         dispatcher._cache = cast(Any, _TolerantCache)(function)  # noqa: SLF001
+    dispatcher.compile = _without_collecting(dispatcher.compile)
     return dispatcher
 
 

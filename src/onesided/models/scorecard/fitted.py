@@ -212,5 +212,7 @@ def _scored(
 ) -> tuple[Floats, Integers, Floats, Floats]:
     features, bins = _expanded(inputs, basis, segments)
     linear = weighted_sums(features, weights) + offset
-    tree_logit = walk(_tree_cells(inputs, basis, effects), trees) if len(trees[0]) else np.zeros(len(inputs))
-    return features, bins, linear, linear + tree_logit
+    logit = walk(_tree_cells(inputs, basis, effects), trees)
+    for i in range(len(logit)):
+        logit[i] += linear[i]
+    return features, bins, linear, logit

@@ -216,7 +216,9 @@ def awaited_after(
         for h in range(len(awaited)):
             is_relevant = contains(candidates, segment[h], bins, i) & (position[i] > since[h])
             awaited[h] += is_relevant * weight[i] * evidence[i, size[h]]
-    return np.maximum(awaited, 0)
+    for h in range(len(awaited)):
+        awaited[h] = max(awaited[h], 0.0)
+    return awaited
 
 
 @compiled

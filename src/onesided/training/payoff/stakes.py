@@ -147,6 +147,8 @@ def amounts_in(cases: Cases, name: str, option: float | str, *, strict: bool = T
 @compiled
 def threshold_of(gain: Floats, loss: Floats) -> Floats:
     """The logit of the break-even, ln(loss / gain), clipped to +-100 so that it is finite if either of them is 0."""
-    log_ratio = np.log(np.maximum(loss, 0) + _MIN_STAKE) - np.log(np.maximum(gain, 0) + _MIN_STAKE)
-    bounded: Floats = np.minimum(np.maximum(log_ratio, -100), 100)
-    return bounded
+    threshold = np.empty(len(gain))
+    for i in range(len(gain)):
+        log_ratio = np.log(np.maximum(loss[i], 0.0) + _MIN_STAKE) - np.log(np.maximum(gain[i], 0.0) + _MIN_STAKE)
+        threshold[i] = np.minimum(np.maximum(log_ratio, -100.0), 100.0)
+    return threshold
