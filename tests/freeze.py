@@ -8,6 +8,7 @@ import json
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from scipy.special import expit
 
 import onesided
 from onesided import PLOT, AdOpt, Desk, EpsilonGreedy, FastPLOT, Greedy, LocalPLOT, Network, NeuralUCB
+from onesided.training import thinning
 
 START = dt.date(2024, 1, 1)
 SMALL = Network(hidden=4, optimistic_steps=50)
@@ -135,6 +137,14 @@ def silent(path):
         desk.configure(late_reports="90d")
 
 
+def large(path):
+    """A payments desk that has thinned its store, and called a case back."""
+    with mock.patch.object(thinning, "MOST", 20), Desk.create(path, Greedy(good_after="30d")) as desk:
+        ids = desk.record(loans(300, 0)[0], np.ones(300), at=day(0))
+        desk.observe(ids[:3], [False] * 3, at=day(5))
+        desk.save(path.with_suffix(".saved"))
+
+
 def used(desk):
     """Every kind of entry and event."""
     cases, good = loans(60, 4)
@@ -185,6 +195,7 @@ def freeze(folder):
             }
         (folder / f"{name}.db-lock").unlink(missing_ok=True)
     desks = {"pilot": piloted, "loans": lent, "signed": signed, "appointments": booked, "silent": silent}
+    desks["payments"] = large
     for name, write in desks.items():
         write(folder / f"{name}.desk")
         (folder / f"{name}.desk-lock").unlink(missing_ok=True)

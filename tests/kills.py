@@ -15,7 +15,9 @@ from helpers import loans
 import onesided
 from onesided.desk import calls
 from onesided.desk.desk import session_of
+from onesided.desk.ledger import entries
 from onesided.engine.outcomes import Report
+from onesided.training import thinning
 
 BATCH, BUDGET = 7, 400
 
@@ -23,13 +25,18 @@ BATCH, BUDGET = 7, 400
 def write(address, name, log):
     """Logs each call's answer once it has returned. Explored cases all end badly, to press on the budget."""
     warnings.simplefilter("ignore", onesided.Notice)
+    entries.MAX_REPORTS = 2  # So that kills also fall among the rows of a large load, and around a thinning.
+    thinning.MOST = 100
     with onesided.Desk.open(address) as desk, Path(log).open("a", buffering=1) as file:
+        silent = []
         for batch in range(10**6):
             cases, good = loans(BATCH, seed=[name, batch])
             ids = np.array([f"{name}-{batch}-{i}" for i in range(BATCH)])
             made = desk.decide(cases, ids=ids)
             print(json.dumps({"decided": dict(zip(ids.tolist(), made.accept.tolist(), strict=True))}), file=file)
             taken, turn = ids[made.accept].tolist(), (name + batch) % 12
+            if turn > 3 and turn % 3:
+                silent += ids[made.accept & ~made.explored].tolist()
             if turn % 3 == 0:
                 desk.observe(taken, (good & ~made.explored)[made.accept])
                 print(json.dumps({"observed": taken}), file=file)
@@ -38,6 +45,10 @@ def write(address, name, log):
                 batch_number = session_of(desk).load(calls.observe, report).number
                 desk.reverse(batch_number)
                 print(json.dumps({"reversed": taken}), file=file)
+            elif turn == 2 and silent:
+                desk.observe(silent, [True] * len(silent))
+                print(json.dumps({"observed": silent}), file=file)
+                silent = []
             elif turn == 4:
                 desk.promote(desk.train() if name % 8 == 4 else 1, note=ids[0], force=True)
                 print(json.dumps({"promoted": [ids[0]]}), file=file)
@@ -48,7 +59,8 @@ def write(address, name, log):
 
 def run(address, kills):
     """Returns how many calls of each kind were answered, and raises if anything was lost, doubled or overdrawn."""
-    policy = onesided.FastPLOT(loss=2, budget=BUDGET, incumbent="score > 660", approval=True).fit(*loans(300))
+    policy = onesided.FastPLOT(loss=2, budget=BUDGET, incumbent="score > 660", approval=True, good_after="1y")
+    policy.fit(*loans(300), at="2020-01-01", known_at="2020-06-01")
     onesided.Desk.create(address, policy).close()
     context, rng = multiprocessing.get_context("forkserver"), np.random.default_rng(0)
     context.set_forkserver_preload(["onesided.desk"])

@@ -77,6 +77,22 @@ def test_sample_weights_invent_no_change(seed):
 
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
+def test_an_attack_shows_in_a_history_whose_good_cases_were_sampled():
+    rng = np.random.default_rng(0)
+    day = np.sort(rng.integers(300, size=200_000))
+    shop = rng.choice(list("abcdefghijklmnopqrst"), len(day))
+    good = rng.random(len(day)) > np.where((shop == "a") & (day >= 295), 0.3, 0.005)
+    kept = ~good | (rng.random(len(day)) < 0.02)
+    at = np.datetime64("2024-01-01") + day[kept]
+    policy = onesided.Greedy(loss=20).fit(
+        pl.DataFrame({"shop": shop[kept]}), good[kept], at=at, known_at=at, weights=np.where(good, 50, 1)[kept]
+    )
+    attacked, other = policy.predict_proba([{"shop": "a"}, {"shop": "b"}])[:, 0]
+    assert attacked > 0.08
+    assert other == pytest.approx(0.005, rel=0.6)
+
+
+@pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize("maturity", [None, "360d"])
 def test_a_desk_goes_on_after_its_whole_book_is_erased(maturity, tmp_path):
     book = simulated("early", 900, count=1500)

@@ -24,16 +24,21 @@ from onesided.engine.versions import logged
 from onesided.training.coverage import Coverage, Listed
 from onesided.training.status import Presumed, Reversed, Status, StatusChange, Voided, Withdrawn, status_change
 from onesided.utils.arrays import Objects
-from onesided.utils.errors import InputError, StorageError, notify
+from onesided.utils.errors import InputError, notify
 
 
 def reverse(session: Session, number: Any, by: Any, note: Any, *, dry_run: bool = False) -> Written:
     """Take a batch back by a new entry. The plan's answer is how many cases that changes."""
-    finishing.finish(session.database)
-    return session.load(_plan, number, by, note, dry_run=dry_run)
+    while True:
+        finishing.finish(session.database)
+        written = session.load(_plan, number, by, note, dry_run=dry_run)
+        if written.plan.entry:
+            return written
 
 
 def _plan(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
+    if entries.head(connection).unfinished:  # Another large load has just come, and its rows are needed.
+        return Plan(None)
     _require_reversible(connection, replica, number)
     number = int(number)
     own = entries.events_of(connection, number)
@@ -87,8 +92,6 @@ def _reversal(
 
 
 def _require_reversible(connection: sa.Connection, replica: Replica, number: Any) -> None:
-    if entries.head(connection).unfinished:
-        raise StorageError("Another process is writing a large load. Repeat the call in a moment.")
     valid = isinstance(number, Integral) and not isinstance(number, bool) and 1 <= int(number) <= replica.entry
     kind = connection.scalar(sa.select(ENTRIES.c.kind).where(ENTRIES.c.number == int(number))) if valid else None
     if kind == "reverse":

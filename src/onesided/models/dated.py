@@ -88,20 +88,6 @@ class DatedRows(TrainingRows):
         return self.by_age * self.evidence
 
     @property
-    def design_effect(self) -> float:
-        """The weight that is worth one observation, since a row that stands for ten cases is still only one.
-
-        If only the commoner outcome was sampled, little is lost: it is the rarer one that informs.
-        """
-        bad = self.target == 0
-        bad_rate = self.weight @ bad / max(self.weight.sum(), 1e-9)
-        heaviest_bad = self.weight[bad].max(initial=1)
-        heaviest_other = self.weight[~bad].max(initial=1)
-        if not bad.any() or bad.all():
-            return float(max(heaviest_bad, heaviest_other))
-        return float(heaviest_bad + bad_rate * (heaviest_other - heaviest_bad))
-
-    @property
     def dated(self) -> bool:
         """Whether the rows' dates say more about time than their order does."""
         dates = self.at[thinned(self.at, 500)]

@@ -69,7 +69,7 @@ class Search:
         self._layout = layout
         self._context = context
         self._tuning = tuning
-        self._design_effect = rows.design_effect
+        self._heaviest = float(rows.weight.max(initial=1))
         self._rows = replace(rows, cases=with_codes(rows.cases, context.constraints.special))
         self.timeline = Timeline.of(rows, context, tuning.takeover)
         self._watched = watched or Candidates.of(layout, context.sample)
@@ -161,7 +161,7 @@ class Search:
             origin=origin,
             position=int(self.timeline.now),
         )
-        return Watch(self._watched, SIZES, odds, alarm, self._design_effect), bool(alarmed.any())
+        return Watch(self._watched, SIZES, odds, alarm, self._heaviest), bool(alarmed.any())
 
     def _barred(self) -> Flags:
         """Mark the candidates that may get no spells of their own.
@@ -205,10 +205,34 @@ class Search:
         return scan
 
     def _evidence(self, logit: Floats, shifts: Floats, selected: Rows = slice(None)) -> Floats:
-        """Return each selected row's log likelihood ratio for each shift, times its weight in observations."""
+        """Return each selected row's log likelihood ratio for each shift, given that it came into the sample."""
         rows = self._rows
-        ratios = log_likelihood_ratios(logit[selected], rows.target[selected], rows.odds_ratio[selected], shifts)
-        return ratios * (rows.weight[selected] / self._design_effect)[:, None]
+        logit = logit[selected]
+        ratios = log_likelihood_ratios(logit, rows.target[selected], rows.odds_ratio[selected], shifts)
+        if self._heaviest == 1:
+            return ratios * rows.weight[selected, None]
+        relative_weight, oversampling = (each[selected, None] for each in self._sampling)
+        excess = (oversampling - 1) * rows.shown[selected, None]
+        ratios -= np.log1p(excess * expit(-logit[:, None] - shifts)) - np.log1p(excess * expit(-logit[:, None]))
+        return np.asarray(ratios * relative_weight)
+
+    @cached_property
+    def _sampling(self) -> tuple[Floats, Floats]:
+        """Read the rows as a case-control sample of each period. One that stands for ten cases is one observation.
+
+        Returns each row's weight over that of its like, and how much likelier a bad case of its time was to be kept.
+        """
+        rows = self._rows
+        period = self.timeline.of_row
+        periods = np.arange(len(self.timeline))
+        usual = []
+        for kind in (rows.target == 0, rows.target == 1):
+            total, squares = (np.bincount(period, kind * rows.weight**power, len(periods)) for power in (1, 2))
+            (filled,) = total.nonzero()
+            typical = np.interp(period, filled, squares[filled] / total[filled]) if len(filled) else self._heaviest
+            usual.append(np.broadcast_to(typical, len(rows)))
+        bad, others = usual
+        return rows.weight / np.where(rows.target == 0, bad, others), others / bad
 
     @cached_property
     def _bins(self) -> Integers:

@@ -49,7 +49,8 @@ class Watch:
     Attributes:
         sizes: The size of the change for each column of the odds.
         alarm: For each candidate, the log odds above which a full fit is due.
-        heaviest: The sample weight by which evidence is divided: the fit's design effect, or that of a later row.
+        heaviest: The greatest sample weight of any row. Evidence is divided by it, since one row that stands for ten
+            cases is still only one observation.
     """
 
     candidates: Candidates
