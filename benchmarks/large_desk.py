@@ -4,6 +4,7 @@ python benchmarks/large_desk.py [growth] [load]
 """
 
 import datetime as dt
+import gc
 import http.client
 import json
 import re
@@ -97,6 +98,7 @@ def load(folder):
     with new_desk(path, maturity="12m") as desk:
         taken = grow(desk, 0, 500_000, lambda first: TODAY - dt.timedelta(380 - first // 2000))
     taken[:CHUNK].write_csv(folder / "book.csv")
+    gc.freeze()  # A pause of this process must not count as the service's.
     with subprocess.Popen([*COMMAND, "serve", path, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         try:
             port = int(re.search(r"1:(\d+)", server.stderr.readline())[1])

@@ -72,10 +72,10 @@ def test_an_outcome_that_comes_between_a_rehearsal_and_its_load_is_heeded(loaded
 
     report = calls.read(Report(ids, [True] * len(ids)))
     if good:
-        assert session_of(desk).load(overtaken, report, reports=len(ids)).plan.answer == len(ids) - 1
+        assert session_of(desk).load(overtaken, report, outcomes=len(ids)).plan.answer == len(ids) - 1
     else:
         with pytest.raises(InputError, match="already has another outcome"):
-            session_of(desk).load(overtaken, report, reports=len(ids))
+            session_of(desk).load(overtaken, report, outcomes=len(ids))
     assert rows_written(desk) == (len(ids) if good else 1)
     assert desk.verify() == []
 

@@ -231,6 +231,7 @@ def test_a_saved_policy_has_every_case(desks, tmp_path):
         store = store_of(desk)
         assert store.counts.tolist() == store_of(whole).counts.tolist()
         assert (store["weight"] == 1).all()
+        assert not store.absent
         assert desk.observe(absent_ids(whole, thin, Status.PENDING)[0], False, at=START + timedelta(DAYS)) == 1
 
 
@@ -281,6 +282,84 @@ def test_verify_notices_a_lost_report_on_a_case_that_has_left(desks, tmp_path):
     with closing(sqlite3.connect(tmp_path / "thin.db")) as file, file:
         file.execute("DELETE FROM reports WHERE id = ?", [withdrawn])
     assert any("only in the ledger" in line for line in thin.verify())
+
+
+def small_book(desk, ids, at=START, **more):
+    cases = payments(len(ids), len(ids))[0].with_columns(**more)
+    desk.record(cases, [True] * len(ids), ids=ids, at=at)
+    return cases
+
+
+def amounts_changed_back(desk):
+    cases = payments(100, 0)[0].with_columns(pl.col("amount") + 1)
+    desk.record(cases, [True] * 100, ids=range(100), amount=0.5, at=START)
+    desk.record(None, [True] * 100, ids=range(100), amount=cases["amount"], at=START)
+    small_book(desk, range(100, 400))
+    desk.observe(range(100), [False] * 100, at=START + timedelta(1))
+
+
+def a_column_added(desk):
+    small_book(desk, range(200))
+    desk.configure(features=["risk", "amount", "country"])
+    small_book(desk, range(200, 400), country=pl.lit("NL"))
+    desk.observe([*range(5), *range(200, 205)], [False] * 10, at=START + timedelta(1))
+    store = store_of(desk)
+    assert set(store.cases.column("country")[store.find(list(map(str, range(200, 205))))]) == {"NL"}
+
+
+def a_book_that_closes_most_cases(desk):
+    small_book(desk, range(400))
+    desk.observe(range(370), [True] * 370, as_of=START + timedelta(25), pending_ids=range(370, 395))
+
+
+def a_book_of_an_earlier_date(desk):
+    small_book(desk, range(30))
+    small_book(desk, range(30, 600), at=START + timedelta(9))
+    desk.observe([], [], as_of=START + timedelta(1), pending_ids=range(25), withdraw_missing=True)
+
+
+def wrong_dates_reversed(desk):
+    small_book(desk, range(100), at=START - timedelta(25))
+    desk.reverse(desk.batches()["batch"][-1])
+    small_book(desk, range(100))
+    desk.observe([], [], as_of=START + timedelta(1))
+
+
+def old_cases_recorded_late(desk):
+    desk.observe([], [], as_of=START + timedelta(30))
+    small_book(desk, range(200))
+
+
+def files_that_overlap(desk):
+    cases = payments(600, 0)[0]
+    for start in range(0, 600, 100):
+        rows = [*range(max(start - 20, 0), start + 100)]
+        desk.record(cases[rows], [True] * len(rows), ids=rows, at=START)
+    assert len(store_of(desk)) <= 2000 + thinning.MOST
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        amounts_changed_back,
+        a_column_added,
+        a_book_that_closes_most_cases,
+        a_book_of_an_earlier_date,
+        wrong_dates_reversed,
+        old_cases_recorded_late,
+        files_that_overlap,
+    ],
+)
+def test_awkward_stories_end_as_on_a_desk_that_keeps_every_case(tmp_path, monkeypatch, story):
+    policy = new_policy()
+    with Desk.create(tmp_path / "whole.db", policy) as whole, Desk.create(tmp_path / "thin.db", policy) as thin:
+        story(whole)
+        exact = whole.tables()["months"]
+        monkeypatch.setattr(thinning, "MOST", 40)
+        story(thin)
+        assert_same_books(whole, thin)
+        known = ("good", "bad", "open", "amount", "profit_so_far")
+        assert_frame_equal(thin.tables()["months"].select(known), exact.select(known))
 
 
 def test_the_page_of_a_desk_with_an_audit_says_how_many_good_cases_it_turns_away(tmp_path):

@@ -72,7 +72,7 @@ def columns_of(
     gain, loss = view.payoff.gain_and_loss(cases, strict=False)
     is_absent = accept & ~stored(np.ones(len(store), dtype=bool), False)
     is_as_today = np.isclose(expected_profit(p_good, gain, loss), rows["expected_profit"].to_numpy(), 1e-9, 0)
-    fetched = accepts_among(connection, rows["id"].filter(is_absent & (erased | ~is_as_today)).to_list())
+    fetched = accepts_among(connection, rows["id"].filter(is_absent & (erased | ~is_as_today)).to_list(), store)
     from_ledger = _looking_up(fetched, rows)
     gain = stored(store["gain"], from_ledger(fetched["gain"], gain))
     loss = stored(store["loss"], from_ledger(fetched["loss"], loss))

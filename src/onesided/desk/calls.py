@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -104,7 +105,8 @@ def read(report: Report) -> Outcomes:
 
 def observe(connection: sa.Connection, replica: Replica, report: Outcomes) -> Plan:
     check_times(report, replica)
-    with recalled(connection, replica, [*report.ids.tolist(), *report.reopen], report.listed or ()) as recall:
+    named = [*report.ids.tolist(), *report.reopen]
+    with recalled(connection, replica, named, listed=report.listed or (), until=report.until) as recall:
         events = replica.planner.observe(report)
         plan = report_plan("observe", events, replica)._replace(recall=recall)
     changes = (event for event in events if isinstance(event, Observed | Corrected))
@@ -164,7 +166,8 @@ def signal(connection: sa.Connection, replica: Replica, ids: Any, signals: Any, 
 def recall(connection: sa.Connection, replica: Replica, ids: Sequence[str]) -> Plan:
     """Plan to call cases back ahead of a large load that names them."""
     with recalled(connection, replica, ids) as event:
-        return Plan(Entry("recall", (event,)), [event]) if event else Plan(None)
+        events = [replace(event, ahead=True)] if event else []
+    return Plan(Entry("recall", tuple(events)) if events else None, events)
 
 
 def learn(_: sa.Connection, replica: Replica) -> Plan:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -167,7 +168,7 @@ class Desk:
         """As `Policy.observe`. Returns how many outcomes were new or corrected."""
         require_same_order(ids=ids, good=good, profit=profit, at=at)
         report = calls.read(Report(ids, good, profit, correct, at, as_of, pending_ids, withdraw_missing))
-        return int(self._session.load(calls.observe, report, reports=len(report.ids)).plan.answer)
+        return int(self._session.load(calls.observe, report, outcomes=len(report.ids)).plan.answer)
 
     def signal(self, ids: Any, signals: Any, *, at: Any = None) -> int:
         """As `Policy.signal`. Returns how many signals were not known already."""
@@ -286,6 +287,7 @@ class Desk:
             accepted = recalling.accepted_after(connection, -np.inf) if replica.view.store.absent else []
             with recalling.recalled(connection, replica, accepted):
                 value = packed(replica.policy, registry=registry)
+                value["state"] = replace(value["state"], absent=None)
                 archive.write(path, value, like=self._database.access, **saving.FORMAT)
 
     def explain_decision(self, id: str | int, *, rescore: bool = False) -> dict[str, Any]:

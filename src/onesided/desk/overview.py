@@ -95,9 +95,8 @@ def _overdue(replica: Replica) -> dict[str, Any]:
         return {"overdue": None, "overdue_after_days": None}
     due = replica.present() - (store["maturity"] if np.isnan(replica.view.maturity) else limit)
     overdue = (store["status"] == Status.PENDING) & (store["decided_at"] <= due)
-    absent = store.absent
-    open_and_due = absent.counts(replica.present() - limit) - absent.counts(replica.view.presumed_until)
-    count = np.count_nonzero(overdue) + max(open_and_due[Status.PRESUMED], 0)
+    absent = store.absent.silent_between(replica.view.presumed_until, replica.present() - limit)
+    count = np.count_nonzero(overdue) + absent
     return {"overdue": int(count), "overdue_after_days": limit}
 
 

@@ -30,7 +30,9 @@ class Presumption(NamedTuple):
     def applied_to(self, export: pl.DataFrame) -> pl.DataFrame:
         """Bring the columns `report` and `known_at` up to date."""
         real = pl.col("kind") != "shadow"
-        accepted_at = pl.col("at").filter(real & pl.col("accept")).min().over("id").dt.epoch("us") / MICROSECONDS_A_DAY
+        undone_in = pl.col("entry").filter(pl.col("kind") == "reversal", ~pl.col("accept")).max().fill_null(0)
+        accepts = real & pl.col("accept") & (pl.col("entry") > undone_in)
+        accepted_at = pl.col("at").filter(accepts).first().over("id").dt.epoch("us") / MICROSECONDS_A_DAY
         is_accepted = pl.col("accept").filter(real).last().over("id")
         is_silent = is_accepted & pl.col("good").is_null() & pl.col("report").ne_missing("withdrawal")
         is_presumed = is_silent & (accepted_at <= self.until) & ~pl.col("id").is_in(self.still_open)

@@ -6,6 +6,7 @@ although the cases that get reports are far from a random part of all.
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,18 +32,25 @@ _RESTORED = ("key", "gain", "loss", "exposure", "decided_at", "status", "known_a
 
 @contextmanager
 def recalled(
-    connection: sa.Connection, replica: Replica, ids: Sequence[Any], listed: Sequence[Any] = ()
+    connection: sa.Connection,
+    replica: Replica,
+    ids: Sequence[Any],
+    *,
+    listed: Sequence[str] = (),
+    until: float = np.inf,
 ) -> Iterator[Recalled | None]:
     """Have the store hold these cases during the block. Yields the event that makes that last, if one is needed.
 
-    `listed` are the cases that a report lists as open. If they may be the whole book, every open case is called back.
+    `listed` are the cases that a report lists as open as of `until`. If they may be the whole book, every open case is
+    called back.
     """
     view = replica.view
     if not view.store.absent:
         yield None
         return
     keys = arguments.keys_of([*ids, *listed])
-    if may_be_whole_book(len(listed), view.store.absent.counts(view.presumed_until)[Status.PENDING]):
+    least_waiting = view.store.absent.silent_between(view.presumed_until, until) - len(ids)
+    if may_be_whole_book(len(listed), least_waiting):
         keys += accepted_after(connection, view.presumed_until - 1)
     event = _event_for(connection, replica, keys)
     with view.store.as_if(event):
@@ -80,15 +88,15 @@ def _with_reports(connection: sa.Connection, store: CaseStore, keys: Collection[
     keys = list(filter(journal.can_be_stored, keys))
     known = {row.id for row in entries.rows_of(connection, DECISIONS, keys, "id")}
     spellings = (spelling for key in keys if key not in known for spelling in spellings_of(key))
-    found = accepts_among(connection, known.union(key for key in spellings if key not in store.row_of))
+    found = accepts_among(connection, known.union(key for key in spellings if key not in store.row_of), store)
     for row in entries.rows_of(connection, REPORTS, list(found.row_of)):
         place = found.row_of[row.id]
         found["status"][place], found["profit"][place], found["known_at"][place] = reports.standing_after(row)
     return found
 
 
-def accepts_among(connection: sa.Connection, keys: Collection[str]) -> CaseStore:
-    """Read the accepted cases among these ids from the entries that decided them."""
+def accepts_among(connection: sa.Connection, keys: Collection[str], like: CaseStore) -> CaseStore:
+    """Read the accepted cases among these ids from the entries that decided them, in the columns of another store."""
     columns = ("id", "entry", "kind", "accept", "salt")
     decisions = [row for row in entries.rows_of(connection, DECISIONS, list(keys), *columns) if row.kind != "shadow"]
     in_force = {row.id: row for row in decisions}
@@ -104,6 +112,7 @@ def accepts_among(connection: sa.Connection, keys: Collection[str]) -> CaseStore
                 rows = np.flatnonzero(event.decisions.accept & [key in wanted for key in event.batch.keys])
                 batch = event.batch[rows]
                 amount = event.decisions.amount[rows]
+                batch = replace(batch, cases=batch.cases.select(like.cases.schema))
                 found.add(batch, exposure=batch.exposure, lent=np.where(np.isnan(amount), batch.exposure, amount))
                 wanted.difference_update(batch.keys)
     found["erased"][:] = [not in_force[key].salt for key in found["key"]]

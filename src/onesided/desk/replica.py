@@ -158,7 +158,7 @@ class Replica:
         self.digest = digest
         self.backlog += 1
         if not any(isinstance(event, Decided) for event in applied):
-            self.recalling = any(isinstance(event, Recalled) for event in applied)
+            self.recalling = any(isinstance(event, Recalled) and event.ahead for event in applied)
         for event in applied:
             if isinstance(event, Thinned | Voided):
                 self.fetched = None

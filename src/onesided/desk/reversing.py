@@ -26,19 +26,21 @@ from onesided.training.status import Presumed, Reversed, Status, StatusChange, V
 from onesided.utils.arrays import Objects
 from onesided.utils.errors import InputError, notify
 
+_TRY_AGAIN = Plan(None)
+
 
 def reverse(session: Session, number: Any, by: Any, note: Any, *, dry_run: bool = False) -> Written:
     """Take a batch back by a new entry. The plan's answer is how many cases that changes."""
     while True:
         finishing.finish(session.database)
         written = session.load(_plan, number, by, note, dry_run=dry_run)
-        if written.plan.entry:
+        if written.plan is not _TRY_AGAIN:
             return written
 
 
 def _plan(connection: sa.Connection, replica: Replica, number: Any, by: Any, note: Any) -> Plan:
     if entries.head(connection).unfinished:  # Another large load has just come, and its rows are needed.
-        return Plan(None)
+        return _TRY_AGAIN
     _require_reversible(connection, replica, number)
     number = int(number)
     own = entries.events_of(connection, number)

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from onesided.desk.ledger.database import Database
 from onesided.desk.ledger.entries import Entry, Head
 from onesided.desk.ledger.reports import Reports
 from onesided.desk.replica import Replica
+from onesided.engine.events import Event
 from onesided.models.protocols import Model
 from onesided.policies.saving import MissingModelError
 from onesided.utils.errors import InputError, Notice, StorageError, notify
@@ -83,34 +84,18 @@ class Session:
         *arguments: Any,
         note: Mapping[str, Any] | None = None,
         dry_run: bool = False,
-        reports: int = 0,
+        outcomes: int = 0,
     ) -> Written:
-        """As `write`, with more for the entry's note. A dry run only plans. `reports` counts the call's outcomes."""
+        """As `write`, with more for the entry's note. A dry run only plans. With many `outcomes`, it is rehearsed."""
         with self.lock:
             if dry_run:
-                with self.reading() as (connection, replica), replica.planner.without_learning():
-                    return Written(plan(connection, replica, *arguments), None)
+                return Written(self._dry_run(plan, arguments), None)
             if self._replica is None:  # The slow part of opening must not hold up other writers.
                 self.current()
-            rehearsed = self._rehearsed(plan, *arguments) if reports > entries.MAX_REPORTS else None
-            with self.database.writing() as connection:
-                replica = self.synced(connection, head := entries.head(connection))
-                planned = plan(connection, replica, *arguments)
-                if planned.entry is None:
-                    return Written(planned, None)
-                if note or planned.entry.kind in LOADS:
-                    moves = {"moved": moved(replica.planner.state, planned.events)}
-                    planned.entry.note = {**(planned.entry.note or {}), **(note or {}), **moves}
-                if rehearsed and rehearsed.is_like(planned.entry.reports):
-                    planned.entry.reports = rehearsed
-                if planned.recall:
-                    head = recall = entries.append(connection, head, Entry("recall", (planned.recall,)))
-                head = entries.append(connection, head, planned.entry)
-            self._replica = None
-            if planned.recall:
-                replica.apply([planned.recall], recall.digest)
-            replica.apply(planned.events, head.digest)
-            self._replica = replica
+            rehearsed = self._rehearsed(plan, arguments) if outcomes > entries.MAX_REPORTS else Reports()
+            planned, head = self._commit(plan, arguments, note, rehearsed)
+        if planned.entry is None:
+            return Written(planned, None)
         with suppress(StorageError):  # The call is recorded, and what is left is done by the next that needs it.
             if head.unfinished == head.entry:
                 finishing.write_rows(self.database, head.entry, planned.entry.reports)
@@ -119,30 +104,61 @@ class Session:
                 self.snapshot()
         return Written(planned, head.entry)
 
-    def _rehearsed(self, plan: Callable[..., Plan], *arguments: Any) -> Reports:
+    def _dry_run(self, plan: Callable[..., Plan], arguments: Sequence[Any]) -> Plan:
+        with self.reading() as (connection, replica), replica.planner.without_learning():
+            return plan(connection, replica, *arguments)
+
+    def _rehearsed(self, plan: Callable[..., Plan], arguments: Sequence[Any]) -> Reports:
         """Do the slow parts of a large load ahead of the write lock. They still hold if only decisions come between."""
         finishing.finish(self.database)
         with warnings.catch_warnings(action="ignore", category=Notice):
-            entry, _, _, recall = self.load(plan, *arguments, dry_run=True).plan
+            entry, _, _, recall = self._dry_run(plan, arguments)
         if entry is None:
             return Reports()
         named = [*recall.ids, *recall.facts["key"]] if recall else []
         for start in range(0, len(named), _RECALLED_AT_ONCE):
-            self.write(calls.recall, named[start : start + _RECALLED_AT_ONCE])
-        reports = entry.reports
-        reports.text  # noqa: B018 - It is cached.
-        return reports
+            self._commit(calls.recall, [named[start : start + _RECALLED_AT_ONCE]], None, Reports())
+            finishing.give_way()
+        return entry.reports.prepared()
 
-    def head(self) -> Head:
-        with self.database.reading() as connection:
-            return entries.head(connection)
+    def _commit(
+        self, plan: Callable[..., Plan], arguments: Sequence[Any], note: Mapping[str, Any] | None, rehearsed: Reports
+    ) -> tuple[Plan, Head]:
+        """Plan under the write lock, write the entry, and only then apply its events."""
+        with self.database.writing() as connection:
+            head = entries.head(connection)
+            replica = self.synced(connection, head)
+            planned = plan(connection, replica, *arguments)
+            entry = planned.entry
+            if entry is None:
+                return planned, head
+            if note or entry.kind in LOADS:
+                moves = {"moved": moved(replica.planner.state, planned.events)}
+                entry.note = {**(entry.note or {}), **(note or {}), **moves}
+            if rehearsed.is_like(entry.reports):
+                entry.reports = rehearsed
+            written: list[tuple[Sequence[Event], str]] = []
+            if planned.recall:
+                head = entries.append(connection, head, Entry("recall", (planned.recall,)))
+                written.append(([planned.recall], head.digest))
+            head = entries.append(connection, head, entry)
+            written.append((planned.events, head.digest))
+        self._replica = None
+        for events, digest in written:
+            replica.apply(events, digest)
+        self._replica = replica
+        return planned, head
 
     def thin(self) -> None:
         """Thin the store, if that is due."""
         with self.lock:
             if self._replica and thinning.may_be_due(self._replica):
                 finishing.finish(self.database)
-                self.write(thinning.thin)
+                self._commit(thinning.thin, (), None, Reports())
+
+    def head(self) -> Head:
+        with self.database.reading() as connection:
+            return entries.head(connection)
 
     def snapshot(self, *, closing: bool = False) -> None:
         """Write a snapshot, if one is due."""

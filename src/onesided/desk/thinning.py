@@ -23,7 +23,7 @@ def thin(connection: sa.Connection, replica: Replica) -> Plan:
         return Plan(None)
     if replica.decided_before is None:
         replica.decided_before = entries.events_of(connection, 1)["state"].decided
-    leaving = thinning.may_leave(store, replica.decided_before)
+    leaving = thinning.may_leave(store, replica.decided_before, replica.view.presumed_until)
     replica.staying = int(np.count_nonzero(~leaving))
     if not may_be_due(replica):
         return Plan(None)

@@ -51,7 +51,7 @@ from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import payoff_of, stakes_in
 from onesided.training.snapshot import TrainingSnapshot
-from onesided.training.status import Status, StatusChange
+from onesided.training.status import StatusChange
 from onesided.training.trainer import Trainer, Update
 from onesided.training.version import SETTINGS, ModelVersion
 from onesided.utils.arrays import Floats, expit
@@ -176,7 +176,7 @@ class Planner:
         listing = None
         if report.listed is not None:
             rows = store.find(report.listed)
-            absent = store.absent.counts(self.snapshot().presumed_until)[Status.PENDING]
+            absent = store.absent.silent_between(self.snapshot().presumed_until, until)
             listing, withdrawals = plan_listing(
                 store, rows, changes, until, withdraw=report.withdraw_missing, absent=absent
             )

@@ -127,6 +127,7 @@ class State:
                     store.set_reserved(store.find(ids), True)
                 case Resized(ids, offers):
                     store.resize(store.find(ids), offers)
+                    store["resized"][store.find(ids)] = True
                 case NoLongerExplored(ids):
                     store["explored"][store.find(ids)] = False
                     store.set_reserved(store.find(ids), False)

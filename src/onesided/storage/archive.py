@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import IO, Any
@@ -56,7 +56,9 @@ def _write_zip(file: IO[bytes], index: str, arrays: _Arrays, *, compress: bool, 
         archive.comment = comment
         archive.writestr(_INDEX, index)
         for number, array in arrays.values():
-            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+            name = f"{number}.npy"
+            is_a_models = array.dtype == np.float32  # Those hardly shrink, and a desk's writers would wait for it.
+            with archive.open(zipfile.ZipInfo(name) if is_a_models else name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
@@ -122,8 +124,8 @@ def _pack(value: Any, arrays: _Arrays) -> Any:
             }
         case np.ndarray() if value.dtype == object:
             cells = value.ravel().tolist()
-            distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-            positions = np.fromiter(map(distinct.__getitem__, cells), np.int32, len(cells)).reshape(value.shape)
+            distinct = dict.fromkeys(cells)
+            positions = _positions(cells, distinct).reshape(value.shape)
             plain = {str, int}.issuperset(map(type, distinct))
             return {"values": list(distinct) if plain else _pack(tuple(distinct), arrays), **_pack(positions, arrays)}
         case np.ndarray():
@@ -135,6 +137,13 @@ def _pack(value: Any, arrays: _Arrays) -> Any:
         )
     fields = {stored: getattr(value, attribute) for stored, attribute in STORED[name].attributes.items()}
     return {"class": name, **_pack(fields, arrays)}
+
+
+def _positions(cells: list[Any], distinct: Collection[Any]) -> np.ndarray:
+    if len(distinct) == len(cells):
+        return np.arange(len(cells), dtype=np.int32)
+    position = {cell: number for number, cell in enumerate(distinct)}
+    return np.fromiter(map(position.__getitem__, cells), np.int32, len(cells))
 
 
 def _unpack(packed: Any, member: _Members) -> Any:

@@ -157,7 +157,7 @@ STORED = {
     "Promoted": Stored("engine.events.Promoted", "version"),
     "Registered": Stored("engine.events.Registered", "version"),
     "Reconfigured": Stored("engine.events.Reconfigured", "schema thresholds maturities ageing"),
-    "Recalled": Stored("training.case_store.Recalled", "ids cases facts"),
+    "Recalled": Stored("training.case_store.Recalled", "ids cases facts ahead"),
     "Refitted": Stored("storage.upgrades.OldRefit", "model memory fitted_on", {}, dict),
     "Reopened": Stored("storage.upgrades.OldReopened", "rows status profit at", {}, dict),
     "ReservesReleased": Stored("engine.events.ReservesReleased", "ids"),

@@ -36,11 +36,15 @@ class Absent:
 
     def counts(self, presumed_until: float) -> Integers:
         """How many have each `Status`, if the silent ones that were decided by this time are presumed good."""
-        presumed = self.minutes.searchsorted(presumed_until * _MINUTES_A_DAY, side="right")
         counts = self.reported.copy()
-        counts[Status.PRESUMED] = self.silent[:presumed].sum()
-        counts[Status.PENDING] = self.silent[presumed:].sum()
+        counts[Status.PRESUMED] = self.silent_between(-np.inf, presumed_until)
+        counts[Status.PENDING] = self.silent_between(presumed_until, np.inf)
         return counts
+
+    def silent_between(self, after: float, until: float) -> int:
+        """How many of the silent ones were decided between these times."""
+        start, stop = self.minutes.searchsorted([after * _MINUTES_A_DAY, until * _MINUTES_A_DAY], side="right")
+        return int(self.silent[start:stop].sum())
 
     def plus(self, status: Integers, decided_at: Floats, *, sign: int = 1) -> "Absent":
         """Count these cases in or, with a `sign` of -1, out."""

@@ -44,6 +44,7 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "reported": (np.int64, 0),  # The store's count of reports when its label last changed.
     "reserved": (bool, False),  # Whether its exposure is held against the budget.
     "heard_until": (float, np.nan),  # For an open case that the latest book left out: see `Listed`.
+    "resized": (bool, False),  # Whether its amount has been changed since its decision.
     "erased": (bool, False),  # Whether its cells are gone, so that it teaches nothing.
     # What its cells told of its money, once they are erased: see `Money`.
     "lent": (float, np.nan),
@@ -114,11 +115,13 @@ class Recalled:
     Attributes:
         ids: Those that stood for others too.
         cases, facts: Those that had left the store.
+        ahead: Whether the call is a large load that is still to come, so that the store should not be thinned yet.
     """
 
     ids: Objects
     cases: Cases
     facts: dict[str, NDArray[Any]]
+    ahead: bool = False
 
 
 class CaseStore:
@@ -344,8 +347,8 @@ class CaseStore:
                 del self.row_of[id]
         self._earliest_open = np.fmin.reduce(self["decided_at"][rows[pending]], initial=self._earliest_open)
         self._first_open = int(rows[pending].min(initial=self._first_open))
-        while self._first_open < self._size and status[self._first_open] != Status.PENDING:
-            self._first_open += 1
+        if self._first_open < self._size and status[self._first_open] != Status.PENDING:
+            self._first_open += int(np.append(status[self._first_open :] == Status.PENDING, True).argmax())
 
     def thin(self, weights: Floats) -> None:
         """Give the rows new weights. Those that get 0 leave the store, and count as `absent`."""

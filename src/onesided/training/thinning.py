@@ -15,16 +15,19 @@ _SHUFFLED = 64
 """Each case changes places within this many, so that a pattern in the stream cannot fall in step with the sample."""
 
 
-def may_leave(store: CaseStore, decided_before: int) -> Flags:
+def may_leave(store: CaseStore, decided_before: int, presumed_until: float) -> Flags:
     """Mark the cases that a decision and its latest report describe in full, so that the ledger can give them back.
 
-    `decided_before` is how many cases the policy had decided before the ledger began.
+    Args:
+        decided_before: How many cases the policy had decided before the ledger began.
+        presumed_until: A silent case that was decided by then counts as presumed good as soon as it has left.
     """
     ordinary = (store["position"] > decided_before) & (store["key"] != "") & ~np.isnan(store["decided_at"])
     ordinary &= ~store["explored"] & np.isnan(store["heard_until"])
-    ordinary &= np.isnan(store["requested"]) & (store["share"] == 1) & (store["revaluation"] == 0)
-    in_last_book = (store["status"] == Status.PENDING) & (store["decided_at"] <= store.book_at)
-    ordinary &= ~in_last_book  # The next list of open cases would call them back.
+    ordinary &= np.isnan(store["requested"]) & ~store["resized"] & (store["share"] == 1) & (store["revaluation"] == 0)
+    # The next list of open cases would call back those that were in the last.
+    is_due_or_listed = store["decided_at"] <= np.fmax(store.book_at, presumed_until)
+    ordinary &= ~(is_due_or_listed & (store["status"] == Status.PENDING))
     for rows, _, _ in store.signals.parts:
         ordinary[rows] = False
     return np.asarray(ordinary)

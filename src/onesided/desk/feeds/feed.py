@@ -62,10 +62,10 @@ class Feed:
     def session(self) -> Session:
         return session_of(self.desk)
 
-    def load(self, plan: Callable[..., Plan], *arguments: Any, reports: int = 0) -> Any:
+    def load(self, plan: Callable[..., Plan], *arguments: Any, outcomes: int = 0) -> Any:
         """Carry out a plan as a batch from this file, or only plan it in a dry run. Returns its answer."""
         note = {"file": self.table.name}
-        self.written.append(self.session.load(plan, *arguments, note=note, dry_run=self.dry_run, reports=reports))
+        self.written.append(self.session.load(plan, *arguments, note=note, dry_run=self.dry_run, outcomes=outcomes))
         return self.written[-1].plan.answer
 
     def column(self, option: str) -> pl.Series | None:

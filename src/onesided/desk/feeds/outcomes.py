@@ -64,7 +64,7 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
 
     with (
         feed.session.reading() as (connection, replica),
-        recalled(connection, replica, ids, picked(ids, still_open)),
+        recalled(connection, replica, ids),
     ):
         store = replica.planner.store
         known = _known(connection, store, ids, ended) if loading.ignore_unknown else ended
@@ -95,7 +95,7 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     more = {}
     if loading.signals:
         more["signals"] = feed.load(calls.signal, picked(ids, signalled), cells[signalled], loading.at)
-    new = feed.load(calls.observe, whole, reports=len(rows))
+    new = feed.load(calls.observe, whole, outcomes=len(rows))
     more |= {"reopened": len(reopen)} if reopen else {}
     more |= _missing_counts(feed.written[-1].plan.events, missing)
     counts = {"rows": len(ids), "new": new, "repeated": len(rows) - new, "open": len(still_open)}

@@ -67,7 +67,11 @@ def _is_as_written(column: list[Any], name: str, cells: _Rows) -> bool:
     if column == written:
         return True
     pairs = zip(written, column, strict=True)
-    return all(typed == "" or typed != typed if cell is None else cell == typed for cell, typed in pairs)
+    return all(_is_empty(typed) if cell is None else cell == typed for cell, typed in pairs)
+
+
+def _is_empty(typed: float | str) -> bool:
+    return typed == "" or typed != typed
 
 
 def restored(brief: Brief, rows: _Rows) -> Decided:

@@ -40,7 +40,12 @@ def write_rows(database: Database, number: int, reports: Reports) -> None:
             entries.insert(connection, REPORTS, number, rows[start:stop], start)
             if stop >= len(rows):
                 connection.execute(HEAD.update(), {"unfinished": None})
-        time.sleep(_PAUSE_SECONDS)
+        give_way()
+
+
+def give_way() -> None:
+    """Pause between two transactions, or the lock would be taken again before a waiting writer has woken."""
+    time.sleep(_PAUSE_SECONDS)
 
 
 @contextmanager

@@ -67,6 +67,11 @@ class Reports:
         """The rows as the chain of digests covers them."""
         return chain.text_of_reports(self.rows)
 
+    def prepared(self) -> "Reports":
+        """Build the rows and their text now."""
+        self.text = chain.text_of_reports(self.rows)
+        return self
+
     def is_like(self, other: "Reports") -> bool:
         return len(self.changes) == len(other.changes) and all(map(_are_alike, self.changes, other.changes))
 
