@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -44,15 +45,17 @@ class Access:
             return JSONResponse(
                 {"detail": "Send Authorization: Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
             )
-        host = headers.get("host", "")
-        origin = headers.get("origin")
-        try:
-            ours = is_loopback(urlsplit(f"//{host}").hostname) and origin in (None, f"http://{host}")
-        except ValueError:
-            ours = False
-        return (
-            None if ours else JSONResponse({"detail": "Without a token, Host and Origin must be this machine's."}, 403)
-        )
+        if _is_from_here(headers.get("host", ""), headers.get("origin")):
+            return None
+        return JSONResponse({"detail": "Without a token, Host and Origin must be this machine's."}, 403)
+
+
+@lru_cache(maxsize=16)
+def _is_from_here(host: str, origin: str | None) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname) and origin in (None, f"http://{host}")
+    except ValueError:
+        return False
 
 
 class BodyLimit:

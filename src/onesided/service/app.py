@@ -21,6 +21,7 @@ from onesided.desk.records import Records
 from onesided.engine.outcomes import Report
 from onesided.service import messages
 from onesided.service.access import Access, BodyLimit
+from onesided.service.routing import BodyOnlyRoute
 from onesided.service.writer import Applications, Writer
 from onesided.training.health.feed import FeedHealth
 from onesided.training.health.waves import Wave
@@ -50,6 +51,7 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     registry = prometheus.CollectorRegistry()
     seconds = prometheus.Histogram("onesided_request_seconds", "Waiting and working", ["route"], registry=registry)
     answers = prometheus.Counter("onesided_decisions", "Decisions given, repeats too", ["accept"], registry=registry)
+    answered = {accept: answers.labels(str(accept).lower()) for accept in (False, True)}
     left = prometheus.Gauge("onesided_budget_left", "NaN with no budget", registry=registry)
     too_many = prometheus.Gauge(
         "onesided_reports_too_many_bad", "Segments in a wave of bad outcomes", registry=registry
@@ -84,7 +86,6 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
     for kind, code in ((InputError, 422), (RequestValidationError, 422), (StorageError, 503), (asyncio.QueueFull, 503)):
         app.add_exception_handler(kind, _error_handler(code))
 
-    @app.post("/decisions", response_model=messages.DecisionResponse)
     async def decide(body: decision_request) -> Response:  # type: ignore[valid-type]
         """Decide, and record the decisions. An id that comes again gets its recorded decision."""
         sent: Any = body
@@ -92,8 +93,16 @@ def application(desk: Desk, token: str | None, *, learn_aside: bool = False) -> 
         ids = [one.id for one in sent.applications]
         decisions = await submit("decisions", Applications(cases, ids, sent.at, sent.shadow))
         for decision in decisions:
-            answers.labels(str(decision["accept"]).lower()).inc()
+            answered[decision["accept"]].inc()
         return JSONResponse({"decisions": decisions, "shadow": sent.shadow})
+
+    app.router.add_api_route(
+        "/decisions",
+        decide,
+        methods=["POST"],
+        response_model=messages.DecisionResponse,
+        route_class_override=BodyOnlyRoute,
+    )
 
     @app.post("/records")
     async def record(body: record_request) -> messages.Taken:  # type: ignore[valid-type]

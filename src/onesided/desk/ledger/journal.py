@@ -108,16 +108,20 @@ def _fingerprints(cases: Cases) -> list[str]:
 
     The ledger stores these, so how they are made is part of its format.
     """
+    schema = cases.schema
     fingerprints = []
     for numbers, texts in zip(cases.numbers.tolist(), cases.texts.tolist(), strict=True):
-        filled: list[Any] = [
-            (n, cell + 0.0) for n, cell in zip(cases.schema.numeric, numbers, strict=True) if cell == cell
-        ]
-        for name, cell in zip(cases.schema.textual, texts, strict=True):
-            number = numbers_among([cell]).item() if name in cases.schema.coded else np.nan
-            filled += [(name, number if abs(number) < EXACT_BELOW else fold(cell))] if cell else []
+        filled: list[Any] = [(n, cell + 0.0) for n, cell in zip(schema.numeric, numbers, strict=True) if cell == cell]
+        for name, cell in zip(schema.textual, texts, strict=True):
+            if cell:
+                filled.append((name, _as_code(cell) if name in schema.coded else fold(cell)))
         fingerprints.append(hashlib.blake2b(json.dumps(sorted(filled)).encode(), digest_size=12).hexdigest())
     return fingerprints
+
+
+def _as_code(cell: str) -> float | str:
+    number: float = numbers_among([cell]).item()
+    return number if abs(number) < EXACT_BELOW else fold(cell)
 
 
 def facts_of(decisions: Decisions, at: Any) -> dict[str, list[Any]]:
