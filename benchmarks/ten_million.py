@@ -3,12 +3,11 @@
     python benchmarks/ten_million.py FOLDER                  # builds both desks there once, in 10 GB
     python benchmarks/ten_million.py SMALL LARGE --millions 0.5 2    # two empty PostgreSQL databases, with two services
 
-It reads the memory of the services from /proc, so it needs Linux.
+It reads memory from /proc, so it needs Linux.
 """
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import sys
@@ -29,6 +28,7 @@ from payments import START, new_desk, payments
 import onesided
 
 A_DAY = 50_000
+PARTS = ["times", "serve", "observe", "report", "verify"]
 
 
 def day_of(day):
@@ -60,19 +60,26 @@ def silent_accepts(address, days, count):
         return [each["id"] for each in accepted if all(one["good"] is None for one in each["reports"])][:count]
 
 
+def own_peak(pid):
+    """In megabytes. The figure of `getrusage` would not do, since a new process starts with its parent's."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
 def peak_of(*arguments):
-    """Run a command, and return its peak memory in megabytes and its seconds."""
-    started = time.perf_counter()
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return usage.ru_maxrss / 1024, time.perf_counter() - started
+    """Run a command, and return its peak memory and its seconds."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, own_peak(process.pid))
+            time.sleep(0.02)
+    assert process.returncode == 0, arguments
+    return peak, time.perf_counter() - started
 
 
 def peak_of_family(pid):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    own = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
-    return own + sum(map(peak_of_family, children))
+    return own_peak(pid) + sum(map(peak_of_family, children))
 
 
 def served(address, days, services):
@@ -105,7 +112,7 @@ def observed(address, days, folder):
     return peak_of("observe", address, folder / "chargebacks.csv", "--id", "id", "--bad", "chargeback", "--at", later)
 
 
-def memory(desks, services):
+def memory(desks, services, names):
     with tempfile.TemporaryDirectory() as folder:
         works = {
             "serve": lambda address, days: served(address, days, services),
@@ -113,8 +120,8 @@ def memory(desks, services):
             "report": lambda address, _: peak_of("report", address, Path(folder) / "page.html"),
             "verify": lambda address, _: peak_of("verify", address),
         }
-        for name, work in works.items():
-            (small, soon), (large, late) = (work(*desk) for desk in desks)
+        for name in filter(names.__contains__, works):
+            (small, soon), (large, late) = (works[name](*desk) for desk in desks)
             figures = f"{small:,.0f} MB in {soon:,.0f} s, then {large:,.0f} MB in {late:,.0f} s"
             print(f"{name}: {figures}; ratio {large / small:.2f}", flush=True)
 
@@ -146,7 +153,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("where", nargs="+")
     parser.add_argument("--millions", nargs=2, type=float, default=[1, 10])
-    parser.add_argument("--only", nargs="+", default=["times", "memory"], choices=["build", "times", "memory"])
+    parser.add_argument("--only", nargs="+", default=PARTS, choices=PARTS)
     options = parser.parse_args()
     on_files = len(options.where) == 1
     addresses = [f"{options.where[0]}/{size:g}m.db" for size in options.millions] if on_files else options.where
@@ -158,8 +165,7 @@ def main():
         build(address, days)
     if "times" in options.only:
         times(desks)
-    if "memory" in options.only:
-        memory(desks, services=1 if on_files else 2)
+    memory(desks, 1 if on_files else 2, options.only)
 
 
 if __name__ == "__main__":
