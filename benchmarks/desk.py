@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+import uuid
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from scipy.special import expit
 
 import onesided
 
-CLIENTS, SECONDS = 16, 8
+CLIENTS, SECONDS, ROUNDS = 16, 4, 5
 COMMAND = [sys.executable, "-m", "onesided"]
 
 
@@ -95,16 +96,25 @@ def over_http(folder):
         "bare": [sys.executable, __file__, "bare", folder / "bare.db"],
         "desk": [*COMMAND, "serve", folder / "http.db", "--port", "0"],
     }
-    for name, arguments in servers.items():
-        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                port = int(re.search(r"1:(\d+)", server.stderr.readline())[1])
-                for outcomes in (False, True)[: 1 + (name == "desk")]:
-                    figures = asyncio.run(load(port, outcomes, outcomes))
-                    line = "{:,.0f} a second; median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms"
-                    print(f"{name}{', with outcomes' * outcomes}: {line.format(*figures)}", flush=True)
-            finally:
-                server.terminate()
+    with ExitStack() as stack:
+        ports = {}
+        for name, arguments in servers.items():
+            server = stack.enter_context(subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True))
+            stack.callback(server.terminate)
+            ports[name] = int(re.search(r"1:(\d+)", server.stderr.readline())[1])
+        # They take turns, so that the machine's moods fall on all. In the first round the desk's trainer is starting.
+        runs = {"bare": ("bare", False), "desk": ("desk", False), "desk, with outcomes": ("desk", True)}
+        _, *rounds = (
+            [asyncio.run(load(ports[name], uuid.uuid4().hex[:8], outcomes)) for name, outcomes in runs.values()]
+            for _ in range(1 + ROUNDS)
+        )
+    rounds = np.array(rounds)
+    shares = rounds[..., 0] / rounds[:, :1, 0]
+    line = "{:,.0f} a second; median {:.0f} ms, 99th percentile {:.0f} ms, longest {:.0f} ms"
+    for name, figures, share in zip(runs, np.median(rounds, axis=0), shares.T, strict=True):
+        print(
+            f"{name}: {line.format(*figures)}; {np.median(share):.2f} of bare ({share.min():.2f} to {share.max():.2f})"
+        )
 
 
 def bytes_of_one_decision(folder):
