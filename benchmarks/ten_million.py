@@ -1,6 +1,6 @@
 """A payments desk of ten million decisions against one of a million: peak memory, and the time of single calls.
 
-    python benchmarks/ten_million.py FOLDER                  # builds both desks there once, in 10 GB
+    python benchmarks/ten_million.py FOLDER                  # builds both desks there once, in 9 GB
     python benchmarks/ten_million.py SMALL LARGE --millions 0.5 2    # two empty PostgreSQL databases, with two services
 
 It reads memory from /proc, so it needs Linux.

@@ -141,6 +141,7 @@ def large(path):
     """A payments desk that has thinned its store, and called a case back."""
     with mock.patch.object(thinning, "MOST", 20), Desk.create(path, Greedy(good_after="30d")) as desk:
         ids = desk.record(loans(300, 0)[0], np.ones(300), at=day(0))
+        desk._session._replica.backlog = 10**6  # Only a snapshot holds the totals of the cases that have left.
         desk.observe(ids[:3], [False] * 3, at=day(5))
         desk.save(path.with_suffix(".saved"))
 

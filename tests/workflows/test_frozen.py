@@ -162,6 +162,7 @@ def indexes_in(folder):
     for path in (*folder.glob("**/*.db"), *folder.glob("**/*.desk")):
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as desk:
             archives += [events for (events,) in desk.execute("SELECT events FROM entries")]
+            archives.append(b"".join(data for (data,) in desk.execute("SELECT data FROM snapshot ORDER BY part")))
     return "".join(json.dumps(json.loads(unpacked(content)[0])) for content in archives)
 
 
