@@ -10,6 +10,8 @@ from onesided.desk.ledger import entries
 from onesided.desk.ledger.schema import SNAPSHOT
 
 _PART_BYTES = 2**20
+_PARTS_AS_ONE = 16
+"""Within one transaction no other writer gets a turn, so the parts may be this many times as large."""
 
 
 def read(connection: sa.Connection) -> Any:
@@ -19,19 +21,20 @@ def read(connection: sa.Connection) -> Any:
     return entries.decoded(b"".join(parts), "The snapshot")
 
 
-def write(writing: Callable[[], AbstractContextManager[sa.Connection]], entry: int, value: Any) -> None:
+def write(writing: Callable[[], AbstractContextManager[sa.Connection]], entry: int, value: Any, scale: int = 1) -> None:
     """Store the snapshot as of `entry`, and delete the older ones.
 
     Each part takes a transaction from `writing`, so that other writers get their turns. Part 0 comes last, and
     marks the snapshot as whole.
     """
     data = entries.encoded(value, compress=False)
-    for part in reversed(range(-(-len(data) // _PART_BYTES))):
+    size = scale * _PART_BYTES
+    for part in reversed(range(-(-len(data) // size))):
         with writing() as connection:
-            taken = sa.select(SNAPSHOT.c.part).where(SNAPSHOT.c.entry == entry, SNAPSHOT.c.part == part)
+            taken = sa.select(SNAPSHOT.c.part).where(SNAPSHOT.c.entry == entry, SNAPSHOT.c.part <= part)
             if entries.head(connection).erased > entry or connection.scalar(taken) is not None:
                 return  # It holds erased cells, or another process is writing the same.
-            piece = data[part * _PART_BYTES : (part + 1) * _PART_BYTES]
+            piece = data[part * size : (part + 1) * size]
             connection.execute(SNAPSHOT.insert(), {"entry": entry, "part": part, "data": piece})
             older = connection.execute(sa.select(*SNAPSHOT.c["entry", "part"]).where(SNAPSHOT.c.entry < entry)).all()
     for old, part in older:
@@ -42,4 +45,4 @@ def write(writing: Callable[[], AbstractContextManager[sa.Connection]], entry: i
 def replace_all(connection: sa.Connection, entry: int, value: Any) -> None:
     """Make this the only snapshot, within the caller's transaction."""
     connection.execute(SNAPSHOT.delete())
-    write(lambda: nullcontext(connection), entry, value)
+    write(lambda: nullcontext(connection), entry, value, _PARTS_AS_ONE)
