@@ -85,11 +85,8 @@ def _plan(
     *weights, learned = events
     assert isinstance(learned, Learned)
     overtaken = learned.kind == "level" and planner.state.learner is not parent
-    if (
-        (replica, replica.thinnings) != trained_on
-        or overtaken
-        or planner.trainer.is_outdated(version, planner.snapshot())
-    ):
+    has_other_rows = (replica, replica.thinnings) != trained_on
+    if has_other_rows or overtaken or planner.trainer.is_outdated(version, planner.snapshot()):
         return Plan(None, answer=False)
     number = planner.state.weights.number + 1 if planner.state.weights else 1
     weights = [replace(each, number=number) if isinstance(each, CensoringWeights) else each for each in weights]

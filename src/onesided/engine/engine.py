@@ -16,7 +16,7 @@ from onesided.engine.funding import Funding
 from onesided.engine.guards import Guards, Verdicts
 from onesided.engine.rule import BLOCK, Block, Proposal, Rule
 from onesided.models.protocols import estimate
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff import Payoff, expected_profit
 from onesided.training.payoff.offers import Offers, requests_in, required_request_column, trial_amounts
 from onesided.training.snapshot import TrainingSnapshot

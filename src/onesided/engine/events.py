@@ -13,7 +13,8 @@ from onesided.data.formats import ColumnFormats
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.decisions import Decisions
 from onesided.io.parsing.typed import Style
-from onesided.training.case_store import CaseBatch, Recalled
+from onesided.training.case_batch import CaseBatch
+from onesided.training.case_store import Recalled
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
 from onesided.training.payoff.offers import Offers

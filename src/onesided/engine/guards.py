@@ -23,7 +23,7 @@ from onesided.io.parsing.labels import fold
 from onesided.models.laplace import curvature
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, expit
 from onesided.utils.errors import InputError
 

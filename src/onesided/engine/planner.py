@@ -46,7 +46,8 @@ from onesided.models.capabilities import has_points, has_scorecard, learns_from_
 from onesided.models.protocols import Model, estimate
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
-from onesided.training.case_store import CaseBatch, CaseStore
+from onesided.training.case_batch import CaseBatch
+from onesided.training.case_store import CaseStore
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.payoff import payoff_of, stakes_in

@@ -21,7 +21,7 @@ from onesided.engine.notices import check_empty_cells
 from onesided.engine.planner import Planner
 from onesided.engine.rule import Counts
 from onesided.models.capabilities import has_scorecard
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff import expected_profit, stakes_in
 from onesided.training.payoff.offers import requests_in
 from onesided.training.status import Status

@@ -17,7 +17,7 @@ from onesided.engine.state import State
 from onesided.io.parsing.typed import Style
 from onesided.options.groups import PolicyOptions
 from onesided.options.times import in_days
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff import Payoff, payoff_of, stakes_in
 from onesided.training.version import ModelVersion
 from onesided.utils.arrays import Floats, Objects

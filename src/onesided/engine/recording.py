@@ -11,7 +11,8 @@ from onesided.engine.budget import BudgetAccount, covers
 from onesided.engine.events import Event, Resized
 from onesided.engine.outcomes import plan_overrides
 from onesided.engine.planner import Planner
-from onesided.training.case_store import CaseBatch, CaseStore
+from onesided.training.case_batch import CaseBatch
+from onesided.training.case_store import CaseStore
 from onesided.training.payoff import Stakes
 from onesided.training.payoff.offers import Offers, request_column, requests_in, required_request_column
 from onesided.training.status import Status, StatusChange

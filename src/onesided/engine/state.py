@@ -36,7 +36,8 @@ from onesided.engine.events import (
 )
 from onesided.models.capabilities import learns_from_ages
 from onesided.models.protocols import Model
-from onesided.training.case_store import CaseBatch, CaseStore, Recalled
+from onesided.training.case_batch import CaseBatch
+from onesided.training.case_store import CaseStore, Recalled
 from onesided.training.censoring import CensoringWeights
 from onesided.training.coverage import Listed
 from onesided.training.registry import Registry

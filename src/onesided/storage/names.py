@@ -133,7 +133,7 @@ STORED = {
     "ReservesRestored": Stored("engine.events.ReservesRestored", "ids"),
     "Unpresumed": Stored("training.status.Unpresumed", _STATUS_CHANGE),
     "Arrivals": Stored(
-        "training.case_store.CaseBatch",
+        "training.case_batch.CaseBatch",
         "cases keys gain loss threshold exposure at habits=formats maturity offers",
         {"maturity": None, "offers": None},
     ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, repeat
 from typing import Any
 
@@ -14,11 +14,11 @@ from onesided.data.formats import ColumnFormats
 from onesided.data.ids import ids_respelt
 from onesided.data.sample import Sample
 from onesided.training.absent import Absent
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff.offers import Offers, with_amounts
-from onesided.training.payoff.stakes import Stakes, threshold_of
 from onesided.training.signal_log import SignalLog
 from onesided.training.status import Observed, Presumed, Status, StatusChange, Voided
-from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
+from onesided.utils.arrays import Flags, Floats, Integers, Objects
 from onesided.utils.compiled import compiled_exactly
 from onesided.utils.errors import refuse_rows
 
@@ -51,61 +51,6 @@ _FACTS: dict[str, tuple[Any, Any]] = {
     "share": (float, 1.0),
     "revaluation": (float, 0.0),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class CaseBatch:
-    """The checked cases of one call, with what is at stake in each.
-
-    Attributes:
-        keys: The ids as text.
-        threshold: The logit of the break-even.
-        at: The time of the decision, in days since 1970.
-        formats: How the columns are written, as far as is known with these cases.
-        maturity: Each case's own, in days, if a formula or its term gives one.
-        offers: What the cases get if they are accepted, where that may differ from what they ask for.
-    """
-
-    cases: Cases
-    keys: Objects
-    gain: Floats
-    loss: Floats
-    threshold: Floats
-    exposure: Floats
-    at: Floats
-    formats: ColumnFormats
-    maturity: Floats | None = None
-    offers: Offers | None = None
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    def __getitem__(self, rows: Rows) -> "CaseBatch":
-        return CaseBatch(
-            self.cases[rows],
-            self.keys[rows],
-            self.gain[rows],
-            self.loss[rows],
-            self.threshold[rows],
-            self.exposure[rows],
-            self.at[rows],
-            self.formats,
-            None if self.maturity is None else self.maturity[rows],
-            self.offers and self.offers[rows],
-        )
-
-    @property
-    def stakes(self) -> Stakes:
-        return Stakes(self.gain, self.loss, self.threshold, self.exposure)
-
-    @property
-    def as_offered(self) -> "CaseBatch":
-        """The batch as it would be if each case had asked for what it is offered."""
-        offers = self.offers
-        if offers is None:
-            return self
-        stakes = Stakes(offers.gain, offers.loss, threshold_of(offers.gain, offers.loss), offers.exposure)
-        return replace(self, cases=offers.applied_to(self.cases), **stakes._asdict(), offers=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from onesided.data.constraints import Constraints
 from onesided.data.sample import Sample
 from onesided.models.dated import DatedRows, labels_for
 from onesided.models.protocols import Context, TrainingRows
-from onesided.training.case_store import CaseBatch, CaseStore
+from onesided.training.case_batch import CaseBatch
+from onesided.training.case_store import CaseStore
 from onesided.training.censoring import SLACK, CensoringWeights
 from onesided.training.coverage import Coverage
 from onesided.training.status import Status, StatusChange

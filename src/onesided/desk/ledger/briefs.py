@@ -16,7 +16,7 @@ from onesided.data.formats import ColumnFormats
 from onesided.desk.ledger import journal
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import Decided
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff.offers import Offers
 from onesided.utils.arrays import Flags, Floats
 

@@ -11,7 +11,7 @@ from onesided.data.formulas import abridged
 from onesided.engine.explanations import Explanations
 from onesided.engine.guards import Guards
 from onesided.engine.reasons import Codes
-from onesided.training.case_store import CaseBatch
+from onesided.training.case_batch import CaseBatch
 from onesided.training.payoff.offers import requests_in
 from onesided.utils.arrays import expit
 

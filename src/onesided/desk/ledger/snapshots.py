@@ -10,8 +10,8 @@ from onesided.desk.ledger import entries
 from onesided.desk.ledger.schema import SNAPSHOT
 
 _PART_BYTES = 2**20
-_PARTS_AS_ONE = 16
-"""Within one transaction no other writer gets a turn, so the parts may be this many times as large."""
+_LARGE_PART_BYTES = 2**24
+"""Within one transaction no other writer gets a turn, so small parts would gain nothing."""
 
 
 def read(connection: sa.Connection) -> Any:
@@ -21,14 +21,15 @@ def read(connection: sa.Connection) -> Any:
     return entries.decoded(b"".join(parts), "The snapshot")
 
 
-def write(writing: Callable[[], AbstractContextManager[sa.Connection]], entry: int, value: Any, scale: int = 1) -> None:
+def write(
+    writing: Callable[[], AbstractContextManager[sa.Connection]], entry: int, value: Any, size: int = _PART_BYTES
+) -> None:
     """Store the snapshot as of `entry`, and delete the older ones.
 
     Each part takes a transaction from `writing`, so that other writers get their turns. Part 0 comes last, and
     marks the snapshot as whole.
     """
     data = entries.encoded(value, compress=False)
-    size = scale * _PART_BYTES
     for part in reversed(range(-(-len(data) // size))):
         with writing() as connection:
             taken = sa.select(SNAPSHOT.c.part).where(SNAPSHOT.c.entry == entry, SNAPSHOT.c.part <= part)
@@ -45,4 +46,4 @@ def write(writing: Callable[[], AbstractContextManager[sa.Connection]], entry: i
 def replace_all(connection: sa.Connection, entry: int, value: Any) -> None:
     """Make this the only snapshot, within the caller's transaction."""
     connection.execute(SNAPSHOT.delete())
-    write(lambda: nullcontext(connection), entry, value, _PARTS_AS_ONE)
+    write(lambda: nullcontext(connection), entry, value, _LARGE_PART_BYTES)
