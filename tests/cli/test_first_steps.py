@@ -16,8 +16,8 @@ from helpers import loans
 from onesided.cli import main
 from onesided.io.reading import read
 from onesided.options.groups import ReadOptions
-from onesided.studies.inspecting import starter
-from onesided.studies.starter import settings_text
+from onesided.studies.starter import starter
+from onesided.studies.starter.writing import settings_text
 
 CASES, GOOD = loans(400)
 MADE = np.datetime64("2020-01-01") + np.arange(400)

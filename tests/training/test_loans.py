@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import onesided
 from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, Notice
 from onesided.data.intake import to_cases
-from onesided.studies.inspecting import starter
+from onesided.studies.starter import starter
 from onesided.training.payoff import Loans
 from onesided.training.payoff.repayment import Repayment
 

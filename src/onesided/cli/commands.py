@@ -55,11 +55,25 @@ def _root(
 
 @_command
 @with_flags({"Runs": (groups.RunOptions,)})
-def demo(policy: _Policies = None, report: _Report = None, as_json: JsonFlag = False, **options: Any) -> None:
+def demo(
+    policy: _Policies = None,
+    write: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Only write the book to a new file, to practise on.")
+    ] = None,
+    report: _Report = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
     """See the problem and the cure on a simulated loan book."""
     from onesided.report import writing
-    from onesided.studies import demo
+    from onesided.studies import demo, demo_book
 
+    if write is not None:
+        if policy or report or as_json:
+            raise InputError("--write runs no policy, so it goes without --policy, --report and --json.")
+        count = demo_book.write(write, options["seed"] or 0)
+        print(f"Wrote {count:,} simulated loans to {printable(write)}.")
+        return
     writing.check_target(report)
     shown = demo.demo(policy=policies_named(policy), progress=True, **given(options))
     _show(shown, as_json)
@@ -114,7 +128,8 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show how a file is read, and start a file of settings for it. With --target, also look for leaks."""
-    from onesided.studies.inspecting import inspect, starter
+    from onesided.studies.inspecting import inspect
+    from onesided.studies.starter import starter
     from onesided.utils.files import whole_file
 
     if write_settings is not None and not write_settings.lower().endswith(".toml"):

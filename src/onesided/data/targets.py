@@ -70,6 +70,9 @@ def outcomes_in(table: pl.DataFrame, options: TargetOptions, *, silence_is_good:
     labels = cells.replace_strict({value: float(value in good) for value in counts}, default=None).to_numpy()
     is_open = cells.is_in(list(still_open)).fill_null(False).to_numpy()
     empty = np.isnan(labels) & ~is_open
+    if silence_is_good and not good:  # A status such as "settled" then says no more than an empty cell does.
+        empty |= is_open
+        is_open = np.zeros_like(is_open)
     if silence_is_good and empty.any():
         labels = np.where(empty, 1, labels)
         good = good | {""}

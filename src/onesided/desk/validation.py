@@ -183,11 +183,17 @@ def _verdicts(version: ModelVersion, cases: Cases) -> tuple[Floats, Flags]:
     return expit(logit), version.accepts(cases, logit)
 
 
+def _setting(version: ModelVersion, name: str) -> object:
+    if name in ("gain", "loss") and version.settings.get("interest") is not None:
+        return "from each loan's terms"
+    return "not set" if version.settings[name] is None else version.settings[name]
+
+
 def _differences(old: ModelVersion, new: ModelVersion) -> list[str]:
     found = [
-        f"{name}: {new.settings[name]}, and was {was}"
-        for name, was in old.settings.items()
-        if new.settings[name] != was
+        f"{name}: {_setting(new, name)}, and was {_setting(old, name)}"
+        for name in old.settings
+        if _setting(new, name) != _setting(old, name)
     ]
     found += ["the points are set by hand"] * (has_points(new.model) and new.model.is_set_by_hand)
     found += [f"the column {name} is new" for name in new.features.names if name not in old.features.names]

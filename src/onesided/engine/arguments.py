@@ -29,7 +29,7 @@ def as_list(values: Any, name: str, count: int | None = None) -> list[Any]:
         if values.shape[1] != 1:
             raise InputError(f"{name} must be one column, but it has {values.shape[1]}.")
         values = np.asarray(values)[:, 0]
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray | np.datetime64):
         if values.dtype.kind == "M":  # tolist() would turn times in nanoseconds into integers.
             values = values.astype("datetime64[us]")
         values = values.tolist()

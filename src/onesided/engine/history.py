@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onesided.data.month_dates import not_before
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import HistoryLoaded, RejectionsLoaded, ReportsReceived
+from onesided.engine.outcomes import refuse_positive_losses, vouched_until
 from onesided.engine.planner import Planner
 from onesided.engine.protected import proxies
 from onesided.engine.reserving import reserve_factor
@@ -52,10 +54,13 @@ def state_from_history(
         batch.keys[:] = ""
     status = arguments.outcomes(good, len(batch)).astype(np.int8)
     ended, last_ended = arguments.times(known_at, len(batch), np.nan, "known_at", gaps=True)
+    ended = not_before(ended, batch.at)
     refuse_rows(ended <= batch.at - 1, ended, lambda _, where: f"known_at is before at{where}.", "known_at")
     if len(batch):
         weight = arguments.weights(finished.weights, len(batch), "weights")
-        state.apply(HistoryLoaded(batch, status, ended, arguments.profits(profit, len(batch)), weight))
+        profits = arguments.profits(profit, len(batch))
+        refuse_positive_losses(status, profits)
+        state.apply(HistoryLoaded(batch, status, ended, profits, weight))
 
     batch, _, last_pending = planner.reader.batch(*pending[:3], prefix="pending_", allow_generated=True)
     if len(batch):
@@ -83,7 +88,7 @@ def state_from_history(
     time = float(np.fmax.reduce([last_decided, last_ended, last_pending, state.time]))
     if (store["status"] != Status.PENDING).any():
         until = time if np.isnan(last_ended) else float(np.fmax(last_ended, last_decided))
-        state.apply(ReportsReceived(until))
+        state.apply(ReportsReceived(vouched_until(store, ended, until)))
     store.book_at = time
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
         if not (planner.trainer.maturity or planner.options.term or planner.guessing):

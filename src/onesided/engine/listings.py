@@ -17,6 +17,8 @@ from onesided.utils.errors import InputError, notify
 
 _MIN_SHARE_OF_ALL = 0.1
 _MIN_SHARE_OF_KNOWN = 0.5
+_MAX_GONE = 0.05
+_FEW_GONE = 10
 
 
 def plan_listing(
@@ -46,6 +48,8 @@ def plan_listing(
 
     in_another_part = in_last_book & (store.book_at >= until)  # One book may come as several reports of one date.
     missing = waiting & ~named & ~in_another_part & whole
+    if withdraw:
+        _refuse_part_of_a_book(missing & in_last_book, waiting & in_last_book)
     withdrawn = np.flatnonzero(missing & withdraw)
     stops_ageing = missing & ageing & (not withdraw)
     resumes_ageing = named & ~ageing
@@ -66,6 +70,17 @@ def plan_listing(
         before = (store["heard_until"][rows], store.book_at)
         listing = Listed(store["key"][rows], heard_until, book_at, before)
     return listing, plan_withdrawals(store, withdrawn, np.full(len(withdrawn), until))
+
+
+def _refuse_part_of_a_book(gone: Flags, known: Flags) -> None:
+    """A loan that an earlier book listed was taken up. If many of those are `gone`, the rest of the book is elsewhere."""
+    count = np.count_nonzero(gone)
+    if count > max(_MAX_GONE * np.count_nonzero(known), _FEW_GONE):
+        raise InputError(
+            f"The report leaves out {count:,} open cases that the history or an earlier book listed, so it looks like "
+            "one part of the book, and nothing was recorded. Load the parts without withdraw_missing "
+            "(--withdraw-missing), or withdraw cases by their ids."
+        )
 
 
 def taken_back(store: CaseStore, listing: Listed) -> Listed:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from onesided.data.month_dates import not_before
 from onesided.history.reading import days_of
 from onesided.history.table import Labelled
 from onesided.io.reading import Table
@@ -43,7 +44,7 @@ def dates_in(
     if empty.any():
         raise InputError(f"--date {replay.date!r} is empty in {source.cells.place(rows[empty][0])}.")
     if replay.outcome_date:
-        known = days_of(source, replay.outcome_date)[rows]
+        known = not_before(days_of(source, replay.outcome_date)[rows], date)
         early = (known < date) & ~silent
         if early.any():
             raise InputError(

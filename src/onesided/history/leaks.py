@@ -18,11 +18,14 @@ _BINS = 20
 _MIN_ROWS = 30
 _LEAK_AUC = 0.92
 _SERVICING_AUC = 0.7
-_SERVICING = re.compile(
-    r"pymnt|pmt|payment|paid|recover|settle|prncp|(^|_)rec_|collect|refund|charge.?(off|back)|writ(e|ten).?off"
+_PAYMENT = re.compile(r"pymnt|pmt|payment|paid")
+_AFTERMATH = re.compile(
+    r"recover|received|settle|prncp|tot(al)?.rec(?![a-z])|collect|refund|disput|charge.?(off|back)|writ(e|ten).?off"
 )
-_EARLIER = re.compile(r"prev|prior|past|hist|missed|bureau|monthly|down|ratio|score|method|type")
-"""Names of what happens to a loan after it is made; and words which show that a column is about something else."""
+_EARLIER = re.compile(
+    r"prev|prior|past|hist|missed|bureau|monthly|down|ratio|score|method|type|within|\d.?(mths|months|d)"
+)
+"""Names of what happens to a case after it is accepted; and words which show that a column is about something else."""
 _PURITY_FACTOR = 50
 """A group is pure if its share of exceptions is this many times smaller than the table's."""
 _LARGE_SHARE = 0.3
@@ -94,9 +97,15 @@ def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
     return None
 
 
-def named_like_servicing(name: str) -> bool:
-    """Whether a column is named for what happens to a loan after it is made."""
-    return bool(_SERVICING.search(name.lower())) and not _EARLIER.search(name.lower())
+def named_like_servicing(name: str, *, payments: bool = False) -> bool:
+    """Whether a column is named for what happens to a case later. Among `payments`, a payment is the case itself.
+
+    >>> [named_like_servicing(name) for name in ("total_rec_int", "pub_rec_bankruptcies", "disputes_90d")]
+    [True, False, False]
+    """
+    name = name.lower()
+    later = _AFTERMATH.search(name) or (_PAYMENT.search(name) and not payments)
+    return bool(later) and not _EARLIER.search(name)
 
 
 def _servicing_reason(name: str, cells: NDArray[Any], good: Flags) -> str | None:

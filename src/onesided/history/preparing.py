@@ -27,7 +27,7 @@ from onesided.history.roles import roles_of
 from onesided.history.signals import read_signals
 from onesided.history.stakes import amounts_in, notices_of_units, with_payoff
 from onesided.history.table import Labelled
-from onesided.io.parsing.labels import fold
+from onesided.io.parsing.labels import find, fold
 from onesided.io.reading import Table
 from onesided.options.declare import from_options, option_values
 from onesided.options.groups import (
@@ -123,7 +123,10 @@ def prepared(
     table = with_payoff(table, features, policy, styles)
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
     table = replace(table, today=today)
-    leaks = list(_leak_notices(table, features))
+    vouched_for = {find(name, frame.columns) for name in past.not_a_leak}
+    leaks = list(_leak_notices(table, features, vouched_for))
+    if for_desk:
+        _refuse_leaks(leaks, set(features.names))
     doubt = "These figures may be far too good: a column seems to give the outcome away."
     doubt *= any(notice.code == "leak" for notice in leaks)
     if not for_desk:
@@ -153,7 +156,7 @@ def prepared(
     return Prepared(table, found.reading, hidden, features, notices, doubt)
 
 
-def _leak_notices(table: Labelled, features: Cases) -> Iterator[Notice]:
+def _leak_notices(table: Labelled, features: Cases, vouched_for: set[str]) -> Iterator[Notice]:
     done = table.finished
     reference = table.reference
     if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
@@ -161,6 +164,8 @@ def _leak_notices(table: Labelled, features: Cases) -> Iterator[Notice]:
         reference = cross_fitted(features, table.outcome != 0, None)
     good = table.outcome[done] != 0
     for column, reason, is_id in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
+        if column in vouched_for:
+            continue
         if column in features.names:
             advice = "Unless it belongs in the model, leave it out with --drop."
         elif not is_id:
@@ -168,8 +173,16 @@ def _leak_notices(table: Labelled, features: Cases) -> Iterator[Notice]:
         else:
             continue
         yield Notice(f"Column {column!r} {reason}. {advice}", code="id" if is_id else "leak", data={"column": column})
-    for message in too_good_together(features[done], good, reference[done]):
+    for message in () if vouched_for else too_good_together(features[done], good, reference[done]):
         yield Notice(message, code="leak")
+
+
+def _refuse_leaks(notices: list[Notice], features: set[str]) -> None:
+    """A live model that has learned from a leak would take every new case for good, since none has ended yet."""
+    leaks = [notice for notice in notices if notice.code == "leak" and notice.data.get("column") in features]
+    if leaks:
+        remedy = "If such a column was really known at the time of each decision, say so with --not-a-leak COLUMN."
+        raise InputError("\n".join([*map(str, leaks), remedy]), column=leaks[0].data["column"])
 
 
 def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Reading of a file or a frame into one typed table."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from onesided.io.formats import cells_in
 from onesided.io.parallel import MANY_ROWS, on_all_cores
 from onesided.io.parsing import dates
 from onesided.io.parsing.columns import as_series, kind_of, named_columns, texts_in
-from onesided.io.parsing.labels import find, fold, names_an_id, refuse_repeats, respelled, unified
+from onesided.io.parsing.labels import find, fold, names_an_id, refuse_repeats, respelled, unified, words_of
 from onesided.io.parsing.survey import Kind
 from onesided.io.parsing.typed import Expectations, Style, Typed, check_unit, narrowed, typed
 from onesided.io.writing import unescaped
@@ -24,6 +25,8 @@ from onesided.utils.forks import require_polars_threads
 
 History = tuple[Mapping[str, Kind], Mapping[str, Style]]
 """The kinds of earlier cases' columns, and how they were written."""
+_TERM = re.compile(r"\b(term|tenor|tenure|duration|maturity)\b")
+_NOT_MONTHS = re.compile(r"(day|week|wk|year|yr)s?")
 _NO_HISTORY: History = ({}, {})
 
 
@@ -83,7 +86,17 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     table = read(source, reading, history)
     for notice in table.checked():
         notify("reading", notice)
-    return table.frame
+    return table.frame.with_columns(_terms_as_written(table))
+
+
+def _terms_as_written(table: Table) -> list[pl.Series]:
+    """A loan's term in another unit than months keeps its text, since a frame has no units and 36 would be months."""
+    written = dict(zip(table.found.columns, table.cells.frame, strict=True))
+    return [
+        written[name].alias(name)
+        for name, style in table.found.styles.items()
+        if _TERM.search(words_of(name)) and _NOT_MONTHS.fullmatch(style.unit)
+    ]
 
 
 def read(source: Any, options: ReadOptions, history: History = _NO_HISTORY, verbatim: Collection[str] = ()) -> Table:

@@ -247,6 +247,7 @@ class HistoryOptions(Options):
     """What may come with a table of past cases."""
 
     sample_weight: str | None = text("If the table is a sample: how many cases each row stands for.", "COLUMN")
+    not_a_leak: Any = several("A column that foretells the outcome, but was known at the decision.", "COLUMN")
     signals: Any = anything("A table of early signals on its cases: their id, a date, and any columns.", "FILE")
     signal_date: str | None = text("The signals' column of dates. By default it has the name in --date.", "COLUMN")
 

@@ -1,11 +1,10 @@
-"""A simulated loan book whose old rule shuts out a good segment."""
+"""The `demo` command: the policies on a simulated book whose old rule shuts out a good segment."""
 
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from onesided.data.intake import to_cases
 from onesided.history.hindsight import with_book
@@ -18,12 +17,11 @@ from onesided.policies.building import EVERYONE, build_policies
 from onesided.report import text
 from onesided.studies.books import book_of_run
 from onesided.studies.comparison import Comparison, compare
+from onesided.studies.demo_book import ARRIVING, PAST, PILOT, applicants
 from onesided.studies.results import BacktestResult
 from onesided.studies.stream import Stream
-from onesided.utils.arrays import expit
 from onesided.utils.versions import versions
 
-PAST, ARRIVING, PILOT = 2000, 8000, 100
 GAIN, LOSS, DELAY = 1000, 4000, 200
 _STORY = (
     f"SIMULATED DATA. A lender earns {GAIN:,} on a good loan and loses {LOSS:,} on a bad one. It once lent to "
@@ -102,20 +100,8 @@ def demo(*, policy: Any = None, progress: bool = False, **options: Any) -> DemoR
 
 
 def _simulate(rng: np.random.Generator) -> Labelled:
-    count = PAST + ARRIVING
-    score = rng.normal(660, 60, count).round()
-    income = rng.lognormal(10.7, 0.45, count).round(-2)
-    debt_ratio = rng.beta(2, 5, count).round(2)
-    employment = rng.choice(["salaried", "self-employed", "retired"], count, p=[0.6, 0.3, 0.1])
-    p_good = expit(1.9 + (score - 660) / 70 + 0.7 * np.log(income / 45_000) - 3 * (debt_ratio - 0.29))
-
-    excluded = employment == "self-employed"
-    funded = ~excluded & (score >= 620)
-    pilot = np.flatnonzero(excluded & (score >= 620))[:PILOT]
-    funded[pilot] = True
-    p_good[pilot] = p_good[pilot] * 0.55
-    frame = pl.DataFrame({"score": score, "income": income, "debt_ratio": debt_ratio, "employment": employment})
+    people = applicants(rng)
+    count = len(people.cases)
     stakes = (np.full(count, float(GAIN)), np.full(count, float(LOSS)))
-    return Labelled(
-        np.arange(count), to_cases(frame), 1.0 * (rng.random(count) < p_good), *stakes, p_good, incumbent=funded
-    )
+    cases = to_cases(people.cases)
+    return Labelled(np.arange(count), cases, 1.0 * people.good, *stakes, people.p_good, incumbent=people.funded)

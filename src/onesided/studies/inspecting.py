@@ -10,7 +10,7 @@ import polars as pl
 
 from onesided.data.excluded_columns import excluded_columns
 from onesided.data.targets import outcomes_in
-from onesided.history.leaks import named_like_servicing, suspects, too_good_together
+from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import days_of, read_outcomes, typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.io.parsing.columns import texts_in
@@ -20,8 +20,6 @@ from onesided.io.reading import Table
 from onesided.options.declare import from_options
 from onesided.options.groups import FeatureOptions, TargetOptions
 from onesided.report import text
-from onesided.studies.loan_columns import loan_columns
-from onesided.studies.starter import guesses, settings_text
 from onesided.utils.arrays import thinned
 from onesided.utils.errors import listed
 
@@ -32,13 +30,17 @@ _CONVENTIONS = {",": "decimal comma", "day-first": "day first", "month-first": "
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """How a table was read. With a target, also the count of each of its values and the suspected leaks by column."""
+    """How a table was read. With a target, also the count of each of its values and the suspected leaks by column.
+
+    If a starter file was written, `guessed` has the settings that were guessed, and `leaks` every column that it drops.
+    """
 
     table: Table
     target: str | None = None
     values: dict[str, int] | None = None
     leaks: dict[str, str] | None = None
     leak_notes: tuple[str, ...] = ()
+    guessed: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         cells = self.table.cells
@@ -52,7 +54,8 @@ class Inspection:
             "faults": {name: str(fault) for name, fault in found.faults.items()},
         }
         checked = {"target": self.target, "values": self.values, "leaks": self.leaks, "leak_notes": self.leak_notes}
-        return result | (checked if self.target else {})
+        result |= checked if self.target else {}
+        return result | ({} if self.guessed is None else {"guessed": self.guessed})
 
     def __str__(self) -> str:
         facts = self.to_dict()
@@ -74,7 +77,14 @@ class Inspection:
         if self.values is not None and self.leaks is not None:
             lists[f"Values of {self.target!r}"] = [f"{v or '(empty)'}: {n:,}" for v, n in self.values.items()]
             named = [f"{name} {reason}." for name, reason in self.leaks.items()] or ["No single column stands out."]
-            lists["Likely leaks and ids (the check cannot find every leak)"] = [*named, *self.leak_notes]
+            heading = "Likely leaks and ids"
+            advice = ["To leave out the named: " + shlex.join(f"--drop={name}" for name in self.leaks)]
+            if self.guessed is not None:
+                heading = "Columns that the settings drop"
+            if self.guessed is not None or not self.leaks:
+                advice = []
+            lists[f"{heading} (the check cannot find every leak)"] = [*named, *self.leak_notes, *advice]
+        lists["Settings that were guessed"] = [f"{name}: {value!r}" for name, value in (self.guessed or {}).items()]
         return "\n\n".join(parts + [text.bullets(heading, items) for heading, items in lists.items() if items])
 
     def _column(self, column: pl.Series) -> dict[str, Any]:
@@ -93,32 +103,10 @@ class Inspection:
 
 def inspect(source: Any, options: Mapping[str, Any]) -> Inspection:
     """Read a table and, given a target, look for leaks. Without `good`, its two commonest values are good and bad."""
-    return _inspected(read_outcomes(source, options), options)
+    return inspected(read_outcomes(source, options), options)
 
 
-def starter(source: Any, options: Mapping[str, Any]) -> tuple[Inspection, str]:
-    """Inspect a table with guesses for the options that are missing, and also return a settings file's text."""
-    table = read_outcomes(source, options)
-    guessed = guesses(table, options)
-    assumed = {**options, **guessed}
-    if "good" in guessed:  # Values of unknown meaning are left out of the search for leaks.
-        target = find(assumed["target"], table.found.columns)
-        values = set(texts_in(target, table.found.columns[target].drop_nulls().unique()))
-        assumed["open"] = sorted(values - {"", *guessed["good"], *guessed["bad"]})
-    result = _inspected(table, assumed)
-    seen = _feature_columns(table, assumed)
-    doubt = "is named like a payment or a recovery. Keep it only if it was known then"
-    leaks = {
-        name: doubt for name in table.found.columns if result.target and name in seen and named_like_servicing(name)
-    }
-    leaks |= result.leaks or {}
-    kept = [name for name in table.found.columns if name in seen and name not in leaks]
-    if not options.keys() & {"gain", "loss"}:
-        guessed |= {option: column for option, column in loan_columns(table, kept).items() if option not in options}
-    return result, settings_text(table, options, guessed, leaks, kept)
-
-
-def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
+def inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
     outcome = from_options(TargetOptions, options)
     if outcome.target is None:
         return Inspection(table)
@@ -128,11 +116,11 @@ def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
     values: dict[str, int] = dict(tally.sort(["count", "value"], descending=[True, False]).iter_rows())
     notes = []
     reported = [value for value in values if fold(value) not in NO_VALUE - {"none"}]
-    only_bad = not outcome.good and len(reported) == 1
-    if only_bad:
-        outcome = replace(outcome, bad=outcome.bad or reported)
+    only_bad = not outcome.good and (len(reported) == 1 or bool(outcome.bad and options.get("good_after")))
+    if only_bad and not outcome.bad:
+        outcome = replace(outcome, bad=reported)
         notes.append(f"{listed(reported)} was taken for bad and an empty cell for good, as under --good-after.")
-    elif not outcome.good:
+    elif not (outcome.good or only_bad):
         given = set(map(fold, texts_in(target, [*outcome.bad, *outcome.open]))) | NO_VALUE - {"none"}
         good_value, *rest = [value for value in values if fold(value) not in given] or [""]
         bad = outcome.bad or rest[:1]
@@ -140,7 +128,7 @@ def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
         notes.append(f"With no --good, {good_value!r} was taken for good and {listed(bad)} for bad.")
     labels = outcomes_in(frame, outcome, silence_is_good=only_bad).labels
     (rows,) = (~np.isnan(labels)).nonzero()
-    cases = typed_cases(table, _feature_columns(table, options) - {target})[rows]
+    cases = typed_cases(table, feature_columns(table, options) - {target})[rows]
     good = labels[rows] == 1
     decided = days_of(table, options["date"])[rows] if options.get("date") else None
     leaks = {suspect.column: suspect.reason for suspect in suspects(cases, good, decided)}
@@ -151,12 +139,10 @@ def _inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
         notes += too_good_together(
             others[sampled], good[sampled], reference, "the other columns" if leaks else "the columns"
         )
-    if leaks:
-        notes.append("To leave out the named: " + shlex.join(f"--drop={name}" for name in leaks))
     return Inspection(table, target, dict(list(values.items())[:_MAX_VALUES]), leaks, tuple(notes))
 
 
-def _feature_columns(table: Table, options: Mapping[str, Any]) -> set[str]:
+def feature_columns(table: Table, options: Mapping[str, Any]) -> set[str]:
     """Return the readable columns that a model would see under these options."""
     names = list(table.found.columns)
     shown = from_options(FeatureOptions, options)

@@ -9,6 +9,7 @@ import polars as pl
 
 from onesided.io.parallel import MANY_ROWS, on_all_cores
 from onesided.io.parsing import dates, numbers
+from onesided.io.parsing.labels import fold
 from onesided.io.parsing.survey import Kind, Survey, survey
 from onesided.options.groups import ReadOptions
 from onesided.utils.errors import InputError, RowError
@@ -105,21 +106,24 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 
 def check_unit(values: pl.Series, unit: str, expected: Expectations, result: Typed) -> None:
-    """Record a fault or notice if a column's unit has changed. A spreadsheet holds 0.1065, but exports 10.65%."""
+    """Record a fault if a column's unit may have changed. A spreadsheet holds 0.1065, but exports 10.65%."""
     name = values.name
     before = expected.styles.get(values.name, Style())
     if before.unit == unit or (name not in expected.styles and expected.kinds.get(name) != "number"):
         return
+    remedy = "If the numbers are right as they stand, read the file with --as-number and this column's name."
+    vouched_for = fold(name) in map(fold, expected.options.as_number)
     if before.unit and unit:
-        result.faults[name] = InputError(
-            f"Column {name!r} is in {unit!r}, but the earlier cases were in {before.unit!r}.", column=name
-        )
+        fault = f"is in {unit!r}, but the earlier cases were in {before.unit!r}."
+    elif vouched_for:
+        return
     elif unit and not numbers.is_currency(unit):
-        result.notices[name] = (
-            f"Column {name!r} is in {unit!r}, and the earlier cases had no unit. 5 {unit} is read as 5."
-        )
+        fault = f"is in {unit!r}, but the earlier cases had no unit. Write plain numbers, on their scale. {remedy}"
     elif before.unit == "%" and (values.abs() < 1).all() and (values != 0).any():
-        result.notices[name] = f"Column {name!r} was in percent, and now is all below 1. If 0.05 means 5%, write 5."
+        fault = f"was in percent, and now is all below 1. If 0.05 means 5%, write 5%. {remedy}"
+    else:
+        return
+    result.faults[name] = InputError(f"Column {name!r} {fault}", column=name)
 
 
 def _table_convention(surveys: Mapping[str, Survey], kind: Kind, expected: Expectations) -> str:

@@ -1,50 +1,18 @@
-"""A starter file of settings: guesses at a table's outcome, id and date, and the TOML that puts them to the user."""
+"""The text of a starter file: TOML, with comments on what to check and what to fill in."""
 
-import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import polars as pl
 import tomlkit
 from tomlkit.items import Array, Item
 
-from onesided.io.parsing.columns import texts_in
-from onesided.io.parsing.labels import fold, names_an_id, words_of
-from onesided.io.parsing.survey import NO_VALUE
 from onesided.io.reading import Table
+from onesided.studies.starter.names import column_called, columns_of_kind
+from onesided.studies.starter.outcomes import MAX_STATUSES, VERDICTS, statuses_in
 from onesided.utils.errors import listed, printable
 
-_WIDTH, _MAX_STATUSES = 100, 12
-_VERDICTS = {
-    "good": r"good|paid|repaid|settled in full|legit|legitimate|genuine",
-    "bad": r"bad|lost|loss|unpaid|default(ed)?|fraud(ulent)?|charged? ?(off|back)|writ(e|ten) ?off",
-    "open": r"open|current|active|pending|late|grace|issued",
-}
-_OPPOSITE = {"good": "bad", "bad": "good"}
-_ANSWERS = {"1": True, "true": True, "yes": True, "y": True, "0": False, "false": False, "no": False, "n": False}
-_TARGET_NAME = re.compile(r"^(y|target|label|outcome|class)$")
-_STATUS_NAME = re.compile(r"\b(status|outcome|result|target|label)\b")
-_DECISION_NAME = re.compile(r"^(date|time|timestamp)$|\b(issue|origin|appl|deci|made|start|creat|fund|order|trans)")
-_OTHER_TIME = re.compile(r"\b(prev|previous|prior|past|history|ever|file|first|last|birth|employment|job|account)\b")
-"""Words which show that a column is about something other than this case."""
-
-
-def guesses(table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Guess the id, the date, the target and the meaning of its values, from names. What is in doubt is left out."""
-    columns = {name: column for name, column in table.found.columns.items() if name not in table.found.faults}
-    full = [name for name, column in columns.items() if not column.null_count()]
-    ids = [name for name in full if names_an_id(name) and columns[name].is_unique().all()]
-    dates = [name for name in _dates(table) if name in full and _names(_DECISION_NAME, name)]
-    scores = {name: _target_score(column) for name, column in columns.items()}
-    targets = [name for name, score in scores.items() if score == max(scores.values()) > 1]
-    likely = {"id": ids[:1], "date": dates, "target": targets}
-    found: dict[str, Any] = {key: names[0] for key, names in likely.items() if len(names) == 1 and key not in given}
-    target = fold(given.get("target") or found.get("target", ""))
-    if not given.keys() & _VERDICTS.keys():
-        for column in (column for name, column in columns.items() if fold(name) == target):
-            found |= _meanings(column)
-    return found
+_WIDTH = 100
 
 
 def settings_text(
@@ -63,21 +31,22 @@ def settings_text(
             return [*_comment("CHECK this guess. " * (key in guessed) + meaning), *_assignment(key, left.pop(key))]
         return [*_comment("FILL IN. " * needed + meaning), *(f"# {line}" for line in _assignment(key, example))]
 
-    target = next((c for name, c in table.found.columns.items() if fold(name) == fold(left.get("target", ""))), None)
+    target = column_called(table, left.get("target"))
     if target is None:
-        choices = [name for name, column in table.found.columns.items() if 1 < column.n_unique() <= _MAX_STATUSES]
+        choices = [name for name, column in table.found.columns.items() if 1 < column.n_unique() <= MAX_STATUSES]
         holds = f" These have few values: {listed(choices)}." * bool(choices)
         values = []
         unnamed = []
         unchecked = "FILL IN. Leaks were not looked for. Run inspect again with --target. "
     else:
-        values = _values(target)
+        values = statuses_in(target)
         holds = f" It holds {listed(values)}."
         unchecked = ""
-        named = [value for key in _VERDICTS for value in guessed.get(key, ())]
+        named = [value for key in VERDICTS for value in guessed.get(key, ())]
         unnamed = [value for value in values if value not in named] if named else []
-    only_bad = len(values) == 1
-    dates = f" The dates are {listed(_dates(table))}." * bool(_dates(table))
+    only_bad = len(values) == 1 or "good_after" in left
+    date_columns = columns_of_kind(table, "date")
+    dates = f" The dates are {listed(date_columns)}." * bool(date_columns)
     amount = left.get("amount", "amount")
     is_loan = "interest" in left
     if is_loan:
@@ -88,11 +57,11 @@ def settings_text(
             *entry("profit", "The cash received less the amount. Recoveries are learned from it.", f"paid - {amount}"),
         ]
     else:
+        assumed = " The margin here is only assumed, so put in your own." * ("gain" in guessed)
+        fee = " Add your chargeback fee." * ("loss" in guessed)
         stakes = [
-            *entry(
-                "gain", "What a good case earns: a number or a formula. Default: 1.", f"0.1 * {amount}", needed=True
-            ),
-            *entry("loss", "What a bad case costs, in the same unit. Default: 1.", f"0.5 * {amount}", needed=True),
+            *entry("gain", f"What a good case earns: a number or a formula.{assumed}", f"0.1 * {amount}", needed=True),
+            *entry("loss", f"What a bad case costs, in the same unit.{fee}", f"0.5 * {amount}", needed=True),
         ]
     earlier = left.pop("drop", [])
     dropped = dict.fromkeys([earlier] if isinstance(earlier, str) else earlier, "") | dict(leaks)
@@ -111,9 +80,14 @@ def settings_text(
         [
             *entry("id", "The column that identifies a case. A desk matches outcomes by it."),
             *entry("date", f"The date of each decision.{dates}"),
-            *entry("outcome_date", "The date on which each outcome became known. A backtest then waits for it."),
+            *entry(
+                "outcome_date",
+                "The date on which each outcome became known. A last payment comes some months before a charge-off "
+                "does, so name the date of the charge-off if you have it.",
+            ),
             *entry("maturity", "The longest that a case can take to turn out bad, if you know it.", "36m"),
             *entry("good_after", "If only bad cases report: the age at which a case is good.", "90d", needed=only_bad),
+            *entry("history", "The share of the rows, or the date, from which a backtest starts to decide.", 0.3),
         ],
         [
             *entry("amount", "The sum that is lent or paid out. A budget reserves this much."),
@@ -132,52 +106,6 @@ def settings_text(
         [line for key, value in left.items() for line in _assignment(key, value)],
     ]
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
-
-
-def _names(pattern: re.Pattern[str], name: str) -> bool:
-    return bool(pattern.search(words_of(name))) and not _OTHER_TIME.search(words_of(name))
-
-
-def _dates(table: Table) -> list[str]:
-    return [name for name, kind in table.found.kinds.items() if kind == "date"]
-
-
-def _values(column: pl.Series) -> list[str]:
-    """List a column's distinct values as text, without those that stand for an empty cell."""
-    values = texts_in(column.name, column.drop_nulls().unique().sort())
-    return [value for value in values if value and fold(value) not in NO_VALUE - {"none"}]
-
-
-def _verdict(text: str) -> str | None:
-    """Say whether a status or a column's name means "good", "bad" or "open", or return None if that is unclear.
-
-    >>> [_verdict(text) for text in ("Fully Paid", "not_fully_paid", "Does not qualify. Status:Default", "paid late")]
-    ['good', 'bad', 'bad', None]
-    """
-    words = words_of(text.rpartition(":")[2])
-    found = [verdict for verdict, pattern in _VERDICTS.items() if re.search(rf"\b({pattern})\b", words)]
-    if len(found) != 1 or re.search(r"\b(part|partly|partial|partially)\b", words):
-        return None
-    return _OPPOSITE.get(found[0]) if re.search(r"\b(no|not|non|never)\b", words) else found[0]
-
-
-def _meanings(column: pl.Series) -> dict[str, list[str]]:
-    """Sort a target's values into good, bad and open. It is empty unless there are both good and bad ones."""
-    values = _values(column) if column.n_unique() <= _MAX_STATUSES else []
-    verdicts = {value: _verdict(value) for value in values}
-    yes = _verdict(column.name)
-    if yes in _OPPOSITE and all(fold(value) in _ANSWERS for value in values):
-        verdicts = {value: yes if _ANSWERS[fold(value)] else _OPPOSITE[yes] for value in values}
-    found = {key: named for key in _VERDICTS if (named := [value for value in values if verdicts[value] == key])}
-    return found if found.keys() >= _OPPOSITE.keys() else {}
-
-
-def _target_score(column: pl.Series) -> int:
-    """Weigh the signs that a column is the outcome. A score of 1 is too little to go by."""
-    words = words_of(column.name)
-    if not 1 < column.drop_nulls().n_unique() <= _MAX_STATUSES or _OTHER_TIME.search(words):
-        return 0
-    return 2 * bool(_meanings(column)) + (3 if _TARGET_NAME.search(words) else bool(_STATUS_NAME.search(words)))
 
 
 def _wrapped(text: str, width: int) -> list[str]:
