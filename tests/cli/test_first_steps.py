@@ -1,23 +1,17 @@
-"""What a new user meets first: the help, and the starter file of settings."""
+"""What a new user meets first: the help, and the demo's book."""
 
-import datetime as dt
 import re
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 import surface
 from helpers import loans
+from instalments import cash_flows
 
 from onesided.cli import main
-from onesided.io.reading import read
-from onesided.options.groups import ReadOptions
-from onesided.studies.starter import starter
-from onesided.studies.starter.writing import settings_text
 
 CASES, GOOD = loans(400)
 MADE = np.datetime64("2020-01-01") + np.arange(400)
@@ -52,11 +46,6 @@ def flags_in(text):
     return {flag for line in re.findall(r"^  (--\S+(?: / \S+)?)", text, re.MULTILINE) for flag in line.split(" / ")}
 
 
-def started(table, **options):
-    text = starter(table, options)[1]
-    return tomllib.loads(text), " ".join(text.replace("# ", "").split())
-
-
 def test_the_programs_help_lists_each_command_once_and_starts_with_the_demo(run):
     listed = re.findall(r"^  ([a-z][-a-z]+)  ", run("--help"), re.MULTILINE)
     assert (listed[0], listed[-1], sorted(listed)) == ("demo", "reproduce", sorted(COMMANDS))
@@ -75,94 +64,21 @@ def test_a_hidden_flag_works(run):
     assert "epsilon must be" in run("init", "other.db", "--policy", "epsilon-greedy", "--epsilon", 2, code=2)
 
 
-def test_a_starter_file_serves_a_backtest_and_a_desk_as_it_is(run):
-    run("inspect", "book.csv", "--write-settings", "book.toml")
-    assert tomllib.loads(Path("book.toml").read_text()) == {
-        "target": "state",
-        "good": ["Fully Paid"],
-        "bad": ["Charged Off"],
-        "open": ["Current"],
-        "id": "loan_id",
-        "date": "issue_date",
-        "drop": ["recovered"],
-    }
-    run("backtest", "book.csv", "--settings", "book.toml", "--seeds", 1, "--jobs", 1, "--policy", "greedy")
-    run("init", "desk.db", "--history", "book.csv", "--settings", "book.toml", "--maturity", "1y")
-    new = BOOK[:3].drop("state", "recovered").with_columns(loan_id="B" + pl.col("loan_id"), issue_date=MADE[-3:] + 9)
-    new.write_csv("new.csv")
-    assert run("decide", "desk.db", "new.csv").count("\nBA") == 3
-
-
-def test_a_starter_file_replaces_no_file_and_is_not_written_for_a_table_in_doubt(run):
-    Path("mine.toml").write_text("loss = 4")
-    assert "never overwritten" in run("inspect", "book.csv", "--write-settings", "mine.toml", code=2)
-    assert "must end in .toml" in run("inspect", "book.csv", "--write-settings", "book.csv", code=2)
-    Path("doubt.csv").write_text("made,size\n01/02/2024,1\n03/04/2024,2\n")
-    assert "day-first" in run("inspect", "doubt.csv", "--write-settings", "new.toml", code=2)
-    assert [file.read_text() for file in Path().glob("*.toml")] == ["loss = 4"]
-    run("inspect", "doubt.csv", "--write-settings", "new.toml", "--dates", "day-first")
-    assert tomllib.loads(Path("new.toml").read_text()) == {"date": "made", "dates": "day-first", "drop": []}
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "good"),
-    [
-        ("BAD", (0, 1), ["0"]),
-        ("isFraud", (False, True), ["false"]),
-        ("repaid", ("yes", "no"), ["yes"]),
-        ("not.fully.paid", (0, 1), ["0"]),
-        ("result", ("no default", "default"), ["no default"]),
-        ("status", ("paid", "not paid"), ["paid"]),
-        ("y", (0, 1), None),
-        ("class", (1, 2), None),
-        ("good_bad", (1, 0), "no target"),
-        ("marital_status", ("single", "married"), "no target"),
-    ],
-)
-def test_the_good_value_is_guessed_only_where_words_tell(name, values, good):
-    settings, _ = started(CASES.with_columns(pl.Series(name, np.where(GOOD, *values))))
-    assert (settings.get("good") if settings.get("target") == name else "no target") == good
-
-
-def test_what_is_in_doubt_is_left_to_the_user():
-    settings, text = started(BOOK.with_columns(fraud=pl.int_range(400) % 2, applied=MADE))
-    assert settings == {"id": "loan_id", "drop": []}
-    assert "Leaks were not looked for" in text
-    settings, text = started(BOOK.with_columns(pl.col("state").replace("Current", "Sold")))
-    assert (settings["drop"], "open" in settings) == (["recovered"], False)
-    assert "good, bad or open: 'Sold'" in text
-
-
-def test_a_target_that_only_reports_bad_is_searched_too():
-    table = BOOK.drop("state").with_columns(chargeback=pl.when(pl.Series(~GOOD)).then(pl.lit("fraud")))
-    settings, text = started(table, target="chargeback")
-    assert (settings["drop"], "good" in settings) == (["recovered"], False)
-    assert "FILL IN. If only bad cases report" in text
-
-
-def test_given_options_and_awkward_names_come_back_as_they_were():
-    leak, seen = 'a "b" \\ é\x7f\x1b😀', "c\nloss = 9"
-    options = {"target": "state", "good": ["Charged Off"], "open": ["Current"], "history": dt.date(2020, 3, 1)}
-    options |= {"must_reject": {'too "low"': "score < 1\n"}, "approval": True, "budget": 1e20, "drop": "income"}
-    settings, _ = started(BOOK.rename({"recovered": leak, "score": seen}), **options)
-    assert settings == options | {"id": "loan_id", "date": "issue_date", "drop": ["income", leak]}
-
-
-def test_a_starter_file_holds_only_visible_text():
-    leak = "a\u202e\x9b\u2028\xa0b # [c]"
-    options = {"must_reject": {"x\x1b\x85": "score < 1"}, "ignore": [f"{leak}{i}" for i in range(9)], "id": "a\udcffb"}
-    text = settings_text(read(BOOK, ReadOptions()), options, {}, {leak: f"is like {leak}\nloss = 9"}, [leak])
-    assert all(line.isprintable() for line in text.split("\n"))
-    assert tomllib.loads(text) == options | {"id": "a\ufffdb", "drop": [leak]}
-
-
-@pytest.mark.slow
-def test_the_starter_file_for_lending_club(data):
-    settings, _ = started(data / "lending-club-2007-2011.csv.gz")
-    assert (settings["target"], settings["date"]) == ("loan_status", "issue_d")
-    assert [status.split(":")[-1] for status in settings["good"]] == ["Fully Paid"] * 2
-    assert {"total_pymnt", "recoveries", "last_pymnt_d"} <= set(settings["drop"])
-    assert not {"int_rate", "grade", "annual_inc"} & set(settings["drop"])
+def test_the_demos_book_has_the_cash_that_its_loans_would_bring(run):
+    assert "10,000 simulated loans" in run("demo", "--write", "loans.csv")
+    assert "never overwritten" in run("demo", "--write", "loans.csv", code=2)
+    book = pl.read_csv("loans.csv", try_parse_dates=True)
+    assert book.filter(status="current")["closed"].count() == 0
+    assert book["closed"].max() <= book["issued"].max()
+    for loan in book.filter(pl.col("status") != "current")[::200].iter_rows(named=True):
+        months = round((loan["closed"] - loan["issued"]).days / 30.44)
+        contract = (loan["amount"], loan["rate"], loan["term"])
+        flows = (
+            cash_flows(*contract, months)
+            if loan["status"] == "paid"
+            else cash_flows(*contract, months - 3, recovery=0.1)
+        )
+        assert loan["received"] == pytest.approx(sum(flows), abs=0.01)
 
 
 @pytest.mark.slow

@@ -308,7 +308,7 @@ def test_a_true_number_in_a_workbook_is_never_read_another_way(tmp_path):
 def test_a_unit_or_a_locale_that_changes_is_noticed(file):
     with pytest.warns(Notice, match="line 3 has only '0.12'"):
         column(file, ["10.5%", "0.12"])
-    with pytest.warns(Notice, match="earlier cases had no unit"):
+    with pytest.raises(InputError, match="earlier cases had no unit"):
         read_table(file("rate\n10.5%\n"), like=onesided.Greedy().fit([{"rate": 0.105}], [True]))
     with pytest.warns(Notice, match="It is read as 12.5;"):
         read_table(file("a;b\n12.500;x\n"), like=file("a,b\n1200.5,x\n", "history.csv"))

@@ -96,5 +96,5 @@ def _find(value: Any, column: pl.Series, counts: dict[str, int]) -> str | None:
 
 
 def _tally(counts: dict[str, int], max_shown: int = 12) -> str:
-    shown = [f"{value!r} ({count:,})" for value, count in list(counts.items())[:max_shown]]
+    shown = [f"{repr(value) if value else 'no report'} ({n:,})" for value, n in list(counts.items())[:max_shown]]
     return ", ".join(shown + ["..."] * (len(counts) > max_shown))

@@ -73,7 +73,7 @@ def plan_listing(
 
 
 def _refuse_part_of_a_book(gone: Flags, known: Flags) -> None:
-    """A loan that an earlier book listed was taken up. If many of those are `gone`, the rest of the book is elsewhere."""
+    """A loan that an earlier book listed was taken up. If many are `gone`, the rest of the book is elsewhere."""
     count = np.count_nonzero(gone)
     if count > max(_MAX_GONE * np.count_nonzero(known), _FEW_GONE):
         raise InputError(

@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from onesided.data.month_dates import not_before
+from onesided.data.targets import Outcomes
 from onesided.history.reading import days_of
 from onesided.history.table import Labelled
 from onesided.io.reading import Table
@@ -14,6 +15,7 @@ from onesided.utils.arrays import Flags, Floats, Integers
 from onesided.utils.errors import InputError
 
 _DAY = timedelta(days=1)
+_FEW_TOO_YOUNG = 0.01
 
 
 def check_options(replay: ReplayOptions, policy: PolicyOptions, *, for_desk: bool) -> None:
@@ -31,6 +33,29 @@ def check_options(replay: ReplayOptions, policy: PolicyOptions, *, for_desk: boo
             raise InputError(f"{name} needs --date, the column that says when each case was decided.")
     if replay.outcome_date and replay.delay:
         raise InputError("--outcome-date and --delay both say when outcomes come. Give only one.")
+
+
+def with_silent_goods(source: Table, found: Outcomes, replay: ReplayOptions, policy: PolicyOptions) -> Outcomes:
+    """Take a good status with no date for silence, as with a payment that is "paid" until a chargeback comes."""
+    if not (replay.date and replay.outcome_date):
+        return found
+    known = days_of(source, replay.outcome_date)
+    undated_good = (found.labels == 1) & np.isnan(known)
+    if policy.good_after:
+        return found._replace(empty=found.empty | undated_good)
+
+    decided = days_of(source, replay.date)
+    waits = (known - decided)[(found.labels == 0) & ~np.isnan(known - decided)]
+    if len(waits) and not found.still_open.any() and (undated_good == (found.labels == 1)).all():
+        age = np.nanmax(known) - decided[undated_good]
+        too_young = np.count_nonzero(age < np.median(waits))
+        if too_young > _FEW_TOO_YOUNG * len(age):
+            raise InputError(
+                f"No good case has a date of outcome, and {too_young:,} are younger than the {np.median(waits):,.0f} "
+                "days that a bad outcome typically takes. So good seems to mean only that nothing has been reported "
+                "yet. Say at what age such a case counts as good, as with --good-after 120d."
+            )
+    return found
 
 
 def dates_in(

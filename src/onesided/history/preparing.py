@@ -18,7 +18,7 @@ from onesided.data.units import with_unit
 from onesided.engine.arguments import weights
 from onesided.engine.guards import Guards
 from onesided.engine.protected import proxies
-from onesided.history.dates import check_options, dates_in, notices_of_time
+from onesided.history.dates import check_options, dates_in, notices_of_time, with_silent_goods
 from onesided.history.hindsight import with_book
 from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import typed_cases
@@ -77,6 +77,7 @@ def prepared(
     past = from_options(HistoryOptions, options)
     check_options(replay, policy, for_desk=for_desk)
     found = outcomes_in(frame, outcome, silence_is_good=bool(policy.good_after))
+    found = with_silent_goods(source, found, replay, policy)
     if for_desk and policy.good_after:  # The desk itself presumes a silent case good, once it is old enough.
         labels = np.where(found.empty, np.nan, found.labels)
         found = found._replace(labels=labels, still_open=found.still_open | found.empty)
@@ -131,7 +132,9 @@ def prepared(
     doubt *= any(notice.code == "leak" for notice in leaks)
     if not for_desk:
         timed = bool(replay.outcome_date or (policy.good_after and replay.delay))
-        table = with_book(table, features, policy, styles, timed=timed)
+        leaking = {notice.data.get("column") for notice in leaks if notice.code == "leak"}
+        sound = features.select(features.schema.only(set(features.names) - leaking or features.names))
+        table = with_book(table, sound, policy, styles, timed=timed)
     if weight is not None and not for_desk:
         notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
 

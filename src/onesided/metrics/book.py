@@ -13,15 +13,20 @@ from onesided.metrics.intervals import Z
 from onesided.metrics.performance import Labels
 from onesided.metrics.realised import Realised
 from onesided.metrics.segments import by_size, segments_of
-from onesided.training.payoff import Fixed, Payoff, Stated, expected_profit
+from onesided.training.payoff import Fixed, Loans, Payoff, Stated, expected_profit
 from onesided.training.status import Status, has_ended
 from onesided.training.timing import Curves, Lives, Timing, fit_timing
 from onesided.utils.arrays import Flags, Floats, Integers, Objects, Rows
 
 _PERIOD_SD, _SEGMENT_SD = 0.2, 0.5
 """How far the log odds of one period's cases, and of one explored segment, may differ from the whole book's."""
-_LEAST_TIMING_SD = 0.15
-"""How far the logit of the share that has shown may be off, however many bad outcomes the timing was learned from."""
+_VINTAGE_TIMING_SD = 0.5
+"""How far the logit of the share of bad outcomes that has shown may differ from that of earlier vintages at that age.
+
+On four public books of loans and bookings, its root mean square was 0.3 to 0.9.
+"""
+_PREPAYMENT_SD = 0.1
+"""The share by which the interest that open loans have yet to pay may be off, as borrowers repay sooner or later."""
 _UNDATED_SD = 0.5
 """Without dates, how far the log odds of the open cases may differ from those of the ended ones."""
 
@@ -175,6 +180,14 @@ class Book:
         return self.ended | self.open
 
     @cached_property
+    def is_valued_by_terms(self) -> bool:
+        """Whether these are loans whose real profits were not reported, so that the ended ones count at an average."""
+        if not isinstance(self.payoff, Loans) or not self.ended.any():
+            return False
+        as_stated = np.isclose(self.profit, np.where(self.bad, -self.loss, self.gain), rtol=1e-9, atol=0)
+        return bool(as_stated[self.ended].mean() > 0.5)
+
+    @cached_property
     def dated(self) -> bool:
         return bool(len(self)) and not np.isnan(self.at).any()
 
@@ -240,13 +253,16 @@ class Book:
         """The factor by which being still open, at its age and with its signals, multiplies a case's odds of bad."""
         return self.evidence * (self.curves.odds_ratio(self.age) if self.curves else 1.0)
 
-    def timing_error(self, rows: Flags) -> float:
-        """The standard error in the logit of the share that has shown, for these cases together."""
+    def timing_error(self, rows: Flags, least: float) -> float:
+        """The standard error in the logit of the share that has shown, for these cases together.
+
+        `least` is the part that stays, however many bad outcomes the timing was learned from.
+        """
         if self.timing is None or not rows.any():
             return 0.0
         shown = np.clip(self.shown[rows].mean(), 0.05, 0.95)
         sampling = 1 / (max(self.timing.bads, 1) * shown * (1 - shown))
-        return float(np.sqrt(_LEAST_TIMING_SD**2 + sampling + self.timing.guessed**2))
+        return float(np.sqrt(least**2 + sampling + self.timing.guessed**2))
 
     # What is expected.
 
@@ -293,7 +309,7 @@ class Book:
             Grouping(segments, _SEGMENT_SD),
         ]
         weight = self.weight * self.followed
-        timing_error = self.timing_error(self.followed)
+        timing_error = self.timing_error(self.followed, _VINTAGE_TIMING_SD)
         fit = calibrated(
             self.score, self.bad, self.shown, self.odds_ratio, weight, groupings, timing_error, self.merged
         )
@@ -303,6 +319,9 @@ class Book:
             errors = np.column_stack([errors, np.full(len(self), _UNDATED_SD)])
         sensitivity = errors * (chance * (1 - chance))[:, None]
         forecast = Forecast(fit.risk, chance, if_good, if_bad, sensitivity, np.zeros(len(self)), self.merged)
+        if isinstance(self.payoff, Loans):
+            interest_to_come = (1 - chance) * self._interest_to_come(self.payoff)
+            return replace(forecast, stakes_error=_PREPAYMENT_SD * interest_to_come)
         if not isinstance(self.payoff, Stated):
             return forecast
         # Old vintages may be unlike the new ones, so the interval reaches the profit at the stakes as stated.
@@ -314,6 +333,8 @@ class Book:
         (rows,) = (self.open & ~self.erased).nonzero()
         gain = self.gain.copy()
         loss = self.loss.copy()
+        # If the loans that ended early count at the lifetime average, so must those that last, or the sum is too high.
+        rows = rows[:0] if self.is_valued_by_terms else rows
         left = self.payoff.if_still_open(self.cases[rows], self.age[rows]) if self.payoff and len(rows) else None
         if self.payoff and left:
             gain[rows], loss[rows] = self.payoff.fixed(self.cases.schema).stakes_at(self.share[rows], *left)
@@ -321,6 +342,13 @@ class Book:
             gain *= self.realised.gain.at(self.age)
             loss *= self.realised.loss.at(self.age)
         return gain[self.open], loss[self.open]
+
+    def _interest_to_come(self, loans: Loans) -> Floats:
+        """What each open loan is expected to be worth beyond its value if it were repaid today."""
+        (rows,) = (self.open & ~self.erased).nonzero()
+        to_come = np.zeros(len(self))
+        to_come[rows] = self.share[rows] * loans.interest_to_come(self.cases[rows], self.age[rows])
+        return to_come
 
     def labels(self, since: float = np.nan) -> Labels:
         """The outcomes as a weighted sample on which the estimates of the time can be judged fairly.

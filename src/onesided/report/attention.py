@@ -9,6 +9,7 @@ from onesided.metrics.stability import SCORE
 from onesided.report.sections import drifted_columns, rows_of
 
 FOUR_FIFTHS = 0.8
+NO_PROFITS = "No real profits were given (--profit), so all money is estimated from the loans' terms."
 _MISCALIBRATION = 1.2
 _MAX_NAMES = 3
 

@@ -57,8 +57,9 @@ def _budget(view: PolicyView, status: Mapping[str, Any], words: Wording) -> str:
         budget = money(status["budget"])
         cap = f"A budget of {budget} caps the net loss on explored accepts, and {money(status['budget_left'])} is left."
     return (
-        f"{cap} Those that are open reserve {money(view.account.reserved)}. Those that have ended count as a loss of "
-        f"{money(view.account.lost)}, and at their worst had lost {money(view.account.worst)}."
+        f"{cap} Those that are open reserve {money(view.account.reserved)}. Those that have ended use up "
+        f"{money(view.account.lost)}, which is their losses less the profits that came after those. "
+        f"At its highest that was {money(view.account.worst)}."
     )
 
 

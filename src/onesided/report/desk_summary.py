@@ -22,6 +22,8 @@ def answer(book: Book | None, tables: Tables, status: Mapping[str, Any], words: 
     whole = outcomes(book, book.accept)
     pilot = rows_of(tables, "pilot")
     headline = " ".join([_on_book(whole, words), *_on_pilot(pilot, words)])
+    if book.is_valued_by_terms:
+        headline = f"{headline} {attention.NO_PROFITS}"
     figures = list(_figures(book, whole, tables, status, words))
     return Answer(headline, figures, _chart(tables, words), findings)
 
@@ -80,7 +82,7 @@ def _figures(
     yield KeyFigure("Accepted", accepted, f"of {book.count():,} {words.applications}, {period}")
     if whole["profit"] is None:
         return
-    yield _money("Expected final profit", whole, words)
+    yield _money("Expected final profit", whole, words, book)
     so_far = f"So far {whole['bad_so_far']:,} bad, with {whole['open']:,} open" if whole["open"] else ""
     yield KeyFigure(
         "Expected final bad rate", text.share(whole["bad_rate"]), span(whole, "bad_rate", text.share), so_far
@@ -88,23 +90,24 @@ def _figures(
 
     explored = outcomes(book, book.explored)
     if explored["profit"] is not None:
-        yield _money(f"Expected profit of the pilot's {explored['cases']:,} {words.accepts}", explored, words)
+        yield _money(f"Expected profit of the pilot's {explored['cases']:,} {words.accepts}", explored, words, book)
     beyond = rows_of(tables, "beyond_rule")
     if beyond:
         still_open = sum(row["open_amount"] for row in beyond)
         uncapped = sum(row["open_amount"] for row in beyond if not row["capped"] or status["budget"] is None)
         label = "Outstanding beyond today's rule" if book.rule else "Outstanding on trials"
         budget = "" if status["budget"] is None else f"{words.round_money(status['budget_left'])} of the budget is left"
-        cap = f"{words.round_money(uncapped)} has no cap" if uncapped else "all within the budget"
+        cap = f"no budget caps {words.round_money(uncapped)} of it" if uncapped else "all within the budget"
         yield KeyFigure(label, words.round_money(still_open), cap, budget)
 
 
-def _money(label: str, figures: Mapping[str, Any], words: Wording) -> KeyFigure:
+def _money(label: str, figures: Mapping[str, Any], words: Wording, book: Book) -> KeyFigure:
     so_far = f"So far {words.round_money(figures['profit_so_far'])}, as bad ones end first"
     if figures["profit_so_far"] >= figures["profit"] or not figures["bad_so_far"]:
         so_far = f"So far {words.round_money(figures['profit_so_far'])}"
     ends = span(figures, "profit", words.round_money)
-    return KeyFigure(label, words.round_money(figures["profit"]), ends, so_far if figures["open"] else "")
+    knows_so_far = figures["open"] and not book.is_valued_by_terms
+    return KeyFigure(label, words.round_money(figures["profit"]), ends, so_far if knows_so_far else "")
 
 
 def _chart(tables: Tables, words: Wording) -> Chart | None:

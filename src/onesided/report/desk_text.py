@@ -68,7 +68,10 @@ def status(facts: Mapping[str, Any]) -> str:
             ]
             for band in facts["calibration"]
         ]
-        parts.append(text.table(["Outcomes", "Predicted good", "Truly good"], bands, left=()))
+        parts.append(
+            "Calibration, on a sample of the accepts. An open case counts as the part of its life that has passed."
+        )
+        parts.append(text.table(["Cases ended", "Predicted good", "Truly good"], bands, left=()))
     drifted = [f"{name} (stability index {index:.2f})" for name, index in facts["drifted"].items()]
     return "\n\n".join([*parts, text.bullets("Columns whose recent values have drifted", drifted or ["None found."])])
 
@@ -119,8 +122,8 @@ def _money(expected_profit: float | None, loan: Mapping[str, Any] | None) -> str
     if loan["break_even_rate"] is None:
         return f"{said} No rate would have made it pay."
     return (
-        f"{said} It would just break even at {loan['break_even_rate']:.2%} a year. That is a floor at the present "
-        "risk, and no advice on price."
+        f"{said} It would just break even at {loan['break_even_rate']:.2%} a year. That assumes the same risk, "
+        "though a dearer loan is harder to repay."
     )
 
 

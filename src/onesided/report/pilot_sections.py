@@ -94,7 +94,7 @@ def _exploring(tables: Tables, words: Wording) -> Iterator[Any]:
             "Final profit",
             "On ended cases",
             "Lost on bad",
-            "Stated loss of open ones",
+            "Loss if all open ones fail",
         ]
         yield text.Table(header, cells)
 

@@ -107,10 +107,15 @@ def _ranking(tables: Tables, knows_all: bool) -> Iterator[Any]:
         for row in rows
     ]
     among = "all cases, accepted or not" if knows_all else "the accepted cases"
-    ageing = " Open ones count as far as they have aged." if rows[-1]["open"] else ""
+    ageing = ""
+    if rows[-1]["open"]:
+        ageing = (
+            " The last column scales each period's own bad outcomes up to the end of its life. For a young period "
+            "that is rougher than the final bad rate, which also draws on the other periods."
+        )
     yield f"Each estimate was made before its outcome. The figures, with 95% intervals, cover {among}.{ageing}"
     yield text.Table(
-        ["Decided in", "Outcomes", "Gini", "KS", "Predicted bad", "Heading for" if ageing else "Actual bad"], cells
+        ["Decided in", "Outcomes", "Gini", "KS", "Predicted bad", "Bad, scaled up" if ageing else "Actual bad"], cells
     )
     bands = [
         {"predicted": row["predicted_good"], "good_rate": [row[f"good_rate{end}"] for end in ("", "_low", "_high")]}

@@ -130,7 +130,7 @@ def _earnings(result: Figures, first: str, rival: str) -> Iterator[str]:
             yield f"Its model alone gives about {money(gap.mean - added.mean)} of the difference."
         luck = ", which could be luck" * (added.within_noise is not False)
         effect = f"did not pay: it cost {money(-added.mean)}" if added.mean <= 0 else f"adds {money(added.mean)}"
-        yield f"Against that model alone, trying cases that it doubts, to learn from them, {effect}{luck}."
+        yield f"Exploring, which means accepting doubtful cases in order to learn from them, {effect}{luck}."
 
 
 def _losses(result: Figures, first: str) -> Iterator[str]:
@@ -155,6 +155,10 @@ def _losses(result: Figures, first: str) -> Iterator[str]:
 
 
 def _attention(result: Figures, first: str, rival: str, words: Wording) -> Iterator[str]:
+    if result.whole and result.whole.is_valued_by_terms:
+        yield attention.NO_PROFITS
+    if result.origin and not len(result.origin.history):
+        yield "Every policy started with no history, and so lost much at first. If you have one, pass --history 0.3."
     yield from attention.in_tables(result.tables())
     gap = result.difference(EVERYONE, first).mean
     if rival != EVERYONE and gap > 0:
@@ -163,7 +167,8 @@ def _attention(result: Figures, first: str, rival: str, words: Wording) -> Itera
             f"{words.accepts} cannot show how those that were really declined would do."
         )
     if result.notices:
-        yield "There are notes on the file: see Warnings, at the end."
+        others = " More are under Warnings, at the end." * (len(result.notices) > 1)
+        yield result.notices[0] + others
 
 
 def limits(result: Figures) -> list[str]:

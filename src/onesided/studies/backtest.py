@@ -39,8 +39,8 @@ _RUN_ONLY_OPTIONS |= {
     name for group in (RunOptions, ReportOptions, ModelOptions, *rules.ALL) for name in option_names(group)
 }
 _LIMITS = (
-    "Every loan in a past book is one that the old lender accepted. The book cannot show how the applicants "
-    "whom that lender turned away would have done, so it cannot show what lending to them is worth.",
+    "Every case in a past book is one that was accepted. The book cannot show how those that were turned away "
+    "would have done, so it cannot show what accepting them is worth.",
     "The check for columns that give the outcome away looks at one column at a time, and cannot catch every "
     "leak. Drop each column that was not known at the time of the decision.",
 )

@@ -22,7 +22,9 @@ def setting(name: str, reading: str, table: Labelled, stream: Stream, policy: Po
 def _money(table: Labelled, policy: Policy) -> list[str]:
     stakes = stakes_of(table)
     low, high = (text.share(stakes[f"{end}_break_even"]) for end in ("lowest", "highest"))
-    sentences = [f"{_stakes(policy)}: break-even {low if low == high else f'{low} to {high}'}."]
+    sentences = [
+        f"{_stakes(policy)}, so accepting pays from a P(good) of {low if low == high else f'{low} to {high}'}."
+    ]
     if table.profit is not None:
         shown = {key: text.amount(value, abs(value or 0)) for key, value in stakes.items()}
         source = "stated" if policy.interest is None else "expected"

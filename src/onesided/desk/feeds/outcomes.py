@@ -47,10 +47,14 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     """Report the file's outcomes, and the cases that it lists as open. Those may bring signals."""
     ids = feed.ids
     frame = feed.table.frame
+    dates = feed.optional("outcome_date")
     statuses = _statuses(feed)
+    if dates is not None and feed.session.current().policy.good_after:
+        # A payment is "paid" until a chargeback comes, so without a date of its own that status is only silence.
+        reported = zip(statuses.good, dates.is_null(), strict=True)
+        statuses = statuses._replace(good=[None if good and undated else good for good, undated in reported])
     ended = [i for i, good in enumerate(statuses.good) if good is not None or i in statuses.unnamed]
     still_open = sorted(set(range(len(ids))) - set(ended))
-    dates = feed.optional("outcome_date")
     formula = from_options(ProfitOptions, feed.options).profit
     profit = parse(str(formula), tuple(frame.columns)) if formula else None
     if profit and "profit" not in feed.given and _lists_only_bad(feed):

@@ -26,8 +26,6 @@ def starter(source: Any, given: Mapping[str, Any]) -> tuple[Inspection, str]:
     for guess in (id_column, decision_date, outcome, timing, money):
         found = guess(table, {**guessed, **given})
         guessed |= {name: value for name, value in found.items() if name not in given}
-    if "good_after" in guessed and "good" in guessed:  # A payment that is "paid" has only had no chargeback yet.
-        guessed["open"] = [*guessed.pop("good"), *guessed.get("open", ())]
     if "target" in guessed | dict(given) and "history" not in given:
         guessed["history"] = _HISTORY
 

@@ -111,6 +111,15 @@ class Loans(Payoff):
         contracts = self.contracts(cases, strict=False)
         return self._valued(contracts, amount, self._upfront(cases, strict=False), days[:, None] / MONTH)
 
+    def interest_to_come(self, cases: Cases, days: Floats) -> Floats:
+        """How much more a good loan of this age is worth on average than if it were repaid today."""
+        amount = amounts_in(cases, "amount", self.amount, strict=False)
+        contracts = self.contracts(cases, strict=False)
+        age = np.minimum(days[:, None] / MONTH, contracts.term)
+        if_repaid_now = amount * contracts.worth(age, contracts.balance(age), age, self.cost_of_funds)[:, 0]
+        gain, _ = self._valued(contracts, amount, np.zeros(len(cases)), age)
+        return np.asarray(gain - if_repaid_now)
+
     def _valued(
         self, contracts: Contracts, amount: Floats, upfront: Floats, age: Floats | None = None
     ) -> tuple[Floats, Floats]:
