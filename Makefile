@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/onesided demo
 
 quick: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not thorough"
 
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -18,8 +18,8 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 4
 
-# The quick tests on the lower bounds in pyproject.toml. Old libraries use what their own dependencies have since
-# deprecated, and numba's versions would overwrite each other's cache.
+# All but the slow tests, on the lower bounds in pyproject.toml. Old libraries use what their own dependencies have
+# since deprecated, and numba's versions would overwrite each other's cache.
 oldest: $(OLDEST)/installed
 	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/numba $(OLDEST)/bin/pytest -n auto --maxprocesses 4 -m "not slow" \
 		-W ignore::DeprecationWarning

@@ -35,7 +35,7 @@ def init(run, address, *more, **expected):
 
 
 def test_from_a_history_to_a_months_export(run, address):
-    assert "'refund' gives the outcome away" in init(run, "leaky.db").err
+    assert "'refund' gives the outcome away" in init(run, "leaky.db", code=2).err
     assert (
         init(run, address, "--drop", "refund", "--rejected", "new.csv").out
         == "Finished: 380, pending: 20, rejected: 40.\n"
@@ -167,6 +167,7 @@ def test_the_commands_take_the_users_own_model_by_name(run, tmp_path, monkeypatc
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.thorough
 def test_output_that_does_not_fit_is_a_clear_failure(run, unbuffered):
     init(run, "desk.db", "--drop", "refund")
     with Path("/dev/full").open("w") as full:
@@ -183,6 +184,7 @@ def test_the_outcome_cannot_be_added_as_a_column(run):
     assert "must not see it" in run("configure", "desk.db", "--add-column", "Status", code=2).err
 
 
+@pytest.mark.thorough
 def test_a_small_file_gets_the_librarys_decisions_without_compiled_code(run):
     init(run, "desk.db", "--drop", "refund")
     with onesided.Desk.open("desk.db") as desk:

@@ -111,9 +111,9 @@ def test_what_is_in_doubt_is_left_to_the_user():
 
 def test_a_target_that_only_reports_bad_is_searched_too():
     table = BOOK.drop("state").with_columns(chargeback=pl.when(pl.Series(~GOOD)).then(pl.lit("fraud")))
-    settings, text = started(table, target="chargeback")
+    settings, _ = started(table, target="chargeback")
     assert (settings["drop"], "good" in settings) == (["recovered"], False)
-    assert "FILL IN. If only bad cases report" in text
+    assert (settings["bad"], settings["good_after"]) == (["fraud"], "120d")
 
 
 def test_given_options_and_awkward_names_come_back_as_they_were():

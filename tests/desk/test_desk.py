@@ -25,7 +25,6 @@ from onesided import (
     InputError,
     LocalPLOT,
     NeuralUCB,
-    Notice,
     StorageError,
     agreement,
 )
@@ -61,6 +60,7 @@ POLICIES = {
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.thorough
 def test_a_desk_that_keeps_reopening_decides_as_a_policy_in_memory(name, address, monkeypatch):
     monkeypatch.setattr(replica, "_MIN_BACKLOG", 40)
     rng, policy = np.random.default_rng(0), POLICIES[name]().fit(PAST[:150], REPAID[:150])
@@ -156,7 +156,7 @@ def test_a_mistyped_year_or_sign_is_not_taken_in_silence(tmp_path):
         with pytest.raises(InputError, match="in the future"):
             Desk.create(tmp_path / "other.db", FastPLOT().fit(PAST, REPAID, known_at="2962-12-01"))
         assert desk.budget_left == 0
-        with pytest.warns(Notice, match="correct them to negative"):
+        with pytest.raises(InputError, match="as a negative profit"):
             desk.observe(first, False, profit=3)
         with pytest.raises(InputError, match="in the future"):
             desk.observe(second, False, at=dt.date.today() + dt.timedelta(60))

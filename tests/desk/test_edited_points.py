@@ -52,6 +52,7 @@ def test_a_table_that_comes_back_unchanged_scores_as_before(run, name):
 
 
 @pytest.mark.parametrize("written", [CARD, CARD.replace(",", ";").replace(".", ",").upper()])
+@pytest.mark.thorough
 def test_an_edited_table_is_a_candidate_that_decides_once_promoted_and_stays_as_signed(address, tmp_path, written):
     fitted, cases = policy()
     (tmp_path / "card.csv").write_text(written)
@@ -102,6 +103,7 @@ def test_points_that_are_left_empty_are_fitted(tmp_path):
         ("value,points", "value,score", "There is no column 'points'"),
     ],
 )
+@pytest.mark.thorough
 def test_a_faulty_table_is_refused_by_row(tmp_path, old, new, message):
     fitted, _ = policy()
     (tmp_path / "card.csv").write_text(CARD.replace(old, new))
@@ -200,6 +202,7 @@ def test_a_new_versions_page_leads_with_a_test_out_of_time(tmp_path):
     assert "It ranks clearly worse than on its own training data" in page
 
 
+@pytest.mark.thorough
 def test_without_dates_the_page_leads_with_cases_held_out_until_later_outcomes_are_enough(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(6000, 40))

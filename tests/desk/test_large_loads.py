@@ -36,6 +36,7 @@ def rows_written(desk):
 
 
 @pytest.mark.parametrize("reader", ["to_frame", "batches", "verify", "tables", "reverse", "explain_decision"])
+@pytest.mark.thorough
 def test_a_load_that_is_cut_off_among_its_rows_counts_wholly(loaded, address, monkeypatch, reader):
     desk, ids = loaded
     pauses = []

@@ -29,6 +29,7 @@ POLICIES = {
 
 
 @pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.thorough
 def test_a_value_leaves_every_model_with_its_last_case_and_other_scores_stay(name, tmp_path):
     path, others = tmp_path / "desk.db", PAYMENTS.filter(PAYER > 0)[:200]
     with Desk.create(path, POLICIES[name]().fit(PAYMENTS, PAID, ids=IDS)) as desk:
@@ -90,6 +91,7 @@ def swap(path, other, table, column, condition):
 
 @pytest.mark.parametrize("erased", [None, "before", "after"])
 @pytest.mark.parametrize("where", [("versions", "model", "version = 2"), ("entries", "events", "number = 2")])
+@pytest.mark.thorough
 def test_verify_notices_a_swapped_model_also_across_an_erasure(where, erased, tmp_path):
     for name, good in (("desk.db", PAID), ("other.db", ~PAID)):
         with Desk.create(tmp_path / name, FastPLOT(approval=True).fit(PAYMENTS, good, ids=IDS)) as desk:

@@ -126,6 +126,7 @@ def test_a_withdrawn_explored_accept_is_taken_up_only_within_the_budget(tmp_path
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.thorough
 def test_no_order_of_verbs_puts_more_than_the_budget_at_risk(seed, tmp_path):
     """A plain model of the promise: what explored cases have lost, plus all that they still can, fits the budget."""
     rng, budget, now, options = np.random.default_rng(seed), 60, -800, {"good_after": "30d"} if seed % 2 else {}
@@ -190,6 +191,7 @@ def test_no_order_of_verbs_puts_more_than_the_budget_at_risk(seed, tmp_path):
         "UPDATE versions SET summary = '{}'",
     ],
 )
+@pytest.mark.thorough
 def test_verify_notices_any_changed_row(change, address):
     with new(address) as desk:
         made = desk.decide(CASES[:20])
@@ -231,6 +233,7 @@ def everything_in(address):
 
 
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.thorough
 def test_erased_cells_are_nowhere_and_all_else_stays(own, address):
     def marked(cases, prefix):
         return cases.with_columns(

@@ -104,6 +104,7 @@ def assert_same_books(whole, thin):
     assert thin.verify() == []
 
 
+@pytest.mark.thorough
 def test_the_sample_stands_for_the_whole_book(desks):
     whole, thin = desks
     store = store_of(thin)
@@ -128,6 +129,7 @@ def test_each_row_keeps_its_weight_on_average_and_each_period_keeps_its_total():
     assert draws[:, 405::2].sum(axis=1) == pytest.approx(800, rel=0.35)
 
 
+@pytest.mark.thorough
 def test_a_case_that_has_left_takes_every_verb(desks):
     whole, thin = desks
     late, *_ = absent_ids(whole, thin, Status.PRESUMED)
@@ -148,6 +150,7 @@ def test_a_case_that_has_left_takes_every_verb(desks):
     assert_same_books(whole, thin)
 
 
+@pytest.mark.thorough
 def test_reported_cases_may_leave_too_and_a_repeat_or_a_refusal_changes_nothing(desks, monkeypatch):
     whole, thin = desks
     ids = absent_ids(whole, thin, Status.PENDING)[:1000]
@@ -168,6 +171,7 @@ def test_reported_cases_may_leave_too_and_a_repeat_or_a_refusal_changes_nothing(
     assert_same_books(whole, thin)
 
 
+@pytest.mark.thorough
 def test_a_whole_book_reaches_the_open_cases_that_have_left_and_a_short_list_is_none(desks):
     whole, thin = desks
     store = store_of(whole)
@@ -188,6 +192,7 @@ def test_a_longer_wait_reopens_cases_that_have_left(desks):
     assert desks[1].to_frame().filter(report="presumed").height == theirs["presumed_good"]
 
 
+@pytest.mark.thorough
 def test_the_report_keeps_counts_and_money_exact_through_new_stakes_and_an_erasure(desks, monkeypatch):
     whole, thin = desks
     gone = absent_ids(whole, thin, Status.PRESUMED)[:200]
@@ -350,6 +355,7 @@ def files_that_overlap(desk):
         files_that_overlap,
     ],
 )
+@pytest.mark.thorough
 def test_awkward_stories_end_as_on_a_desk_that_keeps_every_case(tmp_path, monkeypatch, story):
     policy = new_policy()
     with Desk.create(tmp_path / "whole.db", policy) as whole, Desk.create(tmp_path / "thin.db", policy) as thin:

@@ -59,6 +59,7 @@ def test_a_decline_says_so_and_gives_the_models_reasons(options, said):
 
 
 @pytest.mark.parametrize("target", [0.06, 0.12])
+@pytest.mark.thorough
 def test_the_real_bad_rate_ends_near_the_target(target):
     policy, outcomes = FastPLOT(max_bad_rate=target).fit(*HISTORY), []
     for seed in range(1, 31):

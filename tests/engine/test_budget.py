@@ -23,6 +23,7 @@ def sized(rng, count):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.thorough
 def test_no_hostile_history_overdraws_the_budget(seed, tmp_path):
     """An account kept here, case by case, is held against the promise."""
     rng, budget, monthly = np.random.default_rng(seed), 50, seed % 2

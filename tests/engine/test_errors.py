@@ -47,6 +47,7 @@ def test_a_desk_counts_rows_in_the_whole_call_though_some_are_repeats(tmp_path):
     assert caught.value.rows == (3,)
 
 
+@pytest.mark.thorough
 def test_a_damaged_cache_of_compiled_code_is_only_compiled_again(tmp_path):
     script = "import numpy, onesided.models.laplace as m; print(m.curvature(numpy.zeros(1))[0])"
     for _ in range(2):

@@ -162,6 +162,7 @@ jobs = 1
 """
 
 
+@pytest.mark.thorough
 def test_one_file_of_settings_serves_the_backtest_and_the_policy(tmp_path):
     (path := tmp_path / "lending.toml").write_text(SETTINGS, encoding="utf-8-sig", newline="\r\n")
     TABLE.write_csv(tmp_path / "loans.csv")

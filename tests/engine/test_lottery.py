@@ -39,6 +39,7 @@ def lender(**options):
     return FastPLOT(**stakes, **options).fit(applicants(800, 0, "office"), np.arange(800) % 10 > 0)
 
 
+@pytest.mark.thorough
 def test_p_accept_is_how_often_a_case_is_accepted_whatever_its_size_or_place():
     fitted = lender(budget=100_000)
     cases = applicants(60, 1, "builder")
@@ -76,6 +77,7 @@ def test_a_case_that_is_not_worth_a_try_keeps_a_small_chance_unless_it_is_below_
 
 
 @pytest.mark.parametrize("a_call", [1, 30])
+@pytest.mark.thorough
 def test_under_a_pace_the_chances_follow_it(a_call):
     policy = lender(budget=300_000, budget_pace="120d", trial_amount=1000)
     tried = np.zeros(4)

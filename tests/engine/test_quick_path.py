@@ -109,6 +109,7 @@ def answer(policy, case, **more):
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize(("kind", "name"), [*((FastPLOT, name) for name in SETTINGS), (Greedy, "plain")])
+@pytest.mark.thorough
 def test_both_paths_give_the_same_decisions_errors_and_notices(kind, name, planned):
     (cases, good), rng = book(1000), np.random.default_rng(len(name))
     history = {"at": DAY - dt.timedelta(400), "known_at": DAY - dt.timedelta(200)}

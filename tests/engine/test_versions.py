@@ -67,6 +67,7 @@ def test_an_approved_blank_model_makes_every_accept_an_explored_one(model):
 
 
 @pytest.mark.parametrize("make", [FastPLOT, Greedy])
+@pytest.mark.thorough
 def test_under_approval_a_segment_that_proves_bad_is_not_explored_again(make):
     policy = make(loss=2, approval=True, incumbent="region != 'east'", budget=1e6).fit(PAST, REPAID)
     cases, good = loans(4000, 3)
@@ -95,6 +96,7 @@ def test_every_automatic_version_scores_again_and_a_small_one_takes_little_room(
 
 
 @pytest.mark.parametrize("approval", [False, True])
+@pytest.mark.thorough
 def test_a_desk_scores_each_decision_again_to_the_same_figure(approval, address):
     book = dated_loans(900)
     with Desk.create(address, FastPLOT(maturity="12m", approval=approval, budget=1000)) as desk:
@@ -188,6 +190,7 @@ def lease(desk, until):
 
 
 @pytest.mark.parametrize("maturity", [None, "30d"])
+@pytest.mark.thorough
 def test_while_a_trainer_holds_the_lease_no_call_fits_and_its_versions_replay_exactly(maturity, address, monkeypatch):
     day = lambda n: dt.date(2024, 1, 1) + dt.timedelta(n)  # noqa: E731
     policy = FastPLOT(loss=2, maturity=maturity).fit(PAST, REPAID, at=day(-40), known_at=day(-20))

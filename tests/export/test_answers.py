@@ -67,11 +67,13 @@ def assert_answers(found, table):
             assert results[name].to_list() == answers[name].to_list(), name
 
 
+@pytest.mark.thorough
 def test_the_query_gives_the_answers(database, policy, table):
     assert_answers(database.results(policy, table), table)
 
 
 @pytest.mark.parametrize("make_policy", [with_rules, *ODD])
+@pytest.mark.thorough
 def test_the_pmml_gives_the_answers(evaluate_pmml, make_policy):
     policy = make_policy()
     table = policy.to_test_cases("pmml")

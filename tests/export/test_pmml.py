@@ -51,6 +51,7 @@ def test_points_and_reasons_are_the_librarys(evaluate_pmml, scale):
     assert [codes_of(found)[row] for row in compared] == [why.codes[row] for row in compared]
 
 
+@pytest.mark.thorough
 def test_an_odd_category_gets_the_librarys_points_or_none(evaluate_pmml):
     policy = fitted()
     rng = np.random.default_rng(0)

@@ -108,6 +108,7 @@ def test_a_stale_score_in_the_table_decides_nothing(database, boosted):
 @pytest.mark.parametrize(
     "rule", ["kind == True", "kind in (-1, 2)", "kind != 'NORTH'", "kind >= 'north'", "kind == '02'"]
 )
+@pytest.mark.thorough
 def test_odd_spellings_are_read_as_the_library_reads_them(database, rule):
     kinds = ["2.0", "north ", "NORTH", "-1", "true", "Ärztin", ".", None]
     cases, rng = pl.DataFrame({"kind": kinds * 150}), np.random.default_rng(0)

@@ -58,6 +58,7 @@ def truth_of(rule, case):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.thorough
 def test_each_rule_holds_where_it_does_in_the_library(database, seed):
     rng = np.random.default_rng(seed)
     rules = {f"rule {k}": random_rule(rng, rng.integers(3)) for k in range(80)}
@@ -122,6 +123,7 @@ def decided_alone(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.thorough
 def test_each_decision_is_the_librarys_or_none(database, seed):
     policy, explained = decided_alone(seed)
     found = database.results(policy, cases_for(seed))

@@ -219,6 +219,7 @@ def workbook(path, cell):
 
 
 @pytest.mark.parametrize("stored", [0, ""])
+@pytest.mark.thorough
 def test_formulas_that_were_never_calculated_are_named(stored, tmp_path):
     path = workbook(tmp_path / "a.xlsx", lambda sheet, row: sheet.write_formula(row, 1, "=2*A2", None, stored))
     with pytest.warns(Notice, match="formula .* in 3 cells, such as B2"):
@@ -231,6 +232,7 @@ def test_calculated_formulas_and_a_far_formatted_cell_pass_unremarked(tmp_path):
 
 
 @pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA"])
+@pytest.mark.thorough
 def test_any_error_cell_is_empty(error, tmp_path):
     results = [None, 2, "#REF!", 6]
     path = workbook(tmp_path / "a.xlsx", lambda sheet, row: sheet.write_formula(row, 1, "=1", None, results[row]))

@@ -336,7 +336,7 @@ def test_the_historys_conventions_carry_over(file, tmp_path):
     assert read_table(american, like=policy).row(0) == (12_500, "A1", dt.date(2024, 2, 13), 5.5)
     with pytest.raises(InputError, match="'Amount' must hold numbers, but line 2 has 'a lot'"):
         policy.decide(file("Amount;branch;opened;rate\na lot;A1;01/02/2024;5%\n"))
-    with pytest.warns(Notice, match="was in percent"):
+    with pytest.raises(InputError, match="was in percent"):
         policy.decide(file("Amount;branch;opened;rate\n5;A1;01/02/2024;0,05\n"))
 
 
@@ -357,6 +357,7 @@ def test_ids_that_we_write_stay_text_and_read_back(file):
     assert to_csv(pl.DataFrame({"=name": [-1.5]})) == "'=name\n-1.5\n"
 
 
+@pytest.mark.thorough
 def test_every_real_table_loads_as_it_stands(data):
     shapes = {
         "adult.data.gz": (32_561, 15),

@@ -70,6 +70,7 @@ def test_a_random_table_in_a_random_dialect_reads_back(first_seed, tmp_path):
         assert read_table(tmp_path / "a.csv").to_dicts() == rows, (seed, content)
 
 
+@pytest.mark.thorough
 def test_a_file_reads_the_same_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(scanner, "_PIECE", 40)
     for seed in range(40):

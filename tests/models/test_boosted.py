@@ -29,6 +29,7 @@ def p_good(policy, cases):
     return policy.predict_proba(cases)[:, 1]
 
 
+@pytest.mark.thorough
 def test_it_passes_the_public_checks():
     assert "contributions add up to the logit" in onesided.check_model(BoostedScorecard())
 

@@ -38,6 +38,7 @@ def as_pandas(frame):
 @parametrize_with_checks(
     [BoostedClassifier(), ScorecardClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
+@pytest.mark.thorough
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -30,6 +30,7 @@ def assert_monotone(policy, cases, name, sign, grid):
 
 @MODELS
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough
 def test_p_good_never_moves_against_a_constraint_after_any_update(model, seed):
     rng = np.random.default_rng(seed)
     policy = FastPLOT(model=model(), monotone={"a": "up", "B": "down"}, seed=seed).fit(*wavy(300 * seed, rng, 1))

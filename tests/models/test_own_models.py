@@ -44,6 +44,7 @@ ESTIMATORS = {
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("make", [PLOT, Greedy, EpsilonGreedy])
+@pytest.mark.thorough
 def test_an_estimator_learns_from_a_messy_frame_and_survives_a_restart(make, name, tmp_path):
     policy = make(model=ESTIMATORS[name], loss=2).fit(PAST, REPAID)
     policy.save(tmp_path / "policy")
@@ -102,6 +103,7 @@ NESTINGS = {
 
 
 @pytest.mark.parametrize("name", NESTINGS)
+@pytest.mark.thorough
 def test_weights_reach_every_classifier_in_a_nesting(name, tmp_path):
     model, before = NESTINGS[name], pickle.dumps(NESTINGS[name])
     Recording.weights.clear()
@@ -202,6 +204,7 @@ def convolutional(outputs=1):
 
 @needs_torch
 @pytest.mark.parametrize(("make", "outputs"), [(PLOT, 1), (Greedy, 2), (EpsilonGreedy, 1)])
+@pytest.mark.thorough
 def test_a_convolutional_network_learns_and_survives_a_restart(make, outputs, tmp_path):
     import torch
 

@@ -83,6 +83,7 @@ def test_a_slump_in_a_segment_is_found_soon_and_charged_to_it_alone():
     assert policy.predict_proba(others)[:, 1].mean() == pytest.approx(before, abs=0.03)
 
 
+@pytest.mark.thorough
 def test_a_steady_stream_shows_few_spells():
     found = 0
     for seed in range(5):

@@ -85,6 +85,7 @@ def test_offline_the_file_can_be_supplied_by_hand(publisher, tmp_path):
         (datasets.mnist, (60_000, 784), 10_000, 0.090),
     ],
 )
+@pytest.mark.thorough
 def test_the_data_sets_have_their_published_sizes(data, load, shape, tests, share):
     found = load()
     assert (found.cases.shape, found.test_cases.shape) == (shape, (tests, shape[1]))

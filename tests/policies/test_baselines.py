@@ -39,6 +39,7 @@ def test_neural_ucb_refuses_a_model_with_no_hidden_layer():
 
 
 @needs_torch
+@pytest.mark.thorough
 def test_ad_opt_tries_a_region_that_the_accepted_cases_never_covered():
     rng = np.random.default_rng(0)
     past = rng.normal(size=(200, 2))

@@ -55,6 +55,7 @@ def test_every_policy_has_a_name_on_the_command_line():
 
 
 @generalises
+@pytest.mark.thorough
 def test_it_learns_to_beat_accepting_everyone(make):
     cases, good = loans(1600)
     accept = stream(make(gain=1, loss=2), cases, good)["accept"].to_numpy()
@@ -62,16 +63,19 @@ def test_it_learns_to_beat_accepting_everyone(make):
     assert payoff[accept].sum() > max(payoff.sum(), 0) + 150
 
 
+@pytest.mark.thorough
 def test_it_passes_the_public_checks(make):
     assert len(onesided.check_policy(make())) == 8
 
 
+@pytest.mark.thorough
 def test_another_seed_gives_another_run_where_the_policy_is_random(fitted):
     first, second = (stream(fitted(seed=seed, loss=9), *loans(640)) for seed in (0, 1))
     if not first["p_accept"].is_in([0.0, 1.0]).all():
         assert not first.equals(second)
 
 
+@pytest.mark.thorough
 def test_a_restart_keeps_options_rejections_ids_and_times(make, tmp_path):
     policy = make(seed=1, loss=2).fit(PAST, REPAID, rejected=CASES)
     stream(policy, *loans(96, seed=3))
@@ -94,6 +98,7 @@ def test_a_saved_file_holds_no_pickle(fitted, tmp_path):
     assert arrays
 
 
+@pytest.mark.thorough
 def test_predict_proba_changes_nothing_and_keeps_nothing(fitted):
     policy, case = fitted(), CASES.row(0, named=True)
     probabilities = policy.predict_proba(CASES)
@@ -160,6 +165,7 @@ def test_a_column_may_be_empty_at_first_and_fill_later(make):
     assert p_good[0, 1] < p_good[1, 1] - 0.3
 
 
+@pytest.mark.thorough
 def test_every_container_gives_the_same_decisions(fitted):
     expected = fitted().decide(CASES).to_frame()
     as_text = CASES.cast(pl.String).fill_null("")
@@ -272,6 +278,7 @@ BAD_CALLS = {
 }
 
 
+@pytest.mark.thorough
 def test_bad_input_names_its_cause_and_changes_nothing(fitted):
     policy, untouched = with_reports(fitted), with_reports(fitted)
     for message, call in BAD_CALLS.items():
@@ -282,6 +289,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(fitted):
     assert_same_future(policy, untouched)
 
 
+@pytest.mark.thorough
 def test_fit_starts_afresh(make, fitted):
     used = make()
     stream(used, CASES.rename({"score": "other"}), GOOD)

@@ -105,6 +105,7 @@ def test_one_large_call_decides_as_its_blocks_would():
     assert_array_equal(whole.decide(cases[1000:]).accept, in_blocks)
 
 
+@pytest.mark.thorough
 def test_a_segment_that_has_recovered_is_found_where_greedy_stays_stuck():
     cases, p_good, inside = segment_book(8000, seed=0)
     repaid = np.random.default_rng(1).random(3000) < np.where(inside, 0.4 * p_good, p_good)[:3000]
@@ -123,6 +124,7 @@ def test_probing_a_segment_that_stays_bad_costs_little_and_does_not_pile_up_whil
     assert 0 < untold.decide(cases[3000:5500]).accept[inside[3000:5500]].sum() < 30
 
 
+@pytest.mark.thorough
 def test_a_bad_start_does_not_shut_it_for_good():
     tables = [np.random.default_rng(seed).normal(size=(5000, 3)) for seed in range(5)]
     books = [(x, np.r_[np.zeros(32), expit(x[32:].sum(axis=1))]) for x in tables]
@@ -161,6 +163,7 @@ def unusual(name, rng):
 @pytest.mark.parametrize(
     "name", ["500 rows", "300 weak columns", "5,000 categories", "5% good", "constant columns", "empty at first"]
 )
+@pytest.mark.thorough
 def test_unusual_tables(name):
     cases, score, break_even, most = unusual(name, np.random.default_rng(0))
     assert lost(FastPLOT(gain=1 - break_even, loss=break_even), cases, expit(score), break_even) < most

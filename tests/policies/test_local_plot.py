@@ -99,6 +99,7 @@ def test_under_gap_a_bad_atom_costs_about_the_last_weight(table):
     assert table.regret["gap"][:, -1].mean() == pytest.approx(2 * each, rel=0.1)
 
 
+@pytest.mark.thorough
 def test_the_radius_must_stay_below_the_distance_between_good_and_bad():
     x = np.random.default_rng(0).choice([-0.5, 0.5], (20_000, 1))
     apart, together = (play(LocalPLOT(radius=r), x, np.random.default_rng(1), batch=32)[-1] for r in (0.99, 1))

@@ -105,11 +105,13 @@ class Unsound(Unweighted):
     "policy",
     [EveryTenth, Pretending, FastPLOT(maturity="1y", budget=9, prior="1 / (1 + exp(13 - score / 50))")],
 )
+@pytest.mark.thorough
 def test_a_sound_policy_passes(policy):
     assert "a restart changes no decision" in check_policy(policy)
 
 
 @pytest.mark.parametrize("model", [Shares("region"), Scorecard(), Network(), LogisticRegression()])
+@pytest.mark.thorough
 def test_a_sound_model_passes(model):
     assert {"weights count", "a seed repeats a run"} <= {*check_model(model)}
 
@@ -130,6 +132,7 @@ def test_a_sound_model_passes(model):
         (check_model, Unsound("region"), "contributions add up.*\n- variances shrink.*negative"),
     ],
 )
+@pytest.mark.thorough
 def test_a_fault_is_named(check, subject, message):
     with pytest.raises(AssertionError, match=message):
         check(subject)

@@ -45,6 +45,7 @@ def book(result):
     return rows.with_columns(profit=4 * pl.col("good") - 3, by_rule=(pl.col("x") > 0) & (pl.col(TRAP) != "new"))
 
 
+@pytest.mark.thorough
 def test_each_cut_off_has_scikit_learns_precision_and_recall(result, book):
     marked = {"today's rule": book["by_rule"], "as decided": book["accept"]}
     rows = result.tables()["cut_offs"].filter(pl.col("approval_rate") < 1).to_dicts()
@@ -170,6 +171,7 @@ def test_a_committee_reads_none_of_our_own_words(result):
     assert "greedy has them too, though it makes no trials" in words
 
 
+@pytest.mark.thorough
 def test_the_workbook_and_the_json_hold_every_table_and_text_stays_text(tmp_path):
     run = {"history": 0.5, "incumbent": RULE, "seeds": 1, "policy": "greedy", "cache": tmp_path}
     for name in ("a.xlsx", "a.json"):

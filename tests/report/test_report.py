@@ -45,6 +45,7 @@ def pages(result, tmp_path_factory):
         return {"backtest": result.to_html(), "sweep": sweep.to_html(), "desk": desk_page.page(desk), "empty": empty}
 
 
+@pytest.mark.thorough
 def test_the_page_opens_with_the_answer_and_keeps_text_as_text(result, pages):
     page, figures = pages["backtest"], list(result.policies.values())
     top = page.partition("<h2>")[0]
@@ -70,6 +71,7 @@ def test_a_desks_page_gives_no_outcome_for_what_was_rejected(pages):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+@pytest.mark.thorough
 def test_a_page_makes_no_request_and_nothing_overflows(pages, tmp_path):
     sync_api = pytest.importorskip("playwright.sync_api")
     outside = """[...document.querySelectorAll('body *:not(svg *), svg text')]
@@ -89,12 +91,14 @@ def test_a_page_makes_no_request_and_nothing_overflows(pages, tmp_path):
 
 
 @pytest.mark.parametrize(("options", "fraud"), [({}, False), ({"subject": "payments"}, True)])
+@pytest.mark.thorough
 def test_a_fraud_team_reads_of_payments_and_gets_precision_and_recall(options, fraud):
     page = onesided.backtest(TABLE[:600], **RUN, policy="greedy", currency="EUR", **options).to_html()
     assert ("Payments accepted" in page, "Precision" in page, "applications" in page) == (fraud, fraud, not fraud)
     assert re.search(r'class="verdict">[^<]*EUR \d', page)
 
 
+@pytest.mark.thorough
 def test_a_date_after_the_decision_is_a_leak_unless_it_is_a_due_date():
     made, lag = np.datetime64("2020-01-01") + np.arange(600), np.random.default_rng(0).integers(900, size=600)
     table = TABLE[:600].with_columns(made=made, last_call=made + lag, due=made + 365 * (1 + lag % 3), born=made - lag)

@@ -74,6 +74,7 @@ def young(tmp_path_factory):
         yield desk, taken, desk.tables()
 
 
+@pytest.mark.thorough
 def test_the_profit_and_the_bad_rate_are_those_of_the_end(young):
     _, taken, tables = young
     whole = tables["cut_offs"].filter(choice="as decided").row(0, named=True)
@@ -94,6 +95,7 @@ def test_the_tables_and_evaluate_agree(young):
     assert tables["beyond_rule"]["profit"].sum() == pytest.approx(tables["exploring"]["profit"].sum())
 
 
+@pytest.mark.thorough
 def test_a_right_model_is_called_right_wherever_it_is_judged(young):
     desk, taken, tables = young
     overall = tables["ranking"].filter(period="All").row(0, named=True)
@@ -134,6 +136,7 @@ def test_groups_take_the_users_bands_and_claim_nothing_of_the_declined(young):
         desk.tables(bands={"score": 0})
 
 
+@pytest.mark.thorough
 def test_a_months_pack_covers_its_month_with_the_whole_books_forecast(young, tmp_path):
     desk, _, tables = young
     period = ["--since", "2020-06-01", "--until", "2020-07-01", "--currency", "USD"]
@@ -220,6 +223,7 @@ LOAN_FILE = {"target": "status", "good": "paid", "bad": "lost", "open": "open", 
 DATED = {"date": "at", "outcome_date": "ended", "maturity": "36m", "batch": 500, "seeds": 2}
 
 
+@pytest.mark.thorough
 def test_a_backtest_counts_open_loans_as_they_will_end():
     table = loans(3, 6000, -60, 0).with_columns(pl.col("at").dt.truncate("3mo"))
     result = backtest(as_of(table, 0).drop("profit"), **LOAN_FILE, **DATED, loss=5, history=day(-24), incumbent=RULE)
@@ -236,6 +240,7 @@ def test_a_backtest_counts_open_loans_as_they_will_end():
     assert in_the_pack == pytest.approx(result.policies["incumbent"]["profit"])
 
 
+@pytest.mark.thorough
 def test_stakes_that_ended_vintages_show_wrong_are_corrected():
     table = loans(4, 6000, -72, 0).with_columns(pl.col("at").dt.truncate("3mo"))
     result = backtest(as_of(table, 0), **LOAN_FILE, **DATED, gain=2, loss=4, profit="profit", history=day(-24))

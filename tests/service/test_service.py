@@ -46,6 +46,7 @@ def apply(client, id, case, **headers):
     return client.post("/decisions", json={"applications": [{"id": id, "case": case}]}, headers=headers)
 
 
+@pytest.mark.thorough
 def test_a_decision_its_outcome_and_its_record(client):
     (made,) = apply(client, "A/1", {"score": 760, "income": 5e4, "region": "south"}).json()["decisions"]
     assert (made["id"], made["accept"]) == ("A/1", True)
@@ -71,6 +72,7 @@ def test_a_shadow_run_learns_from_records(client):
     assert "needs the case" in client.post("/records", json={"records": [{"id": "S-3", "accept": True}]}).text
 
 
+@pytest.mark.thorough
 def test_one_clients_fault_fails_no_other(client):
     def send(i):
         return apply(client, i, CASES[i] | ({"score": "high"} if i % 10 == 0 else {}))

@@ -77,6 +77,7 @@ def test_the_model_sees_only_the_chosen_columns(options, seen):
     assert {names for names, _ in log} == {seen}
 
 
+@pytest.mark.thorough
 def test_policies_are_compared_in_pairs_and_parallel_runs_change_nothing():
     result = run(policy=["greedy", "epsilon-greedy"], seeds=4)
     ours, theirs = (
@@ -91,6 +92,7 @@ def test_policies_are_compared_in_pairs_and_parallel_runs_change_nothing():
     assert "within the noise" in str(run(policy={"a": Greedy, "b": Greedy()}, seeds=2))
 
 
+@pytest.mark.thorough
 def test_the_interval_covers_the_luck_of_the_cases():
     """On pure noise at break-even 1/2, no rule is truly better than accepting everyone."""
     covered = []
@@ -123,6 +125,7 @@ def test_rows_with_no_outcome_are_counted_and_left_out(blank):
     ],
     ids=["two columns", "hidden", "rows", "ids", "spelling", "undecided"],
 )
+@pytest.mark.thorough
 def test_what_could_mislead_is_noticed(table, options, message):
     with pytest.warns(Notice) as caught:
         result = run(table, **options)

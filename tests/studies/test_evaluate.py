@@ -81,6 +81,7 @@ def test_a_log_without_chances_or_estimates_gives_bounds():
     assert found.unseen.low < found.unseen.guess < found.unseen.high
 
 
+@pytest.mark.thorough
 def test_a_desk_answers_for_a_rule_and_for_a_version(tmp_path):
     cases, good = loans(2500)
     policy = Greedy(loss=3, audit_rate=0.2, approval=True).fit(cases[:500], good[:500], at="2023-01-01")

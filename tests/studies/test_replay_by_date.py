@@ -36,6 +36,7 @@ def spy(log):
 
 
 @pytest.mark.parametrize("options", [{}, {"outcome_date": None, "delay": "90d", "drop": "ended"}])
+@pytest.mark.thorough
 def test_a_policy_knows_just_the_outcomes_of_earlier_dates(options):
     log = []
     book = run(policy=spy(log), history=CUT, **options).books["spy"][0]
@@ -49,6 +50,7 @@ def test_a_policy_knows_just_the_outcomes_of_earlier_dates(options):
 
 
 @pytest.mark.parametrize("maturity", [None, "360d"])
+@pytest.mark.thorough
 def test_outcomes_that_come_after_a_date_change_no_decision_before_it(maturity):
     later = pl.col("ended") >= (middle := dt.date(2021, 3, 1))
     changed = BOOK.with_columns(
@@ -62,6 +64,7 @@ def test_outcomes_that_come_after_a_date_change_no_decision_before_it(maturity):
     assert not first["accept"].equals(second["accept"])
 
 
+@pytest.mark.thorough
 def test_each_seed_shuffles_within_a_date_and_years_add_up():
     result = run(seeds=2)
     first, second = result.books["greedy"]
@@ -85,6 +88,7 @@ def test_real_profits_count_and_their_columns_stay_hidden():
     assert "a bad one lost 51.5 (stated: 41.2)" in result.setting
 
 
+@pytest.mark.thorough
 def test_open_cases_and_undated_outcomes_are_never_reported():
     row = pl.int_range(pl.len())
     status = pl.when(row % 10 == 0).then(pl.lit("Current")).otherwise(pl.col("good").cast(pl.String))
@@ -113,10 +117,11 @@ def test_with_good_after_an_empty_target_means_nothing_was_reported():
     ("options", "message"),
     [
         ({"gain": 0.12, "loss": "size"}, "nearly everyone is rejected"),
-        ({"profit": "size"}, "The stated gain is 1 on average, but by --profit it was 103"),
+        ({"profit": "-size"}, "The stated gain is 1 on average, but by --profit it was -103"),
         ({"outcome_date": None, "drop": "ended"}, "flatters"),
     ],
 )
+@pytest.mark.thorough
 def test_what_would_give_a_wrong_number_is_noticed(options, message):
     with pytest.warns(Notice) as caught:
         run(**options)
@@ -141,6 +146,7 @@ def test_bad_dates_and_amounts_are_refused(table, options, message):
         run(table, **options)
 
 
+@pytest.mark.thorough
 def test_a_delay_as_long_as_the_maturity_is_calibrated_and_so_is_a_longer_one():
     options = {"outcome_date": None, "drop": "ended", "maturity": "6m", "history": "2021"}
     for delay in ("6m", "8m"):
@@ -150,6 +156,7 @@ def test_a_delay_as_long_as_the_maturity_is_calibrated_and_so_is_a_longer_one():
     assert "set a longer maturity" in str(result.notices)
 
 
+@pytest.mark.thorough
 def test_todays_rule_has_the_hard_rules_too_and_young_silence_is_forecast():
     book = dated_loans(1500).with_columns(chargeback=pl.when(~pl.col("good")).then(pl.lit("fraud")))
     end = book["made"].max()

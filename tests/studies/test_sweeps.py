@@ -25,6 +25,7 @@ def sweep():
     return onesided.backtest(TABLE, vary=VARY, **RUN)
 
 
+@pytest.mark.thorough
 def test_each_combination_is_the_backtest_of_its_options(sweep):
     assert sweep.results[3].to_dict() == onesided.backtest(TABLE, budget=10, delay=200, **RUN).to_dict()
     ours = sweep.to_frame().filter(policy="fast-plot")
@@ -33,6 +34,7 @@ def test_each_combination_is_the_backtest_of_its_options(sweep):
     assert "Worst loss" in str(sweep)
 
 
+@pytest.mark.thorough
 def test_an_interrupted_sweep_goes_on_and_a_change_is_never_served_from_the_cache(sweep, tmp_path, monkeypatch):
     def counting(*arguments):
         if len(started) == stop_at:

@@ -65,6 +65,7 @@ def test_silence_alone_is_not_success(age):
 
 
 @pytest.mark.filterwarnings("ignore:The latest reports")
+@pytest.mark.thorough
 def test_empty_reports_renew_the_model_and_a_few_defaults_do_not():
     book = dated_loans(4000)
     policy, cases = fitted(FastPLOT(maturity=YEAR), book, day(720)), book.select("x", "z")[:200]
@@ -89,6 +90,7 @@ def test_open_cases_count_toward_ending_a_cold_start():
 
 @YOUNG_BOOK
 @pytest.mark.parametrize("make", [FastPLOT, PLOT, Greedy, EpsilonGreedy, NeuralUCB, LocalPLOT])
+@pytest.mark.thorough
 def test_a_policy_told_only_of_the_bad_judges_as_a_twin_told_of_all(make, tmp_path):
     rng, wait, per_day = np.random.default_rng(0), 12, 96
     policy, twin = make(loss=49, good_after=f"{wait}d"), make(loss=49, maturity=dt.timedelta(wait))
@@ -130,6 +132,7 @@ def test_a_late_bad_outcome_corrects_a_presumption_unasked():
         policy.observe([0], [True])
 
 
+@pytest.mark.thorough
 def test_a_change_in_a_segment_is_noticed_though_nothing_is_learned_between_fits():
     class Everyone(Policy):
         def propose(self, block):

@@ -52,6 +52,7 @@ def taken_up(share):
 
 
 @pytest.mark.parametrize("share", [0.3, 0.8])
+@pytest.mark.thorough
 def test_accepts_that_the_book_leaves_out_are_counted_and_teach_nothing(desk, observe, share):
     missing = len(BOOK) - len(taken_up(share))
     assert observe(taken_up(share), 1000)["left_out"] == missing
@@ -68,6 +69,7 @@ def test_accepts_that_the_book_leaves_out_are_counted_and_teach_nothing(desk, ob
     assert desk.verify() == []
 
 
+@pytest.mark.thorough
 def test_a_later_book_finds_them_again_and_a_reversal_undoes_either(desk, observe):
     observe(taken_up(0.5), 1000)
     left_out = desk.status()["left_out"]
@@ -78,6 +80,7 @@ def test_a_later_book_finds_them_again_and_a_reversal_undoes_either(desk, observ
         assert desk.status()["left_out"] == expected
 
 
+@pytest.mark.thorough
 def test_a_book_in_two_files_leaves_nobody_out(desk, observe):
     for today in (750, 1000):
         observe(BOOK.filter(pl.col("id") % 10 < 7), today, "--at", dates(today))
@@ -144,6 +147,7 @@ def test_a_stalled_feed_presumes_nobody_good_and_frees_no_reserve(payments):
 
 
 @pytest.mark.parametrize("right_day", [1012, 1400])
+@pytest.mark.thorough
 def test_a_reversal_takes_back_what_its_batch_led_the_desk_to_presume(payments, right_day):
     payments.observe([], [], at=dates(right_day))
     pending, left, estimate = standing(payments)
@@ -156,6 +160,7 @@ def test_a_reversal_takes_back_what_its_batch_led_the_desk_to_presume(payments, 
 
 @pytest.mark.parametrize("wrong", [{"good_after": "3d", "late_reports": "1d"}, {"late_reports": "1d"}])
 @pytest.mark.parametrize("today", [1012, 1400])
+@pytest.mark.thorough
 def test_an_option_that_is_put_right_takes_back_what_followed_from_it(payments, wrong, today):
     payments.observe([], [], at=dates(today))
     pending, left, estimate = standing(payments)

@@ -11,7 +11,7 @@ from instalments import LOAN_COLUMNS, TERMS, cash_flows, day, fit_as_of, instalm
 from numpy.testing import assert_allclose
 
 import onesided
-from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError, Notice
+from onesided import Desk, EpsilonGreedy, FastPLOT, Greedy, InputError
 from onesided.data.intake import to_cases
 from onesided.studies.starter import starter
 from onesided.training.payoff import Loans
@@ -116,11 +116,10 @@ def test_a_stated_recovery_stands_and_none_is_a_fifth():
     assert fit_as_of(unknown, book, 2000, profit=False)._planner.state.version.loans.repayment.recovery == 0.2
 
 
-def test_cash_given_as_profit_teaches_no_recovery():
+def test_cash_given_as_profit_is_refused():
     book = BOOK[::4].with_columns(profit=pl.col("profit") + pl.col("amount"))
-    with pytest.warns(Notice, match="the cash received less the amount"):
-        policy = fit_as_of(Greedy(**TERMS), book, 2000)
-    assert policy._planner.state.version.loans.repayment.recovery == 0.2
+    with pytest.raises(InputError, match="the cash received less the amount"):
+        fit_as_of(Greedy(**TERMS), book, 2000)
 
 
 def test_the_expected_profit_comes_true_and_settles_the_decision(lender):
@@ -268,6 +267,7 @@ def as_export(book):
     )
 
 
+@pytest.mark.thorough
 def test_a_backtest_counts_each_loan_at_its_present_value():
     book = BOOK[::4]
     result = onesided.backtest(

@@ -62,6 +62,7 @@ def test_stored_trees_no_longer_read_an_empty_cell_as_zero(version):
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.thorough
 def test_sample_weights_invent_no_change(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=60_000)

@@ -53,6 +53,7 @@ def monthly(policy, lose_bad_from):
 
 
 @pytest.mark.parametrize("option", ["maturity", "good_after"])
+@pytest.mark.thorough
 def test_a_feed_that_loses_its_bad_outcomes_is_noticed_and_a_sound_one_is_not(option):
     assert monthly(FastPLOT(**{option: "400d"}), lose_bad_from=np.inf) == []
     assert "were expected" in monthly(FastPLOT(**{option: "400d"}), lose_bad_from=1200)[0]

@@ -187,6 +187,7 @@ def test_a_history_too_young_to_tell_its_level_is_refused_and_changes_nothing():
     assert (policy.predict_proba(book[COLUMNS]) == before).all()
 
 
+@pytest.mark.thorough
 def test_a_live_book_too_young_to_tell_its_level_holds_that_of_the_history():
     history, book = simulated("late", 900, seed=1), simulated("prepaid", 100)
     policy = Greedy(loss=1).fit(history[COLUMNS], history["good"])
@@ -218,6 +219,7 @@ def test_a_desk_goes_over_to_ages_and_back_and_replays_both(tmp_path):
         assert desk.verify() == []
 
 
+@pytest.mark.thorough
 def test_a_backtest_needs_no_maturity():
     book = simulated("prepaid", 1200)
     book = book.with_columns(made=dates(book["made"]), ended=dates(book["ended"]))

@@ -81,6 +81,7 @@ async def metrics_of(desk):
 @pytest.mark.parametrize(
     "trap", [replace(SHOP, live=30), replace(SHOP, wait=0, only_bad=False, live=10)], ids=["late", "at once"]
 )
+@pytest.mark.thorough
 def test_status_the_metrics_and_the_page_name_the_segment(trap, tmp_path):
     with desk_after(replace(trap, attack=(0, 30), every=10), tmp_path / "desk.db") as desk:
         status, page = desk.status(), desk_page.page(desk)

@@ -108,6 +108,7 @@ def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
     assert not any("outcome away" in notice for notice in result.notices)
 
 
+@pytest.mark.thorough
 def test_the_guide_to_the_guards_runs(data, tmp_path):
     (tmp_path / "lending.toml").write_text(blocks("guards.md", "toml")[0])
     table = onesided.read_table(data / "default-of-credit-card-clients.csv.gz")[:6000]

@@ -42,6 +42,7 @@ def regret(prior, count=2000, start=0, seeds=range(3)):
     return total
 
 
+@pytest.mark.thorough
 def test_a_good_prior_halves_the_regret_of_the_first_cases():
     assert regret(lambda truth, rng: truth + rng.normal(0, 0.3, len(truth))) < regret(None) / 2
 

@@ -144,6 +144,7 @@ def test_a_replay_gives_the_recorded_versions_even_if_the_trainer_now_answers_ot
         assert_allclose(desk.predict_proba(cases), p_good, atol=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_kill_during_the_migration_loses_nothing(address):
     put(FROZEN / "v1/desk.db", address)
     killed = "import os, sys, onesided; from onesided.desk.ledger import snapshots; "

@@ -70,6 +70,7 @@ def payments(run):
 
 
 @pytest.mark.parametrize("meaning", ["--good", "--open"])
+@pytest.mark.thorough
 def test_a_paid_payment_can_still_be_disputed(run, payments, meaning):
     command, disputed = payments
     run(*command, meaning, "Paid", "--good-after", "100d")

@@ -127,6 +127,7 @@ def builders_risk_after(signals, handicap):
 
 
 @pytest.mark.parametrize("handicap", [0, 1.5])
+@pytest.mark.thorough
 def test_signals_show_a_segments_risk_long_before_its_outcomes(handicap):
     estimate, truth = builders_risk_after("missed", handicap)
     assert estimate == pytest.approx(truth, abs=0.06)
@@ -138,6 +139,7 @@ def test_signals_of_pure_noise_change_nothing():
     assert builders_risk_after("noise", 1.5) == pytest.approx(builders_risk_after(None, 1.5), abs=0.01)
 
 
+@pytest.mark.thorough
 def test_a_signal_is_no_outcome_frees_no_budget_and_survives_a_restart(tmp_path):
     new = applicants(200, 2, first=1461, days=1)
     policy = lender(signals="missed", incumbent="trade == 'other'", budget=1000)
@@ -175,6 +177,7 @@ def test_bad_signals_are_refused(options, id, at, message):
         policy.signal(id, {"late": 30}, at=at)
 
 
+@pytest.mark.thorough
 def test_a_backtest_uses_no_signal_before_its_date():
     table, cut = applicants(3000, 3, handicap=1.5), START + 1200
     signals = table.select("id", "missed", made=pl.col("made").dt.offset_by("20d"))
@@ -200,6 +203,7 @@ def pilot(policy, seed, handicap=0.0):
     return pl.concat(parts)
 
 
+@pytest.mark.thorough
 def test_a_paced_budget_lasts_the_year_and_is_spent():
     guards = {"incumbent": "trade == 'other'", "budget": 3000}
     at_once, paced = (pilot(lender(**guards, budget_pace=pace), 4) for pace in (None, "12m"))
@@ -296,6 +300,7 @@ def test_the_intervals_hold_for_a_whole_segment_while_the_model_learns_that_it_i
 
 @pytest.mark.filterwarnings("ignore::onesided.Notice")
 @pytest.mark.parametrize(("cost", "expected"), [(0, "widen"), (270, "wait"), (700, "stop")])
+@pytest.mark.thorough
 def test_the_verdict_follows_the_trials_real_profits_and_not_their_stated_stakes(cost, expected):
     with offers.pilot(0, offers.STARTER, partial(offers.risk, builders=-3), budget=1e8) as run:
         new = offers.applicants(run.rng, 1500, 0)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onesided.data.month_dates import not_before
+from onesided.data.month_dates import are_months, names_the_month_of
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import HistoryLoaded, RejectionsLoaded, ReportsReceived
-from onesided.engine.outcomes import refuse_positive_losses, vouched_until
+from onesided.engine.outcomes import refuse_positive_losses
 from onesided.engine.planner import Planner
 from onesided.engine.protected import proxies
 from onesided.engine.reserving import reserve_factor
@@ -54,8 +54,8 @@ def state_from_history(
         batch.keys[:] = ""
     status = arguments.outcomes(good, len(batch)).astype(np.int8)
     ended, last_ended = arguments.times(known_at, len(batch), np.nan, "known_at", gaps=True)
-    ended = not_before(ended, batch.at)
-    refuse_rows(ended <= batch.at - 1, ended, lambda _, where: f"known_at is before at{where}.", "known_at")
+    early = (ended <= batch.at - 1) & ~names_the_month_of(ended, batch.at)
+    refuse_rows(early, ended, lambda _, where: f"known_at is before at{where}.", "known_at")
     if len(batch):
         weight = arguments.weights(finished.weights, len(batch), "weights")
         profits = arguments.profits(profit, len(batch))
@@ -87,8 +87,8 @@ def state_from_history(
 
     time = float(np.fmax.reduce([last_decided, last_ended, last_pending, state.time]))
     if (store["status"] != Status.PENDING).any():
-        until = time if np.isnan(last_ended) else float(np.fmax(last_ended, last_decided))
-        state.apply(ReportsReceived(vouched_until(store, ended, until)))
+        until = time if np.isnan(last_ended) or are_months(ended) else float(np.fmax(last_ended, last_decided))
+        state.apply(ReportsReceived(until))
     store.book_at = time
     if store.schema and len(store):  # Rejections alone show no break-even, so with only those the first call fits.
         if not (planner.trainer.maturity or planner.options.term or planner.guessing):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onesided.data.month_dates import are_months, is_first_of_month, not_before, on_the_scale_of_months
+from onesided.data.month_dates import names_the_month_of
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import ReservesReleased, ReservesRestored
@@ -30,7 +30,6 @@ from onesided.utils.errors import InputError, refuse_rows, rows_among
 DAYS_OF_GRACE = 1
 _MIN_BADS = 20
 _MIN_LOSSES = 10
-_RECENT_BADS = 200
 
 
 class Report(NamedTuple):
@@ -85,7 +84,7 @@ def plan_outcomes(store: CaseStore, report: Outcomes) -> list[StatusChange]:
     rows = store.find(ids)
     status = report.good.astype(np.int8)
     profit = report.profit
-    at = not_before(report.at, store["decided_at"][rows])
+    at = report.at
     firsts = np.arange(len(rows))  # Where each case first appears in the report.
     if not np.diff(np.sort(rows)).all():
         _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
@@ -95,7 +94,7 @@ def plan_outcomes(store: CaseStore, report: Outcomes) -> list[StatusChange]:
     old_status = store["status"][rows]
     old_profit = store["profit"][rows]
     _refuse(ids, old_status == Status.WITHDRAWN, "was withdrawn, so it can have no outcome.")
-    _refuse_early(store, rows, at)
+    _refuse_early(store, rows, np.where(names_the_month_of(at, store["decided_at"][rows]), np.nan, at))
 
     new = (old_status == Status.PENDING) | (old_status == Status.PRESUMED)
     status_differs = status != old_status
@@ -117,22 +116,11 @@ def plan_outcomes(store: CaseStore, report: Outcomes) -> list[StatusChange]:
     return events
 
 
-def vouched_until(store: CaseStore, known_at: Floats, drawn_at: float) -> float:
-    """The time up to which a report with outcomes of these dates, drawn at `drawn_at`, says that the rest are open."""
-    dated = known_at[~np.isnan(known_at)]
-    if len(dated) and not is_first_of_month(dated).any():
-        return drawn_at
-    earlier = store["known_at"][store["status"] == Status.BAD][-_RECENT_BADS:]
-    if not are_months(np.r_[earlier, dated]):
-        return drawn_at
-    return on_the_scale_of_months(drawn_at, dated.max(initial=-np.inf))
-
-
 def refuse_positive_losses(good: Floats | Integers, profit: Floats, stated_gain: Floats | None = None) -> None:
     """Refuse losses that are written as positive numbers, which would refill the budget and pass for recoveries.
 
     A loan that defaults late may well have earned something. So no bad case may have lost money, and either there must
-    be many of them, or each must have earned more than its `stated_gain`.
+    be many of them, or each must have earned more than its `stated_gain`, which is given where a budget is at stake.
     """
     bad = (good == 0) & (profit != 0) & ~np.isnan(profit)
     if not bad.any() or (profit[bad] < 0).any():

@@ -37,7 +37,6 @@ from onesided.engine.outcomes import (
     plan_withdrawals,
     refuse_positive_losses,
     refuse_undated_bads,
-    vouched_until,
 )
 from onesided.engine.presumptions import Presumptions
 from onesided.engine.reading import CaseReader
@@ -175,7 +174,8 @@ class Planner:
         if not np.isnan(report.profit).all():
             check_profits_of_offers(store, changes)
             if not report.correct:
-                stated_gain = None if self.options.interest else store["gain"][store.find(report.ids)]
+                is_strict = self.options.budget is not None and self.options.interest is None
+                stated_gain = store["gain"][store.find(report.ids)] if is_strict else None
                 refuse_positive_losses(report.good, report.profit, stated_gain)
         if len(report.reopen):
             changes += plan_reopenings(store, store.find(report.reopen))
@@ -187,7 +187,7 @@ class Planner:
                 store, rows, changes, until, withdraw=report.withdraw_missing, absent=absent
             )
             changes += withdrawals
-        coverage = Coverage(float(np.fmax(vouched_until(store, report.at, until), store.reported_at)), listing)
+        coverage = Coverage(float(np.fmax(until, store.reported_at)), listing)
         time = float(np.fmax(until, self.state.time))
         events, _ = self.advance(changes, time, coverage=coverage)
         return events

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from onesided.data.month_dates import not_before
+from onesided.data.month_dates import on_one_scale
 from onesided.data.targets import Outcomes
 from onesided.history.reading import days_of
 from onesided.history.table import Labelled
@@ -69,8 +69,9 @@ def dates_in(
     if empty.any():
         raise InputError(f"--date {replay.date!r} is empty in {source.cells.place(rows[empty][0])}.")
     if replay.outcome_date:
-        known = not_before(days_of(source, replay.outcome_date)[rows], date)
-        early = (known < date) & ~silent
+        known = np.where(silent, np.nan, days_of(source, replay.outcome_date)[rows])
+        known, _ = on_one_scale(date, known, np.fmax.reduce(known, initial=date.max()))
+        early = known < date
         if early.any():
             raise InputError(
                 f"--outcome-date {replay.outcome_date!r} is before --date {replay.date!r} in {early.sum():,} rows, "

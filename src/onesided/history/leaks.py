@@ -39,13 +39,15 @@ class Suspect(NamedTuple):
     is_id: bool = False
 
 
-def find_suspects(cases: Cases, good: Flags) -> list[Suspect]:
+def find_suspects(cases: Cases, good: Flags, *, payments: bool = False) -> list[Suspect]:
     """Find columns that look like ids or leaks. Each is tested alone, so a weak or two-column leak is missed."""
     found = []
     for name in cases.names:
         cells = cases.column(name)
         like_an_id = _id_reason(name, cells)
-        reason = like_an_id or _leak_reason(cells, good) or _servicing_reason(name, cells, good)
+        reason = like_an_id or _leak_reason(cells, good)
+        if not reason and named_like_servicing(name, payments=payments):
+            reason = _servicing_reason(cells, good)
         if reason:
             found.append(Suspect(name, reason, is_id=bool(like_an_id)))
     return found
@@ -108,10 +110,8 @@ def named_like_servicing(name: str, *, payments: bool = False) -> bool:
     return bool(later) and not _EARLIER.search(name)
 
 
-def _servicing_reason(name: str, cells: NDArray[Any], good: Flags) -> str | None:
-    """A good bureau score can rank cases as well as a payment does, so here the column's name must speak too."""
-    if not named_like_servicing(name):
-        return None
+def _servicing_reason(cells: NDArray[Any], good: Flags) -> str | None:
+    """A good bureau score can rank cases as well as a payment does, so this is for columns with a telling name."""
     found = _held_out_auc(_groups(cells)[0], good)
     if cells.dtype != object:
         found = max(found, 0.5 + abs(auc(np.nan_to_num(cells, nan=-np.inf), good) - 0.5))
@@ -144,9 +144,9 @@ def _held_out_auc(group: Integers, good: Flags) -> float:
     return auc(rate[group[~half]], good[~half])
 
 
-def suspects(cases: Cases, good: Flags, date: Floats | None) -> list[Suspect]:
+def suspects(cases: Cases, good: Flags, date: Floats | None, *, payments: bool) -> list[Suspect]:
     """List the columns that look like leaks or ids, each once. `date` holds the day of each decision."""
-    found = find_suspects(cases, good) + ([] if date is None else later_dates(cases, date))
+    found = find_suspects(cases, good, payments=payments) + ([] if date is None else later_dates(cases, date))
     return list({suspect.column: suspect for suspect in found}.values())
 
 

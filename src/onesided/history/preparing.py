@@ -17,6 +17,7 @@ from onesided.data.targets import outcomes_in
 from onesided.data.units import with_unit
 from onesided.engine.arguments import weights
 from onesided.engine.guards import Guards
+from onesided.engine.outcomes import refuse_positive_losses
 from onesided.engine.protected import proxies
 from onesided.history.dates import check_options, dates_in, notices_of_time, with_silent_goods
 from onesided.history.hindsight import with_book
@@ -105,6 +106,8 @@ def prepared(
     features = shown.select(roles.columns.features(shown.schema))
     reference = np.full(len(rows), np.nan)
     profit = amounts_in("--profit", real.profit, results, rows, finished)
+    if profit is not None:
+        refuse_positive_losses(labels, profit)
     amount = amounts_in("--amount", policy.amount, results, rows, finished)
     dates = dates_in(source, rows, found.empty[rows] | ~finished, replay)
     reference[finished] = cross_fitted(
@@ -125,7 +128,7 @@ def prepared(
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
     table = replace(table, today=today)
     vouched_for = {find(name, frame.columns) for name in past.not_a_leak}
-    leaks = list(_leak_notices(table, features, vouched_for))
+    leaks = list(_leak_notices(table, features, vouched_for, payments=bool(policy.good_after)))
     if for_desk:
         _refuse_leaks(leaks, set(features.names))
     doubt = "These figures may be far too good: a column seems to give the outcome away."
@@ -159,14 +162,15 @@ def prepared(
     return Prepared(table, found.reading, hidden, features, notices, doubt)
 
 
-def _leak_notices(table: Labelled, features: Cases, vouched_for: set[str]) -> Iterator[Notice]:
+def _leak_notices(table: Labelled, features: Cases, vouched_for: set[str], *, payments: bool) -> Iterator[Notice]:
     done = table.finished
     reference = table.reference
     if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
         done = np.ones_like(done)
         reference = cross_fitted(features, table.outcome != 0, None)
     good = table.outcome[done] != 0
-    for column, reason, is_id in suspects(table.cases[done], good, None if table.date is None else table.date[done]):
+    decided = None if table.date is None else table.date[done]
+    for column, reason, is_id in suspects(table.cases[done], good, decided, payments=payments):
         if column in vouched_for:
             continue
         if column in features.names:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onesided.data.cases import Cases
+from onesided.data.month_dates import on_one_scale
 from onesided.metrics import periods
 from onesided.metrics.forecast import Forecast, Grouping, calibrated
 from onesided.metrics.intervals import Z
@@ -219,9 +220,11 @@ class Book:
 
     @cached_property
     def lives(self) -> Lives:
-        heard_until = np.where(self.open, np.fmin(self.left_out_since, self.now), self.now)
+        reported = np.where(self.status <= Status.GOOD, self.known_at, np.nan)
+        known_at, now = on_one_scale(self.at, reported, self.now)
+        heard_until = np.where(self.open, np.fmin(self.left_out_since, now), now)
         weight = self.weight * self.followed
-        return Lives(self.features, self.status, self.at, self.known_at, heard_until, self.maturity, weight)
+        return Lives(self.features, self.status, self.at, known_at, heard_until, self.maturity, weight)
 
     @cached_property
     def age(self) -> Floats:
@@ -330,11 +333,11 @@ class Book:
 
     def _stakes_left(self) -> tuple[Floats, Floats]:
         """The gain and the loss of each open case, given that it has lasted so long."""
+        if self.is_valued_by_terms:  # Those that ended early count at the lifetime average, so these must too.
+            return self.gain[self.open], self.loss[self.open]
         (rows,) = (self.open & ~self.erased).nonzero()
         gain = self.gain.copy()
         loss = self.loss.copy()
-        # If the loans that ended early count at the lifetime average, so must those that last, or the sum is too high.
-        rows = rows[:0] if self.is_valued_by_terms else rows
         left = self.payoff.if_still_open(self.cases[rows], self.age[rows]) if self.payoff and len(rows) else None
         if self.payoff and left:
             gain[rows], loss[rows] = self.payoff.fixed(self.cases.schema).stakes_at(self.share[rows], *left)

@@ -131,7 +131,9 @@ def inspected(table: Table, options: Mapping[str, Any]) -> Inspection:
     cases = typed_cases(table, feature_columns(table, options) - {target})[rows]
     good = labels[rows] == 1
     decided = days_of(table, options["date"])[rows] if options.get("date") else None
-    leaks = {suspect.column: suspect.reason for suspect in suspects(cases, good, decided)}
+    leaks = {
+        suspect.column: suspect.reason for suspect in suspects(cases, good, decided, payments="good_after" in options)
+    }
     others = cases.select(cases.schema.only(set(cases.names) - leaks.keys()))
     sampled = thinned(rows, _MAX_ROWS)
     if others.names and len(rows) >= _MIN_ROWS:

@@ -50,7 +50,9 @@ def replay(policy: Policy, table: Labelled, stream: Stream, advance: Callable[[i
         if len(due) or new_day:
             profit = table.reported(due, share)
             as_of = _date_before(calendar, today) if new_day else None
-            policy.observe(due, table.outcome[due], profit=profit, at=as_dates(table.known, due), as_of=as_of)
+            at = as_dates(table.known, due)
+            # The whole table's profits have been checked, so a day's few must not be refused for their sign.
+            policy.observe(due, table.outcome[due], profit=profit, correct=True, at=at, as_of=as_of)
         decided = policy.decide(table.cases[rows], ids=rows, at=as_dates(table.date, rows[:1]))
         share[rows] = np.where(decided.explored, trial_share[rows], 1)
         if table.weight is not None:

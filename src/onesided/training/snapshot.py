@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from onesided.data.cases import Schema
 from onesided.data.constraints import Constraints
+from onesided.data.month_dates import on_one_scale
 from onesided.data.sample import Sample
 from onesided.models.dated import DatedRows, labels_for
 from onesided.models.protocols import Context, TrainingRows
@@ -165,10 +166,16 @@ class TrainingSnapshot:
         return self._rows(rows, target, weight)
 
     @cached_property
+    def report_dates(self) -> tuple[Floats, float]:
+        """The date of each reported outcome, and the time up to which the reports cover the open cases."""
+        reported = np.where(self.status <= Status.GOOD, self.known_at, np.nan)
+        return on_one_scale(self.store["decided_at"], reported, self.coverage.until)
+
+    @cached_property
     def lives(self) -> Lives:
         """The survival data of every accepted case: its dates, its status and its censoring time."""
         store = self.store
-        until = self.coverage.until
+        known_at, until = self.report_dates
         left_out = self.coverage.left_out_since(store, slice(None))
         follows_feed = np.isnan(left_out) | (self.status <= Status.GOOD)
         heard_until = np.where(follows_feed, until, np.minimum(left_out, until))
@@ -176,7 +183,7 @@ class TrainingSnapshot:
         usable = (self.status != Status.WITHDRAWN) & ~store["erased"]
         weight = store["weight"] * usable
         cases = store.cases.select(self.features)
-        return Lives(cases, self.status, store["decided_at"], self.known_at, heard_until, maturity, weight)
+        return Lives(cases, self.status, store["decided_at"], known_at, heard_until, maturity, weight)
 
     @cached_property
     def timing(self) -> Timing | None:

@@ -46,12 +46,13 @@ class LatestReports(NamedTuple):
         dated = ~np.isnan(store["decided_at"]) & ~(is_bad & np.isnan(snapshot.known_at))
         rows, stands_for = _sample(snapshot, dated & np.isnan(store["heard_until"]))
         decided_at = store["decided_at"][rows]
-        known_at = snapshot.known_at[rows]
+        known_at, until = snapshot.report_dates
+        known_at = known_at[rows]
         bad = is_bad[rows]
         weight = store["weight"][rows] * stands_for
 
         # The window starts at a report, since a monthly file holds all that has happened since the one before.
-        until = float(decided_at.min(initial=now) if np.isnan(snapshot.coverage.until) else snapshot.coverage.until)
+        until = float(decided_at.min(initial=now) if np.isnan(until) else until)
         start = until - max(_WINDOW * maturity, _MIN_DAYS)
         start = known_at[known_at <= start].max(initial=start - maturity)
         long_ago = start - 2 * max(maturity, 30)

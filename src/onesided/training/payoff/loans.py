@@ -98,7 +98,7 @@ class Loans(Payoff):
 
         # Where an outcome has no date, the cash implies the loan's age at it.
         implied_age = np.where(good[:, None], contracts.age_at_repayment(profit_share), months_covered + lag)
-        age = np.where(np.isnan(days), implied_age[:, 0], days / MONTH)[:, None]
+        age = np.where(np.isnan(days), implied_age[:, 0], days.clip(min=0) / MONTH)[:, None]
         months_due = np.where(good[:, None], age, contracts.paid_before_default(age, lag))
         paid = np.minimum(months_due, months_covered)
         lump_sum = cash - contracts.cash(paid)
