@@ -35,7 +35,7 @@ def init(run, address, *more, **expected):
 
 
 def test_from_a_history_to_a_months_export(run, address):
-    assert "'refund' gives the outcome away" in init(run, "leaky.db", code=2).err
+    assert "'refund' gives the outcome away" in init(run, "leaky.db").err
     assert (
         init(run, address, "--drop", "refund", "--rejected", "new.csv").out
         == "Finished: 380, pending: 20, rejected: 40.\n"

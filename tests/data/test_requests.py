@@ -174,7 +174,7 @@ def test_init_finds_a_leak_where_only_bad_outcomes_are_reported(run):
     status = pl.when(bad).then(pl.lit("fraud"))
     HISTORY.select("income", id=pl.int_range(600), made=made, frozen=bad, status=status).write_csv("past.csv")
     flags = ["--id", "id", "--target", "status", "--bad", "fraud", "--date", "made", "--good-after", "60d"]
-    assert "'frozen' gives the outcome away" in run("init", "desk.db", "--history", "past.csv", *flags, code=2).err
+    assert "'frozen' gives the outcome away" in run("init", "desk.db", "--history", "past.csv", *flags).err
 
 
 def test_settings_nested_too_deep_and_records_with_keys_of_their_own_are_refused(tmp_path):

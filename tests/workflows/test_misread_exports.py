@@ -85,11 +85,14 @@ def test_paid_payments_that_are_too_young_to_be_good_are_refused(run, payments):
     assert "--good-after" in run(*payments[0], "--good", "Paid", code=2).err
 
 
-def test_a_desk_does_not_start_on_a_column_that_gives_the_outcome_away(run):
-    CASES.with_columns(recovered=np.where(GOOD, 0, 9), status=GOOD)[:500].write_csv("history.csv")
-    command = ["init", "desk.db", "--history", "history.csv", "--target", "status", "--good", "true"]
-    assert "--not-a-leak" in run(*command, code=2).err
-    assert "outcome away" not in run(*command, "--not-a-leak", "recovered").err
+@pytest.mark.parametrize(("flags", "is_left_out"), [([], True), (["--not-a-leak", "recovered"], False)])
+def test_a_desk_does_not_learn_from_a_column_that_gives_the_outcome_away(run, flags, is_left_out):
+    CASES.with_columns(recovered=np.where(GOOD, 0, 9), status=GOOD)[:1000].write_csv("history.csv")
+    said = run("init", "desk.db", "--history", "history.csv", "--target", "status", "--good", "true", *flags).err
+    assert ("does not see it" in said) == is_left_out
+    with Desk.open("desk.db") as desk:
+        risk = desk.predict_proba(CASES.with_columns(recovered=0))[:, 0].mean()
+    assert risk == pytest.approx(RISK.mean() if is_left_out else 0, abs=0.03)
 
 
 def test_losses_that_are_written_as_positive_numbers_are_refused():

@@ -34,9 +34,12 @@ _IMPLAUSIBLE_AUC = 0.98
 
 
 class Suspect(NamedTuple):
+    """A column that looks wrong. One that only ranks cases very well `may_be_a_score`, such as a vendor's for fraud."""
+
     column: str
     reason: str
     is_id: bool = False
+    may_be_a_score: bool = False
 
 
 def find_suspects(cases: Cases, good: Flags, *, payments: bool = False) -> list[Suspect]:
@@ -45,11 +48,18 @@ def find_suspects(cases: Cases, good: Flags, *, payments: bool = False) -> list[
     for name in cases.names:
         cells = cases.column(name)
         like_an_id = _id_reason(name, cells)
-        reason = like_an_id or _leak_reason(cells, good)
+        if like_an_id:
+            found.append(Suspect(name, like_an_id, is_id=True))
+            continue
+        reason = _leak_reason(cells, good)
         if not reason and named_like_servicing(name, payments=payments):
             reason = _servicing_reason(cells, good)
+        ranking = _held_out_auc(_groups(cells)[0], good)
         if reason:
-            found.append(Suspect(name, reason, is_id=bool(like_an_id)))
+            found.append(Suspect(name, reason))
+        elif ranking >= _LEAK_AUC:
+            reason = f"may give the outcome away: alone, it ranks cases with an AUC of {ranking:.2f}"
+            found.append(Suspect(name, reason, may_be_a_score=True))
     return found
 
 
@@ -93,9 +103,6 @@ def _leak_reason(cells: NDArray[Any], good: Flags) -> str | None:
         pure = (sizes >= enough) & (sizes - hits <= allowed * sizes)
         if hits[pure].sum() >= _LARGE_SHARE * total and (word == "bad") == (total <= len(good) / 2):
             return f"gives the outcome away: some of its values mark {hits[pure].sum() / total:.0%} of {word} cases"
-    auc = _held_out_auc(group, good)
-    if auc >= _LEAK_AUC:
-        return f"may give the outcome away: alone, it ranks cases with an AUC of {auc:.2f}"
     return None
 
 

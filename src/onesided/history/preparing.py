@@ -21,10 +21,10 @@ from onesided.engine.outcomes import refuse_positive_losses
 from onesided.engine.protected import proxies
 from onesided.history.dates import check_options, dates_in, notices_of_time, with_silent_goods
 from onesided.history.hindsight import with_book
-from onesided.history.leaks import suspects, too_good_together
 from onesided.history.reading import typed_cases
 from onesided.history.reference import cross_fitted
 from onesided.history.roles import roles_of
+from onesided.history.screening import screened
 from onesided.history.signals import read_signals
 from onesided.history.stakes import amounts_in, notices_of_units, with_payoff
 from onesided.history.table import Labelled
@@ -42,7 +42,7 @@ from onesided.options.groups import (
 )
 from onesided.policies import Policy
 from onesided.training.payoff import payoff_of, stakes_in
-from onesided.utils.errors import InputError, Notice, listed, rows_among, unknown
+from onesided.utils.errors import InputError, listed, rows_among, unknown
 
 BACKTEST_GROUPS = (TargetOptions, ReadOptions, ProfitOptions, HistoryOptions, ReplayOptions, RunOptions, ReportOptions)
 """The groups of options that describe the table and its replay, and are not passed to a policy."""
@@ -128,15 +128,15 @@ def prepared(
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
     table = replace(table, today=today)
     vouched_for = {find(name, frame.columns) for name in past.not_a_leak}
-    leaks = list(_leak_notices(table, features, vouched_for, payments=bool(policy.good_after)))
     if for_desk:
-        _refuse_leaks(leaks, set(features.names))
+        vouched_for |= {find(name, frame.columns) for name in policy.features}
+    sound, leaks = screened(table, features, vouched_for, payments=bool(policy.good_after), for_desk=for_desk)
     doubt = "These figures may be far too good: a column seems to give the outcome away."
     doubt *= any(notice.code == "leak" for notice in leaks)
-    if not for_desk:
+    if for_desk:
+        features = sound
+    else:
         timed = bool(replay.outcome_date or (policy.good_after and replay.delay))
-        leaking = {notice.data.get("column") for notice in leaks if notice.code == "leak"}
-        sound = features.select(features.schema.only(set(features.names) - leaking or features.names))
         table = with_book(table, sound, policy, styles, timed=timed)
     if weight is not None and not for_desk:
         notices.append("Models and profits use --sample-weight. Counts, shares and the budget are those of the rows.")
@@ -160,36 +160,6 @@ def prepared(
     ]
     hidden = [name for name in cases.names if name not in features.names]
     return Prepared(table, found.reading, hidden, features, notices, doubt)
-
-
-def _leak_notices(table: Labelled, features: Cases, vouched_for: set[str], *, payments: bool) -> Iterator[Notice]:
-    done = table.finished
-    reference = table.reference
-    if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
-        done = np.ones_like(done)
-        reference = cross_fitted(features, table.outcome != 0, None)
-    good = table.outcome[done] != 0
-    decided = None if table.date is None else table.date[done]
-    for column, reason, is_id in suspects(table.cases[done], good, decided, payments=payments):
-        if column in vouched_for:
-            continue
-        if column in features.names:
-            advice = "Unless it belongs in the model, leave it out with --drop."
-        elif not is_id:
-            advice = "Gain, loss and today's rule may use only what is known in advance."
-        else:
-            continue
-        yield Notice(f"Column {column!r} {reason}. {advice}", code="id" if is_id else "leak", data={"column": column})
-    for message in () if vouched_for else too_good_together(features[done], good, reference[done]):
-        yield Notice(message, code="leak")
-
-
-def _refuse_leaks(notices: list[Notice], features: set[str]) -> None:
-    """A live model that has learned from a leak would take every new case for good, since none has ended yet."""
-    leaks = [notice for notice in notices if notice.code == "leak" and notice.data.get("column") in features]
-    if leaks:
-        remedy = "If such a column was really known at the time of each decision, say so with --not-a-leak COLUMN."
-        raise InputError("\n".join([*map(str, leaks), remedy]), column=leaks[0].data["column"])
 
 
 def _duplicate_notices(frame: pl.DataFrame, columns: tuple[str, ...], id: str | None) -> Iterator[str]:
