@@ -23,6 +23,7 @@ import onesided
 from onesided.data.intake import to_cases
 from onesided.metrics.book import Book
 from onesided.metrics.outcomes import outcomes
+from onesided.metrics.pilot import TIMING_SD
 from onesided.metrics.verdicts import Trials, verdict
 from onesided.report import desk_page, text
 from onesided.training.status import Status
@@ -93,7 +94,7 @@ def first_verdict(seed, a_month, bad_rate, months=36):
     for month in range(1, months + 1):
         book = as_of(tried, month, known_timing=timing)
         trials = Trials(book.score, book.gain, book.loss, book.weight)
-        shifts = trials.shift_interval(book.bad, book.shown, book.timing_error(book.accept))
+        shifts = trials.shift_interval(book.bad, book.shown, book.timing_error(book.accept, TIMING_SD))
         found = verdict(*map(trials.profit_per_case, shifts))
         if found != "wait":
             return found, month

@@ -2,7 +2,7 @@
 
     ONESIDED_DATA=folder python benchmarks/quality.py [--seeds 3] [--rows 8000] [--ablate]
 
-A loss is the share of the reference's profit that a policy failed to earn. docs/benchmarks.md has the results.
+A loss is the share of the reference's profit that a policy failed to earn.
 """
 
 import argparse

@@ -4,7 +4,7 @@
 
 The Taiwan table has no dates, so its rows are dealt at random into monthly cohorts. Each account is decided on April's
 columns, May's to September's repayment status come as signals, and October's default is the outcome. The other books
-are simulated. docs/pilots.md has the results.
+are simulated. docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -168,7 +168,7 @@ def test_exploring_is_split_by_the_failed_condition_and_a_segment_that_pays_is_w
 def test_a_committee_reads_none_of_our_own_words(result):
     words = html.unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", result.to_html(), flags=re.DOTALL))
     assert not re.search(r"regret|\breference|\bentry|\bentries", words, re.IGNORECASE)
-    assert "greedy has them too, though it makes no trials" in words
+    assert "greedy has them too: its model alone" in words
 
 
 @pytest.mark.thorough

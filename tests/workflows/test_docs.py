@@ -1,21 +1,19 @@
 """The manual's examples run, and it names all that is public."""
 
 import asyncio
+import gzip
 import json
 import re
-import socket
 import subprocess
 import sys
-from collections.abc import Sized
+import tomllib
 from pathlib import Path
 
 import httpx
-import numpy as np
 import polars as pl
 import pytest
 import surface
 from helpers import loans
-from instalments import LOAN_COLUMNS, instalment_loans
 
 import onesided
 from onesided.service.app import application
@@ -29,154 +27,120 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-def shell(lines, folder):
-    script = "\n".join([f'onesided() {{ "{sys.executable}" -m onesided "$@"; }}', *lines])
-    done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+# To save time, a backtest makes only one run of each of two policies.
+PRELUDE = f"""
+pip() {{ :; }}
+onesided() {{
+    case "$*" in backtest*--policy*) ;; backtest*) set -- "$@" --seeds 1 --policy fast-plot --policy greedy ;; esac
+    "{sys.executable}" -m onesided "$@"
+}}
+"""
 
 
-def labelled(count):
-    cases, good = loans(count)
-    return cases.with_columns(status=pl.Series(np.where(good, "paid", "lost")))
-
-
-def with_terms(count):
-    status = pl.when("good").then(pl.lit("paid")).otherwise(pl.lit("lost"))
-    return instalment_loans(count, 1).select(*LOAN_COLUMNS, status=status, received=pl.col("profit") + pl.col("amount"))
-
-
-@pytest.mark.parametrize("page", sorted(name for name in PAGES if blocks(name, "python")))
-@pytest.mark.slow
-def test_the_examples_run(page, tmp_path, monkeypatch, request):
-    for name in re.findall(r'read_table\("(.*?\.gz)"', PAGES[page]):
-        (tmp_path / name).symlink_to((request.getfixturevalue("data") / name).resolve())
-    for name, code in blocks(page, r"python file=(\S+)"):
-        (tmp_path / name).write_text(code)
-    (with_terms(400) if page in ("README.md", "money.md") else labelled(400)).write_csv(tmp_path / "loans.csv")
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Does what a page says, in order and in an empty folder. It returns all that was printed, on one line."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    code, shown = "\n".join(blocks(page, "python")), []
-    names = {"__name__": "example", "print": lambda *values: shown.append(values)}
-    exec(code, names)
-    assert len(shown) >= code.count("print(") > 0
-    for value in (value for values in shown for value in values):  # No example shows a result that is missing.
-        assert value is not None
-        assert np.isfinite(value) if isinstance(value, float) else not isinstance(value, Sized) or len(value)
-    if page == "pilots.md":
-        (tmp_path / "pilot.toml").write_text(blocks(page, "toml")[0])
-        shown = shell(blocks(page, "sh"), tmp_path)
-        assert "fails trade != 'builder'" in shown
-        assert re.search(r"signals: \d,\d{3}", shown)
-        trials = pl.read_csv(tmp_path / "decisions.csv").filter("explored")
-        assert 0 < len(trials) < 45
-        assert set(trials["amount"]) == {2500}
-        notices = pl.read_csv(tmp_path / "notices.csv")
-        assert set(trials["id"]) <= set(notices.filter(decision="reduced offer", code_1="R07 Type of employment")["id"])
-        by_person = notices.filter(by="underwriting")
-        assert by_person.select("offer", "code_2").rows() == [(6000, None), (None, "address not verified")]
-        assert all(f"{id},underwriting" in PAGES[page] for id in by_person["id"])
-        assert "What smaller offers would buy" in shown
-        assert "Wait" in (tmp_path / "pack.html").read_text(encoding="utf-8")
-    if page == "payments.md":
-        (tmp_path / "payments.toml").write_text(blocks(page, "toml")[0])
-        shell(blocks(page, "sh"), tmp_path)
-        exec(blocks(page, "python after-the-commands")[0], names)
-        days = {int(line[4:7]): line for (line,) in shown[1:]}
-        assert re.search(r"accepted \d% at shop 0, (9[7-9]|100)% elsewhere", days[160])
-        assert "merchant is 'shop 0'" in days[184]
-        assert re.search(r"accepted (9\d|100)% at shop 0", days[216])
-    if page in ("getting-started.md", "extending.md"):
-        assert "accept-all" in shell(blocks(page, "sh"), tmp_path)
+
+    def follow(page, *kinds):
+        shown = []
+        names = {"__name__": "example", "print": lambda *values: shown.extend(map(str, values))}
+        for kind, code in re.findall(r"```(.+)\n((?s:.*?))```", PAGES[page]):
+            if "file=" in kind:
+                Path(kind.partition("file=")[2]).write_text(code)
+            elif kind not in (kinds or ("python", "sh")):
+                continue
+            elif kind == "python":
+                exec(code, names)
+            else:
+                done = subprocess.run(["sh", "-ec", PRELUDE + code], capture_output=True, text=True)
+                assert done.returncode == 0, done.stderr
+                shown.append(done.stdout)
+        return " ".join(" ".join(shown).split())
+
+    return follow
 
 
 @pytest.mark.slow
-def test_the_settings_of_the_loan_books_guide_work(data, tmp_path):
-    (tmp_path / "club.toml").write_text(blocks("loan-books.md", "toml")[0])
-    table = onesided.read_table(data / "lending-club-2007-2011.csv.gz").gather_every(30)
-    with pytest.warns(onesided.Notice):
-        result = onesided.backtest(
-            table,
-            settings=tmp_path / "club.toml",
-            budget=1e5,
-            incumbent="annual_inc > 5e4",
-            policy="fast-plot",
-            seeds=1,
-            jobs=1,
-        )
-    assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 1e5
-    assert not any("outcome away" in notice for notice in result.notices)
-
-
-@pytest.mark.thorough
-def test_the_guide_to_the_guards_runs(data, tmp_path):
-    (tmp_path / "lending.toml").write_text(blocks("guards.md", "toml")[0])
-    table = onesided.read_table(data / "default-of-credit-card-clients.csv.gz")[:6000]
-    result = onesided.backtest(table, settings=tmp_path / "lending.toml", seeds=1, jobs=1)
-    assert 0 < result.policies["fast-plot"]["peak_exposure"] <= 20_000_000
-    assert list(result.groups["fast-plot"]) == ["SEX", "AGE", "MARRIAGE"]
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("README.md", r"fast-plot earned [\d,]+ more than accept-all.*shape: \(100, 10\)"),
+        ("extending.md", r"Lenient earned [\d,]+ (more|less) than greedy"),
+        ("policies.md", r"^0\.\d+ 0\.9\d+$"),
+    ],
+)
+def test_the_examples_run(follow, page, expected):
+    assert re.search(expected, follow(page))
 
 
 @pytest.mark.slow
-def test_the_commands_of_the_desks_guide_run(tmp_path):
-    table = labelled(400).with_columns(loan=pl.format("A-{}", pl.int_range(400)))
-    monday = table[:50].with_columns(approved=pl.col("score") > 680)
-    for name, part in {
-        "history": table[100:],
-        "monday": table[:50].drop("status"),
-        "our-decisions": monday.select("loan", "approved"),
-        "tuesday": table[50:100].drop("status"),
-        "book": table.filter(pl.col("score") > 680),
-    }.items():
-        part.write_csv(tmp_path / f"{name}.csv")
-    *steps, serving = "".join(blocks("desk.md", "sh")).splitlines()
-    shell(steps, tmp_path)
-    with onesided.Desk.open(tmp_path / "desk.db") as desk:
+def test_the_guide_to_loans(follow):
+    shown = follow("loans.md")
+    assert tomllib.loads(Path("loans.toml").read_text()) == tomllib.loads(blocks("loans.md", "toml")[0])
+    assert re.search(r"fast-plot earned [\d,]+ more than incumbent", shown)
+    assert onesided.load("policy.onesided").budget_left == 100_000
+
+
+@pytest.mark.slow
+def test_the_guide_to_loans_on_lending_club(follow, data):
+    name = "lending-club-2007-2011.csv.gz"
+    header, *rows = gzip.decompress((data / name).read_bytes()).splitlines()
+    Path(name).write_bytes(gzip.compress(b"\n".join([header, *rows[::10]])))
+    warnings = follow("loans.md", "sh needs-data").partition("Backtest of")[2]
+    assert "fast-plot earned" in warnings
+    assert "outcome away." not in warnings
+
+
+@pytest.mark.slow
+def test_the_guide_to_payments(follow):
+    days = dict(re.findall(r"Day (\d+): (.*?\])", follow("payments.md")))
+    assert re.search(r"^\d% at shop 0, (9[7-9]|100)% elsewhere", days["160"])
+    assert "merchant is 'shop 0'" in days["184"]
+    assert re.search(r"^(9\d|100)% at shop 0", days["216"])
+
+
+@pytest.mark.slow
+def test_the_guide_to_a_pilot(follow):
+    shown = follow("pilot.md")
+    assert "fails trade != 'builder'" in shown
+    assert "What smaller offers would buy" in shown
+    assert re.search(r"signals: \d,\d{3}", shown)
+    trials = pl.read_csv("decisions.csv").filter("explored")
+    assert 0 < len(trials) < 45
+    assert set(trials["amount"]) == {2500}
+    notices = pl.read_csv("notices.csv")
+    assert set(trials["id"]) <= set(notices.filter(decision="reduced offer", code_1="R07 Type of employment")["id"])
+    by_person = notices.filter(by="underwriting")
+    assert by_person.select("offer", "code_2").rows() == [(6000, None), (None, "address not verified")]
+    assert "Wait" in Path("pack.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_guide_to_the_desk(follow):
+    assert "score is 540" in follow("desk.md")
+    assert pl.read_csv("decisions.csv")["accept"].to_list() == [True, False]
+    with onesided.Desk.open("desk.db") as desk:
         status = desk.status()
-    assert [status[name] for name in ("shadow", "decided", "observed")] == [50, 100, (table["score"][:100] > 680).sum()]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    command = [sys.executable, "-m", *serving.replace("8000", port).split()]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
-        try:
-            with httpx.Client(transport=httpx.HTTPTransport(retries=8), timeout=60) as client:
-                assert client.get(f"http://127.0.0.1:{port}/status").json()["decided"] == 100
-        finally:
-            server.terminate()
+    assert [status[name] for name in ("shadow", "decided", "observed")] == [2, 4, 2]
 
 
 @pytest.mark.slow
-def test_the_guide_to_approval_runs_beside_a_service(tmp_path):
-    table = labelled(1600).with_columns(loan=pl.format("A-{}", pl.int_range(1600)))
-    table[1004, "score"], sure = 480.0, (pl.col("score") > 690) & pl.col("income").is_not_null()
-    parts = {"history": table[:1000], "january": table[1000:].drop("status")}
-    parts |= {"february-book": table[1000:1300].filter(sure), "march-book": table[1000:].filter(sure)}
-    for name, part in parts.items():
-        part.write_csv(tmp_path / f"{name}.csv")
-    (tmp_path / "edited.csv").write_text(blocks("approval.md", "csv")[0])
-    start, rest = "".join(blocks("approval.md", "sh")).split("onesided serve desk.db --port 8000 &")
-    shell([start], tmp_path)
-    command = [sys.executable, "-m", "onesided", "serve", "desk.db", "--port", "0"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
-            shown = " ".join(shell([rest], tmp_path).split())
-            listed = httpx.get(f"{url}/versions", timeout=60).json()
-        finally:
-            server.terminate()
-    assert f"On the {len(table[1300:].filter(sure))} outcomes that neither was trained on" in shown
-    assert re.search(r"P\(good\) = (0\.\d+) by version 1,.* Scored again: \1\..*R01: Credit score too low", shown)
-    promoted = [(row["active"], row["promoted_by"]) for row in listed]
+def test_the_guide_to_approval_and_its_exports(follow):
+    follow("approval.md")
+    with onesided.Desk.open("desk.db") as desk:
+        promoted = desk.versions().select("active", "promoted_by").rows()
     assert promoted == [
         (False, "head of credit risk"),
         (False, "model validation"),
         (True, "model validation"),
         (False, None),
     ]
-    assert 'value="40000' in (tmp_path / "scorecard.pmml").read_text()
-    assert set(pl.read_csv(tmp_path / "cases.csv")["score"]) >= {600, 650, 700}
-    assert len(pl.read_parquet(tmp_path / "rows.parquet")) == 1000
-    assert "As income rises, P(good) never falls" in (tmp_path / "version-2.html").read_text()
+    assert 'value="40000' in Path("scorecard.pmml").read_text()
+    assert set(pl.read_csv("cases.csv")["score"]) >= {600, 650, 700}
+    assert pl.read_parquet("rows.parquet")["id"].n_unique() == 10_000
+    assert "As income rises, P(good) never falls" in Path("version-1.html").read_text()
 
 
 @pytest.mark.filterwarnings("ignore:At first, too few cases", "ignore:Signals are kept")

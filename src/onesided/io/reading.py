@@ -86,16 +86,18 @@ def read_table(source: Any, *, like: Any = None, **options: Any) -> pl.DataFrame
     table = read(source, reading, history)
     for notice in table.checked():
         notify("reading", notice)
-    return table.frame.with_columns(_terms_as_written(table))
+    return table.frame.with_columns(_terms_as_written(table, reading))
 
 
-def _terms_as_written(table: Table) -> list[pl.Series]:
+def _terms_as_written(table: Table, options: ReadOptions) -> list[pl.Series]:
     """A loan's term in another unit than months keeps its text, since a frame has no units and 36 would be months."""
     written = dict(zip(table.found.columns, table.cells.frame, strict=True))
     return [
         written[name].alias(name)
         for name, style in table.found.styles.items()
-        if _TERM.search(words_of(name)) and _NOT_MONTHS.fullmatch(style.unit)
+        if _TERM.search(words_of(name))
+        and _NOT_MONTHS.fullmatch(style.unit)
+        and fold(name) not in map(fold, options.as_number)
     ]
 
 

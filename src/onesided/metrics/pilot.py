@@ -24,7 +24,7 @@ NEARLY_IN_FULL = 0.9
 _MAX_WEIGHT = 4
 """No trial stands for more than this many times the cases that the median one does, or it would drown the others."""
 _RECENT_MONTHS = 6
-_TIMING_SD = 0.15
+TIMING_SD = 0.15
 """The least error in the logit of the trials' timing. A verdict needs 2.8 of these, which covers a usual vintage."""
 
 
@@ -60,7 +60,7 @@ def _verdict(book: Book, tried: Flags, members: Flags, gain: Floats, loss: Float
     trials = cases(tried, book.weight[tried])
     weighted = cases(tried, weight)
     segment = cases(members, book.weight[members])
-    evidence = book.bad[tried], book.shown[tried], book.timing_error(tried, _TIMING_SD)
+    evidence = book.bad[tried], book.shown[tried], book.timing_error(tried, TIMING_SD)
     per_case = segment.profit_per_case(weighted.shift_at(float(np.average(at_stakes, weights=weight)) + extra))
     riskiest, safest = weighted.shift_interval(*evidence)
     low = per_case - float(np.hypot(max(per_case - segment.profit_per_case(riskiest), 0), doubt_of_extra))

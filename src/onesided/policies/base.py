@@ -89,7 +89,7 @@ class Policy(PolicyOptions, ABC):
             such as "term months". Open cases that have dates count by their age with or without it.
         good_after: The age at which a case with no report is presumed good. It is also the default maturity.
         incumbent: Today's rule, such as "score >= 620". An accept beyond it is marked `explored`.
-        prior: Your own model's P(good), as a column or arithmetic on columns. See docs/existing-model.md.
+        prior: Your own model's P(good), as a column or arithmetic on columns. See docs/policies.md.
         budget: The most that explored cases may lose. docs/guards.md has this and the other guards: `budget_period`,
             `budget_pace`, `exposure`, `explore_floor`, `must_reject`, `must_accept`, `must_refer`, `refer_band`,
             `late_reports`, `protected`, `audit_rate` and `audit_by`.

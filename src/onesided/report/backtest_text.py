@@ -53,7 +53,7 @@ def limits(result: Figures) -> list[str]:
 
 def explored_means(result: Figures) -> str:
     if INCUMBENT in result.books:
-        greedy = " So greedy has them too, though it makes no trials: its model alone goes beyond that rule."
+        greedy = " So greedy has them too: its model alone goes beyond that rule."
         return "An accept is explored if today's rule would not have made it." + greedy * ("greedy" in result.books)
     greedy = " Those of greedy are only its first, from before ten good outcomes were known."
     return "An accept is explored if the policy's own model did not yet support it." + greedy * (

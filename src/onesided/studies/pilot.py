@@ -1,4 +1,4 @@
-"""What a pilot would cost, whom it would try, and when it would tell. docs/pilots.md has the method."""
+"""What a pilot would cost, whom it would try, and when it would tell. docs/pilot.md has the method."""
 
 import copy
 import math

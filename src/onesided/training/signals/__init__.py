@@ -1,1 +1,1 @@
-"""Early signals on open cases, turned into likelihood ratios for ending bad. docs/pilots.md has the method."""
+"""Early signals on open cases, turned into likelihood ratios for ending bad. docs/method.md has the method."""
