@@ -101,8 +101,8 @@ def test_the_good_value_is_guessed_only_where_words_tell(name, values, good):
 
 
 def test_what_is_in_doubt_is_left_to_the_user():
-    settings, text = started(BOOK.with_columns(fraud=pl.int_range(400) % 2, applied=MADE))
-    assert settings == {"id": "loan_id", "drop": []}
+    settings, text = started(BOOK.with_columns(fraud=pl.int_range(400) % 2, applied=MADE - 3))
+    assert settings == {"id": "loan_id", "date": "applied", "drop": []}
     assert "Leaks were not looked for" in text
     settings, text = started(BOOK.with_columns(pl.col("state").replace("Current", "Sold")))
     assert (settings["drop"], "open" in settings) == (["recovered"], False)

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 import surface
 from alembic import command, config
 from helpers import needs_torch, unpacked
+from instalments import LOAN_COLUMNS, instalment_loans
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
@@ -87,14 +88,14 @@ def test_a_stored_desk_opens_whole_and_goes_on(path, address):
     with Desk.open(address) as desk:
         assert desk.verify() == []
         status = desk.status()
-        rows = pl.read_csv(expected["rows"].encode()).drop("model_entry")  # The changelog tells of its removal.
-        del expected["status"]["model_entry"]
+        rows = pl.read_csv(expected["rows"].encode()).drop("model_entry", strict=False)  # Gone since version 3.
+        expected["status"].pop("model_entry", None)
         assert status.keys() >= expected["status"].keys()
         assert all(status[key] == count for key, count in expected["status"].items() if type(count) is int)
         assert_frame_equal(pl.read_csv(desk.to_frame().select(rows.columns).write_csv().encode()), rows)
         trail, then = desk.explain_decision("A-0"), expected["A-0"]
         for decision in then["decisions"]:
-            del decision["model_entry"]
+            decision.pop("model_entry", None)
         assert trail["reports"] == then["reports"]
         assert all(now.items() >= old.items() for now, old in zip(trail["decisions"], then["decisions"], strict=True))
         for id, p_good in rows.filter(kind="decision").select("id", "p_good")[:3].iter_rows():
@@ -114,6 +115,19 @@ def test_a_stored_pilot_replays_to_the_policy_that_was_saved_from_it(path, tmp_p
         assert desk.verify() == []
         assert desk.budget_left == saved.budget_left
         assert_allclose(desk.predict_proba(case), saved.predict_proba(case), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["loans", "signed", "appointments", "silent", "payments"])
+def test_a_stored_desk_of_each_kind_opens_whole_and_trains(name, tmp_path):
+    path = FROZEN / f"v3/{name}.desk"
+    shutil.copyfile(path, tmp_path / "desk.db")
+    with Desk.open(tmp_path / "desk.db") as desk:
+        assert desk.verify() == []
+        if path.with_suffix(".saved").exists():
+            cases = freeze.loans(8, 5)[0] if name == "payments" else instalment_loans(8, 10).select(LOAN_COLUMNS)
+            assert_allclose(desk.predict_proba(cases), load(path.with_suffix(".saved")).predict_proba(cases), atol=1e-5)
+        latest = desk.status()["latest_version"]
+        assert desk.train() == latest + 1 or name == "silent"
 
 
 @pytest.mark.parametrize("name", ["desk", "desk-ageing"])

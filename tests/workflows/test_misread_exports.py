@@ -81,6 +81,29 @@ def test_a_paid_payment_can_still_be_disputed(run, payments, meaning):
         assert desk.observe(IDS[later], GOOD[later], at=ENDED[later]) == later.sum()
 
 
+def test_an_export_of_the_latest_payments_leaves_none_out_and_can_take_a_dispute_back(run, payments):
+    command, disputed = payments
+    run(*command, "--good", "Paid", "--good-after", "100d")
+    export = pl.read_csv("export.csv")
+    export[-1500:].write_csv("latest.csv")
+    run("observe", "desk.db", "latest.csv")
+    export.filter(disputed)[-1].with_columns(status=pl.lit("Paid"), disputed_on=None).write_csv("won.csv")
+    assert "reopened: 1" in run("observe", "desk.db", "won.csv", "--correct").out
+    with Desk.open("desk.db") as desk:
+        assert desk.status()["left_out"] == 0
+
+
+def test_a_dispute_that_was_won_hides_neither_a_leak_nor_the_silence(run, payments):
+    command, disputed = payments
+    export = pl.read_csv("export.csv").with_columns(fee=15 * disputed)
+    export[int(disputed.argmax()), "status"] = "Paid"
+    export.write_csv("export.csv")
+    assert "--good-after" in run(*command, "--good", "Paid", code=2).err
+    assert "'fee' gives the outcome away" in run(*command, "--good", "Paid", "--good-after", "100d").err
+    with Desk.open("desk.db") as desk:
+        assert desk.predict_proba(CASES)[:, 0].mean() == pytest.approx(RISK.mean(), rel=0.15)
+
+
 def test_paid_payments_that_are_too_young_to_be_good_are_refused(run, payments):
     assert "--good-after" in run(*payments[0], "--good", "Paid", code=2).err
 

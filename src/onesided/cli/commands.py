@@ -18,6 +18,7 @@ from onesided.cli.flags import JsonFlag, SettingsFlag, given, with_flags
 from onesided.cli.help import Command, Program
 from onesided.cli.own_code import model_named, policies_named
 from onesided.options import groups, rules
+from onesided.options.declare import from_options
 from onesided.options.settings import with_settings
 from onesided.utils.errors import InputError, Notice, StorageError, printable
 
@@ -71,7 +72,7 @@ def demo(
     if write is not None:
         if policy or report or as_json:
             raise InputError("--write runs no policy, so it goes without --policy, --report and --json.")
-        count = demo_book.write(write, options["seed"] or 0)
+        count = demo_book.write(write, from_options(groups.RunOptions, given(options)).seed)
         print(f"Wrote {count:,} simulated loans to {printable(write)}.")
         return
     writing.check_target(report)

@@ -42,7 +42,7 @@ from onesided.training.case_store import Recalled
 from onesided.training.registry import record_of
 from onesided.training.status import Corrected, Observed, Status, Withdrawn
 from onesided.utils.arrays import Flags
-from onesided.utils.errors import InputError, refuse_rows, rows_among
+from onesided.utils.errors import InputError, notify, refuse_rows, rows_among
 
 _COUNTED = {"observe": (Observed, Corrected), "withdraw": (Withdrawn,)}
 
@@ -108,7 +108,15 @@ def observe(connection: sa.Connection, replica: Replica, report: Outcomes) -> Pl
     named = [*report.ids.tolist(), *report.reopen]
     with recalled(connection, replica, named, listed=report.listed or (), until=report.until) as recall:
         events = replica.planner.observe(report)
-        return report_plan("observe", events, replica)._replace(recall=recall)
+        plan = report_plan("observe", events, replica)._replace(recall=recall)
+    changes = (event for event in events if isinstance(event, Observed | Corrected))
+    losses = np.concatenate([[], *(change.profit[change.status == Status.BAD] for change in changes)])
+    if (losses > 0).any() and not (losses < 0).any():  # Too few to be refused, since a late default may well earn.
+        notify(
+            "positive-losses",
+            "Every bad outcome here has a profit above 0. If those are losses, correct them to negative numbers.",
+        )
+    return plan
 
 
 def check_times(report: Outcomes, replica: Replica) -> None:

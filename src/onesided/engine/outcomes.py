@@ -29,7 +29,7 @@ from onesided.utils.errors import InputError, refuse_rows, rows_among
 # A date without an hour means midnight, which may fall before a decision made on that day.
 DAYS_OF_GRACE = 1
 _MIN_BADS = 20
-_MIN_LOSSES = 10
+_MIN_LOSSES = 5
 
 
 class Report(NamedTuple):

@@ -16,6 +16,7 @@ from onesided.utils.errors import InputError
 
 _DAY = timedelta(days=1)
 _FEW_TOO_YOUNG = 0.01
+_FEW_EXCEPTIONS = 0.02
 
 
 def check_options(replay: ReplayOptions, policy: PolicyOptions, *, for_desk: bool) -> None:
@@ -46,7 +47,7 @@ def with_silent_goods(source: Table, found: Outcomes, replay: ReplayOptions, pol
 
     decided = days_of(source, replay.date)
     waits = (known - decided)[(found.labels == 0) & ~np.isnan(known - decided)]
-    if len(waits) and not found.still_open.any() and (undated_good == (found.labels == 1)).all():
+    if len(waits) and only_bad_is_reported(found.labels == 1, found.still_open, known):
         age = np.nanmax(known) - decided[undated_good]
         too_young = np.count_nonzero(age < np.median(waits))
         if too_young > _FEW_TOO_YOUNG * len(age):
@@ -56,6 +57,15 @@ def with_silent_goods(source: Table, found: Outcomes, replay: ReplayOptions, pol
                 "yet. Say at what age such a case counts as good, as with --good-after 120d."
             )
     return found
+
+
+def only_bad_is_reported(good: Flags, still_open: Flags, known: Floats) -> bool:
+    """Whether hardly any good case has a date of outcome, and hardly any case is called open.
+
+    An export of payments may have a few of each: disputes that were won, and payments that have not yet settled.
+    """
+    exceptions = still_open | (good & ~np.isnan(known))
+    return bool(exceptions.sum() <= _FEW_EXCEPTIONS * good.sum())
 
 
 def dates_in(

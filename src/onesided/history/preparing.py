@@ -128,8 +128,6 @@ def prepared(
     today = None if incumbent is None else (incumbent | matches.accept) & ~matches.reject
     table = replace(table, today=today)
     vouched_for = {find(name, frame.columns) for name in past.not_a_leak}
-    if for_desk:
-        vouched_for |= {find(name, frame.columns) for name in policy.features}
     sound, leaks = screened(table, features, vouched_for, payments=bool(policy.good_after), for_desk=for_desk)
     doubt = "These figures may be far too good: a column seems to give the outcome away."
     doubt *= any(notice.code == "leak" for notice in leaks)

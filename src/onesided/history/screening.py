@@ -27,7 +27,9 @@ def screened(
     A live model that has learned from a leak would take every new case for good, since none of those has ended yet.
     """
     done = table.finished
-    if not (table.outcome == 1).any():  # Only bad outcomes are reported, so they are set against the silent cases.
+    if (
+        payments or not (table.outcome == 1).any()
+    ):  # Only bad outcomes are reported, so they are set against the silent cases.
         done = np.ones_like(done)
     good = table.outcome[done] != 0
     decided = None if table.date is None else table.date[done]
@@ -54,8 +56,9 @@ def screened(
     if for_desk and not sound_names:
         raise InputError("\n".join([*map(str, notices), "That leaves the model no column to learn from."]))
     sound = features.select(features.schema.only(sound_names or features.names))
-    if not vouched_for:
-        seen = sound if for_desk else features
+    unexplained = set((sound if for_desk else features).names) - set(vouched_for)
+    if unexplained:
+        seen = features.select(features.schema.only(unexplained))
         is_cross_fitted = seen.names == features.names and np.array_equal(done, table.finished)
         reference = table.reference[done] if is_cross_fitted else cross_fitted(seen[done], good, None)
         notices += [Notice(message, code="leak") for message in too_good_together(seen[done], good, reference)]

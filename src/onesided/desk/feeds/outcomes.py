@@ -49,10 +49,9 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
     frame = feed.table.frame
     dates = feed.optional("outcome_date")
     statuses = _statuses(feed)
-    if dates is not None and feed.session.current().policy.good_after:
-        # A payment is "paid" until a chargeback comes, so without a date of its own that status is only silence.
-        reported = zip(statuses.good, dates.is_null(), strict=True)
-        statuses = statuses._replace(good=[None if good and undated else good for good, undated in reported])
+    only_bad_reports = bool(feed.session.current().policy.good_after)
+    if only_bad_reports and dates is not None:
+        statuses = _with_silent_goods(statuses, dates.is_null().to_list())
     ended = [i for i, good in enumerate(statuses.good) if good is not None or i in statuses.unnamed]
     still_open = sorted(set(range(len(ids))) - set(ended))
     formula = from_options(ProfitOptions, feed.options).profit
@@ -79,12 +78,15 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
             plan_outcomes(store, outcomes)
 
         rows = feed.taken(known, attempt, {i: statuses.unnamed[i] for i in known if i in statuses.unnamed})
-        said_open = {ids[i] for i in statuses.named_open} - {ids[i] for i in ended} if loading.correct else set()
+        said_open = {ids[i] for i in (*statuses.named_open, *statuses.silent) if loading.correct}
+        said_open -= {ids[i] for i in ended}
         reopen = sorted(
             id for id in said_open if id in store.row_of and store["status"][store.row_of[id]] <= Status.GOOD
         )
         # A row that is skipped for a fault still shows that its case exists.
         listed = [ids[i] for i in (*still_open, *set(ended) - set(rows))] if still_open else []
+        if only_bad_reports and not loading.withdraw_missing and not _lists_open_cases(feed, statuses):
+            listed = []  # A file of this month's payments does not say that earlier ones are gone.
         respelt = ids_respelt((id for id in listed if id not in store.row_of), store.row_of)
         pending_ids = [id for id in listed if id in store.row_of or (id in respelt and loading.withdraw_missing)]
         book = report(rows)._replace(pending_ids=pending_ids, withdraw_missing=loading.withdraw_missing, reopen=reopen)
@@ -107,11 +109,27 @@ def observe(feed: Feed, loading: Loading) -> dict[str, int]:
 
 
 class _Statuses(NamedTuple):
-    """Each row's outcome, or None; the fault of each row whose status has no meaning; and the rows named as open."""
+    """Each row's outcome, or None; the fault of each row whose status has no meaning; and the rows named as open.
+
+    `silent` are the rows whose good status says only that nothing has been reported.
+    """
 
     good: list[bool | None]
     unnamed: dict[int, str]
     named_open: Rows
+    silent: Sequence[int] = ()
+
+
+def _with_silent_goods(statuses: _Statuses, is_undated: list[bool]) -> _Statuses:
+    """A payment is "paid" until a chargeback comes, so without a date of its own that status is only silence."""
+    is_silent = [bool(good) and undated for good, undated in zip(statuses.good, is_undated, strict=True)]
+    good = [None if silent else good for good, silent in zip(statuses.good, is_silent, strict=True)]
+    return statuses._replace(good=good, silent=np.flatnonzero(is_silent).tolist())
+
+
+def _lists_open_cases(feed: Feed, statuses: _Statuses) -> bool:
+    """Whether the file tells open cases from good ones, as a loan book does and an export of payments does not."""
+    return bool(statuses.named_open and from_options(TargetOptions, feed.options).good and not statuses.silent)
 
 
 def _lists_only_bad(feed: Feed) -> bool:

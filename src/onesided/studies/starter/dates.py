@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onesided.history.dates import only_bad_is_reported
 from onesided.history.reading import days_of
 from onesided.io.parsing.labels import fold
 from onesided.io.reading import Table
@@ -31,9 +32,10 @@ _LONGEST_DISPUTE = 540
 
 
 def decision_date(table: Table, _: Mapping[str, Any]) -> dict[str, Any]:
+    """Find the date of the decision. Of several, as for the application and the payout, it is the earliest."""
     full = [name for name in columns_of_kind(table, "date") if not table.found.columns[name].null_count()]
     names = best_named(filter(is_about_the_case, full), _DECIDED)
-    return {"date": names[0]} if len(names) == 1 else {}
+    return {"date": min(names, key=lambda name: days_of(table, name).mean())} if names else {}
 
 
 def timing(table: Table, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def timing(table: Table, options: Mapping[str, Any]) -> dict[str, Any]:
 
     good = rows_that_are("good", table, options)
     longest = np.fmax.reduce(waits[bad], initial=_DISPUTE_DAYS)
-    only_bad_has_dates = bool(found) and np.isnan(waits[good]).all() and not options.get("open")
+    only_bad_has_dates = bool(found) and only_bad_is_reported(good, rows_that_are("open", table, options), waits)
     if not good.any() or (only_bad_has_dates and longest <= _LONGEST_DISPUTE):
         found["good_after"] = f"{30 * math.ceil(longest / 30)}d"
     return found

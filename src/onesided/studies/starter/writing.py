@@ -79,11 +79,12 @@ def settings_text(
         ],
         [
             *entry("id", "The column that identifies a case. A desk matches outcomes by it."),
-            *entry("date", f"The date of each decision.{dates}"),
+            *entry("date", f"The date of each decision.{dates}", needed=bool(dates)),
             *entry(
                 "outcome_date",
                 "The date on which each outcome became known. A last payment comes some months before a charge-off "
                 "does, so name the date of the charge-off if you have it.",
+                needed=len(date_columns) > 1,
             ),
             *entry("maturity", "The longest that a case can take to turn out bad, if you know it.", "36m"),
             *entry("good_after", "If only bad cases report: the age at which a case is good.", "90d", needed=only_bad),
