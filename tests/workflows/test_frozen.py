@@ -127,7 +127,7 @@ def test_a_stored_desk_of_each_kind_opens_whole_and_trains(name, tmp_path):
             cases = freeze.loans(8, 5)[0] if name == "payments" else instalment_loans(8, 10).select(LOAN_COLUMNS)
             assert_allclose(desk.predict_proba(cases), load(path.with_suffix(".saved")).predict_proba(cases), atol=1e-5)
         latest = desk.status()["latest_version"]
-        assert desk.train() == latest + 1 or name == "silent"
+        assert desk.train() == latest + 1
 
 
 @pytest.mark.parametrize("name", ["desk", "desk-ageing"])
