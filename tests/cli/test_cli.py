@@ -38,7 +38,7 @@ def test_the_table_is_plain_text_that_states_its_limits(file):
     printed = command("backtest", file, "--target", "status", "--good", "paid", "--seeds", 1, "--id", "n").stdout
     assert printed.isascii()
     assert max(map(len, printed.splitlines())) <= 100
-    for phrase in ("accept-all", "no interval", "by luck", "old lender accepted", "cannot catch every leak"):
+    for phrase in ("accept-all", "no interval", "by luck", "one that was accepted", "cannot catch every leak"):
         assert phrase in " ".join(printed.split())
 
 

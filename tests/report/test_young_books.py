@@ -185,10 +185,11 @@ def test_an_open_loan_is_valued_by_the_endings_that_are_left():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("history", "count", "month"), [(8000, 2000, 18), (0, 4000, 30)])
-def test_the_interval_of_the_final_profit_holds_the_truth(history, count, month):
+@pytest.mark.parametrize(("history", "count", "month", "at_most"), [(8000, 2000, 18, 0.99), (0, 4000, 30, 1)])
+def test_the_interval_of_the_final_profit_holds_the_truth(history, count, month, at_most):
+    """The interval allows for a vintage that defaults later than earlier ones. These do not, so it is wide for them."""
     held = [simulations.holds_the_truth(seed, history, count, month)[0] for seed in range(100)]
-    assert 0.9 <= np.mean(held) <= 0.99
+    assert 0.9 <= np.mean(held) <= at_most
 
 
 @pytest.mark.slow

@@ -67,7 +67,7 @@ def follow(tmp_path, monkeypatch):
     ("page", "expected"),
     [
         ("README.md", r"fast-plot earned [\d,]+ more than accept-all.*shape: \(100, 10\)"),
-        ("extending.md", r"Lenient earned [\d,]+ (more|less) than greedy"),
+        ("extending.md", r"[Ll]enient earned [\d,]+ (more|less) than greedy"),
         ("policies.md", r"^0\.\d+ 0\.9\d+$"),
     ],
 )
