@@ -11,8 +11,6 @@ import surface
 from helpers import loans
 from instalments import cash_flows
 
-from onesided.cli import main
-
 CASES, GOOD = loans(400)
 MADE = np.datetime64("2020-01-01") + np.arange(400)
 BOOK = CASES.with_columns(
@@ -28,18 +26,10 @@ COMMANDS = surface.commands()
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["onesided", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        printed = capsys.readouterr()
-        assert exit.value.code == code, printed.err
-        return printed.err if code else printed.out
-
-    monkeypatch.chdir(tmp_path)
+def run(run):
+    """As the common fixture, beside the book. It returns only the result, or else the error."""
     BOOK.write_csv("book.csv")
-    return run
+    return lambda *arguments, code=0: getattr(run(*arguments, code=code), "err" if code else "out")
 
 
 def flags_in(text):

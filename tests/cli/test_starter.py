@@ -2,7 +2,6 @@
 
 import datetime as dt
 import re
-import sys
 import tomllib
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import polars as pl
 import pytest
 from helpers import loans
 
-from onesided.cli import main
 from onesided.io.reading import read
 from onesided.options.groups import ReadOptions
 from onesided.studies.starter import starter
@@ -31,18 +29,10 @@ BOOK = CASES.with_columns(
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["onesided", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        printed = capsys.readouterr()
-        assert exit.value.code == code, printed.err
-        return printed.err if code else printed.out
-
-    monkeypatch.chdir(tmp_path)
+def run(run):
+    """As the common fixture, beside the book. It returns only the result, or else the error."""
     BOOK.write_csv("book.csv")
-    return run
+    return lambda *arguments, code=0: getattr(run(*arguments, code=code), "err" if code else "out")
 
 
 def started(table, **options):

@@ -46,7 +46,9 @@ def settings_text(
         unnamed = [value for value in values if value not in named] if named else []
     only_bad = len(values) == 1 or "good_after" in left
     date_columns = columns_of_kind(table, "date")
-    dates = f" The dates are {listed(date_columns)}." * bool(date_columns)
+    dates = " No column was read as dates. If one holds them as numbers, run inspect again with --date."
+    if date_columns:
+        dates = f" The dates are {listed(date_columns)}."
     amount = left.get("amount", "amount")
     is_loan = "interest" in left
     if is_loan:
@@ -79,7 +81,7 @@ def settings_text(
         ],
         [
             *entry("id", "The column that identifies a case. A desk matches outcomes by it."),
-            *entry("date", f"The date of each decision.{dates}", needed=bool(dates)),
+            *entry("date", f"The date of each decision.{dates}", needed=True),
             *entry(
                 "outcome_date",
                 "The date on which each outcome became known. A last payment comes some months before a charge-off "
