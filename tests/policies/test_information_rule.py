@@ -107,3 +107,20 @@ def test_withdrawals_that_come_with_outcomes_leave_the_pending_cases_at_once():
     recounted = PendingCovariance.of(planner.state.learner.model, planner.snapshot())
     assert len(planner.state.memory.pending.factor) == 0
     assert_allclose(planner.state.memory.pending.base, recounted.base, atol=1e-5)
+
+
+def test_a_cold_start_goes_on_trying_until_it_has_seen_a_good_case():
+    """Its first 100 accepts are bad whatever they look like. After that, a tenth of the cases are good."""
+    cases = np.random.default_rng(0).normal(size=(1024, 30))
+    policy = FastPLOT()
+    accepted = 0
+    for batch in np.split(cases, 32):
+        made = policy.decide(batch)
+        ids = made.ids[made.accept]
+        good = (batch[made.accept, 0] > 1.3) & (accepted >= 100)
+        policy.observe(ids, good)
+        accepted += len(ids)
+        if good.any():
+            break
+    assert good.any()
+    assert accepted <= 2 * 1024 ** (2 / 3) + 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from onesided.engine.rule import Counts
 from onesided.policies.fast_plot.tuning import RuleTuning
+from onesided.utils.arrays import Flags
 from onesided.utils.compiled import compiled
 
 Caution = tuple[float, float]
@@ -31,6 +32,15 @@ def caution_at(counts: Counts, tuning: RuleTuning, settled: float = np.inf) -> C
 def untried(counts: Counts, tuning: RuleTuning) -> float:
     """Return by how many the accepts fall short of a cold start's quota, which is trickle * n^(2/3) of n cases seen."""
     return float(tuning.trickle * counts.seen ** (2 / 3) - counts.observed - counts.pending)
+
+
+def with_quota_filled(accept: Flags, counts: Counts, tuning: RuleTuning) -> Flags:
+    """Also accept cases in the order in which they come, until the cold start's quota is met.
+
+    This is for a model that has not learned what a good case looks like, whose favourites may all be of one bad kind.
+    """
+    shortfall = untried(counts, tuning) - accept.sum()
+    return accept | (np.arange(len(accept)) < shortfall)
 
 
 @compiled

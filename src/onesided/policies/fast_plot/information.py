@@ -8,7 +8,7 @@ import numpy as np
 from onesided.engine.rule import Block, Counts, Proposal
 from onesided.models.laplace import product
 from onesided.models.scorecard.base import BaseScorecard
-from onesided.policies.fast_plot.caution import caution_at
+from onesided.policies.fast_plot.caution import caution_at, with_quota_filled
 from onesided.policies.fast_plot.memory import Memory
 from onesided.policies.fast_plot.pending import PendingCovariance, is_recount_due
 from onesided.policies.fast_plot.probing import Probes
@@ -43,6 +43,8 @@ class InformationRule:
         if memory.probes and watch:
             bins = watch.candidates.bins_of(block.cases, bins)
             accept = memory.probes.widen(accept, cost, watch, bins, block.logit, block.decided)
+        if block.observed and not block.goods and not block.ageing and block.cases.prior is None:
+            accept = with_quota_filled(accept, Counts.of(block), self.tuning)
 
         def remember(accept: Flags) -> Memory:
             count = np.count_nonzero(accept)

@@ -9,7 +9,7 @@ from onesided.engine.engine import MIN_GOOD_OUTCOMES
 from onesided.engine.rule import Block, Counts, Proposal
 from onesided.models import laplace
 from onesided.models.protocols import UncertainModel
-from onesided.policies.fast_plot.caution import Caution, caution_at, held_back, untried
+from onesided.policies.fast_plot.caution import Caution, caution_at, held_back, with_quota_filled
 from onesided.policies.fast_plot.memory import Memory
 from onesided.policies.fast_plot.pending import PendingCovariance, covariance_after, is_recount_due
 from onesided.policies.fast_plot.tuning import RuleTuning
@@ -57,10 +57,7 @@ class PseudoLabelRule:
         penalty = _held_back(variance, remaining, caution_at(counts, tuning))
         accept = score - penalty >= block.threshold
         if block.observed and block.goods < MIN_GOOD_OUTCOMES and block.cases.prior is None:
-            # The model has not learned what a good case looks like, so its favourites may all be of one bad kind.
-            # Fill the cold start's quota with cases in the order in which they come.
-            shortfall = untried(counts, tuning) - accept.sum()
-            accept |= np.arange(len(block)) < shortfall
+            accept = with_quota_filled(accept, counts, tuning)
 
         def remember(accept: Flags) -> Memory:
             pending = memory.pending.plus(features[accept], spread[accept], block.logit[accept])
