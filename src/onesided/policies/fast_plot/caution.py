@@ -40,7 +40,7 @@ def with_quota_filled(accept: Flags, counts: Counts, tuning: RuleTuning) -> Flag
     This is for a model that has not learned what a good case looks like, whose favourites may all be of one bad kind.
     """
     shortfall = untried(counts, tuning) - accept.sum()
-    return accept | (np.arange(len(accept)) < shortfall)
+    return np.asarray(accept | (np.arange(len(accept)) < shortfall))
 
 
 @compiled
