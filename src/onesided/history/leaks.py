@@ -54,10 +54,11 @@ def find_suspects(cases: Cases, good: Flags, *, payments: bool = False) -> list[
         reason = _leak_reason(cells, good)
         if not reason and named_like_servicing(name, payments=payments):
             reason = _servicing_reason(cells, good)
-        ranking = _held_out_auc(_groups(cells)[0], good)
         if reason:
             found.append(Suspect(name, reason))
-        elif ranking >= _LEAK_AUC:
+            continue
+        ranking = _held_out_auc(_groups(cells)[0], good)
+        if ranking >= _LEAK_AUC:
             reason = f"may give the outcome away: alone, it ranks cases with an AUC of {ranking:.2f}"
             found.append(Suspect(name, reason, may_be_a_score=True))
     return found

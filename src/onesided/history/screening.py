@@ -27,9 +27,8 @@ def screened(
     A live model that has learned from a leak would take every new case for good, since none of those has ended yet.
     """
     done = table.finished
-    if (
-        payments or not (table.outcome == 1).any()
-    ):  # Only bad outcomes are reported, so they are set against the silent cases.
+    only_bad_is_reported = payments or not (table.outcome == 1).any()
+    if only_bad_is_reported:  # Those are then set against the silent cases.
         done = np.ones_like(done)
     good = table.outcome[done] != 0
     decided = None if table.date is None else table.date[done]

@@ -157,9 +157,9 @@ def _losses(result: Figures, first: str) -> Iterator[str]:
 def _attention(result: Figures, first: str, rival: str, words: Wording) -> Iterator[str]:
     if result.whole and result.whole.is_valued_by_terms:
         yield attention.NO_PROFITS
-    if result.origin and not len(result.origin.history):
-        yield "Every policy started with no history, and so lost much at first. If you have one, pass --history 0.3."
     yield from attention.in_tables(result.tables())
+    if result.origin and not len(result.origin.history):
+        yield "Every policy started with no history, as a new lender would. If you have one, pass --history 0.3."
     gap = result.difference(EVERYONE, first).mean
     if rival != EVERYONE and gap > 0:
         yield (
