@@ -129,6 +129,16 @@ def test_losses_that_are_written_as_positive_numbers_are_refused():
     assert policy.budget_left == 600
 
 
+def test_a_written_off_sum_does_not_refill_the_budget_of_a_lender():
+    book = instalment_loans(600, days=1200)
+    policy = fit_as_of(FastPLOT(**TERMS, budget=20_000, incumbent="x > 9"), book, 1200)
+    (id,) = policy.decide({"x": 3.0, "amount": 5000, "rate": 0.2, "term": 24}, at=day(1201)).ids
+    with pytest.raises(InputError, match="negative profit"):
+        policy.observe(id, False, profit=4000, at=day(1300))
+    policy.observe(id, False, profit=300, at=day(1900))  # A late default has paid back more than it borrowed.
+    assert policy.budget_left == 20_000
+
+
 def test_one_part_of_a_book_withdraws_nothing():
     today = np.datetime64("2024-06-30")
     policy = started(Greedy(loss=4, maturity="3m"), today)

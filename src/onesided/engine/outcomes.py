@@ -9,6 +9,7 @@ from onesided.data.month_dates import names_the_month_of
 from onesided.engine import arguments
 from onesided.engine.budget import BudgetAccount
 from onesided.engine.events import ReservesReleased, ReservesRestored
+from onesided.options.groups import PolicyOptions
 from onesided.training.case_store import CaseStore
 from onesided.training.payoff import earned
 from onesided.training.status import (
@@ -116,16 +117,28 @@ def plan_outcomes(store: CaseStore, report: Outcomes) -> list[StatusChange]:
     return events
 
 
-def refuse_positive_losses(good: Floats | Integers, profit: Floats, stated_gain: Floats | None = None) -> None:
+def most_earned(store: CaseStore, ids: Objects, options: PolicyOptions) -> Floats | None:
+    """The most that each case can plausibly earn if it ends bad. It is None unless a budget is at stake.
+
+    A loan's gain is a discounted average, which the cash of a late default may well exceed.
+    """
+    if options.budget is None:
+        return None
+    rows = store.find(ids)
+    gain = store["gain"][rows]
+    return np.asarray(gain if options.interest is None else np.maximum(gain, store["loss"][rows] / 2))
+
+
+def refuse_positive_losses(good: Floats | Integers, profit: Floats, most: Floats | None = None) -> None:
     """Refuse losses that are written as positive numbers, which would refill the budget and pass for recoveries.
 
     A loan that defaults late may well have earned something. So no bad case may have lost money, and either there must
-    be many of them, or each must have earned more than its `stated_gain`, which is given where a budget is at stake.
+    be many of them, or each must have earned more than the `most` that is plausible for it.
     """
     bad = (good == 0) & (profit != 0) & ~np.isnan(profit)
     if not bad.any() or (profit[bad] < 0).any():
         return
-    if bad.sum() >= _MIN_LOSSES or (stated_gain is not None and (profit > stated_gain)[bad].all()):
+    if bad.sum() >= _MIN_LOSSES or (most is not None and (profit > most)[bad].all()):
         raise InputError(
             "Every bad outcome here has a profit above 0. Write a loss as a negative profit, such as the cash received "
             "less the amount. If these profits are true, send them to observe with correct=True (--correct).",

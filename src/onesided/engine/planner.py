@@ -32,6 +32,7 @@ from onesided.engine.notices import (
 from onesided.engine.outcomes import (
     Outcomes,
     account_after,
+    most_earned,
     plan_outcomes,
     plan_reopenings,
     plan_withdrawals,
@@ -174,9 +175,7 @@ class Planner:
         if not np.isnan(report.profit).all():
             check_profits_of_offers(store, changes)
             if not report.correct:
-                is_strict = self.options.budget is not None and self.options.interest is None
-                stated_gain = store["gain"][store.find(report.ids)] if is_strict else None
-                refuse_positive_losses(report.good, report.profit, stated_gain)
+                refuse_positive_losses(report.good, report.profit, most_earned(store, report.ids, self.options))
         if len(report.reopen):
             changes += plan_reopenings(store, store.find(report.reopen))
         listing = None
